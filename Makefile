@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTHON_READY := .venv/.ready
+NODE_READY := node_modules/.ready
+
+.PHONY: demo test lint test-python test-gpu test-editor vsix wheel
+
+demo: $(PYTHON_READY)
+	cd examples && ../$(BIN)/profine optimize starved_cnn.py --root .
+
+test: lint test-python test-editor
+
+lint: $(PYTHON_READY) $(NODE_READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
+	npm run --silent typecheck
+	npm run --silent lint
+
+test-python: $(PYTHON_READY)
+	$(BIN)/pytest -n 2 --dist worksteal
+
+# Needs only pytest, the package and a CUDA build of torch in $(PYTHON).
+test-gpu:
+	$(PYTHON) -m pytest -m gpu tests/gpu
+
+test-editor: $(PYTHON_READY) vsix
+	npm test --silent
+
+vsix: $(NODE_READY)
+	npm run --silent package
+
+wheel: $(PYTHON_READY)
+	$(BIN)/python -m build --wheel --outdir dist
+
+$(PYTHON_READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Profine needs Python 3.11 or newer: make PYTHON=python3.12")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(NODE_READY): package-lock.json
+	npm ci --no-audit --no-fund
+	touch $@

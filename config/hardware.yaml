@@ -1,0 +1,4 @@
+# Values of --hardware.
+local:
+  description: This machine, on whichever device the script chooses
+  runner: local

@@ -1,0 +1,1 @@
+"""Profine: line costs, rewrites and proof for PyTorch training scripts."""

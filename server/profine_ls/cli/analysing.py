@@ -1,0 +1,112 @@
+"""Commands that only read code and records."""
+
+from pathlib import Path
+
+import click
+
+from profine_ls.cli import console
+from profine_ls.cli.options import PATH, Common, with_common
+from profine_ls.errors import ProfineError
+from profine_ls.records.analysis import ArchitectureRecord, BottleneckReport, SuggestionReport
+from profine_ls.records.base import ScriptRecord
+from profine_ls.records.changes import ChangeManifest
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.report import terminal
+from profine_ls.workflows import analysis, edit
+from profine_ls.workflows.context import Context
+from profine_ls.workflows.import_trace import import_trace
+from profine_ls.workflows.measurements import Measurements
+from profine_ls.workflows.store import Store
+
+_PROFILE_DIR = click.option("--profile-dir", type=PATH, help="A folder that `profile` wrote.")
+
+
+@click.command("read")
+@click.argument("script", type=PATH)
+@with_common
+def read_command(script: Path, common: Common) -> None:
+    """List the script's models, optimizers, loaders and loops."""
+    record = analysis.read(*common.for_script(script))
+    console.show(common, record, terminal.architecture(record))
+
+
+@click.command("import-trace")
+@click.argument("file", type=PATH)
+@with_common
+def import_trace_command(file: Path, common: Common) -> None:
+    """Make a profile from a torch.profiler Chrome trace."""
+    context = Context(common.project_around(Path.cwd()), common.store)
+    record = import_trace(context, file)
+    sources = Measurements.of(context.store, record).snapshot
+    console.show(common, record, terminal.profile(record, sources))
+
+
+@click.command("interpret")
+@_PROFILE_DIR
+@with_common
+def interpret_command(profile_dir: Path | None, common: Common) -> None:
+    """Say what limits the step."""
+    folder = profile_dir or common.store.folder_of(ProfileRecord)
+    profile = common.store.load(ProfileRecord, folder)
+    report = analysis.interpret(common.for_record(profile, folder), profile)
+    console.show(common, report, terminal.bottlenecks(report))
+
+
+@click.command("suggest")
+@click.option("--interpret-dir", type=PATH, help="A folder that `interpret` wrote.")
+@click.option("--arch-dir", type=PATH, help="A folder that `read` wrote.")
+@_PROFILE_DIR
+@with_common
+def suggest_command(
+    interpret_dir: Path | None, arch_dir: Path | None, profile_dir: Path | None, common: Common
+) -> None:
+    """Rank the optimizations that apply by what their lines cost."""
+    store = common.store
+    folders: dict[type[ScriptRecord], Path | None] = {
+        ProfileRecord: profile_dir,
+        BottleneckReport: interpret_dir,
+        ArchitectureRecord: arch_dir,
+    }
+    given = [(kind, folder) for kind, folder in folders.items() if folder]
+    if not given:
+        kind = next((kind for kind in folders if store.has(kind)), ProfileRecord)
+        given = [(kind, store.folder_of(kind))]
+    records = [store.load(kind, folder) for kind, folder in given]
+    scripts = sorted({record.script for record in records if record.script})
+    if not scripts:
+        raise ProfineError("The profile names no script. Import the trace again with --root.")
+    if len(scripts) > 1:
+        raise ProfineError(f"These records are for different scripts: {', '.join(scripts)}.")
+
+    first, folder = records[0], given[0][1]
+    context = common.for_record(first, folder)
+    origin = Store(folder.resolve().parent)
+    if isinstance(first, ProfileRecord):
+        measurements: Measurements | None = Measurements.of(origin, first)
+    else:
+        measurements = analysis.latest_measurements(origin, scripts[0])
+    report = analysis.suggest(context, scripts[0], measurements)
+    console.show(common, report, terminal.suggestions(report))
+
+
+@click.command("edit")
+@click.argument("script", type=PATH)
+@click.option("--suggestion-dir", type=PATH, help="A folder that `suggest` wrote.")
+@click.option("--optimization", multiple=True, metavar="RANK_OR_ID", help="Apply this one.")
+@click.option("--top", type=click.IntRange(min=1), metavar="N", help="Stack the best N [1].")
+@with_common
+def edit_command(
+    script: Path,
+    suggestion_dir: Path | None,
+    optimization: tuple[str, ...],
+    top: int | None,
+    common: Common,
+) -> None:
+    """Write edited copies of the script's files. Your own stay as they are."""
+    if optimization and top:
+        raise click.UsageError("Give either --optimization or --top.")
+    context, path = common.for_script(script)
+    report = context.store.load(SuggestionReport, suggestion_dir) if suggestion_dir else None
+    record = edit.edit(context, path, report, optimization, top or 1)
+    folder = console.short_path(context.store.folder_of(ChangeManifest))
+    console.show(common, record, terminal.manifest(record, folder))

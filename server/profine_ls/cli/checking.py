@@ -1,0 +1,53 @@
+"""The `check` command."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from profine_ls.cli import console
+from profine_ls.cli.options import PATH, Common, with_common
+from profine_ls.report import terminal
+from profine_ls.workflows.check import Action, check
+from profine_ls.workflows.context import Context
+
+
+@click.command("check")
+@click.argument("paths", type=PATH, nargs=-1)
+@click.option("--fix", is_flag=True, help="Apply the exact fixes to your files.")
+@click.option("--unsafe-fixes", is_flag=True, help="Also those that change rounding.")
+@click.option("--diff", is_flag=True, help="Print the fixes as a patch, and change nothing.")
+@click.option("--select", multiple=True, metavar="RULES", help="Only these rules.")
+@click.option("--ignore", multiple=True, metavar="RULES", help="Not these rules.")
+@with_common
+def check_command(
+    paths: tuple[Path, ...],
+    fix: bool,
+    unsafe_fixes: bool,
+    diff: bool,
+    select: tuple[str, ...],
+    ignore: tuple[str, ...],
+    common: Common,
+) -> int:
+    """Find slow patterns without running anything. Exits with 1 if there are any."""
+    targets = list(paths) or [Path.cwd()]
+    shared = Path(os.path.commonpath([target.resolve() for target in targets]))
+    context = Context(common.project_around(shared), common.store)
+    chosen = _rules(select)
+    ignored = [rule for rule in context.settings.ignore if rule not in chosen] + _rules(ignore)
+    catalog = context.selected(chosen or context.settings.select, ignored)
+    action: Action = "diff" if diff else "fix" if fix else "report"
+    record = check(context.project, targets, catalog, action, unsafe_fixes)
+    if diff and not common.as_json and not sys.stdout.isatty():
+        console.write_bytes((record.diff or "").encode())
+    else:
+        view = [terminal.diff(record.diff or "")] if diff else terminal.check(record)
+        console.show(common, record, view)
+    for error in record.errors:
+        console.show_error(error)
+    return 2 if record.errors else int(bool(record.findings))
+
+
+def _rules(lists: tuple[str, ...]) -> list[str]:
+    return [rule for names in lists for rule in names.replace(",", " ").split()]

@@ -1,0 +1,65 @@
+"""The `profine` command."""
+
+import io
+import signal
+import sys
+from collections.abc import Sequence
+
+import click
+
+from profine_ls.cli import analysing, checking, running, serve
+from profine_ls.cli.console import show_error
+from profine_ls.cli.options import declare_common
+from profine_ls.errors import Cancelled, ProfineError
+
+_FAILED, _INTERRUPTED = 2, 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return super().get_command(ctx, "optimize" if cmd_name == "run-all" else cmd_name)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    commands=[
+        analysing.read_command,
+        running.profile_command,
+        analysing.interpret_command,
+        analysing.suggest_command,
+        analysing.edit_command,
+        running.benchmark_command,
+        running.optimize_command,
+        checking.check_command,
+        analysing.import_trace_command,
+        serve.serve_command,
+    ],
+)
+@click.version_option(package_name="profine-ls")
+@declare_common
+def profine(**_: object) -> None:
+    """Find the slow lines of a PyTorch training script, fix them, and prove the gain."""
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return int(profine.main(arguments, prog_name="profine", standalone_mode=False) or 0)
+    except ProfineError as error:
+        show_error(str(error))
+    except click.ClickException as error:
+        error.show()
+    except (click.Abort, Cancelled):
+        click.echo("Cancelled.", err=True)
+        return _INTERRUPTED
+    return _FAILED
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    sys.exit(run())

@@ -1,0 +1,135 @@
+"""Flags that several commands share, and what they lead to."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from profine_ls.errors import ProfineError
+from profine_ls.records.base import ScriptRecord
+from profine_ls.settings.project import DEFAULT_OUTPUT, RunSettings, run_settings
+from profine_ls.source.project import Project, find_root
+from profine_ls.workflows.context import Context, Observer
+from profine_ls.workflows.store import Store
+
+Command = Callable[..., Any]
+
+PATH = click.Path(path_type=Path, readable=False)
+_SCRIPT_ARGUMENTS = "profine.script_arguments"
+_LLM_FLAGS = ("provider", "api_key", "model", "base_url", "prefs")
+
+_COMMON = [
+    click.option("-o", "--output", type=PATH, help=f"Folder for records [{DEFAULT_OUTPUT}]."),
+    click.option(
+        "--root",
+        type=click.Path(True, file_okay=False, path_type=Path),
+        help="The project's root folder.",
+    ),
+    click.option("--json", "as_json", is_flag=True, help="Print the record alone on stdout."),
+    click.option("-v", "--verbose", is_flag=True, help="Show the script's output on stderr."),
+    *(click.option(f"--{name.replace('_', '-')}", hidden=True) for name in _LLM_FLAGS),
+]
+_RUN = [
+    click.option("--hardware", help="Where to run [local]."),
+    click.option("--steps", type=int, help="Steps to run, warm-up included [adapts, from 60]."),
+    click.option("--warmup", type=int, help="Steps before timing starts [adapts, from 30]."),
+    click.option("--timeout", type=float, help="Seconds allowed for each run [900]."),
+    click.option("--warmstart", is_flag=True, help="Reuse a remote machine; no effect locally."),
+    click.option("--python", help="The interpreter that runs the script."),
+]
+
+
+@dataclass(frozen=True)
+class Common:
+    output: Path | None
+    root: Path | None
+    as_json: bool
+    verbose: bool
+
+    @property
+    def store(self) -> Store:
+        return Store(self.output or Path(DEFAULT_OUTPUT))
+
+    def project_around(self, path: Path) -> Project:
+        return Project(self.root.resolve() if self.root else find_root(path, Path.cwd()))
+
+    def for_script(self, script: Path, observer: Observer | None = None) -> tuple[Context, str]:
+        if not script.is_file():
+            problem = "This is not a file." if script.exists() else "No such file."
+            raise ProfineError(problem, str(script))
+        project = self.project_around(script)
+        return Context(project, self.store, observer or Observer()), project.relative(script)
+
+    def for_record(self, record: ScriptRecord, folder: Path) -> Context:
+        """The project that a record in a stage's folder was made from."""
+        root = self.root or folder.parent / record.project_root
+        is_there = record.script is None or (root / record.script).is_file()
+        project = Project(root.resolve()) if is_there else self.project_around(Path.cwd())
+        return Context(project, self.store)
+
+
+class ScriptCommand(click.Command):
+    """Hands whatever follows `--` to the script."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if "--" in args:
+            split = args.index("--")
+            args, ctx.meta[_SCRIPT_ARGUMENTS] = args[:split], args[split + 1 :]
+        return super().parse_args(ctx, args)
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- SCRIPT_ARGUMENTS...]"]
+
+
+def declare_common(command: Command) -> Command:
+    return _decorated(command, _COMMON)
+
+
+def with_common(command: Command) -> Command:
+    """Passes `common`, from flags before or after the command's name."""
+
+    @wraps(command)
+    def wrapper(**values: Any) -> Any:
+        earlier = click.get_current_context().find_root().params
+        names = [*(field.name for field in fields(Common)), *_LLM_FLAGS]
+        given = {name: values.pop(name) or earlier[name] for name in names}
+        for_llm = [given.pop(name) for name in _LLM_FLAGS]
+        if any(for_llm):
+            click.echo("This version has no LLM support, and ignores the LLM flags.", err=True)
+        return command(common=Common(**given), **values)
+
+    return declare_common(wrapper)
+
+
+def with_run_settings(command: Command) -> Command:
+    """Passes `settings`."""
+
+    @wraps(command)
+    def wrapper(python: str | None, warmstart: bool, **values: Any) -> Any:
+        if python and os.path.dirname(python) and os.path.exists(python):
+            python = os.path.abspath(python)
+        settings = run_settings(
+            args=click.get_current_context().meta.get(_SCRIPT_ARGUMENTS),
+            python=python,
+            **{name: values.pop(name) for name in ("hardware", "steps", "warmup", "timeout")},
+        )
+        return command(settings=settings, **values)
+
+    return _decorated(wrapper, _RUN)
+
+
+def from_here(settings: RunSettings, context: Context, script: str) -> RunSettings:
+    """The script runs from the current directory, unless the project's settings name one."""
+    if context.settings.for_script(script).cwd is not None:
+        return settings
+    return settings.model_copy(update={"cwd": os.path.relpath(Path.cwd(), context.project.root)})
+
+
+def _decorated(command: Command, options: Iterable[Callable[[Command], Command]]) -> Command:
+    for option in reversed(list(options)):
+        command = option(command)
+    return command

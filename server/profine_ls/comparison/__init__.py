@@ -1,0 +1,1 @@
+"""Is it faster, and is it the same training? No I/O."""

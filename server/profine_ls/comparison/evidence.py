@@ -1,0 +1,130 @@
+"""Compares what two runs computed in their first steps, and names the first difference."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from profine_ls.comparison import sketches
+from profine_ls.comparison.sketches import Sketches
+from profine_ls.comparison.tolerances import Tolerance
+from profine_ls.records.probe import Evidence, UpdateEvidence
+
+_INITIAL_TOLERANCE = 1e-6
+# Vectors are mostly biases, some of which have no true gradient and are updated by noise alone.
+_MATRIX_RANK = 2
+_SINGLE_UPDATE_FACTOR = 4
+
+
+class Deviation(NamedTuple):
+    subject: str
+    error: float
+    allowed: float
+
+    def __str__(self) -> str:
+        amount = f"{100 * self.error:.2g}%" if self.error < 1 else "more than 100%"
+        return f"{self.subject}, {amount} off"
+
+
+def structural_difference(first: Evidence, second: Evidence) -> str | None:
+    """A difference in what exists, which makes comparing values pointless."""
+    return next(_structural_differences(first, second), None)
+
+
+def dropout_difference(first: Evidence, second: Evidence) -> str | None:
+    modes = {
+        "training": (first.training_dropout, second.training_dropout),
+        "evaluation": (first.evaluation_dropout, second.evaluation_dropout),
+    }
+    for mode, (before, after) in modes.items():
+        if before is not None and after is not None and before != after:
+            return (
+                f"dropout in {mode}: {_describe_dropout(before)} became {_describe_dropout(after)}"
+            )
+    return None
+
+
+def deviations(first: Evidence, second: Evidence, tolerance: Tolerance) -> list[list[Deviation]]:
+    """Groups of comparisons, in the order in which training meets them."""
+    initial = sketches.errors(first.initial, second.initial, tolerance.floor)
+    groups = [_each("initial value of {}", initial, _INITIAL_TOLERANCE)]
+    for step, before, after in _updates(first, second):
+        allowed = tolerance.first_gradients if step == 1 else tolerance.later_gradients
+        gradients = sketches.errors(before.gradients, after.gradients, tolerance.floor)
+        groups.append(_each(f"gradient of {{}}, step {step}", gradients, allowed))
+        whole = sketches.whole_error(before.changes, after.changes)
+        groups.append([Deviation(f"parameter update, step {step}", whole, tolerance.updates)])
+        changes = sketches.errors(_matrices(before.changes), after.changes, tolerance.floor)
+        allowed = tolerance.updates * _SINGLE_UPDATE_FACTOR
+        groups.append(_each(f"update of {{}}, step {step}", changes, allowed))
+    return groups
+
+
+def first_not_finite(evidence: Evidence) -> str | None:
+    for step, updates in enumerate(evidence.steps, 1):
+        for update in updates:
+            for kind, tensors in (("gradient", update.gradients), ("update", update.changes)):
+                for name, sketch in tensors.items():
+                    if not sketches.is_finite(sketch):
+                        return f"{kind} of {name}, step {step}, is not finite"
+    return None
+
+
+def trains(evidence: Evidence) -> bool:
+    updates = [update for step in evidence.steps for update in step]
+    return any(sketches.norm(update.changes) for update in updates) and any(
+        sketches.norm(update.gradients) for update in updates
+    )
+
+
+def _structural_differences(first: Evidence, second: Evidence) -> Iterator[str]:
+    yield from _changed("checkpoint entry {}", first.checkpoint, second.checkpoint)
+    yield from _changed("parameter {}", _sizes(first.initial), _sizes(second.initial))
+    if len(first.steps) != len(second.steps):
+        yield f"{len(first.steps)} training steps became {len(second.steps)}"
+    for step, (old, new) in enumerate(zip(first.steps, second.steps, strict=False), 1):
+        if len(old) != len(new):
+            yield f"{len(old)} optimizer updates became {len(new)}, step {step}"
+    for step, before, after in _updates(first, second):
+        when = f", step {step},"
+        yield from _changed("update of {}" + when, _sizes(before.changes), _sizes(after.changes))
+        gradients = _sizes(before.gradients), _sizes(after.gradients)
+        yield from _changed("gradient of {}" + when, *gradients)
+        for name, settings in before.settings.items():
+            other = after.settings.get(name, {})
+            for key in settings:
+                if other.get(key, settings[key]) != settings[key]:
+                    yield f"optimizer setting {key}{when} was {settings[key]} and is {other[key]}"
+
+
+def _changed(subject: str, before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[str]:
+    for name in {**before, **after}:
+        if name not in after:
+            yield f"{subject.format(name)} is gone"
+        elif name not in before:
+            yield f"{subject.format(name)} is new"
+        elif before[name] != after[name]:
+            yield f"{subject.format(name)} was {before[name]} and is {after[name]}"
+
+
+def _updates(
+    first: Evidence, second: Evidence
+) -> Iterator[tuple[int, UpdateEvidence, UpdateEvidence]]:
+    for step, (old, new) in enumerate(zip(first.steps, second.steps, strict=False), 1):
+        for before, after in zip(old, new, strict=False):
+            yield step, before, after
+
+
+def _each(subject: str, errors: Mapping[str, float], allowed: float) -> list[Deviation]:
+    return [Deviation(subject.format(name), error, allowed) for name, error in errors.items()]
+
+
+def _sizes(tensors: Sketches) -> dict[str, str]:
+    return {name: f"{sketch.size} elements" for name, sketch in tensors.items()}
+
+
+def _matrices(tensors: Sketches) -> Sketches:
+    return {name: sketch for name, sketch in tensors.items() if sketch.rank >= _MATRIX_RANK}
+
+
+def _describe_dropout(requests: Mapping[str, int]) -> str:
+    parts = [f"p={rate} on {count:,} elements" for rate, count in sorted(requests.items())]
+    return " and ".join(parts) or "none"

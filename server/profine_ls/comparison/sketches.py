@@ -1,0 +1,47 @@
+"""Distances between sets of sketched tensors."""
+
+import math
+from collections.abc import Mapping
+
+from profine_ls.records.probe import TensorSketch
+
+Sketches = Mapping[str, TensorSketch]
+
+
+def is_finite(sketch: TensorSketch) -> bool:
+    return None not in sketch.values
+
+
+def norm(sketches: Sketches) -> float:
+    return math.hypot(*(value for sketch in sketches.values() for value in _values(sketch)))
+
+
+def whole_error(reference: Sketches, other: Sketches) -> float:
+    distance = math.hypot(*(_distance(reference[name], other[name]) for name in reference))
+    return _ratio(distance, norm(reference))
+
+
+def errors(reference: Sketches, other: Sketches, floor: float) -> dict[str, float]:
+    elements = sum(sketch.size for sketch in reference.values())
+    typical_element = norm(reference) / math.sqrt(elements or 1)
+    return {
+        name: _ratio(
+            _distance(sketch, other[name]),
+            max(math.hypot(*_values(sketch)), floor * typical_element * math.sqrt(sketch.size)),
+        )
+        for name, sketch in reference.items()
+    }
+
+
+def _values(sketch: TensorSketch) -> list[float]:
+    return [value or 0.0 for value in sketch.values]
+
+
+def _distance(first: TensorSketch, second: TensorSketch) -> float:
+    return math.dist(_values(first), _values(second))
+
+
+def _ratio(distance: float, size: float) -> float:
+    if distance == 0:
+        return 0.0
+    return distance / size if size else math.inf

@@ -1,0 +1,153 @@
+"""Profile, Benchmark and Optimize. Each takes a file's URI and, optionally, run settings."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcInvalidParams
+from pygls.protocol import LanguageServerProtocol, lsp_method
+
+from profine_ls.errors import Cancelled, ProfineError
+from profine_ls.lsp.documents import View
+from profine_ls.lsp.edits import workspace_edit
+from profine_ls.lsp.progress import run_with_progress
+from profine_ls.lsp.server import Server, as_plain_text
+from profine_ls.records.base import Record
+from profine_ls.records.changes import BenchmarkRecord, ChangeManifest
+from profine_ls.report import sentences
+from profine_ls.settings.project import RunSettings, run_settings
+from profine_ls.source.writing import require_unchanged
+from profine_ls.workflows import benchmark, optimize, profile
+from profine_ls.workflows.context import Context
+from profine_ls.workflows.inspection import entry_script
+
+T = TypeVar("T")
+
+PROFILE = "profine.server.profile"
+BENCHMARK = "profine.server.benchmark"
+OPTIMIZE = "profine.server.optimize"
+_APPLY, _SHOW_DIFF = "Apply", "Show diff"
+
+
+@dataclass(frozen=True)
+class _Request:
+    server: Server
+    uri: str
+    view: View
+    script: str
+    settings: RunSettings
+    token: types.ProgressToken | None
+
+    async def run(self, title: str, stage: Callable[[Context], T]) -> T:
+        try:
+            return await run_with_progress(self.server, title, self.token, self.view.context, stage)
+        finally:
+            self.server.refresh_soon()
+
+
+async def _profile(request: _Request) -> tuple[Record, str]:
+    record = await request.run(
+        "Profile", lambda context: profile.profile(context, request.script, request.settings)
+    )
+    summary = " ".join([sentences.profile_summary(record), *record.warnings])
+    request.server.say(summary)
+    return record, summary
+
+
+async def _benchmark(request: _Request) -> tuple[Record, str]:
+    def stage(context: Context) -> BenchmarkRecord:
+        sides = benchmark.sides_from_history(context, request.script)
+        return benchmark.benchmark(context, request.script, sides, request.settings)
+
+    record = await request.run("Benchmark", stage)
+    summary = f"{sentences.benchmark_summary(record)} Compared with {record.baseline.name}."
+    is_bad = record.verdict in ("incorrect", "slower")
+    request.server.say(summary, types.MessageType.Warning if is_bad else types.MessageType.Info)
+    return record, summary
+
+
+async def _optimize(request: _Request) -> tuple[Record, str]:
+    result = await request.run(
+        "Optimize", lambda context: optimize.optimize(context, request.script, request.settings)
+    )
+    summary = sentences.optimize_summary(result.record)
+    for rejected in result.record.rejected:
+        request.server.log(f"Left out {rejected.rule}: {rejected.reason}.")
+    if result.edited:
+        # The command is over; the question may stay open for as long as the user likes.
+        request.server.in_background(_offer_to_apply(request, result, summary))
+    else:
+        request.server.say(summary)
+    return result.record, summary
+
+
+async def _offer_to_apply(request: _Request, result: optimize.Optimized, summary: str) -> None:
+    server = request.server
+    choices = [types.MessageActionItem(_APPLY), types.MessageActionItem(_SHOW_DIFF)]
+    question = types.ShowMessageRequestParams(
+        types.MessageType.Info, as_plain_text(summary), choices
+    )
+    while (answer := await server.window_show_message_request_async(question)) is not None:
+        if answer.title == _APPLY:
+            await _apply(request, result)
+            return
+        patch = request.view.context.store.folder_of(ChangeManifest) / "changes.diff"
+        await server.window_show_document_async(types.ShowDocumentParams(patch.as_uri()))
+
+
+async def _apply(request: _Request, result: optimize.Optimized) -> None:
+    server = request.server
+    try:
+        view = server.view(request.uri)
+        require_unchanged(view.context.project, result.originals)
+        edit = workspace_edit(view, result.edited, server.columns, server.client_capabilities)
+        params = types.ApplyWorkspaceEditParams(edit, "Profine: Optimize")
+        if not (await server.workspace_apply_edit_async(params)).applied:
+            raise ProfineError("The editor did not apply the edit.")
+    except ProfineError as error:
+        server.say(str(error), types.MessageType.Error)
+
+
+_COMMANDS: dict[str, Callable[[_Request], Awaitable[tuple[Record, str]]]] = {
+    PROFILE: _profile,
+    BENCHMARK: _benchmark,
+    OPTIMIZE: _optimize,
+}
+
+
+def register(server: Server) -> None:
+    for name, command in _COMMANDS.items():
+        server.command(name)(command)
+
+
+class CommandProtocol(LanguageServerProtocol):
+    """pygls's own dispatch hides the progress token from a command, and cannot cancel it."""
+
+    _server: Server
+
+    @lsp_method(types.WORKSPACE_EXECUTE_COMMAND)
+    async def lsp_workspace__execute_command(  # type: ignore[override]
+        self, params: types.ExecuteCommandParams
+    ) -> Any:
+        match [*(params.arguments or []), {}][:2]:
+            case [str(uri), dict(options)] if params.command in _COMMANDS:
+                return await _execute(self._server, params, uri, options)
+        raise JsonRpcInvalidParams(f"Expected one of {', '.join(_COMMANDS)}, with a file's URI.")
+
+
+async def _execute(
+    server: Server, params: types.ExecuteCommandParams, uri: str, options: dict[str, Any]
+) -> dict[str, Any]:
+    try:
+        view = server.view(uri)
+        settings = run_settings(**{**server.initial_settings, **options})
+        script = await server.analyse(lambda: entry_script(view.context, view.path))
+        request = _Request(server, uri, view, script, settings, params.work_done_token)
+        record, message = await _COMMANDS[params.command](request)
+    except ProfineError as error:
+        server.say(str(error), types.MessageType.Error)
+        return {"status": "failed", "message": str(error), "record": None}
+    except Cancelled:
+        return {"status": "cancelled", "message": "Cancelled.", "record": None}
+    return {"status": "done", "message": message, "record": record.model_dump(mode="json")}

@@ -1,0 +1,69 @@
+"""Findings and hot lines as diagnostics."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from lsprotocol import types
+
+from profine_ls.comparison.verdict import NOTICEABLE
+from profine_ls.lsp.positions import Columns
+from profine_ls.profiles.bottlenecks import explain
+from profine_ls.report import sentences
+from profine_ls.source.edits import unchanged_lines
+from profine_ls.source.text import SourceFile, Span
+from profine_ls.workflows.inspection import Inspection, RatedIssue
+
+SOURCE = "profine"
+_HOT_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Note:
+    span: Span
+    code: str
+    message: str
+    severity: types.DiagnosticSeverity
+
+    def to_diagnostic(self, source: SourceFile, columns: Columns) -> types.Diagnostic:
+        where = columns.range(source, self.span)
+        return types.Diagnostic(where, self.message, self.severity, self.code, source=SOURCE)
+
+
+def issue_note(rated: RatedIssue) -> Note:
+    issue, cost = rated.issue, rated.cost
+    message, severity = issue.message, types.DiagnosticSeverity.Warning
+    if rated.no_effect:
+        message += f" No effect here: {rated.no_effect}."
+    elif cost is not None and cost.ms > 0:
+        message += f" Measured: {sentences.cost(cost.ms, cost.share)}."
+    elif cost is not None:
+        message += " It did not show up in the profiled steps."
+    if rated.no_effect or (cost is not None and cost.share < NOTICEABLE):
+        severity = types.DiagnosticSeverity.Hint
+    return Note(issue.span, issue.rule, message, severity)
+
+
+def hot_line_notes(inspection: Inspection) -> Iterator[Note]:
+    """Costly lines that no finding already explains."""
+    source = inspection.source
+    explained = {
+        line
+        for rated in inspection.issues
+        for line in range(rated.issue.span.start.line, rated.issue.span.end.line + 1)
+        if not rated.no_effect
+    }
+    for line, cost in inspection.line_costs.items():
+        if cost.share >= _HOT_SHARE and line not in explained:
+            message = f"Measured: {sentences.cost(cost.cost_ms, cost.share)}. {explain(cost)}"
+            severity = types.DiagnosticSeverity.Information
+            yield Note(source.line_span(line), "hot_line", message, severity)
+
+
+def carried_over(notes: list[Note], before: SourceFile, after: SourceFile) -> Iterator[Note]:
+    """While the code does not parse, findings stay on the lines that were not touched."""
+    moved = unchanged_lines(before, after)
+    for note in notes:
+        start, end = note.span
+        if all(line in moved for line in range(start.line, end.line + 1)):
+            span = Span(start._replace(line=moved[start.line]), end._replace(line=moved[end.line]))
+            yield Note(span, note.code, note.message, note.severity)

@@ -1,0 +1,43 @@
+"""What happens in each process before the script's first line."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from types import ModuleType
+
+from . import seeding
+from .files import guard, landlock
+from .files.overlay import Overlay
+from .imports import ImportWatcher, ProjectFiles
+from .run import Run
+
+
+def start(folder: str) -> None:
+    try:
+        _prepare(Run(folder))
+    except Exception:
+        # Python would print the error and run the script anyway, unguarded.
+        print(f"Profine could not start its probe:\n{traceback.format_exc()}", file=sys.stderr)
+        os._exit(70)
+
+
+def _prepare(run: Run) -> None:
+    config = run.config
+    overlay = Overlay(config["overlay"], config["project"], config["writable"])
+    files = ProjectFiles(config["project"], overlay.inside(config["project"]))
+    imports = ImportWatcher(files)
+    imports.install()
+    landlock.restrict_writes(config["writable"])
+    guard.install(overlay, imports)
+    if config["seed"] is not None:
+        seeding.install(config["seed"], imports)
+
+    def attach(_: ModuleType) -> None:
+        from .watch.attach import attach
+
+        attach(run, files, imports)
+
+    run.emit("started")
+    imports.after("torch", attach)

@@ -1,0 +1,1 @@
+"""Keeps a run from changing the user's files."""

@@ -1,0 +1,83 @@
+"""Freezing and ending whole process trees."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+
+_PR_SET_CHILD_SUBREAPER = 36
+_KILL_DEADLINE_S = 10
+
+
+def adopt_orphans() -> None:
+    """Keep daemons and the children of dead launchers within reach."""
+    if sys.platform == "linux":
+        with contextlib.suppress(ImportError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+
+
+def freeze(root: int) -> list[int]:
+    tree = [root, *_descendants(root)]
+    _send(tree, signal.SIGSTOP)
+    return tree
+
+
+def thaw(root: int) -> None:
+    _send([root, *_descendants(root)], signal.SIGCONT)
+
+
+def kill_tree(process: subprocess.Popen[bytes]) -> None:
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
+    else:
+        if process.returncode is None:
+            # Frozen first, so that no parent reports the death of a child.
+            _send(freeze(process.pid), signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def kill_orphans() -> None:
+    if sys.platform != "linux":
+        return
+    deadline = time.monotonic() + _KILL_DEADLINE_S
+    while (left := _descendants(os.getpid())) and time.monotonic() < deadline:
+        _send(left, signal.SIGKILL)
+        time.sleep(0.005)
+        with contextlib.suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+
+
+def _send(pids: list[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def _descendants(root: int) -> list[int]:
+    children: dict[int, list[int]] = {}
+    for pid, parent in _parents().items():
+        children.setdefault(parent, []).append(pid)
+    found = children.pop(root, [])
+    for pid in found:
+        found.extend(children.pop(pid, []))
+    return found
+
+
+def _parents() -> dict[int, int]:
+    if sys.platform != "linux":
+        table = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid="], text=True)
+        return {int(pid): int(parent) for pid, parent in map(str.split, table.splitlines())}
+    parents = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
+            parents[int(name)] = int(file.read().rpartition(b")")[2].split()[1])
+    return parents

@@ -1,0 +1,168 @@
+"""One execution of the script, in its own mirror."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, Callable
+
+from ..files import mirror
+from ..files.overlay import Overlay
+from . import environment, processes
+from .output import OutputReader
+
+Emit = Callable[..., None]
+
+# multiprocessing puts sockets in the temporary folder, and their paths are limited.
+_MAX_TEMPORARY_PATH = 60
+
+
+class ScriptRun:
+    def __init__(self, job: dict[str, Any], spec: dict[str, Any], folder: Path, emit: Emit) -> None:
+        self._job, self._spec, self._folder, self._emit = job, spec, folder, emit
+        self._process: subprocess.Popen[bytes] | None = None
+        self._output: OutputReader | None = None
+        self._temporary = folder / "tmp"
+        self._read_offsets: dict[str, int] = {}
+        self._reached = "launch"
+        self._trainers: dict[str, int] = {}  # process: the turn that it waits for
+        self._expected_trainers = 1
+        self._finished: set[str] = set()
+        self._refusal: str | None = None
+        self._frozen = False
+        self._turns_resumed = 0
+        self._turns_given = 0
+        self.outcome: str | None = None
+
+    def start(self) -> None:
+        job, project = self._job, self._job["project"]
+        for name in ("events", "flags", "out", "tmp"):
+            (self._folder / name).mkdir(parents=True)
+        (self._folder / "flags" / "supervised").touch()
+        if len(str(self._temporary)) > _MAX_TEMPORARY_PATH and os.access("/tmp", os.W_OK):
+            self._temporary = Path(tempfile.mkdtemp(prefix="profine-", dir="/tmp")).resolve()
+
+        env = environment.variables(job["env"], job["probe_path"], job["seed"])
+        writable = environment.writable_folders(env, project, job["shared_folders"])
+        writable += [str(self._folder), str(self._temporary)]
+        overlay = Overlay(str(self._folder / "fs"), project, writable)
+        mirror.build(overlay, project, os.path.join(job["file_sets"], self._spec["files"]))
+        cwd = os.path.normpath(os.path.join(project, job["cwd"]))
+        overlay.open_up(cwd)
+
+        config = {key: job[key] for key in ("project", "seed", "timeout_s")}
+        config.update(plan=self._spec["plan"], overlay=overlay.top, writable=writable)
+        (self._folder / "run.json").write_text(json.dumps(config), encoding="utf-8")
+        env.update(PROFINE_RUN=str(self._folder), TMPDIR=str(self._temporary))
+        env["PWD"] = overlay.inside(cwd)
+        script = os.path.relpath(os.path.join(project, job["script"]), cwd)
+        self._process = subprocess.Popen(
+            [*job["command"], os.path.join(os.curdir, script) if script[0] == "-" else script]
+            + job["arguments"],
+            cwd=overlay.inside(cwd),
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            preexec_fn=None if sys.platform == "win32" else os.setpgrp,
+        )
+        assert self._process.stdout is not None
+        hidden = [os.path.join(overlay.inside(project), ""), overlay.top]
+        self._output = OutputReader(self._process.stdout, self._forward, hidden)
+
+    def forward_output(self) -> None:
+        if self._output is not None:
+            self._output.start()
+
+    @property
+    def waiting(self) -> bool:
+        turns = self._trainers.values()
+        return len(turns) >= self._expected_trainers and min(turns) > self._turns_given
+
+    def freeze(self) -> None:
+        """Stops loader workers too, which would otherwise fill their queues for free."""
+        if not self._frozen and self._process is not None:
+            self._frozen = True
+            processes.freeze(self._process.pid)
+
+    def give_turn(self) -> None:
+        assert self._process is not None
+        self._turns_given += 1
+        self._frozen = False
+        processes.thaw(self._process.pid)
+        (self._folder / "flags" / f"turn-{self._turns_given}").touch()
+
+    def poll(self) -> None:
+        assert self._process is not None
+        exited = self._process.poll() is not None
+        for path in (self._folder / "events").iterdir():
+            for event in self._new_events(path):
+                self._handle(path.name, event)
+        if self._refusal is not None:
+            self.end("refused")
+        elif len(self._finished) >= max(self._expected_trainers, len(self._trainers)):
+            self.end("finished")
+        elif exited:
+            self.end("exited")
+        elif self._turns_resumed < self._turns_given:
+            processes.thaw(self._process.pid)  # it may have stopped itself after the first signal
+
+    def end(self, outcome: str) -> None:
+        if self.outcome is not None or self._process is None or self._output is None:
+            return
+        self.outcome = outcome
+        processes.kill_tree(self._process)
+        (self._folder / "flags" / "supervised").unlink()
+        if self._output.is_alive():
+            self._output.join(timeout=2)
+        self._emit(
+            "ended",
+            run=self._spec["name"],
+            outcome=outcome,
+            exit_code=self._process.returncode if outcome == "exited" else None,
+            reached=self._reached,
+            refusal=self._refusal,
+            output_tail=self._output.tail,
+            files=sorted(path.name for path in (self._folder / "out").glob("*.json")),
+        )
+
+    def remove_mirror(self) -> None:
+        for folder in (self._folder / "fs", self._temporary):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _forward(self, text: str) -> None:
+        self._emit("output", run=self._spec["name"], text=text)
+
+    def _new_events(self, path: Path) -> list[dict[str, Any]]:
+        offset = self._read_offsets.get(path.name, 0)
+        with path.open("rb") as file:
+            file.seek(offset)
+            complete = file.read().rpartition(b"\n")[0]
+        if not complete:
+            return []
+        self._read_offsets[path.name] = offset + len(complete) + 1
+        return [json.loads(line) for line in complete.split(b"\n")]
+
+    def _handle(self, process: str, event: dict[str, Any]) -> None:
+        kind = event["type"]
+        stages = ["launch", "started", "torch", "stepping"]
+        if kind in stages:
+            self._reached = max(self._reached, kind, key=stages.index)
+        if kind == "stepping":
+            self._trainers[process] = 0
+            self._expected_trainers = max(self._expected_trainers, event["ranks"])
+        elif kind == "paused":
+            self._trainers[process] = event["turn"]
+        elif kind == "resumed":
+            self._turns_resumed = event["turn"]
+        elif kind == "finished":
+            self._finished.add(process)
+        elif kind == "refused":
+            self._refusal = event["message"]
+        elif kind == "progress" and process == next(iter(self._trainers), None):
+            self._emit("progress", run=self._spec["name"], phase=event["phase"], step=event["step"])

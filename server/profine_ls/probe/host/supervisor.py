@@ -1,0 +1,98 @@
+"""Runs the job in a folder, and reports it as JSON lines on stdout.
+
+Closing stdin cancels it, so it cannot outlive whoever started it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from . import processes
+from .script_run import ScriptRun
+
+_POLL_S = 0.025
+
+
+class Supervisor:
+    def __init__(self, folder: Path) -> None:
+        self._job: dict[str, Any] = json.loads((folder / "job.json").read_text("utf-8"))
+        self._runs = [
+            ScriptRun(self._job, spec, folder / str(index), self._emit)
+            for index, spec in enumerate(self._job["runs"])
+        ]
+        # A B, B A: steady drift in the machine's speed then favours neither side.
+        self._turn_order = itertools.cycle(self._runs + self._runs[::-1])
+        self._cancelled = False
+        self._emitting = threading.Lock()
+
+    def run(self) -> None:
+        processes.adopt_orphans()
+        signal.signal(signal.SIGTERM, self._cancel)
+        try:
+            for run in self._runs:
+                run.start()
+            # Threads start only now, because forking beside them is unsafe.
+            threading.Thread(target=self._cancel_when_stdin_closes, daemon=True).start()
+            for run in self._runs:
+                run.forward_output()
+            self._watch()
+        except OSError as error:
+            self._emit("failed", message=str(error))
+        finally:
+            for run in self._runs:
+                run.end("cancelled")
+            processes.kill_orphans()
+            for run in self._runs:
+                run.remove_mirror()
+
+    def _watch(self) -> None:
+        deadline = time.monotonic() + self._job["timeout_s"] * len(self._runs)
+        while not self._cancelled:
+            for run in self._runs:
+                if run.outcome is None:
+                    run.poll()
+            live = [run for run in self._runs if run.outcome is None]
+            if not live:
+                return
+            if time.monotonic() > deadline:
+                for run in live:
+                    run.end("timeout")
+                return
+            self._pass_turn(live)
+            time.sleep(_POLL_S)
+
+    def _pass_turn(self, live: list[ScriptRun]) -> None:
+        if not all(run.waiting for run in live):
+            return
+        chosen = next(run for run in self._turn_order if run in live)
+        for run in live:
+            if run is not chosen:
+                run.freeze()
+        chosen.give_turn()
+
+    def _cancel(self, *_: object) -> None:
+        self._cancelled = True
+
+    def _cancel_when_stdin_closes(self) -> None:
+        while os.read(0, 1024):
+            pass
+        self._cancel()
+
+    def _emit(self, kind: str, **fields: object) -> None:
+        line = (json.dumps({"type": kind, **fields}) + "\n").encode()
+        with self._emitting, contextlib.suppress(OSError):
+            while line:
+                line = line[os.write(1, line) :]
+
+
+if __name__ == "__main__":
+    Supervisor(Path(sys.argv[1])).run()

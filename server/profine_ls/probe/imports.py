@@ -1,0 +1,102 @@
+"""Leads imports of the project to its mirror, and tells when a library has loaded."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
+from types import ModuleType
+from typing import Any, Callable
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+
+
+class ProjectFiles:
+    """Tells the user's own code from libraries."""
+
+    def __init__(self, root: str, mirror: str) -> None:
+        self._root, self._mirror = root, mirror
+
+    def relative(self, filename: str) -> str | None:
+        if filename.startswith(("<", _STANDARD_LIBRARY)):
+            return None
+        path = os.path.abspath(filename)
+        for top in (self._mirror, self._root):
+            if (path + os.sep).startswith(os.path.join(top, "")):
+                parts = os.path.relpath(path, top).split(os.sep)
+                return None if _LIBRARY_FOLDERS.intersection(parts) else "/".join(parts)
+        return None
+
+    def in_mirror(self, path: str) -> str:
+        relative = self.relative(path) if os.path.isabs(path) else None
+        if relative is None:
+            return path
+        return os.path.normpath(os.path.join(self._mirror, relative))
+
+    def imported(self) -> list[str]:
+        found = set()
+        for module in list(sys.modules.values()):
+            # Lazy modules answer any attribute, or import something to do so.
+            filename = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+            if isinstance(filename, str) and filename.endswith(".py") and os.path.isabs(filename):
+                found.add(self.relative(filename))
+        return sorted(path for path in found if path is not None)
+
+
+class ImportWatcher:
+    def __init__(self, files: ProjectFiles) -> None:
+        self._files = files
+        self._waiting: dict[str, list[Callable[[Any], None]]] = {}
+        self._searching: set[str] = set()
+
+    def install(self) -> None:
+        sys.path[:] = [self._files.in_mirror(entry) for entry in sys.path]
+        sys.meta_path.insert(0, self)
+
+    def after(self, name: str, callback: Callable[[Any], None]) -> None:
+        if name in sys.modules:
+            callback(sys.modules[name])
+        else:
+            self._waiting.setdefault(name, []).append(callback)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name in self._searching:  # another finder that also asks the rest
+            return None
+        self._searching.add(name)
+        try:
+            finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+            specs = (finder.find_spec(name, path, target) for finder in finders)
+            spec = next(filter(None, specs), None)
+        finally:
+            self._searching.discard(name)
+        if spec is None:
+            return None
+        spec = self._mirrored(spec)
+        if name in self._waiting and spec.loader is not None:
+            self._call_back_after_loading(name, spec.loader)
+        return spec
+
+    def _mirrored(self, spec: ModuleSpec) -> ModuleSpec:
+        # Editable installs and edits to sys.path name the real project.
+        if not (spec.origin and spec.origin.endswith(".py")):
+            return spec
+        mirrored = self._files.in_mirror(spec.origin)
+        if mirrored == spec.origin or not os.path.isfile(mirrored):
+            return spec
+        return spec_from_file_location(spec.name, mirrored) or spec
+
+    def _call_back_after_loading(self, name: str, loader: Any) -> None:
+        execute = loader.exec_module
+
+        def execute_and_call_back(module: ModuleType) -> None:
+            execute(module)
+            if module.__name__ == name:
+                for callback in self._waiting.pop(name, []):
+                    callback(sys.modules[name])
+
+        loader.exec_module = execute_and_call_back

@@ -1,0 +1,91 @@
+"""A process's link to its supervisor: the run's description, events, turns and results."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import signal
+import sys
+import time
+from typing import Any, NoReturn
+
+_POLL_S = 0.002
+_PROGRESS_INTERVAL_S = 0.5
+
+# Taken before the guard replaces them: the probe's own files need no redirection.
+_open, _stat, _replace = io.open, os.stat, os.replace
+
+
+class Run:
+    def __init__(self, folder: str) -> None:
+        self.started = time.perf_counter()
+        self.folder = folder
+        with _open(os.path.join(folder, "run.json"), encoding="utf-8") as file:
+            self.config: dict[str, Any] = json.load(file)
+        self.plan: dict[str, Any] = self.config["plan"]
+        self._turns_taken = 0
+        self._last_progress = 0.0
+
+    def emit(self, kind: str, **fields: object) -> None:
+        path = os.path.join(self.folder, "events", self._process_name())
+        with _open(path, "a", encoding="utf-8") as file:
+            file.write(json.dumps({"type": kind, **fields}) + "\n")
+
+    def report_progress(self, phase: str, step: int) -> None:
+        now = time.perf_counter()
+        if now - self._last_progress >= _PROGRESS_INTERVAL_S:
+            self._last_progress = now
+            self._exit_if_abandoned()
+            self.emit("progress", phase=phase, step=step)
+
+    def output_path(self, kind: str) -> str:
+        return os.path.join(self.folder, "out", f"{kind}-{self._process_name()}.json")
+
+    def save(self, kind: str, data: dict[str, Any]) -> None:
+        path = self.output_path(kind)
+        with _open(f"{path}.part", "w", encoding="utf-8") as file:
+            json.dump(data, file, allow_nan=False)
+        _replace(f"{path}.part", path)
+
+    def set_flag(self, name: str) -> None:
+        _open(os.path.join(self.folder, "flags", name), "w").close()
+
+    def has_flag(self, name: str) -> bool:
+        try:
+            _stat(os.path.join(self.folder, "flags", name))
+        except OSError:
+            return False
+        return True
+
+    def wait_for_turn(self, alone: bool) -> None:
+        self._turns_taken += 1
+        self.emit("paused", turn=self._turns_taken)
+        if alone:
+            # At once: until the supervisor noticed, loader workers would work for free.
+            os.killpg(0, signal.SIGSTOP)
+        while not self.has_flag(f"turn-{self._turns_taken}"):
+            self._exit_if_abandoned()
+            time.sleep(_POLL_S)
+        self.emit("resumed", turn=self._turns_taken)
+
+    def stop(self, kind: str, **fields: object) -> NoReturn:
+        """Wait to be killed. An exception could be swallowed, or start a final save."""
+        for stream in (sys.stdout, sys.stderr):
+            if stream is not None and not getattr(stream, "closed", False):
+                stream.flush()
+        self.emit(kind, **fields)
+        deadline = time.monotonic() + self.config["timeout_s"]
+        while time.monotonic() < deadline:
+            self._exit_if_abandoned()
+            time.sleep(0.1)
+        os._exit(1)
+
+    def _exit_if_abandoned(self) -> None:
+        # A launcher may have put this process where the supervisor's signals do not reach.
+        if not self.has_flag("supervised"):
+            os._exit(1)
+
+    @staticmethod
+    def _process_name() -> str:
+        return f"{os.environ.get('RANK', '0')}-{os.getpid()}"

@@ -1,0 +1,1 @@
+"""Measurement inside the script. Imported only after the script has imported torch."""

@@ -1,0 +1,52 @@
+"""Connects the run's plan to torch."""
+
+from __future__ import annotations
+
+import atexit
+import sys
+import types
+from typing import Any
+
+from ..imports import ImportWatcher, ProjectFiles
+from ..run import Run
+from . import workers
+from .evidence import EvidenceRecorder
+from .profiling import ProfileRecorder
+from .recorder import Recorder
+from .steps import StepDetector
+from .timing import TimingRecorder
+
+_RECORDERS: dict[str, type[Recorder]] = {
+    "profile": ProfileRecorder,
+    "timing": TimingRecorder,
+    "evidence": EvidenceRecorder,
+}
+
+
+def attach(run: Run, files: ProjectFiles, imports: ImportWatcher) -> None:
+    run.emit("torch")
+    recorder = _RECORDERS[run.plan["mode"]](run, files)
+    StepDetector(recorder).install()
+    if run.plan["mode"] == "profile":
+        workers.install(run, files)
+    atexit.register(recorder.script_ended)
+    imports.after("torch._dynamo", _hide_from_compiler)
+    imports.after("torch._dynamo", lambda _: recorder.compiler_loaded())
+
+
+def _hide_from_compiler(dynamo: Any) -> None:
+    """Hooks that fire inside a compiled region must not be compiled themselves."""
+    package = __name__.partition(".")[0]
+    for name, module in list(sys.modules.items()):
+        if name.startswith(f"{package}."):
+            for code in _function_codes(module):
+                dynamo.eval_frame.skip_code(code)
+
+
+def _function_codes(module: types.ModuleType) -> list[types.CodeType]:
+    owned = [v for v in vars(module).values() if getattr(v, "__module__", "") == module.__name__]
+    methods = [method for v in owned if isinstance(v, type) for method in vars(v).values()]
+    codes = [f.__code__ for f in owned + methods if isinstance(f, types.FunctionType)]
+    for code in codes:
+        codes.extend(inner for inner in code.co_consts if isinstance(inner, types.CodeType))
+    return codes

@@ -1,0 +1,160 @@
+"""Records what the first steps compute, so that two versions of a script can be compared."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from ..imports import ProjectFiles
+from ..run import Run
+from .compiler import force_eager
+from .dropout import DropoutRecorder
+from .models import ModelFinder
+from .recorder import Recorder
+from .sketches import Sketcher, difference
+
+Sketches = dict[int, dict[str, Any]]  # by the id of a parameter
+
+# These choose an implementation, not a result.
+_IGNORED_SETTINGS = {"params", "param_names", "fused", "foreach", "capturable"}
+
+
+class EvidenceRecorder(Recorder):
+    def __init__(self, run: Run, files: ProjectFiles) -> None:
+        super().__init__(run, files)
+        self._sketcher = Sketcher()
+        self._dropout = DropoutRecorder()
+        self._finder = ModelFinder()
+        self._parameters: dict[int, Any] = {}
+        self._initial: Sketches = {}
+        self._latest: Sketches = {}
+        self._gradients: Sketches | None = None
+        self._updates: list[dict[str, dict[int, Any]]] = []
+        self._updates_by_step: list[list[dict[str, dict[int, Any]]]] = []
+        self._training_dropout: dict[str, int] = {}
+        self._dropout.install()
+        self._finder.install()
+
+    def compiler_loaded(self) -> None:
+        # Compiled code hides its calls, so the first step runs eagerly.
+        force_eager(self.steps == 0)
+
+    def before_update(self, optimizer: Any, has_closure: bool) -> None:
+        with self.failures_reported():
+            parameters = _parameters_of(optimizer)
+            self._track(parameters)
+            # A closure computes the gradients inside step(), and a fused step unscales them.
+            final = not has_closure and getattr(optimizer, "grad_scale", None) is None
+            self._gradients = self._sketch_gradients(parameters) if final else None
+
+    def after_update(self, optimizer: Any) -> None:
+        with self.failures_reported():
+            settings = {
+                id(parameter): _describe(group)
+                for group in optimizer.param_groups
+                for parameter in group["params"]
+            }
+            self._record_update(_parameters_of(optimizer), settings)
+
+    def updating_by_hand(self, loss: Any) -> None:
+        with self.failures_reported():
+            parameters = _leaves_of(loss)
+            self._track(parameters)
+            self._record_update(parameters, {})
+
+    def step_ended(self) -> None:
+        self._updates_by_step.append(self._updates)
+        self._updates = []
+        if self.steps == 1:
+            self._training_dropout = self._dropout.take()
+            self._track([p for model in self._finder.models for p in model.parameters()])
+            force_eager(False)
+        if self.steps >= self.plan["steps"]:
+            self.finish()
+        self.run.report_progress("comparing", self.steps)
+
+    def own_results(self, finished: bool) -> dict[str, Any]:
+        known = self._finder.parameter_names()
+        names = {
+            key: known.get(key, f"parameter {number}")
+            for number, key in enumerate(self._parameters, 1)
+        }
+
+        def named(values: dict[int, Any]) -> dict[str, Any]:
+            return {names[key]: value for key, value in values.items()}
+
+        evidence = {
+            "initial": named(self._initial),
+            "steps": [
+                [{kind: named(values) for kind, values in update.items()} for update in updates]
+                for updates in self._updates_by_step
+            ],
+            "training_dropout": self._training_dropout,
+            "checkpoint": self._finder.checkpoint(),
+            "low_precision": self._finder.low_precision or self._uses_tf32(),
+            "evaluation_dropout": self._evaluation_dropout(),
+        }
+        return {"evidence": evidence}
+
+    def _evaluation_dropout(self) -> dict[str, int] | None:
+        force_eager(True)
+        self._dropout.take()
+        return self._dropout.take() if self._finder.evaluate() else None
+
+    def _uses_tf32(self) -> bool:
+        if self.device.device.type != "cuda":
+            return False
+        matmul = torch.backends.cuda.matmul
+        if hasattr(matmul, "fp32_precision"):
+            return bool(matmul.fp32_precision == "tf32")
+        return bool(matmul.allow_tf32)
+
+    def _track(self, parameters: list[Any]) -> None:
+        for parameter in parameters:
+            key = id(parameter)
+            if key not in self._parameters and not torch.nn.parameter.is_lazy(parameter):
+                self._parameters[key] = parameter
+                self._initial[key] = self._latest[key] = self._sketcher.sketch(parameter)
+
+    def _sketch_gradients(self, parameters: list[Any]) -> Sketches:
+        return {id(p): self._sketcher.sketch(p.grad) for p in parameters if p.grad is not None}
+
+    def _record_update(self, parameters: list[Any], settings: dict[int, Any]) -> None:
+        self._track(parameters)
+        gradients = self._gradients or self._sketch_gradients(parameters)
+        self._gradients = None
+        changes = {}
+        for parameter in parameters:
+            key, now = id(parameter), self._sketcher.sketch(parameter)
+            changes[key], self._latest[key] = difference(now, self._latest[key]), now
+        self._updates.append({"gradients": gradients, "changes": changes, "settings": settings})
+
+
+def _parameters_of(optimizer: Any) -> list[Any]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def _leaves_of(loss: Any) -> list[Any]:
+    leaves, seen, nodes = [], set(), [loss.grad_fn]
+    while nodes:
+        node = nodes.pop()
+        if node is not None and node not in seen:
+            seen.add(node)
+            if hasattr(node, "variable"):
+                leaves.append(node.variable)
+            nodes.extend(following for following, _ in node.next_functions)
+    return leaves
+
+
+def _describe(group: dict[str, Any]) -> dict[str, str]:
+    def text(value: Any) -> str:
+        if isinstance(value, (list, tuple)):
+            return ", ".join(map(text, value))
+        if isinstance(value, torch.Tensor) and value.numel() == 1:
+            value = value.item()
+        if isinstance(value, (int, float)) and not isinstance(value, bool):
+            return f"{value:.5g}"
+        return str(value) if isinstance(value, (bool, str, type(None))) else type(value).__name__
+
+    return {key: text(value) for key, value in group.items() if key not in _IGNORED_SETTINGS}

@@ -1,0 +1,39 @@
+"""Clean timing for a benchmark, in turns with the other side."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import torch
+
+from ..imports import ProjectFiles
+from ..run import Run
+from .recorder import Recorder
+
+
+class TimingRecorder(Recorder):
+    def __init__(self, run: Run, files: ProjectFiles) -> None:
+        super().__init__(run, files)
+        self._pause_after = set(self.plan["pause_after"])
+        self._random_state: str | None = None
+
+    def step_ended(self) -> None:
+        if self.steps == 1:
+            self._random_state = self._random_digest()
+        if self.steps >= self.plan["steps"]:
+            self.finish()
+        if self.steps in self._pause_after:
+            self.device.synchronize()
+            self.run.wait_for_turn(alone=self.ranks == 1)
+            self.step_started = self.device.mark()
+        self.run.report_progress("timing", self.steps)
+
+    def own_results(self, finished: bool) -> dict[str, Any]:
+        return {"random_state": self._random_state}
+
+    def _random_digest(self) -> str:
+        states = [torch.get_rng_state()]
+        if self.device.device.type == "cuda":
+            states.append(torch.cuda.get_rng_state(self.device.device))
+        return hashlib.sha256(bytes(torch.cat(states).tolist())).hexdigest()

@@ -1,0 +1,1 @@
+"""From traces and timings to line costs and bottlenecks."""

@@ -1,0 +1,87 @@
+"""Replaces a trace's inflated host times with those of the line timer."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from profine_ls.profiles.attribution import Amounts, Charge
+from profine_ls.profiles.chrome import Place
+from profine_ls.profiles.spikes import without_rare_spikes
+from profine_ls.records.probe import LineSample, WorkerResult
+
+# More than this for each event is the machine's noise, not the timer's own cost.
+_MAX_EVENT_COST_MS = 0.002
+
+LineTimes = dict[Place | None, float]
+
+
+def line_times(steps: Sequence[Sequence[LineSample]], clean_ms: float) -> LineTimes:
+    """Host time per step on each line, without the timer's own cost. Sums to the clean step."""
+    kept = without_rare_spikes([sum(sample.ms for sample in step) for step in steps])
+    times: LineTimes = defaultdict(float)
+    events: LineTimes = defaultdict(float)
+    for sample in (sample for index in kept for sample in steps[index]):
+        times[_place(sample)] += sample.ms / len(kept)
+        events[_place(sample)] += (sample.hits + sample.calls) / len(kept)
+    excess = max(0.0, sum(times.values()) - clean_ms)
+    event_cost = min(excess / max(1.0, sum(events.values())), _MAX_EVENT_COST_MS)
+    corrected = {place: max(0.0, ms - event_cost * events[place]) for place, ms in times.items()}
+    scale = clean_ms / sum(corrected.values())
+    return {place: ms * scale for place, ms in corrected.items()}
+
+
+def worker_times(workers: Sequence[WorkerResult]) -> LineTimes:
+    """Time per batch on each line, in data loader workers."""
+    batches = sum(worker.batches for worker in workers)
+    times: LineTimes = defaultdict(float)
+    for sample in (sample for worker in workers for sample in worker.lines):
+        times[_place(sample)] += sample.ms / batches
+    return dict(times)
+
+
+def rescale(
+    charges: dict[Charge, Amounts], times: LineTimes, merged: set[Place]
+) -> dict[Charge, Amounts]:
+    """The trace says how a line's time divides; the line timer says how much there is."""
+    traced: dict[Place | None, Amounts] = defaultdict(Amounts)
+    for charge, amounts in charges.items():
+        traced[charge.running].host += amounts.host
+        traced[charge.running].wait += amounts.wait
+        traced[charge.running].idle += amounts.idle
+
+    result = {}
+    for charge, amounts in charges.items():
+        total, measured = traced[charge.running], times.get(charge.running, 0.0)
+        # Tracing only slows the host, so on a line that waits, any surplus is more waiting.
+        working = min(measured, total.host) if total.wait else measured
+        ratio = working / total.host if total.host else 0.0
+        wait = (measured - working) * amounts.wait / total.wait if total.wait else 0.0
+        idle = amounts.idle * ratio
+        result[charge] = replace(amounts, host=amounts.host * ratio, idle=idle, wait=wait)
+
+    for place in times.keys() - traced.keys():
+        peers = [traced[peer] for peer in traced if place not in merged or peer in merged]
+        host = sum(peer.host for peer in peers)
+        idle_share = min(1.0, sum(peer.idle for peer in peers) / host) if host else 1.0
+        result[Charge(place, place, None)] = Amounts(times[place], idle=times[place] * idle_share)
+    return result
+
+
+def pass_on_to_workers(charges: dict[Charge, Amounts], times: LineTimes) -> dict[Charge, Amounts]:
+    """Waiting for a batch is the cost of the lines that make it."""
+    total = sum(times.values())
+    result = dict(charges)
+    for charge, amounts in charges.items():
+        if charge.region != "workers" or not total:
+            continue
+        for place, ms in times.items():
+            part = Amounts(host=amounts.host * ms / total, idle=amounts.idle * ms / total)
+            if place is not None:
+                result[charge._replace(owner=place)] = part
+        rest = times.get(None, 0.0) / total
+        result[charge] = replace(amounts, host=amounts.host * rest, idle=amounts.idle * rest)
+    return result
+
+
+def _place(sample: LineSample) -> Place | None:
+    return Place(sample.file, sample.line) if sample.file else None

@@ -1,0 +1,23 @@
+"""Tells the steady step from one that also evaluated, saved or was interrupted."""
+
+import statistics
+from collections.abc import Sequence
+
+_SPIKE_FACTOR = 2.0
+_RARE_SHARE = 0.02
+
+
+def without_rare_spikes(durations: Sequence[float]) -> list[int]:
+    """The indices of the steady steps.
+
+    Slow steps that recur are part of what training costs, and stay. A lone one has no known
+    period, so counting it would weigh it by the length of the measurement.
+    """
+    limit = _SPIKE_FACTOR * statistics.median(durations)
+    steady = [index for index, duration in enumerate(durations) if duration <= limit]
+    is_rare = len(durations) - len(steady) <= max(1, _RARE_SHARE * len(durations))
+    return steady if is_rare else list(range(len(durations)))
+
+
+def steady_mean(durations: Sequence[float]) -> float:
+    return statistics.fmean(durations[index] for index in without_rare_spikes(durations))

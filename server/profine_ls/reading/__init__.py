@@ -1,0 +1,1 @@
+"""What the code means: names, calls, and what runs in the training step."""

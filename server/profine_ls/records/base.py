@@ -1,0 +1,64 @@
+"""What all records share."""
+
+from enum import StrEnum
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from profine_ls.errors import ProfineError
+
+SCHEMA_VERSION = 1
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Record(Model):
+    schema_version: int = SCHEMA_VERSION
+
+
+class ScriptRecord(Record):
+    script: str | None
+    # Relative to the output folder, so that the two can move together.
+    project_root: str
+
+
+class Location(Model):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class EditClass(StrEnum):
+    """How far an edit may move the numbers, from least to most."""
+
+    EXACT = "exact"
+    REORDERED = "reordered_arithmetic"
+    REDUCED_PRECISION = "reduced_precision"
+    CHANGES_TRAINING = "changes_training"
+
+    @classmethod
+    def loosest(cls, *classes: "EditClass") -> "EditClass":
+        return max(classes, key=list(cls).index, default=cls.EXACT)
+
+
+RecordT = TypeVar("RecordT", bound=Record)
+
+
+def load_record(kind: type[RecordT], data: bytes, name: str) -> RecordT:
+    try:
+        if Record.model_validate_json(data).schema_version > SCHEMA_VERSION:
+            raise ProfineError("A newer Profine wrote this record. Upgrade to read it.", name)
+        return kind.model_validate_json(data)
+    except ValidationError as error:
+        raise ProfineError(f"The record is damaged: {describe_invalid(error)}", name) from error
+
+
+def describe_invalid(error: ValidationError) -> str:
+    first = error.errors()[0]
+    key = ".".join(str(part) for part in first["loc"])
+    problem = "unknown key" if first["type"] == "extra_forbidden" else first["msg"]
+    return f"{key}: {problem}" if key else problem

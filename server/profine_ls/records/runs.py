@@ -1,0 +1,19 @@
+"""The description of a stored run."""
+
+from datetime import datetime
+from typing import Literal
+
+from profine_ls.records.base import Record
+from profine_ls.records.probe import Environment
+
+
+class RunRecord(Record):
+    id: str
+    kind: Literal["profile", "benchmark", "import"]
+    created: datetime
+    script: str | None
+    arguments: list[str]
+    hardware: str | None
+    environment: Environment
+    profine_version: str
+    files: list[str]  # the snapshot, under source/

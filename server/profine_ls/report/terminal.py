@@ -1,0 +1,173 @@
+"""Records as terminal output. The user's text is never read as markup or as control codes."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from profine_ls.records.analysis import (
+    ArchitectureRecord,
+    BottleneckReport,
+    CheckRecord,
+    FindingEntry,
+    SuggestionReport,
+)
+from profine_ls.records.base import EditClass
+from profine_ls.records.changes import BenchmarkRecord, ChangeManifest, OptimizeRecord
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.report import sentences
+from profine_ls.report.sentences import milliseconds, percent
+from profine_ls.source.project import Files
+from profine_ls.source.text import split_lines
+
+View = Iterator[RenderableType]
+
+_SHOWN_LINES = 10
+_MIN_SHOWN_SHARE = 0.005
+_CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_VERDICT_STYLES = {"faster": "bold green", "slower": "bold red", "incorrect": "bold red"}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def printable(text: str) -> str:
+    return _CONTROL_CODES.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(printable(str(text)), style=style)
+
+
+def architecture(record: ArchitectureRecord) -> View:
+    table = _table("Part", "Found", "Where")
+    for loop in record.training_loops:
+        table.add_row("training loop", "", plain(loop))
+    parts = {
+        "model": record.models,
+        "optimizer": record.optimizers,
+        "loader": record.loaders,
+        "precision": record.precision,
+        "distributed": record.distributed,
+        "compilation": record.compilation,
+    }
+    for label, components in parts.items():
+        for component in components:
+            table.add_row(label, plain(component.name), plain(component))
+    yield plain(f"Read {record.script}: {sentences.counted(len(record.files), 'file')}.", "bold")
+    yield table if table.rows else plain("No part of a training script was found.")
+
+
+def profile(record: ProfileRecord, sources: Files) -> View:
+    timing = f"median of {record.timed_steps}; mean {milliseconds(record.step_ms.mean)}"
+    yield plain(f"{sentences.step(record)} ({timing}) on the {sentences.machine(record)}.", "bold")
+    if device := record.device:
+        work = f"{milliseconds(device.device_ms)} in {device.kernels:g} kernels"
+        yield plain(f"The GPU works {work}, and is idle {milliseconds(device.idle_ms)}.")
+    on_device = ["Device"] if record.device else []
+    numbers = ["Share", "Cost", *on_device, "Backward"]
+    table = _table(record.granularity.capitalize(), *numbers, "Source", right_aligned=numbers)
+    for line in record.lines[:_SHOWN_LINES]:
+        if line.share < _MIN_SHOWN_SHARE:
+            break
+        times = [line.cost_ms, *([line.device_ms] if on_device else []), line.backward_ms]
+        source = plain(sources[line.file].line(line.line).strip() if line.file in sources else "")
+        source.no_wrap, source.overflow = True, "ellipsis"
+        cells = [milliseconds(ms) if ms and ms >= 0.005 else "" for ms in times]
+        table.add_row(plain(line), percent(line.share), *cells, source)
+    if table.rows:
+        yield table
+    if record.unattributed_share >= _MIN_SHOWN_SHARE:
+        yield plain(f"{percent(record.unattributed_share)} of the step is on no line of yours.")
+    yield from (plain(warning, "yellow") for warning in record.warnings)
+
+
+def bottlenecks(report: BottleneckReport) -> View:
+    yield plain(f"Bound by {report.bound}. {report.summary}", "bold")
+    for found in report.bottlenecks:
+        yield plain(f"  {found}: {sentences.cost(found.cost_ms, found.share)}. {found.reason}")
+
+
+def suggestions(report: SuggestionReport) -> View:
+    if not report.suggestions:
+        yield plain("No rule applies to this script.")
+    for found in report.suggestions:
+        yield plain(f"{found.rank}. {found.title} [{found.rule}]", "bold")
+        if found.no_effect:
+            yield plain(f"   No effect here: {found.no_effect}.", "dim")
+        elif found.cost_ms is not None and found.share is not None:
+            yield plain(f"   Its lines cost {sentences.cost(found.cost_ms, found.share)}.")
+        yield from (plain(f"   {finding}: {finding.message}") for finding in found.findings)
+    if report.suggestions and report.run_id is None:
+        yield plain("Nothing was measured. Profile the script to rank these by cost.", "yellow")
+
+
+def manifest(record: ChangeManifest, folder: str) -> View:
+    if record.diff:
+        yield diff(record.diff)
+    yield from (plain(f"Applied {edit.rule}: {edit.title}.") for edit in record.applied)
+    yield from (plain(f"Skipped {edit.rule}: {edit.reason}.", "dim") for edit in record.skipped)
+    written = f"The edited copies are in {folder}; your own files are unchanged."
+    yield plain(written if record.applied else "There was nothing to edit.", "bold")
+
+
+def benchmark(record: BenchmarkRecord) -> View:
+    yield plain(sentences.benchmark_summary(record), _VERDICT_STYLES.get(record.verdict, "bold"))
+    for label, side in (("Baseline", record.baseline), ("Candidate", record.candidate)):
+        memory = (
+            f", peak memory {side.peak_memory_bytes / 1e6:,.0f} MB"
+            if side.peak_memory_bytes
+            else ""
+        )
+        yield plain(f"  {label}: {side.name}; {milliseconds(side.step_ms.mean)} a step{memory}")
+    yield plain(f"  Timing: {record.pairs} pairs of runs, {record.timed_steps} timed steps each")
+    yield plain(f"  Training: {record.equivalence.status}; {'; '.join(record.equivalence.reasons)}")
+
+
+def optimize(record: OptimizeRecord, folder: str) -> View:
+    if record.diff:
+        yield diff(record.diff)
+    for kept in record.accepted:
+        yield plain(f"Kept {kept.rule}: {kept.title} ({kept.speedup.estimate:.2f}×).")
+    yield from (plain(f"Left out {edit.rule}: {edit.reason}.", "dim") for edit in record.rejected)
+    yield ""
+    if record.benchmark is None:
+        yield plain(sentences.optimize_summary(record), "bold")
+        return
+    yield from benchmark(record.benchmark)
+    pending = f"Your files are unchanged. The edited copies and the patch are in {folder}."
+    yield plain("The edits were written to your files." if record.applied else pending)
+
+
+def check(record: CheckRecord) -> View:
+    yield from (_finding(finding) for finding in record.findings)
+    if record.fixed:
+        yield plain(f"Fixed {sentences.counted(len(record.fixed), 'finding')}.", "bold")
+    classes = [finding.edit_class for finding in record.findings if finding.fixable]
+    exact = classes.count(EditClass.EXACT)
+    counts = {"--fix": exact, "--fix --unsafe-fixes": len(classes) - exact}
+    offers = "".join(f", {count} fixable with {flags}" for flags, count in counts.items() if count)
+    if record.findings or not record.errors:
+        yield plain(f"{sentences.counted(len(record.findings), 'finding')}{offers}.", "bold")
+
+
+def diff(patch: str) -> Text:
+    text = Text()
+    for line in split_lines(printable(patch)):
+        is_header = line.startswith(("--- ", "+++ "))
+        text.append(line, "bold" if is_header else _DIFF_STYLES.get(line[0], ""))
+    return text
+
+
+def _finding(finding: FindingEntry) -> Text:
+    place = plain(f"{finding}:{finding.column}: ", "bold")
+    return place + plain(f"{finding.rule} ", "yellow") + plain(finding.message)
+
+
+def _table(*headers: str, right_aligned: Sequence[str] = ()) -> Table:
+    table = Table(box=None, header_style="dim", padding=(0, 2, 0, 0), pad_edge=False)
+    for header in headers:
+        is_last = header == headers[-1]
+        justify = "right" if header in right_aligned else "left"
+        table.add_column(header, justify=justify, no_wrap=not is_last)  # type: ignore[arg-type]
+    return table

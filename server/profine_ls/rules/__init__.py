@@ -1,0 +1,1 @@
+"""One optimization a file: find it, check its preconditions, describe the rewrite."""

@@ -1,0 +1,1 @@
+"""Recognizing attention that is written out by hand."""

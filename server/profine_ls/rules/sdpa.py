@@ -1,0 +1,111 @@
+"""Attention written out by hand."""
+
+import ast
+from collections.abc import Iterator
+
+from profine_ls.reading.module import Module
+from profine_ls.reading.program import Program
+from profine_ls.reading.syntax import is_constant, last_name, lines_of
+from profine_ls.rules.attention import mask, scale
+from profine_ls.rules.attention.parse import Attention, Dropout, parse_attention
+from profine_ls.rules.base import Finding, Fix, Rule
+from profine_ls.rules.spelling import call_text, operand, spell, text_of
+
+
+def find(program: Program, module: Module) -> Iterator[Finding]:
+    products: list[ast.expr] = [
+        *(node for node in module.nodes(ast.BinOp) if isinstance(node.op, ast.MatMult)),
+        *(call for call in module.nodes(ast.Call) if last_name(call.func) in ("matmul", "bmm")),
+    ]
+    for product in products:
+        attention = parse_attention(program, module, product)
+        if attention is None or _is_fallback(module, product):
+            continue
+        statements = [*attention.chain.statements, attention.chain.last]
+        yield Finding(
+            module,
+            min(statements, key=lambda statement: statement.lineno),
+            "Attention written out by hand stores the whole score matrix and passes over it often.",
+            _obstacle(program, module, attention) or _fix(program, module, attention),
+            frozenset((module.path, line) for node in statements for line in lines_of(node)),
+        )
+
+
+def _is_fallback(module: Module, product: ast.expr) -> bool:
+    """The author knows the fused function, and keeps this for when it cannot be used."""
+    scope = module.function_of(product) or module.tree
+    return any(last_name(node) == "scaled_dot_product_attention" for node in ast.walk(scope))
+
+
+def _obstacle(program: Program, module: Module, attention: Attention) -> str | None:
+    if use := attention.chain.outside_use():
+        return (
+            f"`{use.id}` is also used on line {use.lineno}, and the fused kernel does not return it"
+        )
+    if program.analysis(_differentiates_twice):
+        return "the project uses create_graph=True, and fused kernels have no second derivative"
+    if len(attention.masks) > 1 or len(attention.dropouts) > 1:
+        return "it applies several masks or dropouts"
+    for factor in attention.factors:
+        if not scale.is_python_number(program, module, factor.value):
+            return f"the scale `{text_of(module, factor.value)}` may be a tensor"
+    for found in attention.masks:
+        fill = mask.fill_kind(module, found.fill)
+        if fill is None:
+            return "the masked scores are not set to a value that is known to hide them"
+        if fill == "finite" and not mask.is_causal(program, module, found):
+            return "a fully masked row attends evenly here, but would not in the fused kernel"
+    inputs = [attention.query, attention.key, *(factor.value for factor in attention.factors)]
+    inputs += [
+        part for found in attention.masks for part in (found.hidden, found.present_if) if part
+    ]
+    for given in inputs:
+        if attention.chain.is_changed_later(given):
+            return f"`{text_of(module, given)}` changes before the weights are applied"
+    return None
+
+
+def _differentiates_twice(program: Program) -> bool:
+    return any(
+        given.arg == "create_graph" and not is_constant(given.value, False)
+        for module in program.modules.values()
+        for given in module.nodes(ast.keyword)
+    )
+
+
+def _fix(program: Program, module: Module, attention: Attention) -> Fix:
+    arguments = [
+        text_of(module, node) for node in (attention.query, attention.key, attention.value)
+    ]
+    causal = False
+    for found in attention.masks:
+        causal = mask.is_causal(program, module, found) and mask.is_self_attention(
+            module, attention
+        )
+        if not causal:
+            arguments.append(f"attn_mask={mask.kept_positions(module, found)}")
+    arguments += [f"dropout_p={_probability(module, dropout)}" for dropout in attention.dropouts]
+    if causal:
+        arguments.append("is_causal=True")
+    if not scale.is_default_scale(module, attention):
+        arguments.append(f"scale={scale.scale_code(module, attention.factors)}")
+    functional = spell(module, "torch.nn.functional", attention.output)
+    function = f"{functional.code}.scaled_dot_product_attention"
+    return Fix(
+        replacements={attention.output: call_text(module, attention.output, function, arguments)},
+        removals=tuple(attention.chain.statements),
+        imports=functional.imports,
+    )
+
+
+def _probability(module: Module, dropout: Dropout) -> str:
+    if dropout.layer is not None:
+        layer = operand(module, dropout.layer)
+        return f"{layer}.p if {layer}.training else 0.0"
+    probability = operand(module, dropout.probability) if dropout.probability else "0.5"
+    if dropout.training is None:
+        return probability
+    return f"{probability} if {operand(module, dropout.training)} else 0.0"
+
+
+RULE = Rule("sdpa", find)

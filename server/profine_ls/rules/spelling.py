@@ -1,0 +1,74 @@
+"""Writes new code the way that the file already names things."""
+
+import ast
+import re
+from typing import NamedTuple
+
+from profine_ls.reading.module import Module
+
+_ATOMS = ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.Constant
+_USUAL_ALIASES = {"numpy": "np", "torch.nn.functional": "F"}
+MAX_LINE_LENGTH = 100
+
+
+class Spelling(NamedTuple):
+    code: str
+    imports: tuple[str, ...] = ()
+
+
+def spell(module: Module, library: str, at: ast.expr | ast.stmt) -> Spelling:
+    """How to refer to a library at a node, with the import that this takes, if any."""
+    known = [
+        name + library[len(binding.imported) :]
+        for name, binding in module.imports()
+        if binding.imported and f"{library}.".startswith(f"{binding.imported}.")
+        if module.bindings(name, at)[:1] == [binding] and _is_usable(module, name, at)
+    ]
+    if known:
+        return Spelling(min(known, key=len))
+    alias = _USUAL_ALIASES.get(library, library)
+    if module.is_name_used(alias):
+        alias = library.rpartition(".")[2]
+    while module.is_name_used(alias):
+        alias += "_"
+    statement = f"import {library}" if alias == library else f"import {library} as {alias}"
+    return Spelling(alias, (statement,))
+
+
+def _is_usable(module: Module, name: str, at: ast.expr | ast.stmt) -> bool:
+    """Whether the name is certain to be that import when the node runs."""
+    bindings = module.bindings(name, at)
+    if len({binding.imported for binding in bindings}) > 1:
+        return False
+    statement = module.statement_of(bindings[0].node)
+    block = module.parent(statement)
+    runs_later = module.function_of(at) is not None and block is module.tree
+    return any(block is outer for outer in module.ancestors(at)) and (
+        statement.lineno < at.lineno or runs_later
+    )
+
+
+def text_of(module: Module, node: ast.expr) -> str:
+    """The node as the author wrote it, or on one line if it spans several."""
+    return module.source.segment(node) if node.lineno == node.end_lineno else ast.unparse(node)
+
+
+def operand(module: Module, node: ast.expr) -> str:
+    """Like `text_of`, but safe beside any operator."""
+    text = text_of(module, node)
+    return text if isinstance(node, _ATOMS) else f"({text})"
+
+
+def call_text(module: Module, replaced: ast.expr, function: str, arguments: list[str]) -> str:
+    """A call to stand in place of a node, wrapped if its line would grow too long."""
+    start = module.source.span(replaced).start
+    one_line = f"{function}({', '.join(arguments)})"
+    if start.column + len(one_line) <= MAX_LINE_LENGTH:
+        return one_line
+    margin = re.match(r"[ \t]*", module.source.line(start.line))
+    indent = margin[0] if margin else ""
+    inner = indent + ("\t" if "\t" in indent else "    ")
+    together = inner + ", ".join(arguments)
+    if len(together) > MAX_LINE_LENGTH:
+        together = "\n".join(f"{inner}{argument}," for argument in arguments)
+    return f"{function}(\n{together}\n{indent})"

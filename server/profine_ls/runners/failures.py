@@ -1,0 +1,89 @@
+"""Turns the way that a run ended into one message."""
+
+import posixpath
+import re
+import signal
+from pathlib import PureWindowsPath
+
+from profine_ls.errors import ProfineError
+from profine_ls.runners.protocol import Ended, Job
+
+_FRAME = re.compile(r'^\s+File "(?P<file>[^"]+)", line (?P<line>\d+)')
+_RANK_PREFIX = re.compile(r"^\[rank\d+\]: ?", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_MAX_CAUSE_CHARACTERS = 500
+
+
+class ScriptFailed(ProfineError):
+    """The script itself did not get through its steps."""
+
+    run = ""  # the name of the run that failed
+
+
+def failure_of(ended: Ended, job: Job) -> ProfineError | None:
+    failure = _diagnose(ended, job)
+    if isinstance(failure, ScriptFailed):
+        failure.run = ended.run
+    return failure
+
+
+def _diagnose(ended: Ended, job: Job) -> ProfineError | None:
+    output = _RANK_PREFIX.sub("", _COLOUR.sub("", ended.output_tail))
+    if ended.outcome == "refused":
+        return ScriptFailed(ended.refusal or "", job.script)
+    if ended.outcome == "timeout":
+        stage = "its steps" if ended.reached == "stepping" else "a first training step"
+        message = f"The script did not finish {stage} within {job.timeout_s:g} s. Raise --timeout"
+        advice = " or lower --steps." if ended.reached == "stepping" else " if it starts slowly."
+        return ScriptFailed(message + advice, job.script)
+    if ended.outcome == "cancelled":
+        return ProfineError("The run was stopped from outside.", job.script)
+    if ended.exit_code:
+        return _crash(ended.exit_code, output, job.script)
+    if ended.reached == "launch":
+        message = (
+            "The probe did not start. The interpreter must be Python 3.9 or newer and must see "
+            "PYTHONPATH and the temporary folder; -I, -E and -S hide them."
+        )
+        return ProfineError(message, job.script)
+    if ended.reached != "stepping":
+        missing = "imported torch" if ended.reached == "started" else "called optimizer.step()"
+        message = f"The script ended without a training step: it never {missing}."
+        return ScriptFailed(f"{message} Is this the entry script, with its arguments?", job.script)
+    if not any(name.startswith("result-") for name in ended.files):
+        message = "The script ended abruptly, before its measurements could be saved."
+        return ScriptFailed(message, job.script)
+    return None
+
+
+def _crash(exit_code: int, output: str, script: str) -> ScriptFailed:
+    if exit_code < 0:
+        names = {int(known): known.name for known in signal.Signals}
+        name = names.get(-exit_code, f"signal {-exit_code}")
+        hint = ", as happens when memory runs out" if name == "SIGKILL" else ""
+        return ScriptFailed(f"The script was killed by {name}{hint}.", script)
+    if (found := _last_exception(output)) is not None:
+        cause, file, line = found
+        return ScriptFailed(f"The script crashed: {cause[:_MAX_CAUSE_CHARACTERS]}", file, line)
+    last = output.strip().rpartition("\n")[2].strip()[:_MAX_CAUSE_CHARACTERS]
+    said = f": {last}" if last else "."
+    return ScriptFailed(f"The script exited with status {exit_code}{said}", script)
+
+
+def _last_exception(output: str) -> tuple[str, str, int] | None:
+    """The last traceback that passes through the project; launchers print their own after it."""
+    found = None
+    place: tuple[str, int] | None = None
+    for text in output.splitlines():
+        if frame := _FRAME.match(text):
+            if _is_in_project(frame["file"]):
+                place = (posixpath.normpath(frame["file"].replace("\\", "/")), int(frame["line"]))
+        elif place is not None and text[:1].strip():
+            found, place = (text.strip(), *place), None
+    return found
+
+
+def _is_in_project(file: str) -> bool:
+    # The supervisor has made the project's paths relative.
+    outside = file.startswith(("/", "<")) or PureWindowsPath(file).is_absolute()
+    return not outside and "site-packages" not in file

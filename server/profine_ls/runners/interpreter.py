@@ -1,0 +1,90 @@
+"""Choosing the Python that runs the user's script."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from profine_ls.errors import ProfineError
+from profine_ls.settings.project import RunSettings
+
+_BINARY = "Scripts/python.exe" if os.name == "nt" else "bin/python"
+_INSPECT = (
+    "import sys\n"
+    "if sys.version_info < (3, 9): sys.exit(4)\n"
+    "import importlib.util\n"
+    "sys.exit(0 if importlib.util.find_spec('torch') else 3)"
+)
+_PROBLEMS = {3: "cannot import torch", 4: "is older than Python 3.9"}
+_ADVICE = "Choose your training environment's Python with --python, or the `python` setting."
+
+
+def find_interpreter(root: Path, settings: RunSettings) -> list[str]:
+    """The command that stands for `python`. Unless one was chosen, the first that has torch."""
+    chosen, env = settings.python, settings.env
+    if chosen is not None:
+        command = _parse_command(chosen, root)
+        # A launcher may queue for a machine, so only the run itself finds out about it.
+        problem = _problem_with(command[0], env) if len(command) == 1 else None
+        if problem is not None:
+            raise ProfineError(f"The interpreter {command[0]} {problem}. {_ADVICE}")
+        return command
+    candidates = list(dict.fromkeys(_candidates(root, settings.preferred_python)))
+    for candidate in candidates:
+        if _problem_with(candidate, env) is None:
+            return [candidate]
+    tried = ", ".join(candidates)
+    raise ProfineError(f"Found no Python that can import torch (tried {tried}). {_ADVICE}")
+
+
+def _parse_command(text: str, root: Path) -> list[str]:
+    if (whole := _locate(text, root)) is not None:
+        return [whole]
+    try:
+        program, *arguments = shlex.split(text, posix=os.name != "nt")
+    except ValueError as error:
+        raise ProfineError(f"The interpreter {text!r} is not a command.") from error
+    if (located := _locate(program, root)) is None:
+        raise ProfineError(f"The interpreter {program} does not exist. {_ADVICE}")
+    return [located, *arguments]
+
+
+def _locate(name: str, root: Path) -> str | None:
+    # Links are left unresolved: a virtual environment's python is one.
+    path = root / os.path.expanduser(name)
+    if name and os.path.isfile(path / _BINARY):
+        return str(path / _BINARY)
+    found = shutil.which(path if os.path.dirname(name) else name)
+    return found and os.path.abspath(found)
+
+
+def _candidates(root: Path, preferred: str | None) -> Iterator[str]:
+    if preferred and (found := _locate(preferred, root)):
+        yield found
+    active = os.environ.get("VIRTUAL_ENV")
+    for folder in (active, root / ".venv", root / "venv", os.environ.get("CONDA_PREFIX")):
+        if folder and os.path.isfile(Path(folder, _BINARY)):
+            yield str(Path(folder, _BINARY))
+    yield sys.executable
+    for name in ("python", "python3"):
+        if found := shutil.which(name):
+            yield os.path.abspath(found)
+
+
+def _problem_with(python: str, env: dict[str, str]) -> str | None:
+    try:
+        check = subprocess.run(
+            [python, "-B", "-c", _INSPECT],
+            env={**os.environ, **env},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=60,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"could not be started ({error})"
+    if check.returncode == 0:
+        return None
+    return _PROBLEMS.get(check.returncode, "is not a working Python")

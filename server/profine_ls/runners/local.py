@@ -1,0 +1,116 @@
+"""Runs jobs on this machine."""
+
+import json
+import os
+import queue
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from pydantic import TypeAdapter
+
+from profine_ls.errors import Cancelled, ProfineError
+from profine_ls.runners.protocol import Event, Job
+
+_PROBE = Path(__file__).parents[1] / "probe"
+_PROBE_NAME = "_profine_probe"
+_CANCEL_POLL_S = 0.1
+_CHUNK_BYTES = 1 << 20
+
+
+class LocalRunner:
+    def __init__(self, root: Path, command: list[str]) -> None:
+        self._root, self._command = root, command
+
+    @contextmanager
+    def open(self) -> Iterator["LocalWorkspace"]:
+        with tempfile.TemporaryDirectory(prefix="profine-", ignore_cleanup_errors=True) as scratch:
+            yield LocalWorkspace(self._root, self._command, Path(scratch).resolve())
+
+
+class LocalWorkspace:
+    def __init__(self, root: Path, command: list[str], scratch: Path) -> None:
+        self._root, self._command, self._scratch = root, command, scratch
+        self._probe_path = scratch / "probe"
+        self._events: TypeAdapter[Event] = TypeAdapter(Event)
+        ignore = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(_PROBE, self._probe_path / _PROBE_NAME, ignore=ignore)
+        shutil.copyfile(_PROBE / "sitecustomize.py", self._probe_path / "sitecustomize.py")
+
+    @property
+    def can_take_turns(self) -> bool:
+        # Signals may not reach through a launcher.
+        return os.name == "posix" and len(self._command) == 1
+
+    def put(self, name: str, files: Mapping[str, bytes]) -> None:
+        folder = self._scratch / "sets" / name
+        for path, data in files.items():
+            if not (folder / path).resolve().is_relative_to(folder):
+                raise ProfineError(f"{path} is outside the project.")
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(data)
+
+    def execute(self, job: Job, cancel: threading.Event) -> Generator[Event, None, None]:
+        with self._start_supervisor(job) as supervisor:
+            assert supervisor.stdin and supervisor.stdout and supervisor.stderr
+            lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+            reader = threading.Thread(target=_read_lines, args=(supervisor.stdout, lines))
+            reader.start()
+            try:
+                while line := _next_line(lines, cancel):
+                    yield self._events.validate_json(line)
+            finally:
+                supervisor.stdin.close()
+                supervisor.wait()
+                reader.join()
+            if supervisor.returncode != 0:
+                said = supervisor.stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
+                cause = said or f"status {supervisor.returncode}"
+                raise ProfineError(f"The process that supervises the run failed ({cause}).")
+
+    def fetch(self, job: Job, run: str, name: str) -> Iterator[bytes]:
+        index = [spec.name for spec in job.runs].index(run)
+        with (self._scratch / job.id / str(index) / "out" / name).open("rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                yield chunk
+
+    def _start_supervisor(self, job: Job) -> subprocess.Popen[bytes]:
+        folder = self._scratch / job.id
+        folder.mkdir()
+        machine = {
+            "project": str(self._root),
+            "command": self._command,
+            "probe_path": str(self._probe_path),
+            "file_sets": str(self._scratch / "sets"),
+        }
+        (folder / "job.json").write_text(json.dumps(job.model_dump() | machine), "utf-8")
+        return subprocess.Popen(
+            [sys.executable, "-S", "-E", "-m", f"{_PROBE_NAME}.host.supervisor", str(folder)],
+            cwd=self._probe_path,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            # Out of reach of Ctrl-C and of the editor's group kill, so that it can clean up.
+            start_new_session=True,
+        )
+
+
+def _read_lines(stream: IO[bytes], lines: queue.SimpleQueue[bytes]) -> None:
+    for line in stream:
+        lines.put(line)
+    lines.put(b"")
+
+
+def _next_line(lines: queue.SimpleQueue[bytes], cancel: threading.Event) -> bytes:
+    while not cancel.is_set():
+        try:
+            return lines.get(timeout=_CANCEL_POLL_S)
+        except queue.Empty:
+            continue
+    raise Cancelled

@@ -1,0 +1,72 @@
+"""`[tool.profine]` in the project's pyproject.toml."""
+
+import posixpath
+import tomllib
+from pathlib import Path
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from profine_ls.errors import ProfineError
+from profine_ls.records.base import Model, describe_invalid
+
+DEFAULT_OUTPUT = "profine_output"
+DEFAULT_TIMEOUT_S = 900.0
+MIN_TIMED_STEPS = 2
+
+
+class RunSettings(Model):
+    """How to run a script. None leaves the choice to a lower level, or to Profine."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    args: list[str] | None = None
+    env: dict[str, str] = {}
+    cwd: str | None = None  # relative to the project root
+    python: str | None = None
+    preferred_python: str | None = None  # an editor's choice, used only if it has torch
+    hardware: str | None = None
+    steps: int | None = Field(None, ge=MIN_TIMED_STEPS + 1, le=1_000_000)
+    warmup: int | None = Field(None, ge=0, le=1_000_000)
+    timeout: float | None = Field(None, gt=0)
+    shared_folders: list[str] | None = None  # caches that a run may really write to
+
+    def overridden_by(self, other: "RunSettings") -> "RunSettings":
+        values = {
+            name: getattr(self if getattr(other, name) is None else other, name)
+            for name in RunSettings.model_fields
+        }
+        return RunSettings(**{**values, "env": {**self.env, **other.env}})
+
+
+class ProjectSettings(RunSettings):
+    select: list[str] | None = None
+    ignore: list[str] = []
+    keep_runs: int = Field(20, ge=2)
+    scripts: dict[str, RunSettings] = {}
+
+    def for_script(self, script: str) -> RunSettings:
+        by_path = {posixpath.normpath(path): own for path, own in self.scripts.items()}
+        return self.overridden_by(by_path.get(script, RunSettings()))
+
+
+def run_settings(**values: object) -> RunSettings:
+    """Settings from flags or from an editor."""
+    try:
+        return RunSettings.model_validate(values)
+    except ValidationError as error:
+        raise ProfineError(f"Invalid setting {describe_invalid(error)}.") from error
+
+
+def load_settings(root: Path) -> ProjectSettings:
+    path = root / "pyproject.toml"
+    if not path.is_file():
+        return ProjectSettings()
+    try:
+        tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool")
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
+        raise ProfineError(f"Cannot read the settings: {error}", path.name) from error
+    try:
+        own = tools.get("profine", {}) if isinstance(tools, dict) else {}
+        return ProjectSettings.model_validate(own)
+    except ValidationError as error:
+        raise ProfineError(f"[tool.profine] {describe_invalid(error)}", path.name) from error

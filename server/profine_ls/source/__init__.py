@@ -1,0 +1,1 @@
+"""Text, positions, project files and edits. Knows nothing about PyTorch."""

@@ -1,0 +1,77 @@
+"""Differences between two versions of a text."""
+
+import difflib
+import operator
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from typing import NamedTuple
+
+from profine_ls.source.text import Position, SourceFile, Span, split_lines
+
+
+class TextEdit(NamedTuple):
+    span: Span
+    text: str
+
+
+def minimal_edits(before: SourceFile, after: SourceFile) -> list[TextEdit]:
+    """Whole-line replacements, so that cursors and breakpoints elsewhere stay put."""
+
+    def start_of(index: int) -> Position:
+        if index == len(before.lines) > 0 and not before.text.endswith(("\n", "\r")):
+            return Position(index, len(before.lines[-1]))
+        return Position(index + 1, 0)
+
+    edits = []
+    old = new = 0
+    for old_start, new_start, size in _matching_blocks(before.lines, after.lines):
+        if (old, new) != (old_start, new_start):
+            text = "".join(after.lines[new:new_start])
+            edits.append(TextEdit(Span(start_of(old), start_of(old_start)), text))
+        old, new = old_start + size, new_start + size
+    return edits
+
+
+def unchanged_lines(before: SourceFile, after: SourceFile) -> dict[int, int]:
+    """The new number of each line that was left alone. Line endings do not count."""
+    old, new = ([line.rstrip("\r\n") for line in file.lines] for file in (before, after))
+    return {
+        old_start + offset: new_start + offset
+        for old_start, new_start, size in _matching_blocks(old, new)
+        for offset in range(1, size + 1)
+    }
+
+
+def restore_untouched_lines(original: str, normalized: str, edited: str) -> str:
+    """Undo a tool's normalization of `original` wherever its edit left a line alone."""
+    true_lines, old, new = map(split_lines, (original, normalized, edited))
+    if original == normalized or len(true_lines) != len(old):
+        return edited
+    for old_start, new_start, size in list(_matching_blocks(old, new)):
+        new[new_start : new_start + size] = true_lines[old_start : old_start + size]
+    return "".join(new)
+
+
+def unified_diff(before: Mapping[str, SourceFile], after: Mapping[str, SourceFile]) -> str:
+    """A patch for the files in `after`."""
+    lines = []
+    for path, file in sorted(after.items()):
+        old = before[path].text if path in before else ""
+        for line in difflib.unified_diff(split_lines(old), file.lines, f"a/{path}", f"b/{path}"):
+            lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
+    return "".join(lines)
+
+
+def _matching_blocks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
+    # difflib is quadratic, and most edits leave a long head and tail alone.
+    head = _common_length(old, new)
+    tail = _common_length(old[head:][::-1], new[head:][::-1])
+    yield 0, 0, head
+    middle = difflib.SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
+    for old_start, new_start, size in middle.get_matching_blocks()[:-1]:
+        yield head + old_start, head + new_start, size
+    yield len(old) - tail, len(new) - tail, tail
+
+
+def _common_length(first: list[str], second: list[str]) -> int:
+    return sum(1 for _ in takewhile(bool, map(operator.eq, first, second)))

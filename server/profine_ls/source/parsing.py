@@ -1,0 +1,28 @@
+"""Parsing, with limits and readable errors."""
+
+import ast
+import warnings
+
+from profine_ls.errors import ProfineError
+from profine_ls.source.text import SourceFile
+
+MAX_SOURCE_BYTES = 2_000_000
+
+
+def refuse_oversized(path: str, size: int) -> None:
+    if size > MAX_SOURCE_BYTES:
+        limit = MAX_SOURCE_BYTES // 1_000_000
+        raise ProfineError(f"The file is larger than the {limit} MB that Profine analyses.", path)
+
+
+def parse(source: SourceFile) -> ast.Module:
+    refuse_oversized(source.path, len(source.text))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source.text)
+    except SyntaxError as error:
+        raise ProfineError(f"Syntax error: {error.msg}", source.path, error.lineno) from error
+    except ValueError as error:
+        raise ProfineError(f"This is not Python source: {error}", source.path) from error
+    except (RecursionError, MemoryError) as error:
+        raise ProfineError("The code is nested too deeply to analyse.", source.path) from error

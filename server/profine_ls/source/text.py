@@ -1,0 +1,94 @@
+"""A file's text, split into lines as Python and editors split it."""
+
+import ast
+import io
+import re
+import tokenize
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from profine_ls.errors import ProfineError
+
+# str.splitlines also breaks at form feeds and U+2028, which would shift every later line.
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+
+class Position(NamedTuple):
+    line: int  # from 1
+    column: int  # code points, from 0
+
+
+class Span(NamedTuple):
+    start: Position
+    end: Position
+
+
+def split_lines(text: str) -> list[str]:
+    return _LINE.findall(text)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: str  # relative to the project root, with forward slashes
+    text: str
+    encoding: str = "utf-8"
+
+    @classmethod
+    def decode(cls, path: str, data: bytes) -> "SourceFile":
+        try:
+            encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+            return cls(path, data.decode(encoding), encoding)
+        except (SyntaxError, UnicodeDecodeError, LookupError) as error:
+            raise ProfineError(f"Python cannot decode this file: {error}", path) from error
+
+    @classmethod
+    def from_buffer(cls, path: str, text: str) -> "SourceFile":
+        """Text from an editor, which will be written in the encoding that it declares."""
+        text = text.removeprefix("\ufeff")
+        head = io.BytesIO(text[:1000].encode("ascii", "ignore"))
+        try:
+            return cls(path, text, tokenize.detect_encoding(head.readline)[0])
+        except SyntaxError:
+            return cls(path, text)
+
+    def encode(self) -> bytes:
+        try:
+            return self.text.encode(self.encoding)
+        except UnicodeEncodeError as error:
+            line = len(split_lines(self.text[: error.start + 1]))
+            message = f"This line cannot be written as {self.encoding}."
+            raise ProfineError(message, self.path, line) from error
+
+    def with_text(self, text: str) -> "SourceFile":
+        return SourceFile(self.path, text, self.encoding)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return split_lines(self.text)
+
+    def line(self, number: int) -> str:
+        """The line without its ending; empty past the end of the file."""
+        return self.lines[number - 1].rstrip("\r\n") if 0 < number <= len(self.lines) else ""
+
+    def line_span(self, number: int) -> Span:
+        text = self.line(number)
+        indent = len(text) - len(text.lstrip())
+        return Span(Position(number, indent), Position(number, len(text)))
+
+    def span(self, node: ast.expr | ast.stmt) -> Span:
+        assert node.end_lineno is not None and node.end_col_offset is not None
+        return Span(
+            self._from_bytes(node.lineno, node.col_offset),
+            self._from_bytes(node.end_lineno, node.end_col_offset),
+        )
+
+    def segment(self, node: ast.expr | ast.stmt) -> str:
+        start, end = self.span(node)
+        lines = self.lines[start.line - 1 : end.line]
+        lines[-1] = lines[-1][: end.column]
+        lines[0] = lines[0][start.column :]
+        return "".join(lines)
+
+    def _from_bytes(self, line: int, byte_column: int) -> Position:
+        return Position(line, len(self.line(line).encode()[:byte_column].decode()))

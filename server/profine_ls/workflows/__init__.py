@@ -1,0 +1,1 @@
+"""The stages that both front ends offer."""

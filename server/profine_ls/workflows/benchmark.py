@@ -1,0 +1,108 @@
+"""The benchmark stage: chooses the two sides, compares them, and stores the result."""
+
+import contextlib
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from profine_ls.comparison.equivalence import Claim
+from profine_ls.errors import ProfineError
+from profine_ls.records.base import EditClass
+from profine_ls.records.changes import BenchmarkRecord, ChangeManifest
+from profine_ls.runners.failures import ScriptFailed
+from profine_ls.settings.project import RunSettings
+from profine_ls.source.parsing import parse
+from profine_ls.source.project import read_source
+from profine_ls.workflows.bench import BASELINE, Bench
+from profine_ls.workflows.context import Context
+from profine_ls.workflows.edit import EDITED_SCRIPT, load_edit
+from profine_ls.workflows.launcher import Launcher, open_launcher
+from profine_ls.workflows.store import file_name, new_run_id, serialize
+from profine_ls.workflows.versions import Version, current_version, previous_version, store_run
+
+_BUDGET_S = 300.0
+# Nothing is known about the user's own edits, so they may reorder arithmetic.
+_OWN_EDIT = EditClass.REORDERED
+
+
+@dataclass(frozen=True)
+class Sides:
+    baseline: Version
+    candidate: Version
+    current: Version  # whichever of the two the user has now
+    edit_class: EditClass
+
+
+def sides_from_history(context: Context, script: str) -> Sides:
+    stored, current = previous_version(context, script)
+    return Sides(stored, current, current, _OWN_EDIT)
+
+
+def choose_sides(
+    context: Context, script: str, optimized: Path | None, edit_folder: Path | None
+) -> Sides:
+    """The current code against an edit; with no edit pending, its past against the current code."""
+    if optimized is not None and edit_folder is None and _belongs_to_an_edit(optimized):
+        edit_folder, optimized = optimized.parent, None
+    if optimized is None and edit_folder is None:
+        with contextlib.suppress(ProfineError):
+            current, edited, edit_class = load_edit(context, script, None)
+            return Sides(current, edited, current, edit_class)
+        return sides_from_history(context, script)
+    current = edited = current_version(context, script)
+    edit_class = _OWN_EDIT
+    if edit_folder is not None:
+        current, edited, edit_class = load_edit(context, script, edit_folder)
+    if optimized is not None:
+        replacement = read_source(optimized, str(optimized))
+        parse(replacement)
+        edited = edited.edited(str(optimized), {script: replace(replacement, path=script)})
+        edit_class = EditClass.loosest(edit_class, _OWN_EDIT)
+    return Sides(current, edited, current, edit_class)
+
+
+def _belongs_to_an_edit(path: Path) -> bool:
+    return path.name == EDITED_SCRIPT and (path.parent / file_name(ChangeManifest)).is_file()
+
+
+def claim_for(script: str, baseline: Version, candidate: Version, edit_class: EditClass) -> Claim:
+    changed = candidate.changes_from(baseline).keys() & baseline.files.keys()
+    return Claim(edit_class, changed_files=changed - {script})
+
+
+def benchmark(
+    context: Context,
+    script: str,
+    sides: Sides,
+    overrides: RunSettings,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> BenchmarkRecord:
+    claim = claim_for(script, sides.baseline, sides.candidate, sides.edit_class)
+    claim = replace(claim, rtol=rtol, atol=atol)
+    with open_launcher(context, script, overrides) as launcher:
+        deadline = time.monotonic() + _BUDGET_S
+        try:
+            record = Bench(launcher).compare(sides.baseline, sides.candidate, claim, deadline)
+        except ScriptFailed as error:
+            version = sides.baseline if error.run == BASELINE else sides.candidate
+            message = f"{error.message} [in the {error.run}: {version.name}]"
+            raise ProfineError(message, error.file, error.line) from error
+        return save_benchmark(launcher, record, sides.current)
+
+
+def save_benchmark(
+    launcher: Launcher, record: BenchmarkRecord, current: Version
+) -> BenchmarkRecord:
+    store_run(
+        launcher.context,
+        new_run_id(),
+        "benchmark",
+        script=launcher.script,
+        arguments=launcher.arguments,
+        hardware=launcher.hardware,
+        environment=record.environment,
+        snapshot=current.files,
+        files={file_name(BenchmarkRecord): serialize(record)},
+    )
+    return launcher.context.store.save(record)

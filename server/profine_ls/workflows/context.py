@@ -1,0 +1,71 @@
+"""What every stage needs: the project, its settings, the output folder and an observer."""
+
+import os
+import threading
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from profine_ls.errors import Cancelled, ProfineError
+from profine_ls.reading.program import Program
+from profine_ls.settings.project import ProjectSettings, load_settings
+from profine_ls.settings.tables import Optimization, load_catalog
+from profine_ls.source.project import Project
+from profine_ls.workflows.store import Store
+
+
+class Observer:
+    """Hears what a long stage is doing, on the thread that runs it."""
+
+    def progress(self, message: str) -> None:
+        """A short description of the current activity."""
+
+    def output(self, text: str) -> None:
+        """Something that the script printed."""
+
+
+@dataclass(frozen=True)
+class Context:
+    project: Project
+    store: Store
+    observer: Observer = field(default_factory=Observer)
+    cancel: threading.Event = field(default_factory=threading.Event)
+
+    @cached_property
+    def settings(self) -> ProjectSettings:
+        return load_settings(self.project.root)
+
+    @cached_property
+    def catalog(self) -> dict[str, Optimization]:
+        """The entries that the project's settings leave selected."""
+        return self.selected(self.settings.select, self.settings.ignore)
+
+    @property
+    def root_from_output(self) -> str:
+        try:
+            return Path(os.path.relpath(self.project.root, self.store.folder)).as_posix()
+        except ValueError:  # another drive
+            return self.project.root.as_posix()
+
+    def selected(self, select: list[str] | None, ignore: list[str]) -> dict[str, Optimization]:
+        catalog = load_catalog(self.project.root)
+        for name in (*(select or []), *ignore):
+            if name not in catalog:
+                raise ProfineError(f"Unknown rule {name!r}. The rules are {', '.join(catalog)}.")
+        wanted = catalog if select is None else select
+        return {
+            name: entry for name, entry in catalog.items() if name in wanted and name not in ignore
+        }
+
+    def program(self, script: str) -> Program:
+        """The script with what it imports. The script itself must parse."""
+        if script.endswith(".ipynb"):
+            raise ProfineError("Profine runs scripts. Export the notebook as a .py file.", script)
+        program = Program(self.project, [script])
+        if script in program.errors:
+            raise program.errors[script]
+        return program
+
+    def raise_if_cancelled(self) -> None:
+        if self.cancel.is_set():
+            raise Cancelled

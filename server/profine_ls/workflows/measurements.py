@@ -1,0 +1,70 @@
+"""A stored profile, seen from the code as it is now."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from profine_ls.errors import ProfineError
+from profine_ls.records.profile import LineCost, ProfileRecord
+from profine_ls.records.runs import RunRecord
+from profine_ls.rules.engine import Issue
+from profine_ls.settings.tables import Optimization
+from profine_ls.source.edits import unchanged_lines
+from profine_ls.source.project import Files
+from profine_ls.source.text import SourceFile
+from profine_ls.workflows.store import Store, read_record
+
+
+class Cost(NamedTuple):
+    share: float
+    ms: float
+
+
+@dataclass(frozen=True)
+class Measurements:
+    profile: ProfileRecord
+    snapshot: Files
+
+    @classmethod
+    def of(cls, store: Store, profile: ProfileRecord) -> "Measurements":
+        try:
+            return cls(
+                profile, store.snapshot(read_record(RunRecord, store.run_folder(profile.run_id)))
+            )
+        except ProfineError:  # the run was pruned, so no line can be matched
+            return cls(profile, {})
+
+    def line_costs(self, file: SourceFile) -> dict[int, LineCost | None]:
+        """By today's line number: a cost, or None for a line that never ran in the step.
+
+        Lines that changed since the profile are absent.
+        """
+        if file.path not in self.snapshot:
+            return {}
+        costs = {cost.line: cost for cost in self.profile.lines if cost.file == file.path}
+        moved = unchanged_lines(self.snapshot[file.path], file)
+        return {now: costs.get(then) for then, now in moved.items()}
+
+    def cost_of(self, issues: Iterable[Issue], sources: Files) -> Cost | None:
+        """What the issues' lines cost together. None if that was not measured."""
+        lines = {place for issue in issues for place in issue.cost_lines}
+        by_file = {path: self.line_costs(sources[path]) for path in {path for path, _ in lines}}
+        known = [by_file[path][line] for path, line in lines if line in by_file[path]]
+        if not known or self.profile.granularity != "line":
+            return None
+        costs = [cost for cost in known if cost is not None]
+        if not costs and len(known) < len(lines):
+            return None
+        return Cost(sum(cost.share for cost in costs), sum(cost.cost_ms for cost in costs))
+
+    def why_no_effect(self, entry: Optimization) -> str | None:
+        environment = self.profile.environment
+        if environment.device != "cpu":
+            return None
+        if entry.needs_gpu:
+            return "it helps only on a GPU, and the profile ran on a CPU"
+        version = tuple(map(int, re.findall(r"\d+", environment.torch or "")[:2]))
+        if version and entry.min_torch_on_cpu and version < entry.min_torch_on_cpu:
+            return "on a CPU it needs torch {}.{}".format(*entry.min_torch_on_cpu)
+        return None

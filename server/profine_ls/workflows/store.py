@@ -1,0 +1,147 @@
+"""The output folder: the latest record of each stage, and the stored runs."""
+
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from profine_ls.errors import ProfineError
+from profine_ls.records.analysis import ArchitectureRecord, BottleneckReport, SuggestionReport
+from profine_ls.records.base import Record, RecordT, load_record
+from profine_ls.records.changes import BenchmarkRecord, ChangeManifest, OptimizeRecord
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.runs import RunRecord
+from profine_ls.source.project import OUTPUT_MARKER, Files, read_source
+from profine_ls.source.writing import write_atomically
+
+# Each record's stage, which is also its folder, and its file.
+_PLACES: dict[type[Record], tuple[str, str]] = {
+    ArchitectureRecord: ("read", "architecture_record.json"),
+    ProfileRecord: ("profile", "profile_record.json"),
+    BottleneckReport: ("interpret", "bottleneck_report.json"),
+    SuggestionReport: ("suggest", "suggestion_report.json"),
+    ChangeManifest: ("edit", "change_manifest.json"),
+    BenchmarkRecord: ("benchmark", "benchmark_comparison.json"),
+    OptimizeRecord: ("optimize", "optimize_record.json"),
+    RunRecord: ("runs", "run.json"),
+}
+
+
+def file_name(kind: type[Record]) -> str:
+    return _PLACES[kind][1]
+
+
+def serialize(record: Record) -> bytes:
+    return record.model_dump_json(indent=2).encode() + b"\n"
+
+
+def read_record(kind: type[RecordT], folder: Path) -> RecordT:
+    stage, name = _PLACES[kind]
+    path = folder / name
+    try:
+        return load_record(kind, path.read_bytes(), str(path))
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise ProfineError(f"There is no {path}. Run `profine {stage}` first.") from error
+    except OSError as error:
+        raise ProfineError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+class Store:
+    """The folder may hold the user's own files, so only what Profine wrote is ever removed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+
+    def folder_of(self, kind: type[Record]) -> Path:
+        return self.folder / _PLACES[kind][0]
+
+    def has(self, kind: type[Record]) -> bool:
+        return (self.folder_of(kind) / file_name(kind)).is_file()
+
+    def load(self, kind: type[RecordT], folder: Path | None = None) -> RecordT:
+        return read_record(kind, folder or self.folder_of(kind))
+
+    def save(self, record: RecordT) -> RecordT:
+        self.prepare()
+        write_atomically(self.folder_of(type(record)) / file_name(type(record)), serialize(record))
+        return record
+
+    def prepare(self) -> None:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if not any(self.folder.iterdir()):
+                (self.folder / OUTPUT_MARKER).touch()
+                (self.folder / ".gitignore").write_text("*\n")
+        except OSError as error:
+            message = f"Cannot use {self.folder} as the output folder: {error.strerror}."
+            raise ProfineError(message) from error
+
+    def replace_folder(self, kind: type[Record], files: Mapping[str, bytes]) -> None:
+        """Replace everything that a stage wrote before."""
+        folder = self.folder_of(kind)
+        if folder.exists() and not self.has(kind) and (folder.is_file() or any(folder.iterdir())):
+            raise ProfineError(f"{folder} is not Profine's. Choose another output folder with -o.")
+        with self._draft() as draft:
+            _write_all(draft, files)
+            shutil.rmtree(folder, ignore_errors=True)
+            draft.rename(folder)
+
+    def add_run(
+        self, run: RunRecord, snapshot: Files, files: Mapping[str, bytes], keep: int
+    ) -> None:
+        sources = {f"source/{path}": file.encode() for path, file in snapshot.items()}
+        with self._draft() as draft:
+            _write_all(draft, {**files, **sources, file_name(RunRecord): serialize(run)})
+            self.folder_of(RunRecord).mkdir(exist_ok=True)
+            draft.rename(self.run_folder(run.id))
+        self._prune(keep)
+
+    def run_folder(self, run_id: str) -> Path:
+        return self.folder_of(RunRecord) / Path(run_id).name
+
+    def runs(self) -> list[RunRecord]:
+        """Newest first. Damaged runs, and those of a newer Profine, are left alone."""
+        runs = []
+        for path in self.folder_of(RunRecord).glob(f"*/{file_name(RunRecord)}"):
+            try:
+                run = read_record(RunRecord, path.parent)
+            except ProfineError:
+                continue
+            if run.id == path.parent.name:
+                runs.append(run)
+        return sorted(runs, key=lambda run: run.created, reverse=True)
+
+    def snapshot(self, run: RunRecord) -> Files:
+        folder = self.run_folder(run.id) / "source"
+        return {path: read_source(folder / path, path) for path in run.files}
+
+    def _prune(self, keep: int) -> None:
+        runs = self.runs()
+        # The editor shows each script's newest profile, however old it is.
+        shown = {run.script: run.id for run in reversed(runs) if run.kind != "benchmark"}
+        for run in runs[keep:]:
+            if run.id not in shown.values():
+                shutil.rmtree(self.run_folder(run.id), ignore_errors=True)
+
+    @contextmanager
+    def _draft(self) -> Iterator[Path]:
+        self.prepare()
+        draft = self.folder / f".draft-{secrets.token_hex(4)}"
+        try:
+            yield draft
+        except OSError as error:
+            raise ProfineError(f"Cannot write to {self.folder}: {error.strerror}.") from error
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def _write_all(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
