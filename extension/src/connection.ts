@@ -44,15 +44,21 @@ export class Connection implements vscode.Disposable {
         revealOutputChannelOn: RevealOutputChannelOn.Never,
         synchronize: { fileEvents: this.watcher },
         middleware: {
-          // A lens names the server's command, which should behave as it does from the palette.
-          executeCommand: (command, args: unknown[], next): unknown => {
-            const stage = STAGES.find((name) => serverCommand(name) === command);
-            return stage ? vscode.commands.executeCommand(`profine.${stage}`, ...args) : next(command, args);
-          },
+          provideCodeLenses: async (document, token, next) => (await next(document, token))?.map(asPaletteCommand),
         },
       },
     );
     await client.start();
     return client;
   }
+}
+
+/**
+ * A lens names the server's command, which should behave as it does from the palette. Its argument
+ * is dropped, because VS Code forgets arguments while it refreshes lenses, and a click then fails.
+ */
+function asPaletteCommand(lens: vscode.CodeLens): vscode.CodeLens {
+  const stage = STAGES.find((name) => serverCommand(name) === lens.command?.command);
+  const title = lens.command?.title ?? "";
+  return stage ? new vscode.CodeLens(lens.range, { title, command: `profine.${stage}` }) : lens;
 }

@@ -13,12 +13,15 @@ const FIXED_LINE = "image = torch.tensor(np.array(planes))";
 
 describe("Profine in VS Code", { skip: missingTools() }, () => {
   let editor;
+  let failed = false;
 
   function step(name, body) {
     it(name, async () => {
+      assert.ok(!failed, "an earlier step failed");
       try {
         await body(editor.page);
       } catch (error) {
+        failed = true;
         await editor.screenshot(`failed-${name.replace(/\W+/g, "-")}`);
         throw error;
       } finally {
@@ -55,7 +58,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
   step("profiles from the lens", async (page) => {
     await editor.goTo(50, 5);
     await page.locator(".codelens-decoration a", { hasText: "Profile" }).click();
-    await editor.notification(/Profiling/).waitFor();
+    await editor.message(/Profiling/);
     await editor.screenshot("2-progress");
     assert.match(await editor.message(/costliest line/), /starved_cnn\.py:22: [\d.]+ ms, \d+% of the step/);
     await editor.screenshot("3-profiled");

@@ -1,4 +1,5 @@
 // A real VS Code (code-server) in a real browser, with the packaged extension installed.
+import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
@@ -112,13 +113,19 @@ export class Editor {
   }
 
   async message(pattern) {
-    const text = this.notification(pattern).locator(".notification-list-item-message");
-    await text.waitFor({ timeout: 400_000 });
-    return text.innerText();
+    const failure = this.page.locator(".notification-list-item", { has: this.page.locator(".codicon-error") });
+    const shown = this.notification(pattern).or(failure).first();
+    await shown.waitFor({ timeout: 400_000 });
+    const text = await shown.locator(".notification-list-item-message").innerText();
+    assert.match(text, pattern);
+    return text;
   }
 
   async pointAt(locator) {
-    const box = await locator.boundingBox();
+    let box;
+    while (!(box = await locator.boundingBox())) {
+      await this.page.waitForTimeout(100); // the editor is redrawing it
+    }
     await this.page.mouse.move(box.x + box.width / 2, box.y + box.height / 2, { steps: 3 });
   }
 
@@ -134,9 +141,11 @@ export class Editor {
 
   #startServer() {
     const inHome = (name) => path.join(this.home, name);
-    const settings = { ...QUIET_EDITOR, "profine.serverPath": path.join(REPOSITORY, ".venv/bin/profine-ls") };
-    fs.mkdirSync(inHome("data/User"), { recursive: true });
-    fs.writeFileSync(inHome("data/User/settings.json"), JSON.stringify(settings));
+    const machine = { "profine.serverPath": path.join(REPOSITORY, ".venv/bin/profine-ls") };
+    for (const [scope, settings] of Object.entries({ User: QUIET_EDITOR, Machine: machine })) {
+      fs.mkdirSync(inHome(`data/${scope}`), { recursive: true });
+      fs.writeFileSync(inHome(`data/${scope}/settings.json`), JSON.stringify(settings));
+    }
     fs.writeFileSync(inHome("config.yaml"), "auth: none\ncert: false\n");
 
     const node = path.join(CODE_SERVER, "bin", "node");

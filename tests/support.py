@@ -1,0 +1,114 @@
+"""What several test folders share."""
+
+import json
+import shutil
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from profine_ls.cli.main import run
+from profine_ls.source.project import Project
+from profine_ls.workflows.context import Context
+from profine_ls.workflows.store import Store
+
+REPOSITORY = Path(__file__).parents[1]
+EXAMPLES = REPOSITORY / "examples"
+TRACES = REPOSITORY / "tests" / "data" / "traces"
+PROFINE = Path(sys.executable).with_name("profine")
+
+FEW_STEPS = ("--steps", "8", "--warmup", "2")
+
+
+def training_script(setup="", step="", steps=10_000, imports=""):
+    """A small, complete script, with room for a test's own lines."""
+    return (
+        f"{textwrap.dedent(imports)}\nimport torch\n"
+        "model = torch.nn.Linear(4, 1)\n"
+        "optimizer = torch.optim.SGD(model.parameters(), lr=0.01)\n"
+        f"{textwrap.dedent(setup)}\n"
+        f"for step in range({steps}):\n"
+        "    loss = model(torch.randn(8, 4)).square().mean()\n"
+        "    optimizer.zero_grad()\n"
+        "    loss.backward()\n"
+        "    optimizer.step()\n"
+        f"{textwrap.indent(textwrap.dedent(step), '    ')}\n"
+    )
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+
+class Sandbox:
+    def __init__(self, root, capsys=None):
+        self.root = root
+        self._capsys = capsys
+        root.mkdir(parents=True, exist_ok=True)
+        (root / "pyproject.toml").touch()
+
+    @property
+    def context(self):
+        return Context(Project(self.root), Store(self.root / "profine_output"))
+
+    def write(self, path, contents):
+        location = self.root / path
+        location.parent.mkdir(parents=True, exist_ok=True)
+        data = contents if isinstance(contents, bytes) else textwrap.dedent(contents).encode()
+        location.write_bytes(data)
+        return location
+
+    def read(self, path):
+        return (self.root / path).read_bytes().decode()
+
+    def copy_example(self, name):
+        source = EXAMPLES / name
+        for file in source.glob("*.py") if source.is_dir() else [source]:
+            shutil.copy(file, self.root)
+
+    def place_of(self, path, text):
+        """The file and line number of the only line that holds `text`."""
+        (line,) = (n for n, line in enumerate(self.read(path).split("\n"), 1) if text in line)
+        return path, line
+
+    def profine(self, *arguments):
+        self._capsys.readouterr()
+        code = run([str(argument) for argument in arguments])
+        return Result(code, *self._capsys.readouterr())
+
+    def record(self, *arguments):
+        result = self.profine("--json", *arguments)
+        assert result.code in (0, 1), result.err
+        return json.loads(result.out)
+
+    def error(self, *arguments):
+        result = self.profine(*arguments)
+        assert result.code == 2, result.out
+        assert "Traceback" not in result.err
+        (message,) = (line for line in result.err.splitlines() if line.startswith("error: "))
+        return message.removeprefix("error: ")
+
+
+def top_line(profile):
+    return profile["lines"][0]["file"], profile["lines"][0]["line"]
+
+
+def contents_of(folder):
+    """Everything below a folder, apart from Profine's output."""
+    return {
+        str(path.relative_to(folder)): path.read_bytes() if path.is_file() else None
+        for path in folder.rglob("*")
+        if "profine_output" not in path.parts
+    }
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return result
