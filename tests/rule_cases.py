@@ -15,7 +15,8 @@ from profine_ls.source.text import SourceFile
 NOWHERE = Path(__file__).parent / "no-project"
 CATALOG = load_catalog(NOWHERE)
 TABLES = {
-    path.stem: yaml.safe_load(path.read_text()) for path in Path(__file__).parent.glob("rules/cases/*.yaml")
+    path.stem: yaml.safe_load(path.read_text())
+    for path in Path(__file__).parent.glob("rules/cases/*.yaml")
 }
 
 

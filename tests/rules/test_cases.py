@@ -6,10 +6,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from rule_cases import CATALOG, TABLES, case_id, cases, comments, fixed, issues_in
 
 from profine_ls.records.base import EditClass
 from profine_ls.rules.engine import rule_for
+from rule_cases import CATALOG, TABLES, case_id, cases, comments, fixed, issues_in
 
 FIXES = cases("fixes")
 
@@ -17,7 +17,9 @@ FIXES = cases("fixes")
 @pytest.fixture(autouse=True)
 def no_rule_crashes(caplog):
     yield
-    assert not [record for record in caplog.get_records("call") if record.levelno >= logging.WARNING]
+    assert not [
+        record for record in caplog.get_records("call") if record.levelno >= logging.WARNING
+    ]
 
 
 def execute(code):

@@ -1,17 +1,19 @@
 """How many steps a benchmark's runs take, and where they hand over to the other side."""
 
 import math
+import random
 from dataclasses import dataclass
 
 from profine_ls.records.probe import TimingPlan
 
 _USUAL_STEPS = 30
 _MAX_TIMED_STEPS = 2000
-_MIN_BLOCKS = 6
-# Blocks are short, so that both sides meet the same load on the machine, but long enough for the
-# cold caches after a handover not to matter, even on the faster side.
-_BLOCK_MS, _FAST_BLOCK_MS, _MAX_BLOCK_MS = 200.0, 60.0, 600.0
+# Many short blocks, so that both sides meet the same load on the machine.
+_BLOCK_MS, _BLOCKS = 100.0, 16
 _MAX_WARMUP_MS, _MAX_TIMED_MS = 4_000.0, 10_000.0
+# After a handover the caches are cold, which matters only to steps shorter than this.
+_SETTLING_BELOW_MS = 100.0
+_MIN_SETTLING_BLOCK = 4
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,21 @@ class Schedule:
     warmup: int
     timed: int
     block: int
-    to_the_end: bool = False  # the script is let end, to see whether both sides end together
+    settles: bool
+    to_the_end: bool = False  # the script is left to end, to see whether both sides end together
 
     def plan(self, take_turns: bool) -> TimingPlan:
         total = self.warmup + self.timed
-        pauses = sorted({1, *range(self.warmup, total, self.block)}) if take_turns else []
-        return TimingPlan(steps=total + self.to_the_end, pause_after=pauses)
+        pauses = sorted({1, *self._block_ends(total)}) if take_turns else []
+        return TimingPlan(steps=total + self.to_the_end, pause_after=pauses, settles=self.settles)
+
+    def _block_ends(self, total: int) -> list[int]:
+        # Uneven blocks, or the untimed steps could fall in rhythm with the script's periodic work.
+        lengths = random.Random(0)
+        ends = [self.warmup]
+        while (end := ends[-1] + self.block + lengths.randint(-1, 1) * self.settles) < total:
+            ends.append(end)
+        return ends
 
 
 def schedule(
@@ -32,15 +43,17 @@ def schedule(
 ) -> Schedule:
     """`step_ms` estimates both sides; `available` is the script's length, if it ends."""
     fast, slow = sorted(max(ms, 1e-3) for ms in step_ms)
-    block = math.ceil(max(_BLOCK_MS / slow, min(_FAST_BLOCK_MS / fast, _MAX_BLOCK_MS / slow)))
+    # A count that the user chose is timed in full.
+    settles = fast < _SETTLING_BELOW_MS and timed is None
+    block = max(math.ceil(_BLOCK_MS / slow), _MIN_SETTLING_BLOCK if settles else 1)
     if warmup is None:
         warmup = max(2, min(_USUAL_STEPS, int(_MAX_WARMUP_MS / slow)))
     if timed is None:
-        wanted = min(max(_USUAL_STEPS, _MIN_BLOCKS * block), _MAX_TIMED_STEPS)
+        wanted = min(max(_USUAL_STEPS, _BLOCKS * block), _MAX_TIMED_STEPS)
         timed = max(4, min(wanted, int(_MAX_TIMED_MS / slow)))
-    to_the_end = False
-    if available is not None and warmup + timed > available:
-        to_the_end = True
+    to_the_end = available is not None and warmup + timed > available
+    if available is not None and to_the_end:
         warmup = max(1, min(warmup, available // 3))
         timed = available - warmup
-    return Schedule(warmup, timed, max(1, min(block, math.ceil(timed / 2))), to_the_end)
+    block = min(block, math.ceil(timed / 2))
+    return Schedule(warmup, timed, block, settles and block >= _MIN_SETTLING_BLOCK, to_the_end)

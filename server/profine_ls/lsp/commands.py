@@ -12,7 +12,8 @@ from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.lsp.documents import View
 from profine_ls.lsp.edits import workspace_edit
 from profine_ls.lsp.progress import run_with_progress
-from profine_ls.lsp.server import Server, as_plain_text
+from profine_ls.lsp.results import Choice, announce, show_file
+from profine_ls.lsp.server import Server
 from profine_ls.records.base import Record
 from profine_ls.records.changes import BenchmarkRecord, ChangeManifest
 from profine_ls.report import sentences
@@ -21,13 +22,13 @@ from profine_ls.source.writing import require_unchanged
 from profine_ls.workflows import benchmark, optimize, profile
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.inspection import entry_script
+from profine_ls.workflows.store import PATCH
 
 T = TypeVar("T")
 
 PROFILE = "profine.server.profile"
 BENCHMARK = "profine.server.benchmark"
 OPTIMIZE = "profine.server.optimize"
-_APPLY, _SHOW_DIFF = "Apply", "Show diff"
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,11 @@ async def _profile(request: _Request) -> tuple[Record, str]:
         "Profile", lambda context: profile.profile(context, request.script, request.settings)
     )
     summary = " ".join([sentences.profile_summary(record), *record.warnings])
-    request.server.say(summary)
+    choices: dict[str, Choice] = {}
+    for top in record.lines[:1]:
+        location = request.view.context.project.root / top.file
+        choices = show_file(request.server, "Show Line", location, top.line)
+    announce(request.server, summary, types.MessageType.Info, choices)
     return record, summary
 
 
@@ -63,7 +68,9 @@ async def _benchmark(request: _Request) -> tuple[Record, str]:
     record = await request.run("Benchmark", stage)
     summary = f"{sentences.benchmark_summary(record)} Compared with {record.baseline.name}."
     is_bad = record.verdict in ("incorrect", "slower")
-    request.server.say(summary, types.MessageType.Warning if is_bad else types.MessageType.Info)
+    kind = types.MessageType.Warning if is_bad else types.MessageType.Info
+    patch = request.view.context.store.folder_of(BenchmarkRecord) / PATCH
+    announce(request.server, summary, kind, show_file(request.server, "Show Diff", patch))
     return record, summary
 
 
@@ -71,32 +78,19 @@ async def _optimize(request: _Request) -> tuple[Record, str]:
     result = await request.run(
         "Optimize", lambda context: optimize.optimize(context, request.script, request.settings)
     )
-    summary = sentences.optimize_summary(result.record)
+    server, summary = request.server, sentences.optimize_summary(result.record)
     for rejected in result.record.rejected:
-        request.server.log(f"Left out {rejected.rule}: {rejected.reason}.")
+        server.log(f"Left out {rejected.rule}: {rejected.reason}.")
+    choices: dict[str, Choice] = {}
     if result.edited:
-        # The command is over; the question may stay open for as long as the user likes.
-        request.server.in_background(_offer_to_apply(request, result, summary))
-    else:
-        request.server.say(summary)
+        patch = request.view.context.store.folder_of(ChangeManifest) / PATCH
+        choices["Apply"] = lambda: _apply(request, result)
+        choices |= show_file(server, "Show Diff", patch, ask_again=True)
+    announce(server, summary, types.MessageType.Info, choices)
     return result.record, summary
 
 
-async def _offer_to_apply(request: _Request, result: optimize.Optimized, summary: str) -> None:
-    server = request.server
-    choices = [types.MessageActionItem(_APPLY), types.MessageActionItem(_SHOW_DIFF)]
-    question = types.ShowMessageRequestParams(
-        types.MessageType.Info, as_plain_text(summary), choices
-    )
-    while (answer := await server.window_show_message_request_async(question)) is not None:
-        if answer.title == _APPLY:
-            await _apply(request, result)
-            return
-        patch = request.view.context.store.folder_of(ChangeManifest) / "changes.diff"
-        await server.window_show_document_async(types.ShowDocumentParams(patch.as_uri()))
-
-
-async def _apply(request: _Request, result: optimize.Optimized) -> None:
+async def _apply(request: _Request, result: optimize.Optimized) -> bool:
     server = request.server
     try:
         view = server.view(request.uri)
@@ -107,6 +101,7 @@ async def _apply(request: _Request, result: optimize.Optimized) -> None:
             raise ProfineError("The editor did not apply the edit.")
     except ProfineError as error:
         server.say(str(error), types.MessageType.Error)
+    return False
 
 
 _COMMANDS: dict[str, Callable[[_Request], Awaitable[tuple[Record, str]]]] = {
@@ -139,6 +134,7 @@ class CommandProtocol(LanguageServerProtocol):
 async def _execute(
     server: Server, params: types.ExecuteCommandParams, uri: str, options: dict[str, Any]
 ) -> dict[str, Any]:
+    view = None
     try:
         view = server.view(uri)
         settings = run_settings(**{**server.initial_settings, **options})
@@ -146,7 +142,11 @@ async def _execute(
         request = _Request(server, uri, view, script, settings, params.work_done_token)
         record, message = await _COMMANDS[params.command](request)
     except ProfineError as error:
-        server.say(str(error), types.MessageType.Error)
+        choices: dict[str, Choice] = {}
+        if view is not None and error.file is not None:
+            location = view.context.project.root / error.file
+            choices = show_file(server, "Show Source", location, error.line)
+        announce(server, str(error), types.MessageType.Error, choices)
         return {"status": "failed", "message": str(error), "record": None}
     except Cancelled:
         return {"status": "cancelled", "message": "Cancelled.", "record": None}

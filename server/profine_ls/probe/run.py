@@ -58,12 +58,11 @@ class Run:
             return False
         return True
 
-    def wait_for_turn(self, alone: bool) -> None:
+    def wait_for_turn(self) -> None:
         self._turns_taken += 1
         self.emit("paused", turn=self._turns_taken)
-        if alone:
-            # At once: until the supervisor noticed, loader workers would work for free.
-            os.killpg(0, signal.SIGSTOP)
+        # At once: until the supervisor noticed, loader workers would work for free.
+        os.killpg(0, signal.SIGSTOP)
         while not self.has_flag(f"turn-{self._turns_taken}"):
             self._exit_if_abandoned()
             time.sleep(_POLL_S)

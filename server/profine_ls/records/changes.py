@@ -63,7 +63,6 @@ class BenchmarkRecord(ScriptRecord):
     hardware: str
     environment: Environment
     diff: str
-    warnings: list[str] = []
 
 
 class AcceptedEdit(AppliedEdit):

@@ -23,6 +23,7 @@ class TimingPlan(Model):
     mode: Literal["timing"] = "timing"
     steps: int
     pause_after: list[int]
+    settles: bool  # the step after a pause is not timed
 
 
 class EvidencePlan(Model):
@@ -87,7 +88,7 @@ class ProbeResult(Model):
     step_source: str
     finished: bool  # False if the script ended before the plan did
     startup_ms: float  # from the start of the process to the end of the first step
-    step_ms: list[float | None]  # by step; None for the first, which includes start-up
+    step_ms: list[float | None]  # by step; None for the first and for settling ones
     losses: list[float | None]  # None where missing or not finite
     imported: list[str]
     peak_memory_bytes: int | None

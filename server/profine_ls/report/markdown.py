@@ -22,18 +22,15 @@ def line_cost(cost: LineCost, profile: ProfileRecord) -> str:
         "Waiting": cost.wait_ms,
         "In workers, a batch": cost.worker_ms,
     }
-    cells = {label: milliseconds(ms) for label, ms in parts.items() if ms is not None}
-    if cost.kernels is not None:
-        cells["Kernels"] = f"{cost.kernels:g}"
-    table = "\n".join(
-        f"| {' | '.join(row)} |" for row in (cells, ["--:"] * len(cells), cells.values())
-    )
+    cells = [f"{label} {milliseconds(ms)}" for label, ms in parts.items() if ms is not None]
+    if cost.kernels:
+        cells.append(f"Kernels {cost.kernels:g}")
     subject = " for this whole function" if profile.granularity == "function" else ""
     context = f"{sentences.step(profile)} on the {sentences.machine(profile)}."
     return "\n\n".join(
         [
             f"**{milliseconds(cost.cost_ms)} · {percent(cost.share)} of the step**{subject}",
-            table,
+            " · ".join(cells),
             f"{explain(cost)} {escape(context)}",
         ]
     )

@@ -13,11 +13,13 @@ from profine_ls.runners.failures import ScriptFailed
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.parsing import parse
 from profine_ls.source.project import read_source
-from profine_ls.workflows.bench import BASELINE, Bench
+from profine_ls.source.writing import write_atomically
+from profine_ls.workflows.bench import Bench
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.edit import EDITED_SCRIPT, load_edit
 from profine_ls.workflows.launcher import Launcher, open_launcher
-from profine_ls.workflows.store import file_name, new_run_id, serialize
+from profine_ls.workflows.pairs import BASELINE
+from profine_ls.workflows.store import PATCH, file_name, new_run_id, serialize
 from profine_ls.workflows.versions import Version, current_version, previous_version, store_run
 
 _BUDGET_S = 300.0
@@ -105,4 +107,6 @@ def save_benchmark(
         snapshot=current.files,
         files={file_name(BenchmarkRecord): serialize(record)},
     )
-    return launcher.context.store.save(record)
+    store = launcher.context.store
+    write_atomically(store.folder_of(BenchmarkRecord) / PATCH, record.diff.encode())
+    return store.save(record)

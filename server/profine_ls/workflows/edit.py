@@ -13,7 +13,7 @@ from profine_ls.rules.engine import apply_fixes, find_issues
 from profine_ls.source.project import read_source
 from profine_ls.workflows.analysis import latest_measurements, suggest
 from profine_ls.workflows.context import Context
-from profine_ls.workflows.store import file_name, serialize
+from profine_ls.workflows.store import PATCH, file_name, serialize
 from profine_ls.workflows.versions import Version, current_version, digest
 
 EDITED_SCRIPT = "edited_train.py"
@@ -151,6 +151,6 @@ def _folder_contents(
     )
     files = {f"files/{path}": file.encode() for path, file in changed.items()}
     files[EDITED_SCRIPT] = stack.version.files[script].encode()
-    files["changes.diff"] = manifest.diff.encode()
+    files[PATCH] = manifest.diff.encode()
     files[file_name(ChangeManifest)] = serialize(manifest)
     return manifest, files

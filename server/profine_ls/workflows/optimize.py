@@ -20,12 +20,13 @@ from profine_ls.settings.project import RunSettings
 from profine_ls.source.project import Files
 from profine_ls.source.writing import apply_to_disk
 from profine_ls.workflows import analysis
-from profine_ls.workflows.bench import CANDIDATE, Bench, is_decided
+from profine_ls.workflows.bench import Bench, is_decided
 from profine_ls.workflows.benchmark import claim_for, save_benchmark
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.edit import Stack, save_edit
 from profine_ls.workflows.launcher import Launcher, open_launcher
 from profine_ls.workflows.measurements import Measurements
+from profine_ls.workflows.pairs import CANDIDATE
 from profine_ls.workflows.profile import profile_version
 from profine_ls.workflows.versions import current_version
 

@@ -16,6 +16,8 @@ from profine_ls.records.runs import RunRecord
 from profine_ls.source.project import OUTPUT_MARKER, Files, read_source
 from profine_ls.source.writing import write_atomically
 
+PATCH = "changes.diff"
+
 # Each record's stage, which is also its folder, and its file.
 _PLACES: dict[type[Record], tuple[str, str]] = {
     ArchitectureRecord: ("read", "architecture_record.json"),

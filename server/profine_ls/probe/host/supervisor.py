@@ -19,7 +19,7 @@ from typing import Any
 from . import processes
 from .script_run import ScriptRun
 
-_POLL_S = 0.025
+_POLL_S, _TURN_POLL_S = 0.05, 0.01
 
 
 class Supervisor:
@@ -68,7 +68,7 @@ class Supervisor:
                     run.end("timeout")
                 return
             self._pass_turn(live)
-            time.sleep(_POLL_S)
+            time.sleep(_TURN_POLL_S if len(self._runs) > 1 else _POLL_S)
 
     def _pass_turn(self, live: list[ScriptRun]) -> None:
         if not all(run.waiting for run in live):

@@ -25,8 +25,8 @@ class TimingRecorder(Recorder):
             self.finish()
         if self.steps in self._pause_after:
             self.device.synchronize()
-            self.run.wait_for_turn(alone=self.ranks == 1)
-            self.step_started = self.device.mark()
+            self.run.wait_for_turn()
+            self.step_started = None if self.plan["settles"] else self.device.mark()
         self.run.report_progress("timing", self.steps)
 
     def own_results(self, finished: bool) -> dict[str, Any]:

@@ -1,0 +1,44 @@
+"""The CUDA paths: `make test-gpu`."""
+
+import pytest
+import torch
+
+from rule_cases import case_id, cases, fixed
+from support import top_line
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
+]
+FULL = ("--", "--size=full")
+
+
+def test_the_line_that_launches_is_blamed_and_not_the_line_that_waits(project):
+    project.copy_example("misplaced_blame.py")
+    record = project.record("profile", "misplaced_blame.py", *FULL)
+    lines = {cost["line"]: cost for cost in record["lines"]}
+    assert record["environment"]["device"] == "cuda"
+    assert top_line(record) == ("misplaced_blame.py", 18)
+    assert 0.3 < lines[18]["backward_ms"] / lines[18]["device_ms"] < 0.7
+    assert lines[24]["wait_ms"] > lines[24]["cost_ms"]
+
+
+def test_a_starved_gpu_is_fed(project):
+    project.copy_example("starved_cnn.py")
+    record = project.record("optimize", "starved_cnn.py", *FULL)
+    assert [edit["rule"] for edit in record["accepted"]] == ["tensor_from_arrays"]
+
+
+def test_all_rules_together_train_the_same(project):
+    project.copy_example("char_lm")
+    assert len(project.record("edit", "train.py", "--top", 4)["applied"]) == 4
+    equivalence = project.record("benchmark", "train.py", *FULL)["equivalence"]
+    assert equivalence["status"] == "same", equivalence["reasons"]
+
+
+@pytest.mark.parametrize("case", [c for c in cases("fixes") if c.get("needs_gpu")], ids=case_id)
+def test_a_gpu_only_fix_computes_the_same(case):
+    before, after = {}, {}
+    exec(case["code"], before)
+    exec(fixed(case["code"], case["rule"]), after)
+    torch.testing.assert_close(after["result"], before["result"])

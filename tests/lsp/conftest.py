@@ -1,0 +1,77 @@
+import asyncio
+import sys
+from pathlib import Path
+
+import pytest_lsp
+from lsprotocol import types
+from pytest_lsp import ClientServerConfig, LanguageClient
+
+SERVER = ClientServerConfig(server_command=[str(Path(sys.executable).with_name("profine-ls"))])
+
+
+class Editor:
+    """A thin layer over the client: files by name, and positions as the protocol has them."""
+
+    def __init__(self, client, project):
+        self.client, self.project = client, project
+        self.texts, self.versions = {}, {}
+
+    async def start(self, **capabilities):
+        everything = types.ClientCapabilities(**capabilities)
+        params = types.InitializeParams(everything, root_uri=self.project.root.as_uri())
+        await self.client.initialize_session(params)
+
+    def uri(self, name):
+        return (self.project.root / name).as_uri()
+
+    def document(self, name):
+        return types.TextDocumentIdentifier(self.uri(name))
+
+    async def show(self, name, text=None):
+        """Open or change a file, and return its new diagnostics."""
+        uri, text = self.uri(name), self.project.read(name) if text is None else text
+        self.texts[name], self.versions[name] = text, self.versions.get(name, 0) + 1
+        self.client.diagnostics.pop(uri, None)
+        if self.versions[name] == 1:
+            item = types.TextDocumentItem(uri, "python", 1, text)
+            self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
+        else:
+            document = types.VersionedTextDocumentIdentifier(self.versions[name], uri)
+            change = types.TextDocumentContentChangeWholeDocument(text)
+            self.client.text_document_did_change(
+                types.DidChangeTextDocumentParams(document, [change])
+            )
+        await self.until(lambda: uri in self.client.diagnostics)
+        return list(self.client.diagnostics[uri])
+
+    async def until(self, condition):
+        async with asyncio.timeout(120):
+            while not condition():
+                await asyncio.sleep(0.02)
+
+    async def hover(self, name, line):
+        params = types.HoverParams(self.document(name), types.Position(line - 1, 0))
+        found = await self.client.text_document_hover_async(params)
+        return found and found.contents.value
+
+    async def actions(self, name, line):
+        at = types.Position(line - 1, 0)
+        context = types.CodeActionContext([])
+        params = types.CodeActionParams(self.document(name), types.Range(at, at), context)
+        return list(await self.client.text_document_code_action_async(params))
+
+    async def lenses(self, name):
+        params = types.CodeLensParams(self.document(name))
+        return list(await self.client.text_document_code_lens_async(params))
+
+    def execute(self, stage, name, token=None, **settings):
+        params = types.ExecuteCommandParams(
+            f"profine.server.{stage}", [self.uri(name), settings], work_done_token=token
+        )
+        return asyncio.ensure_future(self.client.workspace_execute_command_async(params))
+
+
+@pytest_lsp.fixture(config=SERVER)
+async def editor(lsp_client: LanguageClient, project):
+    yield Editor(lsp_client, project)
+    await lsp_client.shutdown_session()

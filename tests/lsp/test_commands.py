@@ -1,0 +1,62 @@
+import pytest
+from lsprotocol import types
+from pygls.exceptions import JsonRpcInvalidParams
+
+from support import training_script
+
+HELPER = "import time\n\ndef work():\n    time.sleep(0.03)\n"
+SHORT = {"steps": 12, "warmup": 2}
+
+
+async def test_profile_then_benchmark_a_change_in_an_imported_file(editor):
+    editor.project.write("helper.py", "raise SystemExit('the saved file ran')")
+    editor.project.write("train.py", training_script(imports="import helper", step="helper.work()"))
+    await editor.start(window=types.WindowClientCapabilities(work_done_progress=True))
+    assert await editor.show("helper.py", HELPER) == []
+
+    result = await editor.execute("profile", "train.py", **SHORT)
+    assert result["status"] == "done", result["message"]
+    assert "The costliest line is helper.py:4" in editor.client.messages[-1].message
+    (reports,) = editor.client.progress_reports.values()
+    assert [report.kind for report in (reports[0], reports[1], reports[-1])] == [
+        "begin",
+        "report",
+        "end",
+    ]
+    await editor.until(lambda: editor.client.diagnostics[editor.uri("helper.py")])
+    assert editor.client.diagnostics[editor.uri("helper.py")][0].code == "hot_line"
+    assert "of the step" in await editor.hover("helper.py", 4)
+
+    await editor.show("helper.py", HELPER.replace("0.03", "0.002"))
+    benchmark = await editor.execute("benchmark", "helper.py", **SHORT)
+    assert benchmark["record"]["verdict"] == "faster", benchmark["message"]
+    assert result["record"]["run_id"] in benchmark["message"]
+
+
+async def test_the_server_answers_during_a_run_and_cancels_it(editor):
+    editor.project.copy_example("starved_cnn.py")
+    editor.project.write("endless.py", "import time\nprint('started')\ntime.sleep(600)")
+    await editor.start(window=types.WindowClientCapabilities(work_done_progress=True))
+    running = editor.execute("profile", "endless.py")
+    await editor.until(lambda: any("started" in log.message for log in editor.client.log_messages))
+
+    assert len(await editor.show("starved_cnn.py")) == 1
+    assert (await editor.actions("starved_cnn.py", 22))[0].edit is not None
+    assert "Another run" in (await editor.execute("profile", "starved_cnn.py"))["message"]
+    assert not running.done()
+
+    (token,) = editor.client.progress_reports
+    editor.client.window_work_done_progress_cancel(types.WorkDoneProgressCancelParams(token))
+    assert (await running)["status"] == "cancelled"
+
+
+async def test_failures_are_messages(editor):
+    editor.project.write("train.py", "\nraise KeyError('data')")
+    await editor.start()
+    result = await editor.execute("profile", "train.py")
+    assert result["message"] == "train.py:2: The script crashed: KeyError: 'data'"
+    assert editor.client.messages[-1].type == types.MessageType.Error
+    assert "steps" in (await editor.execute("profile", "train.py", steps=-1))["message"]
+    with pytest.raises(JsonRpcInvalidParams):
+        params = types.ExecuteCommandParams("profine.server.profile", [])
+        await editor.client.workspace_execute_command_async(params)

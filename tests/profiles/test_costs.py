@@ -1,0 +1,56 @@
+"""Combining a trace with clean timing, where the right answer is known exactly."""
+
+import gzip
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from profine_ls.profiles.attribution import attribute
+from profine_ls.profiles.chrome import Place, read_trace
+from profine_ls.profiles.costs import measured_costs
+from profine_ls.profiles.host_time import line_times
+from profine_ls.profiles.spikes import without_rare_spikes
+from profine_ls.profiles.timeline import Timeline
+from profine_ls.records.probe import LineSample, ProbeResult
+from support import TRACES
+
+
+def sample(line, ms, hits=1, file="train.py"):
+    return LineSample(file=file, line=line, ms=ms, hits=hits, calls=0)
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 12)), unique_by=lambda i: i[0]))
+def test_timeline_agrees_with_a_direct_search(intervals):
+    timeline = Timeline((start, start + length, start) for start, length in intervals)
+    open_at = [[s for s, length in intervals if s <= tick < s + length] for tick in range(45)]
+    assert [timeline.at(tick + 0.5) for tick in range(45)] == [
+        max(o, default=None) for o in open_at
+    ]
+    assert timeline.covered(5, 20) == sum(map(bool, open_at[5:20]))
+
+
+def test_a_lone_slow_step_is_set_aside_but_recurring_ones_count():
+    assert without_rare_spikes([1, 1, 50, 1, 1]) == [0, 1, 3, 4]
+    assert len(without_rare_spikes([1, 1, 1, 9] * 5)) == 20
+
+
+def test_the_timers_own_cost_is_taken_from_the_lines_that_caused_it():
+    # A 2 ms loop looks like 12 ms when each of its 20,000 hits costs half a microsecond.
+    times = line_times([[sample(1, 12.0, hits=20_000), sample(2, 8.0)]], clean_ms=10.0)
+    assert times[Place("train.py", 1)] == pytest.approx(2.0, abs=0.01)
+    assert times[Place("train.py", 2)] == pytest.approx(8.0, abs=0.01)
+
+
+def test_on_a_gpu_idle_time_is_the_clean_step_less_busy_time():
+    data = gzip.decompress((TRACES / "misplaced_blame.json.gz").read_bytes())
+    host = {17: 0.05, 18: 0.05, 19: 0.03, 20: 0.1, 21: 0.05, 22: 0.5, 23: 0.12, 24: 17.8}
+    step = [sample(line, ms, file="misplaced_blame.py") for line, ms in host.items()]
+    result = ProbeResult.model_construct(line_steps=[step])
+    costs = measured_costs(attribute(read_trace([data], "trace")), [18.7] * 5, result, [])
+    by_line = {cost.line: cost for cost in costs.lines}
+    assert costs.device.idle_ms == pytest.approx(18.7 - 18.39, abs=0.01)
+    assert by_line[18].share == pytest.approx(17.95 / 18.7, abs=0.01)
+    assert by_line[24].share < 0.02
+    assert by_line[24].wait_ms > 16
+    assert sum(cost.cost_ms for cost in costs.lines) == pytest.approx(18.7, rel=0.001)
