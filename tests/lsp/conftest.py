@@ -2,6 +2,7 @@ import asyncio
 import sys
 from pathlib import Path
 
+import pytest
 import pytest_lsp
 from lsprotocol import types
 from pytest_lsp import ClientServerConfig, LanguageClient
@@ -45,7 +46,7 @@ class Editor:
         return list(self.client.diagnostics[uri])
 
     async def until(self, condition):
-        async with asyncio.timeout(120):
+        async with asyncio.timeout(60):
             while not condition():
                 await asyncio.sleep(0.02)
 
@@ -72,6 +73,13 @@ class Editor:
 
 
 @pytest_lsp.fixture(config=SERVER)
-async def editor(lsp_client: LanguageClient, project):
-    yield Editor(lsp_client, project)
+async def client(lsp_client: LanguageClient):
+    yield
+    if lsp_client.capabilities is None:  # the test failed before it began
+        lsp_client.exit(None)
     await lsp_client.shutdown_session()
+
+
+@pytest.fixture
+def editor(client, project):
+    return Editor(client, project)

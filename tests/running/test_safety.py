@@ -121,7 +121,7 @@ def test_no_process_survives(project, tmp_path, stop):
         import signal, subprocess, sys, time
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         batches = iter(torch.utils.data.DataLoader(range(99), num_workers=2))
-        subprocess.Popen([sys.executable, "-c", "import time; time.sleep(300)"], start_new_session=True)
+        subprocess.Popen(["sleep", "300"], start_new_session=True)
         print("ready")
     """
     project.write("train.py", training_script(setup=setup, step="time.sleep(300)"))

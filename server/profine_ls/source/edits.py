@@ -49,6 +49,8 @@ def restore_untouched_lines(original: str, normalized: str, edited: str) -> str:
         return edited
     for old_start, new_start, size in list(_matching_blocks(old, new)):
         new[new_start : new_start + size] = true_lines[old_start : old_start + size]
+    if new and original.endswith("\r") and not new[-1].endswith(("\r", "\n")):
+        new.append("\r")
     return "".join(new)
 
 
