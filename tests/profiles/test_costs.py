@@ -13,6 +13,7 @@ from profine_ls.profiles.host_time import line_times
 from profine_ls.profiles.spikes import without_rare_spikes
 from profine_ls.profiles.timeline import Timeline
 from profine_ls.records.probe import LineSample, ProbeResult
+from profine_ls.settings.kernels import Categories
 from support import TRACES
 
 
@@ -47,7 +48,9 @@ def test_on_a_gpu_idle_time_is_the_clean_step_less_busy_time():
     host = {17: 0.05, 18: 0.05, 19: 0.03, 20: 0.1, 21: 0.05, 22: 0.5, 23: 0.12, 24: 17.8}
     step = [sample(line, ms, file="misplaced_blame.py") for line, ms in host.items()]
     result = ProbeResult.model_construct(line_steps=[step])
-    costs = measured_costs(attribute(read_trace([data], "trace")), [18.7] * 5, result, [])
+    costs = measured_costs(
+        attribute(read_trace([data], "trace"), Categories({})), [18.7] * 5, result, [], {}
+    )
     by_line = {cost.line: cost for cost in costs.lines}
     assert costs.device.idle_ms == pytest.approx(18.7 - 18.39, abs=0.01)
     assert by_line[18].share == pytest.approx(17.95 / 18.7, abs=0.01)

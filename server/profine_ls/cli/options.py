@@ -20,6 +20,7 @@ Command = Callable[..., Any]
 
 PATH = click.Path(path_type=Path, readable=False)
 _SCRIPT_ARGUMENTS = "profine.script_arguments"
+_PLAIN_RUN_FLAGS = ("hardware", "steps", "warmup", "timeout", "launcher", "module", "step_line")
 _LLM_FLAGS = ("provider", "api_key", "model", "base_url", "prefs")
 
 _COMMON = [
@@ -39,6 +40,10 @@ _RUN = [
     click.option("--warmup", type=int, help="Steps before timing starts [adapts, from 30]."),
     click.option("--timeout", type=float, help="Seconds allowed for each run [900]."),
     click.option("--warmstart", is_flag=True, help="Reuse a remote machine; no effect locally."),
+    click.option("--launcher", help="Such as 'torchrun --nproc-per-node 2'."),
+    click.option("-m", "--module", is_flag=True, default=None, help="Run it as `python -m` would."),
+    click.option("--step-line", metavar="[FILE:]LINE", help="The loop whose passes are the steps."),
+    click.option("--trace-ranks", metavar="N,N", help="The ranks to trace [the first eight]."),
     click.option("--python", help="The interpreter that runs the script."),
 ]
 
@@ -109,14 +114,17 @@ def with_run_settings(command: Command) -> Command:
     """Passes `settings`."""
 
     @wraps(command)
-    def wrapper(python: str | None, warmstart: bool, **values: Any) -> Any:
+    def wrapper(python: str | None, trace_ranks: str | None, warmstart: bool, **values: Any) -> Any:
         if python and os.path.dirname(python) and os.path.exists(python):
             python = os.path.abspath(python)
         settings = run_settings(
             args=click.get_current_context().meta.get(_SCRIPT_ARGUMENTS),
             python=python,
-            **{name: values.pop(name) for name in ("hardware", "steps", "warmup", "timeout")},
+            trace_ranks=trace_ranks.split(",") if trace_ranks else None,
+            **{name: values.pop(name) for name in _PLAIN_RUN_FLAGS},
         )
+        if settings.module:
+            values["script"] = _file_of_module(values["script"])
         return command(settings=settings, **values)
 
     return _decorated(wrapper, _RUN)
@@ -127,6 +135,17 @@ def from_here(settings: RunSettings, context: Context, script: str) -> RunSettin
     if context.settings.for_script(script).cwd is not None:
         return settings
     return settings.model_copy(update={"cwd": os.path.relpath(Path.cwd(), context.project.root)})
+
+
+def _file_of_module(name: Path) -> Path:
+    if name.is_file():
+        return name
+    for folder in (Path(), Path("src")):
+        stem = folder.joinpath(*str(name).split("."))
+        for file in (stem / "__main__.py", Path(f"{stem}.py")):
+            if file.is_file():
+                return file
+    raise ProfineError(f"There is no module {name} in this folder.")
 
 
 def _decorated(command: Command, options: Iterable[Callable[[Command], Command]]) -> Command:

@@ -87,4 +87,5 @@ class Run:
 
     @staticmethod
     def _process_name() -> str:
-        return f"{os.environ.get('RANK', '0')}-{os.getpid()}"
+        # Ranks on other machines may share the folder, and a process id.
+        return f"{os.environ.get('GROUP_RANK', '0')}-{os.getpid()}"

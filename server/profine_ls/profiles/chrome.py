@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,8 +12,9 @@ from typing import Any, NamedTuple
 import ijson
 
 from profine_ls.errors import ProfineError
+from profine_ls.profiles import flops
 
-MAX_EVENTS = 20_000_000
+MAX_EVENTS = 10_000_000
 
 Thread = tuple[object, object]  # process and thread
 
@@ -22,6 +24,10 @@ _HOST_CATEGORIES = {"cpu_op", "user_annotation"}
 _BLOCKING_CALL = re.compile("Synchronize|Memcpy|Free")
 # A launch that takes this long was held up by a full queue.
 _BLOCKED_LAUNCH_US = 500.0
+_OPERATOR = re.compile(
+    r"(?!line::|step::|autograd::|torch::|profiler::)\w+::|triton_|CompiledFunction"
+)
+_MAX_SHAPES = 4
 _FUNCTION = re.compile(r"(.+\.py)\((\d+)\): ")
 _DEVICE_NAME = re.compile(rb'"deviceProperties"[^\]]*?"name"\s*:\s*"([^"]+)"')
 _REGIONS = {
@@ -40,6 +46,29 @@ class Kernel(NamedTuple):
     start: float
     end: float
     correlation: int | None
+    name: str
+
+
+class Operator(NamedTuple):
+    start: float
+    end: float
+    name: str
+    shapes: str
+
+
+class Arithmetic(NamedTuple):
+    start: float
+    end: float
+    flops: float
+    is_half: bool
+    is_whole: bool  # operators inside it are part of its count
+
+
+class Allocation(NamedTuple):
+    moment: float
+    address: int
+    size: int  # negative for a release
+    on_device: bool
 
 
 @dataclass
@@ -51,14 +80,15 @@ class HostThread:
     regions: list[tuple[float, float, str]] = field(default_factory=list)
     # The value is a sequence number, which links a backward operator to its forward one.
     backward: list[tuple[float, float, int]] = field(default_factory=list)
-    forward: list[tuple[float, int]] = field(default_factory=list)
+    forward: list[tuple[float, float, int]] = field(default_factory=list)
     blocking: list[tuple[float, float, bool]] = field(default_factory=list)
+    messages: list[tuple[float, float, bool]] = field(default_factory=list)
+    operators: list[Operator] = field(default_factory=list)
     step_marks: list[float] = field(default_factory=list)
     profiler_steps: list[tuple[float, float]] = field(default_factory=list)
     optimizer_steps: list[float] = field(default_factory=list)
     first: float = float("inf")
     last: float = float("-inf")
-    operators: int = 0
 
 
 @dataclass
@@ -66,6 +96,8 @@ class Trace:
     threads: dict[Thread, HostThread] = field(default_factory=lambda: defaultdict(HostThread))
     kernels: list[Kernel] = field(default_factory=list)
     launches: dict[int, float] = field(default_factory=dict)
+    arithmetic: list[Arithmetic] = field(default_factory=list)
+    allocations: list[Allocation] = field(default_factory=list)
     device_name: str | None = None
 
 
@@ -81,12 +113,14 @@ def read_trace(chunks: Iterable[bytes], name: str) -> Trace:
                 raise ProfineError(f"The trace has more than {MAX_EVENTS:,} events.", name)
             if event.get("ph") == "X":
                 _add(trace, event)
+            elif event.get("name") == "[memory]":
+                trace.allocations.append(_allocation(event))
     except ijson.JSONError as error:
         cause = str(error).partition("\n")[0]
         raise ProfineError(f"The trace is cut short or is not JSON ({cause}).", name) from error
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ProfineError("The file's events are not those of a Chrome trace.", name) from error
-    if not any(thread.operators for thread in trace.threads.values()):
+    if not any(thread.first < thread.last for thread in trace.threads.values()):
         message = "This is not a torch.profiler trace with CPU activity: it has no operators."
         raise ProfineError(message, name)
     return trace
@@ -97,7 +131,7 @@ def _add(trace: Trace, event: dict[str, Any]) -> None:
     start = float(event["ts"])
     end = start + float(event.get("dur", 0))
     if category in _DEVICE_CATEGORIES:
-        trace.kernels.append(Kernel(start, end, args.get("correlation")))
+        trace.kernels.append(Kernel(start, end, args.get("correlation"), sys.intern(name)))
         return
     thread = trace.threads[event.get("pid"), event.get("tid")]
     if category in _LAUNCH_CATEGORIES:
@@ -109,9 +143,24 @@ def _add(trace: Trace, event: dict[str, Any]) -> None:
         if place := _function_place(name):
             thread.functions.append((start, end, place))
     elif category in _HOST_CATEGORIES:
-        thread.operators += 1
         thread.first, thread.last = min(thread.first, start), max(thread.last, end)
         _add_host_range(thread, name, start, end, args)
+        if _OPERATOR.match(name):
+            thread.operators.append(Operator(start, end, sys.intern(name), _shapes(args)))
+            if counted := flops.count(name, args):
+                trace.arithmetic.append(Arithmetic(start, end, *counted, "mm" not in name))
+
+
+def _allocation(event: dict[str, Any]) -> Allocation:
+    args = event["args"]
+    return Allocation(float(event["ts"]), args["Addr"], args["Bytes"], args["Device Type"] != 0)
+
+
+def _shapes(args: dict[str, Any]) -> str:
+    tensors = [shape for shape in args.get("Input Dims", [])[:_MAX_SHAPES] if shape]
+    # A foreach operator takes lists of tensors.
+    texts = (f"{len(s)} tensors" if isinstance(s[0], list) else str(s) for s in tensors)
+    return sys.intern(", ".join(texts))
 
 
 def _add_host_range(
@@ -125,7 +174,9 @@ def _add_host_range(
         thread.backward.append((start, end, int(args.get("Sequence number", -1))))
     elif "Sequence number" in args:
         if not args.get("Fwd thread id"):
-            thread.forward.append((start, int(args["Sequence number"])))
+            thread.forward.append((start, end, int(args["Sequence number"])))
+    elif name.startswith("gloo:"):
+        thread.messages.append((start, end, True))
     elif name.startswith("ProfilerStep#"):
         thread.profiler_steps.append((start, end))
     elif name.startswith(tuple(_REGIONS)):

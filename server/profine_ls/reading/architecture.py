@@ -2,13 +2,14 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 
 from profine_ls.reading.program import Program
 from profine_ls.reading.training import Training, is_model_class
 from profine_ls.records.analysis import ArchitectureRecord, Component
 from profine_ls.records.base import Location
+from profine_ls.records.profile import ProfileRecord
 from profine_ls.settings.tables import Extractor
 
 
@@ -46,3 +47,30 @@ def read_architecture(
         distributed=found["distributed"],
         compilation=found["compilation"],
     )
+
+
+def confirm(record: ArchitectureRecord, profile: ProfileRecord) -> ArchitectureRecord:
+    """Marks each part by whether the profiled run really used it."""
+    if (seen := profile.observed) is None:
+        return record
+
+    def marked(parts: list[Component], used: Callable[[str], bool | None]) -> list[Component]:
+        return [p.model_copy(update={"confirmed": used(p.name.rpartition(".")[2])}) for p in parts]
+
+    def is_model_used(name: str) -> bool | None:
+        # A function that builds a library's model does not name its class.
+        return name in seen.module_classes if name[:1].isupper() else None
+
+    changes = {
+        "models": marked(record.models, is_model_used),
+        "optimizers": marked(record.optimizers, lambda name: name in seen.optimizers),
+        "loaders": marked(record.loaders, lambda _: bool(seen.loaders)),
+        "precision": marked(
+            record.precision, lambda n: bool(seen.precisions) if n == "autocast" else None
+        ),
+        "distributed": marked(record.distributed, lambda _: bool(seen.strategy or profile.ranks)),
+        "compilation": marked(
+            record.compilation, lambda n: bool(profile.compilation) if n == "compile" else None
+        ),
+    }
+    return record.model_copy(update={**changes, "observed": seen})

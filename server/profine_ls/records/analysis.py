@@ -1,13 +1,14 @@
 """What Profine concludes from the code and from a profile."""
 
-from typing import Literal
-
 from profine_ls.records.base import EditClass, Location, Model, Record, ScriptRecord
+from profine_ls.records.probe import Observed
+from profine_ls.records.profile import Bound
 
 
 class Component(Location):
     name: str
     options: dict[str, str] = {}  # keyword arguments, as written
+    confirmed: bool | None = None  # whether the last profile used it; None if it cannot tell
 
 
 class ArchitectureRecord(ScriptRecord):
@@ -19,6 +20,7 @@ class ArchitectureRecord(ScriptRecord):
     precision: list[Component]
     distributed: list[Component]
     compilation: list[Component]
+    observed: Observed | None = None
 
 
 class Bottleneck(Location):
@@ -27,13 +29,19 @@ class Bottleneck(Location):
     reason: str
 
 
-Bound = Literal["input", "launch", "compute", "optimizer", "host"]
+class Limit(Model):
+    bound: Bound
+    share: float
+    max_saving_ms: float  # per step, if it were removed altogether
+    evidence: list[str]
+    lines: list[Location]
 
 
 class BottleneckReport(ScriptRecord):
     run_id: str
-    bound: Bound
+    bound: Bound | None
     summary: str
+    limits: list[Limit]  # largest first
     bottlenecks: list[Bottleneck]
 
 

@@ -2,7 +2,14 @@
 
 from typing import Literal
 
-from profine_ls.records.base import Model
+from profine_ls.records.base import Location, Model
+
+
+class NamedLoop(Location):
+    """A loop whose iterations are the steps."""
+
+    body_start: int
+    body_end: int
 
 
 class ProfilePlan(Model):
@@ -14,6 +21,7 @@ class ProfilePlan(Model):
     line_timed: int | None = None
     trace_warmup: int = 1
     traced: int = 3
+    traced_ranks: list[int]
     phase_budget_s: float
 
 
@@ -50,6 +58,8 @@ class LineSample(Model):
     file: str
     line: int
     ms: float
+    callee_ms: float = 0.0  # in the user's own functions, called from the line
+    caller: tuple[str, int] | None = None
     hits: float
     calls: float  # Python calls made from the line, each of which the timer slows
 
@@ -80,6 +90,42 @@ class Evidence(Model):
     low_precision: bool
 
 
+class ObservedModel(Model):
+    name: str
+    parameters: int
+    dtypes: list[str]
+
+
+class ObservedLoader(Model):
+    dataset: str
+    batch_size: int | None
+    workers: int
+    pin_memory: bool
+
+
+class Observed(Model):
+    """What the traced steps really used."""
+
+    models: list[ObservedModel]
+    module_classes: list[str]
+    optimizers: list[str]
+    loaders: list[ObservedLoader]
+    precisions: list[str]  # of autocast
+    strategy: str | None
+    samples_per_step: float | None
+    samples_from: Literal["loader", "model input"]
+
+
+class CompilerEvent(Location):
+    kind: Literal["graph_break", "recompile"]
+    reason: str
+
+
+class Compilation(Model):
+    ms: float
+    events: list[CompilerEvent]
+
+
 class ProbeResult(Model):
     """What one training process measured."""
 
@@ -92,17 +138,25 @@ class ProbeResult(Model):
     losses: list[float | None]  # None where missing or not finite
     imported: list[str]
     peak_memory_bytes: int | None
+    reserved_memory_bytes: int | None = None
+    total_memory_bytes: int | None = None
     memory_share: float | None  # of the device's memory
     random_state: str | None = None  # a digest, taken after the first step
     phase_ends: dict[str, int] = {}
     line_steps: list[list[LineSample]] = []
     merged_lines: list[tuple[str, int]] = []  # too hot for a trace range on each hit
     trace: str | None = None
+    trace_cut: bool = False  # the trace reached its size limit
+    observed: Observed | None = None
+    compilation: Compilation | None = None
+    growing_containers: list[str] = []  # names of the script's that gain tensors every step
+    other_device_users: int = 0
     evidence: Evidence | None = None
 
 
 class WorkerResult(Model):
     """Line times in one data loader worker."""
 
+    rank: int
     batches: int
     lines: list[LineSample]

@@ -1,14 +1,27 @@
-"""Where a step's time goes."""
+"""Where a step's time and memory go."""
 
 from typing import Literal
 
 from profine_ls.records.base import Location, Model, ScriptRecord
-from profine_ls.records.probe import Environment
+from profine_ls.records.probe import Compilation, Environment, Observed
+
+# "host" is Python and dispatch on a CPU; beside a GPU, the same time is "launch".
+Bound = Literal[
+    "input", "launch", "synchronization", "compute", "memory_bandwidth", "communication", "host"
+]
+Precision = Literal["fp32", "tf32", "half"]
 
 
 class StepTime(Model):
     median: float
     mean: float
+
+
+class OperatorCost(Model):
+    name: str
+    shapes: str
+    ms: float  # on the GPU if there is one; otherwise as traced
+    calls: float
 
 
 class LineCost(Location):
@@ -23,6 +36,10 @@ class LineCost(Location):
     wait_ms: float | None = None  # the host waited for a busy device
     kernels: float | None = None
     worker_ms: float | None = None  # per batch, inside a data loader worker
+    bounds_ms: dict[Bound, float] = {}  # the cost, by what limits it
+    operators: list[OperatorCost] = []
+    allocated_bytes: int | None = None
+    saved_bytes: int | None = None  # allocated in the forward pass and still held at backward
 
 
 class DeviceUse(Model):
@@ -34,7 +51,70 @@ class DeviceUse(Model):
     kernels: float
 
 
-class ProfileRecord(ScriptRecord):
+class Arithmetic(Model):
+    """Estimated from the shapes of matrix products, convolutions and attention."""
+
+    flops_per_step: float
+    flops_per_second: float
+    precision: Precision
+    peak_flops_per_second: float | None
+
+
+class Communication(Model):
+    total_ms: float
+    exposed_ms: float  # not overlapped with computation
+
+
+class Growth(Location):
+    """Memory that this line allocates on every step, and that is not freed."""
+
+    bytes_per_step: int
+    kept_at: Location | None = None
+
+
+class Breakdown(Model):
+    """What a trace tells about the step."""
+
+    granularity: Literal["line", "function"]
+    traced_steps: int
+    device: DeviceUse | None
+    phases_ms: dict[str, float]
+    categories_ms: dict[str, float]
+    category_bounds: dict[str, Bound]
+    arithmetic: Arithmetic | None
+    communication: Communication | None
+    growth: list[Growth]
+    unattributed_share: float
+    lines: list[LineCost]
+
+
+class MemoryUse(Model):
+    """Of the GPU; on a CPU, the training process against the machine."""
+
+    peak_bytes: int
+    reserved_bytes: int | None
+    total_bytes: int | None
+    headroom_bytes: int | None
+
+
+class PeriodicWork(Location):
+    ms: float  # each time, with what it calls
+    every: float | None  # steps; None if it was seen once
+
+
+class SlowStep(Model):
+    step: int
+    extra_ms: float
+
+
+class RankSummary(Model):
+    rank: int
+    step_ms: StepTime
+    communication: Communication | None  # as traced; None if the rank was not
+    straggler: bool | None  # the others wait for it
+
+
+class ProfileRecord(Breakdown, ScriptRecord):
     run_id: str
     arguments: list[str] = []
     hardware: str | None
@@ -45,13 +125,14 @@ class ProfileRecord(ScriptRecord):
     step_timing: Literal["clean", "traced"]
     warmup_steps: int | None
     timed_steps: int
-    traced_steps: int
-    startup_ms: float | None = None
-    peak_memory_bytes: int | None = None
     losses: list[float | None]
-    granularity: Literal["line", "function"] = "line"
-    device: DeviceUse | None
-    phases_ms: dict[str, float]
-    unattributed_share: float
-    lines: list[LineCost]
+    startup_ms: float | None = None  # to the end of the first step
+    compilation: Compilation | None = None
+    periodic: list[PeriodicWork] = []
+    slow_steps: list[SlowStep] = []  # left out of the lines' costs
+    memory: MemoryUse | None = None
+    samples_per_second: float | None = None
+    dollars_per_1000_steps: float | None = None  # an estimate
+    ranks: list[RankSummary] = []
+    observed: Observed | None = None
     warnings: list[str] = []

@@ -25,12 +25,16 @@ def line_cost(cost: LineCost, profile: ProfileRecord) -> str:
     cells = [f"{label} {milliseconds(ms)}" for label, ms in parts.items() if ms is not None]
     if cost.kernels:
         cells.append(f"Kernels {cost.kernels:g}")
+    if cost.allocated_bytes:
+        cells.append(f"Allocates {sentences.size(cost.allocated_bytes)}")
+    if cost.saved_bytes:
+        cells.append(f"Saves {sentences.size(cost.saved_bytes)} for backward")
+    operators = "\n".join(
+        f"- {escape(f'{found.name} {found.shapes}')}: {milliseconds(found.ms)}"
+        for found in cost.operators
+    )
     subject = " for this whole function" if profile.granularity == "function" else ""
     context = f"{sentences.step(profile)} on the {sentences.machine(profile)}."
-    return "\n\n".join(
-        [
-            f"**{milliseconds(cost.cost_ms)} · {percent(cost.share)} of the step**{subject}",
-            " · ".join(cells),
-            f"{explain(cost)} {escape(context)}",
-        ]
-    )
+    headline = f"**{milliseconds(cost.cost_ms)} · {percent(cost.share)} of the step**{subject}"
+    parts_shown = [headline, " · ".join(cells), operators, f"{explain(cost)} {escape(context)}"]
+    return "\n\n".join(filter(None, parts_shown))

@@ -18,6 +18,11 @@ def cost(ms: float, share: float) -> str:
     return f"{milliseconds(ms)}, {percent(share)} of the step"
 
 
+def size(count: float) -> str:
+    unit, name = next((u for u in ((1e9, "GB"), (1e6, "MB")) if count >= u[0]), (1e3, "kB"))
+    return f"{count / unit:.3g} {name}" if count < 999.5 * unit else f"{count / unit:,.0f} {name}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 

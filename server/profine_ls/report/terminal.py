@@ -18,6 +18,7 @@ from profine_ls.records.base import EditClass
 from profine_ls.records.changes import BenchmarkRecord, ChangeManifest, OptimizeRecord
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.report import sentences
+from profine_ls.report.facts import observed_facts, profile_facts
 from profine_ls.report.sentences import milliseconds, percent
 from profine_ls.source.project import Files
 from profine_ls.source.text import split_lines
@@ -40,7 +41,7 @@ def plain(text: object, style: str = "") -> Text:
 
 
 def architecture(record: ArchitectureRecord) -> View:
-    table = _table("Part", "Found", "Where")
+    table = _table("Part", "Found", "Where", "In the profile" if record.observed else "")
     for loop in record.training_loops:
         table.add_row("training loop", "", plain(loop))
     parts = {
@@ -53,9 +54,12 @@ def architecture(record: ArchitectureRecord) -> View:
     }
     for label, components in parts.items():
         for component in components:
-            table.add_row(label, plain(component.name), plain(component))
+            used = {True: "used", False: "not used", None: ""}[component.confirmed]
+            table.add_row(label, plain(component.name), plain(component), used)
     yield plain(f"Read {record.script}: {sentences.counted(len(record.files), 'file')}.", "bold")
     yield table if table.rows else plain("No part of a training script was found.")
+    if record.observed:
+        yield from (plain(f"Observed: {fact}") for fact in observed_facts(record.observed))
 
 
 def profile(record: ProfileRecord, sources: Files) -> View:
@@ -79,11 +83,23 @@ def profile(record: ProfileRecord, sources: Files) -> View:
         yield table
     if record.unattributed_share >= _MIN_SHOWN_SHARE:
         yield plain(f"{percent(record.unattributed_share)} of the step is on no line of yours.")
+    facts = Table.grid(padding=(0, 2))
+    for label, text in profile_facts(record):
+        facts.add_row(plain(label, "dim"), plain(text))
+    yield from ("", facts)
     yield from (plain(warning, "yellow") for warning in record.warnings)
 
 
 def bottlenecks(report: BottleneckReport) -> View:
-    yield plain(f"Bound by {report.bound}. {report.summary}", "bold")
+    yield plain(report.summary, "bold")
+    for limit in report.limits:
+        saving = f"fixing it saves at most {milliseconds(limit.max_saving_ms)} a step"
+        yield plain(
+            f"{limit.bound.replace('_', ' ').capitalize()}: {percent(limit.share)}; {saving}."
+        )
+        yield plain(f"  Evidence: {'; '.join(limit.evidence)}.")
+        yield plain(f"  Lines: {', '.join(map(str, limit.lines))}")
+    yield plain("The costliest lines", "bold")
     for found in report.bottlenecks:
         yield plain(f"  {found}: {sentences.cost(found.cost_ms, found.share)}. {found.reason}")
 

@@ -49,7 +49,10 @@ def _diagnose(ended: Ended, job: Job) -> ProfineError | None:
     if ended.reached != "stepping":
         missing = "imported torch" if ended.reached == "started" else "called optimizer.step()"
         message = f"The script ended without a training step: it never {missing}."
-        return ScriptFailed(f"{message} Is this the entry script, with its arguments?", job.script)
+        return ScriptFailed(
+            f"{message} Is this the entry script? If so, name its loop with --step-line.",
+            job.script,
+        )
     if not any(name.startswith("result-") for name in ended.files):
         message = "The script ended abruptly, before its measurements could be saved."
         return ScriptFailed(message, job.script)

@@ -40,13 +40,34 @@ def find_interpreter(root: Path, settings: RunSettings) -> list[str]:
     raise ProfineError(f"Found no Python that can import torch (tried {tried}). {_ADVICE}")
 
 
+def find_command(root: Path, settings: RunSettings) -> list[str]:
+    """What comes before the script: the interpreter, or a launcher from its environment."""
+    *prefix, python = interpreter = find_interpreter(root, settings)
+    if settings.launcher is None:
+        return interpreter
+    program, *arguments = _split(settings.launcher)
+    if prefix:  # the launcher is on the prefix's far side, where we cannot look
+        return [*prefix, os.path.join(os.path.dirname(python), program), *arguments]
+    located = shutil.which(program, path=os.path.dirname(python)) or _locate(program, root)
+    if located is None:
+        raise ProfineError(f"The launcher {program} is neither beside {python} nor on the PATH.")
+    return [located, *arguments]
+
+
+def _split(command: str) -> list[str]:
+    try:
+        words = shlex.split(command, posix=os.name != "nt")
+    except ValueError as error:
+        raise ProfineError(f"{command!r} is not a command: {error}.") from error
+    if not words:
+        raise ProfineError("The interpreter or launcher is set to an empty command.")
+    return words
+
+
 def _parse_command(text: str, root: Path) -> list[str]:
     if (whole := _locate(text, root)) is not None:
         return [whole]
-    try:
-        program, *arguments = shlex.split(text, posix=os.name != "nt")
-    except ValueError as error:
-        raise ProfineError(f"The interpreter {text!r} is not a command.") from error
+    program, *arguments = _split(text)
     if (located := _locate(program, root)) is None:
         raise ProfineError(f"The interpreter {program} does not exist. {_ADVICE}")
     return [located, *arguments]

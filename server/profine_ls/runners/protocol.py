@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Protocol
 from pydantic import Field
 
 from profine_ls.records.base import Model
-from profine_ls.records.probe import Plan
+from profine_ls.records.probe import NamedLoop, Plan
 
 
 class RunSpec(Model):
@@ -23,6 +23,8 @@ class Job(Model):
     id: str
     runs: list[RunSpec]
     script: str
+    module: str | None  # the script's name for `python -m`, if it is run that way
+    loop: NamedLoop | None
     cwd: str  # like the script, relative to the project root
     arguments: list[str]
     env: dict[str, str]

@@ -4,7 +4,7 @@ import posixpath
 import tomllib
 from pathlib import Path
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Model, describe_invalid
@@ -24,6 +24,11 @@ class RunSettings(Model):
     cwd: str | None = None  # relative to the project root
     python: str | None = None
     preferred_python: str | None = None  # an editor's choice, used only if it has torch
+    launcher: str | None = None  # such as `torchrun --nproc-per-node 2`
+    module: bool | None = None  # run with `python -m`
+    step_line: str | None = Field(None, pattern=r"^(.+:)?\d{1,9}$")
+    trace_ranks: list[NonNegativeInt] | None = Field(None, min_length=1)
+    dollars_per_hour: float | None = Field(None, ge=0)
     hardware: str | None = None
     steps: int | None = Field(None, ge=MIN_TIMED_STEPS + 1, le=1_000_000)
     warmup: int | None = Field(None, ge=0, le=1_000_000)

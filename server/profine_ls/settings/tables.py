@@ -1,14 +1,16 @@
 """The YAML tables: Profine's own, extended or overridden by a project's `profine_config/`."""
 
+import re
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import yaml
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, PositiveFloat, ValidationError
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import EditClass, Model, describe_invalid
+from profine_ls.records.profile import Bound, Precision
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the tables inside the package; a checkout holds them at its top.
@@ -39,6 +41,17 @@ class Extractor(Entry):
     calls: list[str]
 
 
+class KernelCategory(Entry):
+    bound: Bound
+    patterns: list[re.Pattern[str]]
+
+
+class Device(Entry):
+    pattern: re.Pattern[str]
+    tflops: dict[Precision, PositiveFloat] = {}
+    dollars_per_hour: PositiveFloat | None = None
+
+
 EntryT = TypeVar("EntryT", bound=Entry)
 
 
@@ -54,7 +67,20 @@ def load_extractors(root: Path) -> dict[str, Extractor]:
     return _load(Extractor, "extractors.yaml", root)
 
 
-def _load(kind: type[EntryT], name: str, root: Path) -> dict[str, EntryT]:
+def load_kernel_categories(root: Path) -> dict[str, KernelCategory]:
+    return _load(KernelCategory, "kernels.yaml", root, own_first=True)
+
+
+def find_device(root: Path, name: str | None) -> Device | None:
+    devices = _load(Device, "devices.yaml", root, own_first=True).values()
+    return next((device for device in devices if matches(device.pattern, name or "")), None)
+
+
+def matches(pattern: re.Pattern[str], name: str) -> bool:
+    return re.search(pattern.pattern, name, re.IGNORECASE) is not None
+
+
+def _load(kind: type[EntryT], name: str, root: Path, own_first: bool = False) -> dict[str, EntryT]:
     fields: dict[str, dict[str, Any]] = {}
     entries = {}
     for path in (_BUILT_IN / name, root / "profine_config" / name):
@@ -66,7 +92,10 @@ def _load(kind: type[EntryT], name: str, root: Path) -> dict[str, EntryT]:
                 entries[key] = kind.model_validate(fields[key])
             except ValidationError as error:
                 raise ProfineError(f"{key}.{describe_invalid(error)}", str(path)) from error
-    return entries
+    if not own_first:
+        return entries
+    built_in = _parse((_BUILT_IN / name).read_bytes(), str(_BUILT_IN / name))
+    return dict(sorted(entries.items(), key=lambda item: item[0] in built_in))
 
 
 @lru_cache(maxsize=32)

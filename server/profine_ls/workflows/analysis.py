@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from profine_ls.profiles import bottlenecks
-from profine_ls.reading.architecture import read_architecture
+from profine_ls.reading.architecture import confirm, read_architecture
 from profine_ls.reading.program import Program
 from profine_ls.records.analysis import (
     ArchitectureRecord,
@@ -21,10 +21,12 @@ from profine_ls.workflows.store import Store
 
 def read(context: Context, script: str) -> ArchitectureRecord:
     extractors = load_extractors(context.project.root)
-    program = context.program(script)
-    return context.store.save(
-        read_architecture(program, extractors, script, context.root_from_output)
+    record = read_architecture(
+        context.program(script), extractors, script, context.root_from_output
     )
+    if measurements := latest_measurements(context.store, script):
+        record = confirm(record, measurements.profile)
+    return context.store.save(record)
 
 
 def interpret(context: Context, profile: ProfileRecord) -> BottleneckReport:

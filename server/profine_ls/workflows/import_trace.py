@@ -12,8 +12,10 @@ from profine_ls.profiles.costs import traced_costs
 from profine_ls.profiles.foreign_paths import own_files
 from profine_ls.records.probe import Environment
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.settings.kernels import Categories
+from profine_ls.settings.tables import find_device, load_kernel_categories
 from profine_ls.workflows.context import Context
-from profine_ls.workflows.profile import step_time
+from profine_ls.workflows.profile_record import step_time
 from profine_ls.workflows.store import file_name, new_run_id, serialize
 from profine_ls.workflows.versions import readable_files, store_run
 
@@ -25,10 +27,11 @@ def import_trace(context: Context, path: Path) -> ProfileRecord:
     project = context.project
     trace = read_trace(_chunks(path), str(path))
     paths = own_files(trace, project.exists)
-    attribution = attribute(trace, paths.get)
+    attribution = attribute(trace, Categories(load_kernel_categories(project.root)), paths.get)
     if not sum(attribution.step_ms) > 0:
         raise ProfineError("The trace's steps take no time.", str(path))
-    costs = traced_costs(attribution)
+    known = find_device(project.root, trace.device_name if attribution.has_device else None)
+    costs = traced_costs(attribution, known.tflops if known else {})
     snapshot = readable_files(project, filter(_is_inside_project, paths.values()))
 
     warnings = ["The step time is traced: the profiler slows the host, so real steps are faster."]
@@ -42,6 +45,7 @@ def import_trace(context: Context, path: Path) -> ProfileRecord:
         )
     device = "cuda" if attribution.has_device else "cpu"
     record = ProfileRecord(
+        **dict(costs),
         script=attribution.entry_file if attribution.entry_file in snapshot else None,
         project_root=context.root_from_output,
         run_id=new_run_id(),
@@ -54,13 +58,7 @@ def import_trace(context: Context, path: Path) -> ProfileRecord:
         step_timing="traced",
         warmup_steps=None,
         timed_steps=len(attribution.step_ms),
-        traced_steps=len(attribution.step_ms),
         losses=[],
-        granularity=attribution.granularity,
-        device=costs.device,
-        phases_ms=costs.phases_ms,
-        unattributed_share=costs.unattributed_share,
-        lines=costs.lines,
         warnings=warnings,
     )
     store_run(

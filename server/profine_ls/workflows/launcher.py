@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from profine_ls.errors import ProfineError
 from profine_ls.records.probe import Plan, ProbeResult, WorkerResult
 from profine_ls.runners.failures import failure_of
-from profine_ls.runners.interpreter import find_interpreter
+from profine_ls.runners.interpreter import find_command
 from profine_ls.runners.local import LocalRunner
 from profine_ls.runners.protocol import Ended, Failed, Job, Output, Progress, RunSpec, Workspace
 from profine_ls.settings.project import DEFAULT_TIMEOUT_S, MIN_TIMED_STEPS, RunSettings
 from profine_ls.settings.tables import load_hardware
 from profine_ls.workflows.context import Context
+from profine_ls.workflows.targets import module_name, named_loop, with_import_hint
 from profine_ls.workflows.versions import Version
 
 
@@ -22,7 +23,7 @@ class Outcome:
     job: Job
     ended: Ended
     ranks: list[ProbeResult]
-    workers: list[WorkerResult]  # those of the first rank
+    workers: list[WorkerResult]
 
     @property
     def result(self) -> ProbeResult:
@@ -43,7 +44,7 @@ def open_launcher(context: Context, script: str, overrides: RunSettings) -> Iter
     if not (root / (settings.cwd or ".")).is_dir():
         raise ProfineError(f"The working directory {settings.cwd} does not exist.")
     context.store.prepare()  # better to fail now than after the run
-    runner = LocalRunner(root, find_interpreter(root, settings))
+    runner = LocalRunner(root, find_command(root, settings))
     with runner.open() as workspace:
         yield Launcher(context, script, settings, hardware, workspace)
 
@@ -65,6 +66,8 @@ class Launcher:
         )
         self.arguments = settings.args or []
         self.timeout_s = settings.timeout or DEFAULT_TIMEOUT_S
+        self._module = module_name(context, script, settings)
+        self._loop = named_loop(context, script, settings)
         self._workspace = workspace
         self._sent: set[str] = set()
         self._job_numbers = itertools.count(1)
@@ -94,6 +97,8 @@ class Launcher:
                 RunSpec(name=name, files=self._send(v), plan=plan) for name, v in versions.items()
             ],
             script=self.script,
+            module=self._module,
+            loop=self._loop,
             cwd=self.settings.cwd or ".",
             arguments=self.arguments,
             env=self.settings.env,
@@ -129,7 +134,7 @@ class Launcher:
 
     def _collect(self, job: Job, ended: Ended) -> Outcome:
         if failure := failure_of(ended, job):
-            raise failure
+            raise with_import_hint(failure, self.context)
 
         def contents(prefix: str) -> list[bytes]:
             names = (name for name in ended.files if name.startswith(prefix))
@@ -138,5 +143,5 @@ class Launcher:
         ranks = sorted(
             map(ProbeResult.model_validate_json, contents("result-")), key=lambda r: r.rank
         )
-        workers = [WorkerResult.model_validate_json(data) for data in contents("worker-0-")]
+        workers = [WorkerResult.model_validate_json(data) for data in contents("worker-")]
         return Outcome(job, ended, ranks, workers)

@@ -47,11 +47,11 @@ def optimize(
     deadline = time.monotonic() + budget_s
     version = current_version(context, script)
     with open_launcher(context, script, overrides) as launcher:
-        analysis.read(context, script)
         profile, version = profile_version(launcher, version)
         analysis.interpret(context, profile)
         # The user may go on typing; the search stays with what was profiled.
         frozen = Context(context.project.overlaid(version.files), context.store)
+        analysis.read(frozen, script)
         report = analysis.suggest(frozen, script, Measurements(profile, version.files))
         search = _Search(launcher, Stack(version), deadline)
         search.run(report.suggestions)

@@ -10,7 +10,7 @@ from profine_ls.records.changes import Side
 from profine_ls.records.probe import ProbeResult
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.workflows.launcher import Launcher, Outcome
-from profine_ls.workflows.profile import step_time
+from profine_ls.workflows.profile_record import step_time
 from profine_ls.workflows.versions import Version
 
 BASELINE, CANDIDATE = "baseline", "candidate"

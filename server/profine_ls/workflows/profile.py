@@ -2,22 +2,20 @@
 
 import gzip
 import io
-import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from profine_ls.errors import ProfineError
-from profine_ls.profiles.attribution import attribute
-from profine_ls.profiles.chrome import read_trace
-from profine_ls.profiles.costs import measured_costs
 from profine_ls.records.probe import ProfilePlan
-from profine_ls.records.profile import ProfileRecord, StepTime
+from profine_ls.records.profile import ProfileRecord
 from profine_ls.settings.project import RunSettings
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.launcher import Launcher, Outcome, open_launcher
-from profine_ls.workflows.store import file_name, new_run_id, serialize
+from profine_ls.workflows.profile_record import build_record
+from profine_ls.workflows.store import file_name, serialize
 from profine_ls.workflows.versions import Version, current_version, readable_files, store_run
 
 _MIN_STEPS = 4  # one for each phase
+_TRACED_RANKS = 8
 _MAX_PHASE_S = 20.0
 
 
@@ -32,7 +30,7 @@ def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord
     context = launcher.context
     outcome, warnings = _run(launcher, version)
     context.observer.progress("Profiling: reading the trace")
-    record = _build_record(launcher, outcome, warnings)
+    record = build_record(launcher, version, outcome, warnings)
     seen = {*outcome.result.imported, *(line.file for line in record.lines)} - version.files.keys()
     version = version.edited(version.name, readable_files(context.project, seen))
     files = {file_name(ProfileRecord): serialize(record)}
@@ -56,16 +54,12 @@ def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord
     return context.store.save(record), version
 
 
-def step_time(durations: Sequence[float]) -> StepTime:
-    return StepTime(median=statistics.median(durations), mean=statistics.fmean(durations))
-
-
 def _run(launcher: Launcher, version: Version) -> tuple[Outcome, list[str]]:
     warmup, timed = launcher.requested_steps()
     plan = ProfilePlan(
         warmup=warmup,
         timed=timed,
-        line_timed=None,
+        traced_ranks=launcher.settings.trace_ranks or list(range(_TRACED_RANKS)),
         phase_budget_s=min(_MAX_PHASE_S, launcher.timeout_s / 8),
     )
     outcome = launcher.run("Profiling", {"profile": version}, plan)["profile"]
@@ -88,52 +82,9 @@ def _fitted(plan: ProfilePlan, steps: int) -> ProfilePlan:
     line_timed = min(30, max(1, steps // 6))
     rest = steps - traced - trace_warmup - line_timed
     warmup = min(plan.warmup or 30, max(1, rest // 2 if plan.warmup else rest // 3))
-    return ProfilePlan(
-        warmup=warmup,
-        timed=min(plan.timed or rest, rest - warmup),
-        line_timed=line_timed,
-        trace_warmup=trace_warmup,
-        traced=traced,
-        phase_budget_s=plan.phase_budget_s,
-    )
-
-
-def _build_record(launcher: Launcher, outcome: Outcome, warnings: list[str]) -> ProfileRecord:
-    result = outcome.result
-    assert result.trace is not None
-    warmup = result.phase_ends["warmup"]
-    clean = [ms for ms in result.step_ms[warmup:] if ms is not None]
-    attribution = attribute(read_trace(launcher.fetch(outcome, result.trace), launcher.script))
-    costs = measured_costs(attribution, clean, result, outcome.workers)
-    if result.environment.device == "cuda" and costs.device is None:
-        warnings.append(
-            "The trace holds no GPU kernels, so lines show host time only, and a line that waits "
-            "for the GPU is blamed for other lines' work. The step time is still right."
-        )
-    if len(outcome.ranks) > 1:
-        warnings.append(f"{len(outcome.ranks)} processes trained; these costs are the first one's.")
-    return ProfileRecord(
-        script=launcher.script,
-        project_root=launcher.context.root_from_output,
-        run_id=new_run_id(),
-        arguments=launcher.arguments,
-        hardware=launcher.hardware,
-        environment=result.environment,
-        step_source=result.step_source,
-        step_ms=step_time(clean),
-        step_timing="clean",
-        warmup_steps=warmup,
-        timed_steps=len(clean),
-        traced_steps=len(attribution.step_ms),
-        startup_ms=result.startup_ms,
-        peak_memory_bytes=result.peak_memory_bytes,
-        losses=result.losses,
-        device=costs.device,
-        phases_ms=costs.phases_ms,
-        unattributed_share=costs.unattributed_share,
-        lines=costs.lines,
-        warnings=warnings,
-    )
+    timed = min(plan.timed or rest, rest - warmup)
+    counts = {"warmup": warmup, "timed": timed, "line_timed": line_timed}
+    return plan.model_copy(update={**counts, "trace_warmup": trace_warmup, "traced": traced})
 
 
 def _compressed(chunks: Iterable[bytes]) -> bytes:

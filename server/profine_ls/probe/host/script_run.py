@@ -55,15 +55,13 @@ class ScriptRun:
         cwd = os.path.normpath(os.path.join(project, job["cwd"]))
         overlay.open_up(cwd)
 
-        config = {key: job[key] for key in ("project", "seed", "timeout_s")}
+        config = {key: job[key] for key in ("project", "seed", "timeout_s", "loop")}
         config.update(plan=self._spec["plan"], overlay=overlay.top, writable=writable)
         (self._folder / "run.json").write_text(json.dumps(config), encoding="utf-8")
         env.update(PROFINE_RUN=str(self._folder), TMPDIR=str(self._temporary))
         env["PWD"] = overlay.inside(cwd)
-        script = os.path.relpath(os.path.join(project, job["script"]), cwd)
         self._process = subprocess.Popen(
-            [*job["command"], os.path.join(os.curdir, script) if script[0] == "-" else script]
-            + job["arguments"],
+            [*job["command"], *self._target(cwd), *job["arguments"]],
             cwd=overlay.inside(cwd),
             env=env,
             stdin=subprocess.DEVNULL,
@@ -134,6 +132,12 @@ class ScriptRun:
     def remove_mirror(self) -> None:
         for folder in (self._folder / "fs", self._temporary):
             shutil.rmtree(folder, ignore_errors=True)
+
+    def _target(self, cwd: str) -> list[str]:
+        if self._job["module"] is not None:
+            return ["-m", self._job["module"]]
+        script = os.path.relpath(os.path.join(self._job["project"], self._job["script"]), cwd)
+        return [os.path.join(os.curdir, script) if script.startswith("-") else script]
 
     def _forward(self, text: str) -> None:
         self._emit("output", run=self._spec["name"], text=text)

@@ -26,7 +26,11 @@ _RECORDERS: dict[str, type[Recorder]] = {
 def attach(run: Run, files: ProjectFiles, imports: ImportWatcher) -> None:
     run.emit("torch")
     recorder = _RECORDERS[run.plan["mode"]](run, files)
-    StepDetector(recorder).install()
+    detector = StepDetector(recorder, recorder.loop.name if recorder.loop else None)
+    detector.install()
+    if recorder.loop is not None:
+        recorder.loop.on_repeat = detector.loop_repeated
+        recorder.loop.start()
     if run.plan["mode"] == "profile":
         workers.install(run, files)
     atexit.register(recorder.script_ended)

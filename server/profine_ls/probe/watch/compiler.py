@@ -3,15 +3,55 @@
 from __future__ import annotations
 
 import sys
-from typing import Callable
+from typing import Any, Callable
 
 import torch
+
+from ..imports import ProjectFiles
 
 is_compiling: Callable[[], bool] = getattr(torch.compiler, "is_compiling", None) or getattr(
     torch._utils, "is_compiling", lambda: False
 )
 
 
+def uncompiled(hook: Callable[..., None]) -> Callable[..., None]:
+    """A hook that really runs, even when the optimizer that fires it is compiled."""
+    disabled: Callable[..., None] = torch._disable_dynamo(lambda *args: hook(*args))
+    return disabled
+
+
 def force_eager(enabled: bool) -> None:
     if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
         torch.compiler.set_stance("force_eager" if enabled else "default")
+
+
+def compile_report(files: ProjectFiles) -> dict[str, Any] | None:
+    """What the compiler spent and stumbled on. None if nothing was compiled."""
+    utils = sys.modules.get("torch._dynamo.utils")
+    times = getattr(utils, "compilation_time_metrics", {})
+    seconds = sum(
+        sum(times[name]) for name in times if name.endswith("compile_inner") and "fx" not in name
+    )
+    if not seconds:
+        return None
+    events = []
+    for graph_break in getattr(utils, "graph_break_reasons", []):
+        places = [
+            (files.relative(frame.filename), frame.lineno) for frame in graph_break.user_stack
+        ]
+        for file, line in [place for place in places if place[0]][-1:]:
+            events.append(("graph_break", file, line, _first_line(graph_break.reason)))
+    for code, failures in getattr(utils, "guard_failures", {}).items():
+        file = files.relative(code.co_filename)
+        if file and failures:
+            reason = _first_line(getattr(failures[-1], "reason", failures[-1]))
+            events.append(("recompile", file, code.co_firstlineno, reason))
+    fields = ("kind", "file", "line", "reason")
+    return {
+        "ms": seconds * 1000,
+        "events": [dict(zip(fields, event)) for event in dict.fromkeys(events)],
+    }
+
+
+def _first_line(reason: object) -> str:
+    return str(reason).strip().partition("\n")[0][:200]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import platform
+import subprocess
 import sys
 import time
 from typing import Any
@@ -46,14 +47,23 @@ class Device:
         unit = 1 if sys.platform == "darwin" else 1024
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
-    def memory_share(self) -> float | None:
-        peak = Device.peak_memory(self)
-        if peak is None:
+    def reserved_memory(self) -> int | None:
+        return None
+
+    def total_memory(self) -> int | None:
+        if sys.platform == "win32":
             return None
         total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as limit:
             total = min(total, int(limit.read()))
-        return peak / total
+        return total
+
+    def memory_share(self) -> float | None:
+        peak, total = Device.peak_memory(self), Device.total_memory(self)
+        return peak / total if peak and total else None
+
+    def other_users(self, ranks: int) -> int:
+        return 0
 
 
 class Cuda(Device):
@@ -77,10 +87,31 @@ class Cuda(Device):
     def peak_memory(self) -> int | None:
         return int(torch.cuda.max_memory_allocated(self.device))
 
+    def reserved_memory(self) -> int | None:
+        # A CUDA graph's memory shows only here.
+        return int(torch.cuda.max_memory_reserved(self.device))
+
+    def total_memory(self) -> int | None:
+        return int(torch.cuda.get_device_properties(self.device).total_memory)
+
+    def other_users(self, ranks: int) -> int:
+        """Counted, because process ids mean nothing across a container's border."""
+        uuid = getattr(torch.cuda.get_device_properties(self.device), "uuid", None)
+        return max(0, processes_on_gpu(str(uuid)) - ranks)
+
     def memory_share(self) -> float | None:
         free, total = torch.cuda.mem_get_info(self.device)
         used = max(torch.cuda.max_memory_reserved(self.device), total - free)
         return float(max(used / total, super().memory_share() or 0))
+
+
+def processes_on_gpu(uuid: str) -> int:
+    query = ["nvidia-smi", "--query-compute-apps=gpu_uuid", "--format=csv,noheader"]
+    try:
+        listing = subprocess.run(query, capture_output=True, text=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return 0
+    return listing.count(uuid)
 
 
 def device_of(tensor: Any) -> Device:

@@ -11,11 +11,16 @@ import torch
 from ..imports import ProjectFiles
 from ..run import Run
 from . import workers
-from .lines import LineRanges, LineTimer, open_range
+from .compiler import compile_report
+from .growth import GrowingContainers
+from .line_ranges import LineRanges, open_range
+from .line_timer import LineTimer
+from .observing import Observations
 from .recorder import Recorder
 from .schedule import Schedule
 
-_MERGED_ABOVE_HITS = 2_000
+# Lines this hot and this quick run no tensor operation worth telling apart.
+_MERGED_ABOVE_HITS, _MERGED_BELOW_MS = 500, 0.004
 
 
 class ProfileRecorder(Recorder):
@@ -26,16 +31,20 @@ class ProfileRecorder(Recorder):
         self._phase_ends: dict[str, int] = {}
         self._durations: list[float] = []
         self._last_step_end = time.perf_counter()
-        self._timer = LineTimer(files)
+        self._timer = LineTimer(files, self.loop)
         self._line_steps: list[list[dict[str, Any]]] = []
-        self._merged: set[tuple[str, int]] = set()
-        self._ranges = LineRanges(files, self._merged)
+        self._observations = Observations()
+        self._containers = GrowingContainers()
+        self._ranges = LineRanges(files, self.loop, self._observations, self._cut_trace)
         self._profiler: Any = None
-        self._trace: str | None = None
+        self._trace: dict[str, Any] = {}
+
+    def after_update(self, optimizer: Any) -> None:
+        self._observations.see_optimizer(optimizer)
 
     def step_ended(self) -> None:
         if self.steps == 1 and self.ranks > 1:
-            self._schedule.fix_counts()
+            self._schedule.agree_across_ranks()
         now = time.perf_counter()
         self._durations.append(now - self._last_step_end)
         self._last_step_end = now
@@ -54,14 +63,15 @@ class ProfileRecorder(Recorder):
         self.run.report_progress(self._phase, self.steps)
 
     def own_results(self, finished: bool) -> dict[str, Any]:
-        if not finished and self._profiler is not None:
-            self._ranges.stop()
-            self._profiler.stop()
+        self._stop_trace(export=False)
         return {
             "phase_ends": {**self._phase_ends, "all": self.steps},
             "line_steps": self._line_steps,
-            "merged_lines": sorted(self._merged),
-            "trace": self._trace,
+            "merged_lines": sorted(self._ranges.merged),
+            "growing_containers": self._containers.names(),
+            "compilation": compile_report(self.files),
+            "other_device_users": self.device.other_users(self.ranks),
+            **self._trace,
         }
 
     def _enter(self, phase: str, ending: str) -> None:
@@ -73,26 +83,33 @@ class ProfileRecorder(Recorder):
         self._enter("timing lines", ending="timed")
         self.wants_losses = False
         self.note_memory()
+        self._containers.look(self._timer.running_frames())
         self.run.set_flag(workers.START_FLAG)
         self._timer.start()
 
     def _start_trace(self) -> None:
         self._timer.stop()
         self._enter("tracing", ending="line_timed")
+        self._containers.look(self._timer.running_frames())
         self.run.set_flag(workers.STOP_FLAG)
-        self._merged.update(
+        self._ranges.merged.update(
             (sample["file"], sample["line"])
             for step in self._line_steps
             for sample in step
-            if sample["hits"] > _MERGED_ABOVE_HITS
+            if sample["hits"] > max(_MERGED_ABOVE_HITS, sample["ms"] / _MERGED_BELOW_MS)
         )
-        activities = [torch.profiler.ProfilerActivity.CPU]
-        if self.device.device.type == "cuda":
-            activities.append(torch.profiler.ProfilerActivity.CUDA)
-        self.device.synchronize()
-        self._profiler = torch.profiler.profile(activities=activities)
-        self._profiler.start()
-        self._ranges.start()
+        if self.rank in self.plan["traced_ranks"]:
+            activities = [torch.profiler.ProfilerActivity.CPU]
+            if self.device.device.type == "cuda":
+                activities.append(torch.profiler.ProfilerActivity.CUDA)
+            self.device.synchronize()
+            self._profiler = torch.profiler.profile(
+                activities=activities, record_shapes=True, profile_memory=True
+            )
+            self._profiler.start()
+            self._ranges.start()
+        elif self.loop is not None:
+            self.loop.start()
         self._continue_trace()
 
     def _continue_trace(self) -> None:
@@ -102,10 +119,29 @@ class ProfileRecorder(Recorder):
             with open_range(f"step::{index}"):
                 pass
         if index == self.plan["traced"]:
-            self._ranges.stop()
-            self.device.synchronize()
-            self._profiler.stop()
-            path = self.run.output_path("trace")
-            self._profiler.export_chrome_trace(path)
-            self._trace = os.path.basename(path)
+            self._stop_trace(export=True)
+            self._containers.look(self._timer.running_frames())
             self.finish()
+
+    def _cut_trace(self) -> None:
+        with self.failures_reported():
+            self._stop_trace(export=True)
+            self._trace["trace_cut"] = True
+            self._trace["observed"]["samples_per_step"] = None
+            if self.ranks == 1:  # other ranks would wait for this one
+                self.finish()
+            if self.loop is not None:
+                self.loop.start()
+
+    def _stop_trace(self, export: bool) -> None:
+        if self._profiler is None:
+            return
+        profiler, self._profiler = self._profiler, None
+        self._ranges.stop()
+        self.device.synchronize()
+        profiler.stop()
+        if export:
+            path = self.run.output_path("trace")
+            profiler.export_chrome_trace(path)
+            self._trace["trace"] = os.path.basename(path)
+            self._trace["observed"] = self._observations.summary(len(self._durations))

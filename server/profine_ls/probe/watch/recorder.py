@@ -17,15 +17,26 @@ import torch
 from ..imports import ProjectFiles
 from ..run import Run
 from .devices import Device, Unsupported, device_of
+from .named_loop import NamedLoop
 
 
 def finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def current_rank() -> tuple[int, int]:
+    """This process's rank, and the number of ranks."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    is_worker = torch.utils.data.get_worker_info() is not None  # spawned, so without the group
+    return int(os.environ.get("RANK", 0)) if is_worker else 0, 1
+
+
 class Recorder:
     def __init__(self, run: Run, files: ProjectFiles) -> None:
         self.run, self.files, self.plan = run, files, run.plan
+        loop = run.config["loop"]
+        self.loop = None if loop is None else NamedLoop(files, loop)
         self.steps = 0
         self.wants_losses = True
         self.device = Device(torch.device("cpu"))
@@ -59,6 +70,7 @@ class Recorder:
             if self._pid is None:
                 self._begin(source, tensor)
             self.steps += 1
+            self._facts["step_source"] = source
             if self.wants_losses:
                 start, self.step_started = self.step_started, self.device.mark()
                 self._intervals.append((start, self.step_started))
@@ -68,6 +80,8 @@ class Recorder:
     def note_memory(self) -> None:
         self._facts.setdefault("peak_memory_bytes", self.device.peak_memory())
         self._facts.setdefault("memory_share", self.device.memory_share())
+        self._facts.setdefault("reserved_memory_bytes", self.device.reserved_memory())
+        self._facts.setdefault("total_memory_bytes", self.device.total_memory())
 
     def finish(self) -> NoReturn:
         self._save(finished=True)
@@ -95,10 +109,9 @@ class Recorder:
     def _begin(self, source: str, tensor: Any) -> None:
         self._pid = os.getpid()
         self.device = device_of(tensor)
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            self.rank, self.ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
+        self.rank, self.ranks = current_rank()
         startup_ms = (time.perf_counter() - self.run.started) * 1000
-        self._facts.update(step_source=source, startup_ms=startup_ms)
+        self._facts["startup_ms"] = startup_ms
         self.run.emit("stepping", ranks=self.ranks)
 
     def _save(self, finished: bool) -> None:

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import statistics
-from typing import Any
+from typing import Any, TypeVar
+
+import torch
+
+_Decision = TypeVar("_Decision", bool, int)
 
 _USUAL_STEPS = 30
 _MAX_WARMUP_STEPS = 120
@@ -19,32 +23,54 @@ class Schedule:
     def __init__(self, plan: dict[str, Any]) -> None:
         self._plan = dict(plan)
         self._budget_s: float = plan["phase_budget_s"]
+        self._group: Any = None
 
-    def fix_counts(self) -> None:
-        """Ranks must change phase at the same step, so their clocks can have no say."""
-        for phase in ("warmup", "timed", "line_timed"):
-            if self._plan[phase] is None:
-                self._plan[phase] = _USUAL_STEPS
+    def agree_across_ranks(self) -> None:
+        """Ranks must change phase at the same step, so from now on the first rank decides."""
+        self._group = torch.distributed.new_group(backend="gloo")
 
     def warmed_up(self, steps: list[float]) -> bool:
         if self._plan["warmup"] is not None:
             return bool(len(steps) >= self._plan["warmup"])
         # The first step holds start-up and compilation, which say nothing about the others.
-        if len(steps) >= 3 and sum(steps[1:]) >= self._budget_s / 2:
-            return True
-        return len(steps) >= _MAX_WARMUP_STEPS or (len(steps) >= _USUAL_STEPS and _stable(steps))
+        out_of_time = len(steps) >= 3 and sum(steps[1:]) >= self._budget_s / 2
+        settled = len(steps) >= _USUAL_STEPS and _stable(steps)
+        done = self._shared(out_of_time or settled or len(steps) >= _MAX_WARMUP_STEPS)
+        if done and self._group is not None:
+            self._fix_timed_steps(statistics.median(steps[1:][-_STABILITY_WINDOW:]))
+        return done
 
     def timed_enough(self, steps: list[float]) -> bool:
         if self._plan["timed"] is not None:
             return bool(len(steps) >= self._plan["timed"])
-        if len(steps) >= _MAX_TIMED_STEPS or (len(steps) >= 3 and sum(steps) >= self._budget_s):
-            return True
-        return len(steps) >= _USUAL_STEPS and sum(steps) >= _MIN_TIMED_S
+        if self._group is not None:
+            self._fix_timed_steps(steps[0])
+            return False
+        return len(steps) >= self._timed_steps(sum(steps) / len(steps))
 
     def lines_timed_enough(self, steps: list[float]) -> bool:
         if self._plan["line_timed"] is not None:
             return bool(len(steps) >= self._plan["line_timed"])
-        return len(steps) >= _USUAL_STEPS or (len(steps) >= 2 and sum(steps) >= self._budget_s / 2)
+        return bool(self._shared(len(steps) >= self._line_steps(statistics.fmean(steps))))
+
+    def _timed_steps(self, step_s: float) -> int:
+        wanted = min(max(_USUAL_STEPS, _MIN_TIMED_S / step_s), _MAX_TIMED_STEPS)
+        return int(max(3, min(wanted, self._budget_s / step_s)))
+
+    def _line_steps(self, step_s: float) -> int:
+        return int(max(2, min(_USUAL_STEPS, self._budget_s / 2 / step_s)))
+
+    def _fix_timed_steps(self, step_s: float) -> None:
+        # Once, so that no talk between ranks falls into the clean timing.
+        if self._plan["timed"] is None:
+            self._plan["timed"] = self._shared(self._timed_steps(step_s))
+
+    def _shared(self, value: _Decision) -> _Decision:
+        if self._group is None:
+            return value
+        message = torch.tensor([int(value)], device="cpu")
+        torch.distributed.broadcast(message, src=0, group=self._group)
+        return type(value)(message.item())
 
 
 def _stable(steps: list[float]) -> bool:

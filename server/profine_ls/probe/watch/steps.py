@@ -10,17 +10,21 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from .compiler import is_compiling
+from .compiler import is_compiling, uncompiled
 from .patching import wrap
 from .recorder import Recorder
+
+Function = Callable[..., Any]
 
 
 class StepDetector:
     """A step ends when the leading optimizer has stepped; without any optimizer, at backward."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, named_loop: str | None) -> None:
         self._recorder = recorder
+        self._named_loop = named_loop  # if given, only its iterations end steps
         self._has_optimizer = False
+        self._updates = 0
         self._open_optimizer: Any = None  # the outermost one whose step() is running
         self._open_depth = 0
         self._leader: Any = None
@@ -28,77 +32,137 @@ class StepDetector:
         self._in_backward = False
         self._scaled: tuple[int, Any] | None = None
         self._losses: list[Any] = []
+        self._parameter: Any = None  # tells the device when there is no loss
+        self._capturing: Any = None
+        self._graph_losses: dict[int, list[Any]] = {}  # for CUDA graphs that hold an update
 
     def install(self) -> None:
-        register_optimizer_step_pre_hook(self._before_optimizer)
-        register_optimizer_step_post_hook(self._after_optimizer)
-        wrap(torch.autograd, "backward", self._backward)
+        register_optimizer_step_pre_hook(uncompiled(self._before_optimizer))
+        register_optimizer_step_post_hook(uncompiled(self._after_optimizer))
+        wrap(torch.autograd, "backward", self._differentiate)
+        wrap(torch.autograd, "grad", self._take_gradients)
         wrap(torch.optim.Optimizer, "__init__", self._create_optimizer)
         scaler = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
         wrap(scaler, "scale", self._scale)
+        wrap(scaler, "step", self._step_scaler)
+        wrap(torch.cuda.CUDAGraph, "capture_begin", self._begin_capture)
+        wrap(torch.cuda.CUDAGraph, "capture_end", self._end_capture)
+        wrap(torch.cuda.CUDAGraph, "replay", self._replay)
 
-    def _create_optimizer(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def loop_repeated(self) -> None:
+        if self._capturing is None:
+            self._report_step(f"the loop at {self._named_loop}")
+
+    def _create_optimizer(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         self._has_optimizer = True
         return original(*args, **kwargs)
 
-    def _scale(self, original: Callable[..., Any], scaler: Any, outputs: Any) -> Any:
+    def _scale(self, original: Function, scaler: Any, outputs: Any) -> Any:
         scaled = original(scaler, outputs)
         if isinstance(outputs, torch.Tensor) and not is_compiling():
             self._scaled = (id(scaled), outputs.detach())
         return scaled
 
-    def _backward(self, original: Callable[..., Any], tensors: Any, *args: Any, **kw: Any) -> Any:
+    def _step_scaler(
+        self, original: Function, scaler: Any, optimizer: Any, *a: Any, **k: Any
+    ) -> Any:
+        updates = self._updates
+        result = original(scaler, optimizer, *a, **k)
+        if self._updates == updates and not is_compiling():  # skipped after an overflow
+            self._optimizer_finished(optimizer)
+        return result
+
+    def _take_gradients(self, original: Function, outputs: Any, *args: Any, **kwargs: Any) -> Any:
+        # With an optimizer or a graph of its own, this is a penalty or an attack, not the step.
+        if self._has_optimizer or kwargs.get("create_graph"):
+            return original(outputs, *args, **kwargs)
+        return self._differentiate(original, outputs, *args, **kwargs)
+
+    def _differentiate(self, original: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
         if self._in_backward or is_compiling():  # reentrant checkpoints nest backward calls
-            return original(tensors, *args, **kw)
+            return original(tensors, *args, **kwargs)
         loss = tensors[0] if isinstance(tensors, (list, tuple)) and tensors else tensors
         self._keep_loss(loss)
         self._in_backward = True
         try:
-            result = original(tensors, *args, **kw)
+            result = original(tensors, *args, **kwargs)
         finally:
             self._in_backward = False
-        if not self._has_optimizer:
+        if not self._has_optimizer and isinstance(loss, torch.Tensor) and self._capturing is None:
+            self._parameter = loss.detach()
             self._recorder.updating_by_hand(loss)
-            self._end_step("backward()", loss)
+            self._end_step(f"{original.__name__}()")
         return result
 
     def _keep_loss(self, loss: Any) -> None:
         # LBFGS evaluates its closure many times; the first value is the step's loss.
-        repeated = self._losses and self._open_optimizer is not None
+        repeated = self._losses and isinstance(self._open_optimizer, torch.optim.LBFGS)
         if repeated or not isinstance(loss, torch.Tensor) or loss.numel() != 1:
             return
         if self._scaled is not None and self._scaled[0] == id(loss):
             loss = self._scaled[1]
-        if self._recorder.wants_losses:
+        if self._capturing is not None:
+            self._losses.append(loss.detach())  # each replay refills it
+        elif self._recorder.wants_losses:
             # A copy, because scripts divide in place and CUDA graphs reuse their outputs.
             self._losses.append(loss.detach().clone())
 
     def _before_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        if is_compiling():
-            return
         if self._open_optimizer is None:
             self._open_optimizer = optimizer
             closure = args[1] if len(args) > 1 else kwargs.get("closure")
-            self._recorder.before_update(optimizer, has_closure=callable(closure))
+            if self._capturing is None:
+                self._recorder.before_update(optimizer, has_closure=callable(closure))
         self._open_depth += 1
 
     def _after_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        if is_compiling() or self._open_optimizer is None:
+        if self._open_optimizer is None:
             return
         self._open_depth -= 1
         if self._open_depth:
             return
         self._open_optimizer = None
+        self._updates += 1
+        if self._capturing is not None:
+            self._graph_losses[id(self._capturing)] = list(self._losses)
+            return
         self._recorder.after_update(optimizer)
+        self._optimizer_finished(optimizer)
+
+    def _optimizer_finished(self, optimizer: Any) -> None:
         if self._leader is None or id(optimizer) in self._followers:
             self._leader = optimizer  # the old leader has paused, as in a GAN's long blocks
         if optimizer is self._leader:
             self._followers.clear()
             parameters = (p for group in optimizer.param_groups for p in group["params"])
-            self._end_step(f"{type(optimizer).__name__}.step()", next(parameters, None))
+            self._parameter = next(parameters, None)
+            self._end_step(f"{type(optimizer).__name__}.step()")
         else:
             self._followers.add(id(optimizer))
 
-    def _end_step(self, source: str, tensor: Any) -> None:
+    def _begin_capture(self, original: Function, graph: Any, *args: Any, **kwargs: Any) -> Any:
+        self._capturing = graph
+        self._graph_losses.pop(id(graph), None)
+        return original(graph, *args, **kwargs)
+
+    def _end_capture(self, original: Function, graph: Any) -> Any:
+        self._capturing = None
+        self._losses = []
+        return original(graph)
+
+    def _replay(self, original: Function, graph: Any) -> Any:
+        # A replay fires no hook and calls no backward.
+        result = original(graph)
+        if id(graph) in self._graph_losses:
+            if self._recorder.wants_losses:
+                self._losses += [loss.clone() for loss in self._graph_losses[id(graph)]]
+            self._end_step("CUDAGraph.replay()")
+        return result
+
+    def _end_step(self, source: str) -> None:
+        if self._named_loop is None:
+            self._report_step(source)
+
+    def _report_step(self, source: str) -> None:
         losses, self._losses = self._losses, []
-        self._recorder.end_step(source, losses, losses[0] if losses else tensor)
+        self._recorder.end_step(source, losses, losses[0] if losses else self._parameter)

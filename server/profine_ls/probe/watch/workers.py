@@ -9,8 +9,9 @@ from torch.utils.data._utils import fetch
 
 from ..imports import ProjectFiles
 from ..run import Run
-from .lines import LineTimer
+from .line_timer import LineTimer
 from .patching import wrap
+from .recorder import current_rank
 
 START_FLAG, STOP_FLAG = "time-lines", "tracing"
 
@@ -50,4 +51,5 @@ class _WorkerTimer:
             if total is not sample:
                 for key in ("ms", "hits", "calls"):
                     total[key] += sample[key]
-        self._run.save("worker", {"batches": self._batches, "lines": list(self._totals.values())})
+        totals = {"batches": self._batches, "lines": list(self._totals.values())}
+        self._run.save("worker", {"rank": current_rank()[0], **totals})

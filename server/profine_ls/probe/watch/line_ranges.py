@@ -1,0 +1,92 @@
+"""Names the user's lines in a trace."""
+
+from __future__ import annotations
+
+from types import FrameType
+from typing import Any, Callable
+
+import torch
+
+from ..imports import ProjectFiles
+from .line_hook import LineHook
+from .named_loop import NamedLoop
+from .observing import Observations
+
+# Lines and module calls, each of which stands for tens of events and kilobytes of memory.
+MAX_TRACED_CALLS = 30_000
+
+open_range: Callable[[str], Any] = getattr(
+    torch._C._profiler, "_RecordFunctionFast", torch.autograd.profiler.record_function
+)
+
+
+class LineRanges(LineHook):
+    """Opens a profiler range `line::<path>:<line>` while each line runs.
+
+    Consecutive `merged` lines share one range, or a hot Python loop would flood the trace.
+    """
+
+    def __init__(
+        self,
+        files: ProjectFiles,
+        loop: NamedLoop | None,
+        observations: Observations,
+        on_full: Callable[[], None],
+    ) -> None:
+        super().__init__(files)
+        self.merged: set[tuple[str, int]] = set()
+        self._loop, self._observations, self._on_full = loop, observations, on_full
+        self._calls = 0
+        self._ranges: list[Any] = []  # one for each running frame; None if it has none open
+        self._in_merged: list[bool] = []
+
+    def start(self) -> None:
+        for frame in self._attach(self._on_call, self._on_line):
+            self._ranges.append(None)
+            self._in_merged.append(False)
+            self._enter_line(frame)
+
+    def stop(self) -> None:
+        self._detach()
+        while self._ranges:
+            self._close()
+            self._ranges.pop()
+
+    def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
+        if self._paths[frame.f_code.co_filename] is None:
+            self._calls += self._observations.see_call(frame)
+            if self._calls > MAX_TRACED_CALLS:
+                self._on_full()
+            return None
+        self._ranges.append(None)
+        self._in_merged.append(bool(self._in_merged and self._in_merged[-1]))
+        return self._on_line
+
+    def _on_line(self, frame: FrameType, event: str, _: object) -> None:
+        if not self._ranges:
+            return
+        if event == "line":
+            self._enter_line(frame)
+            if self._calls > MAX_TRACED_CALLS:
+                self._on_full()
+            if self._loop is not None:
+                self._loop.see(frame)
+        elif event == "return":
+            self._close()
+            self._ranges.pop()
+            self._in_merged.pop()
+
+    def _enter_line(self, frame: FrameType) -> None:
+        place = (self._paths[frame.f_code.co_filename], frame.f_lineno or 0)
+        merged = place in self.merged
+        if not (merged and self._in_merged[-1]):
+            self._close()
+            self._calls += 1
+            self._in_merged[-1] = merged
+            self._ranges[-1] = open_range(f"line::{place[0]}:{place[1]}")
+            self._ranges[-1].__enter__()
+
+    def _close(self) -> None:
+        if self._ranges[-1] is not None:
+            self._ranges[-1].__exit__(None, None, None)
+            self._ranges[-1] = None

@@ -1,0 +1,91 @@
+"""What a profile says about the whole step, as labelled lines of text."""
+
+from collections.abc import Iterator, Mapping
+
+from profine_ls.records.probe import Observed
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.report.sentences import counted, milliseconds, percent, size
+
+Facts = Iterator[tuple[str, str]]
+
+_SHOWN = 5
+_MIN_SHARE = 0.005
+
+
+def profile_facts(record: ProfileRecord) -> Facts:
+    step_ms = sum(record.phases_ms.values())
+    yield "Step", f"counted by {record.step_source}"
+    yield "Phases", _shares(record.phases_ms, step_ms)
+    if categories := _shares(dict(list(record.categories_ms.items())[:_SHOWN]), step_ms):
+        yield "Kernels" if record.device else "Operators", categories
+    if rates := list(_rates(record)):
+        yield "Rates", "; ".join(rates)
+    yield from _memory(record)
+    yield from _outside_the_step(record)
+    yield from _communication(record)
+
+
+def observed_facts(seen: Observed) -> Iterator[str]:
+    for model in seen.models:
+        yield f"{model.name} with {model.parameters:,} parameters in {', '.join(model.dtypes)}"
+    for loader in seen.loaders:
+        workers = counted(loader.workers, "worker")
+        yield f"batches of {loader.batch_size or 'any size'} from {loader.dataset}, {workers}"
+    yield from seen.optimizers
+    yield from (f"autocast to {precision}" for precision in seen.precisions)
+    yield from filter(None, [seen.strategy])
+
+
+def _shares(parts: Mapping[str, float], total: float) -> str:
+    shown = {name: ms / total for name, ms in parts.items() if ms >= _MIN_SHARE * total}
+    return ", ".join(f"{name} {percent(share)}" for name, share in shown.items())
+
+
+def _rates(record: ProfileRecord) -> Iterator[str]:
+    if record.samples_per_second and record.observed:
+        unit = "samples" if record.observed.samples_from == "loader" else "input rows"
+        yield f"{record.samples_per_second:,.0f} {unit}/s"
+    if found := record.arithmetic:
+        rate, peak = found.flops_per_second, found.peak_flops_per_second
+        amount = f"{rate / 1e12:.3g} TFLOP/s" if rate >= 1e12 else f"{rate / 1e9:.3g} GFLOP/s"
+        reached = f" ({percent(rate / peak)} of the {found.precision} peak)" if peak else ""
+        yield f"an estimated {amount}{reached}"
+    if record.dollars_per_1000_steps is not None:
+        yield f"an estimated ${record.dollars_per_1000_steps:.3g} per 1,000 steps"
+
+
+def _memory(record: ProfileRecord) -> Facts:
+    if memory := record.memory:
+        free = (
+            ""
+            if memory.headroom_bytes is None
+            else f", with {size(memory.headroom_bytes)} to spare"
+        )
+        yield "Memory", f"peak {size(memory.peak_bytes)}{free}"
+    if record.growth:
+        largest, total = record.growth[0], sum(found.bytes_per_step for found in record.growth)
+        keeper = f", kept by {largest.kept_at}" if largest.kept_at else ""
+        yield "Growth", f"{size(total)} a step, mostly allocated at {largest}{keeper}"
+
+
+def _outside_the_step(record: ProfileRecord) -> Facts:
+    if record.startup_ms is not None:
+        yield "Start-up", f"{record.startup_ms / 1000:.1f} s to the end of the first step"
+    if compilation := record.compilation:
+        yield "Compiling", f"{compilation.ms / 1000:.1f} s"
+        for event in compilation.events[:_SHOWN]:
+            yield event.kind.replace("_", " ").capitalize(), f"{event}: {event.reason}"
+    for work in record.periodic[:_SHOWN]:
+        when = "seen once" if work.every is None else f"every {work.every:g} steps"
+        yield "Periodic", f"{work}: {milliseconds(work.ms)}, {when}"
+    for slow in record.slow_steps[:_SHOWN]:
+        yield "Slow step", f"step {slow.step} took {milliseconds(slow.extra_ms)} longer"
+
+
+def _communication(record: ProfileRecord) -> Facts:
+    talks = [(f"Rank {r.rank}", r.communication, r.straggler) for r in record.ranks]
+    for label, talk, straggler in talks or [("Collectives", record.communication, False)]:
+        if talk is not None:
+            exposed, total = milliseconds(talk.exposed_ms), milliseconds(talk.total_ms)
+            blame = "; the others wait for this rank" if straggler else ""
+            yield label, f"{exposed} of {total} of traced communication is not overlapped{blame}"

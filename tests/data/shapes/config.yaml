@@ -1,0 +1,4 @@
+rate: ???
+hydra:
+  job:
+    chdir: true

@@ -1,0 +1,5 @@
+from parts import network
+
+from .trainer import Trainer
+
+Trainer(network()).fit()
