@@ -38,9 +38,16 @@ def test_a_lone_slow_step_is_set_aside_but_recurring_ones_count():
 
 def test_the_timers_own_cost_is_taken_from_the_lines_that_caused_it():
     # A 2 ms loop looks like 12 ms when each of its 20,000 hits costs half a microsecond.
-    times = line_times([[sample(1, 12.0, hits=20_000), sample(2, 8.0)]], clean_ms=10.0)
+    times = line_times([[sample(1, 12.0, hits=20_000), sample(2, 8.0)]], clean_ms=[10.0])
     assert times[Place("train.py", 1)] == pytest.approx(2.0, abs=0.01)
     assert times[Place("train.py", 2)] == pytest.approx(8.0, abs=0.01)
+
+
+def test_recurring_work_is_charged_to_its_own_lines_at_its_true_rate():
+    # Every fourth step collects data, though the line timer happened to see that only once.
+    steps = [[sample(1, 2.0)]] * 9 + [[sample(1, 2.0), sample(2, 40.0)]]
+    times = line_times(steps, clean_ms=[2.0, 2.0, 2.0, 42.0] * 5)
+    assert times == pytest.approx({Place("train.py", 1): 2.0, Place("train.py", 2): 10.0})
 
 
 def test_on_a_gpu_idle_time_is_the_clean_step_less_busy_time():

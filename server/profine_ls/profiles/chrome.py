@@ -145,7 +145,7 @@ def _add(trace: Trace, event: dict[str, Any]) -> None:
     elif category in _HOST_CATEGORIES:
         thread.first, thread.last = min(thread.first, start), max(thread.last, end)
         _add_host_range(thread, name, start, end, args)
-        if _OPERATOR.match(name):
+        if category == "cpu_op" and _OPERATOR.match(name):
             thread.operators.append(Operator(start, end, sys.intern(name), _shapes(args)))
             if counted := flops.count(name, args):
                 trace.arithmetic.append(Arithmetic(start, end, *counted, "mm" not in name))

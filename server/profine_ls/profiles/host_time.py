@@ -1,12 +1,13 @@
 """Replaces a trace's inflated host times with those of the line timer."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from profine_ls.profiles.attribution import Amounts, Charge
 from profine_ls.profiles.chrome import Place
-from profine_ls.profiles.spikes import without_rare_spikes
+from profine_ls.profiles.spikes import steady_mean, usual_steps
 from profine_ls.records.probe import LineSample, WorkerResult
 
 # More than this for each event is the machine's noise, not the timer's own cost.
@@ -15,19 +16,38 @@ _MAX_EVENT_COST_MS = 0.002
 LineTimes = dict[Place | None, float]
 
 
-def line_times(steps: Sequence[Sequence[LineSample]], clean_ms: float) -> LineTimes:
+def line_times(steps: Sequence[Sequence[LineSample]], clean_ms: Sequence[float]) -> LineTimes:
     """Host time per step on each line, without the timer's own cost. Sums to the clean step."""
-    kept = without_rare_spikes([sum(sample.ms for sample in step) for step in steps])
-    times: LineTimes = defaultdict(float)
-    events: LineTimes = defaultdict(float)
-    for sample in (sample for index in kept for sample in steps[index]):
-        times[_place(sample)] += sample.ms / len(kept)
-        events[_place(sample)] += (sample.hits + sample.calls) / len(kept)
-    excess = max(0.0, sum(times.values()) - clean_ms)
+    usual = set(usual_steps([sum(sample.ms for sample in step) for step in steps]))
+    usual_ms = statistics.fmean(clean_ms[index] for index in usual_steps(clean_ms))
+    times, events = _averages([steps[index] for index in usual])
+    excess = max(0.0, sum(times.values()) - usual_ms)
     event_cost = min(excess / max(1.0, sum(events.values())), _MAX_EVENT_COST_MS)
     corrected = {place: max(0.0, ms - event_cost * events[place]) for place, ms in times.items()}
-    scale = clean_ms / sum(corrected.values())
-    return {place: ms * scale for place, ms in corrected.items()}
+
+    # The lines say what a slow step does; the clean timing says how often one comes.
+    slow, _ = _averages([step for index, step in enumerate(steps) if index not in usual])
+    extra = {place: max(0.0, ms - times.get(place, 0.0)) for place, ms in slow.items()}
+    recurring_ms = steady_mean(clean_ms) - usual_ms
+    result = _scaled(corrected, usual_ms)
+    for place, ms in _scaled(extra or corrected, recurring_ms).items():
+        result[place] = result.get(place, 0.0) + ms
+    return result
+
+
+def _averages(steps: Sequence[Sequence[LineSample]]) -> tuple[LineTimes, LineTimes]:
+    """Time, and events of the timer, per step."""
+    times: LineTimes = defaultdict(float)
+    events: LineTimes = defaultdict(float)
+    for sample in (sample for step in steps for sample in step):
+        times[_place(sample)] += sample.ms / len(steps)
+        events[_place(sample)] += (sample.hits + sample.calls) / len(steps)
+    return times, events
+
+
+def _scaled(times: LineTimes, total_ms: float) -> LineTimes:
+    scale = total_ms / sum(times.values())
+    return {place: ms * scale for place, ms in times.items() if ms * scale > 0}
 
 
 def worker_times(workers: Sequence[WorkerResult]) -> LineTimes:

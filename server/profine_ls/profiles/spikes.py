@@ -7,14 +7,18 @@ _SPIKE_FACTOR = 2.0
 _RARE_SHARE = 0.02
 
 
+def usual_steps(durations: Sequence[float]) -> list[int]:
+    limit = _SPIKE_FACTOR * statistics.median(durations)
+    return [index for index, duration in enumerate(durations) if duration <= limit]
+
+
 def without_rare_spikes(durations: Sequence[float]) -> list[int]:
     """The indices of the steady steps.
 
     Slow steps that recur are part of what training costs, and stay. A lone one has no known
     period, so counting it would weigh it by the length of the measurement.
     """
-    limit = _SPIKE_FACTOR * statistics.median(durations)
-    steady = [index for index, duration in enumerate(durations) if duration <= limit]
+    steady = usual_steps(durations)
     is_rare = len(durations) - len(steady) <= max(1, _RARE_SHARE * len(durations))
     return steady if is_rare else list(range(len(durations)))
 

@@ -9,6 +9,7 @@ from profine_ls.report.sentences import counted, milliseconds, percent, size
 Facts = Iterator[tuple[str, str]]
 
 _SHOWN = 5
+_RATE_UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"))
 _MIN_SHARE = 0.005
 
 
@@ -47,7 +48,8 @@ def _rates(record: ProfileRecord) -> Iterator[str]:
         yield f"{record.samples_per_second:,.0f} {unit}/s"
     if found := record.arithmetic:
         rate, peak = found.flops_per_second, found.peak_flops_per_second
-        amount = f"{rate / 1e12:.3g} TFLOP/s" if rate >= 1e12 else f"{rate / 1e9:.3g} GFLOP/s"
+        unit, name = next((u for u in _RATE_UNITS if rate >= u[0]), _RATE_UNITS[-1])
+        amount = f"{rate / unit:,.1f} {name}FLOP/s"
         reached = f" ({percent(rate / peak)} of the {found.precision} peak)" if peak else ""
         yield f"an estimated {amount}{reached}"
     if record.dollars_per_1000_steps is not None:

@@ -79,7 +79,7 @@ def _run(launcher: Launcher, version: Version) -> tuple[Outcome, list[str]]:
 def _fitted(plan: ProfilePlan, steps: int) -> ProfilePlan:
     traced = min(plan.traced, max(1, steps // 8))
     trace_warmup = min(plan.trace_warmup, steps // 8)
-    line_timed = min(30, max(1, steps // 6))
+    line_timed = max(1, steps // 6, min(steps // 3, steps - 60))
     rest = steps - traced - trace_warmup - line_timed
     warmup = min(plan.warmup or 30, max(1, rest // 2 if plan.warmup else rest // 3))
     timed = min(plan.timed or rest, rest - warmup)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
 from collections.abc import Iterator
 from types import FrameType, ModuleType
@@ -20,7 +21,9 @@ class GrowingContainers:
     def look(self, frames: list[FrameType]) -> None:
         scopes = [dict(scope) for frame in frames for scope in (frame.f_locals, frame.f_globals)]
         found = (item for scope in scopes for item in _containers(scope, depth=2))
-        self._sizes.append({(name, id(value)): len(value) for name, value in found})
+        # Any of the script's objects may object to being looked at, or change meanwhile.
+        with contextlib.suppress(Exception):
+            self._sizes.append({(name, id(value)): len(value) for name, value in found})
 
     def names(self) -> list[str]:
         pairs = list(zip(self._sizes, self._sizes[1:]))

@@ -5,6 +5,7 @@ Module hooks would do too, but adding one makes torch.compile compile again.
 
 from __future__ import annotations
 
+import contextlib
 from types import FrameType
 from typing import Any
 
@@ -29,10 +30,12 @@ class Observations:
     def see_call(self, frame: FrameType) -> bool:
         """Returns whether a module is being called."""
         if frame.f_code is _MODULE_CALL:
-            self._see_module(frame.f_locals)
+            with contextlib.suppress(Exception):  # it would be raised inside the script
+                self._see_module(frame.f_locals)
             return True
         if frame.f_code is _NEXT_BATCH and torch.is_grad_enabled():
-            self._see_loader(frame.f_locals["self"])
+            with contextlib.suppress(AttributeError):  # a library's own iterator
+                self._see_loader(frame.f_locals["self"])
         return False
 
     def see_optimizer(self, optimizer: Any) -> None:

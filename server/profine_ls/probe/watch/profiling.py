@@ -80,6 +80,7 @@ class ProfileRecorder(Recorder):
         self._durations = []
 
     def _start_line_timing(self) -> None:
+        self._schedule.plan_line_timing(self._durations)
         self._enter("timing lines", ending="timed")
         self.wants_losses = False
         self.note_memory()

@@ -24,6 +24,7 @@ class Schedule:
         self._plan = dict(plan)
         self._budget_s: float = plan["phase_budget_s"]
         self._group: Any = None
+        self._wanted_line_steps = _USUAL_STEPS
 
     def agree_across_ranks(self) -> None:
         """Ranks must change phase at the same step, so from now on the first rank decides."""
@@ -48,6 +49,12 @@ class Schedule:
             return False
         return len(steps) >= self._timed_steps(sum(steps) / len(steps))
 
+    def plan_line_timing(self, timed: list[float]) -> None:
+        """If some clean steps were slow, time the lines for long enough to meet them again."""
+        limit = 2 * statistics.median(timed)
+        if sum(step > limit for step in timed) >= 2:
+            self._wanted_line_steps = max(_USUAL_STEPS, len(timed))
+
     def lines_timed_enough(self, steps: list[float]) -> bool:
         if self._plan["line_timed"] is not None:
             return bool(len(steps) >= self._plan["line_timed"])
@@ -58,7 +65,7 @@ class Schedule:
         return int(max(3, min(wanted, self._budget_s / step_s)))
 
     def _line_steps(self, step_s: float) -> int:
-        return int(max(2, min(_USUAL_STEPS, self._budget_s / 2 / step_s)))
+        return int(max(2, min(self._wanted_line_steps, self._budget_s / 2 / step_s)))
 
     def _fix_timed_steps(self, step_s: float) -> None:
         # Once, so that no talk between ranks falls into the clean timing.
