@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTHON_READY := .venv/.ready
 NODE_READY := node_modules/.ready
 
-.PHONY: demo test lint test-python test-gpu test-editor vsix wheel
+.PHONY: demo test lint test-python test-gpu test-editor benchmarks vsix wheel
 
 demo: $(PYTHON_READY)
 	cd examples && ../$(BIN)/profine optimize starved_cnn.py --root .
@@ -27,6 +27,11 @@ test-gpu:
 
 test-editor: $(PYTHON_READY) vsix
 	npm test --silent
+
+benchmarks: $(PYTHON_READY)
+	$(BIN)/python benchmarks/line_accuracy.py
+	$(BIN)/python benchmarks/timing_overhead.py
+	$(BIN)/python benchmarks/trace_import.py
 
 vsix: $(NODE_READY)
 	npm run --silent package

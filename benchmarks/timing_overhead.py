@@ -1,44 +1,71 @@
-"""Profine's clean step time against the same script timing itself, with nothing attached."""
+"""Profine's clean step time against the same script timing itself, with nothing attached.
 
+The two are frozen in turns, so that both meet the same load on the machine.
+"""
+
+import contextlib
+import itertools
+import json
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
+import psutil
 from cases import CASES
 
-from profine_ls.settings.project import RunSettings
-from profine_ls.source.project import Project
-from profine_ls.workflows.context import Context
-from profine_ls.workflows.profile import profile
-from profine_ls.workflows.store import Store
-
-ROUNDS, STEPS, WARMUP = 9, 90, 30
+ROUNDS, STEPS, WARMUP = 3, 330, 30
+TURN_S = 0.1
 MAX_DIFFERENCE = 0.02
 
 
+def set_running(process: subprocess.Popen[bytes], running: bool) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        top = psutil.Process(process.pid)
+        for member in (top, *top.children(recursive=True)):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.resume() if running else member.suspend()
+
+
+def one_round(root: Path) -> tuple[float, float]:
+    """The median step alone, and as Profine reports it."""
+    profine = [str(Path(sys.executable).with_name("profine")), "profile", "train.py", "--json"]
+    commands = [
+        [sys.executable, "train.py", str(STEPS)],
+        [*profine, "--steps", str(STEPS), "--warmup", str(WARMUP)],
+    ]
+    outputs = [root / "alone.out", root / "profine.out"]
+    processes = []
+    for command, output in zip(commands, outputs, strict=True):
+        with output.open("w") as file:
+            processes.append(
+                subprocess.Popen(command, cwd=root, stdout=file, stderr=subprocess.DEVNULL)
+            )
+    for current in itertools.cycle(processes):
+        live = [process for process in processes if process.poll() is None]
+        if not live:
+            break
+        if current in live:
+            for process in sorted(live, key=lambda process: process is current):
+                set_running(process, process is current)
+            time.sleep(TURN_S)
+    alone, record = (json.loads(output.read_text()) for output in outputs)
+    return alone, record["step_ms"]["median"]
+
+
 def main() -> int:
-    print("| Script | Alone | Profine | Ratio of the quietest runs | Median ratio |")
-    print("| --- | --- | --- | --- | --- |")
+    print("| Script | Alone | Profine ÷ alone, in each round |\n| --- | --- | --- |")
     passed = True
     for case in (CASES[0], CASES[4]):
         with tempfile.TemporaryDirectory() as folder:
-            root = Path(folder).resolve()
-            (root / "train.py").write_text(case.script())
-            context = Context(Project(root), Store(root / "output"))
-            settings = RunSettings(steps=STEPS, warmup=WARMUP)
-            alone, measured = [], []
-            for _ in range(ROUNDS):
-                command = [sys.executable, "train.py", str(STEPS)]
-                alone.append(float(subprocess.check_output(command, cwd=root)))
-                measured.append(profile(context, "train.py", settings).step_ms.median)
-        # Other load only ever adds time, so the quietest runs show a steady overhead best.
-        best = min(measured) / min(alone)
-        typical = statistics.median(b / a for a, b in zip(alone, measured, strict=True))
-        times = f"{min(alone):.2f} ms | {min(measured):.2f} ms"
-        print(f"| {case.name} | {times} | {best:.3f} | {typical:.3f} |", flush=True)
-        passed &= abs(best - 1) <= MAX_DIFFERENCE
+            Path(folder, "train.py").write_text(case.script())
+            rounds = [one_round(Path(folder)) for _ in range(ROUNDS)]
+        ratios = [measured / alone for alone, measured in rounds]
+        listed = ", ".join(f"{ratio:.3f}" for ratio in ratios)
+        print(f"| {case.name} | {rounds[0][0]:.1f} ms | {listed} |", flush=True)
+        passed &= abs(statistics.median(ratios) - 1) <= MAX_DIFFERENCE
     return 0 if passed else 1
 
 

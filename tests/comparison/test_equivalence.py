@@ -1,5 +1,7 @@
 """Real runs of a small language model, against edits that are right and edits that are wrong."""
 
+import shutil
+
 import pytest
 
 from profine_ls.comparison import losses
@@ -11,7 +13,7 @@ from profine_ls.workflows.benchmark import claim_for
 from profine_ls.workflows.edit import Stack
 from profine_ls.workflows.launcher import open_launcher
 from profine_ls.workflows.versions import current_version
-from support import Sandbox, training_script
+from support import REPOSITORY, Sandbox, training_script
 
 OWN_EDIT = Claim(EditClass.REORDERED)
 
@@ -108,3 +110,16 @@ def test_losses_from_other_random_numbers_are_compared_by_their_mean():
     assert losses.mean_difference(first, shuffled, tolerance) is None
     assert "mean loss" in losses.mean_difference(first, [x + 0.5 for x in shuffled], tolerance)
     assert "not finite" in losses.mean_difference(first, [1.0, None], tolerance)
+
+
+@pytest.mark.parametrize("shape", ["compiled", "with_lightning", "by_hand", "grad_scaler"])
+def test_other_shapes_of_script_are_compared_too(project, shape):
+    shutil.copytree(REPOSITORY / "tests" / "data" / "shapes", project.root, dirs_exist_ok=True)
+    project.write("train.py", project.read(f"{shape}.py").replace("2.0**24", "2.0**8"))
+    context = project.context
+    baseline = current_version(context, "train.py")
+    with open_launcher(context, "train.py", RunSettings()) as launcher:
+        check = Bench(launcher).check_first_steps
+        assert check(baseline, baseline, OWN_EDIT).status == "same"
+        wrong = changed(baseline, "parts.py", "Tanh", "Sigmoid")
+        assert "gradient of" in check(baseline, wrong, OWN_EDIT).reasons[0]

@@ -42,3 +42,33 @@ def test_a_gpu_only_fix_computes_the_same(case):
     exec(case["code"], before)
     exec(fixed(case["code"], case["rule"]), after)
     torch.testing.assert_close(after["result"], before["result"])
+
+
+GRAPHED = """
+    import torch
+    model = torch.nn.Linear(2048, 2048).cuda()
+    optimizer = torch.optim.Adam(model.parameters(), capturable=True)
+    batch = torch.randn(2048, 2048, device="cuda")
+
+    def step():
+        model(batch).square().mean().backward()
+        optimizer.step()
+
+    with torch.cuda.stream(torch.cuda.Stream()):
+        step()
+    torch.cuda.synchronize()
+    optimizer.zero_grad()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+    while True:
+        graph.replay()
+"""
+
+
+def test_replays_of_a_cuda_graph_are_steps(project):
+    project.write("train.py", GRAPHED)
+    record = project.record("profile", "train.py", "--steps", 20)
+    assert (record["step_source"], record["timed_steps"]) == ("CUDAGraph.replay()", 10)
+    assert top_line(record) == project.place_of("train.py", "graph.replay()")
+    assert len(set(record["losses"])) == 20

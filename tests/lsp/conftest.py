@@ -75,6 +75,8 @@ class Editor:
 @pytest_lsp.fixture(config=SERVER)
 async def client(lsp_client: LanguageClient):
     yield
+    if lsp_client.stopped:  # the test killed the server
+        return
     if lsp_client.capabilities is None:  # the test failed before it began
         lsp_client.exit(None)
     await lsp_client.shutdown_session()

@@ -1,3 +1,4 @@
+import psutil
 import pytest
 from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
@@ -60,3 +61,23 @@ async def test_failures_are_messages(editor):
     with pytest.raises(JsonRpcInvalidParams):
         params = types.ExecuteCommandParams("profine.server.profile", [])
         await editor.client.workspace_execute_command_async(params)
+
+
+async def test_killing_the_server_ends_its_run(editor):
+    editor.project.write("endless.py", "import time\nprint('started')\ntime.sleep(600)")
+    await editor.start()
+    running = editor.execute("profile", "endless.py")
+    await editor.until(lambda: any("started" in log.message for log in editor.client.log_messages))
+    server = psutil.Process(editor.client._server.pid)
+    started = server.children(recursive=True)
+    assert len(started) == 2  # the supervisor and the script
+    running.cancel()
+    server.kill()
+    await editor.until(lambda: editor.client.stopped and not any(map(is_alive, started)))
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -43,6 +43,14 @@ def test_the_timers_own_cost_is_taken_from_the_lines_that_caused_it():
     assert times[Place("train.py", 2)] == pytest.approx(8.0, abs=0.01)
 
 
+def test_a_line_that_the_timer_distorts_takes_its_time_from_samples():
+    timed = [sample(1, 40.0, hits=100_000), sample(2, 6.0), sample(3, 2.0)]
+    times = line_times([timed], [10.0], sampled=[[sample(1, 6.0), sample(2, 4.0)]])
+    assert [times[Place("train.py", line)] for line in (1, 2, 3)] == pytest.approx(
+        [6, 3, 1], rel=1e-3
+    )
+
+
 def test_recurring_work_is_charged_to_its_own_lines_at_its_true_rate():
     # Every fourth step collects data, though the line timer happened to see that only once.
     steps = [[sample(1, 2.0)]] * 9 + [[sample(1, 2.0), sample(2, 40.0)]]

@@ -30,6 +30,19 @@ def test_an_interpreter_without_torch(project, tmp_path):
     assert "does not exist" in project.error("profile", "train.py", "--python", "no-such-python")
 
 
+def test_a_torch_that_the_probe_cannot_attach_to(project):
+    project.write("old/torch/__init__.py", "__version__ = '1.13'")
+    project.write("pyproject.toml", '[tool.profine]\nenv = {PYTHONPATH = "old"}')
+    project.write("train.py", training_script())
+    assert "torch 1.13; it needs 2.1" in project.error("profile", "train.py")
+
+
+def test_a_module_of_the_project_that_is_not_on_the_path(project):
+    project.write("library/__init__.py", "")
+    project.write("jobs/train.py", "import library")
+    assert "The project has library/__init__.py" in project.error("profile", "jobs/train.py")
+
+
 def test_a_crash_names_the_innermost_line_of_the_users(project):
     project.write("lib/net.py", "import torch\n\ndef fail():\n    torch.ones(2) @ torch.ones(3)\n")
     project.write("train.py", training_script(imports="from lib import net", step="net.fail()"))

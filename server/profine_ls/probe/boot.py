@@ -34,10 +34,14 @@ def _prepare(run: Run) -> None:
     if config["seed"] is not None:
         seeding.install(config["seed"], imports)
 
-    def attach(_: ModuleType) -> None:
-        from .watch.attach import attach
+    def attach(torch: ModuleType) -> None:
+        try:
+            from .watch.attach import attach
 
-        attach(run, files, imports)
+            attach(run, files, imports)
+        except Exception as error:
+            cause = f"torch {getattr(torch, '__version__', '')}; it needs 2.1 or newer ({error!r})"
+            run.stop("refused", message=f"Profine could not attach to {cause}.")
 
     run.emit("started")
     imports.after("torch", attach)

@@ -43,7 +43,7 @@ def measured_costs(
 ) -> Breakdown:
     step_ms = steady_mean(clean_ms)
     merged = {Place(*place) for place in result.merged_lines}
-    times = host_time.line_times(result.line_steps, clean_ms)
+    times = host_time.line_times(result.line_steps, clean_ms, result.sampled_steps)
     in_workers = host_time.worker_times(workers)
     charges = host_time.rescale(attribution.charges, times, merged)
     charges = host_time.pass_on_to_workers(charges, in_workers)

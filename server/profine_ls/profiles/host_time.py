@@ -11,19 +11,27 @@ from profine_ls.profiles.spikes import steady_mean, usual_steps
 from profine_ls.records.probe import LineSample, WorkerResult
 
 # More than this for each event is the machine's noise, not the timer's own cost.
-_MAX_EVENT_COST_MS = 0.002
+_MAX_EVENT_COST_MS = 0.0005
+# A line is sampled instead if the timer may have caused this much of its time.
+_DISTORTED_PART = 0.1
 
+Steps = Sequence[Sequence[LineSample]]
 LineTimes = dict[Place | None, float]
 
 
-def line_times(steps: Sequence[Sequence[LineSample]], clean_ms: Sequence[float]) -> LineTimes:
+def line_times(steps: Steps, clean_ms: Sequence[float], sampled: Steps = ()) -> LineTimes:
     """Host time per step on each line, without the timer's own cost. Sums to the clean step."""
-    usual = set(usual_steps([sum(sample.ms for sample in step) for step in steps]))
+    usual = set(_usual(steps))
     usual_ms = statistics.fmean(clean_ms[index] for index in usual_steps(clean_ms))
     times, events = _averages([steps[index] for index in usual])
     excess = max(0.0, sum(times.values()) - usual_ms)
     event_cost = min(excess / max(1.0, sum(events.values())), _MAX_EVENT_COST_MS)
     corrected = {place: max(0.0, ms - event_cost * events[place]) for place, ms in times.items()}
+    if any(sampled):
+        at_most = {place: count * _MAX_EVENT_COST_MS for place, count in events.items()}
+        distorted = {place for place in times if at_most[place] > _DISTORTED_PART * times[place]}
+        samples, _ = _averages([sampled[index] for index in _usual(sampled)])
+        corrected = _with_samples(corrected, samples, distorted)
 
     # The lines say what a slow step does; the clean timing says how often one comes.
     slow, _ = _averages([step for index, step in enumerate(steps) if index not in usual])
@@ -35,7 +43,19 @@ def line_times(steps: Sequence[Sequence[LineSample]], clean_ms: Sequence[float])
     return result
 
 
-def _averages(steps: Sequence[Sequence[LineSample]]) -> tuple[LineTimes, LineTimes]:
+def _with_samples(times: LineTimes, samples: LineTimes, distorted: set[Place | None]) -> LineTimes:
+    """Samples give the distorted lines' times; the timer, which is finer, divides the rest."""
+    result = {place: samples.get(place, 0.0) for place in distorted}
+    rest = {place: ms for place, ms in times.items() if place not in distorted}
+    result |= _scaled(rest, sum(samples.values()) - sum(result.values()))
+    return result if any(result.values()) else times
+
+
+def _usual(steps: Steps) -> list[int]:
+    return usual_steps([sum(sample.ms for sample in step) for step in steps])
+
+
+def _averages(steps: Steps) -> tuple[LineTimes, LineTimes]:
     """Time, and events of the timer, per step."""
     times: LineTimes = defaultdict(float)
     events: LineTimes = defaultdict(float)
@@ -46,7 +66,7 @@ def _averages(steps: Sequence[Sequence[LineSample]]) -> tuple[LineTimes, LineTim
 
 
 def _scaled(times: LineTimes, total_ms: float) -> LineTimes:
-    scale = total_ms / sum(times.values())
+    scale = total_ms / (sum(times.values()) or 1.0)
     return {place: ms * scale for place, ms in times.items() if ms * scale > 0}
 
 

@@ -144,6 +144,7 @@ class ProbeResult(Model):
     random_state: str | None = None  # a digest, taken after the first step
     phase_ends: dict[str, int] = {}
     line_steps: list[list[LineSample]] = []
+    sampled_steps: list[list[LineSample]] = []  # only for a step that is dense with Python
     merged_lines: list[tuple[str, int]] = []  # too hot for a trace range on each hit
     trace: str | None = None
     trace_cut: bool = False  # the trace reached its size limit

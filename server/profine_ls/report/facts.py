@@ -48,8 +48,8 @@ def _rates(record: ProfileRecord) -> Iterator[str]:
         yield f"{record.samples_per_second:,.0f} {unit}/s"
     if found := record.arithmetic:
         rate, peak = found.flops_per_second, found.peak_flops_per_second
-        unit, name = next((u for u in _RATE_UNITS if rate >= u[0]), _RATE_UNITS[-1])
-        amount = f"{rate / unit:,.1f} {name}FLOP/s"
+        scale, name = next((u for u in _RATE_UNITS if rate >= u[0]), _RATE_UNITS[-1])
+        amount = f"{rate / scale:,.1f} {name}FLOP/s"
         reached = f" ({percent(rate / peak)} of the {found.precision} peak)" if peak else ""
         yield f"an estimated {amount}{reached}"
     if record.dollars_per_1000_steps is not None:

@@ -190,11 +190,11 @@ def _guard_libraries(overlay: Overlay, imports: ImportWatcher) -> None:
     def database(path: str) -> str:
         return path if path == ":memory:" or path.startswith("file:") else overlay.for_writing(path)
 
-    def guard_torch(torch: Any) -> None:
-        _replace(
-            torch.serialization, "_open_zipfile_writer", _translating(name_or_buffer=overwrite)
-        )
-        _replace(torch.UntypedStorage, "from_file", _translating(filename=read))
+    def guard_serialization(module: Any) -> None:
+        _replace(module, "_open_zipfile_writer", _translating(name_or_buffer=overwrite))
+
+    def guard_storage(module: Any) -> None:
+        _replace(module.UntypedStorage, "from_file", _translating(filename=read))
 
     def guard_safetensors(module: Any) -> None:
         _replace(module, "serialize_file", _translating(tensor_dict=None, filename=overwrite))
@@ -217,7 +217,8 @@ def _guard_libraries(overlay: Overlay, imports: ImportWatcher) -> None:
     def guard_early_copy(name: str) -> Callable[[Any], None]:
         return lambda module: setattr(module, name, builtins.open)
 
-    imports.after("torch", guard_torch)
+    imports.after("torch.serialization", guard_serialization)
+    imports.after("torch.storage", guard_storage)
     imports.after("safetensors", guard_safetensors)
     imports.after("sqlite3", lambda db: _replace(db, "connect", _translating(database=database)))
     imports.after("shutil", guard_shutil)

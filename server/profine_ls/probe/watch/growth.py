@@ -40,7 +40,7 @@ def _containers(scope: dict[Any, Any], depth: int, owner: str = "") -> Iterator[
         name = owner or str(key)
         if isinstance(value, _CONTAINERS) and _ends_with_tensor(value):
             yield name, value
-        elif depth and isinstance(value, dict) and len(value) <= _MAX_MEMBERS:
+        if depth and isinstance(value, dict) and len(value) <= _MAX_MEMBERS:
             yield from _containers(dict(value), depth - 1, name)
         elif depth and not isinstance(value, (ModuleType, type)) and type(value).__dictoffset__:
             yield from _containers(dict(object.__getattribute__(value, "__dict__")), depth - 1)

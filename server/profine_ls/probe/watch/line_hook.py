@@ -10,7 +10,7 @@ from typing import Any
 from ..imports import ProjectFiles
 
 
-class _Paths(dict):  # type: ignore[type-arg]
+class ProjectPaths(dict):  # type: ignore[type-arg]
     """Project paths by code file name; None for libraries."""
 
     def __init__(self, files: ProjectFiles) -> None:
@@ -23,7 +23,7 @@ class _Paths(dict):  # type: ignore[type-arg]
 
 class LineHook:
     def __init__(self, files: ProjectFiles) -> None:
-        self._paths = _Paths(files)
+        self._paths = ProjectPaths(files)
         self._active = False
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._detach)

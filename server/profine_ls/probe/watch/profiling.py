@@ -14,6 +14,7 @@ from . import workers
 from .compiler import compile_report
 from .growth import GrowingContainers
 from .line_ranges import LineRanges, open_range
+from .line_sampler import LineSampler
 from .line_timer import LineTimer
 from .observing import Observations
 from .recorder import Recorder
@@ -33,6 +34,8 @@ class ProfileRecorder(Recorder):
         self._last_step_end = time.perf_counter()
         self._timer = LineTimer(files, self.loop)
         self._line_steps: list[list[dict[str, Any]]] = []
+        self._sampler = LineSampler(files)
+        self._sampled_steps: list[list[dict[str, Any]]] = []
         self._observations = Observations()
         self._containers = GrowingContainers()
         self._ranges = LineRanges(files, self.loop, self._observations, self._cut_trace)
@@ -57,7 +60,12 @@ class ProfileRecorder(Recorder):
         elif self._phase == "timing lines":
             self._line_steps.append(self._timer.take())
             if self._schedule.lines_timed_enough(self._durations):
-                self._start_trace()
+                self._end_line_timing()
+        elif self._phase == "sampling lines":
+            self._sampled_steps.append(self._sampler.take())
+            if self._schedule.sampled_enough(self._durations):
+                self._sampler.stop()
+                self._start_trace(ending="sampled")
         else:
             self._continue_trace()
         self.run.report_progress(self._phase, self.steps)
@@ -67,6 +75,7 @@ class ProfileRecorder(Recorder):
         return {
             "phase_ends": {**self._phase_ends, "all": self.steps},
             "line_steps": self._line_steps,
+            "sampled_steps": self._sampled_steps,
             "merged_lines": sorted(self._ranges.merged),
             "growing_containers": self._containers.names(),
             "compilation": compile_report(self.files),
@@ -88,11 +97,18 @@ class ProfileRecorder(Recorder):
         self.run.set_flag(workers.START_FLAG)
         self._timer.start()
 
-    def _start_trace(self) -> None:
+    def _end_line_timing(self) -> None:
         self._timer.stop()
-        self._enter("tracing", ending="line_timed")
-        self._containers.look(self._timer.running_frames())
         self.run.set_flag(workers.STOP_FLAG)
+        if self.loop is None and self._schedule.needs_sampling(self._line_steps):
+            self._enter("sampling lines", ending="line_timed")
+            self._sampler.start()
+        else:
+            self._start_trace(ending="line_timed")
+
+    def _start_trace(self, ending: str) -> None:
+        self._enter("tracing", ending)
+        self._containers.look(self._timer.running_frames())
         self._ranges.merged.update(
             (sample["file"], sample["line"])
             for step in self._line_steps

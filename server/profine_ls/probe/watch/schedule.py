@@ -13,6 +13,9 @@ _USUAL_STEPS = 30
 _MAX_WARMUP_STEPS = 120
 _MAX_TIMED_STEPS = 1000
 _MIN_TIMED_S = 1.0
+# At this rate of lines and calls, the line timer may cost a tenth of the step.
+_DENSE_EVENTS_PER_S = 200_000
+_SAMPLED_S = 1.0
 _STABILITY_WINDOW = 10
 _STABLE_WITHIN = 0.1
 
@@ -25,6 +28,7 @@ class Schedule:
         self._budget_s: float = plan["phase_budget_s"]
         self._group: Any = None
         self._wanted_line_steps = _USUAL_STEPS
+        self._clean_step_s = 0.0
 
     def agree_across_ranks(self) -> None:
         """Ranks must change phase at the same step, so from now on the first rank decides."""
@@ -51,7 +55,8 @@ class Schedule:
 
     def plan_line_timing(self, timed: list[float]) -> None:
         """If some clean steps were slow, time the lines for long enough to meet them again."""
-        limit = 2 * statistics.median(timed)
+        self._clean_step_s = statistics.median(timed)
+        limit = 2 * self._clean_step_s
         if sum(step > limit for step in timed) >= 2:
             self._wanted_line_steps = max(_USUAL_STEPS, len(timed))
 
@@ -59,6 +64,16 @@ class Schedule:
         if self._plan["line_timed"] is not None:
             return bool(len(steps) >= self._plan["line_timed"])
         return bool(self._shared(len(steps) >= self._line_steps(statistics.fmean(steps))))
+
+    def needs_sampling(self, line_steps: list[list[dict[str, Any]]]) -> bool:
+        events = (sum(line["hits"] + line["calls"] for line in step) for step in line_steps)
+        slowed = statistics.median(events) > _DENSE_EVENTS_PER_S * self._clean_step_s
+        # A fixed count means that the script has no steps to spare.
+        return self._plan["line_timed"] is None and self._shared(slowed)
+
+    def sampled_enough(self, steps: list[float]) -> bool:
+        done = sum(steps) >= _SAMPLED_S or len(steps) >= _MAX_TIMED_STEPS
+        return self._shared(done and len(steps) >= 2)
 
     def _timed_steps(self, step_s: float) -> int:
         wanted = min(max(_USUAL_STEPS, _MIN_TIMED_S / step_s), _MAX_TIMED_STEPS)
