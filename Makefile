@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DEMO_READY := .venv/.demo-ready
 PYTHON_READY := .venv/.ready
 NODE_READY := node_modules/.ready
 
 .PHONY: demo test lint test-python test-gpu test-editor benchmarks vsix wheel
 
-demo: $(PYTHON_READY)
+demo: $(DEMO_READY)
 	cd examples && ../$(BIN)/profine optimize starved_cnn.py --root .
 
 test: lint test-python test-editor
@@ -39,9 +40,13 @@ vsix: $(NODE_READY)
 wheel: $(PYTHON_READY)
 	$(BIN)/python -m build --wheel --outdir dist
 
-$(PYTHON_READY): pyproject.toml
+$(DEMO_READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Profine needs Python 3.11 or newer: make PYTHON=python3.12")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[demo]'
+	touch $@
+
+$(PYTHON_READY): $(DEMO_READY)
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 

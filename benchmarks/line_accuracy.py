@@ -1,6 +1,7 @@
 """Is a line's share what removing its cost saves? Profine and line_profiler, side by side."""
 
 import runpy
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -22,7 +23,8 @@ from profine_ls.workflows.versions import current_version
 
 SCRIPT = "train.py"
 MAX_ERROR, MIN_ATTRIBUTED = 0.10, 0.98
-PAIRS = 3
+# A line's true share moves with the load on the machine, so every figure is taken several times.
+ROUNDS = 3
 
 
 def profine_figures(case: Case, root: Path) -> tuple[float, float, float]:
@@ -31,14 +33,16 @@ def profine_figures(case: Case, root: Path) -> tuple[float, float, float]:
     original = current_version(context, SCRIPT)
     removed = original.edited("removed", {SCRIPT: SourceFile(SCRIPT, case.script(removed=True))})
     with open_launcher(context, SCRIPT, RunSettings()) as launcher:
-        profile, _ = profile_version(launcher, original)
+        profiles = []
         plan = TimingPlan(steps=10, pause_after=[], settles=False)
         pilots = launcher.run("Pilot", {"a": original, "b": removed}, plan)
         pairs = Pairs(launcher, original, removed, [pilots["a"], pilots["b"]])
-        for _ in range(PAIRS):
+        for _ in range(ROUNDS):
+            profiles.append(profile_version(launcher, original)[0])
             pairs.add()
-    share = next(cost.share for cost in profile.lines if cost.line == case.line_number)
-    return 1 - 1 / speedup(pairs.totals).estimate, share, 1 - profile.unattributed_share
+    shares = [c.share for profile in profiles for c in profile.lines if c.line == case.line_number]
+    attributed = 1 - max(profile.unattributed_share for profile in profiles)
+    return 1 - 1 / speedup(pairs.totals).estimate, statistics.median(shares), attributed
 
 
 def line_profiler_share(case: Case, root: Path) -> float:
@@ -61,7 +65,7 @@ def main() -> int:
             root = Path(folder).resolve()
             (root / SCRIPT).write_text(case.script())
             saved, share, attributed = profine_figures(case, root)
-            theirs = line_profiler_share(case, root)
+            theirs = statistics.median(line_profiler_share(case, root) for _ in range(ROUNDS))
         errors = " | ".join(f"{100 * (found - saved):+.1f}" for found in (share, theirs))
         print(f"| {case.name} | {saved:.0%} | {errors} | {attributed:.1%} |", flush=True)
         passed &= abs(share - saved) <= MAX_ERROR and attributed >= MIN_ATTRIBUTED

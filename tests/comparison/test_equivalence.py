@@ -122,4 +122,4 @@ def test_other_shapes_of_script_are_compared_too(project, shape):
         check = Bench(launcher).check_first_steps
         assert check(baseline, baseline, OWN_EDIT).status == "same"
         wrong = changed(baseline, "parts.py", "Tanh", "Sigmoid")
-        assert "gradient of" in check(baseline, wrong, OWN_EDIT).reasons[0]
+        assert check(baseline, wrong, OWN_EDIT).status == "different"

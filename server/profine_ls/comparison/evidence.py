@@ -70,9 +70,10 @@ def first_not_finite(evidence: Evidence) -> str | None:
 
 def trains(evidence: Evidence) -> bool:
     updates = [update for step in evidence.steps for update in step]
-    return any(sketches.norm(update.changes) for update in updates) and any(
-        sketches.norm(update.gradients) for update in updates
-    )
+    # Weight decay moves parameters without a gradient; autograd.grad() leaves none to be seen.
+    gradients = [update.gradients for update in updates if update.gradients]
+    has_signal = not gradients or any(map(sketches.norm, gradients))
+    return has_signal and any(sketches.norm(update.changes) for update in updates)
 
 
 def _structural_differences(first: Evidence, second: Evidence) -> Iterator[str]:

@@ -8,6 +8,7 @@ import os
 import tempfile
 
 _SYSTEM_FOLDERS = ["/dev", "/proc", "/sys"]
+_TRITON_HOME = os.path.expanduser("~/.triton")
 _CACHE_VARIABLES = [
     "CUDA_CACHE_PATH",
     "HF_DATASETS_CACHE",
@@ -40,6 +41,8 @@ def variables(own: dict[str, str], probe_path: str, seed: int | None) -> dict[st
     env.setdefault("KINETO_LOG_LEVEL", "5")
     env.setdefault("TORCHINDUCTOR_CACHE_DIR", _default_compile_cache())
     env.setdefault("CUDA_CACHE_PATH", os.path.join(_user_cache(env), "profine", "cuda"))
+    if not os.path.isdir(_TRITON_HOME):
+        env.setdefault("TRITON_CACHE_DIR", os.path.join(_user_cache(env), "profine", "triton"))
     if seed is not None:
         env["PYTHONHASHSEED"] = str(seed)
     env.update(own)
@@ -58,7 +61,8 @@ def writable_folders(env: dict[str, str], project: str, shared: list[str]) -> li
             with contextlib.suppress(OSError):
                 os.makedirs(folder, exist_ok=True)
             folders.append(folder)
-    return [*folders, os.path.realpath(os.path.expanduser("~/.triton")), *_SYSTEM_FOLDERS]
+    existing = filter(os.path.isdir, [_TRITON_HOME, *_SYSTEM_FOLDERS])
+    return [*folders, *map(os.path.realpath, existing)]
 
 
 def _user_cache(env: dict[str, str]) -> str:

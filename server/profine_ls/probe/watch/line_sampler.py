@@ -15,7 +15,7 @@ from typing import Any
 from ..imports import ProjectFiles
 from .line_hook import ProjectPaths
 
-_INTERVAL_S = 0.001
+_INTERVAL_S = 0.002
 # How long Python code may keep the sampler waiting. Any longer, and samples would gather on the
 # lines that let go of the interpreter by themselves.
 _SWITCH_INTERVAL_S = 0.0001

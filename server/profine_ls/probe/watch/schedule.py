@@ -15,7 +15,7 @@ _MAX_TIMED_STEPS = 1000
 _MIN_TIMED_S = 1.0
 # At this rate of lines and calls, the line timer may cost a tenth of the step.
 _DENSE_EVENTS_PER_S = 200_000
-_SAMPLED_S = 1.0
+_SAMPLED_S = 2.0
 _STABILITY_WINDOW = 10
 _STABLE_WITHIN = 0.1
 
