@@ -6,10 +6,12 @@ from typing import Literal
 from profine_ls.records.base import Record
 from profine_ls.records.probe import Environment
 
+RunKind = Literal["profile", "benchmark", "import"]
+
 
 class RunRecord(Record):
     id: str
-    kind: Literal["profile", "benchmark", "import"]
+    kind: RunKind
     created: datetime
     script: str | None
     arguments: list[str]

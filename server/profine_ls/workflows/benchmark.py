@@ -20,7 +20,7 @@ from profine_ls.workflows.edit import EDITED_SCRIPT, load_edit
 from profine_ls.workflows.launcher import Launcher, open_launcher
 from profine_ls.workflows.pairs import BASELINE
 from profine_ls.workflows.store import PATCH, file_name, new_run_id, serialize
-from profine_ls.workflows.versions import Version, current_version, previous_version, store_run
+from profine_ls.workflows.versions import Version, current_version, previous_version
 
 _BUDGET_S = 300.0
 # Nothing is known about the user's own edits, so they may reorder arithmetic.
@@ -96,17 +96,8 @@ def benchmark(
 def save_benchmark(
     launcher: Launcher, record: BenchmarkRecord, current: Version
 ) -> BenchmarkRecord:
-    store_run(
-        launcher.context,
-        new_run_id(),
-        "benchmark",
-        script=launcher.script,
-        arguments=launcher.arguments,
-        hardware=launcher.hardware,
-        environment=record.environment,
-        snapshot=current.files,
-        files={file_name(BenchmarkRecord): serialize(record)},
-    )
+    files = {file_name(BenchmarkRecord): serialize(record)}
+    launcher.store_run(new_run_id(), "benchmark", record.environment, current, files)
     store = launcher.context.store
     write_atomically(store.folder_of(BenchmarkRecord) / PATCH, record.diff.encode())
     return store.save(record)

@@ -6,7 +6,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from profine_ls.errors import ProfineError
-from profine_ls.records.probe import Plan, ProbeResult, WorkerResult
+from profine_ls.records.probe import Environment, Plan, ProbeResult, WorkerResult
+from profine_ls.records.runs import RunKind
 from profine_ls.runners.failures import failure_of
 from profine_ls.runners.interpreter import find_command
 from profine_ls.runners.local import LocalRunner
@@ -15,7 +16,7 @@ from profine_ls.settings.project import DEFAULT_TIMEOUT_S, MIN_TIMED_STEPS, RunS
 from profine_ls.settings.tables import load_hardware
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.targets import module_name, named_loop, with_import_hint
-from profine_ls.workflows.versions import Version
+from profine_ls.workflows.versions import Version, store_run
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,26 @@ class Launcher:
 
     def fetch(self, outcome: Outcome, name: str) -> Iterator[bytes]:
         return self._workspace.fetch(outcome.job, outcome.ended.run, name)
+
+    def store_run(
+        self,
+        run_id: str,
+        kind: RunKind,
+        environment: Environment,
+        version: Version,
+        files: Mapping[str, bytes],
+    ) -> None:
+        store_run(
+            self.context,
+            run_id,
+            kind,
+            script=self.script,
+            arguments=self.arguments,
+            hardware=self.hardware,
+            environment=environment,
+            snapshot=version.files,
+            files=files,
+        )
 
     def _send(self, version: Version) -> str:
         if version.key not in self._sent:

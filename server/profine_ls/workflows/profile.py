@@ -12,7 +12,7 @@ from profine_ls.workflows.context import Context
 from profine_ls.workflows.launcher import Launcher, Outcome, open_launcher
 from profine_ls.workflows.profile_record import build_record
 from profine_ls.workflows.store import file_name, serialize
-from profine_ls.workflows.versions import Version, current_version, readable_files, store_run
+from profine_ls.workflows.versions import Version, current_version, readable_files
 
 _MIN_STEPS = 4  # one for each phase
 _TRACED_RANKS = 8
@@ -40,17 +40,7 @@ def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord
             files[f"ranks/{number}/trace.json.gz"] = _compressed(
                 launcher.fetch(outcome, rank.trace)
             )
-    store_run(
-        context,
-        record.run_id,
-        "profile",
-        script=launcher.script,
-        arguments=launcher.arguments,
-        hardware=launcher.hardware,
-        environment=record.environment,
-        snapshot=version.files,
-        files=files,
-    )
+    launcher.store_run(record.run_id, "profile", record.environment, version, files)
     return context.store.save(record), version
 
 

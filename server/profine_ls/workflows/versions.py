@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from importlib.metadata import version as installed_version
-from typing import Literal
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.probe import Environment
-from profine_ls.records.runs import RunRecord
+from profine_ls.records.runs import RunKind, RunRecord
 from profine_ls.source.edits import unified_diff
 from profine_ls.source.project import Files, Project
 from profine_ls.source.text import SourceFile
@@ -84,7 +83,7 @@ def previous_version(context: Context, script: str) -> tuple[Version, Version]:
 def store_run(
     context: Context,
     run_id: str,
-    kind: Literal["profile", "benchmark", "import"],
+    kind: RunKind,
     *,
     script: str | None,
     arguments: list[str],
