@@ -99,3 +99,11 @@ def test_a_project_overrides_a_catalog_entry(project):
     project.copy_example("char_lm")
     project.write("profine_config/catalog.yaml", "fused_adamw: {edit_class: exact}")
     assert rules_of(project.record("check", "--fix")) == ["sdpa"]
+
+
+def test_an_obstacle_counts_only_for_the_scripts_that_load_it(project):
+    project.write("table.py", "import torch\nwords = torch.nn.Embedding(9, 3, sparse=True)")
+    project.write("build.py", "import torch\ndef adam(p):\n    return torch.optim.Adam(p)")
+    assert rules_of(project.record("check")) == ["fused_adamw"]
+    project.write("train.py", "import build, table")
+    assert rules_of(project.record("check")) == []

@@ -37,9 +37,9 @@ def store_snapshot(project, run_id, kind="profile"):
 def test_read_finds_the_parts_across_files(char_lm):
     record = char_lm.record("read", "train.py")
     assert [model["name"] for model in record["models"]] == ["Attention", "Layer", "CharModel"]
-    assert record["optimizers"] == [
-        {"file": "train.py", "line": 44, "name": "torch.optim.AdamW", "options": {"lr": "3e-4"}}
-    ]
+    (optimizer,) = record["optimizers"]
+    assert (optimizer["name"], optimizer["line"]) == ("torch.optim.AdamW", 44)
+    assert (optimizer["options"], optimizer["confirmed"]) == ({"lr": "3e-4"}, None)
     assert record["training_loops"] == [{"file": "train.py", "line": 48}]
     assert record["loaders"][0]["line"] == 42
     assert char_lm.record("suggest")["suggestions"][0]["share"] is None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
+from profine_ls.reading.syntax import is_constant
 from profine_ls.source.parsing import parse
 from profine_ls.source.text import SourceFile
 
@@ -88,6 +89,11 @@ class Module:
 
     def imports_library(self, library: str) -> bool:
         return any((b.imported or "").partition(".")[0] == library for _, b in self.imports())
+
+    def passes_flag(self, name: str) -> bool:
+        """Whether any call has a keyword argument of this name that may be true."""
+        given = (node.value for node in self.nodes(ast.keyword) if node.arg == name)
+        return not all(is_constant(value, False) for value in given)
 
     def qualified(self, node: ast.AST) -> str | None:
         """The dotted name of something imported, such as `torch.nn.functional.softmax`."""

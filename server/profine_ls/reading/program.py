@@ -35,6 +35,9 @@ class Program:
         self.errors: dict[str, ProfineError] = {}  # files that could not be read or parsed
         self._analyses: dict[object, Any] = {}
         self._found: dict[tuple[str, str], str | None] = {}
+        self._imports: dict[str, set[str]] = defaultdict(set)
+        self._importers: dict[str, set[str]] = defaultdict(set)
+        self._answers: dict[tuple[object, str], bool] = {}
         pending = list(dict.fromkeys(entries))
         limit = len(pending) + MAX_IMPORTED_FILES
         seen = set(pending)
@@ -45,6 +48,8 @@ class Program:
                 self.errors[path] = error
                 continue
             for imported in self._imported_files(module):
+                self._imports[path].add(imported)
+                self._importers[imported].add(path)
                 if imported not in seen and len(seen) < limit:
                     seen.add(imported)
                     pending.append(imported)
@@ -59,6 +64,16 @@ class Program:
             self._analyses[compute] = compute(self)
         result: T = self._analyses[compute]
         return result
+
+    def any_related(self, module: Module, test: Callable[[Module], bool]) -> bool:
+        """Whether a file that can run with this one passes a test. Other scripts do not count."""
+        users = _reachable({module.path}, self._importers)
+        for path in _reachable(users, self._imports) & self.modules.keys():
+            if (test, path) not in self._answers:
+                self._answers[test, path] = test(self.modules[path])
+            if self._answers[test, path]:
+                return True
+        return False
 
     def calls(self) -> Iterator[Located[ast.Call]]:
         for module in self.modules.values():
@@ -160,3 +175,12 @@ class Program:
                 return Located(module, bindings[0].node)
             dotted = bindings[0].imported or ""
         return None
+
+
+def _reachable(start: set[str], edges: dict[str, set[str]]) -> set[str]:
+    reached, pending = set(start), list(start)
+    for path in pending:
+        new = edges.get(path, set()) - reached
+        reached |= new
+        pending += new
+    return reached

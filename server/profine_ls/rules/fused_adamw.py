@@ -8,7 +8,6 @@ from profine_ls.reading.module import Module
 from profine_ls.reading.program import Program
 from profine_ls.reading.syntax import (
     has_unpacking,
-    is_constant,
     keyword,
     last_name,
     lines_of,
@@ -29,27 +28,21 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             continue
         if any(keyword(call, choice) for choice in _IMPLEMENTATION_CHOICES):
             continue
-        if not program.analysis(_has_unsupported_parameters):
+        if not program.any_related(module, _has_unsupported_parameters):
             name = (module.callee(call) or "").rpartition(".")[2]
             message = f"{name} passes over each parameter many times; its fused form does so once."
             steps = _step_lines(program, module, call)
             yield Finding(module, call, message, _fix(program, module, call), steps)
 
 
-def _has_unsupported_parameters(program: Program) -> bool:
-    for module in program.modules.values():
-        if any(_COMPLEX.fullmatch(module.qualified(a) or "") for a in module.nodes(ast.Attribute)):
-            return True
-        if module.imports_library("torch_xla"):
-            return True
-        for given in module.nodes(ast.keyword):
-            if given.arg == "sparse" and not is_constant(given.value, False):
-                return True
-    return False
+def _has_unsupported_parameters(module: Module) -> bool:
+    names = (module.qualified(node) or "" for node in module.nodes(ast.Attribute))
+    is_complex = any(map(_COMPLEX.fullmatch, names))
+    return is_complex or module.passes_flag("sparse") or module.imports_library("torch_xla")
 
 
 def _fix(program: Program, module: Module, call: ast.Call) -> Fix | str:
-    if program.analysis(_lightning_clips_gradients):
+    if program.any_related(module, _lightning_clips_gradients):
         return "Lightning refuses to clip the gradients of a fused optimizer in mixed precision"
     owners = names_in(call.args[0]) if call.args else set()
     function = module.function_of(call)
@@ -61,11 +54,9 @@ def _fix(program: Program, module: Module, call: ast.Call) -> Fix | str:
     return Fix(new_keywords={call: "fused=True"})
 
 
-def _lightning_clips_gradients(program: Program) -> bool:
-    return any(
-        keyword(call, "gradient_clip_val") and keyword(call, "precision")
-        for _, call in program.calls()
-    )
+def _lightning_clips_gradients(module: Module) -> bool:
+    calls = module.nodes(ast.Call)
+    return any(keyword(call, "gradient_clip_val") and keyword(call, "precision") for call in calls)
 
 
 def _step_lines(program: Program, module: Module, call: ast.Call) -> frozenset[tuple[str, int]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from profine_ls.reading.module import Module
 from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import is_constant, last_name, lines_of
+from profine_ls.reading.syntax import last_name, lines_of
 from profine_ls.rules.attention import mask, scale
 from profine_ls.rules.attention.parse import Attention, Dropout, parse_attention
 from profine_ls.rules.base import Finding, Fix, Rule
@@ -42,8 +42,8 @@ def _obstacle(program: Program, module: Module, attention: Attention) -> str | N
         return (
             f"`{use.id}` is also used on line {use.lineno}, and the fused kernel does not return it"
         )
-    if program.analysis(_differentiates_twice):
-        return "the project uses create_graph=True, and fused kernels have no second derivative"
+    if program.any_related(module, _differentiates_twice):
+        return "the script uses create_graph=True, and fused kernels have no second derivative"
     if len(attention.masks) > 1 or len(attention.dropouts) > 1:
         return "it applies several masks or dropouts"
     for factor in attention.factors:
@@ -65,12 +65,8 @@ def _obstacle(program: Program, module: Module, attention: Attention) -> str | N
     return None
 
 
-def _differentiates_twice(program: Program) -> bool:
-    return any(
-        given.arg == "create_graph" and not is_constant(given.value, False)
-        for module in program.modules.values()
-        for given in module.nodes(ast.keyword)
-    )
+def _differentiates_twice(module: Module) -> bool:
+    return module.passes_flag("create_graph")
 
 
 def _fix(program: Program, module: Module, attention: Attention) -> Fix:

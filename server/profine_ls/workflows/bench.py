@@ -13,13 +13,12 @@ from profine_ls.workflows.pairs import BASELINE, CANDIDATE, SEED, Pairs
 from profine_ls.workflows.versions import Version
 
 _EVIDENCE_STEPS = 5
-# An interval this much wider than its estimate settles the verdict, but says little of the gain.
+# A first interval this wide may settle the verdict, but says too little about the gain.
 _VAGUE_MARGIN = 1.25
 
 
 def is_decided(speedup: Speedup) -> bool:
-    is_vague = speedup.high > _VAGUE_MARGIN * speedup.estimate
-    return timing_verdict(speedup) != "inconclusive" and not is_vague
+    return timing_verdict(speedup) != "inconclusive"
 
 
 class Bench:
@@ -52,7 +51,8 @@ class Bench:
                 continue
             speedup = timing.speedup(pairs.totals)
             sameness = equivalence.compare_losses(first_steps, before.runs, after.runs, claim)
-            is_settled = count in timing.LOOKS and is_enough(speedup)
+            is_vague = count == timing.MIN_PAIRS and speedup.high > _VAGUE_MARGIN * speedup.estimate
+            is_settled = count in timing.LOOKS and is_enough(speedup) and not is_vague
             if is_settled or sameness.status != "same" or time.monotonic() > deadline:
                 break
         return BenchmarkRecord(
