@@ -11,7 +11,16 @@ from profine_ls.records.runs import RunKind
 from profine_ls.runners.failures import failure_of
 from profine_ls.runners.interpreter import find_command
 from profine_ls.runners.local import LocalRunner
-from profine_ls.runners.protocol import Ended, Failed, Job, Output, Progress, RunSpec, Workspace
+from profine_ls.runners.protocol import (
+    Ended,
+    Failed,
+    Job,
+    Output,
+    Progress,
+    Runner,
+    RunSpec,
+    Workspace,
+)
 from profine_ls.settings.project import DEFAULT_TIMEOUT_S, MIN_TIMED_STEPS, RunSettings
 from profine_ls.settings.tables import load_hardware
 from profine_ls.workflows.context import Context
@@ -45,7 +54,7 @@ def open_launcher(context: Context, script: str, overrides: RunSettings) -> Iter
     if not (root / (settings.cwd or ".")).is_dir():
         raise ProfineError(f"The working directory {settings.cwd} does not exist.")
     context.store.prepare()  # better to fail now than after the run
-    runner = LocalRunner(root, find_command(root, settings))
+    runner: Runner = LocalRunner(root, find_command(root, settings))
     with runner.open() as workspace:
         yield Launcher(context, script, settings, hardware, workspace)
 
