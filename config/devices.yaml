@@ -1,5 +1,5 @@
 # GPUs, by a regular expression over the name that they report. The first that matches wins.
-# `tflops` are the makers' dense peak rates. `dollars_per_hour` are Modal's prices of October 2026,
+# `tflops` are nominal dense peak rates. `dollars_per_hour` are Modal's prices of October 2026,
 # taken second-hand; the setting of the same name overrides them.
 b200: {pattern: B200, tflops: {fp32: 75, tf32: 1100, half: 2250}, dollars_per_hour: 6.25}
 h200: {pattern: "H200$", tflops: {fp32: 67, tf32: 495, half: 989}, dollars_per_hour: 4.54}

@@ -34,7 +34,7 @@ def line_cost(cost: LineCost, profile: ProfileRecord) -> str:
         for found in cost.operators
     )
     subject = " for this whole function" if profile.granularity == "function" else ""
-    context = f"{sentences.step(profile)} on the {sentences.machine(profile)}."
+    context = f"{sentences.step_with_mean(profile)} on the {sentences.machine(profile)}."
     headline = f"**{milliseconds(cost.cost_ms)} · {percent(cost.share)} of the step**{subject}"
     parts_shown = [headline, " · ".join(cells), operators, f"{explain(cost)} {escape(context)}"]
     return "\n\n".join(filter(None, parts_shown))

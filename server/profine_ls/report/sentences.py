@@ -3,6 +3,8 @@
 from profine_ls.records.changes import BenchmarkRecord, OptimizeRecord, Speedup
 from profine_ls.records.profile import ProfileRecord
 
+_UNEVEN = 1.2
+
 
 def milliseconds(value: float) -> str:
     if value >= 100:
@@ -42,11 +44,19 @@ def step(profile: ProfileRecord) -> str:
     return f"{label} takes {milliseconds(profile.step_ms.median)}"
 
 
+def step_with_mean(profile: ProfileRecord) -> str:
+    """Shares include periodic work, which the median hides."""
+    median, mean = profile.step_ms.median, profile.step_ms.mean
+    return step(profile) + (f" (mean {milliseconds(mean)})" if mean > _UNEVEN * median else "")
+
+
 def profile_summary(profile: ProfileRecord) -> str:
     if not profile.lines:
-        return f"{step(profile)}."
+        return f"{step_with_mean(profile)}."
     top = profile.lines[0]
-    return f"{step(profile)}. The costliest line is {top}: {cost(top.cost_ms, top.share)}."
+    return (
+        f"{step_with_mean(profile)}. The costliest line is {top}: {cost(top.cost_ms, top.share)}."
+    )
 
 
 def benchmark_summary(record: BenchmarkRecord) -> str:
