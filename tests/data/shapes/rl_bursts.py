@@ -10,7 +10,8 @@ while True:
         for _ in range(4):
             model(torch.randn(4))
             time.sleep(PAUSE_S)  # slow
-    for _ in range(4):
+    # Short enough that six timed steps hold two rollouts; a lone one has no known rate.
+    for _ in range(3):
         optimizer.zero_grad()
         loss_of(model).backward()
         optimizer.step()
