@@ -4,10 +4,10 @@ DEMO_READY := .venv/.demo-ready
 PYTHON_READY := .venv/.ready
 NODE_READY := node_modules/.ready
 
-.PHONY: demo test lint test-python test-gpu test-editor benchmarks vsix wheel
+.PHONY: demo docs test lint test-python test-slow test-gpu test-editor benchmarks vsix wheel
 
 demo: $(DEMO_READY)
-	cd examples && ../$(BIN)/profine optimize starved_cnn.py --root .
+	cd examples && ../$(BIN)/profine optimize starved_cnn.py --root . --budget 120
 
 test: lint test-python test-editor
 
@@ -20,11 +20,14 @@ lint: $(PYTHON_READY) $(NODE_READY)
 	npm run --silent lint
 
 test-python: $(PYTHON_READY)
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
+
+test-slow: $(PYTHON_READY)
+	$(BIN)/pytest -n 2 -m slow
 
 # Needs only pytest, the package and a CUDA build of torch in $(PYTHON).
 test-gpu:
-	$(PYTHON) -m pytest -m gpu tests/gpu
+	$(PYTHON) -m pytest -m gpu tests/gpu tests/comparison
 
 test-editor: $(PYTHON_READY) vsix
 	npm test --silent
@@ -33,6 +36,11 @@ benchmarks: $(PYTHON_READY)
 	$(BIN)/python benchmarks/line_accuracy.py
 	$(BIN)/python benchmarks/timing_overhead.py
 	$(BIN)/python benchmarks/trace_import.py
+	$(BIN)/python benchmarks/verdicts.py
+	$(BIN)/python benchmarks/search_on_cpu.py
+
+docs: $(PYTHON_READY)
+	$(BIN)/python -m profine_ls.workflows.rules_page
 
 vsix: $(NODE_READY)
 	npm run --silent package

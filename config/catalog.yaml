@@ -1,35 +1,211 @@
-# One entry for each rule in server/profine_ls/rules. Without a profile, suggestions keep this order.
+# One entry for each rule in server/profine_ls/rules; docs/settings.md describes the keys.
+# Fixes are applied in this order, and suggestions without a profile keep it.
+
 tensor_from_arrays:
   title: Stack the arrays with NumPy first
   edit_class: exact
   explanation: >-
     Given a list of NumPy arrays, torch reads them one element at a time, through Python. Given one
     array, it copies memory. The constructor stays, so the tensor's dtype and device do too.
+  example: |2
+    -image = torch.tensor(planes)
+    +image = torch.tensor(np.array(planes))
+  limits: No fix if the dtype could change, because the arrays may differ or the list may be empty.
 
 sdpa:
   title: Use scaled_dot_product_attention
   edit_class: reordered_arithmetic
+  goals: [speed, memory]
   explanation: >-
     Attention written out by hand stores the whole score matrix and passes over it several times.
     PyTorch's fused kernels avoid both. The scale, the mask and dropout are carried over, and mask
     buffers stay, so checkpoints still load. On a CPU, attention with dropout is not fused.
+  example: |2
+    -scores = q @ k.transpose(-1, -2) / math.sqrt(q.shape[-1])
+    -scores = scores.masked_fill(self.future[:length, :length], float("-inf"))
+    -mixed = scores.softmax(dim=-1) @ v
+    +mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+  limits: >-
+    It reads `@`, `matmul`, `bmm` and `einsum`, with one mask that is filled in or added. `is_causal`
+    is used only if the mask is provably triangular and there is no cache. No fix if the weights are
+    used elsewhere, the scale may be a tensor, a finite fill may cover a whole row, or the script
+    takes second derivatives.
+
+native_gelu:
+  title: Use F.gelu
+  edit_class: reordered_arithmetic
+  goals: [speed, memory]
+  explanation: The formula runs up to eight kernels, and saves most of their results. The native one runs one.
+  example: |2
+    -return 0.5 * x * (1 + torch.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    +return F.gelu(x, approximate="tanh")
+  limits: >-
+    Formulas are recognized by their values, so any spelling counts, over up to six statements.
+    Custom autograd functions and scripted kernels are left alone.
+
+native_silu:
+  title: Use F.silu
+  edit_class: reordered_arithmetic
+  goals: [speed, memory]
+  explanation: One kernel instead of two, and one saved tensor instead of two.
+  example: |2
+    -return x * torch.sigmoid(x)
+    +return F.silu(x)
+
+native_layer_norm:
+  title: Use F.layer_norm
+  edit_class: reordered_arithmetic
+  goals: [speed, memory]
+  explanation: The native function makes one pass. The parameters stay, so checkpoints still load.
+  example: |2
+    -mean = x.mean(-1, keepdim=True)
+    -var = x.var(-1, keepdim=True, unbiased=False)
+    -return self.gain * (x - mean) / torch.sqrt(var + self.eps) + self.bias
+    +return F.layer_norm(x, x.shape[-1:], self.gain, self.bias, eps=self.eps)
+  limits: A form with the unbiased variance, or with epsilon outside the root, is another function, and is left.
+
+native_rms_norm:
+  title: Use F.rms_norm
+  edit_class: reordered_arithmetic
+  goals: [speed, memory]
+  min_torch: [2, 4]
+  explanation: Recent releases of torch run it as one kernel on a GPU.
+  example: |2
+    -return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + self.eps)
+    +return F.rms_norm(x, x.shape[-1:], eps=self.eps)
+
+unused_attention_weights:
+  title: Pass need_weights=False
+  edit_class: reordered_arithmetic
+  goals: [speed, memory]
+  explanation: By default nn.MultiheadAttention returns its weights, which keeps it from the fused kernels.
+  example: |2
+    -out, _ = self.attention(x, x, x)
+    +out, _ = self.attention(x, x, x, need_weights=False)
+  limits: No fix with forward hooks or second derivatives.
+
+hf_sdpa:
+  title: Let transformers choose the attention
+  edit_class: reordered_arithmetic
+  goals: [speed, memory]
+  relieves: [compute, memory_bandwidth, launch]
+  group: hf_attention
+  explanation: Without the argument, transformers uses SDPA for each model that supports it.
+  example: |2
+    -model = AutoModel.from_pretrained(name, attn_implementation="eager")
+    +model = AutoModel.from_pretrained(name)
+  limits: Quiet if the script asks for attention weights.
+
+flash_attention_2:
+  title: Use FlashAttention 2
+  edit_class: reordered_arithmetic
+  level: on_request
+  goals: [speed, memory]
+  relieves: [compute, memory_bandwidth]
+  group: hf_attention
+  needs_gpu: true
+  min_compute_capability: 8
+  needs_tool: flash_attn
+  explanation: For Hugging Face models. It skips padding, which SDPA computes and then masks.
+  example: |2
+     model = AutoModel.from_pretrained(
+         name,
+         dtype=torch.bfloat16,
+    +    attn_implementation="flash_attention_2" if is_flash_attn_2_available() else None,
+     )
+  limits: No fix unless the model is loaded in half precision.
+
+anomaly_detection:
+  title: Turn anomaly detection off
+  edit_class: exact
+  relieves: [host, launch, synchronization]
+  explanation: It records a Python stack for each operator, and waits for each gradient to check it.
+  example: |2
+    -torch.autograd.set_detect_anomaly(True)
+  limits: Also as a `with` block, and in Lightning's Trainer. Quiet behind a flag.
+
+cuda_launch_blocking:
+  title: Remove CUDA_LAUNCH_BLOCKING
+  edit_class: exact
+  relieves: [launch, synchronization]
+  needs_gpu: true
+  explanation: It makes the host wait for each kernel, so the two never work at the same time.
+  example: |2
+    -os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
+  limits: Quiet behind a flag.
 
 empty_cache_in_step:
   title: Remove empty_cache() from the step
   edit_class: exact
+  relieves: [launch, synchronization]
   needs_gpu: true
   explanation: >-
     Emptying the cache waits for the GPU and returns memory that the next step must ask the driver
     for again. PyTorch already empties it before reporting that memory has run out. If the call was
     keeping room for another process, compare the peak memory that the benchmark reports.
+  example: |2
+     optimizer.step()
+    -torch.cuda.empty_cache()
+  limits: Calls that are periodic, or that follow an out-of-memory error, are left.
 
-fused_adamw:
-  title: Use the fused optimizer
-  edit_class: reordered_arithmetic
-  min_torch_on_cpu: [2, 4]
+gc_in_step:
+  title: Remove gc.collect() from the step
+  edit_class: exact
+  explanation: A full collection takes tens of milliseconds with torch loaded. Tensors are freed without it.
+  example: |2
+     optimizer.step()
+    -gc.collect()
+  limits: No fix if the script turns automatic collection off.
+
+synchronize_in_step:
+  title: Remove synchronize() from the step
+  edit_class: exact
+  relieves: [launch, synchronization]
+  needs_gpu: true
+  explanation: The host could be queueing the next step while it waits. Results are correct without it.
+  example: |2
+     optimizer.step()
+    -torch.cuda.synchronize()
+  limits: Quiet beside a clock. No fix with streams, or with non-blocking copies to the host.
+
+loss_keeps_graph:
+  title: Detach the loss before keeping it
+  edit_class: exact
+  goals: [speed, memory]
+  explanation: A sum or a list of losses holds the graph of every step, until memory runs out.
+  example: |2
+    -total += loss
+    +total += loss.detach()
+
+item_in_step:
+  title: Read the value only where it is used
+  edit_class: exact
+  relieves: [launch, synchronization]
+  needs_gpu: true
   explanation: >-
-    With fused=True, Adam and AdamW update each parameter in one pass instead of about ten. On a CPU
-    this needs torch 2.4. Loading an optimizer state that was saved without it turns it off again.
+    `.item()`, `.cpu()` and `float()` wait for all queued work. A value that is only summed, listed or
+    logged now and then can stay on the GPU. Sums are kept in float64, so they come out the same.
+  example: |2
+    -total += loss.item()
+    +total += loss.detach().double()
+     if step % 50 == 0:
+    -    print(total / (step + 1))
+    +    print(float(total) / (step + 1))
+  limits: Quiet if the step needs any value at once, as for a branch, a scheduler or a log line.
+
+eval_without_no_grad:
+  title: Evaluate without gradients
+  edit_class: exact
+  goals: [speed, memory]
+  explanation: "`model.eval()` does not turn autograd off, so each layer still saves its activations."
+  example: |2
+     model.eval()
+    -for x, y in loader:
+    -    correct += (model(x).argmax(1) == y).sum().item()
+    +with torch.no_grad():
+    +    for x, y in loader:
+    +        correct += (model(x).argmax(1) == y).sum().item()
+  limits: Quiet if the evaluation takes gradients, or its results may return to training.
 
 create_on_device:
   title: Create the tensor on its device
@@ -38,3 +214,491 @@ create_on_device:
   explanation: >-
     A tensor that is filled on the host and then moved costs a copy, and the copy waits for all the
     work queued on the GPU. Passing device= fills it where it is needed.
+  example: |2
+    -where = torch.arange(length).to(ids.device)
+    +where = torch.arange(length, device=ids.device)
+  limits: >-
+    Never in a dataset. No fix for random factories, which would draw other numbers, or with
+    `requires_grad=True`.
+
+zero_grad_to_none:
+  title: Drop the gradients instead of zeroing them
+  edit_class: exact
+  goals: [speed, memory]
+  explanation: Zeroing writes every gradient, and the backward pass must then add to it.
+  example: |2
+    -optimizer.zero_grad(set_to_none=False)
+    +optimizer.zero_grad(set_to_none=True)
+  limits: Quiet if the script reads `.grad`. No fix if a layer may sit a step out.
+
+foreach_parameter_loop:
+  title: Update the parameters together
+  edit_class: reordered_arithmetic
+  explanation: Hand-written SGD and moving averages launch kernels for each parameter. Foreach launches a few.
+  example: |2
+    -for average, p in zip(ema.parameters(), model.parameters()):
+    -    average.mul_(decay).add_(p, alpha=1 - decay)
+    +updated = list(ema.parameters())
+    +sources = list(model.parameters())
+    +torch._foreach_mul_(updated, decay)
+    +torch._foreach_add_(updated, sources, alpha=1 - decay)
+
+fused_adamw:
+  title: Use the fused optimizer
+  edit_class: reordered_arithmetic
+  level: suggestion
+  group: optimizer
+  relieves: [launch, host]
+  min_torch_on_cpu: [2, 4]
+  explanation: >-
+    With fused=True, Adam and AdamW update each parameter in one pass instead of about ten. On a CPU
+    this needs torch 2.4. Loading an optimizer state that was saved without it turns it off again.
+  example: |2
+    -optimizer = torch.optim.AdamW(model.parameters(), lr=3e-4)
+    +optimizer = torch.optim.AdamW(model.parameters(), lr=3e-4, fused=True)
+  limits: >-
+    Quiet if an implementation was chosen, or with complex or sparse parameters. No fix if the model
+    is moved to its device afterwards.
+
+foreach_adamw:
+  title: Use the foreach optimizer
+  edit_class: reordered_arithmetic
+  level: suggestion
+  group: optimizer
+  explanation: >-
+    It updates all parameters with a few kernels, for some more memory. It is the default on a GPU, so
+    unless it was turned off, it is shown only on request.
+  example: |2
+    -optimizer = torch.optim.AdamW(model.parameters(), foreach=False)
+    +optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
+
+adamw_8bit:
+  title: Use 8-bit AdamW
+  edit_class: changes_training
+  level: on_request
+  goals: [memory]
+  group: optimizer
+  needs_gpu: true
+  needs_tool: bitsandbytes
+  explanation: It quantizes the optimizer's state to a quarter. Saved optimizer states do not carry over.
+  example: |2
+    -optimizer = torch.optim.AdamW(model.parameters())
+    +optimizer_class = torch.optim.AdamW
+    +if torch.cuda.is_available():
+    +    from bitsandbytes.optim import AdamW8bit as optimizer_class
+    +optimizer = optimizer_class(model.parameters())
+
+paged_adamw:
+  title: Use paged AdamW
+  edit_class: changes_training
+  level: on_request
+  goals: [memory]
+  group: optimizer
+  needs_gpu: true
+  needs_tool: bitsandbytes
+  explanation: Its state moves to the host when the GPU is full. Saved optimizer states do not carry over.
+  example: |2
+    -optimizer = torch.optim.AdamW(model.parameters())
+    +optimizer_class = torch.optim.AdamW
+    +if torch.cuda.is_available():
+    +    from bitsandbytes.optim import PagedAdamW as optimizer_class
+    +optimizer = optimizer_class(model.parameters())
+
+dataloader_workers:
+  title: Load batches in worker processes
+  edit_class: reordered_arithmetic
+  level: suggestion
+  relieves: [input]
+  explanation: >-
+    Workers prepare the next batches while the model trains. The samples and their order stay; random
+    augmentations come from the workers' own generators.
+  example: |2
+    -loader = DataLoader(dataset, batch_size=64)
+    +loader = DataLoader(dataset, batch_size=64, num_workers=min(8, os.cpu_count() or 1))
+  limits: >-
+    Quiet for tensors in memory. No fix without a main guard, or if the dataset has lambdas, device
+    tensors, a cache, an open file or its own random generator, or is an iterable that does not
+    divide itself among workers.
+
+non_blocking:
+  title: Copy batches from pinned memory, without blocking
+  edit_class: exact
+  level: suggestion
+  relieves: [input, launch, synchronization]
+  needs_gpu: true
+  explanation: An ordinary copy waits for all queued work. The two settings help only together.
+  example: |2
+    -loader = DataLoader(dataset)
+    +loader = DataLoader(dataset, pin_memory=torch.cuda.is_available())
+     for x, y in loader:
+    -    x = x.to(device)
+    +    x = x.to(device, non_blocking=True)
+  limits: Only copies of the loader's batches change, never a copy back to the host. No fix for scripts that may use MPS.
+
+persistent_workers:
+  title: Keep the loader's workers between epochs
+  edit_class: changes_training
+  level: on_request
+  relieves: [input]
+  explanation: >-
+    It saves starting them again, which matters with short epochs. The loader then draws fewer random
+    numbers, so later epochs are shuffled differently.
+  example: |2
+    -loader = DataLoader(dataset, num_workers=4)
+    +loader = DataLoader(dataset, num_workers=4, persistent_workers=True)
+  limits: No fix if the script changes its dataset between epochs.
+
+tf32_matmul:
+  title: Allow TF32 in matrix products
+  edit_class: reduced_precision
+  level: suggestion
+  relieves: [compute]
+  needs_gpu: true
+  min_compute_capability: 8
+  explanation: TF32 rounds the inputs of a product to 10 bits of mantissa. Everything else stays float32.
+  example: |2
+    +torch.set_float32_matmul_precision("high")
+     for x, y in loader:
+  limits: Quiet for models of convolutions alone, which use TF32 by default.
+
+bf16_mixed_precision:
+  title: Run the forward pass in bfloat16
+  edit_class: reduced_precision
+  level: suggestion
+  goals: [speed, memory]
+  group: autocast
+  relieves: [compute, memory_bandwidth]
+  needs_gpu: true
+  min_compute_capability: 8
+  explanation: >-
+    Autocast runs products and convolutions in bfloat16, and halves the activations. Parameters stay
+    float32. Its casts add kernels, so a step that is bound by launches can get slower. On a CPU or an
+    older GPU the edited script runs as before.
+  example: |2
+    +use_bf16 = torch.cuda.is_available() and torch.cuda.get_device_capability()[0] >= 8
+     for x, y in loader:
+    -    loss = criterion(model(x), y)
+    +    with torch.autocast("cuda", dtype=torch.bfloat16, enabled=use_bf16):
+    +        loss = criterion(model(x), y)
+         loss.backward()
+  limits: >-
+    Also in Lightning's Trainer and TrainingArguments. No fix with BCELoss or several backward passes,
+    or if a half-precision result would reach NumPy, a running sum or another model.
+
+fp16_mixed_precision:
+  title: Run the forward pass in float16
+  edit_class: reduced_precision
+  level: on_request
+  goals: [speed, memory]
+  group: autocast
+  relieves: [compute, memory_bandwidth]
+  needs_gpu: true
+  min_compute_capability: 7
+  min_torch: [2, 3]
+  explanation: >-
+    For GPUs without bfloat16, such as the T4 and V100. A scaler keeps small gradients from vanishing,
+    and is undone before they are clipped. It skips the steps that overflow.
+  example: |2
+    +scaler = torch.amp.GradScaler("cuda", enabled=torch.cuda.is_available())
+     for x, y in loader:
+    -    loss = criterion(model(x), y)
+    -    loss.backward()
+    -    optimizer.step()
+    +    with torch.autocast("cuda", dtype=torch.float16, enabled=scaler.is_enabled()):
+    +        loss = criterion(model(x), y)
+    +    scaler.scale(loss).backward()
+    +    scaler.step(optimizer)
+    +    scaler.update()
+  limits: As for bfloat16, and the step must have one plain optimizer.
+
+cudnn_benchmark:
+  title: Let cuDNN time its algorithms
+  edit_class: reordered_arithmetic
+  level: suggestion
+  relieves: [compute]
+  needs_gpu: true
+  explanation: cuDNN tries its algorithms once for each shape, and keeps the fastest.
+  example: |2
+    +torch.backends.cudnn.benchmark = True
+     for x, y in loader:
+  limits: Quiet if batches are padded or collated by hand, or the script asks for determinism.
+
+channels_last:
+  title: Store the model channels last
+  edit_class: reordered_arithmetic
+  level: on_request
+  relieves: [compute, memory_bandwidth]
+  explanation: >-
+    Convolutions on tensor cores, and on many CPUs, work in this layout and otherwise convert to it
+    each time. Activations follow the layout of the weights.
+  example: |2
+    -model = ResNet()
+    +model = ResNet().to(memory_format=torch.channels_last)
+  limits: No fix if the model calls `.view()`, which may raise.
+
+gradient_checkpointing:
+  title: Checkpoint the layers
+  edit_class: reordered_arithmetic
+  level: on_request
+  goals: [memory]
+  explanation: Each layer's activations are computed again in the backward pass, for about a third more time.
+  example: |2
+     for layer in self.layers:
+    -    x = layer(x)
+    +    x = checkpoint(layer, x, use_reentrant=False)
+  limits: Also in TrainingArguments. No fix with BatchNorm, whose statistics would be updated twice.
+
+activation_offloading:
+  title: Keep activations on the host
+  edit_class: exact
+  level: on_request
+  goals: [memory]
+  needs_gpu: true
+  explanation: Saved tensors are copied to the host and back, which frees the GPU but costs much time.
+  example: |2
+    -loss = criterion(model(x), y)
+    +with torch.autograd.graph.save_on_cpu(pin_memory=torch.cuda.is_available()):
+    +    loss = criterion(model(x), y)
+
+larger_batch:
+  title: Double the batch and halve the accumulation
+  edit_class: changes_training
+  level: on_request
+  relieves: [launch, host]
+  explanation: >-
+    Each update sees as many samples, in fewer passes. BatchNorm's statistics change, and so does
+    whatever is counted in batches.
+  example: |2
+    -batch_size, accumulation = 8, 4
+    +batch_size, accumulation = 16, 2
+
+ddp_no_sync:
+  title: Average gradients only before the update
+  edit_class: reordered_arithmetic
+  relieves: [communication]
+  explanation: DDP averages gradients in each backward pass. While they accumulate, only the last needs it.
+  example: |2
+    -loss = criterion(model(x), y) / accumulation
+    -loss.backward()
+    +with nullcontext() if (step + 1) % accumulation == 0 else model.no_sync():
+    +    loss = criterion(model(x), y) / accumulation
+    +    loss.backward()
+
+find_unused_parameters:
+  title: Stop searching for unused parameters
+  edit_class: exact
+  relieves: [communication, launch, host]
+  explanation: The search walks the whole graph on every step, and adds a collective of its own.
+  example: |2
+    -model = DDP(model, find_unused_parameters=True)
+    +model = DDP(model)
+  limits: Only if the forward pass has no branches and provably uses every layer.
+
+torch_compile:
+  title: Compile the model
+  edit_class: reordered_arithmetic
+  level: suggestion
+  group: compiler
+  startup_s: 30
+  relieves: [launch, host, memory_bandwidth]
+  needs_tool: compiler
+  explanation: >-
+    The compiler fuses small operators, after a wait on the first step. Only the training step calls
+    the compiled model, so checkpoints keep their keys, and evaluation and generation do not compile
+    again.
+  example: |2
+    +compiled_model = torch.compile(model)
+     for x, y in loader:
+    -    logits = model(x)
+    +    logits = compiled_model(x)
+  limits: >-
+    Also for Lightning and TrainingArguments. Quiet for recurrent layers. No fix with DataParallel,
+    TorchScript, `create_graph` or `retain_graph`.
+
+torch_compile_reduce_overhead:
+  title: Compile the model, with CUDA graphs
+  edit_class: reordered_arithmetic
+  level: on_request
+  group: compiler
+  startup_s: 30
+  prerequisites: [create_on_device]
+  relieves: [launch]
+  needs_gpu: true
+  needs_tool: compiler
+  explanation: The forward and backward passes are replayed as graphs. It needs fixed shapes, and more memory.
+  example: |2
+    +compiled_model = torch.compile(model, mode="reduce-overhead")
+  limits: No fix if the step calls a model more than once, since a replay overwrites its outputs.
+
+torch_compile_max_autotune:
+  title: Compile and tune the model, with CUDA graphs
+  edit_class: reordered_arithmetic
+  level: on_request
+  group: compiler
+  startup_s: 300
+  prerequisites: [create_on_device]
+  relieves: [launch, compute]
+  needs_gpu: true
+  needs_tool: compiler
+  explanation: It also times candidate kernels for each product, which takes minutes.
+  example: |2
+    +compiled_model = torch.compile(model, mode="max-autotune")
+
+torch_compile_max_autotune_no_cudagraphs:
+  title: Compile and tune the model
+  edit_class: reordered_arithmetic
+  level: on_request
+  group: compiler
+  startup_s: 300
+  relieves: [compute]
+  needs_gpu: true
+  needs_tool: compiler
+  explanation: The same tuning, for a model whose shapes vary or whose memory is tight.
+  example: |2
+    +compiled_model = torch.compile(model, mode="max-autotune-no-cudagraphs")
+
+cuda_graph_step:
+  title: Replay the whole step as a CUDA graph
+  edit_class: reordered_arithmetic
+  level: suggestion
+  prerequisites: [create_on_device, fused_adamw]
+  relieves: [launch, synchronization]
+  needs_gpu: true
+  explanation: >-
+    The forward pass, backward pass and update become a function, which a small helper,
+    `graphed_step.py`, captures after three steps and then replays with one launch. Logging stays
+    outside. Schedulers keep working, and short batches and CPUs run the function as written. It is
+    shown when a profile is bound by launches, and otherwise on request.
+  example: |2
+    +def train_step(x, y):
+    +    loss = criterion(model(x), y)
+    +    optimizer.zero_grad()
+    +    loss.backward()
+    +    optimizer.step()
+    +    return loss
+    +
+    +graphed_step = GraphedStep(train_step, optimizer)
+     for x, y in loader:
+    -    loss = criterion(model(x), y)
+    -    optimizer.zero_grad()
+    -    loss.backward()
+    -    optimizer.step()
+    +    loss = graphed_step(x, y)
+  limits: >-
+    It needs Adam or AdamW, one backward pass a step, one device, and a model whose code is in view.
+    No fix if the step branches on data, has side effects in Python, reads from the GPU, uses a
+    gradient scaler, or has shapes that vary.
+
+ddp:
+  title: Use DistributedDataParallel
+  advice_only: true
+  needs_gpu: true
+  explanation: >-
+    With a process for each GPU, nothing is copied but gradients, and the GPUs do not share one
+    interpreter. Start the script with `torchrun --nproc-per-node N`.
+  example: |2
+    -model = nn.DataParallel(model.cuda())
+    -loader = DataLoader(dataset, batch_size=256, shuffle=True)
+    +dist.init_process_group()
+    +torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    +model = DistributedDataParallel(model.cuda())
+    +loader = DataLoader(dataset, 256 // dist.get_world_size(), sampler=DistributedSampler(dataset))
+
+fsdp:
+  title: Shard the model with FSDP
+  advice_only: true
+  level: on_request
+  goals: [memory]
+  needs_gpu: true
+  explanation: Each rank keeps only its share of the state, and gathers a layer when it needs it.
+  example: |2
+    -model = DistributedDataParallel(model)
+    +for layer in model.layers:
+    +    fully_shard(layer)
+    +fully_shard(model)
+
+pandas_row_access:
+  title: Take the columns as arrays once
+  advice_only: true
+  explanation: Each `.iloc` or `.loc` goes through pandas' indexing, and a row becomes a new Series.
+  example: |2
+     def __init__(self, frame):
+    -    self.frame = frame
+    +    self.labels = frame["label"].to_numpy()
+     def __getitem__(self, index):
+    -    return self.frame.iloc[index]["label"]
+    +    return self.labels[index]
+
+cat_in_loop:
+  title: Join the parts once
+  advice_only: true
+  explanation: Each pass copies all the earlier ones, so the time grows with the square of their number.
+  example: |2
+    -for x in loader:
+    -    outputs = torch.cat([outputs, model(x)])
+    +outputs = torch.cat([model(x) for x in loader])
+  limits: Quiet if each pass uses the whole tensor, as generation does.
+
+constant_in_forward:
+  title: Build the constant once
+  advice_only: true
+  explanation: A buffer that is not persistent follows the model's device, and stays out of checkpoints.
+  example: |2
+     def __init__(self):
+    +    self.register_buffer("mean", torch.tensor([0.48, 0.46, 0.41]), persistent=False)
+     def forward(self, x):
+    -    return x - torch.tensor([0.48, 0.46, 0.41]).to(x.device)
+    +    return x - self.mean
+
+boolean_mask_sync:
+  title: Keep the shape fixed
+  advice_only: true
+  level: suggestion
+  relieves: [synchronization]
+  needs_gpu: true
+  explanation: The host must learn how many elements match before it can go on. CUDA graphs cannot hold this.
+  example: |2
+    -loss = losses[targets != 0].mean()
+    +loss = (losses * (targets != 0)).sum() / (targets != 0).sum()
+
+tensor_branch_sync:
+  title: Decide on the device
+  advice_only: true
+  level: suggestion
+  relieves: [synchronization]
+  needs_gpu: true
+  explanation: An `if` on a tensor is a hidden `.item()`, and it breaks a compiled graph in two.
+  example: |2
+    -if x.norm() > 1:
+    -    x = x / x.norm()
+    +x = x / x.norm().clamp(min=1)
+
+element_loop:
+  title: Work on the whole tensor
+  advice_only: true
+  explanation: Each index costs several operators and their gradients, whatever the size of the data.
+  example: |2
+    -for i in range(len(x)):
+    -    out[i] = x[i] @ w[i]
+    +out = (x * w).sum(-1)
+  limits: Quiet if a pass needs the result of the one before.
+
+unaligned_vocabulary:
+  title: Pad the vocabulary
+  advice_only: true
+  level: suggestion
+  needs_gpu: true
+  explanation: >-
+    Tensor cores are fastest on widths that are multiples of 8, or better 64. Padding changes the
+    checkpoint's shapes, so it is for a new training.
+  example: |2
+    -vocab_size = 50257
+    +vocab_size = 50304
+
+accidental_float64:
+  title: Use float32
+  advice_only: true
+  explanation: Float64 doubles the memory traffic, and most GPUs compute it 30 to 60 times more slowly.
+  example: |2
+    -noise = torch.from_numpy(np.random.randn(64, 100))
+    +noise = torch.from_numpy(np.random.randn(64, 100)).float()

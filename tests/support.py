@@ -1,6 +1,7 @@
 """What several test folders share."""
 
 import json
+import re
 import shutil
 import sys
 import textwrap
@@ -34,6 +35,15 @@ def training_script(setup="", step="", steps=10_000, imports=""):
         "    loss.backward()\n"
         "    optimizer.step()\n"
         f"{textwrap.indent(textwrap.dedent(step), '    ')}\n"
+    )
+
+
+def quick_script(**parts):
+    """The same without an optimizer, whose first use imports the compiler and doubles the start."""
+    script = training_script(**parts).replace("optimizer.zero_grad()", "model.zero_grad()")
+    script = re.sub(r"optimizer = .*", "rate = 0.01", script)
+    return script.replace(
+        "optimizer.step()", "for p in model.parameters(): p.data -= rate * p.grad"
     )
 
 

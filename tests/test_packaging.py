@@ -18,7 +18,7 @@ def test_the_wheel_holds_the_tables_and_the_probe(project, tmp_path):
     arguments = ["optimize", "starved_cnn.py", "--json", "--budget", "0", "--steps", "4"]
     env = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
     output = subprocess.check_output([sys.executable, "-c", code, *arguments], env=env)
-    assert json.loads(output)["rejected"][0]["reason"].startswith("the time budget ran out")
+    assert json.loads(output)["ending"] == "budget"
 
 
 def test_the_extension_and_the_server_share_a_version():

@@ -4,7 +4,7 @@ import { LanguageClient, RevealOutputChannelOn } from "vscode-languageclient/nod
 import { locateServer } from "./locate";
 import { STAGES, serverCommand } from "./runs";
 
-const WATCHED_FILES = "**/{pyproject.toml,profine_config/*.yaml,profine_output/profile/*.json}";
+const WATCHED_FILES = "**/{*.py,pyproject.toml,profine_config/*.yaml,profine_output/profile/*.json}";
 
 /** The language client, started on first need. */
 export class Connection implements vscode.Disposable {

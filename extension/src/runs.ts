@@ -2,8 +2,6 @@ import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import { ExecuteCommandRequest, LanguageClient, WorkDoneProgress } from "vscode-languageclient/node";
 
-import { runSettings } from "./settings";
-
 export const STAGES = ["profile", "benchmark", "optimize"] as const;
 export type Stage = (typeof STAGES)[number];
 
@@ -25,7 +23,7 @@ export function targetFile(argument: unknown): vscode.Uri | undefined {
 }
 
 /** Runs a stage under a notification with Cancel. The server shows the result itself. */
-export async function runStage(client: LanguageClient, stage: Stage, file: vscode.Uri): Promise<unknown> {
+export async function runStage(client: LanguageClient, stage: Stage, file: vscode.Uri, settings: object): Promise<unknown> {
   const options = { location: vscode.ProgressLocation.Notification, title: "Profine", cancellable: true };
   return vscode.window.withProgress(options, async (progress, cancellation) => {
     const workDoneToken = randomUUID();
@@ -34,7 +32,7 @@ export async function runStage(client: LanguageClient, stage: Stage, file: vscod
     });
     const parameters = {
       command: serverCommand(stage),
-      arguments: [client.code2ProtocolConverter.asUri(file), await runSettings(file)],
+      arguments: [client.code2ProtocolConverter.asUri(file), settings],
       workDoneToken,
     };
     try {

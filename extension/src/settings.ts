@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 
-const RUN_SETTINGS = ["python", "args", "env", "cwd", "steps", "warmup", "timeout"];
+const RUN_SETTINGS = ["python", "args", "env", "cwd", "steps", "warmup", "timeout", "hardware", "budget"];
 
 interface PythonExtension {
   environments?: { getActiveEnvironmentPath(resource: vscode.Uri): { path: string } };
@@ -10,6 +10,7 @@ interface PythonExtension {
 export async function runSettings(file: vscode.Uri): Promise<Record<string, unknown>> {
   const configuration = vscode.workspace.getConfiguration("profine", file);
   const entries: [string, unknown][] = RUN_SETTINGS.map((name) => [name, configuration.get(name)]);
+  entries.push(["max_cost", configuration.get("maxCost")]);
   entries.push(["preferred_python", await chosenInterpreter(file)]);
   return Object.fromEntries(entries.filter(([, value]) => isFilledIn(value)));
 }

@@ -22,14 +22,17 @@ def test_findings_and_exit_codes(project):
         "fixable": True,
     }.items() <= first.items()
     assert project.profine("check", ".", "--select", "tensor_from_arrays").code == 0
-    ignored = project.record("check", "--ignore", "sdpa,fused_adamw")
-    assert rules_of(ignored) == ["create_on_device", "empty_cache_in_step"]
+    ignored = project.record("check", "model.py", "--ignore", "sdpa,fused_adamw")
+    assert rules_of(ignored) == ["create_on_device"]
     assert not (project.root / "profine_output").exists()
 
 
 def test_fix_applies_exact_edits_until_asked_for_more(project):
     project.copy_example("char_lm")
-    assert rules_of(project.record("check", ".", "--fix")) == ["sdpa", "fused_adamw"]
+    record = project.record("check", ".", "--fix")
+    assert {finding["edit_class"] for finding in record["fixed"]} == {"exact"}
+    left = {finding["edit_class"] for finding in record["findings"]}
+    assert left == {"reordered_arithmetic", "reduced_precision"}
     assert project.profine("check", ".", "--fix", "--unsafe-fixes").code == 0
 
 
@@ -98,7 +101,81 @@ def test_the_step_is_followed_through_packages_and_methods(project):
 def test_a_project_overrides_a_catalog_entry(project):
     project.copy_example("char_lm")
     project.write("profine_config/catalog.yaml", "fused_adamw: {edit_class: exact}")
-    assert rules_of(project.record("check", "--fix")) == ["sdpa"]
+    project.profine("check", "--fix")
+    assert "fused=True" in project.read("train.py")
+
+
+def test_a_projects_own_entries_show_as_advice(project):
+    project.copy_example("char_lm")
+    own = """
+        fast_save: {title: Use our saver, explanation: It is quicker., calls: [torch.save]}
+        cluster: {title: Ask for the fast queue, explanation: See the wiki.}
+    """
+    project.write("profine_config/catalog.yaml", own)
+    before = contents_of(project.root)
+    record = project.record("check", "--fix", "--unsafe-fixes", "--select", "fast_save,cluster")
+    assert [
+        (found["line"], found["message"], found["fixable"]) for found in record["findings"]
+    ] == [
+        (48, "Ask for the fast queue: See the wiki.", False),
+        (59, "Use our saver: It is quicker.", False),
+    ]
+    assert contents_of(project.root) == before
+    (skipped,) = project.record("edit", "train.py", "--optimization", "cluster")["skipped"]
+    assert "advice" in skipped["reason"]
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "named"),
+    [
+        ("profine_config/catalog.yaml", "sdpa: {level: loud}", "sdpa.level"),
+        ("profine_config/catalog.yaml", "sdpa: {prerequisites: [nope]}", "no rule 'nope'"),
+        ("profine_config/catalog.yaml", "sdap: {level: warning}", "sdap.title"),
+        ("pyproject.toml", "[tool.profine]\nignore = ['sdap']", "Did you mean sdpa?"),
+    ],
+)
+def test_a_wrong_setting_is_named_with_its_file(project, path, text, named):
+    project.write(path, text)
+    message = project.error("check")
+    assert path in message
+    assert named in message
+
+
+def test_alternatives_are_shown_on_request_and_exclude_each_other(project):
+    project.copy_example("char_lm")
+    assert "fp16_mixed_precision" not in rules_of(project.record("check"))
+    both = ("--select", "bf16_mixed_precision,fp16_mixed_precision")
+    assert len(rules_of(project.record("check", *both))) == 2
+    project.profine("check", "--fix", "--unsafe-fixes", *both)
+    assert project.read("train.py").count("autocast") == 1
+
+
+def test_what_changes_the_training_is_never_fixed(project):
+    project.copy_example("char_lm")
+    before = contents_of(project.root)
+    assert project.profine("check", "--fix", "--unsafe-fixes", "--select", "adamw_8bit").code == 1
+    assert contents_of(project.root) == before
+
+
+def test_a_fix_across_files_is_made_whole_or_not_at_all(project):
+    project.write(
+        "data.py", "import torch\ndef load(rows):\n    return torch.utils.data.DataLoader(rows)\n"
+    )
+    project.write(
+        "train.py",
+        "import torch, data\nfor x in data.load([1]):\n    f(x.cuda()).backward()\n",
+    )
+    before = contents_of(project.root)
+    project.profine("check", "train.py", "--fix")
+    assert contents_of(project.root) == before
+    project.profine("check", "--fix")
+    assert "pin_memory" in project.read("data.py")
+    assert "non_blocking" in project.read("train.py")
+
+
+def test_deep_nesting_is_refused(project):
+    project.write("deep.py", "import torch\nx = " + " + ".join(["torch.sigmoid(x)"] * 400))
+    assert "the limit is 250 levels" in project.error("check")
 
 
 def test_an_obstacle_counts_only_for_the_scripts_that_load_it(project):

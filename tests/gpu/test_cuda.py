@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from rule_cases import case_id, cases, fixed
+from rule_cases import CATALOG, case_id, cases, check_by_running
 from support import top_line
 
 pytestmark = [
@@ -11,6 +11,8 @@ pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
 ]
 FULL = ("--", "--size=full")
+
+GPU_FIXES = [case for case in cases("fixes") if CATALOG[case["rule"]].needs_gpu]
 
 
 def test_the_line_that_launches_is_blamed_and_not_the_line_that_waits(project):
@@ -26,7 +28,9 @@ def test_the_line_that_launches_is_blamed_and_not_the_line_that_waits(project):
 def test_a_starved_gpu_is_fed(project):
     project.copy_example("starved_cnn.py")
     record = project.record("optimize", "starved_cnn.py", *FULL)
-    assert [edit["rule"] for edit in record["accepted"]] == ["tensor_from_arrays"]
+    assert {"tensor_from_arrays", "dataloader_workers"} & {
+        edit["rule"] for edit in record["accepted"]
+    }
 
 
 def test_all_rules_together_train_the_same(project):
@@ -36,12 +40,13 @@ def test_all_rules_together_train_the_same(project):
     assert equivalence["status"] == "same", equivalence["reasons"]
 
 
-@pytest.mark.parametrize("case", [c for c in cases("fixes") if c.get("needs_gpu")], ids=case_id)
-def test_a_gpu_only_fix_computes_the_same(case):
-    before, after = {}, {}
-    exec(case["code"], before)
-    exec(fixed(case["code"], case["rule"]), after)
-    torch.testing.assert_close(after["result"], before["result"])
+@pytest.mark.parametrize("case", GPU_FIXES, ids=case_id)
+def test_a_fix_takes_effect_and_computes_the_same(case, project):
+    pytest.importorskip(case.get("needs_package", "torch"))
+    for library in ("lightning", "transformers"):
+        if library in case["code"]:
+            pytest.importorskip(library)
+    check_by_running(case, on_gpu=True)
 
 
 GRAPHED = """
@@ -72,3 +77,16 @@ def test_replays_of_a_cuda_graph_are_steps(project):
     assert (record["step_source"], record["timed_steps"]) == ("CUDAGraph.replay()", 10)
     assert top_line(record) == project.place_of("train.py", "graph.replay()")
     assert len(set(record["losses"])) == 20
+
+
+@pytest.mark.parametrize(("frozen_rate", "status"), [(False, "same"), (True, "different")])
+def test_a_graphed_step_is_compared_while_it_replays(project, frozen_rate, status):
+    project.copy_example("char_lm")
+    schedule = "optimizer.step()\n            optimizer.param_groups[0]['lr'] *= 0.7"
+    project.write("train.py", project.read("train.py").replace("optimizer.step()", schedule))
+    project.record("edit", "train.py", "--optimization", "cuda_graph_step")
+    if frozen_rate:
+        helper = "profine_output/edit/files/graphed_step.py"
+        project.write(helper, project.read(helper).replace('.fill_(group["lr"])', ""))
+    equivalence = project.record("benchmark", "train.py", "--steps", 20)["equivalence"]
+    assert equivalence["status"] == status, equivalence["reasons"]

@@ -55,9 +55,9 @@ class Editor:
         found = await self.client.text_document_hover_async(params)
         return found and found.contents.value
 
-    async def actions(self, name, line):
+    async def actions(self, name, line, only=None):
         at = types.Position(line - 1, 0)
-        context = types.CodeActionContext([])
+        context = types.CodeActionContext([], only)
         params = types.CodeActionParams(self.document(name), types.Range(at, at), context)
         return list(await self.client.text_document_code_action_async(params))
 

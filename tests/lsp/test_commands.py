@@ -41,7 +41,7 @@ async def test_the_server_answers_during_a_run_and_cancels_it(editor):
     running = editor.execute("profile", "endless.py")
     await editor.until(lambda: any("started" in log.message for log in editor.client.log_messages))
 
-    assert len(await editor.show("starved_cnn.py")) == 1
+    assert (await editor.show("starved_cnn.py"))[0].code == "tensor_from_arrays"
     assert (await editor.actions("starved_cnn.py", 22))[0].edit is not None
     assert "Another run" in (await editor.execute("profile", "starved_cnn.py"))["message"]
     assert not running.done()

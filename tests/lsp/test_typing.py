@@ -1,7 +1,10 @@
 """What the server offers while the user reads and types."""
 
+from pathlib import Path
+
 import pytest
 from lsprotocol import types
+from pygls.uris import to_fs_path
 
 from profine_ls.source.text import split_lines
 from support import TRACES
@@ -98,3 +101,34 @@ async def test_a_broken_setting_is_reported_once(editor):
     (message,) = editor.client.messages
     assert "unknown key" in message.message
     assert "](" not in message.message
+
+
+async def test_levels_links_alternatives_and_fix_all(editor, project):
+    project.copy_example("char_lm")
+    await editor.start()
+    found = {diagnostic.code: diagnostic for diagnostic in await editor.show("train.py")}
+    assert found["item_in_step"].severity == types.DiagnosticSeverity.Warning
+    assert found["torch_compile"].severity == types.DiagnosticSeverity.Information
+    page, _, anchor = found["item_in_step"].code_description.href.partition("#")
+    assert f"### {anchor}\n" in Path(to_fs_path(page)).read_text("utf-8")
+
+    _, line = project.place_of("train.py", "model(inputs)")
+    titles = [action.title for action in await editor.actions("train.py", line, ["refactor"])]
+    assert "Run the forward pass in float16" in titles
+    (fix_all,) = await editor.actions("train.py", 1, ["source.fixAll"])
+    fixed = applied(project.read("train.py"), fix_all.edit.changes[editor.uri("train.py")])
+    left = {diagnostic.code for diagnostic in await editor.show("train.py", fixed)}
+    assert found.keys() - left == {"item_in_step", "empty_cache_in_step", "non_blocking"}
+
+
+async def test_typing_in_one_file_changes_the_findings_of_another(editor, project):
+    project.write("build.py", "import torch, table\noptimizer = torch.optim.Adam(table.p)\n")
+    project.write("table.py", "import torch\n")
+    await editor.start()
+    assert len(await editor.show("build.py")) == 1
+    await editor.show("table.py")
+    for text, count in [("f(sparse=True)", 0), ("f(sparse=", 1), ("import more", 1)]:
+        await editor.show("table.py", text)
+        await editor.until(
+            lambda n=count: len(editor.client.diagnostics[editor.uri("build.py")]) == n
+        )

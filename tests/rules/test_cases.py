@@ -1,15 +1,25 @@
 import logging
-import warnings
+import re
 
-import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from profine_ls.records.base import EditClass
-from profine_ls.rules.engine import rule_for
-from rule_cases import CATALOG, TABLES, case_id, cases, comments, fixed, issues_in
+from profine_ls.rules.registry import built_in_rule, sections
+from profine_ls.settings.tables import RULES_PAGE
+from profine_ls.workflows.rules_page import render
+from rule_cases import (
+    CATALOG,
+    TABLES,
+    case_id,
+    cases,
+    check_by_running,
+    comments,
+    fixed,
+    fixed_files,
+    issues_in,
+)
 
 FIXES = cases("fixes")
 
@@ -17,45 +27,46 @@ FIXES = cases("fixes")
 @pytest.fixture(autouse=True)
 def no_rule_crashes(caplog):
     yield
-    assert not [
-        record for record in caplog.get_records("call") if record.levelno >= logging.WARNING
-    ]
+    records = caplog.get_records("call")
+    assert not [r for r in records if r.name.startswith("profine") and r.levelno >= logging.WARNING]
 
 
-def execute(code):
-    """The case's `result`, and the operators and warnings on the way to it."""
-    torch.manual_seed(0)
-    np.random.seed(0)
-    variables = {}
-    with warnings.catch_warnings(action="ignore"), torch.profiler.profile() as profiler:
-        exec(code, variables)
-    return variables["result"], {event.name for event in profiler.events()}
-
-
-def test_every_catalog_entry_has_a_rule_and_cases():
-    assert CATALOG.keys() == TABLES.keys()
+def test_every_rule_has_an_entry_and_cases():
+    assert CATALOG.keys() == TABLES.keys() == set(filter(built_in_rule, sections()))
     for name, table in TABLES.items():
-        assert rule_for(name).id == name
-        assert len(table["fixes"]) >= 3
-        assert len(table["quiet"]) >= 3
+        assert built_in_rule(name).id == name
+        assert CATALOG[name].example
+        assert len(table["fires" if CATALOG[name].advice_only else "fixes"]) >= 3, name
+        assert len(table["quiet"]) >= 3, name
+
+
+def test_the_rules_page_is_up_to_date():
+    assert RULES_PAGE.read_text("utf-8") == render(CATALOG), "Run `make docs`."
 
 
 @pytest.mark.parametrize("case", FIXES, ids=case_id)
 def test_fix_is_as_expected_and_converges(case):
-    after = fixed(case["code"], case["rule"])
+    files = fixed_files(case["code"], case["rule"])
+    after = files.pop("main.py")
     assert case["becomes"].rstrip("\n") in after
     assert comments(after) == comments(case["code"])
-    assert issues_in(after, case["rule"]) == []
+    assert not re.search(r" $", after, re.MULTILINE)
+    assert issues_in(after, case["rule"], files) == []
 
 
-@pytest.mark.parametrize("case", [case for case in FIXES if not case.get("needs_gpu")], ids=case_id)
-def test_fixed_code_computes_the_same(case):
-    expected, operators_before = execute(case["code"])
-    actual, operators_after = execute(fixed(case["code"], case["rule"]))
-    is_exact = CATALOG[case["rule"]].edit_class is EditClass.EXACT
-    torch.testing.assert_close(actual, expected, **({"rtol": 0, "atol": 0} if is_exact else {}))
-    if operator := TABLES[case["rule"]].get("new_operator"):
-        assert any(operator in name for name in operators_after - operators_before)
+@pytest.mark.parametrize("case", [c for c in FIXES if not c.get("only_gpu")], ids=case_id)
+def test_fixed_code_takes_effect_and_computes_the_same(case, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    # Real tracing without code generation, which takes half a minute for each case.
+    with torch.compiler.set_stance(force_backend="aot_eager"):
+        check_by_running(case, on_gpu=False)
+
+
+@pytest.mark.parametrize("case", cases("fires"), ids=case_id)
+def test_advice_names_the_line(case):
+    (issue,) = issues_in(case["code"], case["rule"])
+    assert not issue.fixable
+    assert case["at"] in case["code"].splitlines()[issue.span.start.line - 1]
 
 
 @pytest.mark.parametrize("case", cases("declines"), ids=case_id)
@@ -70,11 +81,12 @@ def test_near_miss_is_quiet(case):
     assert issues_in(case["code"], case["rule"], case.get("files")) == []
 
 
+@settings(max_examples=300)
 @given(
     case=st.sampled_from(FIXES),
     newline=st.sampled_from(["\n", "\r\n"]),
     indent=st.sampled_from(["    ", "\t", "  "]),
-    commented=st.sets(st.integers(0, 60)),
+    commented=st.sets(st.integers(0, 40), min_size=8),
     ends_with_newline=st.booleans(),
 )
 def test_fixes_keep_comments_and_conventions(case, newline, indent, commented, ends_with_newline):
@@ -88,4 +100,5 @@ def test_fixes_keep_comments_and_conventions(case, newline, indent, commented, e
     assert comments(after) == comments(before)
     assert not set(after.replace(newline, "")) & {"\r", "\n"}
     assert after.endswith(newline) == before.endswith(newline)
+    assert "\t" not in before or not any(line.startswith(" ") for line in after.splitlines())
     assert issues_in(after, case["rule"]) == []

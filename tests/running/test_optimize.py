@@ -1,13 +1,31 @@
 """The gains here are large and come from sleeping or from Python, so load cannot reverse them."""
 
 import json
+import math
+from dataclasses import replace
 
-from support import contents_of, training_script
+import pytest
+
+from profine_ls.settings.project import RunSettings
+from profine_ls.workflows.context import Observer
+from profine_ls.workflows.edit import Stack
+from profine_ls.workflows.launcher import open_launcher
+from profine_ls.workflows.optimize import optimize
+from profine_ls.workflows.search.journal import Journal
+from profine_ls.workflows.search.options import SearchOptions
+from profine_ls.workflows.search.trials import Trials
+from profine_ls.workflows.versions import current_version
+from support import contents_of, quick_script
 
 SHORT = ("--steps", 14, "--warmup", 2)
 
 
+def select(project, *rules):
+    project.write("pyproject.toml", f"[tool.profine]\ndollars_per_hour = 2\nselect = {list(rules)}")
+
+
 def test_optimize_keeps_a_proven_edit_and_applies_it(project):
+    select(project, "tensor_from_arrays")
     project.copy_example("starved_cnn.py")
     project.write(
         "starved_cnn.py", project.read("starved_cnn.py").replace("(48, 16, 8)", "(96, 8, 2)")
@@ -19,39 +37,164 @@ def test_optimize_keeps_a_proven_edit_and_applies_it(project):
     assert (benchmark["verdict"], benchmark["equivalence"]["status"]) == ("faster", "same")
     assert 1 < benchmark["speedup"]["low"] < benchmark["speedup"]["estimate"]
     assert benchmark["interleaving"] == "blocks"
+    payoff, saved_ms = (
+        benchmark["payoff"],
+        benchmark["baseline"]["step_ms"]["mean"] - benchmark["candidate"]["step_ms"]["mean"],
+    )
+    assert payoff["total_steps"] == 200_000 // 8
+    assert payoff["hours_saved"] == pytest.approx(
+        (25_000 * saved_ms - payoff["extra_startup_ms"]) / 3.6e6
+    )
+    assert payoff["dollars_saved"] == pytest.approx(2 * payoff["hours_saved"])
     edited = project.read("profine_output/edit/edited_train.py").encode()
     assert contents_of(project.root) == {**before, "starved_cnn.py": edited}
     assert b"torch.tensor(np.array(planes))" in edited
+    report = project.record("report")
+    assert report["verdict"].startswith("Faster: ")
+    assert all(
+        f"<h2>{title}" in project.read(report["html"]) for title in ("Edits", "Losses", "Hot lines")
+    )
+    assert "+        image = torch.tensor(np.array(planes))" in project.read(report["markdown"])
     for path in (project.root / "profine_output").glob("*/*.json"):
         assert json.loads(path.read_text())["schema_version"] == 1
 
 
-def test_optimize_rejects_edits_that_cannot_help_or_that_break_the_script(project):
-    setup = """
-        import numpy as np
-        def batch():
-            rows = [np.ones(20_000) for _ in range(2)]
-            return torch.tensor(rows)
-        np.array = None
+SLOW_BATCH = """
+    import gc, time
+    import numpy as np
+    gc.callbacks.append(lambda phase, info: info["generation"] == 2 and time.sleep(0.05))
+    def batch():
+        time.sleep(0.04)  # a floor that load cannot move
+        rows = [np.ones(100_000) for _ in range(2)]
+        return torch.tensor(rows)
+"""
+
+
+def sabotaged(failure):
+    """The script is fine until the fix makes it call np.array."""
+    return f"""{SLOW_BATCH}
+    import sys
+    def array(*given, real=np.array, **named):
+        return {failure} if sys._getframe(1).f_code is batch.__code__ else real(*given, **named)
+    np.array = array
     """
-    project.write(
-        "train.py", training_script(setup=setup, step="batch()\ntorch.cuda.empty_cache()")
-    )
+
+
+def test_the_search_goes_on_after_a_candidate_runs_out_of_memory(project):
+    select(project, "tensor_from_arrays", "empty_cache_in_step", "gc_in_step", "anomaly_detection")
+    setup = sabotaged("torch.empty(2**50)")
+    script = quick_script(setup=setup, step="batch()\ntorch.cuda.empty_cache()\ngc.collect()")
+    project.write("train.py", script + "torch.autograd.set_detect_anomaly(True)\n")
+    project.write("profine_config/catalog.yaml", "anomaly_detection: {relieves: []}")
     before = contents_of(project.root)
-    record = project.record("optimize", "train.py", "--apply", *SHORT)
-    reasons = {edit["rule"]: edit["reason"] for edit in record["rejected"]}
-    assert "the edited script failed" in reasons["tensor_from_arrays"]
-    assert "only on a GPU" in reasons["empty_cache_in_step"]
-    assert (record["accepted"], record["benchmark"]) == ([], None)
+    record = project.record("optimize", "train.py", "--steps", 8)
+    rejected = {edit["rule"]: edit for edit in record["rejected"]}
+    assert "allocate memory" in rejected["tensor_from_arrays"]["reason"]
+    assert "only on a GPU" in rejected["empty_cache_in_step"]["reason"]
+    assert rejected["anomaly_detection"]["unverified"]
+    assert [edit["rule"] for edit in record["accepted"]] == ["gc_in_step"]
     assert contents_of(project.root) == before
 
 
+def test_a_candidate_that_hangs_is_rejected(project):
+    setup = sabotaged("time.sleep(900)")
+    project.write("train.py", quick_script(setup=setup, step="batch()"))
+    context = project.context
+    original = Stack(current_version(context, "train.py"))
+    with open_launcher(context, "train.py", RunSettings()) as launcher:
+        trials = Trials(launcher, Journal(context.store), original, SearchOptions(), math.inf)
+        trials.baseline()
+        with launcher.limited_to(3):
+            assert "hung" in trials.check(original.extended(context, "tensor_from_arrays")).failure
+
+
+class Canceller(Observer):
+    """Cancels once the first result is confirmed and the script is being profiled again."""
+
+    def __init__(self, cancel, is_confirmed):
+        self.cancel, self.is_confirmed, self.activities = cancel, is_confirmed, []
+
+    def progress(self, message):
+        self.activities.append(message.partition(":")[0])
+        self.is_confirmed |= message.startswith("Benchmarking, pair 3")
+        if message.startswith("Profiling") and self.is_confirmed:
+            self.cancel.set()
+
+
+def test_a_cancelled_search_keeps_its_result_and_resumes(project):
+    select(project, "tensor_from_arrays", "native_silu")
+    setup = SLOW_BATCH.replace("100_000", "400_000")
+    project.write("train.py", quick_script(setup=setup, step="batch()\nloss * loss.sigmoid()"))
+
+    def run(is_confirmed):
+        context = project.context
+        observer = Canceller(context.cancel, is_confirmed)
+        result = optimize(
+            replace(context, observer=observer), "train.py", RunSettings(steps=8), SearchOptions()
+        )
+        return result.record, observer.activities
+
+    first, _ = run(is_confirmed=False)
+    assert (first.ending, first.benchmark.verdict) == ("cancelled", "faster")
+    assert [edit.rule for edit in first.accepted] == ["tensor_from_arrays"]
+    second, activities = run(is_confirmed=True)
+    assert second.resumed
+    assert set(activities) == {"Profiling"}
+    assert second.benchmark == first.benchmark
+
+
+def test_without_a_budget_nothing_is_tried(project):
+    select(project, "tensor_from_arrays")
+    project.write("train.py", quick_script(setup=SLOW_BATCH, step="batch()"))
+    record = project.record("optimize", "train.py", "--budget", 0, "--apply", "--steps", 8)
+    assert (record["ending"], record["accepted"], record["benchmark"]) == ("budget", [], None)
+    assert "budget" in record["rejected"][0]["reason"]
+
+
+@pytest.mark.slow
+def test_the_memory_goal_keeps_a_slower_edit_that_saves_memory(project):
+    select(project, "gradient_checkpointing")
+    deep = """
+        class Deep(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layers = torch.nn.ModuleList(Wide() for _ in range(8))
+            def forward(self, x):
+                for layer in self.layers:
+                    x = layer(x)
+                return x
+        class Wide(torch.nn.Linear):
+            def __init__(self):
+                super().__init__(4, 4)
+            def forward(self, x):
+                return super().forward(x).repeat(270_000, 1).square().view(-1, 8, 4).mean(0)
+        model = Deep()
+    """
+    project.write("train.py", quick_script(setup=deep))
+    record = project.record("optimize", "train.py", "--goal", "memory", "--steps", 4, "--warmup", 1)
+    assert [edit["rule"] for edit in record["accepted"]] == ["gradient_checkpointing"], record[
+        "rejected"
+    ]
+    assert record["benchmark"]["memory_ratio"] < 0.9
+
+
+def test_a_new_file_is_added_but_never_overwritten(project):
+    project.copy_example("char_lm")
+    fix = ("check", "--fix", "--unsafe-fixes", "--select", "cuda_graph_step")
+    project.write("graphed_step.py", "mine = 1\n")
+    before = contents_of(project.root)
+    assert "exists already" in project.profine(*fix).out
+    assert contents_of(project.root) == before
+    (project.root / "graphed_step.py").unlink()
+    assert project.profine(*fix).code == 0
+    assert "class GraphedStep" in project.read("graphed_step.py")
+    assert project.record("profile", "train.py", "--steps", 6)["timed_steps"] == 3
+
+
 def test_a_faster_but_wrong_script_is_incorrect(project):
-    project.write(
-        "train.py", training_script(imports="import time", step="time.sleep(0.02)", steps=9)
-    )
-    project.write("fast.py", training_script(steps=9).replace("randn(8, 4)", "randn(4, 4)"))
-    record = project.record("benchmark", "train.py", "--optimized", "fast.py")
+    project.write("train.py", quick_script(imports="import time", step="time.sleep(0.02)"))
+    project.write("fast.py", quick_script().replace("randn(8, 4)", "randn(4, 4)"))
+    record = project.record("benchmark", "train.py", "--optimized", "fast.py", "--steps", 8)
     assert record["speedup"]["estimate"] > 1
     assert (record["verdict"], record["equivalence"]["status"]) == ("incorrect", "different")
-    assert "gradient of" in record["equivalence"]["reasons"][0]
+    assert "8 samples in a step became 4" in record["equivalence"]["reasons"][0]

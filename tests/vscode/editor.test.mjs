@@ -4,15 +4,17 @@ import fs from "node:fs";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
 
-import { Editor, REPOSITORY, missingTools } from "./harness.mjs";
+import { Editor, REPOSITORY, missingTools, startModal } from "./harness.mjs";
 
 const SCRIPT = "starved_cnn.py";
 const ORIGINAL = fs.readFileSync(path.join(REPOSITORY, "examples", SCRIPT), "utf8");
 const SLOW_LINE = "image = torch.tensor(planes)";
 const FIXED_LINE = "image = torch.tensor(np.array(planes))";
+// Fewer rules and steps keep the runs short.
+const SETTINGS = '[tool.profine]\nselect = ["tensor_from_arrays"]\nsteps = 24\n';
 
 describe("Profine in VS Code", { skip: missingTools() }, () => {
-  let editor;
+  let editor, modal;
   let failed = false;
 
   function step(name, body) {
@@ -34,11 +36,16 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
   before(async () => {
     editor = new Editor();
     fs.writeFileSync(path.join(editor.workspace, SCRIPT), ORIGINAL);
-    await editor.start();
+    fs.writeFileSync(path.join(editor.workspace, "pyproject.toml"), SETTINGS);
+    modal = await startModal();
+    await editor.start(modal.variables);
     await editor.open(SCRIPT);
   });
 
-  after(() => editor?.stop());
+  after(async () => {
+    modal?.stop();
+    await editor?.stop();
+  });
 
   step("marks the slow pattern before any run", async (page) => {
     await page.locator(".squiggly-warning").first().waitFor();
@@ -101,5 +108,47 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await editor.screenshot("7-optimize");
     await editor.notification(/Kept/).getByRole("button", { name: "Apply" }).click();
     await editor.line(FIXED_LINE).waitFor();
+  });
+
+  step("shows the report, whose lines jump to the source", async (page) => {
+    await editor.goTo(1, 1);
+    await editor.palette("Profine: Show Report");
+    const report = page.frameLocator("iframe.webview").frameLocator("#active-frame");
+    assert.match(await report.locator("h1").innerText(), /^Faster: /);
+    await editor.screenshot("7-report");
+    await report.getByRole("link", { name: `${SCRIPT}:22` }).click();
+    await page.locator(".statusbar", { hasText: "Ln 22," }).waitFor();
+    await editor.palette("View: Close Editors in Other Groups");
+  });
+
+  step("profiles on Modal, with no torch on this side", async (page) => {
+    const settings = `${SETTINGS}python = "no-such-python"\n`;
+    fs.writeFileSync(path.join(editor.workspace, "pyproject.toml"), settings);
+    await editor.palette("Profine: Set Modal Token");
+    await editor.answer("The token's id", "ak-dummy");
+    await editor.answer("The token's secret", "as-not-a-real-secret");
+    await editor.palette("Profine: Choose Hardware");
+    const preset = page.locator(".quick-input-list .monaco-list-row", { hasText: "1x_t4" });
+    await preset.waitFor();
+    await editor.screenshot("8-hardware");
+    await preset.click();
+    await page.waitForTimeout(1000); // for the setting to be written
+    await editor.palette("File: Revert File");
+    await editor.palette("Profine: Profile");
+    assert.match(await editor.message(/should cost/), /^1x_t4 on Modal should cost about \$/);
+    await editor.screenshot("9-price");
+    await editor.notification(/should cost/).getByRole("button", { name: "Run" }).click();
+    assert.match(await editor.message(/costliest line/), /starved_cnn\.py:22/);
+    await editor.screenshot("10-modal-profile");
+  });
+
+  step("benchmarks on Modal", async () => {
+    fs.writeFileSync(path.join(editor.workspace, SCRIPT), ORIGINAL.replace(SLOW_LINE, FIXED_LINE));
+    await editor.line(FIXED_LINE).waitFor();
+    await editor.palette("Profine: Benchmark");
+    await editor.notification(/should cost/).getByRole("button", { name: "Run" }).click();
+    assert.match(await editor.message(/Compared with/), /^Faster: .* it trains the same/);
+    const record = path.join(editor.workspace, "profine_output/benchmark/benchmark_comparison.json");
+    assert.equal(JSON.parse(fs.readFileSync(record, "utf8")).hardware, "1x_t4");
   });
 });

@@ -1,6 +1,7 @@
 // A real VS Code (code-server) in a real browser, with the packaged extension installed.
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -38,6 +39,18 @@ function onPath(names) {
   return names.flatMap((name) => folders.map((folder) => path.join(folder, name))).find(fs.existsSync);
 }
 
+function ownVariables() {
+  return Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(MODAL|HF)_/.test(name)));
+}
+
+/** Starts the stand-in for Modal. Returns the variables that lead to it, and a way to stop it. */
+export async function startModal() {
+  const options = { cwd: path.join(REPOSITORY, "tests"), stdio: ["pipe", "pipe", "inherit"] };
+  const server = spawn(path.join(REPOSITORY, ".venv/bin/python"), ["-m", "modal_loopback.server"], options);
+  const [line] = await once(server.stdout, "data");
+  return { variables: JSON.parse(line), stop: () => server.stdin.end() };
+}
+
 /** Why the editor cannot be tested on this machine, or false. In CI that is an error. */
 export function missingTools() {
   const missing =
@@ -56,8 +69,9 @@ export class Editor {
     fs.mkdirSync(this.workspace);
   }
 
-  async start() {
-    const url = await this.#startServer();
+  /** `variables` reach the language server. */
+  async start(variables = {}) {
+    const url = await this.#startServer(variables);
     this.browser = await chromium.launch({
       executablePath: BROWSER,
       args: [
@@ -94,6 +108,12 @@ export class Editor {
   async palette(title) {
     await this.#quickInput("F1", `>${title}`);
     await this.page.locator(".quick-input-list .monaco-list-row", { hasText: title }).first().click();
+  }
+
+  async answer(prompt, text) {
+    await this.page.locator(".quick-input-widget", { hasText: prompt }).waitFor();
+    await this.page.locator(".quick-input-box input").fill(text);
+    await this.page.keyboard.press("Enter");
   }
 
   async goTo(line, column) {
@@ -139,7 +159,7 @@ export class Editor {
     await this.page.locator(".quick-input-box input").fill(text);
   }
 
-  #startServer() {
+  #startServer(variables) {
     const inHome = (name) => path.join(this.home, name);
     const machine = { "profine.serverPath": path.join(REPOSITORY, ".venv/bin/profine-ls") };
     for (const [scope, settings] of Object.entries({ User: QUIET_EDITOR, Machine: machine })) {
@@ -151,7 +171,7 @@ export class Editor {
     const node = path.join(CODE_SERVER, "bin", "node");
     const common = [ENTRY, "--config", inHome("config.yaml"), "--user-data-dir", inHome("data")];
     common.push("--extensions-dir", inHome("extensions"));
-    const env = { ...process.env, EXTENSIONS_GALLERY: "{}", OMP_NUM_THREADS: "1" };
+    const env = { ...ownVariables(), ...variables, EXTENSIONS_GALLERY: "{}", OMP_NUM_THREADS: "1" };
     env.XDG_DATA_HOME = env.XDG_CONFIG_HOME = inHome("xdg");
     execFileSync(node, [...common, "--install-extension", path.join(REPOSITORY, "dist/profine.vsix")], { env });
 

@@ -34,11 +34,14 @@ def check_command(
     targets = list(paths) or [Path.cwd()]
     shared = Path(os.path.commonpath([target.resolve() for target in targets]))
     context = Context(common.project_around(shared), common.store)
+    context.selected(context.settings.select, context.settings.ignore, "pyproject.toml")
     chosen = _rules(select)
     ignored = [rule for rule in context.settings.ignore if rule not in chosen] + _rules(ignore)
     catalog = context.selected(chosen or context.settings.select, ignored)
     action: Action = "diff" if diff else "fix" if fix else "report"
-    record = check(context.project, targets, catalog, action, unsafe_fixes)
+    record = check(
+        context.project, targets, catalog, action, unsafe_fixes, chosen or context.requested
+    )
     if diff and not common.as_json and not sys.stdout.isatty():
         console.write_bytes((record.diff or "").encode())
     else:

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import click
 from rich.console import Console, RenderableType
 from rich.status import Status
 from rich.table import Table
 
 from profine_ls.cli.options import Common
+from profine_ls.errors import ProfineError
 from profine_ls.records.base import Record
 from profine_ls.report.terminal import plain, printable
 from profine_ls.workflows.context import Observer
@@ -42,15 +44,15 @@ def short_path(path: Path) -> str:
 
 
 @contextmanager
-def progress(common: Common) -> Iterator[Observer]:
+def progress(common: Common, agreed: bool = False) -> Iterator[Observer]:
     # Redrawing takes processor time from the script that is being timed.
     with Console(stderr=True).status("Starting", refresh_per_second=2) as status:
-        yield _TerminalObserver(status, common.verbose)
+        yield _TerminalObserver(status, common.verbose, agreed)
 
 
 class _TerminalObserver(Observer):
-    def __init__(self, status: Status, verbose: bool) -> None:
-        self._status, self._verbose = status, verbose
+    def __init__(self, status: Status, verbose: bool, agreed: bool) -> None:
+        self._status, self._verbose, self._agreed = status, verbose, agreed
         self._activity = ""
 
     def progress(self, message: str) -> None:
@@ -60,6 +62,20 @@ class _TerminalObserver(Observer):
         elif activity != self._activity:
             self._status.console.print(plain(activity), soft_wrap=True)
         self._activity = activity
+
+    def notice(self, message: str) -> None:
+        self._status.console.print(plain(message), soft_wrap=True)
+
+    def confirm(self, offer: str, is_large: bool) -> bool:
+        self.notice(offer)
+        if self._agreed or not is_large:
+            return True
+        if not sys.stdin.isatty():
+            raise ProfineError("That is above `confirm_above`. Pass --yes to agree to it.")
+        self._status.stop()
+        agrees = click.confirm("Go on?", err=True)
+        self._status.start()
+        return agrees
 
     def output(self, text: str) -> None:
         if self._verbose:

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import click
 
-from profine_ls.cli import analysing, checking, running, serve
+from profine_ls.cli import analysing, checking, reporting, running, serve
 from profine_ls.cli.console import show_error
 from profine_ls.cli.options import declare_common
 from profine_ls.errors import Cancelled, ProfineError
+from profine_ls.source.parsing import collect_garbage_rarely
 
 _FAILED, _INTERRUPTED = 2, 130
 
@@ -36,6 +37,9 @@ class _Commands(click.Group):
         running.optimize_command,
         checking.check_command,
         analysing.import_trace_command,
+        reporting.report_command,
+        reporting.doctor_command,
+        running.sandboxes_command,
         serve.serve_command,
     ],
 )
@@ -62,4 +66,5 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    collect_garbage_rarely()
     sys.exit(run())

@@ -20,7 +20,18 @@ Command = Callable[..., Any]
 
 PATH = click.Path(path_type=Path, readable=False)
 _SCRIPT_ARGUMENTS = "profine.script_arguments"
-_PLAIN_RUN_FLAGS = ("hardware", "steps", "warmup", "timeout", "launcher", "module", "step_line")
+_PLAIN_RUN_FLAGS = (
+    "hardware",
+    "steps",
+    "warmup",
+    "timeout",
+    "launcher",
+    "module",
+    "step_line",
+    "total_steps",
+    "warmstart",
+    "max_cost",
+)
 _LLM_FLAGS = ("provider", "api_key", "model", "base_url", "prefs")
 
 _COMMON = [
@@ -35,15 +46,28 @@ _COMMON = [
     *(click.option(f"--{name.replace('_', '-')}", hidden=True) for name in _LLM_FLAGS),
 ]
 _RUN = [
-    click.option("--hardware", help="Where to run [local]."),
+    click.option(
+        "--hardware", help="Where to run: local, or Modal presets such as 1x_a100 [local]."
+    ),
     click.option("--steps", type=int, help="Steps to run, warm-up included [adapts, from 60]."),
     click.option("--warmup", type=int, help="Steps before timing starts [adapts, from 30]."),
     click.option("--timeout", type=float, help="Seconds allowed for each run [900]."),
-    click.option("--warmstart", is_flag=True, help="Reuse a remote machine; no effect locally."),
+    click.option(
+        "--warmstart",
+        is_flag=True,
+        default=None,
+        help="Keep the Modal Sandbox for the next command.",
+    ),
+    click.option(
+        "--max-cost", type=float, metavar="DOLLARS", help="A hard cap for a run on Modal."
+    ),
+    click.option("--dry-run", is_flag=True, help="List what Modal would be sent, and the cost."),
+    click.option("-y", "--yes", is_flag=True, help="Agree to the estimated cost."),
     click.option("--launcher", help="Such as 'torchrun --nproc-per-node 2'."),
     click.option("-m", "--module", is_flag=True, default=None, help="Run it as `python -m` would."),
     click.option("--step-line", metavar="[FILE:]LINE", help="The loop whose passes are the steps."),
     click.option("--trace-ranks", metavar="N,N", help="The ranks to trace [the first eight]."),
+    click.option("--total-steps", type=int, help="Steps in the whole training, for the savings."),
     click.option("--python", help="The interpreter that runs the script."),
 ]
 
@@ -111,15 +135,13 @@ def with_common(command: Command) -> Command:
 
 
 def with_run_settings(command: Command) -> Command:
-    """Passes `settings`."""
+    """Passes `settings`, `dry_run` and `yes`."""
 
     @wraps(command)
-    def wrapper(python: str | None, trace_ranks: str | None, warmstart: bool, **values: Any) -> Any:
-        if python and os.path.dirname(python) and os.path.exists(python):
-            python = os.path.abspath(python)
+    def wrapper(python: str | None, trace_ranks: str | None, **values: Any) -> Any:
         settings = run_settings(
             args=click.get_current_context().meta.get(_SCRIPT_ARGUMENTS),
-            python=python,
+            python=interpreter_path(python),
             trace_ranks=trace_ranks.split(",") if trace_ranks else None,
             **{name: values.pop(name) for name in _PLAIN_RUN_FLAGS},
         )
@@ -128,6 +150,12 @@ def with_run_settings(command: Command) -> Command:
         return command(settings=settings, **values)
 
     return _decorated(wrapper, _RUN)
+
+
+def interpreter_path(python: str | None) -> str | None:
+    """A flag's path is relative to the current directory; a setting's, to the project root."""
+    is_path = python and os.path.dirname(python) and os.path.exists(python)
+    return os.path.abspath(python) if python and is_path else python
 
 
 def from_here(settings: RunSettings, context: Context, script: str) -> RunSettings:

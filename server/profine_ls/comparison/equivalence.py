@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from profine_ls.comparison import evidence, losses
+from profine_ls.comparison.coverage import Change, untested
 from profine_ls.comparison.evidence import Deviation
 from profine_ls.comparison.tolerances import LOSS_ATOL, TOLERANCES
 from profine_ls.records.base import EditClass
@@ -16,6 +17,11 @@ _NOISE_FACTOR = 4
 # as long as the baseline's own gradients repeat to within this.
 _MAX_NOISE = 0.01
 
+_ONLY_LOSSES = "the edit changes the training, so only its losses are compared"
+_SAME_BATCHES = (
+    "loader workers draw other random numbers, so both sides were given the same batches"
+)
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -23,6 +29,7 @@ class Claim:
 
     edit_class: EditClass
     changed_files: Collection[str] = ()  # Python files that both versions have and should import
+    changes: Sequence[Change] = ()
     rtol: float | None = None
     atol: float | None = None
 
@@ -47,6 +54,13 @@ def compare_first_steps(
         return result("unknown", f"in the baseline, the {problem}")
     if problem := evidence.structural_difference(first, again):
         return result("unknown", f"the baseline does not repeat itself when seeded: {problem}")
+    if edit_class is EditClass.CHANGES_TRAINING:
+        if problem := evidence.outward_difference(first, second) or evidence.first_not_finite(
+            second
+        ):
+            return result("different", problem)
+        doubt = _doubt(baseline, candidate, claim)
+        return result("unknown", doubt) if doubt else result("same", _ONLY_LOSSES)
     if problem := evidence.structural_difference(first, second):
         return result("different", problem)
     noise = evidence.deviations(first, again, tolerance)
@@ -72,6 +86,20 @@ def compare_first_steps(
     return result("same", matched)
 
 
+def may_draw_other_data(baseline: ProbeResult, candidate: ProbeResult) -> bool:
+    """Workers have generators of their own. Ones that repeat batches are a bug, though."""
+    first, second = _evidence_of(baseline), _evidence_of(candidate)
+    is_repeating = second.repeated_batches > first.repeated_batches
+    return first.loader_workers != second.loader_workers and not is_repeating
+
+
+def with_the_same_batches(as_written: Equivalence, without_workers: Equivalence) -> Equivalence:
+    if without_workers.status == "unknown":
+        return as_written
+    reasons = [*without_workers.reasons, _SAME_BATCHES]
+    return without_workers.model_copy(update={"reasons": reasons})
+
+
 def compare_losses(
     so_far: Equivalence,
     baselines: Sequence[ProbeResult],
@@ -92,7 +120,7 @@ def compare_losses(
             f"{len(baseline.step_ms)} training steps became {len(candidate.step_ms)}"
         )
         method = ""
-    elif repeats and baseline.random_state == candidate.random_state:
+    elif repeats and _draws_the_same(so_far, baseline, candidate):
         problem = losses.stepwise_difference(baseline.losses, candidate.losses, tolerance)
         method = f"losses match at each of {steps} steps as the script runs"
     else:
@@ -105,6 +133,11 @@ def compare_losses(
     if all(loss is None for loss in baseline.losses):
         method = "no scalar loss was seen"
     return so_far.model_copy(update={"reasons": [*so_far.reasons, method]})
+
+
+def _draws_the_same(so_far: Equivalence, baseline: ProbeResult, candidate: ProbeResult) -> bool:
+    is_expected = {_SAME_BATCHES, _ONLY_LOSSES}.isdisjoint(so_far.reasons)
+    return is_expected and baseline.random_state == candidate.random_state
 
 
 def _first_excess(groups: list[list[Deviation]], limits: list[list[float]]) -> str | None:
@@ -124,6 +157,8 @@ def _doubt(baseline: ProbeResult, candidate: ProbeResult, claim: Claim) -> str |
     unused = sorted(set(claim.changed_files) - {*baseline.imported, *candidate.imported})
     if unused:
         return f"the runs did not import {unused[0]} from the project, so its change is untested"
+    for change in untested(claim.changes, baseline, candidate):
+        return f"the change at {change.place} did not run in the first {len(first.steps)} steps"
     if not evidence.trains(first):
         return f"no parameter changed in the first {len(first.steps)} steps"
     if first.evaluation_dropout is not None and second.evaluation_dropout is None:

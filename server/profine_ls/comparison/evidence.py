@@ -12,6 +12,7 @@ _INITIAL_TOLERANCE = 1e-6
 # Vectors are mostly biases, some of which have no true gradient and are updated by noise alone.
 _MATRIX_RANK = 2
 _SINGLE_UPDATE_FACTOR = 4
+_SAME_DATA = 0.03
 
 
 class Deviation(NamedTuple):
@@ -27,6 +28,11 @@ class Deviation(NamedTuple):
 def structural_difference(first: Evidence, second: Evidence) -> str | None:
     """A difference in what exists, which makes comparing values pointless."""
     return next(_structural_differences(first, second), None)
+
+
+def outward_difference(first: Evidence, second: Evidence) -> str | None:
+    """A difference in what is saved or in how much is trained, which no edit may make."""
+    return next(_outward_differences(first, second), None)
 
 
 def dropout_difference(first: Evidence, second: Evidence) -> str | None:
@@ -76,11 +82,27 @@ def trains(evidence: Evidence) -> bool:
     return has_signal and any(sketches.norm(update.changes) for update in updates)
 
 
-def _structural_differences(first: Evidence, second: Evidence) -> Iterator[str]:
+def _outward_differences(first: Evidence, second: Evidence) -> Iterator[str]:
     yield from _changed("checkpoint entry {}", first.checkpoint, second.checkpoint)
     yield from _changed("parameter {}", _sizes(first.initial), _sizes(second.initial))
+    if first.samples and 0 < second.samples < first.samples and not _gradients_agree(first, second):
+        yield f"{first.samples} samples in a step became {second.samples}"
+    if first.planned_steps and second.planned_steps not in (None, first.planned_steps):
+        yield f"a training of {first.planned_steps:,} steps became one of {second.planned_steps:,}"
     if len(first.steps) != len(second.steps):
         yield f"{len(first.steps)} training steps became {len(second.steps)}"
+
+
+def _gradients_agree(first: Evidence, second: Evidence) -> bool:
+    """An edit may give the same data in another shape, such as all time steps at once."""
+    for _, before, after in _updates(first, second):
+        is_alike = before.gradients.keys() == after.gradients.keys()
+        return is_alike and sketches.whole_error(before.gradients, after.gradients) < _SAME_DATA
+    return False
+
+
+def _structural_differences(first: Evidence, second: Evidence) -> Iterator[str]:
+    yield from _outward_differences(first, second)
     for step, (old, new) in enumerate(zip(first.steps, second.steps, strict=False), 1):
         if len(old) != len(new):
             yield f"{len(old)} optimizer updates became {len(new)}, step {step}"

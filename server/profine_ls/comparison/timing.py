@@ -21,11 +21,15 @@ class Pair(NamedTuple):
     candidate_ms: float
 
 
+def ratio(pairs: Sequence[Pair]) -> float:
+    return sum(pair.baseline_ms for pair in pairs) / sum(pair.candidate_ms for pair in pairs)
+
+
 def speedup(pairs: Sequence[Pair]) -> Speedup:
     """With fewer pairs than the next look needs, that look's error rate is spent early."""
     from scipy.special import stdtrit  # slow to import, and only benchmarks need it
 
-    estimate = sum(pair.baseline_ms for pair in pairs) / sum(pair.candidate_ms for pair in pairs)
+    estimate = ratio(pairs)
     logs = [math.log(pair.baseline_ms / pair.candidate_ms) for pair in pairs]
     error_rate = (1 - CONFIDENCE) * next(part for look, part in LOOKS.items() if look >= len(pairs))
     standard_error = statistics.stdev(logs) / math.sqrt(len(logs))

@@ -1,7 +1,8 @@
 """Profile, Benchmark and Optimize. Each takes a file's URI and, optionally, run settings."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from lsprotocol import types
@@ -12,16 +13,18 @@ from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.lsp.documents import View
 from profine_ls.lsp.edits import workspace_edit
 from profine_ls.lsp.progress import run_with_progress
+from profine_ls.lsp.queries import QUERIES
 from profine_ls.lsp.results import Choice, announce, show_file
 from profine_ls.lsp.server import Server
 from profine_ls.records.base import Record
 from profine_ls.records.changes import BenchmarkRecord, ChangeManifest
 from profine_ls.report import sentences
 from profine_ls.settings.project import RunSettings, run_settings
-from profine_ls.source.writing import require_unchanged
+from profine_ls.source.writing import require_absent, require_unchanged
 from profine_ls.workflows import benchmark, optimize, profile
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.inspection import entry_script
+from profine_ls.workflows.search.options import SearchOptions, search_options
 from profine_ls.workflows.store import PATCH
 
 T = TypeVar("T")
@@ -38,6 +41,7 @@ class _Request:
     view: View
     script: str
     settings: RunSettings
+    search: SearchOptions
     token: types.ProgressToken | None
 
     async def run(self, title: str, stage: Callable[[Context], T]) -> T:
@@ -75,19 +79,32 @@ async def _benchmark(request: _Request) -> tuple[Record, str]:
 
 
 async def _optimize(request: _Request) -> tuple[Record, str]:
-    result = await request.run(
-        "Optimize", lambda context: optimize.optimize(context, request.script, request.settings)
-    )
+    results: list[optimize.Optimized] = []
+
+    def stage(context: Context) -> None:
+        results.append(optimize.optimize(context, request.script, request.settings, request.search))
+
+    try:
+        await request.run("Optimize", stage)
+    except asyncio.CancelledError:
+        for result in results:
+            if result.edited:  # what was confirmed is still worth having
+                _offer(request, result)
+        raise
+    return results[0].record, _offer(request, results[0])
+
+
+def _offer(request: _Request, result: optimize.Optimized) -> str:
     server, summary = request.server, sentences.optimize_summary(result.record)
     for rejected in result.record.rejected:
-        server.log(f"Left out {rejected.rule}: {rejected.reason}.")
+        server.log(sentences.rejection(rejected))
     choices: dict[str, Choice] = {}
     if result.edited:
         patch = request.view.context.store.folder_of(ChangeManifest) / PATCH
         choices["Apply"] = lambda: _apply(request, result)
         choices |= show_file(server, "Show Diff", patch, ask_again=True)
     announce(server, summary, types.MessageType.Info, choices)
-    return result.record, summary
+    return summary
 
 
 async def _apply(request: _Request, result: optimize.Optimized) -> bool:
@@ -95,6 +112,7 @@ async def _apply(request: _Request, result: optimize.Optimized) -> bool:
     try:
         view = server.view(request.uri)
         require_unchanged(view.context.project, result.originals)
+        require_absent(view.context.project, result.edited.keys() - result.originals.keys())
         edit = workspace_edit(view, result.edited, server.columns, server.client_capabilities)
         params = types.ApplyWorkspaceEditParams(edit, "Profine: Optimize")
         if not (await server.workspace_apply_edit_async(params)).applied:
@@ -114,6 +132,8 @@ _COMMANDS: dict[str, Callable[[_Request], Awaitable[tuple[Record, str]]]] = {
 def register(server: Server) -> None:
     for name, command in _COMMANDS.items():
         server.command(name)(command)
+    for name, query in QUERIES.items():
+        server.command(name)(query)
 
 
 class CommandProtocol(LanguageServerProtocol):
@@ -126,9 +146,33 @@ class CommandProtocol(LanguageServerProtocol):
         self, params: types.ExecuteCommandParams
     ) -> Any:
         match [*(params.arguments or []), {}][:2]:
+            case [str(uri), dict(options)] if params.command in QUERIES:
+                try:
+                    view, settings, _ = _understood(self._server, uri, options)
+                    return await QUERIES[params.command](view, settings)
+                except ProfineError as error:
+                    raise JsonRpcInvalidParams(str(error)) from error
             case [str(uri), dict(options)] if params.command in _COMMANDS:
                 return await _execute(self._server, params, uri, options)
         raise JsonRpcInvalidParams(f"Expected one of {', '.join(_COMMANDS)}, with a file's URI.")
+
+
+def _understood(
+    server: Server, uri: str, options: dict[str, Any]
+) -> tuple[View, RunSettings, SearchOptions]:
+    view, given = server.view(uri), {**server.initial_settings, **options}
+    context = replace(view.context, modal_token=_token(given.pop("modal_token", None)))
+    wishes = {name: given.pop(name) for name in SearchOptions.model_fields & given.keys()}
+    return replace(view, context=context), run_settings(**given), search_options(**wishes)
+
+
+def _token(given: object) -> dict[str, str]:
+    match given:
+        case None:
+            return {}
+        case {"id": str(name), "secret": str(secret)}:
+            return {"id": name, "secret": secret}
+    raise ProfineError("Invalid setting modal_token: expected `id` and `secret`.")
 
 
 async def _execute(
@@ -136,10 +180,9 @@ async def _execute(
 ) -> dict[str, Any]:
     view = None
     try:
-        view = server.view(uri)
-        settings = run_settings(**{**server.initial_settings, **options})
+        view, settings, search = _understood(server, uri, options)
         script = await server.analyse(lambda: entry_script(view.context, view.path))
-        request = _Request(server, uri, view, script, settings, params.work_done_token)
+        request = _Request(server, uri, view, script, settings, search, params.work_done_token)
         record, message = await _COMMANDS[params.command](request)
     except ProfineError as error:
         choices: dict[str, Choice] = {}
@@ -150,4 +193,5 @@ async def _execute(
         return {"status": "failed", "message": str(error), "record": None}
     except Cancelled:
         return {"status": "cancelled", "message": "Cancelled.", "record": None}
-    return {"status": "done", "message": message, "record": record.model_dump(mode="json")}
+    status = "cancelled" if getattr(record, "ending", None) == "cancelled" else "done"
+    return {"status": status, "message": message, "record": record.model_dump(mode="json")}

@@ -1,7 +1,7 @@
 """Findings and hot lines as diagnostics."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lsprotocol import types
 
@@ -9,6 +9,8 @@ from profine_ls.comparison.verdict import NOTICEABLE
 from profine_ls.lsp.positions import Columns
 from profine_ls.profiles.bottlenecks import explain
 from profine_ls.report import sentences
+from profine_ls.rules.registry import built_in_rule
+from profine_ls.settings.tables import RULES_PAGE
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.text import SourceFile, Span
 from profine_ls.workflows.inspection import Inspection, RatedIssue
@@ -23,24 +25,31 @@ class Note:
     code: str
     message: str
     severity: types.DiagnosticSeverity
+    link: str | None = None
 
     def to_diagnostic(self, source: SourceFile, columns: Columns) -> types.Diagnostic:
         where = columns.range(source, self.span)
-        return types.Diagnostic(where, self.message, self.severity, self.code, source=SOURCE)
+        link = types.CodeDescription(self.link) if self.link else None
+        return types.Diagnostic(where, self.message, self.severity, self.code, link, SOURCE)
 
 
 def issue_note(rated: RatedIssue) -> Note:
     issue, cost = rated.issue, rated.cost
     message, severity = issue.message, types.DiagnosticSeverity.Warning
+    if issue.level != "warning":
+        severity = types.DiagnosticSeverity.Information
     if rated.no_effect:
         message += f" No effect here: {rated.no_effect}."
+    elif cost is not None and cost.whole_step:
+        message += f" Measured: it acts on {sentences.cost(cost.ms, cost.share)}."
     elif cost is not None and cost.ms > 0:
         message += f" Measured: {sentences.cost(cost.ms, cost.share)}."
     elif cost is not None:
         message += " It did not show up in the profiled steps."
     if rated.no_effect or (cost is not None and cost.share < NOTICEABLE):
         severity = types.DiagnosticSeverity.Hint
-    return Note(issue.span, issue.rule, message, severity)
+    link = f"{RULES_PAGE.as_uri()}#{issue.rule}" if built_in_rule(issue.rule) else None
+    return Note(issue.span, issue.rule, message, severity, link)
 
 
 def hot_line_notes(inspection: Inspection) -> Iterator[Note]:
@@ -50,7 +59,7 @@ def hot_line_notes(inspection: Inspection) -> Iterator[Note]:
         line
         for rated in inspection.issues
         for line in range(rated.issue.span.start.line, rated.issue.span.end.line + 1)
-        if not rated.no_effect
+        if not rated.no_effect and rated.issue.cost_lines
     }
     for line, cost in inspection.line_costs.items():
         if cost.share >= _HOT_SHARE and line not in explained:
@@ -66,4 +75,4 @@ def carried_over(notes: list[Note], before: SourceFile, after: SourceFile) -> It
         start, end = note.span
         if all(line in moved for line in range(start.line, end.line + 1)):
             span = Span(start._replace(line=moved[start.line]), end._replace(line=moved[end.line]))
-            yield Note(span, note.code, note.message, note.severity)
+            yield replace(note, span=span)

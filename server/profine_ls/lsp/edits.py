@@ -2,6 +2,7 @@
 
 from lsprotocol import types
 
+from profine_ls.errors import ProfineError
 from profine_ls.lsp.documents import View
 from profine_ls.lsp.positions import Columns
 from profine_ls.source.edits import minimal_edits
@@ -11,9 +12,11 @@ from profine_ls.source.project import Files
 def workspace_edit(
     view: View, edited: Files, columns: Columns, client: types.ClientCapabilities
 ) -> types.WorkspaceEdit:
+    project = view.context.project
+    new = [path for path in edited if not project.exists(path)]
     changes = []
     for path, after in edited.items():
-        before = view.context.project.read(path)
+        before = after.with_text("") if path in new else project.read(path)
         uri, version = view.identify(path)
         edits = [
             types.TextEdit(columns.range(before, edit.span), edit.text)
@@ -21,7 +24,15 @@ def workspace_edit(
         ]
         changes.append((types.OptionalVersionedTextDocumentIdentifier(uri, version), edits))
     support = client.workspace.workspace_edit if client.workspace else None
+    can_create = support and types.ResourceOperationKind.Create in (
+        support.resource_operations or []
+    )
+    if new and not (support and support.document_changes and can_create):
+        raise ProfineError(
+            "This editor cannot add the file. Use `profine optimize --apply`.", new[0]
+        )
     if support and support.document_changes:
+        created = [types.CreateFile(view.identify(path)[0]) for path in new]
         versioned = [types.TextDocumentEdit(document, edits) for document, edits in changes]
-        return types.WorkspaceEdit(document_changes=versioned)
+        return types.WorkspaceEdit(document_changes=[*created, *versioned])
     return types.WorkspaceEdit(changes={document.uri: edits for document, edits in changes})

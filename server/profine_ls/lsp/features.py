@@ -9,7 +9,7 @@ from profine_ls.lsp.documents import View
 from profine_ls.lsp.edits import workspace_edit
 from profine_ls.lsp.server import Server
 from profine_ls.report import markdown
-from profine_ls.rules.engine import apply_fixes
+from profine_ls.source.writing import require_unchanged
 
 _DocumentEvent = (
     types.DidOpenTextDocumentParams
@@ -19,11 +19,11 @@ _DocumentEvent = (
 
 
 def register(server: Server) -> None:
-    quick_fixes = types.CodeActionOptions([types.CodeActionKind.QuickFix], resolve_provider=True)
+    quick_fixes = types.CodeActionOptions(actions.KINDS, resolve_provider=True)
     server.feature(types.INITIALIZE)(initialize)
-    server.feature(types.TEXT_DOCUMENT_DID_OPEN)(document_changed)
+    server.feature(types.TEXT_DOCUMENT_DID_OPEN)(document_loaded)
     server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(document_changed)
-    server.feature(types.TEXT_DOCUMENT_DID_SAVE)(document_changed)
+    server.feature(types.TEXT_DOCUMENT_DID_SAVE)(document_loaded)
     server.feature(types.TEXT_DOCUMENT_DID_CLOSE)(document_closed)
     server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)(files_changed)
     server.feature(types.TEXT_DOCUMENT_HOVER)(hover)
@@ -41,13 +41,17 @@ def document_changed(ls: Server, params: _DocumentEvent) -> None:
     ls.refresh_soon(params.text_document.uri)
 
 
+def document_loaded(ls: Server, params: _DocumentEvent) -> None:
+    ls.reload(params.text_document.uri)
+
+
 def document_closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
     ls.forget(params.text_document.uri)
-    ls.refresh_soon()
+    ls.reload()
 
 
 def files_changed(ls: Server, params: types.DidChangeWatchedFilesParams) -> None:
-    ls.refresh_soon()
+    ls.reload()
 
 
 async def hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
@@ -75,6 +79,7 @@ async def code_lenses(ls: Server, params: types.CodeLensParams) -> list[types.Co
 async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
     lines = range(params.range.start.line + 1, params.range.end.line + 2)
     view, offers = await _offers(ls, params.text_document.uri, lines)
+    offers = [offer for offer in offers if actions.is_wanted(offer, params.context.only)]
     documents = ls.client_capabilities.text_document
     support = documents and documents.code_action and documents.code_action.resolve_support
     if view is None or (support and "edit" in support.properties):
@@ -112,6 +117,11 @@ async def _offers(ls: Server, uri: str, lines: range) -> tuple[View | None, list
 
 
 async def _with_edit(ls: Server, view: View, offer: actions.Offer) -> types.CodeAction:
-    edited = await ls.analyse(lambda: apply_fixes(offer.issues))
+    edited = await ls.analyse(offer.edit)
+    try:
+        require_unchanged(view.context.project, offer.originals(edited))
+    except ProfineError:
+        ls.reload()
+        raise
     offer.action.edit = workspace_edit(view, edited, ls.columns, ls.client_capabilities)
     return offer.action

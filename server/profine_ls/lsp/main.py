@@ -5,11 +5,13 @@ import sys
 
 from profine_ls.lsp import commands, features
 from profine_ls.lsp.server import Server
+from profine_ls.source.parsing import collect_garbage_rarely
 
 
 def serve() -> None:
     logging.basicConfig(stream=sys.stderr, level=logging.WARNING)
     logging.getLogger("pygls").setLevel(logging.ERROR)
+    collect_garbage_rarely()
     server = Server(commands.CommandProtocol)
     features.register(server)
     commands.register(server)

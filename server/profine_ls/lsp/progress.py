@@ -1,7 +1,9 @@
 """Runs a long stage on a thread, with the client's progress display and cancellation."""
 
 import asyncio
+import concurrent.futures
 import contextlib
+import threading
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,6 +16,8 @@ from profine_ls.lsp.server import Server, as_plain_text
 from profine_ls.workflows.context import Context, Observer
 
 T = TypeVar("T")
+
+_CANCEL_POLL_S = 0.1
 
 
 async def run_with_progress(
@@ -28,7 +32,7 @@ async def run_with_progress(
     server.is_running = True
     try:
         token = await _begin(server, title, token)
-        context = replace(context, observer=_Reporter(server, token))
+        context = replace(context, observer=_Reporter(server, token, context.cancel))
         if token is not None:
             server.work_done_progress.tokens[token].add_done_callback(
                 lambda _: context.cancel.set()
@@ -61,8 +65,10 @@ async def _begin(
 
 
 class _Reporter(Observer):
-    def __init__(self, server: Server, token: types.ProgressToken | None) -> None:
-        self._server, self._token = server, token
+    def __init__(
+        self, server: Server, token: types.ProgressToken | None, cancel: threading.Event
+    ) -> None:
+        self._server, self._token, self._cancel = server, token, cancel
         self._loop = asyncio.get_running_loop()
 
     def progress(self, message: str) -> None:
@@ -73,6 +79,26 @@ class _Reporter(Observer):
     def output(self, text: str) -> None:
         if text.strip():
             self._send(self._server.log, text.rstrip("\n"))
+
+    def notice(self, message: str) -> None:
+        self._send(self._server.log, message)
+        self._send(self._server.say, message)
+
+    def confirm(self, offer: str, is_large: bool) -> bool:
+        """An editor always asks, since a click starts a run so easily."""
+        question = types.ShowMessageRequestParams(
+            types.MessageType.Info, as_plain_text(offer), [types.MessageActionItem("Run")]
+        )
+
+        async def ask() -> bool:
+            return bool(await self._server.window_show_message_request_async(question))
+
+        self.progress("Waiting for you to agree to the cost")
+        answer = asyncio.run_coroutine_threadsafe(ask(), self._loop)
+        while not concurrent.futures.wait([answer], _CANCEL_POLL_S).done:
+            if self._cancel.is_set():
+                return False
+        return answer.exception() is None and answer.result()
 
     def _send(self, send: Callable[..., None], *arguments: object) -> None:
         with contextlib.suppress(RuntimeError):  # the server is shutting down

@@ -17,7 +17,7 @@ from profine_ls.lsp.diagnostics import Note
 from profine_ls.lsp.documents import View, location_of, view_of
 from profine_ls.lsp.positions import Columns
 from profine_ls.source.text import SourceFile
-from profine_ls.workflows.inspection import Inspection, inspect
+from profine_ls.workflows.inspection import Inspection, Inspector
 
 T = TypeVar("T")
 
@@ -36,6 +36,7 @@ class Server(LanguageServer):
         )
         self.initial_settings: dict[str, Any] = {}
         self.is_running = False
+        self._inspector = Inspector()
         self._analyst = ThreadPoolExecutor(max_workers=1, thread_name_prefix="analysis")
         self._refresh: asyncio.Task[None] | None = None
         self._background: set[asyncio.Task[None]] = set()
@@ -58,7 +59,9 @@ class Server(LanguageServer):
             return None
         try:
             view = self.view(uri)
-            found = await self.analyse(lambda: inspect(view.context, view.path, view.open_files))
+            found = await self.analyse(
+                lambda: self._inspector.inspect(view.context, view.path, view.open_files)
+            )
         except ProfineError as error:
             if str(error) not in self._last_problem.values():
                 self.say(str(error), types.MessageType.Warning)
@@ -66,6 +69,11 @@ class Server(LanguageServer):
             return None
         self._last_problem.pop(uri, None)
         return view, found
+
+    def reload(self, first: str | None = None) -> None:
+        """For when files may have changed on the disk."""
+        self._analyst.submit(self._inspector.forget)
+        self.refresh_soon(first)
 
     def refresh_soon(self, first: str | None = None) -> None:
         """An edit can change the findings of any open file, so all are checked again."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 from types import ModuleType
@@ -12,6 +13,7 @@ from typing import Any, Callable
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+_LARGE_LIBRARIES = {"torch._dynamo", "lightning", "transformers.modeling_utils"}
 
 
 class ProjectFiles:
@@ -51,6 +53,7 @@ class ImportWatcher:
         self._files = files
         self._waiting: dict[str, list[Callable[[Any], None]]] = {}
         self._searching: set[str] = set()
+        self.around_libraries: Callable[[], AbstractContextManager[None]] = nullcontext
 
     def install(self) -> None:
         sys.path[:] = [self._files.in_mirror(entry) for entry in sys.path]
@@ -77,7 +80,7 @@ class ImportWatcher:
         if spec is None:
             return None
         spec = self._mirrored(spec)
-        if name in self._waiting and spec.loader is not None:
+        if (name in self._waiting or name in _LARGE_LIBRARIES) and spec.loader is not None:
             self._call_back_after_loading(name, spec.loader)
         return spec
 
@@ -94,7 +97,8 @@ class ImportWatcher:
         execute = loader.exec_module
 
         def execute_and_call_back(module: ModuleType) -> None:
-            execute(module)
+            with self.around_libraries() if name in _LARGE_LIBRARIES else nullcontext():
+                execute(module)
             if module.__name__ == name:
                 for callback in self._waiting.pop(name, []):
                     callback(sys.modules[name])

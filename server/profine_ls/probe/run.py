@@ -48,6 +48,10 @@ class Run:
             json.dump(data, file, allow_nan=False)
         _replace(f"{path}.part", path)
 
+    def append(self, kind: str, line: str) -> None:
+        with _open(self.output_path(kind), "a", encoding="utf-8") as file:
+            file.write(line + "\n")
+
     def set_flag(self, name: str) -> None:
         _open(os.path.join(self.folder, "flags", name), "w").close()
 

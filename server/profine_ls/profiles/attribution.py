@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from profine_ls.profiles.chrome import Operator, Place, Trace
+from profine_ls.profiles.chronology import chronology
 from profine_ls.profiles.layout import Layout, Window
 from profine_ls.profiles.memory import LineMemory, line_memory
 from profine_ls.profiles.spikes import without_rare_spikes
 from profine_ls.profiles.timeline import Timeline
-from profine_ls.records.profile import Communication, Precision
+from profine_ls.records.profile import Chronology, Communication, Precision
 from profine_ls.settings.kernels import Categories
 
 COMMUNICATION, BLOCKED = "communication", "blocked"
@@ -52,6 +53,7 @@ class Attribution:
     has_device: bool
     entry_file: str | None
     memory: LineMemory | None
+    chronology: Chronology | None = None
     busy_ms: float = 0.0
     flops: float = 0.0
     precision: Precision = "fp32"
@@ -88,6 +90,7 @@ class _Attributor:
             has_device=bool(self._trace.kernels),
             entry_file=layout.entry_file,
             memory=line_memory(layout, self._steps),
+            chronology=chronology(layout, self._steps[-1]),
         )
 
     def attribute(self) -> Attribution:

@@ -1,7 +1,6 @@
 """Which of the project's functions a call may reach."""
 
 import ast
-from collections import defaultdict
 
 from profine_ls.reading.module import Function, Module
 from profine_ls.reading.program import Located, Program
@@ -10,18 +9,43 @@ from profine_ls.reading.program import Located, Program
 _AMBIGUOUS_METHODS = frozenset(
     "backward eval load log read run save step to train write zero_grad".split()
 ).union(*map(dir, (dict, list, set, str)))
+_MAX_REACHED = 200
 
 
 class CallGraph:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._methods: dict[str, list[Located[Function]]] = defaultdict(list)
-        for module in program.modules.values():
-            for function in module.nodes(ast.FunctionDef):
-                if isinstance(module.parent(function), ast.ClassDef):
-                    self._methods[function.name].append(Located(module, function))
+        self._targets: dict[ast.Call, Located[Function] | None] = {}
+        self._callers: dict[ast.AST, list[Located[ast.Call]]] = {}
 
     def target(self, module: Module, call: ast.Call) -> Located[Function] | None:
+        if call not in self._targets:
+            self._targets[call] = self._resolve(module, call)
+        return self._targets[call]
+
+    def callers(self, module: Module, function: Function) -> list[Located[ast.Call]]:
+        """Calls by name. Those of an instance, which reach `forward`, are not among them."""
+        if function not in self._callers:
+            owner = module.class_of(function) if function.name == "__init__" else None
+            name = (owner or function).name
+            self._callers[function] = [
+                site
+                for site in self._program.gather(Module.calls_named, name, near=module)
+                if self.target(*site) == (module, function)
+            ]
+        return self._callers[function]
+
+    def reached(self, module: Module, node: ast.AST) -> list[Located[ast.AST]]:
+        """The node, and the functions that running it may call."""
+        reached = [Located(module, node)]
+        for where, region in reached:
+            for call in ast.walk(region):
+                target = self.target(where, call) if isinstance(call, ast.Call) else None
+                if target and target not in reached and len(reached) < _MAX_REACHED:
+                    reached.append(target)
+        return reached
+
+    def _resolve(self, module: Module, call: ast.Call) -> Located[Function] | None:
         program = self._program
         if found := program.definition(module, call.func):
             if isinstance(found.node, ast.ClassDef):
@@ -34,8 +58,10 @@ class CallGraph:
         name = call.func.attr
         if owner := self._class_of_instance(module, call.func.value):
             return program.method(*owner, name)
-        candidates = self._methods.get(name, [])
-        return candidates[0] if len(candidates) == 1 and name not in _AMBIGUOUS_METHODS else None
+        if name in _AMBIGUOUS_METHODS:
+            return None
+        candidates = program.gather(Module.methods_named, name, near=module)
+        return candidates[0] if len(candidates) == 1 else None
 
     def _class_of_instance(self, module: Module, node: ast.expr) -> Located[ast.ClassDef] | None:
         if isinstance(node, ast.Name) and node.id == "self":

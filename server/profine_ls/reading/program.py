@@ -1,14 +1,15 @@
 """Some entry files with everything of the project that they import."""
 
 import ast
+import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from profine_ls.errors import ProfineError
 from profine_ls.reading.module import Function, Module, load_module
 from profine_ls.reading.syntax import self_attribute
+from profine_ls.records.profile import ProfileRecord
 from profine_ls.source.imports import find_module
 from profine_ls.source.project import Project
 from profine_ls.source.text import SourceFile
@@ -29,15 +30,21 @@ Definition = Located[Function | ast.ClassDef]
 
 
 class Program:
-    def __init__(self, project: Project, entries: Iterable[str]) -> None:
+    def __init__(
+        self, project: Project, entries: Iterable[str], profile: ProfileRecord | None = None
+    ) -> None:
         self.project = project
+        self.profile = profile  # what a run of this code showed
         self.modules: dict[str, Module] = {}
         self.errors: dict[str, ProfineError] = {}  # files that could not be read or parsed
         self._analyses: dict[object, Any] = {}
         self._found: dict[tuple[str, str], str | None] = {}
         self._imports: dict[str, set[str]] = defaultdict(set)
         self._importers: dict[str, set[str]] = defaultdict(set)
-        self._answers: dict[tuple[object, str], bool] = {}
+        self._related: dict[str, set[str]] = {}
+        # By question, the files that have an answer. A revision inherits all but its own files'.
+        self._answers: dict[object, dict[str, Any]] = {}
+        self._inherited: dict[object, tuple[dict[str, Any], set[str]]] = {}
         pending = list(dict.fromkeys(entries))
         limit = len(pending) + MAX_IMPORTED_FILES
         seen = set(pending)
@@ -58,6 +65,35 @@ class Program:
     def sources(self) -> dict[str, SourceFile]:
         return {path: module.source for path, module in self.modules.items()}
 
+    def revised(self, files: Iterable[SourceFile]) -> "Program | None":
+        """The program after an edit, at the cost of the edited files. None if imports changed."""
+        changed = {file.path: file for file in files}
+        program = copy.copy(self)
+        program.project = self.project.overlaid(changed)
+        program.modules, program.errors = dict(self.modules), dict(self.errors)
+        program._analyses, program._answers = {}, {}
+        program._inherited = {
+            **{
+                question: (old, {*stale, *changed})
+                for question, (old, stale) in self._inherited.items()
+            },
+            **{question: (answers, set(changed)) for question, answers in self._answers.items()},
+        }
+        for path, file in changed.items():
+            if path not in self.modules and path not in self._imports:
+                return None
+            try:
+                program.modules[path] = module = load_module(file)
+            except ProfineError as error:
+                program.modules.pop(path, None)
+                program.errors[path] = error
+                program._imports.setdefault(path, set())
+                continue
+            program.errors.pop(path, None)
+            if set(program._imported_files(module)) != self._imports.get(path, set()):
+                return None
+        return program
+
     def analysis(self, compute: Callable[["Program"], T]) -> T:
         """The result of a whole-program analysis, computed once."""
         if compute not in self._analyses:
@@ -65,15 +101,30 @@ class Program:
         result: T = self._analyses[compute]
         return result
 
-    def any_related(self, module: Module, test: Callable[[Module], bool]) -> bool:
+    def gather(
+        self, find: Callable[..., Sequence[NodeT]], *arguments: object, near: Module | None = None
+    ) -> list[Located[NodeT]]:
+        """What `find(module, *arguments)` gives in each file, or in those related to `near`."""
+        answers = self._answers_to(find, arguments)
+        paths = answers.keys() if near is None or not answers else self._related_to(near)
+        return [
+            Located(self.modules[path], node)
+            for path in sorted(answers.keys() & paths)
+            for node in answers[path]
+        ]
+
+    def any_related(self, module: Module, test: Callable[..., object], *arguments: object) -> bool:
         """Whether a file that can run with this one passes a test. Other scripts do not count."""
-        users = _reachable({module.path}, self._importers)
-        for path in _reachable(users, self._imports) & self.modules.keys():
-            if (test, path) not in self._answers:
-                self._answers[test, path] = test(self.modules[path])
-            if self._answers[test, path]:
-                return True
-        return False
+        answers = self._answers_to(test, arguments)
+        return bool(answers) and not answers.keys().isdisjoint(self._related_to(module))
+
+    def mentions(self, module: Module, *words: str) -> bool:
+        return self.any_related(module, Module.mentions, *words)
+
+    def importers(self, module: Module) -> list[Module]:
+        """The file, and those that import it directly or not."""
+        paths = _reachable({module.path}, self._importers) & self.modules.keys()
+        return [self.modules[path] for path in sorted(paths)]
 
     def calls(self) -> Iterator[Located[ast.Call]]:
         for module in self.modules.values():
@@ -119,8 +170,8 @@ class Program:
         if isinstance(node, ast.Name):
             assigned = [(module, binding.value) for binding in module.bindings(node.id, node)]
         elif (name := self_attribute(node)) and (owner := module.class_of(node)):
-            for _, known in self.lineage(module, owner):
-                assigned += self._attributes.get((known, name), [])
+            for where, known in self.lineage(module, owner):
+                assigned += [(where, value) for value in where.attribute_values(known, name)]
         values = [Located(where, value) for where, value in assigned if value is not None]
         return values if values and len(values) == len(assigned) else None
 
@@ -128,22 +179,23 @@ class Program:
         values = self.values(module, node)
         return values[0] if values and len(values) == 1 else None
 
-    @cached_property
-    def _attributes(
-        self,
-    ) -> dict[tuple[ast.ClassDef | None, str], list[tuple[Module, ast.expr | None]]]:
-        found = defaultdict(list)
-        for module in self.modules.values():
-            for node in module.nodes(ast.Attribute):
-                if isinstance(node.ctx, ast.Store) and self_attribute(node):
-                    value = module.assigned_value(node)
-                    found[module.class_of(node), node.attr].append((module, value))
-            for call in module.nodes(ast.Call):
-                if self_attribute(call.func) == "register_buffer":
-                    match call.args:
-                        case [ast.Constant(value=str(name)), value, *_]:
-                            found[module.class_of(call), name].append((module, value))
-        return found
+    def _answers_to(self, ask: Callable[..., T], arguments: tuple[object, ...]) -> dict[str, T]:
+        question = (ask, arguments)
+        if question not in self._answers:
+            inherited, stale = self._inherited.get(question) or ({}, self.modules.keys())
+            answers = dict(inherited)
+            for path in stale:
+                answers.pop(path, None)
+                if path in self.modules and (answer := ask(self.modules[path], *arguments)):
+                    answers[path] = answer
+            self._answers[question] = answers
+        return self._answers[question]
+
+    def _related_to(self, module: Module) -> set[str]:
+        if module.path not in self._related:
+            users = _reachable({module.path}, self._importers)
+            self._related[module.path] = _reachable(users, self._imports)
+        return self._related[module.path]
 
     def _find(self, module: Module, dotted: str) -> str | None:
         key = (module.path.rpartition("/")[0], dotted)

@@ -62,3 +62,59 @@ def names_in(node: ast.AST) -> set[str]:
 
 def lines_of(node: ast.expr | ast.stmt) -> range:
     return range(node.lineno, (node.end_lineno or node.lineno) + 1)
+
+
+def string(node: ast.AST | None) -> str | None:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def receiver(call: ast.AST) -> ast.expr | None:
+    """`x` for `x.method(...)`."""
+    match call:
+        case ast.Call(func=ast.Attribute(value=value)):
+            return value
+    return None
+
+
+def calls_in(*nodes: ast.AST) -> list[ast.Call]:
+    return [inner for node in nodes for inner in ast.walk(node) if isinstance(inner, ast.Call)]
+
+
+def words_in(*nodes: ast.AST) -> set[str]:
+    """Every name and attribute."""
+    return {last_name(inner) for node in nodes for inner in ast.walk(node)} - {""}
+
+
+def variable(node: ast.AST | None) -> str | None:
+    """The text of a name or of a chain of attributes, such as `self.loss`."""
+    match node:
+        case ast.Name(id=name):
+            return name
+        case ast.Attribute(value=value, attr=name) if owner := variable(value):
+            return f"{owner}.{name}"
+    return None
+
+
+def variables_read(*nodes: ast.AST) -> set[str]:
+    inner = (found for node in nodes for found in ast.walk(node))
+    loads = (found for found in inner if isinstance(getattr(found, "ctx", None), ast.Load))
+    return set(filter(None, map(variable, loads))) - {"self"}
+
+
+def variables_written(*nodes: ast.AST) -> set[str]:
+    """Those that are assigned, in whole or in part, or appended to."""
+    written = set()
+    for found in (inner for node in nodes for inner in ast.walk(node)):
+        target: ast.AST | None = None
+        if isinstance(getattr(found, "ctx", None), ast.Store | ast.Del):
+            target = found
+        elif method_name(found) in ("append", "extend"):
+            target = receiver(found)
+        while isinstance(target, ast.Subscript):
+            target = target.value
+        written.add(variable(target))
+    return set(filter(None, written))
+
+
+def is_main_guard(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and "__name__" in names_in(node.test)

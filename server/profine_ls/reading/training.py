@@ -2,19 +2,21 @@
 
 import ast
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 from profine_ls.reading.calls import CallGraph
 from profine_ls.reading.module import Function, Module
 from profine_ls.reading.program import Located, Program
-from profine_ls.reading.syntax import last_name, method_name
+from profine_ls.reading.syntax import is_main_guard, last_name, method_name, words_in
 
 Loop = ast.For | ast.While
 
+DATASET_METHODS = ("__getitem__", "__getitems__", "__iter__")
+GRADIENT_SWITCHES = {"no_grad", "inference_mode", "set_grad_enabled"}
 _OPTIMIZER_NAME = re.compile(r"optim|(^|_)opt($|_|[A-Z0-9])")
 _STEP_METHODS = {"training_step", "compute_loss", "on_train_batch_end", "on_train_batch_start"}
-_DATASET_METHODS = {"__getitem__", "__getitems__", "__iter__"}
+_EVALUATION_METHODS = {"validation_step", "test_step", "predict_step", "prediction_step"}
+_MAX_DEPTH, _MAX_REGIONS = 6, 300
 _DEVICE_TEST = re.compile("cuda|gpu|device", re.IGNORECASE)
 
 
@@ -38,93 +40,110 @@ def stepped_optimizer(call: ast.Call) -> ast.expr | None:
 
 
 class Training:
+    """Answers by walking from a node up to its callers, so a question costs only what it meets."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
-        graph = program.analysis(CallGraph)
-        # A region is the body of a loop or a function.
-        self._callees: dict[ast.AST, list[tuple[Located[ast.Call], ast.AST]]] = defaultdict(list)
-        self._callers: dict[ast.AST, list[Located[ast.Call]]] = defaultdict(list)
-        for site in program.calls():
-            if target := graph.target(*site):
-                self._callers[target.node].append(site)
-                for region in _enclosing_regions(*site):
-                    self._callees[region].append((site, target.node))
+        self._graph = program.analysis(CallGraph)
         self.loops = self._find_loops()
-        roots = [loop.node for loop in self.loops] + self._step_methods()
-        self._every_step = self._reachable(roots, only_unconditional=True)
-        self._some_steps = self._reachable(roots, only_unconditional=False)
-        self._in_dataset = self._reachable(self._dataset_code(), only_unconditional=False)
+        self._loop_nodes = {loop.node for loop in self.loops}
 
     def runs_every_step(self, module: Module, node: ast.AST) -> bool:
-        return any(
-            region in self._every_step and not _is_conditional(module, node, region)
-            for region in _enclosing_regions(module, node)
-        )
+        return any(self._is_step(*region) for region in self._callers_of(module, node, True))
 
     def runs_in_step(self, module: Module, node: ast.AST) -> bool:
-        return not self._some_steps.isdisjoint(_enclosing_regions(module, node))
+        return any(self._is_step(*region) for region in self._callers_of(module, node, False))
 
     def runs_in_dataset(self, module: Module, node: ast.AST) -> bool:
-        return not self._in_dataset.isdisjoint(_enclosing_regions(module, node))
+        return any(self._loads_data(*region) for region in self._callers_of(module, node, False))
 
-    def is_also_called_elsewhere(self, function: Function) -> bool:
+    def runs_without_gradients(self, module: Module, node: ast.AST, depth: int = 0) -> bool:
+        for ancestor in module.ancestors(node):
+            if isinstance(ancestor, ast.With) and words_in(*ancestor.items) & GRADIENT_SWITCHES:
+                return True
+            if isinstance(ancestor, Function):
+                switches = words_in(*ancestor.decorator_list) & GRADIENT_SWITCHES
+                if switches or ancestor.name in _EVALUATION_METHODS:
+                    return True
+                callers = self._graph.callers(module, ancestor) if depth < _MAX_DEPTH else []
+                return bool(callers) and all(
+                    self.runs_without_gradients(*site, depth + 1) for site in callers
+                )
+        return False
+
+    def is_also_called_elsewhere(self, module: Module, function: Function) -> bool:
         """Whether a helper of the step has callers that do not run on every step."""
-        holds_loop = any(loop.module.function_of(loop.node) is function for loop in self.loops)
+        holds_loop = any(module.function_of(loop) is function for loop in self.loops_in(module))
         is_entry = holds_loop or function.name == "forward"
-        callers = [] if is_entry else self._callers.get(function, [])
+        callers = [] if is_entry else self._graph.callers(module, function)
         return not all(self.runs_every_step(*site) for site in callers)
+
+    def top_level_callers(self, module: Module, node: ast.AST) -> list[Located[ast.AST]]:
+        """The code outside any function that leads to the node."""
+        sites = [Located(module, node)]
+        for where, site in sites:
+            if (function := where.function_of(site)) and len(sites) < _MAX_REGIONS:
+                sites += [c for c in self._graph.callers(where, function) if c not in sites]
+        return [site for site in sites if site.module.function_of(site.node) is None]
+
+    def loops_in(self, module: Module) -> list[Loop]:
+        return [loop.node for loop in self.loops if loop.module is module]
 
     def _find_loops(self) -> list[Located[Loop]]:
         """The nearest loop around each backward pass and each optimizer step."""
-        sites = [
-            site
-            for site in self._program.calls()
-            if method_name(site.node) == "backward" or stepped_optimizer(site.node)
-        ]
+        sites = self._program.gather(_updates)
         loops: dict[ast.AST, Located[Loop]] = {}
         followed = set()
         for module, call in sites:
-            region = next(iter(_enclosing_regions(module, call)), None)
+            region = next(iter(enclosing_regions(module, call)), None)
             if isinstance(region, Loop):
                 loops[region] = Located(module, region)
-            elif region is not None and region not in followed:
+            elif isinstance(region, Function) and region not in followed:
                 followed.add(region)
-                sites.extend(self._callers.get(region, []))
+                sites.extend(self._graph.callers(module, region))
         return sorted(loops.values(), key=lambda loop: (loop.module.path, loop.node.lineno))
 
-    def _step_methods(self) -> list[ast.AST]:
-        return [
-            function
-            for module in self._program.modules.values()
-            for function in module.nodes(ast.FunctionDef)
-            if isinstance(owner := module.parent(function), ast.ClassDef)
-            if function.name in _STEP_METHODS
-            or (function.name == "forward" and is_model_class(self._program, module, owner))
-        ]
+    def _callers_of(
+        self, module: Module, node: ast.AST, only_unconditional: bool
+    ) -> Iterator[Located[ast.AST]]:
+        """The loops and functions that lead to the node."""
+        sites = [Located(module, node)]
+        seen = set()
+        for where, site in sites:
+            for region in enclosing_regions(where, site):
+                if region in seen or (only_unconditional and is_conditional(where, site, region)):
+                    break
+                seen.add(region)
+                yield Located(where, region)
+                if isinstance(region, Function) and len(seen) < _MAX_REGIONS:
+                    sites += self._graph.callers(where, region)
 
-    def _dataset_code(self) -> list[ast.AST]:
-        roots: list[ast.AST] = []
-        for module in self._program.modules.values():
-            roots += [f for f in module.nodes(ast.FunctionDef) if f.name in _DATASET_METHODS]
-            for given in module.nodes(ast.keyword):
-                if given.arg == "collate_fn":
-                    found = self._program.definition(module, given.value)
-                    roots += [found.node] if found else []
-        return roots
+    def _is_step(self, module: Module, region: ast.AST) -> bool:
+        owner = module.parent(region)
+        if isinstance(region, Function) and isinstance(owner, ast.ClassDef):
+            is_forward = region.name == "forward" and is_model_class(self._program, module, owner)
+            return is_forward or region.name in _STEP_METHODS
+        return region in self._loop_nodes
 
-    def _reachable(self, roots: Iterable[ast.AST], only_unconditional: bool) -> set[ast.AST]:
-        reached = set(roots)
-        pending = list(reached)
-        for region in pending:
-            for site, callee in self._callees.get(region, []):
-                skipped = only_unconditional and _is_conditional(*site, region)
-                if callee not in reached and not skipped:
-                    reached.add(callee)
-                    pending.append(callee)
-        return reached
+    def _loads_data(self, module: Module, region: ast.AST) -> bool:
+        if not isinstance(region, Function):
+            return False
+        return region.name in DATASET_METHODS or any(
+            self._program.definition(*given) == (module, region)
+            for given in self._program.gather(_collators, near=module)
+        )
 
 
-def _enclosing_regions(module: Module, node: ast.AST) -> list[ast.AST]:
+def _updates(module: Module) -> list[ast.Call]:
+    steps = filter(stepped_optimizer, module.calls_named("step"))
+    return [*filter(method_name, module.calls_named("backward")), *steps]
+
+
+def _collators(module: Module) -> list[ast.expr]:
+    return [given.value for given in module.nodes(ast.keyword) if given.arg == "collate_fn"]
+
+
+def enclosing_regions(module: Module, node: ast.AST) -> list[ast.AST]:
     """The loops that repeat the node, innermost first, and then its function."""
     regions: list[ast.AST] = []
     for ancestor in module.ancestors(node):
@@ -136,7 +155,11 @@ def _enclosing_regions(module: Module, node: ast.AST) -> list[ast.AST]:
     return regions
 
 
-def _is_conditional(module: Module, node: ast.AST, region: ast.AST) -> bool:
+def enclosing_loops(module: Module, node: ast.AST) -> list[Loop]:
+    return [region for region in enclosing_regions(module, node) if isinstance(region, Loop)]
+
+
+def is_conditional(module: Module, node: ast.AST, region: ast.AST) -> bool:
     """Whether the node can be skipped in a pass through the region. Device checks do not count."""
     for ancestor in module.ancestors(node):
         if ancestor is region:
@@ -147,7 +170,7 @@ def _is_conditional(module: Module, node: ast.AST, region: ast.AST) -> bool:
             tests = (
                 ancestor.test.values if isinstance(ancestor.test, ast.BoolOp) else [ancestor.test]
             )
-            if not all(_is_device_check(test) for test in tests):
+            if not all(map(_is_device_check, tests)) and not is_main_guard(ancestor):
                 return True
         node = ancestor
     return False

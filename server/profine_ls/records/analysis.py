@@ -1,5 +1,7 @@
 """What Profine concludes from the code and from a profile."""
 
+from typing import Literal
+
 from profine_ls.records.base import EditClass, Location, Model, Record, ScriptRecord
 from profine_ls.records.probe import Observed
 from profine_ls.records.profile import Bound
@@ -45,12 +47,17 @@ class BottleneckReport(ScriptRecord):
     bottlenecks: list[Bottleneck]
 
 
+# A slowdown in the code; a switch that is off; an alternative that is shown only when asked for.
+Level = Literal["warning", "suggestion", "on_request"]
+
+
 class FindingEntry(Location):
     rule: str
     column: int  # from 1
     message: str
     fixable: bool
     edit_class: EditClass
+    level: Level = "warning"
 
 
 class CheckRecord(Record):
@@ -72,6 +79,8 @@ class Suggestion(Model):
     cost_ms: float | None
     no_effect: str | None  # why the edit cannot help on the profiled machine
     findings: list[FindingEntry]
+    level: Level = "warning"
+    whole_step: bool = False  # the cost is not that of lines, but of the time that it can act on
 
 
 class SuggestionReport(ScriptRecord):

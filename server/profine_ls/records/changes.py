@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from profine_ls.records.base import EditClass, Model, ScriptRecord
+from profine_ls.records.base import EditClass, Location, Model, ScriptRecord
 from profine_ls.records.probe import Environment
 from profine_ls.records.profile import StepTime
 
@@ -12,6 +12,7 @@ class AppliedEdit(Model):
     title: str
     edit_class: EditClass
     files: list[str]
+    found_at: list[Location] = []  # in the original code
 
 
 class SkippedEdit(Model):
@@ -50,6 +51,17 @@ class Side(Model):
 Verdict = Literal["faster", "slower", "no_change", "incorrect", "inconclusive"]
 
 
+class Payoff(Model):
+    """The savings are estimates for the whole training, and null without a proven gain."""
+
+    extra_startup_ms: float
+    cold_compile: bool  # it includes compiling with an empty cache
+    break_even_step: int | None
+    total_steps: int | None
+    hours_saved: float | None
+    dollars_saved: float | None
+
+
 class BenchmarkRecord(ScriptRecord):
     verdict: Verdict
     speedup: Speedup
@@ -60,18 +72,27 @@ class BenchmarkRecord(ScriptRecord):
     interleaving: Literal["blocks", "runs"]
     baseline: Side
     candidate: Side
+    memory_ratio: float | None = None  # the candidate's peak over the baseline's
+    payoff: Payoff | None = None
+    spent_dollars: float | None = None  # on rented hardware; an estimate
     hardware: str
     environment: Environment
     diff: str
 
 
 class AcceptedEdit(AppliedEdit):
-    speedup: Speedup  # over the edits accepted before it
+    # Over the same stack without it, by the goal. None if it is only a prerequisite.
+    gain: float | None = None
+    speedup: Speedup | None  # None if the gain is from too few runs for an interval
 
 
 class RejectedEdit(SkippedEdit):
     verdict: Verdict | None = None  # None if it was not benchmarked
     speedup: Speedup | None = None
+    unverified: bool = False  # it may well be right, but the runs could not show it
+
+
+Ending = Literal["finished", "budget", "cancelled"]
 
 
 class OptimizeRecord(ScriptRecord):
@@ -80,3 +101,7 @@ class OptimizeRecord(ScriptRecord):
     benchmark: BenchmarkRecord | None
     diff: str
     applied: bool = False
+    goal: Literal["speed", "memory"] = "speed"
+    ending: Ending = "finished"
+    resumed: bool = False
+    spent_dollars: float | None = None

@@ -39,6 +39,7 @@ class EvidencePlan(Model):
 
     mode: Literal["evidence"] = "evidence"
     steps: int
+    without_workers: bool = False
 
 
 Plan = ProfilePlan | TimingPlan | EvidencePlan
@@ -50,6 +51,7 @@ class Environment(Model):
     device: str  # torch's device type
     device_name: str | None = None
     threads: int | None = None
+    compute_capability: float | None = None
 
 
 class LineSample(Model):
@@ -88,6 +90,10 @@ class Evidence(Model):
     evaluation_dropout: dict[str, int] | None  # None if the model could not be evaluated
     checkpoint: dict[str, str]  # key: shape and dtype
     low_precision: bool
+    samples: int = 0  # the first dimension of the model's inputs, summed over the first step
+    planned_steps: int | None = None  # of the whole training
+    loader_workers: int = 0
+    repeated_batches: int = 0
 
 
 class ObservedModel(Model):
@@ -114,6 +120,8 @@ class Observed(Model):
     strategy: str | None
     samples_per_step: float | None
     samples_from: Literal["loader", "model input"]
+    shapes_vary: bool = False  # of the model's input, beyond the size of the batch
+    tools: list[str] | None = None  # those at hand of the ones that some edits need
 
 
 class CompilerEvent(Location):
@@ -152,7 +160,9 @@ class ProbeResult(Model):
     compilation: Compilation | None = None
     growing_containers: list[str] = []  # names of the script's that gain tensors every step
     other_device_users: int = 0
+    compiles: bool = False
     evidence: Evidence | None = None
+    lines_run: list[tuple[str, int]] = []  # in any process of a run for evidence
 
 
 class WorkerResult(Model):

@@ -114,6 +114,22 @@ class RankSummary(Model):
     straggler: bool | None  # the others wait for it
 
 
+class Stretch(Model):
+    start_ms: float
+    ms: float
+    phase: str
+    line: Location | None
+
+
+class Chronology(Model):
+    """One traced step, sampled for drawing. Its host times include the profiler's own."""
+
+    ms: float
+    host: list[Stretch]
+    device: list[Stretch] | None
+    memory: list[tuple[float, int]]  # milliseconds, and bytes over the step's least
+
+
 class ProfileRecord(Breakdown, ScriptRecord):
     run_id: str
     arguments: list[str] = []
@@ -133,6 +149,9 @@ class ProfileRecord(Breakdown, ScriptRecord):
     memory: MemoryUse | None = None
     samples_per_second: float | None = None
     dollars_per_1000_steps: float | None = None  # an estimate
+    spent_dollars: float | None = None  # on rented hardware; an estimate
     ranks: list[RankSummary] = []
     observed: Observed | None = None
+    steps_ms: list[float] = []  # each timed step
+    chronology: Chronology | None = None
     warnings: list[str] = []

@@ -1,9 +1,11 @@
-"""What a profile says about the whole step, as labelled lines of text."""
+"""What a profile or a benchmark says, as labelled lines of text."""
 
 from collections.abc import Iterator, Mapping
 
+from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.probe import Observed
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.report import sentences
 from profine_ls.report.sentences import counted, milliseconds, percent, size
 
 Facts = Iterator[tuple[str, str]]
@@ -91,3 +93,16 @@ def _communication(record: ProfileRecord) -> Facts:
             exposed, total = milliseconds(talk.exposed_ms), milliseconds(talk.total_ms)
             blame = "; the others wait for this rank" if straggler else ""
             yield label, f"{exposed} of {total} of traced communication is not overlapped{blame}"
+
+
+def benchmark_facts(record: BenchmarkRecord) -> Facts:
+    for label, side in (("Baseline", record.baseline), ("Candidate", record.candidate)):
+        yield label, f"{side.name}; {milliseconds(side.step_ms.mean)} a step"
+    yield "Timing", f"{record.pairs} pairs of runs, {record.timed_steps} timed steps each"
+    yield "Training", f"{record.equivalence.status}; {'; '.join(record.equivalence.reasons)}"
+    if memory := sentences.memory_change(record):
+        yield "Peak memory", memory
+    if record.payoff:
+        yield "Start-up", sentences.startup_change(record.payoff)
+    if savings := sentences.savings(record):
+        yield "Saves", savings

@@ -1,9 +1,22 @@
 """Results in a sentence, for every front end."""
 
-from profine_ls.records.changes import BenchmarkRecord, OptimizeRecord, Speedup
+from profine_ls.records.base import EditClass
+from profine_ls.records.changes import (
+    BenchmarkRecord,
+    OptimizeRecord,
+    Payoff,
+    RejectedEdit,
+    Speedup,
+)
+from profine_ls.records.health import Check
 from profine_ls.records.profile import ProfileRecord
 
 _UNEVEN = 1.2
+_NOTICEABLE_STARTUP_MS = 1000
+_ENDINGS = {
+    "budget": "The budget ran out; run it again to go on.",
+    "cancelled": "The search was cancelled; run it again to go on.",
+}
 
 
 def milliseconds(value: float) -> str:
@@ -71,13 +84,79 @@ def benchmark_summary(record: BenchmarkRecord) -> str:
     if record.equivalence.status == "unknown":
         return f"Inconclusive: it is unknown whether it trains the same ({reasons[0]}). {timing}."
     word = {"no_change": "No change"}.get(record.verdict, record.verdict.capitalize())
-    return f"{word}: {timing}, and it trains the same."
+    only_losses = record.equivalence.tolerance_class is EditClass.CHANGES_TRAINING
+    sameness = (
+        "its losses are similar, though it changes the training"
+        if only_losses
+        else "it trains the same"
+    )
+    return f"{word}: {timing}, and {sameness}."
+
+
+def duration(seconds: float) -> str:
+    unit, name = next(
+        (u for u in ((3600, "h"), (60, "min")) if abs(seconds) >= 1.5 * u[0]), (1, "s")
+    )
+    return f"{seconds / unit:,.1f} {name}"
+
+
+def memory_change(record: BenchmarkRecord) -> str | None:
+    before, after = record.baseline.peak_memory_bytes, record.candidate.peak_memory_bytes
+    return (
+        f"{size(before)} → {size(after)} ({after / before - 1:+.0%})" if before and after else None
+    )
+
+
+def startup_change(payoff: Payoff) -> str:
+    if abs(payoff.extra_startup_ms) < _NOTICEABLE_STARTUP_MS:
+        return "within a second of the baseline's"
+    change = "longer" if payoff.extra_startup_ms > 0 else "shorter"
+    cold = " with an empty compile cache" if payoff.cold_compile else ""
+    pays = (
+        f", which pays off at step {payoff.break_even_step:,}"
+        if (payoff.break_even_step or 0) > 1
+        else ""
+    )
+    return f"{duration(abs(payoff.extra_startup_ms) / 1000)} {change}{cold}{pays}"
+
+
+def savings(record: BenchmarkRecord) -> str | None:
+    payoff = record.payoff
+    if record.verdict != "faster" or payoff is None:
+        return None
+    if payoff.hours_saved is None:
+        each_s = (record.baseline.step_ms.mean - record.candidate.step_ms.mean) / 1000
+        return f"about {duration(each_s * 100_000)} every 100,000 steps; see --total-steps"
+    if payoff.hours_saved <= 0:
+        return f"none: the run's {payoff.total_steps:,} steps do not make up for the start-up"
+    dollars = "" if payoff.dollars_saved is None else f" and ${payoff.dollars_saved:,.2f}"
+    return f"about {duration(3600 * payoff.hours_saved)}{dollars} on {payoff.total_steps:,} steps"
+
+
+def check_result(check: Check) -> str:
+    return f"{check.name}: {check.found.rstrip('.')}." + (
+        f" {check.remedy}" if check.remedy else ""
+    )
+
+
+def rejection(edit: RejectedEdit) -> str:
+    if edit.unverified:
+        return (
+            f"Unverified {edit.rule}: {edit.reason}. `edit --optimization {edit.rule}` writes it."
+        )
+    return f"Left out {edit.rule}: {edit.reason}."
 
 
 def optimize_summary(record: OptimizeRecord) -> str:
-    if record.benchmark is not None:
+    return " ".join(filter(None, [_optimize_result(record), _ENDINGS.get(record.ending)]))
+
+
+def _optimize_result(record: OptimizeRecord) -> str:
+    if (proof := record.benchmark) is not None:
         rules = ", ".join(edit.rule for edit in record.accepted)
-        return f"{benchmark_summary(record.benchmark)} Kept: {rules}."
+        memory = f"Peak memory: {memory_change(proof)}. " if record.goal == "memory" else ""
+        return f"{memory}{benchmark_summary(proof)} Kept: {rules}."
     if not record.rejected:
         return "No rule applies to this script, so nothing was changed."
-    return "No edit proved both faster and the same, so nothing was kept."
+    better = "faster" if record.goal == "speed" else "smaller"
+    return f"No edit proved both {better} and the same, so nothing was kept."

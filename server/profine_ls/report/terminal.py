@@ -18,7 +18,7 @@ from profine_ls.records.base import EditClass
 from profine_ls.records.changes import BenchmarkRecord, ChangeManifest, OptimizeRecord
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.report import sentences
-from profine_ls.report.facts import observed_facts, profile_facts
+from profine_ls.report.facts import benchmark_facts, observed_facts, profile_facts
 from profine_ls.report.sentences import milliseconds, percent
 from profine_ls.source.project import Files
 from profine_ls.source.text import split_lines
@@ -41,7 +41,7 @@ def plain(text: object, style: str = "") -> Text:
 
 
 def architecture(record: ArchitectureRecord) -> View:
-    table = _table("Part", "Found", "Where", "In the profile" if record.observed else "")
+    table = new_table("Part", "Found", "Where", "In the profile" if record.observed else "")
     for loop in record.training_loops:
         table.add_row("training loop", "", plain(loop))
     parts = {
@@ -70,7 +70,7 @@ def profile(record: ProfileRecord, sources: Files) -> View:
         yield plain(f"The GPU works {work}, and is idle {milliseconds(device.idle_ms)}.")
     on_device = ["Device"] if record.device else []
     numbers = ["Share", "Cost", *on_device, "Backward"]
-    table = _table(record.granularity.capitalize(), *numbers, "Source", right_aligned=numbers)
+    table = new_table(record.granularity.capitalize(), *numbers, "Source", right_aligned=numbers)
     for line in record.lines[:_SHOWN_LINES]:
         if line.share < _MIN_SHOWN_SHARE:
             break
@@ -107,13 +107,17 @@ def bottlenecks(report: BottleneckReport) -> View:
 def suggestions(report: SuggestionReport) -> View:
     if not report.suggestions:
         yield plain("No rule applies to this script.")
-    for found in report.suggestions:
+    optional = [found for found in report.suggestions if found.level == "on_request"]
+    for found in (found for found in report.suggestions if found not in optional):
         yield plain(f"{found.rank}. {found.title} [{found.rule}]", "bold")
         if found.no_effect:
             yield plain(f"   No effect here: {found.no_effect}.", "dim")
         elif found.cost_ms is not None and found.share is not None:
-            yield plain(f"   Its lines cost {sentences.cost(found.cost_ms, found.share)}.")
+            subject = "It acts on" if found.whole_step else "Its lines cost"
+            yield plain(f"   {subject} {sentences.cost(found.cost_ms, found.share)}.")
         yield from (plain(f"   {finding}: {finding.message}") for finding in found.findings)
+    if usable := [f"{found.rank}. {found.rule}" for found in optional if not found.no_effect]:
+        yield plain(f"On request: {', '.join(usable)}.", "dim")
     if report.suggestions and report.run_id is None:
         yield plain("Nothing was measured. Profile the script to rank these by cost.", "yellow")
 
@@ -127,30 +131,25 @@ def manifest(record: ChangeManifest, folder: str) -> View:
     yield plain(written if record.applied else "There was nothing to edit.", "bold")
 
 
-def benchmark(record: BenchmarkRecord) -> View:
-    yield plain(sentences.benchmark_summary(record), _VERDICT_STYLES.get(record.verdict, "bold"))
-    for label, side in (("Baseline", record.baseline), ("Candidate", record.candidate)):
-        memory = (
-            f", peak memory {side.peak_memory_bytes / 1e6:,.0f} MB"
-            if side.peak_memory_bytes
-            else ""
-        )
-        yield plain(f"  {label}: {side.name}; {milliseconds(side.step_ms.mean)} a step{memory}")
-    yield plain(f"  Timing: {record.pairs} pairs of runs, {record.timed_steps} timed steps each")
-    yield plain(f"  Training: {record.equivalence.status}; {'; '.join(record.equivalence.reasons)}")
+def benchmark(record: BenchmarkRecord, summary: str | None = None) -> View:
+    style = _VERDICT_STYLES.get(record.verdict, "bold")
+    yield plain(summary or sentences.benchmark_summary(record), style)
+    yield from (plain(f"  {label}: {text}") for label, text in benchmark_facts(record))
 
 
 def optimize(record: OptimizeRecord, folder: str) -> View:
     if record.diff:
         yield diff(record.diff)
     for kept in record.accepted:
-        yield plain(f"Kept {kept.rule}: {kept.title} ({kept.speedup.estimate:.2f}×).")
-    yield from (plain(f"Left out {edit.rule}: {edit.reason}.", "dim") for edit in record.rejected)
+        gain = "" if kept.gain is None else f" (about {kept.gain:.2f}×)"
+        yield plain(f"Kept {kept.rule}: {kept.title}{gain}.")
+    for edit in record.rejected:
+        yield plain(sentences.rejection(edit), "yellow" if edit.unverified else "dim")
     yield ""
     if record.benchmark is None:
         yield plain(sentences.optimize_summary(record), "bold")
         return
-    yield from benchmark(record.benchmark)
+    yield from benchmark(record.benchmark, sentences.optimize_summary(record))
     pending = f"Your files are unchanged. The edited copies and the patch are in {folder}."
     yield plain("The edits were written to your files." if record.applied else pending)
 
@@ -161,7 +160,8 @@ def check(record: CheckRecord) -> View:
         yield plain(f"Fixed {sentences.counted(len(record.fixed), 'finding')}.", "bold")
     classes = [finding.edit_class for finding in record.findings if finding.fixable]
     exact = classes.count(EditClass.EXACT)
-    counts = {"--fix": exact, "--fix --unsafe-fixes": len(classes) - exact}
+    unsafe = len(classes) - exact - classes.count(EditClass.CHANGES_TRAINING)
+    counts = {"--fix": exact, "--fix --unsafe-fixes": unsafe}
     offers = "".join(f", {count} fixable with {flags}" for flags, count in counts.items() if count)
     if record.findings or not record.errors:
         yield plain(f"{sentences.counted(len(record.findings), 'finding')}{offers}.", "bold")
@@ -177,10 +177,11 @@ def diff(patch: str) -> Text:
 
 def _finding(finding: FindingEntry) -> Text:
     place = plain(f"{finding}:{finding.column}: ", "bold")
-    return place + plain(f"{finding.rule} ", "yellow") + plain(finding.message)
+    colour = "yellow" if finding.level == "warning" else "cyan"
+    return place + plain(f"{finding.rule} ", colour) + plain(finding.message)
 
 
-def _table(*headers: str, right_aligned: Sequence[str] = ()) -> Table:
+def new_table(*headers: str, right_aligned: Sequence[str] = ()) -> Table:
     table = Table(box=None, header_style="dim", padding=(0, 2, 0, 0), pad_edge=False)
     for header in headers:
         is_last = header == headers[-1]

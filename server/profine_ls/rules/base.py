@@ -2,10 +2,17 @@
 
 import ast
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from profine_ls.reading.module import Module
 from profine_ls.reading.program import Program
+from profine_ls.reading.syntax import keyword
+from profine_ls.records.profile import ProfileRecord
+
+Lines = frozenset[tuple[str, int]]
+
+# For a switch that acts on no line in particular.
+WHOLE_STEP: Lines = frozenset()
 
 
 @dataclass(frozen=True)
@@ -13,10 +20,38 @@ class Fix:
     """Changes to the finding's file. Code is given as text, and placed by libcst."""
 
     replacements: Mapping[ast.expr, str] = field(default_factory=dict)
-    new_keywords: Mapping[ast.Call, str] = field(default_factory=dict)  # `name=value`
+    new_keywords: Mapping[ast.Call, str] = field(default_factory=dict)  # `name=value, ...`
+    removed_keywords: tuple[ast.expr, ...] = ()  # by their values
     unwrapped_calls: tuple[ast.Call, ...] = ()  # `x.method(...)` becomes `x`
     removals: tuple[ast.stmt, ...] = ()
+    # Removed with their comments, which new code holds. Those above stay if `before` replaces it.
+    moved: tuple[ast.stmt, ...] = ()
+    before: Mapping[ast.stmt, str] = field(default_factory=dict)
+    after: Mapping[ast.stmt, str] = field(default_factory=dict)
+    # Adjacent statements, and code whose last block gets them in place of its `...`.
+    wraps: Mapping[tuple[ast.stmt, ...], str] = field(default_factory=dict)
+    unwrapped_blocks: tuple[ast.With, ...] = ()
     imports: tuple[str, ...] = ()
+    elsewhere: Mapping[Module, "Fix"] = field(default_factory=dict)
+    new_files: Mapping[str, str] = field(default_factory=dict)
+
+    def __or__(self, other: "Fix") -> "Fix":
+        both = {f.name: (getattr(self, f.name), getattr(other, f.name)) for f in fields(self)}
+        merged = {name: a + b if isinstance(a, tuple) else a | b for name, (a, b) in both.items()}
+        for module in self.elsewhere.keys() & other.elsewhere.keys():
+            merged["elsewhere"][module] = self.elsewhere[module] | other.elsewhere[module]
+        return Fix(**merged)
+
+    def in_file(self, module: Module) -> "Fix":
+        return Fix(elsewhere={module: self})
+
+
+def with_keywords(call: ast.Call, /, **values: str) -> Fix:
+    """Sets keyword arguments, whether or not the call has them."""
+    given = {name: keyword(call, name) for name in values}
+    new = ", ".join(f"{name}={code}" for name, code in values.items() if given[name] is None)
+    replacements = {old: values[name] for name, old in given.items() if old is not None}
+    return Fix(replacements=replacements, new_keywords={call: new} if new else {})
 
 
 @dataclass(frozen=True)
@@ -24,12 +59,15 @@ class Finding:
     module: Module
     node: ast.expr | ast.stmt  # what to underline
     message: str
-    fix: Fix | str  # or why there is none
+    fix: Fix | str | None = None  # or why there is none; None for plain advice
     # The lines whose time the fix would reduce, if they are not the node's own.
-    cost_lines: frozenset[tuple[str, int]] | None = None
+    cost_lines: Lines | None = None
+    marginal: bool = False  # worth showing only to someone who asks for the rule
 
 
 @dataclass(frozen=True)
 class Rule:
     id: str
     find: Callable[[Program, Module], Iterable[Finding]]
+    # Why what a run observed leaves nothing to gain.
+    no_effect: Callable[[ProfileRecord], str | None] = lambda _: None

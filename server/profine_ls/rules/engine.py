@@ -1,21 +1,20 @@
-"""Runs the rules, and applies their fixes."""
+"""Runs the rules."""
 
 import ast
-import importlib.util
 import logging
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cache
 
+from profine_ls.reading.frameworks import LIBRARIES
 from profine_ls.reading.module import Module
 from profine_ls.reading.program import Program
 from profine_ls.reading.syntax import lines_of
-from profine_ls.records.analysis import FindingEntry
-from profine_ls.rules.base import Finding, Fix, Rule
+from profine_ls.records.analysis import FindingEntry, Level
+from profine_ls.rules.base import Finding, Fix
+from profine_ls.rules.registry import rule_for
 from profine_ls.settings.tables import Optimization
-from profine_ls.source.text import SourceFile, Span
+from profine_ls.source.text import Span
 
 _log = logging.getLogger(__name__)
 _IGNORE = re.compile(r"#\s*profine:\s*ignore(?:\[([^\]]*)\])?")
@@ -35,7 +34,13 @@ class Issue:
 
     @property
     def span(self) -> Span:
-        return self.finding.module.source.span(self.finding.node)
+        source, node = self.finding.module.source, self.finding.node
+        is_whole = _own_lines(node) == lines_of(node)
+        return source.span(node) if is_whole else source.line_span(node.lineno)
+
+    @property
+    def level(self) -> Level:
+        return "on_request" if self.finding.marginal else self.entry.level
 
     @property
     def fixable(self) -> bool:
@@ -43,7 +48,7 @@ class Issue:
 
     @property
     def message(self) -> str:
-        declined = "" if self.fixable else f" No automatic fix: {self.finding.fix}."
+        declined = f" No automatic fix: {fix}." if isinstance(fix := self.finding.fix, str) else ""
         return self.finding.message + declined
 
     @property
@@ -61,28 +66,25 @@ class Issue:
             message=self.message,
             fixable=self.fixable,
             edit_class=self.entry.edit_class,
+            level=self.level,
         )
 
 
-@cache
-def rule_for(name: str) -> Rule | None:
-    """A catalog entry's rule is the `RULE` in the file of the same name."""
-    module = f"{__package__}.{name}"
-    if not name.isidentifier() or importlib.util.find_spec(module) is None:
-        return None
-    rule: Rule | None = getattr(importlib.import_module(module), "RULE", None)
-    return rule
-
-
 def find_issues(
-    program: Program, catalog: Mapping[str, Optimization], paths: Collection[str] | None = None
+    program: Program,
+    catalog: Mapping[str, Optimization],
+    paths: Collection[str] | None = None,
+    requested: Collection[str] = (),
 ) -> list[Issue]:
+    """What is shown only on request is left out, unless its rule is among `requested`."""
+    wanted = [n for n, entry in catalog.items() if entry.level != "on_request" or n in requested]
+    rules = [rule_for(name, catalog[name]) for name in wanted]
     issues = []
-    for path in program.modules.keys() if paths is None else program.modules.keys() & paths:
-        module = program.modules[path]
-        if not module.imports_library("torch"):
+    for path in program.modules if paths is None else paths:
+        module = program.modules.get(path)
+        if module is None or not module.imports_library(*LIBRARIES):
             continue
-        for rule in filter(None, map(rule_for, catalog)):
+        for rule in rules:
             try:
                 found = list(rule.find(program, module))
             except Exception as error:  # one rule's fault must not silence the others
@@ -91,29 +93,23 @@ def find_issues(
             issues += [
                 Issue(rule.id, catalog[rule.id], finding)
                 for finding in found
+                if rule.id in requested or not finding.marginal
                 if not _is_silenced(module, finding.node, rule.id)
             ]
     return sorted(issues, key=lambda issue: (issue.path, issue.span))
 
 
-def apply_fixes(issues: Iterable[Issue]) -> dict[str, SourceFile]:
-    """The changed files. A fix that overlaps an earlier one is left for another pass."""
-    from profine_ls.rules.rewriting import rewrite  # libcst is slow to import
-
-    fixes: dict[Module, list[Fix]] = defaultdict(list)
-    taken: set[ast.AST] = set()
-    for issue in issues:
-        if isinstance(fix := issue.finding.fix, Fix):
-            changed = (*fix.replacements, *fix.new_keywords, *fix.unwrapped_calls, *fix.removals)
-            touched = {node for top in changed for node in ast.walk(top) if hasattr(node, "lineno")}
-            if taken.isdisjoint(touched):
-                taken |= touched
-                fixes[issue.finding.module].append(fix)
-    return {module.path: rewrite(module, own) for module, own in fixes.items()}
+def _own_lines(node: ast.expr | ast.stmt) -> range:
+    """A loop or a branch is reported at its first line."""
+    return (
+        lines_of(node)[:1]
+        if hasattr(node, "body") and isinstance(node, ast.stmt)
+        else lines_of(node)
+    )
 
 
 def _is_silenced(module: Module, node: ast.expr | ast.stmt, rule: str) -> bool:
-    comments = (_IGNORE.search(module.source.line(line)) for line in lines_of(node))
+    comments = (_IGNORE.search(module.source.line(line)) for line in _own_lines(node))
     return any(
         comment[1] is None or rule in re.split(r"[\s,]+", comment[1])
         for comment in comments

@@ -1,10 +1,12 @@
 """Writes new code the way that the file already names things."""
 
 import ast
+import itertools
 import re
 from typing import NamedTuple
 
 from profine_ls.reading.module import Module
+from profine_ls.reading.syntax import words_in
 
 _ATOMS = ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.Constant
 _USUAL_ALIASES = {"numpy": "np", "torch.nn.functional": "F"}
@@ -20,19 +22,65 @@ def spell(module: Module, library: str, at: ast.expr | ast.stmt) -> Spelling:
     """How to refer to a library at a node, with the import that this takes, if any."""
     known = [
         name + library[len(binding.imported) :]
-        for name, binding in module.imports()
+        for name in module.fact(_imported_names).get(library.partition(".")[0], ())
+        for binding in module.bindings(name, at)[:1]
         if binding.imported and f"{library}.".startswith(f"{binding.imported}.")
-        if module.bindings(name, at)[:1] == [binding] and _is_usable(module, name, at)
+        if _is_usable(module, name, at)
     ]
     if known:
         return Spelling(min(known, key=len))
+    if library.startswith("torch.") and library not in _USUAL_ALIASES:
+        torch = spell(module, "torch", at)
+        return torch._replace(code=torch.code + library.removeprefix("torch"))
     alias = _USUAL_ALIASES.get(library, library)
-    if module.is_name_used(alias):
+    if _means_something_else(module, alias, library, at):
         alias = library.rpartition(".")[2]
-    while module.is_name_used(alias):
+    while _means_something_else(module, alias, library, at):
         alias += "_"
     statement = f"import {library}" if alias == library else f"import {library} as {alias}"
     return Spelling(alias, (statement,))
+
+
+def spell_member(module: Module, dotted: str, at: ast.expr | ast.stmt) -> Spelling:
+    """For a function in a submodule that importing its package does not load."""
+    package, _, member = dotted.rpartition(".")
+    for name, binding in module.imports():
+        is_loaded = binding.imported in (dotted, package) and module.bindings(name, at)[:1] == [
+            binding
+        ]
+        if is_loaded and _is_usable(module, name, at):
+            return Spelling(name + dotted[len(binding.imported or "") :])
+    name = member
+    while module.is_name_used(name):
+        name = f"{package.partition('.')[0]}_{name}"
+    alias = "" if name == member else f" as {name}"
+    return Spelling(name, (f"from {package} import {member}{alias}",))
+
+
+def fresh_name(module: Module, name: str, at: ast.AST) -> str:
+    """A name for a new variable, which hides none that the scope uses."""
+    taken = words_in(module.scope_of(at)) if module.is_name_used(name) else set()
+    names = (f"{name}_{number}" if number > 1 else name for number in itertools.count(1))
+    return next(new for new in names if new not in taken and not module.bindings(new, at))
+
+
+def quoted(module: Module, text: str) -> str:
+    quote = "'" if module.source.text.count("'") > module.source.text.count('"') else '"'
+    return f"{quote}{text}{quote}"
+
+
+def _imported_names(module: Module) -> dict[str, dict[str, None]]:
+    """By library."""
+    names: dict[str, dict[str, None]] = {}
+    for name, binding in module.imports():
+        names.setdefault((binding.imported or "").partition(".")[0], {})[name] = None
+    return names
+
+
+def _means_something_else(module: Module, name: str, library: str, at: ast.AST) -> bool:
+    """Importing a library again under the same name is harmless."""
+    bindings = [*module.bindings(name, at), *module.bindings(name, module.tree)]
+    return any(binding.imported != library for binding in bindings)
 
 
 def _is_usable(module: Module, name: str, at: ast.expr | ast.stmt) -> bool:

@@ -18,12 +18,15 @@ class ScriptFailed(ProfineError):
     """The script itself did not get through its steps."""
 
     run = ""  # the name of the run that failed
+    timed_out = False
 
 
 def failure_of(ended: Ended, job: Job) -> ProfineError | None:
     failure = _diagnose(ended, job)
     if isinstance(failure, ScriptFailed):
-        failure.run = ended.run
+        failure.run, failure.timed_out = ended.run, ended.outcome == "timeout"
+    if failure is not None and ended.hint:
+        failure.message = f"{failure.message.rstrip('.')}. {ended.hint}"
     return failure
 
 

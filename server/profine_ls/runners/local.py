@@ -3,7 +3,6 @@
 import json
 import os
 import queue
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,10 +17,20 @@ from pydantic import TypeAdapter
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.runners.protocol import Event, Job
 
+PROBE_NAME = "_profine_probe"
+
 _PROBE = Path(__file__).parents[1] / "probe"
-_PROBE_NAME = "_profine_probe"
 _CANCEL_POLL_S = 0.1
 _CHUNK_BYTES = 1 << 20
+
+
+def probe_files() -> dict[str, bytes]:
+    """The contents of the folder that a run gets on its PYTHONPATH."""
+    files = {
+        f"{PROBE_NAME}/{p.relative_to(_PROBE).as_posix()}": p.read_bytes()
+        for p in _PROBE.rglob("*.py")
+    }
+    return {**files, "sitecustomize.py": files[f"{PROBE_NAME}/sitecustomize.py"]}
 
 
 class LocalRunner:
@@ -35,13 +44,15 @@ class LocalRunner:
 
 
 class LocalWorkspace:
+    dollars_per_hour = spent_dollars = None
+
     def __init__(self, root: Path, command: list[str], scratch: Path) -> None:
         self._root, self._command, self._scratch = root, command, scratch
         self._probe_path = scratch / "probe"
         self._events: TypeAdapter[Event] = TypeAdapter(Event)
-        ignore = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(_PROBE, self._probe_path / _PROBE_NAME, ignore=ignore)
-        shutil.copyfile(_PROBE / "sitecustomize.py", self._probe_path / "sitecustomize.py")
+        for path, data in probe_files().items():
+            (self._probe_path / path).parent.mkdir(parents=True, exist_ok=True)
+            (self._probe_path / path).write_bytes(data)
 
     @property
     def can_take_turns(self) -> bool:
@@ -88,10 +99,11 @@ class LocalWorkspace:
             "command": self._command,
             "probe_path": str(self._probe_path),
             "file_sets": str(self._scratch / "sets"),
+            "compile_caches": str(self._scratch / "caches"),
         }
         (folder / "job.json").write_text(json.dumps(job.model_dump() | machine), "utf-8")
         return subprocess.Popen(
-            [sys.executable, "-S", "-E", "-m", f"{_PROBE_NAME}.host.supervisor", str(folder)],
+            [sys.executable, "-S", "-E", "-m", f"{PROBE_NAME}.host.supervisor", str(folder)],
             cwd=self._probe_path,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

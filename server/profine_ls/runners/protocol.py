@@ -15,6 +15,7 @@ class RunSpec(Model):
     name: str
     files: str  # the name of a file set
     plan: Plan
+    compile_cache: str | None = None  # names one that starts empty, in place of the usual one
 
 
 class Job(Model):
@@ -56,6 +57,7 @@ class Ended(Model):
     refusal: str | None
     output_tail: str
     files: list[str]
+    hint: str | None = None  # the runner's advice, if it knows why the run failed there
 
 
 class Failed(Model):
@@ -74,6 +76,13 @@ class Workspace(Protocol):
     @property
     def can_take_turns(self) -> bool:
         """Whether a paused run can be frozen completely while another is timed."""
+
+    @property
+    def dollars_per_hour(self) -> float | None:
+        """None for a machine that is not rented."""
+
+    @property
+    def spent_dollars(self) -> float | None: ...
 
     def put(self, name: str, files: Mapping[str, bytes]) -> None:
         """Store a set of files that runs can lay over the project."""

@@ -3,8 +3,16 @@
 import posixpath
 import tomllib
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    ValidationError,
+)
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Model, describe_invalid
@@ -12,6 +20,33 @@ from profine_ls.records.base import Model, describe_invalid
 DEFAULT_OUTPUT = "profine_output"
 DEFAULT_TIMEOUT_S = 900.0
 MIN_TIMED_STEPS = 2
+
+
+def _within_the_project(path: str) -> str:
+    normal = posixpath.normpath(path)
+    if normal == "." or normal.split("/")[0] in ("", ".."):
+        raise ValueError("must be a folder within the project")
+    return normal
+
+
+class ModalSettings(Model):
+    """`[tool.profine.modal]`."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    image: str | None = None
+    python: str | None = Field(None, pattern=r"^3\.\d+$")
+    pip: list[str] = []
+    apt: list[str] = []
+    secrets: list[str] = []
+    volumes: dict[Annotated[str, Field(pattern="^/.")], str] = {}  # by where they are mounted
+    include: list[str] = []  # patterns to send although they are ignored
+    data: list[Annotated[str, AfterValidator(_within_the_project)]] = []
+    max_upload_mb: PositiveFloat = 200
+    cores: PositiveFloat | None = None
+    memory_gib: PositiveFloat | None = None
+    confirm_above: float = Field(2, ge=0)  # dollars
+    warm_seconds: int = Field(300, ge=10, le=3600)
 
 
 class RunSettings(Model):
@@ -29,18 +64,25 @@ class RunSettings(Model):
     step_line: str | None = Field(None, pattern=r"^(.+:)?\d{1,9}$")
     trace_ranks: list[NonNegativeInt] | None = Field(None, min_length=1)
     dollars_per_hour: float | None = Field(None, ge=0)
+    total_steps: int | None = Field(None, ge=1)  # of the whole training
     hardware: str | None = None
     steps: int | None = Field(None, ge=MIN_TIMED_STEPS + 1, le=1_000_000)
     warmup: int | None = Field(None, ge=0, le=1_000_000)
     timeout: float | None = Field(None, gt=0)
     shared_folders: list[str] | None = None  # caches that a run may really write to
+    warmstart: bool | None = None
+    max_cost: PositiveFloat | None = None  # dollars for one command
+    modal: ModalSettings = ModalSettings()
 
     def overridden_by(self, other: "RunSettings") -> "RunSettings":
         values = {
             name: getattr(self if getattr(other, name) is None else other, name)
             for name in RunSettings.model_fields
         }
-        return RunSettings(**{**values, "env": {**self.env, **other.env}})
+        modal = ModalSettings(
+            **self.modal.model_dump(exclude_unset=True) | other.modal.model_dump(exclude_unset=True)
+        )
+        return RunSettings(**{**values, "env": {**self.env, **other.env}, "modal": modal})
 
 
 class ProjectSettings(RunSettings):

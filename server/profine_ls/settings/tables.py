@@ -6,17 +6,19 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import yaml
-from pydantic import ConfigDict, PositiveFloat, ValidationError
+from pydantic import ConfigDict, ValidationError
 
 from profine_ls.errors import ProfineError
+from profine_ls.records.analysis import Level
 from profine_ls.records.base import EditClass, Model, describe_invalid
-from profine_ls.records.profile import Bound, Precision
+from profine_ls.records.profile import Bound
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the tables inside the package; a checkout holds them at its top.
-_BUILT_IN = (
-    _PACKAGE / "config" if (_PACKAGE / "config").is_dir() else _PACKAGE.parents[1] / "config"
-)
+_SHIPPED = _PACKAGE if (_PACKAGE / "config").is_dir() else _PACKAGE.parents[1]
+_BUILT_IN = _SHIPPED / "config"
+
+RULES_PAGE = _SHIPPED / "docs" / "rules.md"
 
 
 class Entry(Model):
@@ -26,14 +28,26 @@ class Entry(Model):
 class Optimization(Entry):
     title: str
     explanation: str
-    edit_class: EditClass
+    edit_class: EditClass = EditClass.CHANGES_TRAINING
+    level: Level = "warning"
+    example: str = ""  # a diff
+    limits: str = ""  # when it stays quiet, or has no fix
+    advice_only: bool = False
+    goals: list[Literal["speed", "memory"]] = ["speed"]
+    relieves: list[Bound] = []  # the kinds of time that it can reduce, for a whole-step switch
+    group: str | None = None  # of entries that exclude each other
+    prerequisites: list[str] = []  # rules to apply first, where they find anything
+    startup_s: float = 0  # about how long it compiles
     needs_gpu: bool = False
+    verified_on_gpu: bool = False
+    min_compute_capability: float | None = None
+    min_torch: tuple[int, int] | None = None
     min_torch_on_cpu: tuple[int, int] | None = None
+    needs_tool: Literal["bitsandbytes", "flash_attn", "compiler"] | None = None
+    calls: list[str] = []  # where a project's own entry shows, by dotted name
 
-
-class Hardware(Entry):
-    description: str
-    runner: Literal["local"]
+    def excludes(self, other: "Optimization") -> bool:
+        return self.group is not None and self.group == other.group and self != other
 
 
 class Extractor(Entry):
@@ -46,62 +60,64 @@ class KernelCategory(Entry):
     patterns: list[re.Pattern[str]]
 
 
-class Device(Entry):
-    pattern: re.Pattern[str]
-    tflops: dict[Precision, PositiveFloat] = {}
-    dollars_per_hour: PositiveFloat | None = None
-
-
 EntryT = TypeVar("EntryT", bound=Entry)
 
 
 def load_catalog(root: Path) -> dict[str, Optimization]:
-    return _load(Optimization, "catalog.yaml", root)
+    catalog = load_table(Optimization, "catalog.yaml", root)
+    for name, entry in catalog.items():
+        for unknown in set(entry.prerequisites) - catalog.keys():
+            message = f"{name}.prerequisites: there is no rule {unknown!r}"
+            raise ProfineError(message, str(root / "profine_config" / "catalog.yaml"))
+    return catalog
 
 
-def load_hardware(root: Path) -> dict[str, Hardware]:
-    return _load(Hardware, "hardware.yaml", root)
+def load_template(name: str) -> str:
+    """A helper file that an edit adds to the user's project."""
+    return (_BUILT_IN / "templates" / name).read_text("utf-8")
 
 
 def load_extractors(root: Path) -> dict[str, Extractor]:
-    return _load(Extractor, "extractors.yaml", root)
+    return load_table(Extractor, "extractors.yaml", root)
 
 
 def load_kernel_categories(root: Path) -> dict[str, KernelCategory]:
-    return _load(KernelCategory, "kernels.yaml", root, own_first=True)
-
-
-def find_device(root: Path, name: str | None) -> Device | None:
-    devices = _load(Device, "devices.yaml", root, own_first=True).values()
-    return next((device for device in devices if matches(device.pattern, name or "")), None)
+    return load_table(KernelCategory, "kernels.yaml", root, own_first=True)
 
 
 def matches(pattern: re.Pattern[str], name: str) -> bool:
     return re.search(pattern.pattern, name, re.IGNORECASE) is not None
 
 
-def _load(kind: type[EntryT], name: str, root: Path, own_first: bool = False) -> dict[str, EntryT]:
+def load_table(
+    kind: type[EntryT], name: str, root: Path, own_first: bool = False
+) -> dict[str, EntryT]:
+    paths = (_BUILT_IN / name, root / "profine_config" / name)
+    files = tuple((str(path), path.read_bytes()) for path in paths if path.is_file())
+    return dict(_entries(kind, files, own_first))
+
+
+@lru_cache(maxsize=32)
+def _entries(kind: Any, files: tuple[tuple[str, bytes], ...], own_first: bool) -> dict[str, Any]:
     fields: dict[str, dict[str, Any]] = {}
     entries = {}
-    for path in (_BUILT_IN / name, root / "profine_config" / name):
-        if not path.is_file():
-            continue
-        for key, given in _parse(path.read_bytes(), str(path)).items():
+    tables = {path: _parse(data, path) for path, data in files}
+    for path, table in tables.items():
+        for key, given in table.items():
             fields[key] = {**fields.get(key, {}), **given}
             try:
                 entries[key] = kind.model_validate(fields[key])
             except ValidationError as error:
-                raise ProfineError(f"{key}.{describe_invalid(error)}", str(path)) from error
-    if not own_first:
-        return entries
-    built_in = _parse((_BUILT_IN / name).read_bytes(), str(_BUILT_IN / name))
-    return dict(sorted(entries.items(), key=lambda item: item[0] in built_in))
+                raise ProfineError(f"{key}.{describe_invalid(error)}", path) from error
+    built_in = tables[files[0][0]]
+    return dict(sorted(entries.items(), key=lambda item: own_first and item[0] in built_in))
 
 
-@lru_cache(maxsize=32)
 def _parse(data: bytes, name: str) -> dict[str, dict[str, Any]]:
+    # The C parser is much faster, but deep nesting in a user's file would crash it.
+    is_ours = name.startswith(str(_BUILT_IN)) and yaml.__with_libyaml__
     try:
-        table = yaml.safe_load(data) or {}
+        table = yaml.load(data, yaml.CSafeLoader if is_ours else yaml.SafeLoader) or {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise ProfineError(f"Invalid YAML: {error.problem}", name, line) from error

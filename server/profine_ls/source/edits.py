@@ -58,8 +58,8 @@ def unified_diff(before: Mapping[str, SourceFile], after: Mapping[str, SourceFil
     """A patch for the files in `after`."""
     lines = []
     for path, file in sorted(after.items()):
-        old = before[path].text if path in before else ""
-        for line in difflib.unified_diff(split_lines(old), file.lines, f"a/{path}", f"b/{path}"):
+        old, name = (before[path].text, f"a/{path}") if path in before else ("", "/dev/null")
+        for line in difflib.unified_diff(split_lines(old), file.lines, name, f"b/{path}"):
             lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
     return "".join(lines)
 

@@ -1,6 +1,6 @@
 """Finding the project file behind an import, without running anything."""
 
-from pathlib import PurePosixPath
+import posixpath
 
 from profine_ls.source.project import Project
 
@@ -10,21 +10,19 @@ def find_module(project: Project, importer: str, name: str) -> str | None:
     level = len(name) - len(name.lstrip("."))
     parts = [part for part in name.split(".") if part]
     for folder in _search_path(project, importer, level):
-        stem = folder.joinpath(*parts)
-        candidates = [stem / "__init__.py"]
-        if parts:
-            candidates.append(stem.with_name(f"{stem.name}.py"))
-        for candidate in candidates:
-            if project.exists(str(candidate)):
-                return str(candidate)
+        stem = posixpath.join(folder, *parts)
+        for candidate in (posixpath.join(stem, "__init__.py"), *([f"{stem}.py"] if parts else [])):
+            if project.exists(candidate):
+                return candidate
     return None
 
 
-def _search_path(project: Project, importer: str, level: int) -> list[PurePosixPath]:
-    ancestors = list(PurePosixPath(importer).parents)
+def _search_path(project: Project, importer: str, level: int) -> list[str]:
+    names = importer.split("/")
+    ancestors = ["/".join(names[:count]) for count in reversed(range(len(names)))]
     if level:
         return ancestors[level - 1 : level]
     # A package's own folder is on the path only for a script inside it, so it comes last.
-    packages = [folder for folder in ancestors if project.exists(str(folder / "__init__.py"))]
+    packages = [f for f in ancestors if project.exists(posixpath.join(f, "__init__.py"))]
     plain = [folder for folder in ancestors if folder not in packages]
-    return [*plain, PurePosixPath("src"), *packages]
+    return [*plain, "src", *packages]

@@ -1,18 +1,31 @@
 """Parsing, with limits and readable errors."""
 
 import ast
+import gc
 import warnings
+from typing import NoReturn
 
 from profine_ls.errors import ProfineError
 from profine_ls.source.text import SourceFile
 
 MAX_SOURCE_BYTES = 2_000_000
+MAX_NESTING = 250  # levels of the syntax tree
+
+
+def collect_garbage_rarely() -> None:
+    """Syntax trees are many small objects, which Python's default would scan again and again."""
+    gc.set_threshold(100_000)
 
 
 def refuse_oversized(path: str, size: int) -> None:
     if size > MAX_SOURCE_BYTES:
         limit = MAX_SOURCE_BYTES // 1_000_000
         raise ProfineError(f"The file is larger than the {limit} MB that Profine analyses.", path)
+
+
+def refuse_nesting(path: str) -> NoReturn:
+    message = f"The code is nested too deeply to analyse (the limit is {MAX_NESTING} levels)."
+    raise ProfineError(message, path)
 
 
 def parse(source: SourceFile) -> ast.Module:
@@ -24,5 +37,5 @@ def parse(source: SourceFile) -> ast.Module:
         raise ProfineError(f"Syntax error: {error.msg}", source.path, error.lineno) from error
     except ValueError as error:
         raise ProfineError(f"This is not Python source: {error}", source.path) from error
-    except (RecursionError, MemoryError) as error:
-        raise ProfineError("The code is nested too deeply to analyse.", source.path) from error
+    except (RecursionError, MemoryError):
+        refuse_nesting(source.path)

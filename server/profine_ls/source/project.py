@@ -58,7 +58,7 @@ class Project:
         raise ProfineError(f"{path} is outside the project at {self.root}. Pass another --root.")
 
     def exists(self, path: str) -> bool:
-        return path in self.overlays or os.path.isfile(self.root / path)
+        return path in self.overlays or os.path.isfile(f"{self.root}/{path}")
 
     def read(self, path: str) -> SourceFile:
         if path in self.overlays:

@@ -1,7 +1,5 @@
 """The stages that run nothing: read, interpret and suggest."""
 
-from collections.abc import Iterable
-
 from profine_ls.profiles import bottlenecks
 from profine_ls.reading.architecture import confirm, read_architecture
 from profine_ls.reading.program import Program
@@ -17,6 +15,8 @@ from profine_ls.settings.tables import load_extractors
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.measurements import Measurements
 from profine_ls.workflows.store import Store
+
+_SWITCH_YIELD = 0.1
 
 
 def read(context: Context, script: str) -> ArchitectureRecord:
@@ -35,9 +35,24 @@ def interpret(context: Context, profile: ProfileRecord) -> BottleneckReport:
 
 
 def suggest(context: Context, script: str, measurements: Measurements | None) -> SuggestionReport:
-    """One suggestion for each rule that fires, the costliest lines first."""
-    program = analysed_program(context, script, measurements.snapshot if measurements else ())
-    issues = find_issues(program, context.catalog)
+    report = SuggestionReport(
+        script=script,
+        project_root=context.root_from_output,
+        run_id=measurements.profile.run_id if measurements else None,
+        suggestions=suggestions_for(context, script, measurements),
+    )
+    return context.store.save(report)
+
+
+def suggestions_for(
+    context: Context, script: str, measurements: Measurements | None
+) -> list[Suggestion]:
+    """One for each rule that fires, the costliest lines first."""
+    context.program(script)
+    # A run may have shown the script to load files by other means than imports.
+    files = [script, *(measurements.snapshot if measurements else ())]
+    program = Program(context.project, files, measurements.profile if measurements else None)
+    issues = find_issues(program, context.catalog, requested=context.catalog)
     suggestions = []
     for rule, entry in context.catalog.items():
         if not (own := [issue for issue in issues if issue.rule == rule]):
@@ -54,26 +69,26 @@ def suggest(context: Context, script: str, measurements: Measurements | None) ->
                 fixable=bool(fixable),
                 share=cost.share if cost else None,
                 cost_ms=cost.ms if cost else None,
-                no_effect=measurements.why_no_effect(entry) if measurements else None,
+                no_effect=measurements.why_no_effect(rule, entry) if measurements else None,
                 findings=[issue.to_entry() for issue in own],
+                level=entry.level if any(i.level == entry.level for i in own) else "on_request",
+                whole_step=bool(cost and cost.whole_step),
             )
         )
-    suggestions.sort(key=lambda found: (found.no_effect is not None, -(found.share or 0.0)))
-    report = SuggestionReport(
-        script=script,
-        project_root=context.root_from_output,
-        run_id=measurements.profile.run_id if measurements else None,
-        suggestions=[
-            found.model_copy(update={"rank": rank}) for rank, found in enumerate(suggestions, 1)
-        ],
+    ranked = enumerate(sorted(suggestions, key=_rank), 1)
+    return [found.model_copy(update={"rank": rank}) for rank, found in ranked]
+
+
+def _rank(found: Suggestion) -> tuple[bool, bool, bool, float]:
+    """A line's cost can go altogether; a switch takes only a part of the time that it acts on."""
+    expected = (found.share or 0.0) * (_SWITCH_YIELD if found.whole_step else 1)
+    is_optional = found.level == "on_request"
+    return (
+        found.no_effect is not None,
+        is_optional,
+        found.share is None and found.level != "warning",
+        -expected,
     )
-    return context.store.save(report)
-
-
-def analysed_program(context: Context, script: str, also: Iterable[str]) -> Program:
-    """The script's imports, with the files that a run showed it to load by other means."""
-    context.program(script)
-    return Program(context.project, [script, *also])
 
 
 def latest_measurements(store: Store, script: str) -> Measurements | None:

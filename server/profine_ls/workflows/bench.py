@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from profine_ls.comparison import equivalence, timing
 from profine_ls.comparison.equivalence import Claim
+from profine_ls.comparison.payoff import payoff
 from profine_ls.comparison.verdict import timing_verdict, verdict
-from profine_ls.records.changes import BenchmarkRecord, Equivalence, Speedup
+from profine_ls.records.changes import BenchmarkRecord, Equivalence, Payoff, Speedup
 from profine_ls.records.probe import EvidencePlan
 from profine_ls.workflows.launcher import Launcher, Outcome
 from profine_ls.workflows.pairs import BASELINE, CANDIDATE, SEED, Pairs
@@ -24,13 +25,32 @@ def is_decided(speedup: Speedup) -> bool:
 class Bench:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
-        self._evidence: dict[tuple[str, int], Outcome] = {}
+        self._evidence: dict[tuple[str, int, bool], Outcome] = {}
+
+    def on(self, launcher: Launcher) -> "Bench":
+        """A bench on a like machine, which need not repeat this one's first steps."""
+        other = Bench(launcher)
+        other._evidence = self._evidence
+        return other
 
     def check_first_steps(self, baseline: Version, candidate: Version, claim: Claim) -> Equivalence:
-        first = self._evidence_of(BASELINE, baseline)
-        second = self._evidence_of(CANDIDATE, candidate)
-        repeat = self._evidence_of(BASELINE, baseline, attempt=2)
-        return equivalence.compare_first_steps(first.result, repeat.result, second.result, claim)
+        def compared(without_workers: bool) -> Equivalence:
+            first = self.evidence_of(BASELINE, baseline, 1, without_workers)
+            second = self.evidence_of(CANDIDATE, candidate, 1, without_workers)
+            repeat = self.evidence_of(BASELINE, baseline, 2, without_workers)
+            return equivalence.compare_first_steps(
+                first.result, repeat.result, second.result, claim
+            )
+
+        as_written = compared(without_workers=False)
+        sides = [pilot.result for pilot in self._pilots(baseline, candidate)]
+        if as_written.status == "different" and equivalence.may_draw_other_data(*sides):
+            return equivalence.with_the_same_batches(as_written, compared(without_workers=True))
+        return as_written
+
+    def pairs(self, baseline: Version, candidate: Version, cold: bool = False) -> Pairs:
+        pilots = self._pilots(baseline, candidate)
+        return Pairs(self._launcher, baseline, candidate, pilots, cold)
 
     def compare(
         self,
@@ -40,12 +60,12 @@ class Bench:
         deadline: float,
         is_enough: Callable[[Speedup], bool] = is_decided,
     ) -> BenchmarkRecord:
-        """Adds pairs of runs until the interval `is_enough`, or the monotonic `deadline` passes."""
+        """Adds pairs of runs until the interval `is_enough`, or one more would end too late."""
         first_steps = self.check_first_steps(baseline, candidate, claim)
-        pilots = [self._evidence_of(BASELINE, baseline), self._evidence_of(CANDIDATE, candidate)]
-        pairs = Pairs(self._launcher, baseline, candidate, pilots)
+        pairs = self.pairs(baseline, candidate, cold=True)
         before, after = pairs.baseline, pairs.candidate
         for count in range(1, timing.MAX_PAIRS + 1):
+            started = time.monotonic()
             pairs.add()
             if count < timing.MIN_PAIRS:
                 continue
@@ -53,29 +73,55 @@ class Bench:
             sameness = equivalence.compare_losses(first_steps, before.runs, after.runs, claim)
             is_vague = count == timing.MIN_PAIRS and speedup.high > _VAGUE_MARGIN * speedup.estimate
             is_settled = count in timing.LOOKS and is_enough(speedup) and not is_vague
-            if is_settled or sameness.status != "same" or time.monotonic() > deadline:
+            next_end = 2 * time.monotonic() - started
+            if is_settled or sameness.status != "same" or next_end > deadline:
                 break
+        result = verdict(speedup, sameness)
         return BenchmarkRecord(
             script=self._launcher.script,
             project_root=self._launcher.context.root_from_output,
-            verdict=verdict(speedup, sameness),
+            verdict=result,
             speedup=speedup,
             equivalence=sameness,
             confidence=timing.CONFIDENCE,
             pairs=count,
             timed_steps=len(before.steps[0]),
             interleaving="blocks" if pairs.take_turns else "runs",
-            baseline=before.summary(),
-            candidate=after.summary(),
+            baseline=before.summary(pairs.replays_graphs),
+            candidate=after.summary(pairs.replays_graphs),
+            memory_ratio=pairs.memory_ratio,
+            payoff=self.payoff_of(pairs, is_faster=result == "faster"),
+            spent_dollars=self._launcher.spent_dollars,
             hardware=self._launcher.hardware,
             environment=after.runs[0].environment,
             diff=candidate.diff_from(baseline),
         )
 
-    def _evidence_of(self, name: str, version: Version, attempt: int = 1) -> Outcome:
-        key = (version.key, attempt)
+    def payoff_of(self, pairs: Pairs, is_faster: bool) -> Payoff:
+        launcher, pilot = self._launcher, self.evidence_of(BASELINE, pairs.baseline.version)
+        before, after = (side.summary().step_ms.mean for side in (pairs.baseline, pairs.candidate))
+        evidence = pilot.result.evidence
+        return payoff(
+            pairs.extra_startups_ms,
+            compiles=any(side.runs[0].compiles for side in (pairs.baseline, pairs.candidate)),
+            saved_ms=before - after if is_faster else None,
+            total_steps=launcher.settings.total_steps
+            or (evidence.planned_steps if evidence else None),
+            dollars_per_hour=launcher.dollars_per_hour(pilot),
+        )
+
+    def evidence_of(
+        self, name: str, version: Version, attempt: int = 1, without_workers: bool = False
+    ) -> Outcome:
+        key = (version.key, attempt, without_workers)
         if key not in self._evidence:
             activity = f"Checking the {name}" + (" against itself" if attempt > 1 else "")
-            plan = EvidencePlan(steps=_EVIDENCE_STEPS)
+            plan = EvidencePlan(steps=_EVIDENCE_STEPS, without_workers=without_workers)
             self._evidence[key] = self._launcher.run(activity, {name: version}, plan, SEED)[name]
         return self._evidence[key]
+
+    def _pilots(self, baseline: Version, candidate: Version) -> list[Outcome]:
+        """A version that has not run yet is taken to resemble the other."""
+        known = [self._evidence.get((side.key, 1, False)) for side in (baseline, candidate)]
+        stand_in = next(filter(None, known), None) or self.evidence_of(BASELINE, baseline)
+        return [outcome or stand_in for outcome in known]

@@ -2,19 +2,20 @@
 
 import contextlib
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from profine_ls.comparison.equivalence import Claim
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import EditClass
-from profine_ls.records.changes import BenchmarkRecord, ChangeManifest
+from profine_ls.records.changes import AppliedEdit, BenchmarkRecord, ChangeManifest
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.parsing import parse
 from profine_ls.source.project import read_source
 from profine_ls.source.writing import write_atomically
 from profine_ls.workflows.bench import Bench
+from profine_ls.workflows.claims import claim_for
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.edit import EDITED_SCRIPT, load_edit
 from profine_ls.workflows.launcher import Launcher, open_launcher
@@ -22,7 +23,7 @@ from profine_ls.workflows.pairs import BASELINE
 from profine_ls.workflows.store import PATCH, file_name, new_run_id, serialize
 from profine_ls.workflows.versions import Version, current_version, previous_version
 
-_BUDGET_S = 300.0
+DEFAULT_BUDGET_S = 300.0
 # Nothing is known about the user's own edits, so they may reorder arithmetic.
 _OWN_EDIT = EditClass.REORDERED
 
@@ -33,6 +34,7 @@ class Sides:
     candidate: Version
     current: Version  # whichever of the two the user has now
     edit_class: EditClass
+    edits: Sequence[AppliedEdit] | None = None  # if rules made the whole difference
 
 
 def sides_from_history(context: Context, script: str) -> Sides:
@@ -48,28 +50,23 @@ def choose_sides(
         edit_folder, optimized = optimized.parent, None
     if optimized is None and edit_folder is None:
         with contextlib.suppress(ProfineError):
-            current, edited, edit_class = load_edit(context, script, None)
-            return Sides(current, edited, current, edit_class)
+            current, edited, edit_class, edits = load_edit(context, script, None)
+            return Sides(current, edited, current, edit_class, edits)
         return sides_from_history(context, script)
     current = edited = current_version(context, script)
-    edit_class = _OWN_EDIT
+    edit_class, edits = _OWN_EDIT, None
     if edit_folder is not None:
-        current, edited, edit_class = load_edit(context, script, edit_folder)
+        current, edited, edit_class, edits = load_edit(context, script, edit_folder)
     if optimized is not None:
         replacement = read_source(optimized, str(optimized))
         parse(replacement)
         edited = edited.edited(str(optimized), {script: replace(replacement, path=script)})
-        edit_class = EditClass.loosest(edit_class, _OWN_EDIT)
-    return Sides(current, edited, current, edit_class)
+        edit_class, edits = EditClass.loosest(edit_class, _OWN_EDIT), None
+    return Sides(current, edited, current, edit_class, edits)
 
 
 def _belongs_to_an_edit(path: Path) -> bool:
     return path.name == EDITED_SCRIPT and (path.parent / file_name(ChangeManifest)).is_file()
-
-
-def claim_for(script: str, baseline: Version, candidate: Version, edit_class: EditClass) -> Claim:
-    changed = candidate.changes_from(baseline).keys() & baseline.files.keys()
-    return Claim(edit_class, changed_files=changed - {script})
 
 
 def benchmark(
@@ -79,11 +76,12 @@ def benchmark(
     overrides: RunSettings,
     rtol: float | None = None,
     atol: float | None = None,
+    budget_s: float = DEFAULT_BUDGET_S,
 ) -> BenchmarkRecord:
-    claim = claim_for(script, sides.baseline, sides.candidate, sides.edit_class)
+    claim = claim_for(script, sides.baseline, sides.candidate, sides.edit_class, sides.edits)
     claim = replace(claim, rtol=rtol, atol=atol)
-    with open_launcher(context, script, overrides) as launcher:
-        deadline = time.monotonic() + _BUDGET_S
+    with open_launcher(context, script, overrides, budget_s) as launcher:
+        deadline = time.monotonic() + budget_s
         try:
             record = Bench(launcher).compare(sides.baseline, sides.candidate, claim, deadline)
         except ScriptFailed as error:

@@ -1,6 +1,6 @@
 """Static findings over files and folders, with their fixes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -8,16 +8,15 @@ from profine_ls.errors import ProfineError
 from profine_ls.reading.program import Program
 from profine_ls.records.analysis import CheckRecord, FindingEntry
 from profine_ls.records.base import EditClass
-from profine_ls.rules.engine import Issue, apply_fixes, find_issues
+from profine_ls.rules.engine import Issue, find_issues
+from profine_ls.rules.fixing import fix_all
 from profine_ls.settings.tables import Optimization
 from profine_ls.source.edits import unified_diff
 from profine_ls.source.project import Project, python_files
-from profine_ls.source.text import SourceFile
 from profine_ls.source.writing import apply_to_disk
 
 Action = Literal["report", "fix", "diff"]
 
-_MAX_PASSES = 10
 _SAFE = {EditClass.EXACT}
 _UNSAFE = {EditClass.EXACT, EditClass.REORDERED, EditClass.REDUCED_PRECISION}
 
@@ -28,37 +27,27 @@ def check(
     catalog: Mapping[str, Optimization],
     action: Action = "report",
     unsafe_fixes: bool = False,
+    requested: Collection[str] = (),
 ) -> CheckRecord:
-    paths = list(dict.fromkeys(project.relative(file) for file in _files(targets)))
+    paths = dict.fromkeys(project.relative(file) for file in _files(targets))
     program = Program(project, paths)
     errors = [str(program.errors[path]) for path in paths if path in program.errors]
-    issues = find_issues(program, catalog, paths)
+    issues = find_issues(program, catalog, paths, requested)
     if action == "report":
         return CheckRecord(findings=_entries(issues), errors=errors)
 
     allowed = _UNSAFE if unsafe_fixes else _SAFE
-    edited: dict[str, SourceFile] = {}
-    remaining = issues
-    refused: set[str] = set()
-    for _ in range(_MAX_PASSES):
-        fixable = [i for i in remaining if i.fixable and i.entry.edit_class in allowed]
-        if not (pending := {issue.path for issue in fixable} - refused):
-            break
-        for path in sorted(pending):
-            try:
-                edited |= apply_fixes(issue for issue in fixable if issue.path == path)
-            except ProfineError as error:
-                errors.append(str(error))
-                refused.add(path)
-        remaining = find_issues(Program(project.overlaid(edited), paths), catalog, paths)
-
-    diff = unified_diff(program.sources, edited)
+    fixed = fix_all(program, [i for i in issues if i.entry.edit_class in allowed], catalog, paths)
+    errors += map(str, fixed.errors)
+    diff = unified_diff(program.sources, fixed.files)
     if action == "diff":
         return CheckRecord(findings=_entries(issues), diff=diff, errors=errors)
-    apply_to_disk(project.root, program.sources, edited)
-    fixed = [i for i in issues if i.fixable and i.entry.edit_class in allowed and i.path in edited]
+    apply_to_disk(project.root, program.sources, fixed.files)
+    remaining = find_issues(fixed.program, catalog, paths, requested)
+    done = {(issue.rule, issue.path) for issue in fixed.issues}
+    originals = [issue for issue in issues if issue.fixable and (issue.rule, issue.path) in done]
     return CheckRecord(
-        findings=_entries(remaining), fixed=_entries(fixed), diff=diff, errors=errors
+        findings=_entries(remaining), fixed=_entries(originals), diff=diff, errors=errors
     )
 
 

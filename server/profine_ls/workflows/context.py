@@ -1,7 +1,9 @@
 """What every stage needs: the project, its settings, the output folder and an observer."""
 
+import difflib
 import os
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +25,13 @@ class Observer:
     def output(self, text: str) -> None:
         """Something that the script printed."""
 
+    def notice(self, message: str) -> None:
+        """Something that the user should read, such as what a run cost."""
+
+    def confirm(self, offer: str, is_large: bool) -> bool:
+        """Whether the user agrees to spend money."""
+        return not is_large
+
 
 @dataclass(frozen=True)
 class Context:
@@ -30,6 +39,8 @@ class Context:
     store: Store
     observer: Observer = field(default_factory=Observer)
     cancel: threading.Event = field(default_factory=threading.Event)
+    # `id` and `secret`, from an editor's own storage. Otherwise Modal's configuration applies.
+    modal_token: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @cached_property
     def settings(self) -> ProjectSettings:
@@ -38,7 +49,12 @@ class Context:
     @cached_property
     def catalog(self) -> dict[str, Optimization]:
         """The entries that the project's settings leave selected."""
-        return self.selected(self.settings.select, self.settings.ignore)
+        return self.selected(self.settings.select, self.settings.ignore, "pyproject.toml")
+
+    @property
+    def requested(self) -> list[str]:
+        """Selecting a rule by name is asking for it."""
+        return self.settings.select or []
 
     @property
     def root_from_output(self) -> str:
@@ -47,11 +63,13 @@ class Context:
         except ValueError:  # another drive
             return self.project.root.as_posix()
 
-    def selected(self, select: list[str] | None, ignore: list[str]) -> dict[str, Optimization]:
+    def selected(
+        self, select: list[str] | None, ignore: list[str], origin: str | None = None
+    ) -> dict[str, Optimization]:
         catalog = load_catalog(self.project.root)
         for name in (*(select or []), *ignore):
             if name not in catalog:
-                raise ProfineError(f"Unknown rule {name!r}. The rules are {', '.join(catalog)}.")
+                raise ProfineError(f"Unknown rule {name!r}. {_rules_like(name, catalog)}", origin)
         wanted = catalog if select is None else select
         return {
             name: entry for name, entry in catalog.items() if name in wanted and name not in ignore
@@ -69,3 +87,8 @@ class Context:
     def raise_if_cancelled(self) -> None:
         if self.cancel.is_set():
             raise Cancelled
+
+
+def _rules_like(name: str, catalog: dict[str, Optimization]) -> str:
+    similar = difflib.get_close_matches(name, catalog, n=1)
+    return f"Did you mean {similar[0]}?" if similar else f"The rules are {', '.join(catalog)}."

@@ -1,5 +1,7 @@
 """The edit stage: stacks of fixes, written beside the user's files and never over them."""
 
+import ast
+import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,9 +9,11 @@ from pathlib import Path
 from profine_ls.errors import ProfineError
 from profine_ls.reading.program import Program
 from profine_ls.records.analysis import Suggestion, SuggestionReport
-from profine_ls.records.base import EditClass
+from profine_ls.records.base import EditClass, Location
 from profine_ls.records.changes import AppliedEdit, ChangeManifest, SkippedEdit
-from profine_ls.rules.engine import apply_fixes, find_issues
+from profine_ls.rules.engine import Issue, find_issues
+from profine_ls.rules.fixing import fix_all
+from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.project import read_source
 from profine_ls.workflows.analysis import latest_measurements, suggest
 from profine_ls.workflows.context import Context
@@ -17,7 +21,6 @@ from profine_ls.workflows.store import PATCH, file_name, serialize
 from profine_ls.workflows.versions import Version, current_version, digest
 
 EDITED_SCRIPT = "edited_train.py"
-_MAX_PASSES = 10
 
 
 class NoFix(ProfineError):
@@ -43,22 +46,57 @@ class Stack:
     def edit_class(self) -> EditClass:
         return EditClass.loosest(*(applied.edit_class for applied in self.edits))
 
+    @property
+    def rules(self) -> list[str]:
+        return [applied.rule for applied in self.edits]
+
     def extended(self, context: Context, rule: str) -> "Stack":
-        entry, version = context.catalog[rule], self.version
-        name = "with " + ", ".join([*(applied.rule for applied in self.edits), rule])
-        for _ in range(_MAX_PASSES):
-            program = Program(context.project.overlaid(version.files), version.files)
-            issues = find_issues(program, {rule: entry}, version.files)
-            if not (changed := apply_fixes(issues)):
-                break
-            version = version.edited(name, changed)
-        if version is self.version:
-            raise NoFix(str(issues[0].finding.fix) if issues else "nothing in the code matches it")
-        files = sorted(version.changes_from(self.version))
+        """With a rule's fixes, after those of its prerequisites that find anything."""
+        entry, stack = context.catalog[rule], self
+        if rule in self.rules:
+            return self
+        for applied in self.rules:
+            if entry.excludes(context.catalog[applied]):
+                raise NoFix(f"it is an alternative to {applied}")
+        for needed in filter(context.catalog.__contains__, entry.prerequisites):
+            with contextlib.suppress(NoFix):
+                stack = stack._with(context, needed)
+        return stack._with(context, rule)
+
+    def _with(self, context: Context, rule: str) -> "Stack":
+        entry, files = context.catalog[rule], self.version.files
+        program = Program(context.project.overlaid(files), files)
+        issues = [] if rule in self.rules else find_issues(program, {rule: entry}, files, [rule])
+        fixed = fix_all(program, issues, [rule])
+        if fixed.errors:
+            raise NoFix(str(fixed.errors[0]))
+        if not fixed.files:
+            reasons = (
+                str(issue.finding.fix or "it is advice, with no rewrite") for issue in issues
+            )
+            raise NoFix(next(reasons, "nothing in the code matches it"))
+        version = self.version.edited("with " + ", ".join([*self.rules, rule]), fixed.files)
         applied = AppliedEdit(
-            rule=rule, title=entry.title, edit_class=entry.edit_class, files=files
+            rule=rule,
+            title=entry.title,
+            edit_class=entry.edit_class,
+            files=sorted(fixed.files),
+            found_at=self._in_the_original(fixed.issues),
         )
         return replace(self, steps=(*self.steps, (applied, version)))
+
+    def _in_the_original(self, issues: Sequence[Issue]) -> list[Location]:
+        """Lines that an earlier edit wrote are left out; that edit answers for them."""
+        places = []
+        for issue in issues:
+            module, node = issue.finding.module, issue.finding.node
+            origins = unchanged_lines(
+                module.source, self.original.files.get(issue.path, module.source)
+            )
+            statement = node if isinstance(node, ast.stmt) else module.statement_of(node)
+            lines = (origins.get(line) for line in dict.fromkeys([node.lineno, statement.lineno]))
+            places += [Location(file=issue.path, line=line) for line in lines if line]
+        return places
 
 
 def edit(
@@ -74,11 +112,11 @@ def edit(
         raise ProfineError(f"These suggestions are for {report.script}, not for {script}.")
     files = (finding.file for found in report.suggestions for finding in found.findings)
     stack = Stack(current_version(context, script, also=files))
-    unhelpful = {found.rule: found.no_effect for found in report.suggestions if not chosen}
+    unhelpful = {found.rule: _why_not_unasked(found) for found in report.suggestions if not chosen}
     rules = [_rule_named(context, report.suggestions, name) for name in chosen]
     skipped = []
     for rule in dict.fromkeys(rules or [r for r in unhelpful if r in context.catalog]):
-        if not chosen and len(stack.steps) == top:
+        if not chosen and len(stack.steps) >= top:
             break
         try:
             if reason := unhelpful.get(rule):
@@ -102,8 +140,8 @@ def save_edit(
 
 def load_edit(
     context: Context, script: str, folder: Path | None
-) -> tuple[Version, Version, EditClass]:
-    """The current code, the edited code in a folder, and the edit's class."""
+) -> tuple[Version, Version, EditClass, list[AppliedEdit] | None]:
+    """The current code, the edited code in a folder, its class, and its edits if untouched."""
     folder = folder or context.store.folder_of(ChangeManifest)
     manifest = context.store.load(ChangeManifest, folder)
     if manifest.script != script:
@@ -125,7 +163,17 @@ def load_edit(
         current,
         edited,
         EditClass.loosest(*classes, *([] if untouched else [EditClass.REORDERED])),
+        manifest.applied if untouched else None,
     )
+
+
+def _why_not_unasked(found: Suggestion) -> str | None:
+    asking = f"ask for it with --optimization {found.rule}"
+    if found.no_effect or not found.fixable:
+        return found.no_effect
+    if found.edit_class is EditClass.CHANGES_TRAINING:
+        return f"it changes the training; {asking}"
+    return f"it suits only some scripts; {asking}" if found.level == "on_request" else None
 
 
 def _rule_named(context: Context, suggestions: Sequence[Suggestion], name: str) -> str:
@@ -146,7 +194,11 @@ def _folder_contents(
         applied=stack.edits,
         skipped=skipped,
         files=sorted(changed),
-        original_digests={path: digest(stack.original.files[path]) for path in (script, *changed)},
+        original_digests={
+            path: digest(stack.original.files[path])
+            for path in (script, *changed)
+            if path in stack.original.files
+        },
         diff=stack.version.diff_from(stack.original),
     )
     files = {f"files/{path}": file.encode() for path, file in changed.items()}

@@ -12,8 +12,9 @@ from profine_ls.profiles.costs import traced_costs
 from profine_ls.profiles.foreign_paths import own_files
 from profine_ls.records.probe import Environment
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.settings.hardware import find_device
 from profine_ls.settings.kernels import Categories
-from profine_ls.settings.tables import find_device, load_kernel_categories
+from profine_ls.settings.tables import load_kernel_categories
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.profile_record import step_time
 from profine_ls.workflows.store import file_name, new_run_id, serialize
@@ -59,6 +60,7 @@ def import_trace(context: Context, path: Path) -> ProfileRecord:
         warmup_steps=None,
         timed_steps=len(attribution.step_ms),
         losses=[],
+        chronology=attribution.chronology,
         warnings=warnings,
     )
     store_run(

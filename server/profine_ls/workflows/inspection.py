@@ -7,12 +7,14 @@ from functools import lru_cache
 from pathlib import Path
 
 from profine_ls.errors import ProfineError
+from profine_ls.reading.frameworks import LIBRARIES
 from profine_ls.reading.module import Module
 from profine_ls.reading.program import Program
 from profine_ls.reading.training import Training
 from profine_ls.records.profile import LineCost, ProfileRecord
 from profine_ls.records.runs import RunRecord
 from profine_ls.rules.engine import Issue, find_issues
+from profine_ls.source.project import Project
 from profine_ls.source.text import SourceFile
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.measurements import Cost, Measurements
@@ -41,29 +43,71 @@ class Inspection:
         return self.source.path in self.program.modules
 
 
-def inspect(context: Context, path: str, open_files: Iterable[str] = ()) -> Inspection:
+class Inspector:
+    """Keeps programs between keystrokes, so that one costs only the file that it changed."""
+
+    def __init__(self) -> None:
+        self._programs: dict[object, Program] = {}
+        self._last: dict[object, tuple[object, Inspection]] = {}
+
+    def forget(self) -> None:
+        """For when files may have changed on the disk."""
+        self._programs, self._last = {}, {}
+
+    def inspect(self, context: Context, path: str, open_files: Iterable[str] = ()) -> Inspection:
+        project = context.project
+        measurements = measurements_for(context.store, path)
+        profile = measurements.profile if measurements else None
+        others = (file for file in open_files if file != path)
+        importers = [file for file in others if path in self._program(project, (file,)).modules]
+        entries = (path, *filter(None, [profile.script if profile else None]), *importers)
+        program = self._program(project, entries, profile)
+        inputs = (program, context.catalog, context.requested)
+        known = self._last.get((project.root, path))
+        if known is None or known[0] != inputs:
+            known = (inputs, _inspect(context, path, program, measurements))
+            self._last[project.root, path] = known
+        return known[1]
+
+    def _program(
+        self, project: Project, entries: tuple[str, ...], profile: ProfileRecord | None = None
+    ) -> Program:
+        key = (project.root, entries, profile and profile.run_id)
+        if program := self._programs.get(key):
+            changed = [
+                file
+                for path, file in project.overlays.items()
+                if path in program.modules or path in program.errors
+                if file != program.project.overlays.get(path)
+            ]
+            program = program.revised(changed) if changed else program
+        self._programs[key] = program = program or Program(project, entries, profile)
+        return program
+
+
+def _inspect(
+    context: Context, path: str, program: Program, measurements: Measurements | None
+) -> Inspection:
     source = context.project.read(path)
-    measurements = measurements_for(context.store, path)
-    script = measurements.profile.script if measurements else None
-    importers = [file for file in open_files if path in Program(context.project, [file]).modules]
-    program = Program(context.project, [path, *filter(None, [script]), *importers])
+    sources = program.sources if measurements else {}
     issues = [
         RatedIssue(
             issue,
-            measurements.cost_of([issue], program.sources) if measurements else None,
-            measurements.why_no_effect(issue.entry) if measurements else None,
+            measurements.cost_of([issue], sources) if measurements else None,
+            measurements.why_no_effect(issue.rule, issue.entry) if measurements else None,
         )
-        for issue in find_issues(program, context.catalog, [path])
+        for issue in find_issues(program, context.catalog, [path], context.requested)
     ]
     costs = measurements.line_costs(source) if measurements else {}
     module = program.modules.get(path)
+    has_script = bool(program.profile and program.profile.script)
     return Inspection(
         source=source,
         program=program,
         issues=issues,
-        profile=measurements.profile if measurements else None,
+        profile=program.profile,
         line_costs={line: cost for line, cost in costs.items() if cost is not None},
-        launch_lines=_launch_lines(program, module, has_script=bool(script)) if module else [],
+        launch_lines=_launch_lines(program, module, has_script) if module else [],
     )
 
 
@@ -98,7 +142,7 @@ def _load(folder: Path, run_id: str) -> Measurements:
 
 
 def _launch_lines(program: Program, module: Module, has_script: bool) -> list[int]:
-    if not any(other.imports_library("torch") for other in program.modules.values()):
+    if not program.any_related(module, Module.imports_library, *LIBRARIES):
         return []
     loops = program.analysis(Training).loops
     own = [loop.node for loop in loops if loop.module is module]

@@ -1,29 +1,28 @@
 """Runs versions of one script on one machine, and collects what the probe wrote."""
 
 import itertools
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.probe import Environment, Plan, ProbeResult, WorkerResult
 from profine_ls.records.runs import RunKind
 from profine_ls.runners.failures import failure_of
-from profine_ls.runners.interpreter import find_command
-from profine_ls.runners.local import LocalRunner
 from profine_ls.runners.protocol import (
     Ended,
     Failed,
     Job,
     Output,
     Progress,
-    Runner,
     RunSpec,
     Workspace,
 )
+from profine_ls.settings.hardware import find_device
 from profine_ls.settings.project import DEFAULT_TIMEOUT_S, MIN_TIMED_STEPS, RunSettings
-from profine_ls.settings.tables import load_hardware
 from profine_ls.workflows.context import Context
+from profine_ls.workflows.machines import open_runners, preset_names
 from profine_ls.workflows.targets import module_name, named_loop, with_import_hint
 from profine_ls.workflows.versions import Version, store_run
 
@@ -41,22 +40,30 @@ class Outcome:
 
 
 @contextmanager
-def open_launcher(context: Context, script: str, overrides: RunSettings) -> Iterator["Launcher"]:
+def open_launcher(
+    context: Context, script: str, overrides: RunSettings, work_s: float = 0.0, machines: int = 1
+) -> Iterator["Launcher"]:
+    """`work_s` is how long the machine will probably be needed, for the estimate of its cost."""
     settings = context.settings.for_script(script).overridden_by(overrides)
-    root = context.project.root
-    presets = load_hardware(root)
-    hardware = settings.hardware or "local"
-    if hardware not in presets:
-        raise ProfineError(f"Unknown hardware {hardware!r}. Choose from: {', '.join(presets)}.")
     if (settings.warmup or 0) + MIN_TIMED_STEPS > (settings.steps or float("inf")):
         message = f"--steps includes the warm-up, and must exceed it by at least {MIN_TIMED_STEPS}."
         raise ProfineError(message)
-    if not (root / (settings.cwd or ".")).is_dir():
+    if not (context.project.root / (settings.cwd or ".")).is_dir():
         raise ProfineError(f"The working directory {settings.cwd} does not exist.")
-    context.store.prepare()  # better to fail now than after the run
-    runner: Runner = LocalRunner(root, find_command(root, settings))
-    with runner.open() as workspace:
-        yield Launcher(context, script, settings, hardware, workspace)
+    # Better to fail now than after a run, or after renting a machine.
+    context.store.prepare()
+    named_loop(context, script, settings)
+    with (
+        open_runners(context, script, settings, work_s, machines) as runners,
+        ExitStack() as opened,
+    ):
+
+        def another() -> Launcher:
+            return Launcher(context, script, settings, opened.enter_context(runners().open()))
+
+        first = another()
+        first.another = another
+        yield first
 
 
 class Launcher:
@@ -65,15 +72,12 @@ class Launcher:
         context: Context,
         script: str,
         settings: RunSettings,
-        hardware: str,
         workspace: Workspace,
     ) -> None:
-        self.context, self.script, self.settings, self.hardware = (
-            context,
-            script,
-            settings,
-            hardware,
-        )
+        self.context, self.script, self.settings = context, script, settings
+        self.hardware = preset_names(settings)[0]
+        # Opens a launcher on a further machine, as many times as were asked for.
+        self.another: Callable[[], Launcher] | None = None
         self.arguments = settings.args or []
         self.timeout_s = settings.timeout or DEFAULT_TIMEOUT_S
         self._module = module_name(context, script, settings)
@@ -86,6 +90,10 @@ class Launcher:
     def can_take_turns(self) -> bool:
         return self._workspace.can_take_turns
 
+    @property
+    def spent_dollars(self) -> float | None:
+        return self._workspace.spent_dollars
+
     def requested_steps(self) -> tuple[int | None, int | None]:
         """Warm-up and timed steps. None where the user left the choice to Profine."""
         steps, warmup = self.settings.steps, self.settings.warmup
@@ -96,15 +104,46 @@ class Launcher:
         warmup = max(1, warmup)  # the first step has no known start
         return warmup, None if steps is None else steps - warmup
 
+    @contextmanager
+    def limited_to(self, seconds: float) -> Iterator[float]:
+        """Shortens the timeout of each run. Gives the one that is in force."""
+        usual, self.timeout_s = self.timeout_s, min(self.timeout_s, seconds)
+        try:
+            yield self.timeout_s
+        finally:
+            self.timeout_s = usual
+
+    def dollars_per_hour(self, outcome: Outcome) -> float | None:
+        if self._workspace.dollars_per_hour is not None:
+            return self._workspace.dollars_per_hour
+        known = find_device(self.context.project.root, outcome.result.environment.device_name)
+        listed = (
+            known.dollars_per_hour * len(outcome.ranks)
+            if known and known.dollars_per_hour
+            else None
+        )
+        return listed if self.settings.dollars_per_hour is None else self.settings.dollars_per_hour
+
     def run(
-        self, activity: str, versions: Mapping[str, Version], plan: Plan, seed: int | None = None
+        self,
+        activity: str,
+        versions: Mapping[str, Version],
+        plan: Plan,
+        seed: int | None = None,
+        compile_cache: str | None = None,
     ) -> dict[str, Outcome]:
         """Start the versions together. The first that fails raises, and ends the others."""
         self.context.raise_if_cancelled()
         job = Job(
             id=str(next(self._job_numbers)),
             runs=[
-                RunSpec(name=name, files=self._send(v), plan=plan) for name, v in versions.items()
+                RunSpec(
+                    name=name,
+                    files=self._send(v),
+                    plan=plan,
+                    compile_cache=compile_cache and f"{compile_cache}-{name}",
+                )
+                for name, v in versions.items()
             ],
             script=self.script,
             module=self._module,
@@ -173,5 +212,9 @@ class Launcher:
         ranks = sorted(
             map(ProbeResult.model_validate_json, contents("result-")), key=lambda r: r.rank
         )
+        # A worker may have been killed in the middle of its last line.
+        noted = (line for data in contents("lines-") for line in data.split(b"\n")[:-1])
+        lines_run = sorted({(path, line) for path, line in map(json.loads, noted)})
+        ranks[0] = ranks[0].model_copy(update={"lines_run": lines_run})
         workers = [WorkerResult.model_validate_json(data) for data in contents("worker-")]
         return Outcome(job, ended, ranks, workers)

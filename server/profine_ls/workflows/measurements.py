@@ -1,7 +1,7 @@
 """A stored profile, seen from the code as it is now."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from profine_ls.errors import ProfineError
 from profine_ls.records.profile import LineCost, ProfileRecord
 from profine_ls.records.runs import RunRecord
 from profine_ls.rules.engine import Issue
+from profine_ls.rules.registry import rule_for
 from profine_ls.settings.tables import Optimization
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.project import Files
@@ -19,6 +20,7 @@ from profine_ls.workflows.store import Store, read_record
 class Cost(NamedTuple):
     share: float
     ms: float
+    whole_step: bool = False  # not of lines, but the time that a switch can act on
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,11 @@ class Measurements:
         moved = unchanged_lines(self.snapshot[file.path], file)
         return {now: costs.get(then) for then, now in moved.items()}
 
-    def cost_of(self, issues: Iterable[Issue], sources: Files) -> Cost | None:
+    def cost_of(self, issues: Sequence[Issue], sources: Files) -> Cost | None:
         """What the issues' lines cost together. None if that was not measured."""
         lines = {place for issue in issues for place in issue.cost_lines}
+        if issues and not lines:
+            return self.relieved_by(issues[0].entry)
         by_file = {path: self.line_costs(sources[path]) for path in {path for path, _ in lines}}
         known = [by_file[path][line] for path, line in lines if line in by_file[path]]
         if not known or self.profile.granularity != "line":
@@ -58,13 +62,32 @@ class Measurements:
             return None
         return Cost(sum(cost.share for cost in costs), sum(cost.cost_ms for cost in costs))
 
-    def why_no_effect(self, entry: Optimization) -> str | None:
-        environment = self.profile.environment
-        if environment.device != "cpu":
+    def relieved_by(self, entry: Optimization) -> Cost | None:
+        lines = self.profile.lines
+        total = sum(line.cost_ms for line in lines)
+        if not entry.relieves or not total:
             return None
-        if entry.needs_gpu:
-            return "it helps only on a GPU, and the profile ran on a CPU"
-        version = tuple(map(int, re.findall(r"\d+", environment.torch or "")[:2]))
-        if version and entry.min_torch_on_cpu and version < entry.min_torch_on_cpu:
-            return "on a CPU it needs torch {}.{}".format(*entry.min_torch_on_cpu)
-        return None
+        ms = sum(line.bounds_ms.get(bound, 0.0) for line in lines for bound in entry.relieves)
+        return Cost(ms / total * sum(line.share for line in lines), ms, whole_step=True)
+
+    def why_no_effect(self, rule: str, entry: Optimization) -> str | None:
+        return _missing_need(entry, self.profile) or rule_for(rule, entry).no_effect(self.profile)
+
+
+def _missing_need(entry: Optimization, profile: ProfileRecord) -> str | None:
+    environment = profile.environment
+    on_cpu, capability = environment.device == "cpu", environment.compute_capability
+    version = tuple(map(int, re.findall(r"\d+", environment.torch or "")[:2]))
+    tools = profile.observed.tools if profile.observed else None
+    if on_cpu and entry.needs_gpu:
+        return "it helps only on a GPU, and the profile ran on a CPU"
+    if capability and capability < (entry.min_compute_capability or 0):
+        return f"it needs compute capability {entry.min_compute_capability}, not {capability}"
+    if version and entry.min_torch and version < entry.min_torch:
+        return "it needs torch {}.{}".format(*entry.min_torch)
+    if version and on_cpu and entry.min_torch_on_cpu and version < entry.min_torch_on_cpu:
+        return "on a CPU it needs torch {}.{}".format(*entry.min_torch_on_cpu)
+    if entry.needs_tool and tools is not None and entry.needs_tool not in tools:
+        tool = "a C++ compiler" if entry.needs_tool == "compiler" else entry.needs_tool
+        return f"it needs {tool}, which is not installed"
+    return None

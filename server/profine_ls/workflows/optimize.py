@@ -1,36 +1,35 @@
-"""Profile, then keep each suggested edit that proves faster and the same."""
+"""Profile, search for the best stack of edits, and store what was proven."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache, partial
 
-from profine_ls.comparison.verdict import NOTICEABLE
-from profine_ls.errors import ProfineError
+from profine_ls.errors import Cancelled
 from profine_ls.records.analysis import Suggestion
-from profine_ls.records.base import EditClass
-from profine_ls.records.changes import (
-    AcceptedEdit,
-    BenchmarkRecord,
-    OptimizeRecord,
-    RejectedEdit,
-    Speedup,
-)
+from profine_ls.records.changes import AcceptedEdit, Ending, OptimizeRecord, RejectedEdit
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.runners.failures import ScriptFailed
+from profine_ls.records.search import Trial
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.project import Files
 from profine_ls.source.writing import apply_to_disk
 from profine_ls.workflows import analysis
-from profine_ls.workflows.bench import Bench, is_decided
-from profine_ls.workflows.benchmark import claim_for, save_benchmark
+from profine_ls.workflows.benchmark import save_benchmark
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.edit import Stack, save_edit
 from profine_ls.workflows.launcher import Launcher, open_launcher
 from profine_ls.workflows.measurements import Measurements
-from profine_ls.workflows.pairs import CANDIDATE
 from profine_ls.workflows.profile import profile_version
-from profine_ls.workflows.versions import current_version
+from profine_ls.workflows.search.journal import Journal
+from profine_ls.workflows.search.options import SearchOptions
+from profine_ls.workflows.search.rounds import Builder, Search
+from profine_ls.workflows.search.trials import OutOfBudget, Trials
+from profine_ls.workflows.versions import Version, current_version, readable_files
 
-DEFAULT_BUDGET_S = 600.0
+_UNJUDGED = {
+    "budget": "the time budget ran out before it was judged",
+    "cancelled": "the search was cancelled before it was judged",
+}
 
 
 @dataclass(frozen=True)
@@ -38,36 +37,58 @@ class Optimized:
     record: OptimizeRecord
     profile: ProfileRecord
     originals: Files
-    edited: Files  # the files that changed
+    edited: Files  # the files that changed, or are new
 
 
 def optimize(
-    context: Context, script: str, overrides: RunSettings, budget_s: float = DEFAULT_BUDGET_S
+    context: Context, script: str, overrides: RunSettings, options: SearchOptions
 ) -> Optimized:
-    deadline = time.monotonic() + budget_s
+    """Once the profile is done, a cancelled search still returns its best confirmed result."""
+    deadline = time.monotonic() + options.budget
     version = current_version(context, script)
-    with open_launcher(context, script, overrides) as launcher:
-        profile, version = profile_version(launcher, version)
+    with open_launcher(context, script, overrides, options.budget, options.parallel) as launcher:
+        wishes = options.model_dump(exclude={"budget", "parallel"})
+        journal = Journal(
+            context.store,
+            script,
+            version.key,
+            launcher.settings.model_dump(exclude={"max_cost", "warmstart"}),
+            context.catalog,
+            wishes,
+        )
+        profile, version = _first_profile(launcher, journal, version)
         analysis.interpret(context, profile)
         # The user may go on typing; the search stays with what was profiled.
         frozen = Context(context.project.overlaid(version.files), context.store)
         analysis.read(frozen, script)
-        report = analysis.suggest(frozen, script, Measurements(profile, version.files))
-        search = _Search(launcher, Stack(version), deadline)
-        search.run(report.suggestions)
+        analysis.suggest(frozen, script, Measurements(profile, version.files))
+        original = Stack(version)
+        trials = Trials(launcher, journal, original, options, deadline, profile.step_ms.mean)
+        advise = partial(_advise, frozen, script)
+        search = Search(
+            trials, context.catalog, options, _builder(frozen, original), advise, original
+        )
+        if (ending := _run(search, profile)) == "cancelled":
+            context.cancel.set()  # Ctrl-C has not, and a rented machine must not stay warm
         if search.proof is not None:
             save_benchmark(launcher, search.proof, version)
-    save_edit(context, script, search.stack, search.rejected)
     record = OptimizeRecord(
         script=script,
         project_root=context.root_from_output,
-        accepted=search.accepted,
-        rejected=search.rejected,
+        goal=options.goal,
+        ending=ending,
+        resumed=journal.resumed,
+        spent_dollars=trials.spent_dollars,
+        accepted=_accepted(search),
+        rejected=_rejected(search, ending),
         benchmark=search.proof,
-        diff=search.stack.version.diff_from(version),
+        diff=search.best.version.diff_from(version),
     )
-    edited = search.stack.version.changes_from(version)
-    originals = {path: version.files[path] for path in edited}
+    save_edit(context, script, search.best, record.rejected)
+    if ending == "finished":
+        journal.close()
+    edited = search.best.version.changes_from(version)
+    originals = {path: version.files[path] for path in edited.keys() & version.files.keys()}
     return Optimized(context.store.save(record), profile, originals, edited)
 
 
@@ -76,79 +97,61 @@ def apply(context: Context, result: Optimized) -> OptimizeRecord:
     return context.store.save(result.record.model_copy(update={"applied": bool(result.edited)}))
 
 
-class _Search:
-    def __init__(self, launcher: Launcher, stack: Stack, deadline: float) -> None:
-        self._launcher, self._bench, self._deadline = launcher, Bench(launcher), deadline
-        self.stack = stack
-        self.accepted: list[AcceptedEdit] = []
-        self.rejected: list[RejectedEdit] = []
-        self.proof: BenchmarkRecord | None = None  # the stack against the original
+def _first_profile(
+    launcher: Launcher, journal: Journal, version: Version
+) -> tuple[ProfileRecord, Version]:
+    def run() -> Trial:
+        profile, loaded = profile_version(launcher, version)
+        return Trial(profile=profile, files=sorted(loaded.files.keys() - version.files.keys()))
 
-    def run(self, suggestions: list[Suggestion]) -> None:
-        for suggestion in suggestions:
-            if reason := self._why_not_try(suggestion):
-                self.rejected.append(RejectedEdit(rule=suggestion.rule, reason=reason))
-            elif rejection := self._try(suggestion.rule):
-                self.rejected.append(rejection)
-
-    def _why_not_try(self, suggestion: Suggestion) -> str | None:
-        if suggestion.no_effect:
-            return suggestion.no_effect
-        if suggestion.edit_class is EditClass.CHANGES_TRAINING:
-            return "it changes the training"
-        gain_so_far = self.proof.speedup.estimate if self.proof else 1.0
-        if suggestion.share is not None and suggestion.share * gain_so_far < NOTICEABLE:
-            return f"its lines take {suggestion.share:.1%} of the step, too little to matter"
-        if time.monotonic() > self._deadline:
-            return "the time budget ran out before it was tried"
-        return None
-
-    def _try(self, rule: str) -> RejectedEdit | None:
-        try:
-            extended = self.stack.extended(self._launcher.context, rule)
-        except ProfineError as error:
-            return RejectedEdit(rule=rule, reason=str(error))
-        try:
-            gain = self._prove(rule, self.stack, extended)
-            # Gains do not simply multiply, so the whole stack gets fresh runs of its own.
-            total = gain
-            if self.stack.steps and isinstance(gain, BenchmarkRecord):
-                total = self._prove(rule, Stack(self.stack.original), extended)
-        except ScriptFailed as error:
-            if error.run != CANDIDATE:
-                raise
-            return RejectedEdit(rule=rule, reason=f"the edited script failed: {error}")
-        if isinstance(total, RejectedEdit):
-            return total
-        assert isinstance(gain, BenchmarkRecord)
-        self.accepted.append(AcceptedEdit(**extended.edits[-1].model_dump(), speedup=gain.speedup))
-        self.stack, self.proof = extended, total
-        return None
-
-    def _prove(self, rule: str, before: Stack, after: Stack) -> BenchmarkRecord | RejectedEdit:
-        sides = before.version, after.version
-        claim = claim_for(self._launcher.script, *sides, after.edit_class)
-        sameness = self._bench.check_first_steps(*sides, claim)
-        if sameness.status == "same":
-            record = self._bench.compare(*sides, claim, self._deadline, _settles_the_search)
-            if record.verdict == "faster":
-                return record
-            if (sameness := record.equivalence).status == "same":
-                speedup = record.speedup
-                reason = (
-                    f"it is not shown to be faster: {speedup.estimate:.2f}× "
-                    f"({speedup.low:.2f}–{speedup.high:.2f})"
-                )
-                return RejectedEdit(
-                    rule=rule, reason=reason, verdict=record.verdict, speedup=speedup
-                )
-        if sameness.status == "different":
-            reason = f"it trains differently: {sameness.reasons[0]}"
-            return RejectedEdit(rule=rule, reason=reason, verdict="incorrect")
-        reason = f"it could not be verified: {sameness.reasons[0]}"
-        return RejectedEdit(rule=rule, reason=reason, verdict="inconclusive")
+    trial = journal.answer("profile", run)
+    assert trial.profile is not None
+    also_loaded = readable_files(launcher.context.project, trial.files)
+    return launcher.context.store.save(trial.profile), version.edited(version.name, also_loaded)
 
 
-def _settles_the_search(speedup: Speedup) -> bool:
-    """More runs are wasted on an edit that shows no sign of a gain."""
-    return is_decided(speedup) or speedup.estimate < 1 or speedup.high < 1 + NOTICEABLE
+def _advise(
+    context: Context, script: str, profile: ProfileRecord, stack: Stack
+) -> list[Suggestion]:
+    """The original's findings, with the costs that the stack's profile gives their lines."""
+    return analysis.suggestions_for(context, script, Measurements(profile, stack.version.files))
+
+
+def _builder(context: Context, original: Stack) -> Builder:
+    """In the catalog's order, so that a set of rules always gives the same code."""
+
+    @cache
+    def stacked(rules: tuple[str, ...]) -> Stack:
+        return stacked(rules[:-1]).extended(context, rules[-1]) if rules else original
+
+    def build(rules: Iterable[str]) -> Stack:
+        return stacked(tuple(filter(set(rules).__contains__, context.catalog)))
+
+    return build
+
+
+def _run(search: Search, profile: ProfileRecord) -> Ending:
+    try:
+        search.run(profile)
+    except OutOfBudget:
+        return "budget"
+    except (Cancelled, KeyboardInterrupt):
+        return "cancelled"
+    return "finished"
+
+
+def _accepted(search: Search) -> list[AcceptedEdit]:
+    trials = [search.gains.get(rule, Trial()) for rule in search.best.rules]
+    return [
+        AcceptedEdit(**edit.model_dump(), gain=trial.gain, speedup=trial.speedup)
+        for edit, trial in zip(search.best.edits, trials, strict=True)
+    ]
+
+
+def _rejected(search: Search, ending: Ending) -> list[RejectedEdit]:
+    reasons = search.passed_over | {rule: _UNJUDGED.get(ending, "") for rule in search.pending}
+    untried = {rule: RejectedEdit(rule=rule, reason=reason) for rule, reason in reasons.items()}
+    everything = search.rejected | {
+        r: edit for r, edit in untried.items() if r not in search.rejected
+    }
+    return [edit for rule, edit in everything.items() if rule not in search.best.rules]

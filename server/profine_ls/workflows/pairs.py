@@ -1,10 +1,12 @@
 """Timed runs of two versions, a fresh pair of processes at a time."""
 
+import secrets
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from profine_ls.comparison import planning, timing
+from profine_ls.comparison.payoff import startup_ms
 from profine_ls.errors import ProfineError
 from profine_ls.records.changes import Side
 from profine_ls.records.probe import ProbeResult
@@ -28,8 +30,11 @@ class Timings:
     runs: list[ProbeResult] = field(default_factory=list)
     steps: list[list[float]] = field(default_factory=list)
 
-    def summary(self) -> Side:
-        peaks = [run.peak_memory_bytes for run in self.runs if run.peak_memory_bytes is not None]
+    def summary(self, count_reserved: bool = False) -> Side:
+        sizes = (
+            r.reserved_memory_bytes if count_reserved else r.peak_memory_bytes for r in self.runs
+        )
+        peaks = [size for size in sizes if size is not None]
         return Side(
             name=self.version.name,
             step_ms=step_time([ms for run in self.steps for ms in run]),
@@ -40,10 +45,17 @@ class Timings:
 
 class Pairs:
     def __init__(
-        self, launcher: Launcher, baseline: Version, candidate: Version, pilots: Sequence[Outcome]
+        self,
+        launcher: Launcher,
+        baseline: Version,
+        candidate: Version,
+        pilots: Sequence[Outcome],
+        cold: bool = False,
     ) -> None:
         """`pilots` are short runs of the two sides, which give rough step times and memory."""
         self._launcher = launcher
+        self._compile_cache = secrets.token_hex(4) if cold else None
+        self.extra_startups_ms: list[float] = []
         self.baseline, self.candidate = Timings(baseline), Timings(candidate)
         self._schedule = self._fit([pilot.result for pilot in pilots])
         memory = sum(pilot.result.memory_share or 1.0 for pilot in pilots)
@@ -55,6 +67,26 @@ class Pairs:
     def totals(self) -> list[timing.Pair]:
         both = zip(self.baseline.steps, self.candidate.steps, strict=True)
         return [timing.Pair(sum(before), sum(after)) for before, after in both]
+
+    @property
+    def replays_graphs(self) -> bool:
+        """A CUDA graph's memory shows only as reserved."""
+        return any(
+            "CUDAGraph" in side.runs[0].step_source for side in (self.baseline, self.candidate)
+        )
+
+    @property
+    def memory_ratio(self) -> float | None:
+        sides = (self.baseline, self.candidate)
+        before, after = (side.summary(self.replays_graphs).peak_memory_bytes for side in sides)
+        return after / before if before and after else None
+
+    @property
+    def warm_pair_s(self) -> float:
+        """About how long a pair takes once nothing needs compiling."""
+        runs = (self.baseline.runs[-1], self.candidate.runs[-1])
+        steps_ms = (sum(side.steps[-1]) for side in (self.baseline, self.candidate))
+        return 2 * (min(run.startup_ms for run in runs) + sum(steps_ms)) / 1000
 
     def add(self) -> None:
         runs = self._run() if self.baseline.runs else self._run_first()
@@ -69,8 +101,8 @@ class Pairs:
     def _run_first(self) -> list[ProbeResult]:
         try:
             runs = self._run()
-        except ScriptFailed:
-            if not self.take_turns:
+        except ScriptFailed as error:
+            if not self.take_turns or error.timed_out:
                 raise
             self.take_turns = False  # the two may have fought over memory or a port
             runs = self._run()
@@ -88,8 +120,13 @@ class Pairs:
         outcomes: dict[str, Outcome] = {}
         for names in [order] if self.take_turns else [[name] for name in order]:
             versions = {name: sides[name] for name in names}
-            outcomes |= self._launcher.run(f"Benchmarking, pair {number}", versions, plan, SEED)
-        return [outcomes[name].result for name in sides]
+            outcomes |= self._launcher.run(
+                f"Benchmarking, pair {number}", versions, plan, SEED, self._compile_cache
+            )
+        runs = [outcomes[name].result for name in sides]
+        before, after = (startup_ms(run, self._schedule.warmup) for run in runs)
+        self.extra_startups_ms.append(after - before)
+        return runs
 
     def _fit(self, runs: Sequence[ProbeResult]) -> planning.Schedule:
         length = min((len(run.step_ms) for run in runs if not run.finished), default=None)

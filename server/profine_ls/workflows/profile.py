@@ -14,6 +14,8 @@ from profine_ls.workflows.profile_record import build_record
 from profine_ls.workflows.store import file_name, serialize
 from profine_ls.workflows.versions import Version, current_version, readable_files
 
+EXPECTED_S = 60.0
+
 _MIN_STEPS = 4  # one for each phase
 _TRACED_RANKS = 8
 _MAX_PHASE_S = 20.0
@@ -21,16 +23,14 @@ _MAX_PHASE_S = 20.0
 
 def profile(context: Context, script: str, overrides: RunSettings) -> ProfileRecord:
     version = current_version(context, script)
-    with open_launcher(context, script, overrides) as launcher:
+    with open_launcher(context, script, overrides, EXPECTED_S) as launcher:
         return profile_version(launcher, version)[0]
 
 
 def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Version]:
     """Also returns the version with the files that only the run showed to be imported."""
     context = launcher.context
-    outcome, warnings = _run(launcher, version)
-    context.observer.progress("Profiling: reading the trace")
-    record = build_record(launcher, version, outcome, warnings)
+    record, outcome = measure(launcher, version)
     seen = {*outcome.result.imported, *(line.file for line in record.lines)} - version.files.keys()
     version = version.edited(version.name, readable_files(context.project, seen))
     files = {file_name(ProfileRecord): serialize(record)}
@@ -42,6 +42,13 @@ def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord
             )
     launcher.store_run(record.run_id, "profile", record.environment, version, files)
     return context.store.save(record), version
+
+
+def measure(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Outcome]:
+    """A profile that is not stored."""
+    outcome, warnings = _run(launcher, version)
+    launcher.context.observer.progress("Profiling: reading the trace")
+    return build_record(launcher, version, outcome, warnings), outcome
 
 
 def _run(launcher: Launcher, version: Version) -> tuple[Outcome, list[str]]:

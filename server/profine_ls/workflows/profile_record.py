@@ -19,8 +19,9 @@ from profine_ls.records.profile import (
     RankSummary,
     StepTime,
 )
+from profine_ls.settings.hardware import find_device
 from profine_ls.settings.kernels import Categories
-from profine_ls.settings.tables import find_device, load_kernel_categories
+from profine_ls.settings.tables import load_kernel_categories
 from profine_ls.workflows.launcher import Launcher, Outcome
 from profine_ls.workflows.store import new_run_id
 from profine_ls.workflows.versions import Version
@@ -48,9 +49,7 @@ def build_record(
         costs = costs.model_copy(update={"arithmetic": None})
     step = step_time(clean)
     samples = result.observed.samples_per_step if result.observed else None
-    price = launcher.settings.dollars_per_hour
-    if price is None and known and known.dollars_per_hour:
-        price = known.dollars_per_hour * len(outcome.ranks)
+    price = launcher.dollars_per_hour(outcome)
     return ProfileRecord(
         **dict(costs),
         script=launcher.script,
@@ -72,6 +71,9 @@ def build_record(
         memory=_memory(result),
         samples_per_second=samples and samples * len(outcome.ranks) * 1000 / step.mean,
         dollars_per_1000_steps=None if price is None else price * step.mean / 3600,
+        spent_dollars=launcher.spent_dollars,
+        steps_ms=[round(ms, 4) for ms in clean],
+        chronology=attribution.chronology,
         ranks=_ranks(outcome, traces),
         observed=result.observed,
         warnings=[*warnings, *_warnings(launcher, outcome, result, costs)],
@@ -157,6 +159,8 @@ def _warnings(
             "The trace lacks the GPU's kernels, so lines show host time only, and a line that "
             "waits for the GPU is blamed for other lines' work. The step time is still right."
         )
+    if result.environment.device == "cpu" and launcher.spent_dollars is not None:
+        yield f"The script trained on the CPU, although {launcher.hardware} has a GPU."
     if result.other_device_users:
         yield "Another process is using this GPU, which slows the step and blurs its costs."
     if launcher.settings.step_line is not None:

@@ -11,8 +11,10 @@ from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import ArchitectureRecord, BottleneckReport, SuggestionReport
 from profine_ls.records.base import Record, RecordT, load_record
 from profine_ls.records.changes import BenchmarkRecord, ChangeManifest, OptimizeRecord
+from profine_ls.records.cloud import HardwareComparison
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.runs import RunRecord
+from profine_ls.records.search import SearchJournal
 from profine_ls.source.project import OUTPUT_MARKER, Files, read_source
 from profine_ls.source.writing import write_atomically
 
@@ -27,6 +29,8 @@ _PLACES: dict[type[Record], tuple[str, str]] = {
     ChangeManifest: ("edit", "change_manifest.json"),
     BenchmarkRecord: ("benchmark", "benchmark_comparison.json"),
     OptimizeRecord: ("optimize", "optimize_record.json"),
+    SearchJournal: ("optimize", "unfinished_search.json"),
+    HardwareComparison: ("profile", "hardware_comparison.json"),
     RunRecord: ("runs", "run.json"),
 }
 

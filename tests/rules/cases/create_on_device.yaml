@@ -1,3 +1,5 @@
+needs_gpu: true
+shows: not ran("Memcpy HtoD")
 prelude: |
   import torch
   from torch import nn
@@ -30,7 +32,7 @@ fixes:
       result = Net()([1, 2])
     becomes: "len(x),  # batch\n            device=device,\n        )\n"
   cuda():
-    needs_gpu: true
+    only_gpu: true
     code: |
       class Net(nn.Module):
           def forward(self):

@@ -1,8 +1,14 @@
+shows: not torch.cuda.empty_cache.called
 prelude: |
   import torch
   result = torch.nn.Parameter(torch.ones(2))
   optimizer = torch.optim.SGD([result], lr=0.1)
 fixes:
+  transformers:
+    script: imports transformers
+    change: { max_steps=1: "max_steps=1, torch_empty_cache_steps=1" }
+    shows: args.torch_empty_cache_steps is None
+    becomes: max_steps=1, learning_rate
   in the loop:
     code: |
       for step in range(3):
@@ -12,6 +18,7 @@ fixes:
           optimizer.step()
     becomes: "    # free memory\n    # really\n    optimizer.step()"
   behind a device check:
+    needs_gpu: true
     code: |
       for step in range(3):
           result.square().sum().backward()

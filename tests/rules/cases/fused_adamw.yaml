@@ -1,4 +1,4 @@
-new_operator: _fused_adam
+shows: ran("_fused_adam")
 prelude: |
   import torch
   model = torch.nn.Linear(3, 2)
@@ -9,6 +9,10 @@ prelude: |
           optimizer.step()
       return model.state_dict()
 fixes:
+  transformers:
+    script: imports transformers
+    change: { max_steps=1: 'max_steps=1, optim="adamw_torch"' }
+    becomes: optim="adamw_torch_fused"
   plain:
     code: |
       result = train(torch.optim.AdamW(model.parameters(), lr=0.01))

@@ -1,4 +1,4 @@
-new_operator: scaled_dot_product_attention
+shows: ran("scaled_dot_product_attention")
 prelude: |
   import math
   import torch
@@ -6,6 +6,33 @@ prelude: |
   q, k, v = torch.randn(3, 2, 2, 5, 4)
   padding = torch.tensor([1.0, 1.0, 1.0, 0.0, 0.0]).expand(5, 5)
 fixes:
+  einsum:
+    code: |
+      scores = torch.einsum("b h i d, b h j d -> b h i j", q, k) * 0.5
+      result = torch.einsum("bhij,bhjd->bhid", scores.softmax(dim=-1), v)
+    becomes: attention(q, k, v, scale=0.5)
+  an added mask, and casts:
+    code: |
+      def attend(x, mask):
+          q = k = v = x
+          k = x.view(2, 5, 2, 4).transpose(1, 2)
+          weights = torch.matmul(q, k.transpose(2, 3)) / 2
+          if mask is not None:
+              weights = weights + mask
+          weights = torch.softmax(weights, dim=-1, dtype=torch.float32).to(q.dtype)
+          return weights @ v
+      result = attend(q, None), attend(q, (1 - padding) * -1e4), attend(q, padding.bool())
+    becomes: attn_mask=mask.to(q.dtype) if mask is not None else None
+  a softmax layer made in place:
+    code: result = nn.Softmax(dim=-1)(q @ k.mT) @ v
+    becomes: attention(q, k, v, scale=1.0)
+  a bias added in place:
+    code: |
+      bias = torch.randn(5, 5)
+      scores = q @ k.permute(0, 1, 3, 2)
+      scores += bias
+      result = scores.softmax(-1) @ v
+    becomes: attn_mask=bias.to(q.dtype)
   causal, with a buffer and dropout:
     code: |
       class Attention(nn.Module):
@@ -140,6 +167,11 @@ declines:
       torch.autograd.grad(out.sum(), q, create_graph=True)
     because: second derivative
 quiet:
+  einsum with heads last: |
+    scores = torch.einsum("bihd,bjhd->bhij", q, k)
+    result = torch.einsum("bhij,bjhd->bihd", scores.softmax(-1), v)
+  scaled after the mask is added: result = ((q @ k.mT + mask) * 0.5).softmax(-1) @ v
+  dimensions of unknown rank: result = (q @ k.transpose(2, 3)).softmax(-1) @ v
   softmax over another axis:
     code: |
       result = torch.softmax(q @ k.mT, dim=1) @ v

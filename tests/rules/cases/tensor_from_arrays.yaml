@@ -1,3 +1,4 @@
+shows: not warned("extremely slow")
 prelude: |
   import torch
 fixes:

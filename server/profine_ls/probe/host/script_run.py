@@ -48,6 +48,11 @@ class ScriptRun:
             self._temporary = Path(tempfile.mkdtemp(prefix="profine-", dir="/tmp")).resolve()
 
         env = environment.variables(job["env"], job["probe_path"], job["seed"])
+        if self._spec["compile_cache"] is not None:
+            caches = os.path.join(job["compile_caches"], self._spec["compile_cache"])
+            env.update(
+                TORCHINDUCTOR_CACHE_DIR=caches, TRITON_CACHE_DIR=os.path.join(caches, "triton")
+            )
         writable = environment.writable_folders(env, project, job["shared_folders"])
         writable += [str(self._folder), str(self._temporary)]
         overlay = Overlay(str(self._folder / "fs"), project, writable)

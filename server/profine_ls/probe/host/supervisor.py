@@ -56,7 +56,8 @@ class Supervisor:
 
     def _watch(self) -> None:
         deadline = time.monotonic() + self._job["timeout_s"] * len(self._runs)
-        while not self._cancelled:
+        lease = self._job.get("lease")  # on a rented machine, it goes when the client does
+        while not self._cancelled and (lease is None or os.path.exists(lease)):
             for run in self._runs:
                 if run.outcome is None:
                     run.poll()

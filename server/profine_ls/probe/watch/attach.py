@@ -10,6 +10,7 @@ from typing import Any
 from ..imports import ImportWatcher, ProjectFiles
 from ..run import Run
 from . import workers
+from .coverage import Coverage
 from .evidence import EvidenceRecorder
 from .profiling import ProfileRecorder
 from .recorder import Recorder
@@ -31,6 +32,10 @@ def attach(run: Run, files: ProjectFiles, imports: ImportWatcher) -> None:
     if recorder.loop is not None:
         recorder.loop.on_repeat = detector.loop_repeated
         recorder.loop.start()
+    if run.plan["mode"] == "evidence":
+        coverage = Coverage(run, files, recorder.loop)
+        coverage.start()
+        imports.around_libraries = coverage.paused
     if run.plan["mode"] == "profile":
         workers.install(run, files)
     atexit.register(recorder.script_ended)

@@ -25,6 +25,11 @@ def force_eager(enabled: bool) -> None:
         torch.compiler.set_stance("force_eager" if enabled else "default")
 
 
+def has_compiled() -> bool:
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
+    return bool(counters.get("stats", {}).get("unique_graphs"))
+
+
 def compile_report(files: ProjectFiles) -> dict[str, Any] | None:
     """What the compiler spent and stumbled on. None if nothing was compiled."""
     utils = sys.modules.get("torch._dynamo.utils")

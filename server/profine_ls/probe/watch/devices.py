@@ -39,6 +39,9 @@ class Device:
                     return line.partition(":")[2].strip()
         return platform.machine() or None
 
+    def capability(self) -> float | None:
+        return None
+
     def peak_memory(self) -> int | None:
         if sys.platform == "win32":
             return None
@@ -83,6 +86,9 @@ class Cuda(Device):
 
     def name(self) -> str | None:
         return str(torch.cuda.get_device_name(self.device))
+
+    def capability(self) -> float | None:
+        return float("{}.{}".format(*torch.cuda.get_device_capability(self.device)))
 
     def peak_memory(self) -> int | None:
         return int(torch.cuda.max_memory_allocated(self.device))

@@ -35,7 +35,8 @@ class DropoutRecorder:
         return dict(requests)
 
     def _note(self, probability: float, elements: int) -> None:
-        if not is_compiling() and probability:
+        # Activation checkpointing asks again during the backward pass.
+        if not is_compiling() and probability and torch._C._current_graph_task_id() == -1:
             self._requests[f"{float(probability):.6g}"] += int(elements)
 
     def _functional(

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
 from ..imports import ProjectFiles
 from ..run import Run
+from .batches import BatchRecorder
 from .compiler import force_eager
 from .dropout import DropoutRecorder
+from .line_hook import LineHook
 from .models import ModelFinder
+from .patching import wrap
 from .recorder import Recorder
+from .run_length import planned_steps
 from .sketches import Sketcher, difference
 
 Sketches = dict[int, dict[str, Any]]  # by the id of a parameter
 
 # These choose an implementation, not a result.
 _IGNORED_SETTINGS = {"params", "param_names", "fused", "foreach", "capturable"}
+_LOW_SCALE = 1024.0
 
 
 class EvidenceRecorder(Recorder):
@@ -33,6 +38,10 @@ class EvidenceRecorder(Recorder):
         self._updates: list[dict[str, dict[int, Any]]] = []
         self._updates_by_step: list[list[dict[str, dict[int, Any]]]] = []
         self._training_dropout: dict[str, int] = {}
+        self._batches = BatchRecorder()
+        self._first_step: dict[str, Any] = {}
+        self._batches.install(self.plan["without_workers"])
+        wrap(getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler), "__init__", _start_low)
         self._dropout.install()
         self._finder.install()
 
@@ -57,6 +66,16 @@ class EvidenceRecorder(Recorder):
             }
             self._record_update(_parameters_of(optimizer), settings)
 
+    def capturing_update(self, optimizer: Any) -> Callable[[], None]:
+        # The copies are part of the graph, so each replay refills them.
+        copies = {id(p): p.grad.clone() for p in _parameters_of(optimizer) if p.grad is not None}
+
+        def replayed() -> None:
+            self._gradients = {key: self._sketcher.sketch(copy) for key, copy in copies.items()}
+            self.after_update(optimizer)
+
+        return replayed
+
     def updating_by_hand(self, loss: Any) -> None:
         with self.failures_reported():
             parameters = _leaves_of(loss)
@@ -68,6 +87,11 @@ class EvidenceRecorder(Recorder):
         self._updates = []
         if self.steps == 1:
             self._training_dropout = self._dropout.take()
+            self._finder.find_originals(LineHook(self.files).running_frames())
+            self._first_step = {
+                "samples": self._finder.samples,
+                "planned_steps": planned_steps(self.files, len(self._losses[0])),
+            }
             self._track([p for model in self._finder.models for p in model.parameters()])
             force_eager(False)
         if self.steps >= self.plan["steps"]:
@@ -85,6 +109,9 @@ class EvidenceRecorder(Recorder):
             return {names[key]: value for key, value in values.items()}
 
         evidence = {
+            **self._first_step,
+            "loader_workers": self._batches.workers,
+            "repeated_batches": self._batches.repeats,
             "initial": named(self._initial),
             "steps": [
                 [{kind: named(values) for kind, values in update.items()} for update in updates]
@@ -129,6 +156,13 @@ class EvidenceRecorder(Recorder):
             key, now = id(parameter), self._sketcher.sketch(parameter)
             changes[key], self._latest[key] = difference(now, self._latest[key]), now
         self._updates.append({"gradients": gradients, "changes": changes, "settings": settings})
+
+
+def _start_low(original: Callable[..., None], scaler: Any, *args: Any, **kwargs: Any) -> None:
+    """A scaler skips its first steps while it finds its scale, which leaves nothing to compare."""
+    original(scaler, *args, **kwargs)
+    if hasattr(scaler, "_init_scale"):
+        scaler._init_scale = min(scaler._init_scale, _LOW_SCALE)
 
 
 def _parameters_of(optimizer: Any) -> list[Any]:

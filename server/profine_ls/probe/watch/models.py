@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from types import FrameType, ModuleType
 from typing import Any, Callable
 
 import torch
@@ -16,11 +18,15 @@ _WRAPPER_PREFIXES = ("_orig_mod.", "_fsdp_wrapped_module.", "_checkpoint_wrapped
 class ModelFinder:
     def __init__(self) -> None:
         self.low_precision = False
+        self.samples = 0  # given to the first model while it trains
         self._calls: dict[int, tuple[Any, Any, Any]] = {}  # outermost module, and its first input
         self._seen: set[int] = set()
+        self._saved: set[int] = set()
+        self._originals: dict[int, Any] = {}  # of compiled wrappers
 
     def install(self) -> None:
         wrap(torch.nn.Module, "__call__", self._call)
+        wrap(torch.nn.Module, "state_dict", self._state_dict)
 
     @property
     def models(self) -> list[Any]:
@@ -35,11 +41,26 @@ class ModelFinder:
                 names.setdefault(id(parameter), prefix + name)
         return names
 
+    def find_originals(self, frames: list[FrameType]) -> None:
+        """A script that keeps the uncompiled model at hand can save it with its keys unchanged."""
+        values = [
+            value for f in frames for scope in (f.f_locals, f.f_globals) for value in scope.values()
+        ]
+        owners = (value for value in values if not isinstance(value, (torch.nn.Module, ModuleType)))
+        held = {id(value) for value in values}
+        for owner in owners:
+            with contextlib.suppress(TypeError):
+                held.update(map(id, vars(owner).values()))
+        for model in self.models:
+            original = model._modules.get("_orig_mod")
+            if original is not None and id(original) in held:
+                self._originals[id(model)] = original
+
     def checkpoint(self) -> dict[str, str]:
         return {
             prefix + key: f"{list(value.shape)} {str(value.dtype).replace('torch.', '')}"
             for prefix, model in self._with_prefixes()
-            for key, value in model.state_dict().items()
+            for key, value in self._as_saved(model).state_dict().items()
             if isinstance(value, torch.Tensor)
         }
 
@@ -54,6 +75,15 @@ class ModelFinder:
             return False
         return True
 
+    def _as_saved(self, model: Any) -> Any:
+        return model if id(model) in self._saved else self._originals.get(id(model), model)
+
+    def _state_dict(
+        self, original: Callable[..., Any], module: Any, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        self._saved.add(id(module))
+        return original(module, *args, **kwargs)
+
     def _with_prefixes(self) -> list[tuple[str, Any]]:
         models = self.models
         if len(models) == 1:
@@ -65,6 +95,9 @@ class ModelFinder:
             return original(module, *args, **kwargs)
         if id(module) not in self._seen and next(module.parameters(), None) is not None:
             self._adopt(module, args, kwargs)
+        if id(module) == next(iter(self._calls), None) and torch.is_grad_enabled():
+            tensors = (x for x in (*args, *kwargs.values()) if isinstance(x, torch.Tensor))
+            self.samples += next((len(tensor) for tensor in tensors if tensor.dim()), 0)
         output = original(module, *args, **kwargs)
         if isinstance(output, torch.Tensor) and output.dtype in (torch.float16, torch.bfloat16):
             self.low_precision = True

@@ -6,6 +6,9 @@ Module hooks would do too, but adding one makes torch.compile compile again.
 from __future__ import annotations
 
 import contextlib
+import importlib.util
+import os
+import shutil
 from types import FrameType
 from typing import Any
 
@@ -26,6 +29,7 @@ class Observations:
         self._precisions: set[str] = set()
         self._loaded_samples = 0
         self._input_rows = 0
+        self._input_shapes: set[tuple[int, ...]] = set()
 
     def see_call(self, frame: FrameType) -> bool:
         """Returns whether a module is being called."""
@@ -55,6 +59,8 @@ class Observations:
             "strategy": next((name for name in _STRATEGIES if name in classes), None),
             "samples_per_step": samples / steps if samples and steps else None,
             "samples_from": "loader" if self._loaded_samples else "model input",
+            "shapes_vary": len(self._input_shapes) > 1,
+            "tools": _tools(),
         }
 
     def _see_module(self, variables: dict[str, Any]) -> None:
@@ -71,7 +77,9 @@ class Observations:
         if module is next(iter(self._models.values()), None):
             inputs = (*variables["args"], *variables["kwargs"].values())
             first = next((x for x in inputs if isinstance(x, torch.Tensor) and x.dim()), None)
-            self._input_rows += 0 if first is None else int(first.shape[0])
+            if first is not None:
+                self._input_rows += int(first.shape[0])
+                self._input_shapes.add(tuple(first.shape[1:]))
 
     def _see_loader(self, iterator: Any) -> None:
         size = getattr(iterator._index_sampler, "batch_size", None)
@@ -83,6 +91,12 @@ class Observations:
             "workers": iterator._num_workers,
             "pin_memory": bool(iterator._pin_memory),
         }
+
+
+def _tools() -> list[str]:
+    found = [name for name in ("bitsandbytes", "flash_attn") if importlib.util.find_spec(name)]
+    compilers = (os.environ.get("CXX", "g++"), os.environ.get("CC", "gcc"), "clang++", "cl")
+    return found + ["compiler"] * any(map(shutil.which, compilers))
 
 
 def _describe_model(model: Any) -> dict[str, Any]:

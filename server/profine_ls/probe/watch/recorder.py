@@ -10,12 +10,13 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any, Callable, NoReturn
 
 import torch
 
 from ..imports import ProjectFiles
 from ..run import Run
+from .compiler import has_compiled
 from .devices import Device, Unsupported, device_of
 from .named_loop import NamedLoop
 
@@ -52,6 +53,10 @@ class Recorder:
 
     def after_update(self, optimizer: Any) -> None:
         """An optimizer has stepped."""
+
+    def capturing_update(self, optimizer: Any) -> Callable[[], None]:
+        """An optimizer's step is being captured. Returns what to do after each replay."""
+        return lambda: None
 
     def updating_by_hand(self, loss: Any) -> None:
         """Backward has finished in a script that has no optimizer."""
@@ -123,6 +128,7 @@ class Recorder:
             "device": self.device.device.type,
             "device_name": self.device.name(),
             "threads": torch.get_num_threads(),
+            "compute_capability": self.device.capability(),
         }
         result = {
             **self._facts,
@@ -137,6 +143,7 @@ class Recorder:
                 finite(sum(float(loss) for loss in losses)) if losses else None
                 for losses in self._losses
             ],
+            "compiles": has_compiled(),
             "imported": self.files.imported(),
             **own,
         }

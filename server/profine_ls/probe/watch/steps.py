@@ -35,6 +35,7 @@ class StepDetector:
         self._parameter: Any = None  # tells the device when there is no loss
         self._capturing: Any = None
         self._graph_losses: dict[int, list[Any]] = {}  # for CUDA graphs that hold an update
+        self._after_replay: dict[int, list[Callable[[], None]]] = {}
 
     def install(self) -> None:
         register_optimizer_step_pre_hook(uncompiled(self._before_optimizer))
@@ -113,6 +114,10 @@ class StepDetector:
             closure = args[1] if len(args) > 1 else kwargs.get("closure")
             if self._capturing is None:
                 self._recorder.before_update(optimizer, has_closure=callable(closure))
+            else:
+                self._after_replay[id(self._capturing)].append(
+                    self._recorder.capturing_update(optimizer)
+                )
         self._open_depth += 1
 
     def _after_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
@@ -143,6 +148,7 @@ class StepDetector:
     def _begin_capture(self, original: Function, graph: Any, *args: Any, **kwargs: Any) -> Any:
         self._capturing = graph
         self._graph_losses.pop(id(graph), None)
+        self._after_replay[id(graph)] = []
         return original(graph, *args, **kwargs)
 
     def _end_capture(self, original: Function, graph: Any) -> Any:
@@ -156,6 +162,8 @@ class StepDetector:
         if id(graph) in self._graph_losses:
             if self._recorder.wants_losses:
                 self._losses += [loss.clone() for loss in self._graph_losses[id(graph)]]
+            for replayed in self._after_replay[id(graph)]:
+                replayed()
             self._end_step("CUDAGraph.replay()")
         return result
 

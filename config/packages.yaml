@@ -1,0 +1,37 @@
+# The package behind each import, for an image when a project lists no dependencies and the package
+# is not installed here. A name is never guessed, since a stranger may own it.
+accelerate: { package: accelerate }
+albumentations: { package: albumentations }
+cv2: { package: opencv-python-headless }
+datasets: { package: datasets }
+diffusers: { package: diffusers }
+einops: { package: einops }
+gymnasium: { package: gymnasium }
+h5py: { package: h5py }
+hydra: { package: hydra-core }
+lightning: { package: lightning }
+matplotlib: { package: matplotlib }
+numpy: { package: numpy }
+omegaconf: { package: omegaconf }
+pandas: { package: pandas }
+peft: { package: peft }
+PIL: { package: pillow }
+pytorch_lightning: { package: pytorch-lightning }
+regex: { package: regex }
+requests: { package: requests }
+safetensors: { package: safetensors }
+scipy: { package: scipy }
+sentencepiece: { package: sentencepiece }
+sklearn: { package: scikit-learn }
+tiktoken: { package: tiktoken }
+timm: { package: timm }
+tokenizers: { package: tokenizers }
+torch: { package: torch }
+torchaudio: { package: torchaudio }
+torchmetrics: { package: torchmetrics }
+torchvision: { package: torchvision }
+tqdm: { package: tqdm }
+transformers: { package: transformers }
+trl: { package: trl }
+wandb: { package: wandb }
+yaml: { package: pyyaml }

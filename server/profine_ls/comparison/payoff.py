@@ -1,0 +1,43 @@
+"""What an edit costs at the start, and what it saves on the whole run."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from profine_ls.records.changes import Payoff
+from profine_ls.records.probe import ProbeResult
+
+_MS_PER_HOUR = 3_600_000
+# Warm-up steps vary by themselves; compiling or capturing takes far longer than this.
+_STALL_FACTOR = 3
+
+
+def startup_ms(run: ProbeResult, warmup: int) -> float:
+    """To the end of the first step, and any stalls in the rest of the warm-up."""
+    times = [ms for ms in run.step_ms if ms is not None]
+    usual = statistics.median(times) if times else 0.0
+    stalls = (ms - usual for ms in run.step_ms[:warmup] if ms and ms > _STALL_FACTOR * usual)
+    return run.startup_ms + sum(stalls)
+
+
+def payoff(
+    extra_startups_ms: Sequence[float],
+    compiles: bool,
+    saved_ms: float | None,
+    total_steps: int | None,
+    dollars_per_hour: float | None,
+) -> Payoff:
+    """`saved_ms` is for each step, and None unless the gain is proven."""
+    # Only the first pair met an empty compile cache.
+    extra = extra_startups_ms[0] if compiles else statistics.median(extra_startups_ms)
+    hours = (saved_ms * total_steps - extra) / _MS_PER_HOUR if saved_ms and total_steps else None
+    return Payoff(
+        extra_startup_ms=extra,
+        cold_compile=compiles,
+        break_even_step=max(1, math.ceil(extra / saved_ms)) if saved_ms else None,
+        total_steps=total_steps,
+        hours_saved=hours,
+        dollars_saved=None
+        if hours is None or dollars_per_hour is None
+        else hours * dollars_per_hour,
+    )

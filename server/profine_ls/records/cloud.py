@@ -1,0 +1,84 @@
+"""What a run on rented hardware sends, costs and leaves behind."""
+
+import re
+from datetime import datetime
+
+from profine_ls.records.base import Model, Record, ScriptRecord
+from profine_ls.records.profile import StepTime
+
+
+class Price(Model):
+    """Dollars an hour for one machine."""
+
+    gpu: float
+    cpu: float
+    memory: float
+    source: str
+
+    @property
+    def per_hour(self) -> float:
+        return self.gpu + self.cpu + self.memory
+
+    def of(self, seconds: float) -> float:
+        return self.per_hour * seconds / 3600
+
+
+class Quote(Model):
+    hardware: str
+    price: Price
+    machines: int
+    seconds: float  # expected, on each machine
+    dollars: float
+    cap_dollars: float
+
+
+class ImageRecipe(Model):
+    python: str
+    base: str | None  # from a registry
+    apt: list[str]
+    source: str  # where the packages come from
+    packages: list[str]  # beside those of a uv.lock
+    pip_options: list[str] = []
+
+    def without_passwords(self) -> "ImageRecipe":
+        return self.model_validate_json(re.sub(r'://[^/@"\s]+@', "://***@", self.model_dump_json()))
+
+
+class SentFile(Model):
+    path: str
+    size: int
+
+
+class DryRun(ScriptRecord):
+    quotes: list[Quote]
+    image: ImageRecipe
+    files: list[SentFile]
+    data: list[SentFile]  # sent to a Volume, once
+    withheld: list[str]  # they look like secrets
+
+
+class HardwareRow(Model):
+    hardware: str
+    device_name: str | None = None
+    step_ms: StepTime | None = None
+    dollars_per_1000_steps: float | None = None
+    cheapest: bool = False
+    fastest: bool = False
+    run_id: str | None = None
+    error: str | None = None
+
+
+class HardwareComparison(ScriptRecord):
+    rows: list[HardwareRow]
+
+
+class SandboxInfo(Model):
+    id: str
+    hardware: str | None
+    project: str | None
+    ends_by: datetime | None
+
+
+class SandboxList(Record):
+    sandboxes: list[SandboxInfo]
+    stopped: bool

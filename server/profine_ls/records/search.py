@@ -1,0 +1,28 @@
+"""What a search has learned so far, kept so that an interrupted one can go on."""
+
+from datetime import datetime
+
+from profine_ls.records.base import Model, Record
+from profine_ls.records.changes import BenchmarkRecord, Speedup, Verdict
+from profine_ls.records.profile import ProfileRecord
+
+
+class Trial(Model):
+    """The outcome of one question that took runs to answer."""
+
+    seconds: float = 0.0
+    failure: str | None = None
+    verdict: Verdict | None = None
+    unverified: bool = False
+    gain: float | None = None  # in time or in memory, by the goal
+    speedup: Speedup | None = None
+    benchmark: BenchmarkRecord | None = None
+    profile: ProfileRecord | None = None
+    files: list[str] = []  # of a profile: those that the run loaded
+    lines_run: list[tuple[str, int]] = []
+
+
+class SearchJournal(Record):
+    identity: str  # a digest of the code, its settings and the goal
+    started: datetime
+    trials: dict[str, Trial]

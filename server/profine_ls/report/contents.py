@@ -1,0 +1,39 @@
+"""What a report shows, whatever its format."""
+
+from dataclasses import dataclass
+
+from profine_ls.records.changes import BenchmarkRecord, OptimizeRecord
+from profine_ls.records.profile import LineCost, ProfileRecord
+from profine_ls.report import sentences
+from profine_ls.source.project import Files
+
+_HOT_LINES, _MIN_SHARE = 12, 0.01
+
+
+@dataclass(frozen=True)
+class Report:
+    profile: ProfileRecord | None
+    sources: Files  # as they were profiled
+    benchmark: BenchmarkRecord | None
+    search: OptimizeRecord | None
+
+    @property
+    def script(self) -> str:
+        record = self.profile or self.benchmark
+        return (record and record.script) or "an imported trace"
+
+    @property
+    def verdict(self) -> str:
+        if self.benchmark is not None:
+            return sentences.benchmark_summary(self.benchmark)
+        if self.search is not None:
+            return sentences.optimize_summary(self.search)
+        return sentences.profile_summary(self.profile) if self.profile else ""
+
+    @property
+    def hot_lines(self) -> list[LineCost]:
+        lines = self.profile.lines[:_HOT_LINES] if self.profile else []
+        return [line for line in lines if line.share >= _MIN_SHARE]
+
+    def source_of(self, file: str, line: int) -> str:
+        return self.sources[file].line(line) if file in self.sources else ""

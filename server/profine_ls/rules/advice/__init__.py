@@ -1,0 +1,1 @@
+"""Slowdowns for which no rewrite is safe."""

@@ -1,0 +1,41 @@
+"""A tensor that grows by being copied."""
+
+import ast
+from collections.abc import Iterator
+
+from profine_ls.reading.module import Module
+from profine_ls.reading.program import Program
+from profine_ls.reading.syntax import variable, variables_read, variables_written
+from profine_ls.reading.training import enclosing_loops, is_conditional
+from profine_ls.rules.base import Finding, Rule
+
+_JOINERS = [f"torch.{name}" for name in ("cat", "concat", "concatenate", "vstack", "hstack")]
+
+
+def find(program: Program, module: Module) -> Iterator[Finding]:
+    for call in module.calls_to(*_JOINERS):
+        statement = module.statement_of(call)
+        match statement, call.args:
+            case ast.Assign(targets=[target]), [ast.List(elts=parts) | ast.Tuple(elts=parts), *_]:
+                name, loops = variable(target), enclosing_loops(module, call)
+                if (
+                    name
+                    and loops
+                    and name in map(variable, parts)
+                    and _only_grows(module, loops[0], statement, name)
+                ):
+                    message = f"`{name}` is copied whole on each pass. Join the parts once instead."
+                    yield Finding(module, call, message)
+
+
+def _only_grows(module: Module, loop: ast.For | ast.While, growth: ast.stmt, name: str) -> bool:
+    """Generation and dense blocks need the whole tensor on each pass."""
+    simple = (n for n in ast.walk(loop) if isinstance(n, ast.stmt) and not hasattr(n, "body"))
+    others = [statement for statement in simple if statement is not growth]
+    resets = [s for s in others if not is_conditional(module, s, loop)]
+    uses = [node for node in ast.walk(growth) if variable(node) == name]
+    is_plain = len(uses) == 2 or any(isinstance(node, ast.IfExp) for node in ast.walk(growth))
+    return is_plain and name not in variables_read(*others) | variables_written(*resets)
+
+
+RULE = Rule("cat_in_loop", find)

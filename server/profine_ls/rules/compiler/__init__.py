@@ -1,0 +1,1 @@
+"""torch.compile in its modes, and CUDA graphs."""

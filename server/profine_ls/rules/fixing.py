@@ -1,0 +1,122 @@
+"""Applies fixes, and finds again after each round, since one edit changes what the next sees."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from profine_ls.errors import ProfineError
+from profine_ls.reading.module import Module
+from profine_ls.reading.program import Program
+from profine_ls.rules.base import Fix
+from profine_ls.rules.engine import Issue, find_issues
+from profine_ls.source.text import SourceFile
+
+_MAX_ROUNDS_PER_RULE = 8
+
+
+@dataclass
+class Fixed:
+    program: Program  # after the edits
+    files: dict[str, SourceFile] = field(default_factory=dict)
+    issues: list[Issue] = field(default_factory=list)
+    errors: list[ProfineError] = field(default_factory=list)
+
+
+def apply_fixes(issues: Iterable[Issue]) -> dict[str, SourceFile]:
+    """The changed files. A fix that overlaps an earlier one is left for another round."""
+    return _rewritten(_compatible(issues))
+
+
+def fix_all(
+    program: Program,
+    issues: Sequence[Issue],
+    order: Iterable[str],
+    paths: Collection[str] | None = None,
+) -> Fixed:
+    """The issues' rules, one after another, in the issues' files. Only `paths` may change."""
+    fixed = Fixed(program)
+    entries = {issue.rule: issue.entry for issue in issues}
+    for rule in filter(entries.__contains__, order):
+        entry = entries[rule]
+        pending = {issue.path for issue in issues if issue.rule == rule and issue.fixable}
+        pending -= {issue.path for issue in fixed.issues if entry.excludes(issue.entry)}
+        for _ in range(_MAX_ROUNDS_PER_RULE):
+            found = find_issues(fixed.program, {rule: entry}, sorted(pending), requested=[rule])
+            allowed = [
+                i for i in found if paths is None or all(m.path in paths for m, _ in _parts(i))
+            ]
+            changed = _fix_round(fixed, _compatible(allowed))
+            # Only what had to wait is tried again, or a batch would keep doubling.
+            done = set(map(id, fixed.issues))
+            pending = {issue.path for issue in allowed if issue.fixable and id(issue) not in done}
+            pending -= {error.file for error in fixed.errors}
+            if not changed or not pending:
+                break
+    return fixed
+
+
+def _fix_round(fixed: Fixed, issues: list[Issue]) -> bool:
+    """Returns whether anything changed. A file that cannot be rewritten holds up no other."""
+    changed: dict[str, SourceFile] = {}
+    by_path = defaultdict(list)
+    for issue in issues:
+        by_path[issue.path].append(issue)
+    for own in by_path.values():
+        if any(module.path in changed for issue in own for module, _ in _parts(issue)):
+            continue
+        try:
+            changed |= _rewritten(own)
+            fixed.issues += own
+        except ProfineError as error:
+            fixed.errors.append(error)
+    if not changed:
+        return False
+    fixed.files |= changed
+    before = fixed.program
+    fixed.program = before.revised(changed.values()) or Program(
+        before.project.overlaid(changed), before.modules, before.profile
+    )
+    return True
+
+
+def _parts(issue: Issue) -> Iterator[tuple[Module, Fix]]:
+    if isinstance(fix := issue.finding.fix, Fix):
+        yield issue.finding.module, fix
+        yield from fix.elsewhere.items()
+
+
+def _compatible(issues: Iterable[Issue]) -> list[Issue]:
+    chosen = []
+    taken: set[ast.AST] = set()
+    for issue in issues:
+        touched = {node for _, fix in _parts(issue) for node in _touched(fix)}
+        if issue.fixable and taken.isdisjoint(touched):
+            taken |= touched
+            chosen.append(issue)
+    return chosen
+
+
+def _touched(fix: Fix) -> Iterator[ast.AST]:
+    yield from (*fix.before, *fix.after, *fix.unwrapped_blocks)
+    rewritten = (*fix.replacements, *fix.new_keywords, *fix.removed_keywords, *fix.unwrapped_calls)
+    for top in (
+        *rewritten,
+        *fix.removals,
+        *fix.moved,
+        *(node for group in fix.wraps for node in group),
+    ):
+        yield from (node for node in ast.walk(top) if hasattr(node, "lineno"))
+
+
+def _rewritten(issues: list[Issue]) -> dict[str, SourceFile]:
+    from profine_ls.rules.rewriting.files import rewrite  # libcst is slow to import
+
+    fixes: dict[Module, Fix] = defaultdict(Fix)
+    for issue in issues:
+        for module, fix in _parts(issue):
+            fixes[module] |= fix
+    created = {path: text for fix in fixes.values() for path, text in fix.new_files.items()}
+    files = {module.path: rewrite(module, fix) for module, fix in fixes.items()}
+    changed = {m.path: files[m.path] for m in fixes if files[m.path].text != m.source.text}
+    return changed | {path: SourceFile(path, text) for path, text in created.items()}

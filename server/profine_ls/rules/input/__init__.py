@@ -1,0 +1,1 @@
+"""Getting data to the model."""

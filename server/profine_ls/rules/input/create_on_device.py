@@ -1,0 +1,74 @@
+"""A tensor that the step fills on the host and then moves."""
+
+import ast
+from collections.abc import Iterator
+
+from profine_ls.reading.devices import is_device
+from profine_ls.reading.models import forward_around
+from profine_ls.reading.module import Module
+from profine_ls.reading.program import Program
+from profine_ls.reading.syntax import has_unpacking, is_constant, keyword, method_name
+from profine_ls.reading.training import Training
+from profine_ls.rules.base import Finding, Fix, Rule
+from profine_ls.rules.spelling import quoted, text_of
+
+_FILLED = {f"torch.{name}" for name in ("arange", "empty", "eye", "full", "ones", "zeros")}
+_RANDOM = {f"torch.{name}" for name in ("rand", "randint", "randn", "randperm")}
+# Methods that take no other tensor and give the same result on any device.
+_PORTABLE = frozenset(
+    """bool contiguous double flatten float half int long repeat reshape squeeze t transpose tril
+    triu unsqueeze view""".split()
+)
+
+
+def find(program: Program, module: Module) -> Iterator[Finding]:
+    for move in module.calls_named("to", "cuda"):
+        if not isinstance(move.func, ast.Attribute):
+            continue
+        factory = _factory(module, move.func.value)
+        device = _target_device(program, module, move) if factory else None
+        if factory is None or device is None:
+            continue
+        training = program.analysis(Training)
+        is_hot = forward_around(program, module, move) or training.runs_every_step(module, move)
+        if is_hot and not training.runs_in_dataset(module, move):
+            message = "This tensor is filled on the host and then copied to the device, every step."
+            fix = _fix(module, move, factory, device)
+            yield Finding(module, move, message, fix)
+
+
+def _factory(module: Module, node: ast.expr) -> ast.Call | None:
+    while isinstance(node, ast.Call):
+        if module.callee(node) in _FILLED | _RANDOM:
+            placed = any(keyword(node, name) for name in ("device", "out", "pin_memory"))
+            return None if placed or any(given.arg is None for given in node.keywords) else node
+        if module.callee(node) in ("torch.tril", "torch.triu") and node.args:
+            node = node.args[0]
+        elif isinstance(node.func, ast.Attribute) and node.func.attr in _PORTABLE:
+            node = node.func.value
+        else:
+            break
+    return None
+
+
+def _target_device(program: Program, module: Module, move: ast.Call) -> str | None:
+    """The code for the device, if the call changes nothing else."""
+    given = [*move.args, *(k.value for k in move.keywords if k.arg == "device")]
+    others = [k for k in move.keywords if k.arg not in ("device", "non_blocking")]
+    if has_unpacking(move) or others or len(given) > 1:
+        return None
+    if method_name(move) == "cuda":
+        return None if given else quoted(module, "cuda")
+    return text_of(module, given[0]) if given and is_device(program, module, given[0]) else None
+
+
+def _fix(module: Module, move: ast.Call, factory: ast.Call, device: str) -> Fix | str:
+    if module.callee(factory) in _RANDOM:
+        return "on the device it would draw other random numbers"
+    requires_grad = keyword(factory, "requires_grad")
+    if requires_grad is not None and not is_constant(requires_grad, False):
+        return "on the device it would become a leaf, and collect gradients"
+    return Fix(new_keywords={factory: f"device={device}"}, unwrapped_calls=(move,))
+
+
+RULE = Rule("create_on_device", find)

@@ -1,0 +1,121 @@
+"""What goes wrong when a dataset moves into worker processes."""
+
+import ast
+from collections.abc import Iterator
+
+from profine_ls.reading.devices import moves_to_device
+from profine_ls.reading.loaders import building_code, dataset_origins, loading_code
+from profine_ls.reading.models import calls_among, class_made_by
+from profine_ls.reading.module import Function, Module
+from profine_ls.reading.origins import called_name, origins
+from profine_ls.reading.program import Located, Program
+from profine_ls.reading.syntax import (
+    is_main_guard,
+    keyword,
+    method_name,
+    receiver,
+    self_attribute,
+    variable,
+    variables_written,
+    words_in,
+)
+from profine_ls.reading.training import Training
+
+_GENERATORS = ("default_rng", "RandomState", "Random", "Generator")
+_HANDLES = ("open", "File", "ZipFile", "connect", "VideoCapture")
+_STORES = ("setdefault", "add", "update", "pop")
+
+
+def worker_obstacle(program: Program, module: Module, loader: ast.Call) -> str | None:
+    checks = (_unseen_dataset, _needs_fork, device_obstacles, _shared_state)
+    return next((reason for check in checks for reason in check(program, module, loader)), None)
+
+
+def unguarded_entry(program: Program, module: Module, node: ast.AST) -> str | None:
+    """Where processes are spawned, each worker runs the script's top level again."""
+    training = program.analysis(Training)
+    for where, site in training.top_level_callers(module, node):
+        if not any(map(is_main_guard, where.ancestors(site))):
+            return f'{where.path} has no `if __name__ == "__main__":`, which spawned workers need'
+    return None
+
+
+def device_obstacles(program: Program, module: Module, loader: ast.Call) -> Iterator[str]:
+    code = [*loading_code(program, module, loader), *building_code(program, module, loader)]
+    for where, call in calls_among(code):
+        if moves_to_device(program, where, call) or keyword(call, "device"):
+            yield f"the dataset holds tensors on the device ({where.path}:{call.lineno})"
+
+
+def _unseen_dataset(program: Program, module: Module, loader: ast.Call) -> Iterator[str]:
+    for where, origin in dataset_origins(program, module, loader):
+        made = class_made_by(program, where, origin)
+        if not made and not (where.callee(origin) or "").startswith(
+            ("torchvision.", "torchaudio.")
+        ):
+            yield "the dataset's code is not in view"
+        elif made and not program.method(*made, "__getitem__"):
+            iterates = program.method(*made, "__iter__")
+            if not iterates or "get_worker_info" not in words_in(iterates.node):
+                yield "each worker would repeat the whole iterable dataset"
+
+
+def _needs_fork(program: Program, module: Module, loader: ast.Call) -> Iterator[str]:
+    if reason := unguarded_entry(program, module, loader):
+        yield reason
+    given = [named.value for named in loader.keywords]
+    code = [*building_code(program, module, loader)]
+    code += [origin for node in given for origin in origins(program, module, node)]
+    for where, part in code:
+        for node in ast.walk(part):
+            if isinstance(node, ast.Lambda) and getattr(where.parent(node), "arg", None) != "key":
+                yield f"the lambda at {where.path}:{node.lineno} cannot be sent to a spawned worker"
+            found = program.definition(where, node) if isinstance(node, ast.Name) else None
+            if found and found.module.function_of(found.node):
+                yield f"{found.node.name} is local, and cannot be sent to a spawned worker"
+
+
+def _shared_state(program: Program, module: Module, loader: ast.Call) -> Iterator[str]:
+    for where, part in loading_code(program, module, loader):
+        if isinstance(part, Function) and part.name == "__init__":
+            continue
+        if _fills_a_cache(where, part):
+            name = getattr(part, "name", "collate_fn")
+            yield f"{name}() keeps state, which would stay in the workers"
+        for node in ast.walk(part):
+            if isinstance(node, ast.Name | ast.Attribute) and _outlives(where, node, part):
+                yield from _shared_object(program, Located(where, node))
+
+
+def _fills_a_cache(module: Module, code: ast.AST) -> bool:
+    stores = [receiver(n) for n in ast.walk(code) if method_name(n) in _STORES]
+    written = variables_written(code) | set(filter(None, map(variable, stores)))
+    local = {
+        node.id
+        for node in ast.walk(code)
+        if isinstance(node, ast.Name) and not _outlives(module, node, code)
+    }
+    is_memoized = isinstance(code, Function) and words_in(*code.decorator_list) & {
+        "cache",
+        "lru_cache",
+    }
+    return bool(is_memoized) or any(
+        name.startswith("self.") or name.partition(".")[0] not in local for name in written
+    )
+
+
+def _outlives(module: Module, node: ast.Name | ast.Attribute, code: ast.AST) -> bool:
+    if isinstance(node, ast.Attribute):
+        return self_attribute(node) is not None
+    return not all(
+        module.is_within(b.node, code) or b.imported for b in module.bindings(node.id, node)
+    )
+
+
+def _shared_object(program: Program, use: Located[ast.expr]) -> Iterator[str]:
+    for where, value in program.values(*use) or []:
+        name = called_name(where, value) if isinstance(value, ast.Call) else None
+        if name in _GENERATORS:
+            yield f"each worker would draw the same numbers from `{variable(use.node)}`"
+        elif name in _HANDLES:
+            yield f"the workers would share the open file `{variable(use.node)}`"

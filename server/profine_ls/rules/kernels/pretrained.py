@@ -1,0 +1,23 @@
+"""Hugging Face models, where they are loaded."""
+
+import ast
+
+from profine_ls.reading.module import Module
+from profine_ls.reading.program import Program
+from profine_ls.reading.syntax import has_unpacking
+
+
+def loaded_models(module: Module) -> list[ast.Call]:
+    return [
+        call
+        for call in module.calls_named("from_pretrained", "from_config")
+        if (name := module.callee(call) or "").startswith("transformers.")
+        if ("Model" in name or "For" in name) and not has_unpacking(call)
+    ]
+
+
+def why_weights_are_needed(program: Program, module: Module) -> str | None:
+    asks = program.any_related(module, Module.passes_flag, "output_attentions")
+    if asks or program.mentions(module, "head_mask", "attentions"):
+        return "the script uses the attention weights, which fused kernels do not return"
+    return None

@@ -1,0 +1,117 @@
+"""Attention written out by hand."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from profine_ls.reading.module import Module
+from profine_ls.reading.program import Program
+from profine_ls.reading.syntax import lines_of, variable, words_in
+from profine_ls.rules.base import Finding, Fix, Rule
+from profine_ls.rules.kernels.attention import mask, scale
+from profine_ls.rules.kernels.attention.parse import Attention, Dropout, parse_attention
+from profine_ls.rules.kernels.operations import differentiates_twice
+from profine_ls.rules.spelling import call_text, operand, spell, text_of
+
+
+def find(program: Program, module: Module) -> Iterator[Finding]:
+    products: list[ast.expr] = [
+        *(node for node in module.nodes(ast.BinOp) if isinstance(node.op, ast.MatMult)),
+        *module.calls_named("matmul", "bmm", "einsum"),
+    ]
+    for product in products if module.mentions("softmax", "Softmax") else []:
+        attention = parse_attention(program, module, product)
+        if attention is None or _is_fallback(module, product):
+            continue
+        statements = [*attention.chain.statements, attention.chain.last]
+        yield Finding(
+            module,
+            min(statements, key=lambda statement: statement.lineno),
+            "Attention written out by hand stores the whole score matrix and passes over it often.",
+            _obstacle(program, module, attention) or _fix(program, module, attention),
+            frozenset((module.path, line) for node in statements for line in lines_of(node)),
+        )
+
+
+def _is_fallback(module: Module, product: ast.expr) -> bool:
+    """The author knows the fused function, and keeps this for when it cannot be used."""
+    scope = module.scope_of(product)
+    return "eager" in getattr(scope, "name", "") or scope in module.fact(_scopes_with_the_kernel)
+
+
+def _scopes_with_the_kernel(module: Module) -> set[ast.AST]:
+    return set(map(module.scope_of, module.calls_named("scaled_dot_product_attention")))
+
+
+def _obstacle(program: Program, module: Module, attention: Attention) -> str | None:
+    if use := attention.chain.outside_use():
+        return (
+            f"`{use.id}` is also used on line {use.lineno}, and the fused kernel does not return it"
+        )
+    if program.any_related(module, differentiates_twice):
+        return "the script uses create_graph=True, and fused kernels have no second derivative"
+    if len(attention.masks) > 1 or len(attention.dropouts) > 1:
+        return "it applies several masks or dropouts"
+    for factor in attention.factors:
+        if not scale.is_python_number(program, module, factor.value):
+            return f"the scale `{text_of(module, factor.value)}` may be a tensor"
+    for found in attention.masks:
+        if found.fill is None:
+            if not _is_additive_mask(found.hidden) or variable(attention.query) is None:
+                return f"`{text_of(module, found.hidden)}` is added, and may not be a mask tensor"
+            continue
+        fill = mask.fill_kind(module, found.fill)
+        if fill is None:
+            return "the masked scores are not set to a value that is known to hide them"
+        if fill == "finite" and not mask.is_causal(program, module, found):
+            return "a fully masked row attends evenly here, but would not in the fused kernel"
+    inputs = [attention.query, attention.key, *(factor.value for factor in attention.factors)]
+    inputs += [
+        part for found in attention.masks for part in (found.hidden, found.present_if) if part
+    ]
+    for given in inputs:
+        if attention.chain.is_changed_later(given):
+            return f"`{text_of(module, given)}` changes before the weights are applied"
+    return None
+
+
+def _is_additive_mask(node: ast.expr) -> bool:
+    return any(re.search("mask|bias", word) for word in words_in(node))
+
+
+def _fix(program: Program, module: Module, attention: Attention) -> Fix:
+    arguments = [
+        text_of(module, node) for node in (attention.query, attention.key, attention.value)
+    ]
+    causal = False
+    for found in attention.masks:
+        causal = mask.is_causal(program, module, found) and mask.is_self_attention(
+            module, attention
+        )
+        if not causal:
+            arguments.append(f"attn_mask={mask.mask_argument(module, found, attention.query)}")
+    arguments += [f"dropout_p={_probability(module, dropout)}" for dropout in attention.dropouts]
+    if causal:
+        arguments.append("is_causal=True")
+    if not scale.is_default_scale(module, attention):
+        arguments.append(f"scale={scale.scale_code(module, attention.factors)}")
+    functional = spell(module, "torch.nn.functional", attention.output)
+    function = f"{functional.code}.scaled_dot_product_attention"
+    return Fix(
+        replacements={attention.output: call_text(module, attention.output, function, arguments)},
+        removals=tuple(attention.chain.statements),
+        imports=functional.imports,
+    )
+
+
+def _probability(module: Module, dropout: Dropout) -> str:
+    if dropout.layer is not None:
+        layer = operand(module, dropout.layer)
+        return f"{layer}.p if {layer}.training else 0.0"
+    probability = operand(module, dropout.probability) if dropout.probability else "0.5"
+    if dropout.training is None:
+        return probability
+    return f"{probability} if {operand(module, dropout.training)} else 0.0"
+
+
+RULE = Rule("sdpa", find)

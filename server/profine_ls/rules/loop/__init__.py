@@ -1,0 +1,1 @@
+"""Habits in the training loop that cost time on every step."""

@@ -1,0 +1,168 @@
+"""A value fetched from the GPU on every step, though it is looked at only now and then."""
+
+import ast
+from collections.abc import Iterator
+
+from profine_ls.reading.calls import CallGraph
+from profine_ls.reading.frameworks import may_use_gpu
+from profine_ls.reading.module import Module
+from profine_ls.reading.program import Program
+from profine_ls.reading.syntax import calls_in, method_name, number, receiver, self_attribute
+from profine_ls.reading.tensors import is_tensor
+from profine_ls.reading.training import Loop, Training, enclosing_loops, is_conditional
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
+from profine_ls.rules.loop.host_reads import HostRead, host_read, is_count, is_fraction
+from profine_ls.rules.spelling import fresh_name, operand
+
+_MESSAGE = (
+    "Reading this on every step makes the host wait for the GPU, though it is needed only later."
+)
+
+
+def find(program: Program, module: Module) -> Iterator[Finding]:
+    for loop in program.analysis(Training).loops_in(module):
+        calls = (call for call in calls_in(*loop.body) if not is_conditional(module, call, loop))
+        reads = list(filter(None, (host_read(program, module, call) for call in calls)))
+        fixes = [_Deferral(program, module, loop, read).fix() for read in reads]
+        # One read that is needed at once makes the host wait anyway.
+        if (
+            reads
+            and None not in fixes
+            and may_use_gpu(program, module)
+            and not _helper_waits(program, module, loop)
+        ):
+            for read, fix in zip(reads, fixes, strict=True):
+                yield Finding(module, read.call, _MESSAGE, fix, WHOLE_STEP)
+    for method in module.methods_named("training_step"):
+        logs = (call for call in calls_in(method) if self_attribute(call.func) == "log")
+        for value in (given for call in logs for given in call.args[1:2]):
+            logged = host_read(program, module, value) if isinstance(value, ast.Call) else None
+            if logged and logged.gives == "number":  # Lightning reads it when it writes the log
+                fix = Fix(replacements={value: operand(module, logged.tensor)})
+                yield Finding(module, value, _MESSAGE, fix, WHOLE_STEP)
+
+
+def _helper_waits(program: Program, module: Module, loop: Loop) -> bool:
+    training = program.analysis(Training)
+    _, *helpers = program.analysis(CallGraph).reached(module, loop)
+    return any(
+        method_name(call) in ("item", "tolist") and training.runs_every_step(where, call)
+        for where, helper in helpers
+        for call in calls_in(helper)
+    )
+
+
+class _Deferral:
+    """Keeps the value on the device, and moves the read to where the value is used."""
+
+    def __init__(self, program: Program, module: Module, loop: Loop, read: HostRead) -> None:
+        self._program, self._module, self._loop, self._read = program, module, loop, read
+        self._statement = module.statement_of(read.call)
+        self._tensor = operand(module, read.tensor)
+        self._fetch = ".item()" if read.gives == "number" else ".cpu()"
+
+    def fix(self) -> Fix | str | None:
+        """None if the value is needed on every step, or its use is not understood."""
+        call = self._read.call
+        if self._read.gives == "other":
+            return None
+        match self._statement:
+            case ast.AugAssign(target=ast.Name() as total, op=ast.Add(), value=term):
+                return self._sum(total, term)
+            case ast.Assign(
+                [ast.Name() as total], ast.BinOp(ast.Name(id=name), ast.Add(), term)
+            ) if name == total.id:
+                return self._sum(total, term)
+            case ast.Assign(targets=[ast.Name() as name], value=value) if value is call:
+                return self._latest(name)
+            case ast.Expr(value=ast.Call(args=[value]) as append) if value is call:
+                values = receiver(append) if method_name(append) == "append" else None
+                return self._list(values) if isinstance(values, ast.Name) else None
+        return None
+
+    def _sum(self, total: ast.Name, term: ast.expr) -> Fix | str | None:
+        program, module, read = self._program, self._module, self._read
+        uses = self._later_uses(total)
+        if uses is None or not self._is_multiple(term):
+            return None
+        others = [b for b in module.bindings(total.id, total) if b.node is not total]
+        starts = [number(binding.value) for binding in others if not self._is_update(binding.node)]
+        if not starts or None in starts or read.gives != "number":
+            return f"`{total.id}` may not be a plain number"
+        is_whole = term is read.call and all(isinstance(start, int) for start in starts)
+        if (
+            is_count(read.tensor)
+            and is_whole
+            and len(starts) == len(others)
+            and method_name(read.call)
+        ):
+            kept, cast = self._tensor, "int"
+        elif program.mentions(module, "mps", "current_accelerator"):
+            return "an exact sum needs float64, which Apple's GPUs lack"
+        elif is_fraction(program, module, read.tensor) or any(isinstance(s, float) for s in starts):
+            kept, cast = f"{self._tensor}.detach().double()", "float"
+        else:
+            return "the type of the sum is not known"
+        reads: dict[ast.expr, str] = {
+            use: f"{cast}({use.id})" for use in uses if not self._is_update(use)
+        }
+        return Fix(replacements={read.call: kept, **reads})
+
+    def _latest(self, name: ast.Name) -> Fix | str | None:
+        uses = self._later_uses(name)
+        if not uses:
+            return None
+        if len(self._module.bindings(name.id, name)) > 1:
+            return f"`{name.id}` is also set elsewhere"
+        reads: dict[ast.expr, str] = {use: use.id + self._fetch for use in uses}
+        return Fix(replacements={self._read.call: self._snapshot(), **reads})
+
+    def _list(self, values: ast.Name) -> Fix | str | None:
+        module = self._module
+        uses, bindings = self._later_uses(values), module.bindings(values.id, values)
+        if uses is None or not is_fraction(self._program, module, self._read.tensor):
+            return None
+        start = module.statement_of(bindings[0].node) if len(bindings) == 1 else None
+        is_empty = start is not None and ast.unparse(bindings[0].value or start) == "[]"
+        for loop in enclosing_loops(module, self._statement) if start and is_empty else []:
+            escapes = any(isinstance(n, ast.Return | ast.Yield) for n in ast.walk(loop))
+            is_caught = any(isinstance(a, ast.Try) for a in module.ancestors(loop))
+            is_read = any(use.lineno <= (loop.end_lineno or 0) for use in uses)
+            if start in module.block_of(loop) and not (escapes or is_caught or is_read):
+                item = fresh_name(module, "value", loop)
+                fetch = f"{values.id} = [{item}{self._fetch} for {item} in {values.id}]"
+                return Fix(replacements={self._read.call: self._snapshot()}, after={loop: fetch})
+        return f"`{values.id}` may be read before the loop has ended"
+
+    def _snapshot(self) -> str:
+        # A copy, because scripts divide in place and CUDA graphs reuse their outputs.
+        return f"{self._tensor}.detach().clone()"
+
+    def _later_uses(self, name: ast.Name) -> list[ast.Name] | None:
+        """Its other reads, if all are in this function and none happens on every step."""
+        module, loop = self._module, self._loop
+        uses = [use for use in module.reads(name) if not module.is_within(use, self._statement)]
+        scope = module.scope_of(loop)
+        for use in (*uses, *(binding.node for binding in module.bindings(name.id, name))):
+            if module.scope_of(use) is not scope:
+                return None
+        is_hot = any(
+            module.is_within(use, loop) and not is_conditional(module, use, loop) for use in uses
+        )
+        return None if is_hot else uses
+
+    def _is_update(self, node: ast.AST) -> bool:
+        parent = self._module.parent(node)
+        return isinstance(parent, ast.AugAssign) and parent.target is node
+
+    def _is_multiple(self, term: ast.expr) -> bool:
+        """The read itself, or it times or over plain numbers."""
+        while isinstance(term, ast.BinOp) and isinstance(term.op, ast.Mult | ast.Div):
+            is_left = self._module.is_within(self._read.call, term.left)
+            term, factor = (term.left, term.right) if is_left else (term.right, term.left)
+            if is_tensor(self._program, self._module, factor):
+                return False
+        return term is self._read.call
+
+
+RULE = Rule("item_in_step", find)

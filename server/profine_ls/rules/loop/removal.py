@@ -1,0 +1,48 @@
+"""Calls that can simply go."""
+
+import ast
+from collections.abc import Iterator
+
+from profine_ls.reading.module import Module
+from profine_ls.reading.program import Program
+from profine_ls.reading.training import Training, is_conditional
+from profine_ls.rules.base import Fix
+
+
+def call_statements(module: Module, *callees: str) -> Iterator[ast.Expr]:
+    parents = map(module.parent, module.calls_to(*callees))
+    return (parent for parent in parents if isinstance(parent, ast.Expr))
+
+
+def on_every_step(program: Program, module: Module, *callees: str) -> Iterator[ast.Expr]:
+    for statement in call_statements(module, *callees):
+        if program.analysis(Training).runs_every_step(module, statement):
+            yield statement
+
+
+def is_always_on(module: Module, node: ast.AST) -> bool:
+    """Not behind a flag, nor in a function that exists for debugging."""
+    scope = module.scope_of(node)
+    name = getattr(scope, "name", "").lower()
+    return not is_conditional(module, node, scope) and "debug" not in name and "test" not in name
+
+
+def removal_from_step(program: Program, module: Module, statement: ast.stmt) -> Fix | str:
+    function = module.function_of(statement)
+    if function and program.analysis(Training).is_also_called_elsewhere(module, function):
+        return f"{function.name}() is also called outside the step, where it may be needed"
+    return removal(module, statement)
+
+
+def removal(module: Module, statement: ast.stmt) -> Fix:
+    guard = module.parent(statement)
+    if isinstance(guard, ast.If) and _guards_nothing_else(module, guard):
+        return Fix(removals=(guard,))
+    return Fix(removals=(statement,))
+
+
+def _guards_nothing_else(module: Module, guard: ast.If) -> bool:
+    is_elif = module.source.line(guard.lineno).lstrip().startswith("elif")
+    calls = (node for node in ast.walk(guard.test) if isinstance(node, ast.Call | ast.NamedExpr))
+    is_pure = all(module.callee(call) == "torch.cuda.is_available" for call in calls)
+    return len(guard.body) == 1 and not guard.orelse and not is_elif and is_pure

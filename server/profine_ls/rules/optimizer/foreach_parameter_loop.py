@@ -1,0 +1,102 @@
+"""A Python loop that updates or averages one parameter at a time."""
+
+import ast
+from collections.abc import Iterator
+
+from profine_ls.reading.module import Module
+from profine_ls.reading.origins import origins
+from profine_ls.reading.program import Program
+from profine_ls.reading.syntax import method_name, variable, words_in
+from profine_ls.reading.tensors import is_tensor
+from profine_ls.reading.training import Training
+from profine_ls.rules.base import Finding, Fix, Rule
+from profine_ls.rules.optimizer.linear_update import Update, read_update
+from profine_ls.rules.spelling import fresh_name, spell, text_of
+
+
+def find(program: Program, module: Module) -> Iterator[Finding]:
+    for loop in module.nodes(ast.For):
+        sources = _iterated(loop)
+        if not sources or loop.orelse or len(loop.body) > 2:
+            continue
+        body, guard = loop.body, None
+        match body:
+            case [ast.If(test=test, orelse=[]) as branch] if len(sources) == 1:
+                body, guard = branch.body, test
+        update = read_update(body, set(sources))
+        if update is None or not program.analysis(Training).runs_in_step(module, loop):
+            continue
+        if all(_gives_parameters(program, module, node) for node in sources.values()):
+            message = "This loop launches kernels for each parameter; foreach takes them together."
+            fix = _obstacle(program, module, loop, update) or _fix(module, loop, update, guard)
+            yield Finding(module, loop, message, fix)
+
+
+def _iterated(loop: ast.For) -> dict[str, ast.expr]:
+    match loop.target, loop.iter:
+        case ast.Name(id=name), source:
+            return {name: source}
+        case (
+            ast.Tuple(elts=[ast.Name(id=first), ast.Name(id=second)]),
+            ast.Call(func=ast.Name(id="zip"), args=[one, other]),
+        ):
+            return {first: one, second: other}
+    return {}
+
+
+def _gives_parameters(program: Program, module: Module, node: ast.expr) -> bool:
+    made = [origin for _, origin in origins(program, module, node)]
+    listed = (
+        m.args[0] if isinstance(m, ast.Call) and variable(m.func) == "list" and m.args else m
+        for m in made
+    )
+    return bool(made) and all(method_name(origin) == "parameters" for origin in listed)
+
+
+def _obstacle(program: Program, module: Module, loop: ast.For, update: Update) -> str | None:
+    if is_tensor(program, module, update.take) or (
+        update.keep and is_tensor(program, module, update.keep)
+    ):
+        return "its factor is a tensor"
+    for name in (node for node in ast.walk(loop.target) if isinstance(node, ast.Name)):
+        loops = [module.statement_of(binding.node) for binding in module.bindings(name.id, name)]
+        for read in module.reads(name):
+            if not any(module.is_within(read, other) for other in loops):
+                return f"`{name.id}` is used after the loop"
+    return None
+
+
+def _fix(module: Module, loop: ast.For, update: Update, guard: ast.expr | None) -> Fix:
+    torch, sources = spell(module, "torch", loop), _iterated(loop)
+    targets, others = (fresh_name(module, name, loop) for name in ("updated", "sources"))
+    # Going through .data is what lets the original run with gradients enabled.
+    suffix = ".data" if words_in(*loop.body) & {"data", "detach"} else ""
+
+    def listed(tensor: str) -> str:
+        name = tensor.removesuffix(".grad")
+        source, condition = (
+            text_of(module, sources[name]),
+            f" if {text_of(module, guard)}" if guard else "",
+        )
+        element = tensor + (suffix if tensor == name else "")
+        return (
+            f"list({source})"
+            if element == name and not guard
+            else f"[{element} for {name} in {source}{condition}]"
+        )
+
+    calls = (
+        [f"{torch.code}._foreach_mul_({targets}, {ast.unparse(update.keep)})"]
+        if update.keep
+        else []
+    )
+    calls.append(
+        f"{torch.code}._foreach_add_({targets}, {others}, alpha={ast.unparse(update.take)})"
+    )
+    if guard:  # an empty list is an error
+        calls = [f"if {targets}:", *(f"    {call}" for call in calls)]
+    lines = [f"{targets} = {listed(update.target)}", f"{others} = {listed(update.source)}", *calls]
+    return Fix(before={loop: "\n".join(lines)}, removals=(loop,), imports=torch.imports)
+
+
+RULE = Rule("foreach_parameter_loop", find)

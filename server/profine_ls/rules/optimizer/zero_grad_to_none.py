@@ -1,0 +1,39 @@
+"""`zero_grad(set_to_none=False)`."""
+
+import ast
+from collections.abc import Iterator
+
+from profine_ls.reading.module import Module
+from profine_ls.reading.program import Program
+from profine_ls.reading.syntax import argument, calls_in, is_constant, self_attribute
+from profine_ls.reading.training import is_conditional
+from profine_ls.rules.base import Finding, Fix, Rule
+
+_NEED_ZEROS = ("CUDAGraph", "grad")
+
+
+def find(program: Program, module: Module) -> Iterator[Finding]:
+    for call in module.calls_named("zero_grad"):
+        given = argument(call, 0, "set_to_none")
+        if given and is_constant(given, False) and not program.mentions(module, *_NEED_ZEROS):
+            message = "Filling the gradients with zeros costs a pass that dropping them does not."
+            fix = _obstacle(program, module) or Fix(replacements={given: "True"})
+            yield Finding(module, call, message, fix)
+
+
+def _obstacle(program: Program, module: Module) -> str | None:
+    if program.any_related(module, _skips_layers):
+        return "a layer that sits a step out would stop moving with its momentum"
+    return None
+
+
+def _skips_layers(module: Module) -> bool:
+    return any(
+        isinstance(call.func, ast.Subscript)
+        or (self_attribute(call.func) is not None and is_conditional(module, call, forward))
+        for forward in module.methods_named("forward")
+        for call in calls_in(forward)
+    )
+
+
+RULE = Rule("zero_grad_to_none", find)

@@ -1,0 +1,1 @@
+"""Applies a fix with libcst, keeping the file's comments and conventions."""

@@ -1,0 +1,1 @@
+"""Memory, and training on several devices."""

@@ -1,0 +1,83 @@
+"""Gradients that are averaged across ranks after every accumulated batch."""
+
+import ast
+from collections.abc import Iterator
+
+from profine_ls.reading.module import Module
+from profine_ls.reading.origins import called_name, setting, trail
+from profine_ls.reading.program import Located, Program
+from profine_ls.reading.steps import Step, first_steps
+from profine_ls.reading.syntax import (
+    calls_in,
+    method_name,
+    number,
+    variables_read,
+    variables_written,
+)
+from profine_ls.reading.training import is_conditional
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
+from profine_ls.rules.scale.accumulation import Accumulation, accumulation_of
+from profine_ls.rules.spelling import operand, spell_member
+from profine_ls.rules.switches import with_block
+
+
+def find(program: Program, module: Module) -> Iterator[Finding]:
+    if not program.mentions(module, "DistributedDataParallel"):
+        return
+    for step in first_steps(program, module):
+        accumulation = accumulation_of(step)
+        if accumulation is None or program.mentions(
+            module, "no_sync", "require_backward_grad_sync"
+        ):
+            continue
+        count = setting(program, module, accumulation.batches)
+        wrappers = [
+            Located(where, node)
+            for call in step.model_calls[:1]
+            for where, node in trail(program, module, call.func)
+            if isinstance(node, ast.Call) and called_name(where, node) == "DistributedDataParallel"
+        ]
+        if wrappers and not (
+            count and count.node is accumulation.batches and number(count.node) == 1
+        ):
+            message = "Gradients are averaged across ranks after each batch, not just the last."
+            fix = _obstacle(step, accumulation, wrappers) or _fix(step, accumulation)
+            yield Finding(module, step.backward, message, fix, WHOLE_STEP)
+
+
+def _statements(step: Step) -> list[ast.stmt]:
+    """DDP decides in the forward pass whether it will average."""
+    block = step.module.block_of(step.forward[0])
+    last = next(
+        index for index, node in enumerate(block) if step.module.is_within(step.backward, node)
+    )
+    return block[block.index(step.forward[0]) : last + 1]
+
+
+def _obstacle(
+    step: Step, accumulation: Accumulation, wrappers: list[Located[ast.Call]]
+) -> str | None:
+    if any(is_conditional(where, call, where.scope_of(call)) for where, call in wrappers):
+        return "the model is wrapped in DDP only sometimes"
+    if not step.forward or not step.is_only_backward:
+        return "the step is not one forward pass followed by one backward pass"
+    update, start = step.updates[0], step.forward[0].lineno
+    between = [s for s in step.loops[0].body if start <= s.lineno <= update.lineno]
+    if accumulation.reads is not None:
+        guard = step.module.statement_of(accumulation.reads)
+        earlier = [s for s in between if s is not guard]
+        has_effects = any(method_name(call) for call in calls_in(accumulation.reads))
+        if has_effects or variables_read(accumulation.reads) & variables_written(*earlier):
+            return "whether a batch is the last is known only after its backward pass"
+    return None
+
+
+def _fix(step: Step, accumulation: Accumulation) -> Fix:
+    module = step.module
+    nothing = spell_member(module, "contextlib.nullcontext", step.backward)
+    model = operand(module, step.model_calls[0].func)
+    manager = f"{nothing.code}() if {accumulation.is_last} else {model}.no_sync()"
+    return Fix(wraps=with_block(_statements(step), manager), imports=nothing.imports)
+
+
+RULE = Rule("ddp_no_sync", find)

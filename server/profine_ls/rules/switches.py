@@ -1,0 +1,55 @@
+"""What the rules that turn something on for the whole training have in common."""
+
+import ast
+from collections.abc import Sequence
+
+from profine_ls.reading.frameworks import lightning_trainers, on_gpu
+from profine_ls.reading.module import Module
+from profine_ls.reading.origins import trail
+from profine_ls.reading.program import Program
+from profine_ls.reading.steps import Step
+from profine_ls.reading.syntax import is_constant, keyword, method_name
+from profine_ls.reading.training import Training, enclosing_loops
+from profine_ls.records.profile import ProfileRecord
+
+
+def training_start(program: Program, module: Module) -> ast.stmt | None:
+    """The statement before which a global switch belongs."""
+    for loop in program.analysis(Training).loops_in(module)[:1]:
+        return [loop, *enclosing_loops(module, loop)][-1]
+    return next(map(module.statement_of, on_gpu(lightning_trainers(module))), None)
+
+
+def set_up_point(step: Step) -> ast.stmt:
+    """The statement before which the step's own preparations belong."""
+    return step.loops[-1] if step.loops else step.forward[0]
+
+
+def with_block(statements: Sequence[ast.stmt], manager: str) -> dict[tuple[ast.stmt, ...], str]:
+    return {tuple(statements): f"with {manager}:\n    ..."}
+
+
+def is_off(call: ast.Call, name: str) -> bool:
+    """Whether a keyword is absent, or plainly switched off."""
+    given = keyword(call, name)
+    return given is None or is_constant(given, False) or is_constant(given, None)
+
+
+def trains_in_double(program: Program, step: Step) -> bool:
+    passed = (s for call in step.model_calls for s in trail(program, step.module, call.func))
+    is_cast = any(method_name(node) == "double" for _, node in passed)
+    return is_cast or program.mentions(step.module, "set_default_dtype")
+
+
+def why_not_float32(profile: ProfileRecord) -> str | None:
+    if profile.observed is None:
+        return None
+    if profile.observed.precisions:
+        return f"the step already runs in {profile.observed.precisions[0]}"
+    dtypes = {dtype for model in profile.observed.models for dtype in model.dtypes}
+    return f"the model is {min(dtypes)}" if dtypes and "float32" not in dtypes else None
+
+
+def why_shapes_prevent(profile: ProfileRecord) -> str | None:
+    varies = profile.observed is not None and profile.observed.shapes_vary
+    return "the shape of the model's input changes from step to step" if varies else None

@@ -1,0 +1,122 @@
+"""What is made ready before a GPU is billed: the image, the secrets and the Volumes."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import modal
+import modal.types
+
+from profine_ls.errors import ProfineError
+from profine_ls.records.cloud import ImageRecipe
+from profine_ls.runners.cloud.account import Account
+from profine_ls.runners.cloud.recipe import UV_LOCK
+from profine_ls.runners.cloud.upload import Upload
+from profine_ls.settings.project import ModalSettings
+
+_CACHE, _DATA = "/profine-cache", "/profine-data"
+CACHES = {
+    "HF_HOME": f"{_CACHE}/huggingface",
+    "TORCH_HOME": f"{_CACHE}/torch",
+    "TORCHINDUCTOR_CACHE_DIR": f"{_CACHE}/inductor",
+    "TRITON_CACHE_DIR": f"{_CACHE}/triton",
+}
+_OLD_PYTHONS = ("3.9", "3.10")  # Modal's own base image refuses them
+
+
+@dataclass(frozen=True)
+class Provisions:
+    image: Any
+    secrets: list[Any]
+    volumes: dict[Any, Any]
+    data_folder: str
+    identity: str  # equal only if a running Sandbox would serve as well
+
+
+def provide(
+    account: Account,
+    recipe: ImageRecipe,
+    upload: Upload,
+    wishes: ModalSettings,
+    progress: Callable[[str], None],
+) -> Provisions:
+    client, project = account.client, hashlib.sha256(bytes(upload.root)).hexdigest()[:12]
+    secrets = [modal.Secret.from_name(name, client=client) for name in wishes.secrets]
+    if token := os.environ.get("HF_TOKEN"):
+        secrets.append(modal.Secret.from_dict({"HF_TOKEN": token}))
+    volumes = {
+        path: modal.Volume.from_name(name, client=client) for path, name in wishes.volumes.items()
+    }
+    volumes[_CACHE] = modal.Volume.from_name("profine-cache", create_if_missing=True, client=client)
+    if upload.data:
+        volumes[_DATA] = modal.Volume.from_name(
+            "profine-data", create_if_missing=True, client=client
+        )
+        progress("Preparing: sending data to a Volume")
+        account.wait(_send_data(volumes[_DATA], upload, project), None)
+    progress("Preparing: building the image")
+    image = _built(account, _image(recipe, upload.root), recipe)
+    data = {path: (status.st_size, status.st_mtime_ns) for path, status in upload.data.items()}
+    identity = (project, image.object_id, wishes.secrets, wishes.volumes, token, data)
+    return Provisions(
+        image,
+        secrets,
+        volumes,
+        f"{_DATA}/{project}",
+        hashlib.sha256(repr(identity).encode()).hexdigest(),
+    )
+
+
+def _image(recipe: ImageRecipe, root: Path) -> Any:
+    if recipe.base is not None:
+        image = modal.Image.from_registry(recipe.base).entrypoint([])
+    elif recipe.python in _OLD_PYTHONS:
+        image = modal.Image.from_registry(f"python:{recipe.python}-bookworm")
+    else:
+        image = modal.Image.debian_slim(python_version=recipe.python)
+    if recipe.apt:
+        image = image.apt_install(*recipe.apt)
+    if recipe.source == UV_LOCK:
+        image = image.uv_sync(str(root))
+    if recipe.packages:
+        image = image.uv_pip_install(*recipe.packages, extra_options=" ".join(recipe.pip_options))
+    return image
+
+
+def _built(account: Account, image: Any, recipe: ImageRecipe) -> Any:
+    try:
+        return account.wait(image.build.aio(account.app), None)
+    except (modal.exception.RemoteError, modal.exception.ImageBuildError) as error:
+        raise ProfineError(
+            f"The image could not be built from {recipe.source}: {error}\n"
+            "--dry-run lists its packages; `pip`, `apt` and `image` in [tool.profine.modal] "
+            "change them."
+        ) from error
+
+
+async def _send_data(volume: Any, upload: Upload, project: str) -> None:
+    """Only what the Volume lacks, or has from before the file last changed."""
+    try:
+        held = {
+            entry.path.lstrip("/"): entry
+            for entry in await volume.listdir.aio(project, recursive=True)
+        }
+    except modal.exception.NotFoundError:
+        held = {}
+    stale = [
+        path
+        for path, status in upload.data.items()
+        if (entry := held.get(f"{project}/{path}")) is None
+        or entry.size != status.st_size
+        or entry.mtime < int(status.st_mtime)
+    ]
+    if stale:
+        async with volume.batch_upload(force=True) as batch:
+            for path in stale:
+                batch.put_file(upload.root / path, f"/{project}/{path}")
+    for path in held.keys() - {f"{project}/{path}" for path in upload.data}:
+        if held[path].type == modal.types.FileEntryType.FILE:
+            await volume.remove_file.aio(path)

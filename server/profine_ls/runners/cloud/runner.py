@@ -1,0 +1,197 @@
+"""The runner protocol, over a Sandbox."""
+
+import io
+import json
+import os
+import re
+import shlex
+import tarfile
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from profine_ls.errors import ProfineError
+from profine_ls.records.cloud import Quote
+from profine_ls.runners.cloud.account import Account, translated_errors
+from profine_ls.runners.cloud.machine import Machine, Order, Preempted
+from profine_ls.runners.cloud.pricing import lifetime_s
+from profine_ls.runners.cloud.upload import is_secret, missing_file_hint
+from profine_ls.runners.protocol import Ended, Event, Job, Output
+
+_PROJECT_MARK = "<the project's folder>"
+_CHUNK_BYTES = 1 << 20
+_MIN_SECRET_LENGTH = 8
+
+
+class ModalRunner:
+    def __init__(
+        self,
+        account: Account,
+        order: Order,
+        agreed: Quote,
+        launcher: str | None,
+        progress: Callable[[str], None],
+        notice: Callable[[str], None],
+    ) -> None:
+        self._account, self._order, self._agreed = account, order, agreed
+        self._launcher, self._progress, self._notice = launcher, progress, notice
+
+    @contextmanager
+    def open(self) -> Iterator["ModalWorkspace"]:
+        workspace = ModalWorkspace(
+            lambda: Machine(self._account, self._order, self._progress),
+            self._order,
+            self._agreed,
+            shlex.split(self._launcher or ""),
+        )
+        is_sound = False
+        try:
+            workspace.start()
+            yield workspace
+            is_sound = True
+        finally:
+            stays = workspace.stop(may_stay=is_sound and not self._account.is_cancelled)
+            if spent := workspace.spent_dollars:
+                warm_s = self._order.warm_s or 0
+                more = self._agreed.price.of(warm_s)
+                warm = f" It stays warm for {warm_s} s, for up to ${more:.2f} more."
+                self._notice(f"{self._order.hardware} cost about ${spent:.2f}.{warm * stays}")
+
+
+class ModalWorkspace:
+    def __init__(
+        self, new_machine: Callable[[], Machine], order: Order, agreed: Quote, launcher: list[str]
+    ) -> None:
+        self._new_machine, self._upload, self._agreed, self._launcher = (
+            new_machine,
+            order.upload,
+            agreed,
+            launcher,
+        )
+        self._machines: list[Machine] = []
+        self._sets: dict[str, bytes] = {}
+        self._results: dict[str, bytes] = {}
+        self._events: TypeAdapter[Event] = TypeAdapter(Event)
+
+    @property
+    def can_take_turns(self) -> bool:
+        return not self._launcher
+
+    @property
+    def dollars_per_hour(self) -> float:
+        return self._agreed.price.per_hour
+
+    @property
+    def spent_dollars(self) -> float:
+        return self._agreed.price.of(self._billed_s)
+
+    def start(self) -> None:
+        self._machines.append(self._new_machine())
+        left_s = max(1.0, lifetime_s(self._agreed) - self._billed_s)
+        try:
+            with translated_errors():
+                self._machines[-1].start(left_s, min(left_s / 2, self._agreed.seconds))
+        except Preempted:
+            self._replace_machine()
+
+    def stop(self, may_stay: bool) -> bool:
+        return self._machines[-1].stop(may_stay)
+
+    def put(self, name: str, files: Mapping[str, bytes]) -> None:
+        # Sent with the next job, and again to a machine that replaces this one.
+        self._sets |= {
+            f"sets/{name}/{path}": data for path, data in files.items() if not is_secret(path)
+        }
+
+    def execute(self, job: Job, cancel: threading.Event) -> Generator[Event, None, None]:
+        try:
+            yield from self._attempt(job)
+        except Preempted:
+            self._replace_machine()
+            yield Output(
+                type="output",
+                run=job.runs[0].name,
+                text="Modal took the Sandbox back; starting again.\n",
+            )
+            yield from self._attempt(job)
+
+    def fetch(self, job: Job, run: str, name: str) -> Iterator[bytes]:
+        index = [spec.name for spec in job.runs].index(run)
+        with tarfile.open(fileobj=io.BytesIO(self._results[job.id])) as archive:
+            file = archive.extractfile(f"{index}/{name}")
+            while file is not None and (chunk := file.read(_CHUNK_BYTES)):
+                yield chunk
+
+    @property
+    def _billed_s(self) -> float:
+        return sum(machine.billed_s for machine in self._machines)
+
+    def _replace_machine(self) -> None:
+        if len(self._machines) > 1:
+            raise Preempted
+        self.stop(may_stay=False)
+        self.start()
+
+    def _attempt(self, job: Job) -> Iterator[Event]:
+        """A run that ended well is reported once its files are here."""
+        machine, prefixes = self._machines[-1], tuple(f"sets/{run.files}/" for run in job.runs)
+        files = {path: data for path, data in self._sets.items() if path.startswith(prefixes)}
+        machine.send({**files, f"jobs/{job.id}/request.json": self._request(job)})
+        finished: list[Ended] = []
+        with closing(machine.lines_of("run", job.id)) as lines:
+            for line in lines:
+                event = self._events.validate_json(_without_secrets(line))
+                if not isinstance(event, Ended):
+                    yield event
+                elif event.outcome in ("finished", "exited") and not event.exit_code:
+                    finished.append(event)
+                else:
+                    machine.require_running()
+                    yield event.model_copy(update={"hint": self._hint(event, job)})
+        self._results[job.id] = machine.receive(f"jobs/{job.id}/results.tar.gz")
+        yield from finished
+
+    def _request(self, job: Job) -> bytes:
+        root = self._upload.root
+        if not (root / job.cwd).resolve().is_relative_to(root):
+            raise ProfineError(
+                f"On Modal, the script must start within the project, not in {job.cwd}."
+            )
+        env = {name: value.replace(str(root), _PROJECT_MARK) for name, value in job.env.items()}
+        env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), *_import_path(root)]))
+        arguments = [argument.replace(str(root), _PROJECT_MARK) for argument in job.arguments]
+        own = {
+            "env": env,
+            "arguments": arguments,
+            "project_mark": _PROJECT_MARK,
+            "launcher": self._launcher,
+        }
+        return json.dumps({**job.model_dump(), **own, "shared_folders": []}).encode()
+
+    def _hint(self, ended: Ended, job: Job) -> str | None:
+        tail = ended.output_tail
+        if re.search("CUDA out of memory|OutOfMemoryError", tail):
+            return "Choose a preset with more GPU memory, or a smaller batch."
+        if missing := re.search(r"No module named '([\w.]+)'\s*$", tail):
+            return f"If {missing[1]} is a library, add it to `pip` in [tool.profine.modal]."
+        return missing_file_hint(self._upload, tail, job.cwd)
+
+
+def _import_path(root: Path) -> Iterator[str]:
+    """What PYTHONPATH has of the project, and what an editable install would add."""
+    entries = [
+        Path(entry).resolve()
+        for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)
+        if entry
+    ]
+    for entry in (*entries, root / "src", root):
+        if entry.is_relative_to(root) and entry.is_dir():
+            yield f"{_PROJECT_MARK}/{entry.relative_to(root).as_posix()}".removesuffix("/.")
+
+
+def _without_secrets(line: bytes) -> bytes:
+    token = os.environ.get("HF_TOKEN", "")
+    return line.replace(token.encode(), b"***") if len(token) >= _MIN_SECRET_LENGTH else line

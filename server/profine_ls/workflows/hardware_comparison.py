@@ -1,0 +1,78 @@
+"""One script on several presets."""
+
+from dataclasses import replace
+
+from profine_ls.errors import ProfineError
+from profine_ls.records.cloud import HardwareComparison, HardwareRow
+from profine_ls.settings.project import RunSettings
+from profine_ls.workflows import machines
+from profine_ls.workflows.context import Context, Observer
+from profine_ls.workflows.profile import EXPECTED_S, profile
+
+
+def compare_hardware(context: Context, script: str, overrides: RunSettings) -> HardwareComparison:
+    """A preset that fails is a row with its reason."""
+    settings = context.settings.for_script(script).overridden_by(overrides)
+    quotes = machines.quotes_for(context, settings, EXPECTED_S)
+    if quotes:
+        machines.agree(context, settings, quotes)
+    caps = {quote.hardware: quote.cap_dollars for quote in quotes}
+    agreed = replace(context, observer=_Agreed(context.observer))
+    rows = [
+        _row(
+            agreed,
+            script,
+            overrides.model_copy(update={"hardware": name, "max_cost": caps.get(name)}),
+        )
+        for name in machines.preset_names(settings)
+    ]
+    if all(row.error for row in rows):
+        raise ProfineError(f"{rows[0].hardware}: {rows[0].error}")
+    fastest = min(row.step_ms.mean for row in rows if row.step_ms)
+    cheapest = min(filter(None, (row.dollars_per_1000_steps for row in rows)), default=-1.0)
+    marked = [
+        row.model_copy(
+            update={
+                "fastest": row.step_ms is not None and row.step_ms.mean == fastest,
+                "cheapest": row.dollars_per_1000_steps == cheapest,
+            }
+        )
+        for row in rows
+    ]
+    return context.store.save(
+        HardwareComparison(script=script, project_root=context.root_from_output, rows=marked)
+    )
+
+
+def _row(context: Context, script: str, settings: RunSettings) -> HardwareRow:
+    name = settings.hardware or ""
+    try:
+        record = profile(context, script, settings)
+    except ProfineError as error:
+        return HardwareRow(hardware=name, error=str(error))
+    return HardwareRow(
+        hardware=name,
+        device_name=record.environment.device_name,
+        step_ms=record.step_ms,
+        dollars_per_1000_steps=record.dollars_per_1000_steps,
+        run_id=record.run_id,
+    )
+
+
+class _Agreed(Observer):
+    """The price of all presets was agreed at once."""
+
+    def __init__(self, observer: Observer) -> None:
+        self._observer = observer
+
+    def progress(self, message: str) -> None:
+        self._observer.progress(message)
+
+    def output(self, text: str) -> None:
+        self._observer.output(text)
+
+    def notice(self, message: str) -> None:
+        self._observer.notice(message)
+
+    def confirm(self, offer: str, is_large: bool) -> bool:
+        return True

@@ -1,0 +1,1 @@
+"""Looks for the best stack of edits."""

@@ -1,0 +1,27 @@
+"""What the user asks of a search."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from profine_ls.errors import ProfineError
+from profine_ls.records.base import Model, describe_invalid
+
+DEFAULT_BUDGET_S = 600.0
+
+
+class SearchOptions(Model):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    budget: float = Field(DEFAULT_BUDGET_S, ge=0)  # seconds
+    goal: Literal["speed", "memory"] = "speed"
+    full_precision: bool = False
+    allow_training_changes: bool = False
+    parallel: int = Field(1, ge=1, le=8)  # machines that screen candidates
+
+
+def search_options(**values: object) -> SearchOptions:
+    try:
+        return SearchOptions.model_validate(values)
+    except ValidationError as error:
+        raise ProfineError(f"Invalid setting {describe_invalid(error)}.") from error

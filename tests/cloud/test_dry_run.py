@@ -1,0 +1,105 @@
+"""What would be sent and built. None of this needs an account or the network."""
+
+import os
+import sys
+
+import pytest
+import torch
+
+
+def dry_run(project, *flags):
+    if not (project.root / "train.py").exists():
+        project.write("train.py", "import torch\n")
+    return project.record("profile", "train.py", "--hardware", "1x_a100", "--dry-run", *flags)
+
+
+def sent(project):
+    return {file["path"] for file in dry_run(project)["files"]} - {"train.py", "pyproject.toml"}
+
+
+def test_ignore_files_are_honoured_and_secrets_never_go(project, tmp_path):
+    project.write(".gitignore", "\ufeff*.log\r\nruns/\r\ndata/\r\n")
+    project.write(".profineignore", "notes\n!kept.log\n")
+    project.write("sub/.gitignore", "/local.txt\n")
+    ignored = (
+        "a.log runs/b.txt notes/c.md sub/local.txt data/big.bin .git/config env/pyvenv.cfg env/x.py"
+    )
+    secrets = [".env", "sub/.env.local", "PROD.ENV", "sub/id_rsa", "cert.pem", ".aws/config"]
+    for path in (
+        *ignored.split(),
+        *secrets,
+        "kept.log",
+        "local.txt",
+        "data/small.csv",
+        "data/.env",
+    ):
+        project.write(path, "x")
+    project.write("account.json", '{"key": "-----BEGIN PRIVATE KEY-----"}')
+    (tmp_path / "outside").write_text("x")
+    os.symlink(tmp_path / "outside", project.root / "link")
+    os.symlink(".env", project.root / "alias")
+    usual = {".gitignore", ".profineignore", "sub/.gitignore", "kept.log", "local.txt"}
+    assert sent(project) == usual
+    project.write("pyproject.toml", "[tool.profine.modal]\ninclude = ['data/*.csv', '.env']")
+    assert sent(project) == usual | {"data/small.csv"}
+    project.write("pyproject.toml", "[tool.profine.modal]\ndata = ['./data/']")
+    assert [file["path"] for file in dry_run(project)["data"]] == ["data/big.bin", "data/small.csv"]
+
+
+def test_the_estimate_counts_gpu_cpu_and_memory(project):
+    (quote,) = dry_run(project, "--hardware", "4x_h100", "--max-cost", 3)["quotes"]
+    assert quote["price"]["gpu"] == pytest.approx(4 * 3.95)
+    assert quote["price"]["cpu"] + quote["price"]["memory"] == pytest.approx(4 * 1.90, rel=0.01)
+    assert quote["dollars"] == pytest.approx(23.41 * quote["seconds"] / 3600, rel=0.001)
+    assert quote["cap_dollars"] == 3
+    assert (
+        "by list prices of 2026-10"
+        in project.profine("optimize", "train.py", "--hardware", "1x_t4", "--dry-run").out
+    )
+
+
+def test_without_a_list_the_image_has_the_imports_as_installed_here(project):
+    project.write("helper.py", "import cv2, json\ntry:\n    import apex\nexcept ImportError: pass")
+    project.write("train.py", "import torch, helper, strangers_name")
+    image = dry_run(project)["image"]
+    assert f"torch=={torch.__version__.partition('+')[0]}" in image["packages"]
+    assert [name.partition("==")[0] for name in image["packages"]] == [
+        "numpy",
+        "opencv-python-headless",
+        "torch",
+    ]
+    assert image["python"] == "{}.{}".format(*sys.version_info)
+
+
+def test_the_projects_own_lists_win_in_order(project):
+    project.write("base.txt", "einops  # shapes\n")
+    lines = "-r base.txt\n-e .\n--extra-index-url https://me:pw@index.example/x\n"
+    lines += "torch==2.5.1+cpu \\\n --hash=sha256:0"
+    project.write("requirements.txt", lines)
+    image = dry_run(project)["image"]
+    assert image["packages"] == ["einops", "torch==2.5.1"]
+    assert image["pip_options"] == ["--extra-index-url https://***@index.example/x"]
+    project.write(
+        "pyproject.toml", "[project]\nrequires-python = '==3.10.*'\ndependencies = ['torch>2']"
+    )
+    image = dry_run(project)["image"]
+    assert (image["python"], image["packages"]) == ("3.10", ["torch>2"])
+    project.write("uv.lock", "")
+    project.write(".python-version", "3.13.1\n")
+    image = dry_run(project)["image"]
+    assert (image["python"], image["source"], image["packages"]) == ("3.13", "uv.lock", [])
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags", "named"),
+    [
+        ("data = ['../elsewhere']", (), "within the project"),
+        ("data = ['absent']", (), "no folder absent"),
+        ("gpu = 'T4'", (), "modal.gpu: unknown key"),
+        ("", ("--hardware", "local"), "Name a preset"),
+    ],
+)
+def test_bad_settings_are_named(project, settings, flags, named):
+    project.write("train.py", "import torch")
+    project.write("pyproject.toml", f"[tool.profine.modal]\n{settings}")
+    assert named in project.error("profile", "train.py", "--hardware", "1x_t4", "--dry-run", *flags)

@@ -1,0 +1,84 @@
+"""Each rewrite that claims to train the same passes the proof, at its own tolerance."""
+
+import shutil
+from contextlib import ExitStack
+
+import pytest
+import torch
+
+from profine_ls.records.base import EditClass
+from profine_ls.settings.project import RunSettings
+from profine_ls.workflows.bench import Bench
+from profine_ls.workflows.claims import claim_for
+from profine_ls.workflows.edit import Stack
+from profine_ls.workflows.launcher import open_launcher
+from profine_ls.workflows.versions import current_version
+from rule_cases import CATALOG
+from support import REPOSITORY, Sandbox
+
+STACKS = {
+    "everything.py": [
+        """tensor_from_arrays anomaly_detection cuda_launch_blocking empty_cache_in_step gc_in_step
+        synchronize_in_step loss_keeps_graph item_in_step eval_without_no_grad create_on_device
+        zero_grad_to_none non_blocking activation_offloading""",
+        """sdpa native_gelu native_silu native_layer_norm native_rms_norm unused_attention_weights
+        foreach_parameter_loop fused_adamw dataloader_workers cudnn_benchmark channels_last
+        gradient_checkpointing""",
+        "foreach_adamw",
+        "tf32_matmul bf16_mixed_precision",
+        "fp16_mixed_precision",
+        "anomaly_detection cuda_launch_blocking cuda_graph_step",
+        "anomaly_detection torch_compile",
+        "anomaly_detection torch_compile_reduce_overhead",
+        "anomaly_detection torch_compile_max_autotune",
+        "anomaly_detection torch_compile_max_autotune_no_cudagraphs",
+    ],
+    "accumulating.py": ["find_unused_parameters", "ddp_no_sync"],
+    "pretrained.py": ["hf_sdpa", "flash_attention_2"],
+}
+CASES = [(script, stack.split()) for script, stacks in STACKS.items() for stack in stacks]
+
+
+@pytest.fixture(scope="module")
+def benches(tmp_path_factory):
+    """One for each script, so that its baseline runs once."""
+    sandbox = Sandbox(tmp_path_factory.mktemp("slow").resolve())
+    shutil.copytree(REPOSITORY / "tests" / "data" / "slow", sandbox.root, dirs_exist_ok=True)
+    context = sandbox.context
+    with ExitStack() as launchers:
+        opened = {
+            s: launchers.enter_context(open_launcher(context, s, RunSettings())) for s in STACKS
+        }
+        yield context, {script: Bench(launcher) for script, launcher in opened.items()}
+
+
+def test_no_rewrite_is_left_out():
+    claiming = {
+        name for name, e in CATALOG.items() if e.edit_class is not EditClass.CHANGES_TRAINING
+    }
+    assert {rule for _, rules in CASES for rule in rules} == claiming
+
+
+@pytest.mark.gpu
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    ("script", "rules"),
+    [
+        pytest.param(*case, id=case[1][-1], marks=[pytest.mark.slow] * (case[0] == "pretrained.py"))
+        for case in CASES
+    ],
+)
+def test_the_rewrites_train_the_same(benches, script, rules):
+    if rules[-1].startswith(("torch_compile_", "flash")) and not torch.cuda.is_available():
+        pytest.skip("it does nothing without a CUDA device")
+    if script == "pretrained.py":
+        pytest.importorskip("transformers")
+    context, bench = benches
+    stack = Stack(current_version(context, script))
+    for rule in rules:
+        stack = stack.extended(context, rule)
+    # On a CPU, the call to synchronize() never runs.
+    edits = [edit for edit in stack.edits if edit.rule != "synchronize_in_step"]
+    claim = claim_for(script, stack.original, stack.version, stack.edit_class, edits)
+    result = bench[script].check_first_steps(stack.original, stack.version, claim)
+    assert result.status == "same", result.reasons

@@ -1,0 +1,165 @@
+"""The search's decisions, against a laboratory whose answers are known."""
+
+import math
+from types import SimpleNamespace
+
+import pytest
+
+from profine_ls.records.analysis import Suggestion
+from profine_ls.records.search import Trial
+from profine_ls.workflows.search.options import SearchOptions
+from profine_ls.workflows.search.rounds import Search
+from profine_ls.workflows.search.trials import OutOfBudget
+from rule_cases import CATALOG
+
+
+def stack_of(rules):
+    rules = set(rules) | ({"fused_adamw"} if "cuda_graph_step" in rules else set())
+    ordered = [rule for rule in CATALOG if rule in rules]
+    return SimpleNamespace(rules=ordered, edits=[SimpleNamespace(found_at=[])] * len(ordered))
+
+
+def suggestion(rule, share):
+    entry = CATALOG[rule]
+    texts = {"title": "", "explanation": "", "findings": [], "no_effect": None, "cost_ms": None}
+    return Suggestion(
+        rank=0, rule=rule, edit_class=entry.edit_class, fixable=True, share=share, **texts
+    )
+
+
+class Laboratory:
+    def __init__(self, speed, broken=(), screenings=math.inf, seconds_left=600):
+        self.speed, self.broken, self.screenings = speed, set(broken), screenings
+        self.seconds_left, self.checks = seconds_left, 0
+
+    def baseline(self):
+        return Trial()
+
+    def check(self, stack):
+        self.checks += 1
+        return Trial(failure="it crashed" if self.broken & {*stack.rules} else None)
+
+    def screen(self, without, stack):
+        self.screenings -= 1
+        if self.screenings < 0:
+            raise OutOfBudget
+        return Trial(gain=self.speed(stack.rules) / self.speed(without.rules))
+
+    def screen_ahead(self, questions):
+        pass
+
+    def profile(self, stack):
+        return SimpleNamespace(profile="again")
+
+    def confirm(self, stack):
+        gain = self.speed(stack.rules)
+        return Trial(gain=gain) if gain > 1.03 else Trial(failure="no gain", verdict="no_change")
+
+
+def product(**gains):
+    return lambda rules: math.prod(gains.get(rule, 1) for rule in rules)
+
+
+def search_for(laboratory, shares, later=None, **options):
+    def advise(profile, stack):
+        current = later if later and profile == "again" else shares
+        return [suggestion(rule, share) for rule, share in current.items()]
+
+    return Search(laboratory, CATALOG, SearchOptions(**options), stack_of, advise, stack_of([]))
+
+
+def searched(laboratory, rules, **options):
+    search = search_for(laboratory, dict.fromkeys(rules, 0.5), **options)
+    search.run("first")
+    return search
+
+
+def test_an_edit_that_loses_alone_is_kept_if_it_wins_in_the_stack():
+    def speed(rules):
+        half = 1.5 if "cuda_graph_step" in rules else 0.8
+        return product(cuda_graph_step=3, bf16_mixed_precision=half)(rules)
+
+    search = searched(Laboratory(speed), ["cuda_graph_step", "bf16_mixed_precision", "fused_adamw"])
+    assert search.best.rules == ["fused_adamw", "bf16_mixed_precision", "cuda_graph_step"]
+    assert search.gains["bf16_mixed_precision"].gain == pytest.approx(1.5)
+
+
+def test_edits_that_add_nothing_or_slow_it_are_dropped():
+    speed = product(sdpa=1.5, native_gelu=1.001, channels_last=0.7)
+    search = searched(Laboratory(speed), ["sdpa", "native_gelu", "channels_last"])
+    assert search.best.rules == ["sdpa"]
+    assert "adds nothing" in search.rejected["native_gelu"].reason
+    assert "0.70×" in search.rejected["channels_last"].reason
+
+
+def test_many_small_gains_are_not_all_dropped():
+    rules = ["sdpa", "native_gelu", "native_silu", "native_layer_norm", "gc_in_step"]
+    speed = product(**dict.fromkeys(rules, 1.015))
+    assert len(searched(Laboratory(speed), rules).best.rules) == 4
+
+
+def test_a_failure_is_found_by_bisection():
+    rules = [name for name, e in CATALOG.items() if e.level == "warning" and not e.advice_only][:16]
+    laboratory = Laboratory(product(**dict.fromkeys(rules, 1.1)), broken=[rules[5]])
+    search = searched(laboratory, rules)
+    assert {rule: edit.reason for rule, edit in search.rejected.items()} == {rules[5]: "it crashed"}
+    assert laboratory.checks == 9
+
+
+def test_a_new_profile_brings_in_what_was_too_small():
+    laboratory = Laboratory(product(tensor_from_arrays=8, sdpa=1.2))
+    search = search_for(laboratory, {"tensor_from_arrays": 0.9, "sdpa": 0.01}, {"sdpa": 0.3})
+    search.run("first")
+    assert search.best.rules == ["tensor_from_arrays", "sdpa"]
+
+
+def test_one_of_an_exclusive_group_is_kept():
+    speed = product(
+        torch_compile=1.3, torch_compile_reduce_overhead=2, torch_compile_max_autotune=3
+    )
+    rules = ["torch_compile_max_autotune", "torch_compile", "torch_compile_reduce_overhead"]
+    search = searched(Laboratory(speed), rules)
+    assert search.best.rules == ["torch_compile_reduce_overhead"]
+    assert "does better" in search.rejected["torch_compile"].reason
+    assert "budget" in search.passed_over["torch_compile_max_autotune"]
+
+
+def test_the_next_of_a_group_is_tried_when_the_first_fails():
+    laboratory = Laboratory(product(foreach_adamw=1.2), broken=["fused_adamw"])
+    assert searched(laboratory, ["fused_adamw", "foreach_adamw"]).best.rules == ["foreach_adamw"]
+
+
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [
+        ({}, ["tf32_matmul"]),
+        ({"full_precision": True}, []),
+        ({"allow_training_changes": True}, ["tf32_matmul", "larger_batch"]),
+        ({"goal": "memory"}, ["gradient_checkpointing"]),
+    ],
+)
+def test_options_decide_what_is_tried(options, kept):
+    rules = ["tf32_matmul", "larger_batch", "gradient_checkpointing"]
+    speed = product(**dict.fromkeys(rules, 1.5))
+    assert searched(Laboratory(speed), rules, **options).best.rules == kept
+
+
+def test_when_time_runs_out_the_stack_so_far_is_confirmed():
+    laboratory = Laboratory(product(sdpa=2), screenings=1)
+    search = search_for(laboratory, {"sdpa": 0.5, "native_gelu": 0.3, "native_silu": 0.1})
+    with pytest.raises(OutOfBudget):
+        search.run("first")
+    assert search.best.rules == ["sdpa", "native_gelu"]
+
+
+def test_a_gain_that_fresh_runs_do_not_confirm_is_not_kept():
+    search = searched(Laboratory(product(sdpa=1.01)), ["sdpa"])
+    assert (search.best.rules, search.rejected["sdpa"].verdict) == ([], "no_change")
+
+
+def test_an_unscreened_stack_never_replaces_a_better_one():
+    laboratory = Laboratory(product(sdpa=2, torch_compile=0.8), screenings=0)
+    search = search_for(laboratory, {"sdpa": 0.5, "torch_compile": 0.5})
+    with pytest.raises(OutOfBudget):
+        search.run("first")
+    assert search.best.rules == ["sdpa"]

@@ -1,0 +1,22 @@
+needs_gpu: true
+needs_package: bitsandbytes
+shows: type(optimizer).__module__.startswith("bitsandbytes")
+fixes:
+  AdamW:
+    script: imports model loop
+    change: { SGD: AdamW }
+    becomes: "import AdamW8bit as optimizer_class\noptimizer = optimizer_class("
+  Adam by an alias:
+    script: imports model function
+    change: { import math: from torch.optim import Adam, torch.optim.SGD: Adam }
+    becomes: import Adam8bit as
+  transformers:
+    script: imports transformers
+    shows: args.optim == "adamw_bnb_8bit"
+    becomes: optim="adamw_bnb_8bit" if torch.cuda.is_available() else "adamw_torch"
+declines:
+  an option that it lacks: { like: AdamW, change: { lr=0.1: amsgrad=True }, because: amsgrad }
+quiet:
+  another optimizer: { script: imports model loop }
+  sparse gradients: { like: AdamW, code: "nn.Embedding(9, 9, sparse=True)" }
+  chosen in transformers: { like: transformers, change: { max_steps=1: 'optim="adafactor"' } }

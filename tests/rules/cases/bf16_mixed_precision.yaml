@@ -1,0 +1,59 @@
+needs_gpu: true
+shows: torch.bfloat16 in dtypes
+on_cpu: { 'autocast("cuda"': 'autocast("cpu"', enabled=use_bf16: enabled=True }
+fixes:
+  backward stays outside:
+    script: imports model loop
+    becomes: |2
+          # forward
+          with torch.autocast("cuda", dtype=torch.bfloat16, enabled=use_bf16):
+              logits = model(x)
+              loss = F.cross_entropy(logits, y)
+          optimizer.zero_grad()
+  a statement over several lines:
+    script: imports model function
+    becomes: "loss = criterion(\n                    network(inputs), targets\n                )"
+  statements on one line:
+    script: imports model class
+    becomes: "    out = self.net(x)\n                self.loss ="
+  a helper: { script: imports model helper, becomes: ">= 8\n    with torch.autocast" }
+  lightning:
+    script: imports dataset lightning
+    on_cpu: { if use_bf16: if True }
+    shows: trainer.precision == "bf16-mixed"
+    becomes: precision="bf16-mixed" if use_bf16 else "32-true"
+  transformers:
+    script: imports transformers
+    on_cpu: { bf16=use_bf16: "bf16=True, use_cpu=True" }
+    shows: args.bf16
+    becomes: bf16=use_bf16
+declines:
+  BCELoss: { like: backward stays outside, code: nn.BCELoss(), because: BCELoss refuses }
+  numpy:
+    like: backward stays outside
+    code: "    scores = logits.detach()\n    print(scores.cpu().numpy())"
+    because: NumPy refuses
+  a running sum:
+    like: backward stays outside
+    code: "    total += logits.detach().sum()"
+    because: running sum would stall
+  another model:
+    like: backward stays outside
+    code: "    print(model(logits))"
+    because: outside autocast
+  two backward passes:
+    like: backward stays outside
+    code: "    model(x).sum().backward()"
+    because: several backward
+  one statement: { script: imports model dataset loaded, because: must stay outside }
+quiet:
+  already mixed:
+    like: backward stays outside
+    change: { "    logits =": "    with torch.autocast(device): logits =" }
+  a script for the CPU:
+    like: backward stays outside
+    change: { '"cuda" if torch.cuda.is_available() else ': "" }
+  a library decides:
+    like: backward stays outside
+    change: { loss.backward(): accelerator.backward(loss) }
+  chosen in lightning: { like: lightning, change: { max_epochs=1: precision=args.precision } }

@@ -1,0 +1,9 @@
+script: imports
+fires:
+  plain: { code: model = nn.DataParallel(model).cuda(), at: DataParallel }
+  an alias: { code: "from torch.nn.parallel import DataParallel as DP\nnet = DP(net, [0, 1])", at: DP(net }
+  lightning: { script: imports lightning, change: { max_epochs=1: 'strategy="dp"' }, at: strategy }
+quiet:
+  a fallback: { like: plain, code: "\nmodel = nn.parallel.DistributedDataParallel(model)" }
+  a type check: isinstance(model, nn.DataParallel)
+  another library: "from paddle import DataParallel\nDataParallel(model)"

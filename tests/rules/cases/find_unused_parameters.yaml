@@ -1,0 +1,29 @@
+script: imports process_group
+prelude: |
+  class Net(nn.Module):
+      def __init__(self):
+          super().__init__()
+          self.body = nn.Sequential(nn.Linear(4, 4), nn.ReLU())
+          self.head = nn.Linear(4, 1)
+      def forward(self, x):
+          x = self.body(x)
+          return self.head(x)
+shows: ran("c10d::allreduce_") == 1
+fixes:
+  a class:
+    code: |
+      model = DDP(Net(), find_unused_parameters=True)
+      model(torch.ones(2, 4)).sum().backward()
+      result = [p.grad for p in model.parameters()]
+    becomes: DDP(Net())
+  a sequence: { like: a class, change: { DDP(Net(): "DDP(nn.Sequential(nn.Linear(4, 4), Net())" }, becomes: "Net()))\n" }
+  through a variable:
+    like: a class
+    change: { "model = DDP(Net(), find_unused_parameters=True)": "model = Net().to(device)\nmodel = DDP(model, find_unused_parameters=True, dim=0)" }
+    becomes: DDP(model, dim=0)
+quiet:
+  a layer that is never called: { like: a class, change: { return self.head(x): return x } }
+  a result that is dropped: { like: a class, change: { x = self.body(x): y = self.body(x) } }
+  a branch: { like: a class, change: { x = self.body(x): "if x.any(): x = self.body(x)" } }
+  several outputs: { like: a class, change: { return self.head(x): "return self.head(x), x" } }
+  a model from elsewhere: { like: a class, change: { DDP(Net(): DDP(load() } }

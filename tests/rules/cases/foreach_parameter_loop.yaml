@@ -1,0 +1,45 @@
+script: imports model
+prelude: |
+  import copy
+  ema, decay = copy.deepcopy(model), 0.9
+  result = ema.state_dict(), model.state_dict()
+  for x, y in batches:
+      F.cross_entropy(model(x), y).backward()
+shows: ran("_foreach_add_")
+fixes:
+  descent by hand:
+    code: |2
+          with torch.no_grad():
+              for p in model.parameters():
+                  p -= 0.1 * p.grad  # descend
+    becomes: |2
+              # descend
+              updated = list(model.parameters())
+              sources = [p.grad for p in model.parameters()]
+              torch._foreach_add_(updated, sources, alpha=-0.1)
+  through data, where there is a gradient:
+    code: |2
+          for w in model.parameters():
+              if w.grad is not None:
+                  w.data.add_(w.grad, alpha=-decay)
+    becomes: updated = [w.data for w in model.parameters() if w.grad is not None]
+  a moving average:
+    code: |2
+          for p, e in zip(model.parameters(), ema.parameters()):
+              e.data.copy_(decay * e.data + (1 - decay) * p.data)
+    change: { "backward()\n": "backward()\n    model[0].bias.data += 1\n" }
+    becomes: "_foreach_mul_(updated, decay)\n    torch._foreach_add_(updated, sources, alpha=1 - decay)"
+  chained:
+    code: |2
+          with torch.no_grad():
+              model[0].bias += 1
+              for e, p in zip(ema.parameters(), model.parameters()):
+                  e.mul_(decay).add_(p, alpha=1 - decay)
+    becomes: alpha=1 - decay)
+declines:
+  the variable is used afterwards: { like: descent by hand, code: "    print(p)", because: after the loop }
+quiet:
+  a rate for each parameter: { like: descent by hand, change: { "0.1 *": "p.lr *" } }
+  not linear: { like: descent by hand, change: { "p.grad": "p.grad.sign()" } }
+  once: "for e, p in zip(ema.parameters(), model.parameters()):\n    e.data.lerp_(p, 0.5)"
+  integer buffers: { like: chained, change: { .parameters(): .buffers() } }

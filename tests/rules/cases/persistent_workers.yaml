@@ -1,0 +1,24 @@
+shows: loader.persistent_workers
+fixes:
+  a number:
+    script: imports model dataset loaded
+    change: { shuffle=True: num_workers=1 }
+    becomes: persistent_workers=True
+  a setting:
+    script: imports dataset lightning
+    change: { batch_size=2: num_workers=workers, model = Task(): "model, workers = Task(), 1" }
+    becomes: persistent_workers=workers > 0
+  transformers:
+    script: imports transformers
+    change: { "report_to=[]": "report_to=[], dataloader_num_workers=1" }
+    shows: args.dataloader_persistent_workers
+    becomes: dataloader_persistent_workers=True
+declines:
+  the dataset changes:
+    like: a number
+    code: "for epoch in range(3):\n    loader.dataset.size = epoch"
+    because: changes its dataset
+quiet:
+  no workers: { like: a number, change: { num_workers=1: num_workers=0 } }
+  decided: { like: a number, change: { num_workers=1: "num_workers=1, persistent_workers=False" } }
+  made for each epoch: { like: a number, change: { "    loader = DataLoader": "    for _ in epochs: loader = DataLoader" } }

@@ -1,0 +1,27 @@
+shows: ran("Torch-Compiled Region")
+fixes:
+  the original keeps its keys:
+    script: imports model loop
+    becomes: "compiled_model = torch.compile(model)\nfor x, y in batches:\n    # forward\n    logits = compiled_model(x)"
+  evaluation stays eager:
+    script: imports model function
+    change: { "train(model,": "    network(batches[0][0])\ntrain(model," }
+    becomes: "    network(batches[0][0])"
+  an attribute: { script: imports model class, becomes: compiled_net = torch.compile(self.net) }
+  a helper: { script: imports model helper, becomes: "to(device)\nmodel.compile()" }
+  lightning: { script: imports dataset lightning, becomes: "fit(torch.compile(model), loader)" }
+  transformers: { script: imports transformers, becomes: torch_compile=True }
+declines:
+  DataParallel:
+    like: the original keeps its keys
+    change: { "dtypes = set()": model = nn.DataParallel(model) }
+    because: DataParallel
+  a gradient penalty:
+    like: the original keeps its keys
+    code: "    torch.autograd.grad(loss, x, create_graph=True)"
+    because: second derivative
+  generation with a helper: { like: a helper, code: model.generate(x), because: each length }
+quiet:
+  already compiled: { script: imports model loop, code: model = torch.compile(model) }
+  compiled in place: { script: imports model loop, code: model.compile() }
+  recurrent: { script: imports model loop, change: { nn.Tanh(): "nn.LSTM(8, 8)" } }
