@@ -11,7 +11,7 @@ from profine_ls.records.analysis import ArchitectureRecord, BottleneckReport, Su
 from profine_ls.records.base import ScriptRecord
 from profine_ls.records.changes import ChangeManifest
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.report import terminal
+from profine_ls.report import terminal, terminal_profile
 from profine_ls.workflows import analysis, edit
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.import_trace import import_trace
@@ -38,7 +38,7 @@ def import_trace_command(file: Path, common: Common) -> None:
     context = Context(common.project_around(Path.cwd()), common.store)
     record = import_trace(context, file)
     sources = Measurements.of(context.store, record).snapshot
-    console.show(common, record, terminal.profile(record, sources))
+    console.show(common, record, terminal_profile.profile(record, sources))
 
 
 @click.command("interpret")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import click
 
-from profine_ls.cli import analysing, checking, reporting, running, serve
+from profine_ls.cli import analysing, checking, comparing, reporting, running, serve
 from profine_ls.cli.console import show_error
 from profine_ls.cli.options import declare_common
 from profine_ls.errors import Cancelled, ProfineError
@@ -33,8 +33,8 @@ class _Commands(click.Group):
         analysing.interpret_command,
         analysing.suggest_command,
         analysing.edit_command,
-        running.benchmark_command,
-        running.optimize_command,
+        comparing.benchmark_command,
+        comparing.optimize_command,
         checking.check_command,
         analysing.import_trace_command,
         reporting.report_command,

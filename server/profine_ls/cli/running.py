@@ -1,7 +1,5 @@
 """Commands that run the script."""
 
-from collections.abc import Callable
-from itertools import chain
 from pathlib import Path
 
 import click
@@ -9,31 +7,19 @@ import click
 from profine_ls.cli import console
 from profine_ls.cli.options import (
     PATH,
-    Command,
     Common,
     ScriptCommand,
     from_here,
     with_common,
     with_run_settings,
 )
-from profine_ls.errors import Cancelled
-from profine_ls.records.changes import ChangeManifest
 from profine_ls.records.cloud import HardwareComparison
-from profine_ls.report import money, terminal
+from profine_ls.report import money, terminal_profile
 from profine_ls.settings.project import RunSettings
-from profine_ls.workflows import benchmark, machines, optimize, profile
+from profine_ls.workflows import machines, profile
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.hardware_comparison import compare_hardware
 from profine_ls.workflows.measurements import Measurements
-from profine_ls.workflows.search.options import DEFAULT_BUDGET_S, search_options
-
-_TOLERANCE = click.FloatRange(min=0, max=1e9)
-
-
-def _budget(default: float) -> Callable[[Command], Command]:
-    description = f"How long to go on [{default:g}]."
-    kind = click.FloatRange(min=0, max=1e9)
-    return click.option("--budget", type=kind, default=default, metavar="SECONDS", help=description)
 
 
 @click.command("profile", cls=ScriptCommand)
@@ -45,7 +31,7 @@ def profile_command(
 ) -> None:
     """Run the script and show what each line costs. Several presets give a table."""
     if dry_run:
-        return _describe(common, script, settings, profile.EXPECTED_S)
+        return describe_dry_run(common, script, settings, profile.EXPECTED_S)
     with console.progress(common, yes) as observer:
         context, path = common.for_script(script, observer)
         settings = from_here(settings, context, path)
@@ -55,86 +41,7 @@ def profile_command(
     if isinstance(record, HardwareComparison):
         return console.show(common, record, money.hardware_table(record))
     sources = Measurements.of(context.store, record).snapshot
-    return console.show(common, record, terminal.profile(record, sources))
-
-
-@click.command("benchmark", cls=ScriptCommand)
-@click.argument("script", type=PATH)
-@click.option("--optimized", type=PATH, help="A file to run in the script's place.")
-@click.option("--edit-dir", type=PATH, help="A folder that `edit` wrote.")
-@click.option("--rtol", type=_TOLERANCE, help="Relative tolerance for losses [0.01].")
-@click.option("--atol", type=_TOLERANCE, help="Absolute tolerance for losses [0.0001].")
-@_budget(benchmark.DEFAULT_BUDGET_S)
-@with_run_settings
-@with_common
-def benchmark_command(
-    script: Path,
-    optimized: Path | None,
-    edit_dir: Path | None,
-    rtol: float | None,
-    atol: float | None,
-    budget: float,
-    settings: RunSettings,
-    dry_run: bool,
-    yes: bool,
-    common: Common,
-) -> None:
-    """Show whether an edit is faster and trains the same.
-
-    By default it tests the pending edit; without one, your own changes since the last run.
-    """
-    if dry_run:
-        return _describe(common, script, settings, budget)
-    with console.progress(common, yes) as observer:
-        context, path = common.for_script(script, observer)
-        sides = benchmark.choose_sides(context, path, optimized, edit_dir)
-        settings = from_here(settings, context, path)
-        record = benchmark.benchmark(context, path, sides, settings, rtol, atol, budget)
-    return console.show(common, record, terminal.benchmark(record))
-
-
-@click.command("optimize", cls=ScriptCommand)
-@click.argument("script", type=PATH)
-@_budget(DEFAULT_BUDGET_S)
-@click.option(
-    "--goal",
-    type=click.Choice(["speed", "memory"]),
-    default="speed",
-    help="What to improve [speed].",
-)
-@click.option("--full-precision", is_flag=True, help="Rule out TF32 and mixed precision.")
-@click.option(
-    "--allow-training-changes", is_flag=True, help="Also try edits that change the training."
-)
-@click.option("--parallel", type=int, default=1, metavar="N", help="Screen on N Modal Sandboxes.")
-@click.option("--apply", is_flag=True, help="Write the kept edits to your files.")
-@with_run_settings
-@with_common
-def optimize_command(
-    script: Path,
-    apply: bool,
-    settings: RunSettings,
-    dry_run: bool,
-    yes: bool,
-    common: Common,
-    **wishes: object,
-) -> None:
-    """Search for the best stack of edits that trains the same. Run again, it resumes."""
-    options = search_options(**wishes)
-    if dry_run:
-        return _describe(common, script, settings, options.budget, options.parallel)
-    with console.progress(common, yes) as observer:
-        context, path = common.for_script(script, observer)
-        result = optimize.optimize(context, path, from_here(settings, context, path), options)
-    is_cancelled = result.record.ending == "cancelled"
-    record = optimize.apply(context, result) if apply and not is_cancelled else result.record
-    sources = Measurements.of(context.store, result.profile).snapshot
-    folder = console.short_path(context.store.folder_of(ChangeManifest))
-    view = chain(terminal.profile(result.profile, sources), [""], terminal.optimize(record, folder))
-    console.show(common, record, view)
-    if is_cancelled:
-        raise Cancelled
-    return None
+    return console.show(common, record, terminal_profile.profile(record, sources))
 
 
 @click.command("sandboxes")
@@ -146,7 +53,7 @@ def sandboxes_command(stop: bool, common: Common) -> None:
     console.show(common, record, money.sandboxes(record))
 
 
-def _describe(
+def describe_dry_run(
     common: Common, script: Path, settings: RunSettings, work_s: float, count: int = 1
 ) -> None:
     record = machines.dry_run(*common.for_script(script), settings, work_s, count)

@@ -16,17 +16,13 @@ from profine_ls.records.analysis import (
 )
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import BenchmarkRecord, ChangeManifest, OptimizeRecord
-from profine_ls.records.profile import ProfileRecord
 from profine_ls.report import sentences
-from profine_ls.report.facts import benchmark_facts, observed_facts, profile_facts
+from profine_ls.report.facts import benchmark_facts, observed_facts
 from profine_ls.report.sentences import milliseconds, percent
-from profine_ls.source.project import Files
 from profine_ls.source.text import split_lines
 
 View = Iterator[RenderableType]
 
-_SHOWN_LINES = 10
-_MIN_SHOWN_SHARE = 0.005
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _VERDICT_STYLES = {"faster": "bold green", "slower": "bold red", "incorrect": "bold red"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -60,34 +56,6 @@ def architecture(record: ArchitectureRecord) -> View:
     yield table if table.rows else plain("No part of a training script was found.")
     if record.observed:
         yield from (plain(f"Observed: {fact}") for fact in observed_facts(record.observed))
-
-
-def profile(record: ProfileRecord, sources: Files) -> View:
-    timing = f"median of {record.timed_steps}; mean {milliseconds(record.step_ms.mean)}"
-    yield plain(f"{sentences.step(record)} ({timing}) on the {sentences.machine(record)}.", "bold")
-    if device := record.device:
-        work = f"{milliseconds(device.device_ms)} in {device.kernels:g} kernels"
-        yield plain(f"The GPU works {work}, and is idle {milliseconds(device.idle_ms)}.")
-    on_device = ["Device"] if record.device else []
-    numbers = ["Share", "Cost", *on_device, "Backward"]
-    table = new_table(record.granularity.capitalize(), *numbers, "Source", right_aligned=numbers)
-    for line in record.lines[:_SHOWN_LINES]:
-        if line.share < _MIN_SHOWN_SHARE:
-            break
-        times = [line.cost_ms, *([line.device_ms] if on_device else []), line.backward_ms]
-        source = plain(sources[line.file].line(line.line).strip() if line.file in sources else "")
-        source.no_wrap, source.overflow = True, "ellipsis"
-        cells = [milliseconds(ms) if ms and ms >= 0.005 else "" for ms in times]
-        table.add_row(plain(line), percent(line.share), *cells, source)
-    if table.rows:
-        yield table
-    if record.unattributed_share >= _MIN_SHOWN_SHARE:
-        yield plain(f"{percent(record.unattributed_share)} of the step is on no line of yours.")
-    facts = Table.grid(padding=(0, 2))
-    for label, text in profile_facts(record):
-        facts.add_row(plain(label, "dim"), plain(text))
-    yield from ("", facts)
-    yield from (plain(warning, "yellow") for warning in record.warnings)
 
 
 def bottlenecks(report: BottleneckReport) -> View:
