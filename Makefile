@@ -42,11 +42,12 @@ benchmarks: $(PYTHON_READY)
 docs: $(PYTHON_READY)
 	$(BIN)/python -m profine_ls.workflows.rules_page
 
-vsix: $(NODE_READY)
+vsix: $(NODE_READY) wheel
 	npm run --silent package
 
 wheel: $(PYTHON_READY)
-	$(BIN)/python -m build --wheel --outdir dist
+	rm -f dist/*.whl
+	$(BIN)/python -m build --wheel --no-isolation --outdir dist
 
 $(DEMO_READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Profine needs Python 3.11 or newer: make PYTHON=python3.12")'

@@ -51,7 +51,7 @@ class Typist:
         file = SourceFile(self._path, f"{self._text}\n# {self._count}\n")
         start = time.perf_counter()
         context = Context(Project(self._root, {self._path: file}), Store(self._root / "none"))
-        self._inspector.inspect(context, self._path)
+        self._inspector.inspect(context, self._path).issues  # noqa: B018
         return time.perf_counter() - start
 
 

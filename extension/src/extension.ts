@@ -1,37 +1,92 @@
 import * as vscode from "vscode";
-import { LanguageClient } from "vscode-languageclient/node";
+import { InlayHintRequest, LanguageClient, Middleware, State } from "vscode-languageclient/node";
 
-import { Connection } from "./connection";
-import { askForToken, chooseHardware, storedToken } from "./modal";
-import { query } from "./queries";
-import { OPEN_LINE, ReportPanel, openLine } from "./report";
-import { STAGES, Stage, runStage, targetFile } from "./runs";
-import { runSettings } from "./settings";
+import { FileCommands } from "./commands";
+import { openExample } from "./example";
+import { CurrentFile, isPythonFile, usesTorch } from "./files";
+import { showFailure } from "./messages";
+import { Choices } from "./running/choices";
+import { askForToken } from "./running/modal";
+import { Connection } from "./server/connection";
+import { Locator } from "./server/locate";
+import { EXECUTE, HEAT, OPEN_LINE, Options, SERVER_PREFIX, SHOW_DIFF, ask } from "./server/protocol";
+import { Previews } from "./views/diff";
+import { HeatMap, showsCosts, toggleCosts } from "./views/heat";
+import { LensCommands } from "./views/lenses";
+import { openLine } from "./views/report";
+import { Overview, Row, SideView } from "./views/sideView";
 
-type FileCommand = (client: LanguageClient, file: vscode.Uri) => Promise<unknown>;
+// The palette's commands that need a file, by what carries them out.
+const FILE_COMMANDS = {
+  profile: "profile",
+  benchmark: "benchmark",
+  optimize: "optimize",
+  showReport: "openReport",
+  doctor: "doctor",
+  chooseHardware: "chooseHardware",
+  changeRunOptions: "changeRunOptions",
+};
 
 let connection: Connection | undefined;
 
 export function activate(context: vscode.ExtensionContext): void {
   const log = vscode.window.createOutputChannel("Profine");
-  const server = (connection = new Connection(log));
-  const report = new ReportPanel();
+  const locator = new Locator(context, log);
+  const current = new CurrentFile();
+  const choices = new Choices(context.workspaceState, log);
+  const commands = new FileCommands(() => server.client(), current, choices, context.secrets, log);
+  const [heat, previews, lenses] = [new HeatMap(), new Previews(), new LensCommands()];
+  const sideView = new SideView(overview);
 
-  async function settingsFor(file: vscode.Uri): Promise<object> {
-    return { ...(await runSettings(file)), modal_token: await storedToken(context.secrets) };
+  const middleware: Middleware = {
+    executeCommand: (command, [file, options]) =>
+      commands.execute(command.slice(SERVER_PREFIX.length), file, options as Options | undefined),
+    provideCodeLenses: async (document, token, next) =>
+      (await next(document, token))?.map((lens) => lenses.withoutArguments(lens)),
+    provideInlayHints: (document, range, token, next) => (showsCosts() ? next(document, range, token) : []),
+  };
+  const server = (connection = new Connection(locator, log, { middleware, prepare }));
+
+  function prepare(client: LanguageClient): void {
+    client.onNotification(HEAT, (marks) => {
+      heat.update(marks);
+      sideView.refreshSoon();
+    });
+    client.onNotification(SHOW_DIFF, (diff) => void previews.show(diff).catch(showFailure));
+    client.onNotification(EXECUTE, ({ command, arguments: [file, options] }) => {
+      void commands.execute(command.slice(SERVER_PREFIX.length), file, options as Options);
+    });
+    client.onDidChangeState(({ newState }) => {
+      if (newState === State.Stopped) {
+        heat.clear();
+      }
+    });
   }
 
-  async function run(stage: Stage, client: LanguageClient, file: vscode.Uri): Promise<unknown> {
-    const result = await runStage(client, stage, file, await settingsFor(file));
-    await report.refresh(client, file);
-    return result;
+  async function overview(): Promise<Overview | undefined> {
+    const [client, file] = [await server.running(), current.get()];
+    if (!client || !file) {
+      return undefined;
+    }
+    const rows = await ask<Overview>(client, "overview", file, { script: choices.rememberedScript(file) });
+    return { ...rows, file: file.toString() };
   }
 
-  async function doctor(client: LanguageClient, file: vscode.Uri): Promise<void> {
-    log.show(true);
-    log.appendLine("Checking the set-up…");
-    for (const check of await query<{ text: string }[]>(client, "doctor", file, await settingsFor(file))) {
-      log.appendLine(`  ${check.text}`);
+  function notice(document: vscode.TextDocument): void {
+    const isTraining = usesTorch(document);
+    if (isTraining) {
+      void vscode.commands.executeCommand("setContext", "profine.sawTorch", true);
+    }
+    if (isPythonFile(document)) {
+      server.client(isTraining ? "torch" : "python").catch(showFailureOnce);
+    }
+  }
+
+  let lastFailure: string | undefined;
+  function showFailureOnce(error: Error): void {
+    if (error.message !== lastFailure && !(error instanceof vscode.CancellationError)) {
+      lastFailure = error.message;
+      void showFailure(error);
     }
   }
 
@@ -40,51 +95,57 @@ export function activate(context: vscode.ExtensionContext): void {
     await server.client();
   }
 
-  function onFile(name: string, command: FileCommand): vscode.Disposable {
-    return vscode.commands.registerCommand(`profine.${name}`, async (argument: unknown) => {
-      const file = targetFile(argument);
-      if (!file) {
-        void vscode.window.showInformationMessage("Open a PyTorch training script first.");
-        return undefined;
-      }
-      return server
-        .client()
-        .then((client) => command(client, file))
-        .catch(showFailure);
-    });
+  async function restartQuietly(): Promise<void> {
+    await server.stop();
+    vscode.workspace.textDocuments.forEach(notice);
+  }
+
+  async function redrawCosts(): Promise<void> {
+    heat.draw();
+    const hints = (await server.running())?.getFeature(InlayHintRequest.method);
+    for (const { document } of vscode.window.visibleTextEditors) {
+      hints?.getProvider(document)?.onDidChangeInlayHints.fire();
+    }
+  }
+
+  function command(name: string, run: (...given: never[]) => unknown): vscode.Disposable {
+    return vscode.commands.registerCommand(`profine.${name}`, (...given: never[]) =>
+      Promise.resolve(run(...given)).catch((error: unknown) => void showFailure(error)),
+    );
   }
 
   context.subscriptions.push(
-    log,
-    server,
-    ...STAGES.map((stage) => onFile(stage, (client, file) => run(stage, client, file))),
-    onFile("showReport", (client, file) => report.show(client, file)),
-    onFile("doctor", doctor),
-    onFile("chooseHardware", chooseHardware),
-    vscode.commands.registerCommand(OPEN_LINE, openLine),
-    vscode.commands.registerCommand("profine.setModalToken", () => askForToken(context.secrets)),
-    vscode.commands.registerCommand("profine.showOutput", () => {
+    ...[log, server, current, heat, previews, lenses, sideView],
+    ...Object.entries(FILE_COMMANDS).map(([name, work]) => command(name, (file) => commands.execute(work, file))),
+    ...["previewFix", "benchmarkFix"].map((name) =>
+      command(name, (row: Row) => commands.execute(name, sideView.file, { fix: row.fix })),
+    ),
+    command("compareRuns", async (row?: Row, selected?: Row[]) =>
+      commands.execute("compare", undefined, { runs: await sideView.chooseRuns(row, selected) }),
+    ),
+    command("toggleCosts", toggleCosts),
+    command("openExample", () => openExample(context)),
+    command("setModalToken", () => askForToken(context.secrets)),
+    command("installServer", () => locator.install().then(restart)),
+    command("restartServer", restart),
+    command("showOutput", () => {
       log.show(true);
     }),
-    vscode.commands.registerCommand("profine.restartServer", () => restart().catch(showFailure)),
-    vscode.workspace.onDidChangeConfiguration((change) => {
-      if (change.affectsConfiguration("profine.serverPath")) {
-        restart().catch(showFailure);
-      }
+    vscode.commands.registerCommand(OPEN_LINE, openLine),
+    vscode.workspace.onDidOpenTextDocument(notice),
+    vscode.workspace.onDidSaveTextDocument(notice),
+    vscode.workspace.onDidGrantWorkspaceTrust(restartQuietly),
+    vscode.window.onDidChangeActiveTextEditor(() => {
+      sideView.refreshSoon();
+    }),
+    vscode.workspace.onDidChangeConfiguration(async (change) => {
+      await (change.affectsConfiguration("profine.serverPath") && restartQuietly());
+      await (change.affectsConfiguration("profine.showCosts") && redrawCosts());
     }),
   );
-  server.client().catch(showFailure);
+  vscode.workspace.textDocuments.forEach(notice);
 }
 
 export async function deactivate(): Promise<void> {
   await connection?.stop();
-}
-
-async function showFailure(error: unknown): Promise<void> {
-  const message = error instanceof Error ? error.message : String(error);
-  // VS Code would make a link of "[label](target)".
-  const choice = await vscode.window.showErrorMessage(message.replaceAll("](", "]\u200b("), "Open Settings");
-  if (choice) {
-    await vscode.commands.executeCommand("workbench.action.openSettings", "profine");
-  }
 }

@@ -25,13 +25,15 @@ const QUIET_EDITOR = {
   "git.enabled": false,
   "json.schemaDownload.enable": false,
   "remote.autoForwardPorts": false,
+  "security.workspace.trust.startupPrompt": "never",
   "telemetry.telemetryLevel": "off",
   "update.mode": "none",
-  "workbench.colorTheme": "Default Dark Modern",
+  "window.autoDetectColorScheme": true,
   "workbench.enableExperiments": false,
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "workbench.startupEditor": "none",
   "workbench.tips.enabled": false,
+  "workbench.welcomePage.walkthroughs.openOnInstall": false,
 };
 
 function onPath(names) {
@@ -66,7 +68,23 @@ export class Editor {
   constructor() {
     this.home = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "vscode-")));
     this.workspace = path.join(this.home, "project");
+    this.storage = path.join(this.home, "data/User/globalStorage/profine.profine");
     fs.mkdirSync(this.workspace);
+  }
+
+  path(name) {
+    return path.join(this.workspace, name);
+  }
+
+  write(name, text, mode) {
+    fs.mkdirSync(path.dirname(this.path(name)), { recursive: true });
+    fs.writeFileSync(this.path(name), text, { mode });
+  }
+
+  /** The ids of this editor's language servers. */
+  serverProcesses() {
+    const rows = execFileSync("ps", ["-ww", "-eo", "pid,args"], { encoding: "utf8" }).split("\n");
+    return rows.filter((row) => row.includes(this.storage) && row.includes("profine_ls.lsp")).map((row) => parseInt(row));
   }
 
   /** `variables` reach the language server. */
@@ -85,7 +103,8 @@ export class Editor {
     });
     const viewport = { width: 1400, height: 800 };
     // A spinning progress bar would take a core away from the script.
-    const context = await this.browser.newContext({ viewport, locale: "en-US", reducedMotion: "reduce" });
+    const looks = { viewport, locale: "en-US", reducedMotion: "reduce", colorScheme: "dark" };
+    const context = await this.browser.newContext(looks);
     this.page = await context.newPage();
     this.page.setDefaultTimeout(60_000);
     await this.page.goto(`${url}?folder=${this.workspace}`);
@@ -101,13 +120,41 @@ export class Editor {
   }
 
   async open(name) {
-    await this.page.getByRole("treeitem", { name }).first().dblclick();
-    await this.page.locator(".tab.active", { hasText: name }).waitFor();
+    await this.#quickInput("Control+p", this.path(name));
+    await this.pick(path.basename(name));
+    await this.page.locator(".tab.active", { hasText: path.basename(name) }).waitFor();
   }
 
   async palette(title) {
     await this.#quickInput("F1", `>${title}`);
-    await this.page.locator(".quick-input-list .monaco-list-row", { hasText: title }).first().click();
+    await this.pick(title);
+  }
+
+  async pick(text) {
+    await this.page.locator(".quick-input-list .monaco-list-row", { hasText: text }).first().click();
+  }
+
+  async press(pattern, button) {
+    await this.notification(pattern).getByRole("button", { name: button, exact: true }).click();
+  }
+
+  async quickFix(title) {
+    await this.page.keyboard.press("Control+.");
+    const fix = this.page.locator(".action-widget .monaco-list-row", { hasText: title }).first();
+    await this.pointAt(fix);
+    return fix;
+  }
+
+  async hover(line, column, text) {
+    await this.goTo(line, column);
+    await this.palette("Show or Focus Hover");
+    const hover = this.page.locator(".monaco-hover", { hasText: text });
+    await hover.waitFor();
+    return hover;
+  }
+
+  get report() {
+    return this.page.frameLocator("iframe.webview").frameLocator("#active-frame");
   }
 
   async answer(prompt, text) {
@@ -151,7 +198,13 @@ export class Editor {
 
   async screenshot(name) {
     await this.page.waitForTimeout(400);
-    await this.page.screenshot({ path: path.join(SCREENSHOTS, `${name}.png`) });
+    await this.page.screenshot({ path: path.join(SCREENSHOTS, `${name}-dark.png`) });
+    await this.page.emulateMedia({ colorScheme: "light" });
+    await this.page.locator(".monaco-workbench.vs").waitFor();
+    await this.page.waitForTimeout(300);
+    await this.page.screenshot({ path: path.join(SCREENSHOTS, `${name}-light.png`) });
+    await this.page.emulateMedia({ colorScheme: "dark" });
+    await this.page.locator(".monaco-workbench.vs-dark").waitFor();
   }
 
   async #quickInput(key, text) {
@@ -161,21 +214,22 @@ export class Editor {
 
   #startServer(variables) {
     const inHome = (name) => path.join(this.home, name);
-    const machine = { "profine.serverPath": path.join(REPOSITORY, ".venv/bin/profine-ls") };
-    for (const [scope, settings] of Object.entries({ User: QUIET_EDITOR, Machine: machine })) {
-      fs.mkdirSync(inHome(`data/${scope}`), { recursive: true });
-      fs.writeFileSync(inHome(`data/${scope}/settings.json`), JSON.stringify(settings));
-    }
+    fs.mkdirSync(inHome("data/User"), { recursive: true });
+    fs.writeFileSync(inHome("data/User/settings.json"), JSON.stringify(QUIET_EDITOR));
     fs.writeFileSync(inHome("config.yaml"), "auth: none\ncert: false\n");
 
     const node = path.join(CODE_SERVER, "bin", "node");
     const common = [ENTRY, "--config", inHome("config.yaml"), "--user-data-dir", inHome("data")];
     common.push("--extensions-dir", inHome("extensions"));
     const env = { ...ownVariables(), ...variables, EXTENSIONS_GALLERY: "{}", OMP_NUM_THREADS: "1" };
+    // Scripts find torch in the active environment, which holds a server too: the PATH must not lead there.
+    env.VIRTUAL_ENV = path.join(REPOSITORY, ".venv");
+    const folders = env.PATH.split(path.delimiter);
+    env.PATH = folders.filter((folder) => !fs.existsSync(path.join(folder, "profine-ls"))).join(path.delimiter);
     env.XDG_DATA_HOME = env.XDG_CONFIG_HOME = inHome("xdg");
     execFileSync(node, [...common, "--install-extension", path.join(REPOSITORY, "dist/profine.vsix")], { env });
 
-    const offline = ["telemetry", "update-check", "proxy", "getting-started-override", "workspace-trust"];
+    const offline = ["telemetry", "update-check", "proxy", "getting-started-override"];
     const flags = ["--bind-addr", "127.0.0.1:0", ...offline.map((name) => `--disable-${name}`)];
     this.server = spawn(node, [...common, ...flags], { env, detached: true, stdio: ["ignore", "pipe", "ignore"] });
     return new Promise((resolve, reject) => {

@@ -1,111 +1,157 @@
 """Quick fixes, the alternatives that are offered on request, and fix-all."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from lsprotocol import types
 
+from profine_ls.errors import ProfineError
 from profine_ls.lsp.diagnostics import issue_note
 from profine_ls.lsp.documents import View
+from profine_ls.lsp.edits import workspace_edit
+from profine_ls.lsp.names import Command
 from profine_ls.lsp.positions import Columns
-from profine_ls.reading.program import Program
+from profine_ls.lsp.server import Server
 from profine_ls.records.base import EditClass
 from profine_ls.report.sentences import counted
-from profine_ls.rules.engine import Issue, find_issues
-from profine_ls.rules.fixing import apply_fixes, fix_all
-from profine_ls.source.project import Files
+from profine_ls.rules.engine import Issue
+from profine_ls.workflows import proposals
 from profine_ls.workflows.inspection import Inspection
+from profine_ls.workflows.proposals import Proposal
 
 FIX_ALL = "source.fixAll.profine"
-KINDS: list[str] = [types.CodeActionKind.QuickFix, types.CodeActionKind.RefactorRewrite, FIX_ALL]
+_QUICK_FIX, _REWRITE = types.CodeActionKind.QuickFix, types.CodeActionKind.RefactorRewrite
+KINDS: list[str] = [_QUICK_FIX, _REWRITE, FIX_ALL]
+BENCHMARK_FIRST = "Benchmark, then apply"
+
+_CHANGED = "The code changed after this fix was offered. Ask for it again."
 
 
 @dataclass
 class Offer:
     action: types.CodeAction  # without its edit, which is slow to compute
-    program: Program
-    issues: list[Issue]
-
-    def edit(self) -> Files:
-        if len(self.issues) == 1:
-            return apply_fixes(self.issues)
-        fixed = fix_all(self.program, self.issues, dict.fromkeys(i.rule for i in self.issues))
-        for error in fixed.errors:
-            raise error
-        return fixed.files
-
-    def originals(self, edited: Files) -> Files:
-        modules = self.program.modules
-        return {path: modules[path].source for path in edited if path in modules}
+    propose: Callable[[], Proposal]
+    is_fix: bool = True  # and so worth a preview and a benchmark
 
 
-def is_wanted(offer: Offer, only: Sequence[str] | None) -> bool:
-    kind = offer.action.kind or ""
-    kind = getattr(kind, "value", kind)
+async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
+    uri, only = params.text_document.uri, params.context.only
+    lines = range(params.range.start.line + 1, params.range.end.line + 2)
+    found = await ls.inspect(uri, partial(_offers, lines, ls.columns))
+    offers = [offer for offer in found or () if _is_wanted(offer.action, only)]
+    documents = ls.client_capabilities.text_document
+    support = documents and documents.code_action and documents.code_action.resolve_support
+    shown = []
+    for offer in offers:
+        try:
+            if not (support and "edit" in support.properties):
+                offer.action.edit = _edit(ls, uri, await ls.analyse(offer.propose))
+        except ProfineError as error:
+            ls.log(str(error))
+            continue
+        shown.append(offer.action)
+        # Alternatives are many, so they get their companions only in the menu of refactorings.
+        if offer.is_fix and (only or offer.action.kind == _QUICK_FIX):
+            shown += _companions(uri, offer.action)
+    return shown
+
+
+async def resolve_action(ls: Server, action: types.CodeAction) -> types.CodeAction:
+    if action.command is None:
+        try:
+            proposal = await proposal_for(ls, action.data)
+            action.edit = _edit(ls, action.data["uri"], proposal)  # type: ignore[index]
+        except ProfineError as error:
+            ls.say(str(error), types.MessageType.Warning)
+    return action
+
+
+async def proposal_for(ls: Server, identity: object) -> Proposal:
+    """The edit behind an action's `data`, if the file is still at the version that it names."""
+    match identity:
+        case {"uri": str(uri), "start": [int(line), _]}:
+            offers = await ls.inspect(uri, partial(_offers, range(line, line + 1), ls.columns))
+            for offer in offers or ():
+                if offer.action.data == identity:
+                    return await ls.analyse(offer.propose)
+    raise ProfineError(_CHANGED)
+
+
+def title_of(issue: Issue) -> str:
+    changes_training = issue.entry.edit_class is EditClass.CHANGES_TRAINING
+    return issue.entry.title + " (changes the training)" * changes_training
+
+
+def identity_of(view: View, issue: Issue) -> dict[str, Any]:
+    uri, version = view.identify(view.path)
+    return {"uri": uri, "version": version, "rule": issue.rule, "start": list(issue.span.start)}
+
+
+def is_fixable_at(issue: Issue, lines: range) -> bool:
+    own = {line for path, line in issue.cost_lines if path == issue.path}
+    return issue.fixable and (_is_at(issue, lines) or not own.isdisjoint(lines))
+
+
+def _edit(ls: Server, uri: str, proposal: Proposal) -> types.WorkspaceEdit:
+    try:
+        return workspace_edit(ls.view(uri), proposal, ls.columns, ls.client_capabilities)
+    except ProfineError:
+        ls.reload()  # a file may have changed on the disk, unannounced
+        raise
+
+
+def _is_wanted(action: types.CodeAction, only: Sequence[str] | None) -> bool:
+    kind = getattr(action.kind, "value", action.kind)
     if not only:
         return kind != FIX_ALL
     return any(f"{kind}.".startswith(f"{getattr(wanted, 'value', wanted)}.") for wanted in only)
 
 
-def offers(view: View, inspection: Inspection, lines: range, columns: Columns) -> Iterator[Offer]:
-    yield from _quick_fixes(view, inspection, lines, columns)
-    yield from _alternatives(view, inspection, lines)
+def _companions(uri: str, fix: types.CodeAction) -> Iterator[types.CodeAction]:
+    for verb, name in (("Preview", Command.PREVIEW_FIX), (BENCHMARK_FIRST, Command.BENCHMARK_FIX)):
+        title = f"{verb}: {fix.title}"
+        command = types.Command(title, name.value, arguments=[uri, {"fix": fix.data}])
+        yield types.CodeAction(title, fix.kind, fix.diagnostics, command=command)
+
+
+def _offers(lines: range, columns: Columns, view: View, inspection: Inspection) -> list[Offer]:
+    def fixing(action: types.CodeAction, issues: list[Issue], is_fix: bool = True) -> Offer:
+        propose = partial(proposals.fixing, action.title, inspection.program, issues)
+        return Offer(action, propose, is_fix)
+
+    offers, ignores, widened = [], [], set()
+    for rated in inspection.issues:
+        issue, data = rated.issue, identity_of(view, rated.issue)
+        marks = [issue_note(rated).to_diagnostic(inspection.source, columns)]
+        if _is_at(issue, lines):
+            title = f"Ignore {issue.rule} on this line"
+            action = types.CodeAction(title, _QUICK_FIX, marks, data={**data, "ignore": True})
+            ignores.append(Offer(action, partial(proposals.ignoring, title, issue), is_fix=False))
+        if not is_fixable_at(issue, lines):
+            continue
+        action = types.CodeAction(title_of(issue), _QUICK_FIX, marks, data=data)
+        action.is_preferred = issue.level == "warning"
+        offers.append(fixing(action, [issue]))
+        if issue.rule not in widened and len(others := inspection.fixable_everywhere(issue)) > 1:
+            widened.add(issue.rule)
+            files = counted(len({other.path for other in others}), "file")
+            title = f"{title_of(issue)} (all {len(others)} places, in {files})"
+            action = types.CodeAction(title, _QUICK_FIX, marks, data={**data, "all": True})
+            offers.append(fixing(action, others))
+    offers += ignores
+    for issue in inspection.alternatives:
+        if is_fixable_at(issue, lines):
+            action = types.CodeAction(title_of(issue), _REWRITE, data=identity_of(view, issue))
+            offers.append(fixing(action, [issue]))
     fixable = (rated.issue for rated in inspection.issues if rated.issue.fixable)
     if exact := [issue for issue in fixable if issue.entry.edit_class is EditClass.EXACT]:
-        data = {**_identity(view, exact[0]), "rule": None}
+        data = {**identity_of(view, exact[0]), "rule": None}
         action = types.CodeAction("Apply Profine's exact fixes", FIX_ALL, data=data)
-        yield Offer(action, inspection.program, exact)
+        offers.append(fixing(action, exact, is_fix=False))
+    return offers
 
 
-def _quick_fixes(
-    view: View, inspection: Inspection, lines: range, columns: Columns
-) -> Iterator[Offer]:
-    program, kind = inspection.program, types.CodeActionKind.QuickFix
-    widened = set()
-    for rated in inspection.issues:
-        issue = rated.issue
-        if not _is_fixable_at(issue, lines):
-            continue
-        data = _identity(view, issue)
-        diagnostics = [issue_note(rated).to_diagnostic(inspection.source, columns)]
-        single = types.CodeAction(
-            _title(issue), kind, diagnostics, is_preferred=issue.level == "warning", data=data
-        )
-        yield Offer(single, program, [issue])
-
-        if issue.rule not in widened:
-            widened.add(issue.rule)
-            found = find_issues(program, {issue.rule: issue.entry}, None, view.context.requested)
-            everywhere = [other for other in found if other.fixable]
-            if len(everywhere) > 1:
-                files = counted(len({other.path for other in everywhere}), "file")
-                title = f"{_title(issue)} (all {len(everywhere)} places, in {files})"
-                action = types.CodeAction(title, kind, diagnostics, data={**data, "all": True})
-                yield Offer(action, program, everywhere)
-
-
-def _alternatives(view: View, inspection: Inspection, lines: range) -> Iterator[Offer]:
-    shown = {(rated.issue.rule, rated.issue.span) for rated in inspection.issues}
-    catalog = view.context.catalog
-    for issue in find_issues(inspection.program, catalog, [view.path], requested=catalog):
-        if (issue.rule, issue.span) not in shown and _is_fixable_at(issue, lines):
-            kind = types.CodeActionKind.RefactorRewrite
-            action = types.CodeAction(_title(issue), kind, data=_identity(view, issue))
-            yield Offer(action, inspection.program, [issue])
-
-
-def _title(issue: Issue) -> str:
-    changes_training = issue.entry.edit_class is EditClass.CHANGES_TRAINING
-    return issue.entry.title + " (changes the training)" * changes_training
-
-
-def _is_fixable_at(issue: Issue, lines: range) -> bool:
-    own = {line for path, line in issue.cost_lines if path == issue.path}
-    own.update(range(issue.span.start.line, issue.span.end.line + 1))
-    return issue.fixable and not own.isdisjoint(lines)
-
-
-def _identity(view: View, issue: Issue) -> dict[str, Any]:
-    uri, version = view.identify(view.path)
-    return {"uri": uri, "version": version, "rule": issue.rule, "start": list(issue.span.start)}
+def _is_at(issue: Issue, lines: range) -> bool:
+    return issue.span.start.line < lines.stop and lines.start <= issue.span.end.line

@@ -6,14 +6,18 @@ from profine_ls.errors import ProfineError
 from profine_ls.lsp.documents import View
 from profine_ls.lsp.positions import Columns
 from profine_ls.source.edits import minimal_edits
-from profine_ls.source.project import Files
+from profine_ls.source.writing import require_absent, require_unchanged
+from profine_ls.workflows.proposals import Proposal
 
 
 def workspace_edit(
-    view: View, edited: Files, columns: Columns, client: types.ClientCapabilities
+    view: View, proposal: Proposal, columns: Columns, client: types.ClientCapabilities
 ) -> types.WorkspaceEdit:
-    project = view.context.project
-    new = [path for path in edited if not project.exists(path)]
+    """Refuses a proposal that was made for other text than the view has."""
+    project, edited = view.context.project, proposal.edited
+    new = [path for path in edited if path not in proposal.originals]
+    require_unchanged(project, proposal.originals)
+    require_absent(project, new)
     changes = []
     for path, after in edited.items():
         before = after.with_text("") if path in new else project.read(path)

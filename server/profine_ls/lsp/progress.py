@@ -27,9 +27,11 @@ async def run_with_progress(
     context: Context,
     stage: Callable[[Context], T],
 ) -> T:
+    server.require_trust()
     if server.is_running:
         raise ProfineError("Another run is in progress, and two at once would disturb each other.")
     server.is_running = True
+    server.clear_crash()
     try:
         token = await _begin(server, title, token)
         context = replace(context, observer=_Reporter(server, token, context.cancel))
@@ -50,6 +52,7 @@ async def run_with_progress(
                 server.work_done_progress.end(token, types.WorkDoneProgressEnd())
     finally:
         server.is_running = False
+        server.results_changed()
 
 
 async def _begin(

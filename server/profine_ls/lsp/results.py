@@ -1,14 +1,19 @@
 """Tells the user how a command ended, with a button for the next thing to look at."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from lsprotocol import types
 
+from profine_ls.errors import ProfineError
 from profine_ls.lsp.server import Server, as_plain_text
 
-# What a button does. It returns whether the question should be asked again.
-Choice = Callable[[], Awaitable[bool]]
+
+class Choice(NamedTuple):
+    act: Callable[[], Awaitable[object]]
+    ask_again: bool = False
 
 
 def announce(
@@ -23,21 +28,26 @@ def announce(
         server.say(message, kind)
 
 
-def show_file(
-    server: Server, title: str, path: Path, line: int | None = None, ask_again: bool = False
-) -> dict[str, Choice]:
+def show_file(server: Server, title: str, path: Path, line: int | None) -> dict[str, Choice]:
     """A button that opens a file, if the client can do so."""
+    can_show = can_show_documents(server) and path.is_file()
+    return {title: Choice(partial(open_file, server, path, line))} if can_show else {}
 
-    async def show() -> bool:
-        start = types.Position((line or 1) - 1, 0)
-        params = types.ShowDocumentParams(path.as_uri(), selection=types.Range(start, start))
-        params.take_focus = True
-        await server.window_show_document_async(params)
-        return ask_again
 
+async def open_file(
+    server: Server, path: Path, line: int | None = None, external: bool = False
+) -> None:
+    if not can_show_documents(server):
+        server.say(f"See {path}.")
+        return
+    start = types.Position((line or 1) - 1, 0)
+    params = types.ShowDocumentParams(path.as_uri(), external, True, types.Range(start, start))
+    await server.window_show_document_async(params)
+
+
+def can_show_documents(server: Server) -> bool:
     window = server.client_capabilities.window
-    can_show = window and window.show_document and window.show_document.support
-    return {title: show} if can_show and path.is_file() else {}
+    return bool(window and window.show_document and window.show_document.support)
 
 
 async def _ask(
@@ -46,5 +56,10 @@ async def _ask(
     buttons = [types.MessageActionItem(title) for title in choices]
     question = types.ShowMessageRequestParams(kind, as_plain_text(message), buttons)
     while answer := await server.window_show_message_request_async(question):
-        if not await choices[answer.title]():
+        choice = choices[answer.title]
+        try:
+            await choice.act()
+        except ProfineError as error:
+            server.say(str(error), types.MessageType.Error)
+        if not choice.ask_again:
             return

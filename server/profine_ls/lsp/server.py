@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -12,11 +13,10 @@ from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol
 
 from profine_ls.errors import ProfineError
-from profine_ls.lsp import diagnostics
-from profine_ls.lsp.diagnostics import Note
 from profine_ls.lsp.documents import View, location_of, view_of
+from profine_ls.lsp.marks import Marker, Marks
+from profine_ls.lsp.names import EXECUTE, HEAT
 from profine_ls.lsp.positions import Columns
-from profine_ls.source.text import SourceFile
 from profine_ls.workflows.inspection import Inspection, Inspector
 
 T = TypeVar("T")
@@ -35,12 +35,14 @@ class Server(LanguageServer):
             protocol_cls=protocol,
         )
         self.initial_settings: dict[str, Any] = {}
+        self.is_trusted = True
+        self.is_rich_client = False
         self.is_running = False
         self._inspector = Inspector()
         self._analyst = ThreadPoolExecutor(max_workers=1, thread_name_prefix="analysis")
         self._refresh: asyncio.Task[None] | None = None
         self._background: set[asyncio.Task[None]] = set()
-        self._last_findings: dict[str, tuple[SourceFile, list[Note]]] = {}
+        self._marks = Marker()
         self._last_problem: dict[str, str] = {}
 
     @property
@@ -53,14 +55,14 @@ class Server(LanguageServer):
     async def analyse(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._analyst, work)
 
-    async def inspect(self, uri: str) -> tuple[View, Inspection] | None:
+    async def inspect(self, uri: str, ask: Callable[[View, Inspection], T]) -> T | None:
         """None for a file that cannot be analysed. A broken setting is reported once."""
         if location_of(uri) is None:
             return None
         try:
             view = self.view(uri)
-            found = await self.analyse(
-                lambda: self._inspector.inspect(view.context, view.path, view.open_files)
+            answer = await self.analyse(
+                lambda: ask(view, self._inspector.inspect(view.context, view.path, view.open_files))
             )
         except ProfineError as error:
             if str(error) not in self._last_problem.values():
@@ -68,7 +70,37 @@ class Server(LanguageServer):
             self._last_problem[uri] = str(error)
             return None
         self._last_problem.pop(uri, None)
-        return view, found
+        return answer
+
+    def require_trust(self) -> None:
+        if not self.is_trusted:
+            raise ProfineError("Profine runs nothing in a workspace that you have not trusted.")
+
+    def ask_client_to(self, command: str, uri: str, options: Mapping[str, object]) -> bool:
+        """A rich client adds its settings, and its own display of progress."""
+        if self.is_rich_client:
+            self.protocol.notify(EXECUTE, {"command": str(command), "arguments": [uri, options]})
+        return self.is_rich_client
+
+    def mark_crash(self, view: View, error: ProfineError) -> None:
+        if crash := self._marks.note_crash(view, error):
+            self._send(crash.uri, Marks([crash.note.to_diagnostic(crash.source, self.columns)]))
+            self.refresh_soon()
+
+    def clear_crash(self) -> None:
+        if (crash := self._marks.crash) is not None:
+            self._marks.crash = None
+            self._send(crash.uri, Marks())
+            self.refresh_soon()
+
+    def results_changed(self) -> None:
+        self.reload()
+        if (support := self.client_capabilities.workspace) is None:
+            return
+        if support.code_lens and support.code_lens.refresh_support:
+            self.workspace_code_lens_refresh(None)
+        if support.inlay_hint and support.inlay_hint.refresh_support:
+            self.workspace_inlay_hint_refresh(None)
 
     def reload(self, first: str | None = None) -> None:
         """For when files may have changed on the disk."""
@@ -87,9 +119,9 @@ class Server(LanguageServer):
         task.add_done_callback(self._background.discard)
 
     def forget(self, uri: str) -> None:
-        self._last_findings.pop(uri, None)
+        self._analyst.submit(self._marks.forget, uri)
         self._last_problem.pop(uri, None)
-        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
+        self._send(uri, Marks())
 
     def say(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
         self.window_show_message(types.ShowMessageParams(kind, as_plain_text(message)))
@@ -98,33 +130,28 @@ class Server(LanguageServer):
         self.window_log_message(types.LogMessageParams(types.MessageType.Log, message))
 
     async def _refresh_all(self, first: str | None) -> None:
-        if first in self._last_findings:
+        if self._marks.knows(first):
             await asyncio.sleep(_TYPING_PAUSE_S)
-        uris = [document.uri for document in self.workspace.text_documents.values()]
-        for uri in sorted(uris, key=lambda uri: uri != first):
+        for uri in sorted(self._open_uris(), key=lambda uri: uri != first):
             try:
                 await self._publish(uri)
             except Exception:  # one file's fault must not stop the others
                 _log.exception("Could not analyse %s", uri)
 
     async def _publish(self, uri: str) -> None:
-        if (inspected := await self.inspect(uri)) is None:
-            self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
-            return
-        view, inspection = inspected
-        source = inspection.source
-        if inspection.parses:
-            notes = [diagnostics.issue_note(rated) for rated in inspection.issues]
-            self._last_findings[uri] = (source, notes)
-        else:
-            before, earlier = self._last_findings.get(uri, (source, []))
-            notes = list(diagnostics.carried_over(earlier, before, source))
-        taken = {note.span.start.line for note in notes if not inspection.parses}
-        hot = [n for n in diagnostics.hot_line_notes(inspection) if n.span.start.line not in taken]
-        published = [note.to_diagnostic(source, self.columns) for note in (*notes, *hot)]
+        marks = await self.inspect(uri, partial(self._marks.of, uri, self.columns))
+        if uri in self._open_uris():  # it may have been closed meanwhile
+            self._send(uri, marks or Marks())
+
+    def _send(self, uri: str, marks: Marks) -> None:
         self.text_document_publish_diagnostics(
-            types.PublishDiagnosticsParams(uri, published, view.identify(view.path)[1])
+            types.PublishDiagnosticsParams(uri, marks.diagnostics, marks.version)
         )
+        if self.is_rich_client:
+            self.protocol.notify(HEAT, {"uri": uri, "version": marks.version, "lines": marks.heat})
+
+    def _open_uris(self) -> list[str]:
+        return [document.uri for document in self.workspace.text_documents.values()]
 
 
 def as_plain_text(message: str) -> str:

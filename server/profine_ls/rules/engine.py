@@ -1,23 +1,20 @@
 """Runs the rules."""
 
-import ast
 import logging
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from profine_ls.reading.frameworks import LIBRARIES
-from profine_ls.reading.module import Module
 from profine_ls.reading.program import Program
 from profine_ls.reading.syntax import lines_of
 from profine_ls.records.analysis import FindingEntry, Level
 from profine_ls.rules.base import Finding, Fix
 from profine_ls.rules.registry import rule_for
+from profine_ls.rules.silencing import is_silenced, own_lines
 from profine_ls.settings.tables import Optimization
 from profine_ls.source.text import Span
 
 _log = logging.getLogger(__name__)
-_IGNORE = re.compile(r"#\s*profine:\s*ignore(?:\[([^\]]*)\])?")
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Issue:
     @property
     def span(self) -> Span:
         source, node = self.finding.module.source, self.finding.node
-        is_whole = _own_lines(node) == lines_of(node)
+        is_whole = own_lines(node) == lines_of(node)
         return source.span(node) if is_whole else source.line_span(node.lineno)
 
     @property
@@ -94,24 +91,6 @@ def find_issues(
                 Issue(rule.id, catalog[rule.id], finding)
                 for finding in found
                 if rule.id in requested or not finding.marginal
-                if not _is_silenced(module, finding.node, rule.id)
+                if not is_silenced(module, finding.node, rule.id)
             ]
     return sorted(issues, key=lambda issue: (issue.path, issue.span))
-
-
-def _own_lines(node: ast.expr | ast.stmt) -> range:
-    """A loop or a branch is reported at its first line."""
-    return (
-        lines_of(node)[:1]
-        if hasattr(node, "body") and isinstance(node, ast.stmt)
-        else lines_of(node)
-    )
-
-
-def _is_silenced(module: Module, node: ast.expr | ast.stmt, rule: str) -> bool:
-    comments = (_IGNORE.search(module.source.line(line)) for line in _own_lines(node))
-    return any(
-        comment[1] is None or rule in re.split(r"[\s,]+", comment[1])
-        for comment in comments
-        if comment
-    )

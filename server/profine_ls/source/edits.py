@@ -1,12 +1,16 @@
 """Differences between two versions of a text."""
 
+import bisect
 import difflib
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
 from profine_ls.source.text import Position, SourceFile, Span, split_lines
+
+_SIMILAR = 0.5
+_MAX_COMPARED = 200  # lines, and characters of each
 
 
 class TextEdit(NamedTuple):
@@ -40,6 +44,24 @@ def unchanged_lines(before: SourceFile, after: SourceFile) -> dict[int, int]:
         for old_start, new_start, size in _matching_blocks(old, new)
         for offset in range(1, size + 1)
     }
+
+
+def rewritten_lines(before: SourceFile, after: SourceFile, wanted: Iterable[int]) -> dict[int, int]:
+    """For the wanted lines that changed, the number of the most similar line in their place."""
+    moved = unchanged_lines(before, after)
+    kept, taken = sorted(moved), set(moved.values())
+    rewritten = {}
+    for line in (line for line in wanted if line not in moved):
+        index = bisect.bisect(kept, line)
+        start = moved[kept[index - 1]] + 1 if index else 1
+        stop = moved[kept[index]] if index < len(kept) else len(after.lines) + 1
+        free = (number for number in range(start, stop)[:_MAX_COMPARED] if number not in taken)
+        texts = {after.line(number).strip()[:_MAX_COMPARED]: number for number in free}
+        old = before.line(line).strip()[:_MAX_COMPARED]
+        for text in difflib.get_close_matches(old, texts, n=1, cutoff=_SIMILAR):
+            rewritten[line] = texts[text]
+            taken.add(texts[text])
+    return rewritten
 
 
 def restore_untouched_lines(original: str, normalized: str, edited: str) -> str:

@@ -1,24 +1,20 @@
 """Everything that an editor shows for one file."""
 
-import ast
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from profine_ls.errors import ProfineError
-from profine_ls.reading.frameworks import LIBRARIES
-from profine_ls.reading.module import Module
+from profine_ls.profiles.waiting import awaited_line
 from profine_ls.reading.program import Program
-from profine_ls.reading.training import Training
+from profine_ls.records.base import Location
 from profine_ls.records.profile import LineCost, ProfileRecord
-from profine_ls.records.runs import RunRecord
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.source.project import Project
 from profine_ls.source.text import SourceFile
 from profine_ls.workflows.context import Context
+from profine_ls.workflows.entry_scripts import launch_line
+from profine_ls.workflows.history import measurements_for
 from profine_ls.workflows.measurements import Cost, Measurements
-from profine_ls.workflows.store import Store, read_record
 
 
 @dataclass(frozen=True)
@@ -30,17 +26,70 @@ class RatedIssue:
 
 @dataclass(frozen=True)
 class Inspection:
+    """Each part is worked out when it is first asked for, so ask on the thread that analyses."""
+
+    context: Context
     source: SourceFile
     program: Program
-    issues: list[RatedIssue]
-    profile: ProfileRecord | None
-    line_costs: dict[int, LineCost]
-    # Lines from which it makes sense to start a profile.
-    launch_lines: list[int]
+    measurements: Measurements | None
+    _everywhere: dict[str, list[Issue]] = field(default_factory=dict)
 
     @property
     def parses(self) -> bool:
         return self.source.path in self.program.modules
+
+    @property
+    def profile(self) -> ProfileRecord | None:
+        return self.program.profile
+
+    @cached_property
+    def issues(self) -> list[RatedIssue]:
+        context, measured = self.context, self.measurements
+        found = find_issues(self.program, context.catalog, [self.source.path], context.requested)
+        if measured is None:
+            return [RatedIssue(issue, None, None) for issue in found]
+        sources = self.program.sources
+        return [
+            RatedIssue(i, measured.cost_of([i], sources), measured.why_no_effect(i.rule, i.entry))
+            for i in found
+        ]
+
+    @cached_property
+    def alternatives(self) -> list[Issue]:
+        """What is shown only on request."""
+        shown = {(rated.issue.rule, rated.issue.span) for rated in self.issues}
+        catalog = self.context.catalog
+        found = find_issues(self.program, catalog, [self.source.path], requested=catalog)
+        return [issue for issue in found if (issue.rule, issue.span) not in shown]
+
+    @cached_property
+    def line_costs(self) -> dict[int, LineCost]:
+        costs = self.measurements.line_costs(self.source) if self.measurements else {}
+        return {line: cost for line, cost in costs.items() if cost is not None}
+
+    @cached_property
+    def stale_costs(self) -> dict[int, LineCost]:
+        return self.measurements.stale_costs(self.source) if self.measurements else {}
+
+    @cached_property
+    def launch_line(self) -> int | None:
+        module = self.program.modules.get(self.source.path)
+        return launch_line(self.program, module) if module else None
+
+    def fixable_everywhere(self, issue: Issue) -> list[Issue]:
+        """The findings of the same rule, in all files."""
+        if issue.rule not in self._everywhere:
+            rules = {issue.rule: issue.entry}
+            found = find_issues(self.program, rules, None, self.context.requested)
+            self._everywhere[issue.rule] = [other for other in found if other.fixable]
+        return self._everywhere[issue.rule]
+
+    def awaited_by(self, cost: LineCost) -> Location | None:
+        """Where the line that this one waits for is today."""
+        if self.measurements is None:
+            return None
+        awaited = awaited_line(self.measurements.profile, cost)
+        return awaited and self.measurements.today(awaited, self.program.project)
 
 
 class Inspector:
@@ -65,7 +114,7 @@ class Inspector:
         inputs = (program, context.catalog, context.requested)
         known = self._last.get((project.root, path))
         if known is None or known[0] != inputs:
-            known = (inputs, _inspect(context, path, program, measurements))
+            known = (inputs, Inspection(context, project.read(path), program, measurements))
             self._last[project.root, path] = known
         return known[1]
 
@@ -83,79 +132,3 @@ class Inspector:
             program = program.revised(changed) if changed else program
         self._programs[key] = program = program or Program(project, entries, profile)
         return program
-
-
-def _inspect(
-    context: Context, path: str, program: Program, measurements: Measurements | None
-) -> Inspection:
-    source = context.project.read(path)
-    sources = program.sources if measurements else {}
-    issues = [
-        RatedIssue(
-            issue,
-            measurements.cost_of([issue], sources) if measurements else None,
-            measurements.why_no_effect(issue.rule, issue.entry) if measurements else None,
-        )
-        for issue in find_issues(program, context.catalog, [path], context.requested)
-    ]
-    costs = measurements.line_costs(source) if measurements else {}
-    module = program.modules.get(path)
-    has_script = bool(program.profile and program.profile.script)
-    return Inspection(
-        source=source,
-        program=program,
-        issues=issues,
-        profile=program.profile,
-        line_costs={line: cost for line, cost in costs.items() if cost is not None},
-        launch_lines=_launch_lines(program, module, has_script) if module else [],
-    )
-
-
-def entry_script(context: Context, path: str) -> str:
-    """The script to run for a file: itself, unless it is known only as another script's import."""
-    runs = [run for run in context.store.runs() if run.script and path in run.files]
-    if not runs or any(run.script == path for run in runs):
-        return path
-    module = Program(context.project, [path]).modules.get(path)
-    return path if module and _main_guard(module) else runs[0].script or path
-
-
-def measurements_for(store: Store, path: str) -> Measurements | None:
-    """The newest profile that covers a file."""
-    try:
-        changed = store.folder_of(RunRecord).stat().st_mtime_ns
-        run = next((run for run in _profile_runs(store.folder, changed) if path in run.files), None)
-        return _load(store.folder, run.id) if run else None
-    except (OSError, ProfineError):
-        return None
-
-
-@lru_cache(maxsize=8)
-def _profile_runs(folder: Path, _changed: int) -> list[RunRecord]:
-    return [run for run in Store(folder).runs() if run.kind != "benchmark"]
-
-
-@lru_cache(maxsize=8)
-def _load(folder: Path, run_id: str) -> Measurements:
-    store = Store(folder)
-    return Measurements.of(store, read_record(ProfileRecord, store.run_folder(run_id)))
-
-
-def _launch_lines(program: Program, module: Module, has_script: bool) -> list[int]:
-    if not program.any_related(module, Module.imports_library, *LIBRARIES):
-        return []
-    loops = program.analysis(Training).loops
-    own = [loop.node for loop in loops if loop.module is module]
-    guard = _main_guard(module)
-    runs_at_top = any(module.function_of(loop) is None for loop in own) or any(
-        isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)
-        for statement in module.tree.body
-    )
-    if own and (guard or runs_at_top or has_script):
-        return [min(loop.lineno for loop in own)]
-    return [guard.lineno] if guard else []
-
-
-def _main_guard(module: Module) -> ast.If | None:
-    guards = (s for s in module.tree.body if isinstance(s, ast.If))
-    return next((s for s in guards if ast.unparse(s.test) == "__name__ == '__main__'"), None)

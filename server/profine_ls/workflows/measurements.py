@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from profine_ls.errors import ProfineError
+from profine_ls.records.base import Location
 from profine_ls.records.profile import LineCost, ProfileRecord
 from profine_ls.records.runs import RunRecord
 from profine_ls.rules.engine import Issue
 from profine_ls.rules.registry import rule_for
 from profine_ls.settings.tables import Optimization
-from profine_ls.source.edits import unchanged_lines
-from profine_ls.source.project import Files
+from profine_ls.source.edits import rewritten_lines, unchanged_lines
+from profine_ls.source.project import Files, Project
 from profine_ls.source.text import SourceFile
 from profine_ls.workflows.store import Store, read_record
+
+_MIN_FOLLOWED_SHARE = 0.01
 
 
 class Cost(NamedTuple):
@@ -47,6 +50,24 @@ class Measurements:
         costs = {cost.line: cost for cost in self.profile.lines if cost.file == file.path}
         moved = unchanged_lines(self.snapshot[file.path], file)
         return {now: costs.get(then) for then, now in moved.items()}
+
+    def stale_costs(self, file: SourceFile) -> dict[int, LineCost]:
+        """By today's line number, what the noticeable lines that have changed used to cost."""
+        if file.path not in self.snapshot:
+            return {}
+        own = (cost for cost in self.profile.lines if cost.file == file.path)
+        costs = {cost.line: cost for cost in own if cost.share >= _MIN_FOLLOWED_SHARE}
+        rewritten = rewritten_lines(self.snapshot[file.path], file, costs)
+        return {now: costs[then] for then, now in rewritten.items()}
+
+    def today(self, place: Location, project: Project) -> Location | None:
+        """Where a profiled line is now, changed or not. None if it is gone."""
+        try:
+            then, now = self.snapshot[place.file], project.read(place.file)
+        except (KeyError, ProfineError):
+            return None
+        moved = unchanged_lines(then, now) | rewritten_lines(then, now, [place.line])
+        return Location(file=place.file, line=moved[place.line]) if place.line in moved else None
 
     def cost_of(self, issues: Sequence[Issue], sources: Files) -> Cost | None:
         """What the issues' lines cost together. None if that was not measured."""

@@ -1,7 +1,8 @@
 import * as vscode from "vscode";
 import { LanguageClient } from "vscode-languageclient/node";
 
-import { query } from "./queries";
+import { answered } from "../messages";
+import { ask } from "../server/protocol";
 
 const TOKEN_KEY = "profine.modalToken";
 
@@ -34,13 +35,17 @@ export async function askForToken(secrets: vscode.SecretStorage): Promise<void> 
   }
 }
 
-export async function chooseHardware(client: LanguageClient, file: vscode.Uri): Promise<void> {
-  const presets = await query<Preset[]>(client, "hardware", file);
+export async function pickHardware(client: LanguageClient, file: vscode.Uri): Promise<string> {
+  const presets = await ask<Preset[]>(client, "hardware", file);
   const items = presets.map(({ name, description }) => ({ label: name, description }));
-  const chosen = await vscode.window.showQuickPick(items, { title: "Where should scripts run?" });
-  if (chosen) {
-    // Without a folder there are no workspace settings.
-    const isGlobal = vscode.workspace.workspaceFolders === undefined;
-    await vscode.workspace.getConfiguration("profine", file).update("hardware", chosen.label, isGlobal);
-  }
+  const options = { title: "Where should scripts run?", ignoreFocusOut: true };
+  return answered(await vscode.window.showQuickPick(items, options)).label;
+}
+
+/** As a setting, which overrides the project's own. */
+export async function chooseHardware(client: LanguageClient, file: vscode.Uri): Promise<void> {
+  // Without a folder there are no workspace settings.
+  const isGlobal = vscode.workspace.workspaceFolders === undefined;
+  const hardware = await pickHardware(client, file);
+  await vscode.workspace.getConfiguration("profine", file).update("hardware", hardware, isGlobal);
 }

@@ -1,0 +1,82 @@
+import * as vscode from "vscode";
+import { LanguageClient } from "vscode-languageclient/node";
+
+import { CurrentFile } from "./files";
+import { requireTrust, showFailure } from "./messages";
+import { Choices } from "./running/choices";
+import { chooseHardware, storedToken } from "./running/modal";
+import { runWithProgress } from "./running/runs";
+import { runSettings } from "./running/settings";
+import { Options, ask } from "./server/protocol";
+import { ReportPanel } from "./views/report";
+
+const RUNS = ["profile", "benchmark", "optimize", "benchmarkFix", "benchmarkRuns"];
+
+/** Carries out a command for a file, whether it came from the palette, a lens, a link or a button. */
+export class FileCommands {
+  private readonly report = new ReportPanel();
+
+  constructor(
+    private readonly connect: () => Promise<LanguageClient>,
+    private readonly current: CurrentFile,
+    private readonly choices: Choices,
+    private readonly secrets: vscode.SecretStorage,
+    private readonly log: vscode.OutputChannel,
+  ) {}
+
+  async execute(name: string, target?: unknown, options: Options = {}): Promise<unknown> {
+    const anywhere = name === "doctor" ? vscode.workspace.workspaceFolders?.[0]?.uri : undefined;
+    const file = this.current.get(target) ?? anywhere;
+    if (!file) {
+      void vscode.window.showInformationMessage("Open a saved PyTorch training script first.");
+      return undefined;
+    }
+    try {
+      if (RUNS.includes(name) || name === "doctor") {
+        await requireTrust();
+      }
+      return await this.dispatch(name, await this.connect(), file, options);
+    } catch (error) {
+      void showFailure(error);
+      return undefined;
+    }
+  }
+
+  private async dispatch(name: string, client: LanguageClient, file: vscode.Uri, options: Options): Promise<unknown> {
+    const subject = { script: this.choices.rememberedScript(file), ...options };
+    switch (name) {
+      case "openReport":
+        return this.report.show(client, "report", file, subject);
+      case "compare":
+        return this.report.show(client, "compare", file, subject);
+      case "doctor":
+        return this.doctor(client, file);
+      case "chooseHardware":
+        return chooseHardware(client, file);
+      case "changeRunOptions":
+        return this.choices.forRun(client, file, true);
+      default:
+        return RUNS.includes(name) ? this.run(name, client, file, options) : ask(client, name, file, subject);
+    }
+  }
+
+  private async run(name: string, client: LanguageClient, file: vscode.Uri, options: Options): Promise<unknown> {
+    const settings = { ...(await this.choices.forRun(client, file)), ...(await this.credentials()) };
+    const result = await runWithProgress(client, name, file, { ...settings, ...options });
+    await this.report.refresh(client, file);
+    return result;
+  }
+
+  private async doctor(client: LanguageClient, file: vscode.Uri): Promise<void> {
+    this.log.show(true);
+    this.log.appendLine("Checking the set-up…");
+    const settings = { ...(await runSettings(file)), ...(await this.credentials()) };
+    for (const check of await ask<{ text: string }[]>(client, "doctor", file, settings)) {
+      this.log.appendLine(`  ${check.text}`);
+    }
+  }
+
+  private async credentials(): Promise<Options> {
+    return { modal_token: await storedToken(this.secrets) };
+  }
+}

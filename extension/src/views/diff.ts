@@ -1,0 +1,42 @@
+import * as path from "node:path";
+import * as vscode from "vscode";
+
+import { Diff } from "../server/protocol";
+
+const SCHEME = "profine-preview";
+
+/** Read-only texts from the server: the two sides of a proposed edit. */
+export class Previews implements vscode.Disposable {
+  private readonly texts = new Map<string, string>();
+  private count = 0;
+  private readonly registrations = vscode.Disposable.from(
+    vscode.workspace.registerTextDocumentContentProvider(SCHEME, {
+      provideTextDocumentContent: (uri) => this.texts.get(uri.toString()),
+    }),
+    vscode.workspace.onDidCloseTextDocument((document) => this.texts.delete(document.uri.toString())),
+  );
+
+  async show({ title, files }: Diff): Promise<void> {
+    const sides = files.map((file) => {
+      const real = vscode.Uri.parse(file.uri);
+      return [real, this.add(real, file.before), this.add(real, file.after)] as const;
+    });
+    const [only, ...others] = sides;
+    if (only && !others.length) {
+      const name = `${path.basename(only[0].fsPath)}: ${title}`;
+      await vscode.commands.executeCommand("vscode.diff", only[1], only[2], name, { preview: true });
+    } else {
+      await vscode.commands.executeCommand("vscode.changes", title, sides);
+    }
+  }
+
+  dispose(): void {
+    this.registrations.dispose();
+  }
+
+  private add(real: vscode.Uri, text: string): vscode.Uri {
+    const uri = real.with({ scheme: SCHEME, query: String(++this.count) });
+    this.texts.set(uri.toString(), text);
+    return uri;
+  }
+}

@@ -1,0 +1,42 @@
+import * as vscode from "vscode";
+import { LanguageClient } from "vscode-languageclient/node";
+
+import { OPEN_LINE, Options, ask, serverCommand } from "../server/protocol";
+
+/** The server's pages. They run no scripts, and their links can only open a line or benchmark. */
+export class ReportPanel {
+  private panel: vscode.WebviewPanel | undefined;
+  private followsLatest = false;
+
+  async show(client: LanguageClient, page: "report" | "compare", file: vscode.Uri, options: Options): Promise<void> {
+    const { html } = await ask<{ html: string }>(client, page, file, options);
+    const panel = (this.panel ??= this.create());
+    panel.webview.html = html;
+    panel.reveal();
+    this.followsLatest = !Array.isArray(options.runs) || !options.runs.length;
+  }
+
+  async refresh(client: LanguageClient, file: vscode.Uri): Promise<void> {
+    if (!this.panel || !this.followsLatest) {
+      return;
+    }
+    const panel = this.panel;
+    const page = await ask<{ html: string }>(client, "report", file).catch(() => undefined);
+    if (page && this.panel === panel) {
+      panel.webview.html = page.html;
+    }
+  }
+
+  private create(): vscode.WebviewPanel {
+    const enableCommandUris = [OPEN_LINE, serverCommand("benchmarkRuns")];
+    const options = { enableCommandUris, enableFindWidget: true, localResourceRoots: [] };
+    const panel = vscode.window.createWebviewPanel("profine.report", "Profine Report", vscode.ViewColumn.Beside, options);
+    panel.onDidDispose(() => (this.panel = undefined));
+    return panel;
+  }
+}
+
+export async function openLine(uri: string, line: number): Promise<void> {
+  const selection = new vscode.Range(line - 1, 0, line - 1, 0);
+  await vscode.window.showTextDocument(vscode.Uri.parse(uri), { selection, viewColumn: vscode.ViewColumn.One });
+}

@@ -1,0 +1,3 @@
+from profine_ls.lsp.main import main
+
+main()

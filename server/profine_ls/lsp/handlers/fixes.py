@@ -1,0 +1,88 @@
+"""Apply, Preview, and Benchmark, then apply, for one fix."""
+
+import asyncio
+from functools import partial
+
+from lsprotocol import types
+
+from profine_ls.errors import ProfineError
+from profine_ls.lsp import actions
+from profine_ls.lsp.handlers.proposing import apply, show_diff
+from profine_ls.lsp.handlers.request import Outcome, Request
+from profine_ls.lsp.handlers.stages import message_type, report_button
+from profine_ls.lsp.names import Command
+from profine_ls.lsp.results import Choice, announce
+from profine_ls.records.base import EditClass
+from profine_ls.records.changes import BenchmarkRecord
+from profine_ls.report import sentences
+from profine_ls.workflows.benchmark import Sides, benchmark
+from profine_ls.workflows.context import Context
+from profine_ls.workflows.edit import NoFix, Stack
+from profine_ls.workflows.proposals import Proposal
+from profine_ls.workflows.versions import current_version
+
+
+async def apply_fix(request: Request) -> Outcome:
+    proposal = await _proposal(request)
+    await apply(request, proposal)
+    return Outcome(None, f"Applied: {proposal.title}.")
+
+
+async def preview_fix(request: Request) -> Outcome:
+    proposal = await _proposal(request)
+    await show_diff(request, proposal)
+    measure = partial(request.follow_with, Command.BENCHMARK_FIX, fix=request.subject.fix)
+    choices = {
+        "Apply": Choice(partial(apply, request, proposal)),
+        actions.BENCHMARK_FIRST: Choice(measure),
+    }
+    message = f"{proposal.title}. This edit has not been benchmarked."
+    announce(request.server, message, types.MessageType.Info, choices)
+    return Outcome(None, message)
+
+
+async def benchmark_fix(request: Request) -> Outcome:
+    proposal, script = await _proposal(request), await request.script()
+
+    def stage(context: Context) -> BenchmarkRecord:
+        current = current_version(context, script, also=proposal.originals)
+        edited = current.edited(f"with {proposal.edits[-1].rule}", proposal.edited)
+        edit_class = EditClass.loosest(*(edit.edit_class for edit in proposal.edits))
+        sides = Sides(current, edited, current, edit_class, proposal.edits)
+        return benchmark(context, script, sides, request.settings)
+
+    record = await request.run("Benchmark", stage)
+    summary, choices = sentences.benchmark_summary(record), report_button(request)
+    if record.verdict == "faster":
+        try:
+            await apply(request, proposal)
+        except ProfineError as error:
+            raise ProfineError(f"{summary} {error}") from error
+        summary += " The edit was applied."
+    else:
+        summary += " The edit was not applied."
+        if record.verdict != "incorrect":
+            choices["Apply Anyway"] = Choice(partial(apply, request, proposal))
+    announce(request.server, summary, message_type(record), choices)
+    return Outcome(record, summary)
+
+
+async def _proposal(request: Request) -> Proposal:
+    match request.subject.fix:
+        case {"rule": str(rule), **place} if not place:
+            script = await request.script()
+            return await asyncio.to_thread(_everywhere, request.context, script, rule)
+    return await actions.proposal_for(request.server, request.subject.fix)
+
+
+def _everywhere(context: Context, script: str, rule: str) -> Proposal:
+    if rule not in context.catalog:
+        raise ProfineError(f"Unknown rule {rule!r}.")
+    original = current_version(context, script)
+    try:
+        stack = Stack(original).extended(context, rule)
+    except NoFix as error:
+        raise ProfineError(f"{rule} has no fix here: {error}.") from error
+    edited = stack.version.changes_from(original)
+    originals = {path: original.files[path] for path in edited if path in original.files}
+    return Proposal(context.catalog[rule].title, originals, edited, stack.edits)

@@ -1,0 +1,88 @@
+"""The rows of a side view: bottlenecks, suggestions and past runs."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from profine_ls.errors import ProfineError
+from profine_ls.lsp.documents import View
+from profine_ls.profiles.bottlenecks import explain, interpret
+from profine_ls.records.base import Location
+from profine_ls.report import markdown, sentences
+from profine_ls.report.run_comparison import result_in_brief, run_name
+from profine_ls.workflows.analysis import suggestions_for
+from profine_ls.workflows.history import measurements_for, past_run, stored_runs
+from profine_ls.workflows.measurements import Measurements
+
+Row = dict[str, Any]
+
+_MIN_SHARE, _MAX_LINES = 0.02, 10
+
+
+def overview_of(view: View, script: str) -> dict[str, Any]:
+    measured = measurements_for(view.context.store, script)
+    summary = None
+    if measured is not None:
+        profile = measured.profile
+        summary = f"{sentences.step_with_mean(profile)}. {interpret(profile).summary}"
+    return {
+        "script": script,
+        "summary": summary,
+        "bottlenecks": list(_bottlenecks(view, measured)) if measured else [],
+        "suggestions": list(_suggestions(view, script, measured)),
+        "runs": list(_runs(view)),
+    }
+
+
+def _bottlenecks(view: View, measured: Measurements) -> Iterator[Row]:
+    project = view.context.project
+    for cost in measured.profile.lines[:_MAX_LINES]:
+        if cost.share < _MIN_SHARE or cost.file not in measured.snapshot:
+            continue
+        code, today = measured.snapshot[cost.file].line(cost.line), measured.today(cost, project)
+        is_stale = today is None or project.read(today.file).line(today.line) != code
+        place = today or cost
+        yield {
+            "label": f"{sentences.percent(cost.share)}  {code.strip()}",
+            "description": f"{place}{', changed since' * is_stale}",
+            "tooltip": f"{place}: {markdown.brief_cost(cost)} of the step. {explain(cost)}",
+            "stale": is_stale,
+            **_place(view, place),
+        }
+
+
+def _suggestions(view: View, script: str, measured: Measurements | None) -> Iterator[Row]:
+    for found in suggestions_for(view.context, script, measured):
+        if found.no_effect or found.level == "on_request":
+            continue
+        first, cost = found.findings[0], ""
+        if found.share and found.cost_ms:
+            subject = "It acts on" if found.whole_step else "Its lines cost"
+            cost = f" {subject} {sentences.cost(found.cost_ms, found.share)}."
+        is_own_cost = found.share and not found.whole_step
+        yield {
+            "label": found.title,
+            "description": sentences.percent(found.share or 0) if is_own_cost else str(first),
+            "tooltip": f"{first}: {first.message}{cost}",
+            "fix": {"rule": found.rule} if found.fixable else None,
+            **_place(view, first),
+        }
+
+
+def _runs(view: View) -> Iterator[Row]:
+    store = view.context.store
+    for run in stored_runs(store):
+        with contextlib.suppress(ProfineError):  # its record is damaged
+            command = shlex.join([run.script or "an imported trace", *run.arguments])
+            yield {
+                "label": result_in_brief(past_run(store, run.id).result),
+                "description": f"{run_name(run)} · {run.script or 'a trace'}",
+                "tooltip": f"{run_name(run)}: {command}, on {run.hardware or 'unknown hardware'}",
+                "run": run.id,
+                "kind": run.kind,
+            }
+
+
+def _place(view: View, place: Location) -> Row:
+    return {"uri": view.identify(place.file)[0], "line": place.line}

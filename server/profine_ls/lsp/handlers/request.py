@@ -1,0 +1,97 @@
+"""A command's arguments, checked."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+from lsprotocol import types
+from pydantic import Field, ValidationError
+
+from profine_ls.errors import ProfineError
+from profine_ls.lsp.documents import View
+from profine_ls.lsp.names import Command
+from profine_ls.lsp.progress import run_with_progress
+from profine_ls.lsp.server import Server
+from profine_ls.records.base import Model, Record, describe_invalid
+from profine_ls.settings.project import RunSettings, run_settings
+from profine_ls.workflows.context import Context
+from profine_ls.workflows.entry_scripts import entry_script
+from profine_ls.workflows.search.options import SearchOptions, search_options
+
+T = TypeVar("T")
+
+
+class Outcome(NamedTuple):
+    record: Record | None
+    message: str
+
+
+class _ModalToken(Model):
+    id: str
+    secret: str
+
+
+class Subject(Model):
+    """What a command is about, beside its file."""
+
+    script: str | None = None  # the entry script, relative to the project root
+    fix: dict[str, Any] = {}  # as a code action or the overview gave it
+    runs: list[str] = Field([], max_length=2)
+    modal_token: _ModalToken | None = Field(None, repr=False)
+
+
+@dataclass(frozen=True)
+class Request:
+    server: Server
+    uri: str
+    options: dict[str, Any]
+    token: types.ProgressToken | None
+    view: View
+    subject: Subject
+    settings: RunSettings
+    search: SearchOptions
+
+    @classmethod
+    def of(
+        cls, server: Server, uri: str, options: dict[str, Any], token: types.ProgressToken | None
+    ) -> "Request":
+        view, given = server.view(uri), {**server.initial_settings, **options}
+
+        def take(kind: type[Model]) -> dict[str, Any]:
+            return {name: given.pop(name) for name in kind.model_fields.keys() & given.keys()}
+
+        try:
+            subject = Subject.model_validate(take(Subject))
+        except ValidationError as error:
+            raise ProfineError(f"Invalid setting {describe_invalid(error)}.") from error
+        modal_token = subject.modal_token.model_dump() if subject.modal_token else {}
+        view = replace(view, context=replace(view.context, modal_token=modal_token))
+        search = search_options(**take(SearchOptions))
+        return cls(server, uri, options, token, view, subject, run_settings(**given), search)
+
+    @property
+    def context(self) -> Context:
+        return self.view.context
+
+    async def script(self) -> str:
+        project = self.context.project
+        if self.subject.script is not None:
+            return project.relative(project.root / self.subject.script)
+        return await asyncio.to_thread(entry_script, self.context, self.view.path)
+
+    def two_runs(self) -> tuple[str, str]:
+        match self.subject.runs:
+            case [first, second] if first != second:
+                return first, second
+        raise ProfineError("Choose two different runs.")
+
+    async def run(self, title: str, stage: Callable[[Context], T]) -> T:
+        return await run_with_progress(self.server, title, self.token, self.context, stage)
+
+    async def follow_with(self, command: Command, **subject: object) -> None:
+        """Starts another command for the same file, as if the user had."""
+        from profine_ls.lsp.handlers.dispatch import execute  # which imports this file
+
+        if not self.server.ask_client_to(command, self.uri, subject):
+            await execute(self.server, command, self.uri, {**self.options, **subject}, None)

@@ -1,0 +1,31 @@
+"""The commands that a client can execute, and the notifications that a rich client gets."""
+
+import json
+from enum import StrEnum
+from urllib.parse import quote
+
+
+class Command(StrEnum):
+    PROFILE = "profine.server.profile"
+    BENCHMARK = "profine.server.benchmark"
+    OPTIMIZE = "profine.server.optimize"
+    APPLY_FIX = "profine.server.applyFix"
+    PREVIEW_FIX = "profine.server.previewFix"
+    BENCHMARK_FIX = "profine.server.benchmarkFix"
+    BENCHMARK_RUNS = "profine.server.benchmarkRuns"
+    OPEN_REPORT = "profine.server.openReport"
+    HARDWARE = "profine.server.hardware"
+    SCRIPTS = "profine.server.scripts"
+    OVERVIEW = "profine.server.overview"
+    REPORT = "profine.server.report"
+    COMPARE = "profine.server.compare"
+    DOCTOR = "profine.server.doctor"
+
+
+HEAT, SHOW_DIFF, EXECUTE = "profine/heat", "profine/showDiff", "profine/execute"
+# A rich client's own command, with a file's URI and a line.
+OPEN_LINE = "profine.openLine"
+
+
+def command_link(command: str, *arguments: object) -> str:
+    return f"command:{command}?{quote(json.dumps(arguments), safe='')}"

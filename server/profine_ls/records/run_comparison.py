@@ -1,0 +1,27 @@
+"""Two stored runs side by side."""
+
+from profine_ls.records.base import Location, Model, Record
+from profine_ls.records.profile import StepTime
+from profine_ls.records.runs import RunRecord
+
+
+class ComparedRun(Model):
+    run: RunRecord
+    step_ms: StepTime
+    is_traced: bool = False  # timed under the profiler
+    peak_bytes: int | None
+
+
+class ComparedLine(Location):
+    """Placed in the later run's code, unless it is gone from there."""
+
+    source: str
+    before_ms: float | None  # None if the line is new
+    after_ms: float | None  # None if it is gone
+
+
+class RunComparison(Record):
+    before: ComparedRun
+    after: ComparedRun
+    lines: list[ComparedLine]  # the largest change first; empty unless both have line costs
+    diff: str | None  # None for different scripts

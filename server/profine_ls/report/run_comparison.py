@@ -1,0 +1,71 @@
+"""Stored runs in a few words, and two of them as a page."""
+
+import shlex
+from collections.abc import Callable
+
+from profine_ls.records.changes import BenchmarkRecord
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.run_comparison import ComparedRun, RunComparison
+from profine_ls.records.runs import RunRecord
+from profine_ls.report.sentences import milliseconds, size
+from profine_ls.source.text import split_lines
+
+_CONDITIONS: dict[str, Callable[[ComparedRun], object]] = {
+    "Script": lambda side: side.run.script,
+    "Arguments": lambda side: shlex.join(side.run.arguments) or "none",
+    "Hardware": lambda side: side.run.hardware,
+    "Device": lambda side: side.run.environment.device_name or side.run.environment.device,
+    "Threads": lambda side: side.run.environment.threads,
+    "torch": lambda side: side.run.environment.torch,
+    "Timing": lambda side: "under the profiler" if side.is_traced else "clean",
+}
+
+
+def result_in_brief(result: ProfileRecord | BenchmarkRecord) -> str:
+    if isinstance(result, ProfileRecord):
+        step = "traced step" if result.step_timing == "traced" else "step"
+        return f"{milliseconds(result.step_ms.median)} a {step}"
+    verdict = result.verdict.replace("_", " ")
+    is_proven = result.verdict in ("faster", "slower")
+    return f"{verdict}, {result.speedup.estimate:.2f}×" if is_proven else verdict
+
+
+def run_name(run: RunRecord) -> str:
+    return f"{run.kind.capitalize()}, {run.created.astimezone():%b %d %H:%M:%S}"
+
+
+def headline(comparison: RunComparison) -> str:
+    before, after = comparison.before.step_ms.mean, comparison.after.step_ms.mean
+    return f"The mean step took {milliseconds(before)}, and then {milliseconds(after)}."
+
+
+def facts(comparison: RunComparison) -> list[tuple[str, str, str]]:
+    """The measurements, then the conditions that were not the same."""
+    measures: dict[str, Callable[[ComparedRun], object]] = {
+        "Mean step": lambda side: milliseconds(side.step_ms.mean),
+        "Median step": lambda side: milliseconds(side.step_ms.median),
+        "Peak memory": lambda side: side.peak_bytes and size(side.peak_bytes),
+    }
+    sides = (comparison.before, comparison.after)
+    differing = {name: f for name, f in _CONDITIONS.items() if f(sides[0]) != f(sides[1])}
+    return [
+        (name, str(value(sides[0]) or "unknown"), str(value(sides[1]) or "unknown"))
+        for name, value in (measures | differing).items()
+    ]
+
+
+def render(comparison: RunComparison, benchmark_link: str | None) -> str:
+    import jinja2
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__ or ""), autoescape=True, trim_blocks=True
+    )
+    templates.filters.update(ms=milliseconds)
+    return templates.get_template("run_comparison.html").render(
+        comparison=comparison,
+        headline=headline(comparison),
+        rows=facts(comparison),
+        run_name=run_name,
+        benchmark_link=benchmark_link,
+        lines_in=split_lines,
+    )

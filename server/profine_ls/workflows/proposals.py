@@ -1,0 +1,55 @@
+"""An edit that the user has not accepted yet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from profine_ls.reading.program import Program
+from profine_ls.records.base import Location
+from profine_ls.records.changes import AppliedEdit
+from profine_ls.rules.engine import Issue
+from profine_ls.rules.fixing import apply_fixes, fix_all
+from profine_ls.rules.silencing import silenced
+from profine_ls.source.project import Files
+
+
+@dataclass(frozen=True)
+class Proposal:
+    title: str
+    originals: Files
+    edited: Files  # the files that change, or are new
+    edits: Sequence[AppliedEdit] = ()  # what a benchmark would test
+
+
+def fixing(title: str, program: Program, issues: Sequence[Issue]) -> Proposal:
+    entries = {issue.rule: issue.entry for issue in issues}
+    if len(issues) == 1:
+        edited = apply_fixes(issues)
+    else:
+        fixed = fix_all(program, issues, entries)
+        for error in fixed.errors:
+            raise error
+        edited = fixed.files
+    edits = [
+        AppliedEdit(
+            rule=rule,
+            title=entry.title,
+            edit_class=entry.edit_class,
+            files=sorted(edited),
+            found_at=[place for issue in issues if issue.rule == rule for place in _places(issue)],
+        )
+        for rule, entry in entries.items()
+    ]
+    originals = {path: program.modules[path].source for path in edited if path in program.modules}
+    return Proposal(title, originals, edited, edits)
+
+
+def ignoring(title: str, issue: Issue) -> Proposal:
+    module = issue.finding.module
+    edited = silenced(module, issue.finding.node, issue.rule)
+    return Proposal(title, {module.path: module.source}, {module.path: edited})
+
+
+def _places(issue: Issue) -> list[Location]:
+    node = issue.finding.node
+    lines = dict.fromkeys([node.lineno, issue.finding.module.statement_of(node).lineno])
+    return [Location(file=issue.path, line=line) for line in lines]
