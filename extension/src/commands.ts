@@ -1,3 +1,4 @@
+import * as os from "node:os";
 import * as vscode from "vscode";
 import { LanguageClient } from "vscode-languageclient/node";
 
@@ -25,8 +26,8 @@ export class FileCommands {
   ) {}
 
   async execute(name: string, target?: unknown, options: Options = {}): Promise<unknown> {
-    const anywhere = name === "doctor" ? vscode.workspace.workspaceFolders?.[0]?.uri : undefined;
-    const file = this.current.get(target) ?? anywhere;
+    const anywhere = vscode.workspace.workspaceFolders?.[0]?.uri ?? vscode.Uri.file(os.homedir());
+    const file = this.current.get(target) ?? (name === "doctor" ? anywhere : undefined);
     if (!file) {
       void vscode.window.showInformationMessage("Open a saved PyTorch training script first.");
       return undefined;

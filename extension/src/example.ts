@@ -12,5 +12,8 @@ export async function openExample(context: vscode.ExtensionContext): Promise<voi
   } catch {
     await vscode.workspace.fs.copy(vscode.Uri.joinPath(context.extensionUri, "examples", EXAMPLE), copy);
   }
-  await vscode.window.showTextDocument(copy, { viewColumn: vscode.ViewColumn.Beside });
+  const document = await vscode.workspace.openTextDocument(copy);
+  const loop = document.positionAt(document.getText().indexOf("for step"));
+  const selection = new vscode.Range(loop, loop);
+  await vscode.window.showTextDocument(document, { selection, viewColumn: vscode.ViewColumn.Beside });
 }

@@ -7,6 +7,8 @@ import pytest_lsp
 from lsprotocol import types
 from pytest_lsp import ClientServerConfig, LanguageClient
 
+from profine_ls.source.text import split_lines
+
 SERVER = ClientServerConfig(server_command=[str(Path(sys.executable).with_name("profine-ls"))])
 
 
@@ -16,11 +18,41 @@ class Editor:
     def __init__(self, client, project):
         self.client, self.project = client, project
         self.texts, self.versions = {}, {}
+        self.questions, self.edits, self.heat, self.diffs = [], [], {}, []
+        self.buttons = []  # each is pressed when it is next offered
 
-    async def start(self, **capabilities):
+        @client.feature(types.WINDOW_SHOW_MESSAGE_REQUEST)
+        def question(params):
+            self.questions.append(params)
+            wanted = (item for item in params.actions if [item.title] == self.buttons[:1])
+            return (pressed := next(wanted, None)) and self.buttons.pop(0) and pressed
+
+        @client.feature(types.WORKSPACE_APPLY_EDIT)
+        def apply_edit(params):
+            self.edits.append(params.edit)
+            return types.ApplyWorkspaceEditResult(applied=True)
+
+        @client.feature("profine/heat")
+        def heat(params):
+            self.heat[params.uri] = {mark.line: mark for mark in params.lines}
+
+        @client.feature("profine/showDiff")
+        def show_diff(params):
+            self.diffs.append(params)
+
+    async def start(self, options=None, **capabilities):
         everything = types.ClientCapabilities(**capabilities)
         params = types.InitializeParams(everything, root_uri=self.project.root.as_uri())
+        params.initialization_options = options
         await self.client.initialize_session(params)
+
+    def applied(self, name, edit):
+        """A file's text after a workspace edit, which replaces whole lines."""
+        lines = split_lines(self.texts.get(name) or self.project.read(name))
+        for change in reversed(edit.changes[self.uri(name)]):
+            assert change.range.start.character == change.range.end.character == 0
+            lines[change.range.start.line : change.range.end.line] = [change.new_text]
+        return "".join(lines)
 
     def uri(self, name):
         return (self.project.root / name).as_uri()
@@ -60,6 +92,21 @@ class Editor:
         context = types.CodeActionContext([], only)
         params = types.CodeActionParams(self.document(name), types.Range(at, at), context)
         return list(await self.client.text_document_code_action_async(params))
+
+    async def fixes(self, name, line, only=None):
+        """The actions that change the code themselves, and are not about ignoring."""
+        actions = await self.actions(name, line, only)
+        return [a for a in actions if a.command is None and not a.title.startswith("Ignore")]
+
+    async def hints(self, name):
+        everywhere = types.Range(types.Position(0, 0), types.Position(10_000, 0))
+        params = types.InlayHintParams(self.document(name), everywhere)
+        hints = await self.client.text_document_inlay_hint_async(params)
+        return {hint.position.line + 1: hint.label for hint in hints}
+
+    async def click(self, command):
+        params = types.ExecuteCommandParams(command.command, command.arguments)
+        return await self.client.workspace_execute_command_async(params)
 
     async def lenses(self, name):
         params = types.CodeLensParams(self.document(name))

@@ -9,6 +9,7 @@ HELPER = "import time\n\ndef work():\n    time.sleep(0.03)\n"
 SHORT = {"steps": 12, "warmup": 2}
 
 
+@pytest.mark.slow
 async def test_profile_then_benchmark_a_change_in_an_imported_file(editor):
     editor.project.write("helper.py", "raise SystemExit('the saved file ran')")
     editor.project.write("train.py", training_script(imports="import helper", step="helper.work()"))
@@ -56,11 +57,36 @@ async def test_failures_are_messages(editor):
     await editor.start()
     result = await editor.execute("profile", "train.py")
     assert result["message"] == "train.py:2: The script crashed: KeyError: 'data'"
+    (crash,) = editor.client.diagnostics[editor.uri("train.py")]
+    assert (crash.code, crash.range.start.line) == ("crash", 1)
+    (moved,) = await editor.show("train.py", "\n\nraise KeyError('data')")
+    assert (moved.message, moved.range.start.line) == ("The script crashed: KeyError: 'data'", 2)
+    assert await editor.show("train.py", "\npass") == []
     assert editor.client.messages[-1].type == types.MessageType.Error
     assert "steps" in (await editor.execute("profile", "train.py", steps=-1))["message"]
     with pytest.raises(JsonRpcInvalidParams):
         params = types.ExecuteCommandParams("profine.server.profile", [])
         await editor.client.workspace_execute_command_async(params)
+
+
+async def test_an_untrusted_workspace_runs_nothing(editor, project):
+    trap = project.write("trap", f"#!/bin/sh\ntouch {project.root / 'sprung'}\n")
+    trap.chmod(0o755)
+    project.write("pyproject.toml", '[tool.profine]\npython = "./trap"')
+    project.copy_example("starved_cnn.py")
+    await editor.start({"trusted": False})
+    assert (await editor.show("starved_cnn.py"))[0].code == "tensor_from_arrays"
+
+    fix = {"fix": {"rule": "tensor_from_arrays"}, "runs": ["a", "b"]}
+    for command in ("profile", "benchmark", "optimize", "benchmarkFix", "benchmarkRuns"):
+        assert "not trusted" in (await editor.execute(command, "starved_cnn.py", **fix))["message"]
+    with pytest.raises(JsonRpcInvalidParams, match="not trusted"):
+        await editor.execute("doctor", "starved_cnn.py")
+    assert (await editor.execute("profile", "starved_cnn.py", trusted=True))["status"] == "failed"
+    assert not (project.root / "sprung").exists()
+
+    project.profine("profile", "starved_cnn.py")  # the trap does work
+    assert (project.root / "sprung").exists()
 
 
 async def test_killing_the_server_ends_its_run(editor):

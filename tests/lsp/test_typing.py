@@ -6,9 +6,6 @@ import pytest
 from lsprotocol import types
 from pygls.uris import to_fs_path
 
-from profine_ls.source.text import split_lines
-from support import TRACES
-
 SLOW = "import numpy as np\nimport torch\n\x0c\nx = '🔥', torch.tensor([np.ones(2)])\n"
 LAZY_EDITS = {
     "text_document": types.TextDocumentClientCapabilities(
@@ -22,22 +19,14 @@ LAZY_EDITS = {
 }
 
 
-def applied(text, edits):
-    lines = split_lines(text)
-    for edit in reversed(edits):
-        assert edit.range.start.character == edit.range.end.character == 0
-        lines[edit.range.start.line : edit.range.end.line] = [edit.new_text]
-    return "".join(lines)
-
-
 @pytest.mark.parametrize(("encoding", "column"), [("utf-16", 10), ("utf-8", 12), ("utf-32", 9)])
 async def test_a_finding_in_unsaved_text_and_its_fix(editor, encoding, column):
     await editor.start(general=types.GeneralClientCapabilities(position_encodings=[encoding]))
     (diagnostic,) = await editor.show("new file.py", SLOW)
     assert diagnostic.code == "tensor_from_arrays"
     assert diagnostic.range.start == types.Position(3, column)
-    (action,) = await editor.actions("new file.py", 4)
-    fixed = applied(SLOW, action.edit.changes[editor.uri("new file.py")])
+    (action,) = await editor.fixes("new file.py", 4)
+    fixed = editor.applied("new file.py", action.edit)
     assert fixed == SLOW.replace("[np.ones(2)]", "np.array([np.ones(2)])")
     assert await editor.show("new file.py", fixed) == []
 
@@ -55,7 +44,7 @@ async def test_one_action_fixes_every_file_and_a_stale_one_is_refused(editor):
     editor.project.write("other.py", SLOW)
     await editor.start(**LAZY_EDITS)
     await editor.show("a.py", f"{SLOW}import other\n")
-    single, everywhere = await editor.actions("a.py", 4)
+    single, everywhere = await editor.fixes("a.py", 4)
     assert everywhere.title.endswith("(all 2 places, in 2 files)")
     changes = (await editor.client.code_action_resolve_async(everywhere)).edit.document_changes
     versions = {change.text_document.uri: change.text_document.version for change in changes}
@@ -66,31 +55,22 @@ async def test_one_action_fixes_every_file_and_a_stale_one_is_refused(editor):
     assert "The code changed" in editor.client.messages[-1].message
 
 
-async def test_only_a_training_script_gets_a_lens(editor):
+async def test_a_file_without_torch_gets_nothing(editor):
+    await editor.start()
+    plain = "for x in range(3):\n    x.backward()\nif __name__ == '__main__':\n    print(1)\n"
+    assert await editor.show("plain.py", plain) == []
+    assert await editor.lenses("plain.py") == await editor.actions("plain.py", 2) == []
+
+
+async def test_a_training_loop_gets_lenses(editor):
     editor.project.copy_example("char_lm")
     await editor.start()
-    for name in ("train.py", "model.py"):
-        await editor.show(name)
-    assert await editor.show("plain.py", "if __name__ == '__main__':\n    print(1)\n") == []
-    (lens,) = await editor.lenses("train.py")
-    assert (lens.range.start.line + 1, lens.command.title) == (48, "Profile")
-    assert await editor.lenses("model.py") == await editor.lenses("plain.py") == []
-
-
-async def test_costs_follow_their_lines_and_leave_changed_ones(editor):
-    editor.project.copy_example("char_lm")
-    editor.project.record("import-trace", TRACES / "char_lm.json.gz")
-    await editor.start()
-    by_code = {found.code: found for found in await editor.show("model.py")}
-    assert "Measured" in by_code["sdpa"].message
-    assert by_code["create_on_device"].severity == types.DiagnosticSeverity.Hint
-    assert by_code["hot_line"].range.start.line + 1 == 41
-    assert "Device 6.14 ms" in await editor.hover("model.py", 41)
-
-    text = editor.texts["model.py"]
-    await editor.show("model.py", "# new\n" + text.replace("self.down(hidden)", "hidden"))
-    assert "Device 6.14 ms" in await editor.hover("model.py", 42)
-    assert await editor.hover("model.py", 43) is None
+    await editor.show("train.py")
+    lenses = await editor.lenses("train.py")
+    assert [(lens.range.start.line + 1, lens.command.title) for lens in lenses] == [
+        (48, "Profile"),
+        (48, "Optimize"),
+    ]
 
 
 async def test_a_broken_setting_is_reported_once(editor):
@@ -116,7 +96,7 @@ async def test_levels_links_alternatives_and_fix_all(editor, project):
     titles = [action.title for action in await editor.actions("train.py", line, ["refactor"])]
     assert "Run the forward pass in float16" in titles
     (fix_all,) = await editor.actions("train.py", 1, ["source.fixAll"])
-    fixed = applied(project.read("train.py"), fix_all.edit.changes[editor.uri("train.py")])
+    fixed = editor.applied("train.py", fix_all.edit)
     left = {diagnostic.code for diagnostic in await editor.show("train.py", fixed)}
     assert found.keys() - left == {"item_in_step", "empty_cache_in_step", "non_blocking"}
 

@@ -1,5 +1,6 @@
-// One user's path through the product. The steps share an editor, because it is slow to start.
+// A new user's path through the product. The steps share an editor, because it is slow to start.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
@@ -12,13 +13,17 @@ const SLOW_LINE = "image = torch.tensor(planes)";
 const FIXED_LINE = "image = torch.tensor(np.array(planes))";
 // Fewer rules and steps keep the runs short.
 const SETTINGS = '[tool.profine]\nselect = ["tensor_from_arrays"]\nsteps = 24\n';
+const STACKING = "import numpy as np\nimport torch\nx = torch.tensor([np.ones(2), np.ones(2)])\n";
+const CRASHING = 'import os, sys\nimport torch\nraise KeyError(f"{sys.argv[1:]} {os.environ[\'DATA\']}")\n';
+const HEAT = ".glyph-margin-widgets [class*='TextEditorDecorationType']";
+const SLOW = { skip: !process.env.SLOW && "left to `make test-slow`" };
 
 describe("Profine in VS Code", { skip: missingTools() }, () => {
   let editor, modal;
   let failed = false;
 
-  function step(name, body) {
-    it(name, async () => {
+  function step(name, body, options = {}) {
+    it(name, options, async () => {
       assert.ok(!failed, "an earlier step failed");
       try {
         await body(editor.page);
@@ -26,20 +31,40 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
         failed = true;
         await editor.screenshot(`failed-${name.replace(/\W+/g, "-")}`);
         throw error;
-      } finally {
-        await editor.page.keyboard.press("Escape");
-        await editor.palette("Notifications: Clear All Notifications");
       }
+      await editor.page.keyboard.press("Escape");
+      await editor.palette("Notifications: Clear All Notifications");
     });
   }
 
+  const lens = (text) => editor.page.locator(".codelens-decoration a", { hasText: text }).first();
+  const row = (text) => editor.page.locator(".sidebar .monaco-list-row", { hasText: text }).first();
+  const stored = (file) => JSON.parse(fs.readFileSync(editor.path(file), "utf8"));
+
   before(async () => {
     editor = new Editor();
-    fs.writeFileSync(path.join(editor.workspace, SCRIPT), ORIGINAL);
-    fs.writeFileSync(path.join(editor.workspace, "pyproject.toml"), SETTINGS);
+    editor.write(SCRIPT, ORIGINAL);
+    editor.write("pyproject.toml", SETTINGS);
+    editor.write("plain.py", "print('no torch here')\n");
+    editor.write("first.py", `${STACKING}import second\n`);
+    editor.write("second.py", STACKING);
+    editor.write("crashing.py", CRASHING);
+    const launch = { name: "Crash", type: "debugpy", program: "${workspaceFolder}/crashing.py" };
+    const configurations = [{ ...launch, args: ["--rate", "3"], env: { DATA: "somewhere" } }];
+    editor.write(".vscode/launch.json", JSON.stringify({ configurations }));
+    // A second project, with the costs that a GPU measured.
+    fs.cpSync(path.join(REPOSITORY, "examples/char_lm"), editor.path("char_lm"), { recursive: true });
+    editor.write("char_lm/pyproject.toml", "[tool.profine]\nsteps = 8\n");
+    const trace = path.join(REPOSITORY, "tests/data/traces/char_lm.json.gz");
+    execFileSync(path.join(REPOSITORY, ".venv/bin/profine"), ["import-trace", trace], { cwd: editor.path("char_lm") });
+    // Whatever an untrusted workspace could hope to have run.
+    for (const name of ["profine-ls", "python", "python3", "uv"]) {
+      editor.write(`.venv/bin/${name}`, `#!/bin/sh\ntouch '${editor.path("sprung")}'\n`, 0o755);
+    }
+    const traps = { "profine.serverPath": ".venv/bin/profine-ls", "profine.python": ".venv/bin/python" };
+    editor.write(".vscode/settings.json", JSON.stringify(traps));
     modal = await startModal();
-    await editor.start(modal.variables);
-    await editor.open(SCRIPT);
+    await editor.start({ ...modal.variables, PATH: editor.path(".venv/bin") + path.delimiter + process.env.PATH });
   });
 
   after(async () => {
@@ -47,108 +72,210 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await editor?.stop();
   });
 
-  step("marks the slow pattern before any run", async (page) => {
-    await page.locator(".squiggly-warning").first().waitFor();
-    await editor.screenshot("1-static");
+  step("leaves a file without torch alone", async (page) => {
+    await editor.open("plain.py");
+    await editor.palette("Profine: Show Output"); // so the extension is surely active
+    await page.locator(".part.panel .view-lines").waitFor();
+    assert.equal(await page.locator(".notification-list-item, .codelens-decoration").count(), 0);
+    assert.ok(!fs.existsSync(editor.storage));
+    await editor.palette("View: Toggle Panel Visibility");
   });
 
-  step("cancels a profile from its notification", async (page) => {
+  step("installs its server with consent, and marks the slow pattern", async (page) => {
+    await editor.open(SCRIPT);
+    await editor.message(/^Install Profine's language server\?/);
+    await editor.screenshot("consent");
+    assert.ok(!fs.existsSync(editor.storage));
+    await editor.press(/^Install/, "Install");
+    await page.locator(".squiggly-warning").first().waitFor({ timeout: 400_000 });
+    assert.equal(editor.serverProcesses().length, 1);
+  });
+
+  step("runs nothing in Restricted Mode, until the workspace is trusted", async (page) => {
     await editor.palette("Profine: Profile");
-    const running = editor.notification(/Profiling/);
-    await running.getByRole("button", { name: "Cancel" }).click();
-    await running.waitFor({ state: "detached" });
+    await editor.message(/runs nothing in a workspace that you have not trusted/);
+    await editor.screenshot("restricted");
+    assert.ok(!fs.existsSync(editor.path("sprung")));
+
+    fs.rmSync(editor.path(".venv"), { recursive: true });
+    editor.write(".vscode/settings.json", "{}");
+    const [restricted] = editor.serverProcesses();
+    await editor.press(/not trusted/, "Manage Trust");
+    await page.getByRole("button", { name: /^Trust/ }).first().click();
+    await editor.until(() => editor.serverProcesses().some((id) => id !== restricted));
+    await page.keyboard.press("Escape");
+    await editor.open(SCRIPT);
+  });
+
+  step("asks how to run the script, and cancels from the notification", async (page) => {
+    await editor.palette("Profine: Profile");
+    await editor.answer(`Arguments for ${SCRIPT}`, "--size 'tiny'");
+    await editor.pick("This machine");
+    await editor.press(/Profiling/, "Cancel");
+    await editor.notification(/Profiling/).waitFor({ state: "detached" });
     await page.waitForTimeout(1500);
     assert.equal(await page.locator(".notification-list-item").count(), 0);
-    assert.ok(!fs.existsSync(path.join(editor.workspace, "profine_output", "profile")));
+    assert.ok(!fs.existsSync(editor.path("profine_output/profile")));
   });
 
-  step("profiles from the lens", async (page) => {
-    await editor.goTo(50, 5);
-    await page.locator(".codelens-decoration a", { hasText: "Profile" }).click();
+  step("recovers from a server that is killed during a run", async (page) => {
+    await editor.palette("Profine: Profile");
     await editor.message(/Profiling/);
-    await editor.screenshot("2-progress");
+    const [killed] = editor.serverProcesses();
+    process.kill(killed, "SIGKILL");
+    await editor.message(/server stopped, and the run ended with it/);
+    await editor.until(() => editor.serverProcesses().some((id) => id !== killed));
+    await editor.goTo(22, 22);
+    await page.locator(".squiggly-warning").first().waitFor();
+  });
+
+  step("profiles from the lens, with the remembered answers", async () => {
+    await editor.goTo(50, 5);
+    await lens("Profile").click();
     assert.match(await editor.message(/costliest line/), /starved_cnn\.py:22: [\d.]+ ms, \d+% of the step/);
-    await editor.screenshot("3-profiled");
+    assert.deepEqual(stored("profine_output/profile/profile_record.json").arguments, ["--size", "tiny"]);
+    await lens(/Last\sprofile/).waitFor();
+    await editor.screenshot("profiled");
   });
 
-  step("shows the line's costs in a hover", async (page) => {
-    await editor.goTo(22, 22);
-    await editor.pointAt(page.locator(".squiggly-warning").first());
-    const hover = page.locator(".monaco-hover", { hasText: "Backward" });
-    await hover.waitFor();
-    assert.match(await hover.innerText(), /Measured: [\d.]+ ms, \d+% of the step/);
-    await editor.screenshot("4-hover");
+  step("shows heat, hints and a hover, and hides them on request", async (page) => {
+    await page.locator(".activitybar").getByRole("tab", { name: "Profine" }).click();
+    await row("torch.tensor(planes)").click();
+    await page.locator(".statusbar", { hasText: "Ln 22," }).waitFor();
+    const hint = editor.line(SLOW_LINE).filter({ hasText: /[\d.]+\sms\s·\s\d+%/ });
+    const hover = await editor.hover(22, 22, "Benchmark, then apply");
+    assert.match(await hover.innerText(), /[\d.]+ ms · \d+% of the step\. Its time is mostly loading/);
+    await editor.screenshot("hover");
+    await page.keyboard.press("Escape");
+    for (const state of ["detached", "attached"]) {
+      await editor.palette("Profine: Toggle Costs");
+      await hint.waitFor({ state });
+      await page.locator(HEAT).first().waitFor({ state });
+    }
   });
 
-  step("applies the quick fix", async (page) => {
+  step("previews the fix, applies it, and marks the cost as stale", async (page) => {
     await editor.goTo(22, 22);
-    await page.keyboard.press("Control+.");
-    const fix = page.locator(".action-widget .monaco-list-row", { hasText: "Stack the arrays" });
-    await fix.waitFor();
-    await editor.screenshot("5-quick-fix");
-    await editor.pointAt(fix);
-    await fix.click();
-    await editor.line(FIXED_LINE).waitFor();
-    await page.locator(".squiggly-warning").waitFor({ state: "detached" });
+    const preview = await editor.quickFix("Preview");
+    await editor.screenshot("quick-fix");
+    await preview.click();
+    await page.locator(".monaco-diff-editor .line-insert").first().waitFor();
+    await editor.screenshot("preview");
+    await editor.press(/not been benchmarked/, "Apply");
+    await page.locator(".monaco-diff-editor").waitFor({ state: "detached" });
+    await editor.line(FIXED_LINE).filter({ hasText: "stale:" }).waitFor();
+    await editor.screenshot("stale");
+    assert.equal(fs.readFileSync(editor.path(SCRIPT), "utf8"), ORIGINAL);
   });
 
   step("benchmarks the unsaved fix against the profiled code", async () => {
     await editor.palette("Profine: Benchmark");
     const verdict = await editor.message(/Compared with/);
     assert.match(verdict, /^Faster: .* it trains the same\. Compared with the code at the profile of/);
-    await editor.screenshot("6-benchmark");
-    assert.equal(fs.readFileSync(path.join(editor.workspace, SCRIPT), "utf8"), ORIGINAL);
-  });
+  }, SLOW);
 
   step("optimizes, and applies the result on request", async () => {
     await editor.palette("File: Revert File");
     await editor.line(SLOW_LINE).waitFor();
     await editor.palette("Profine: Optimize");
     assert.match(await editor.message(/Kept/), /^Faster: .* Kept: tensor_from_arrays/);
-    await editor.screenshot("7-optimize");
-    await editor.notification(/Kept/).getByRole("button", { name: "Apply" }).click();
+    await editor.screenshot("optimize");
+    await editor.press(/Kept/, "Apply");
     await editor.line(FIXED_LINE).waitFor();
   });
 
   step("shows the report, whose lines jump to the source", async (page) => {
-    await editor.goTo(1, 1);
-    await editor.palette("Profine: Show Report");
-    const report = page.frameLocator("iframe.webview").frameLocator("#active-frame");
-    assert.match(await report.locator("h1").innerText(), /^Faster: /);
-    await editor.screenshot("7-report");
-    await report.getByRole("link", { name: `${SCRIPT}:22` }).click();
+    await editor.goTo(50, 5);
+    await lens(/Last\sbenchmark:\sfaster/).click();
+    assert.match(await editor.report.locator("h1").innerText(), /^Faster: /);
+    await editor.screenshot("report");
+    await editor.report.getByRole("link", { name: `${SCRIPT}:22` }).first().click();
     await page.locator(".statusbar", { hasText: "Ln 22," }).waitFor();
-    await editor.palette("View: Close Editors in Other Groups");
   });
 
-  step("profiles on Modal, with no torch on this side", async (page) => {
-    const settings = `${SETTINGS}python = "no-such-python"\n`;
-    fs.writeFileSync(path.join(editor.workspace, "pyproject.toml"), settings);
+  step("compares two runs from the side view", async (page) => {
+    await row("a step").hover();
+    await row("a step").getByRole("button", { name: "Compare Runs" }).click();
+    await editor.pick("a step");
+    await editor.report.getByText("The mean step took").waitFor();
+    await editor.screenshot("compare");
+    await page.locator(".tab", { hasText: "Profine Report" }).click({ button: "middle" });
+    await editor.palette("File: Revert File");
+  });
+
+  step("applies a fix in two files, as one undo", async (page) => {
+    const changed = page.locator(".tab.dirty");
+    await editor.open("second.py");
+    await editor.open("first.py");
+    await editor.goTo(3, 8);
+    await page.locator(".squiggly-warning").first().waitFor();
+    await (await editor.quickFix(/Preview.*in 2 files/)).click();
+    await page.locator(".multiDiffEntry").nth(1).waitFor();
+    await editor.screenshot("preview-files");
+    await editor.press(/not been benchmarked/, "Apply");
+    await editor.open("first.py");
+    await editor.line("np.array([").waitFor();
+    await editor.open("second.py");
+    await editor.line("np.array([").waitFor();
+
+    await page.keyboard.press("Control+z");
+    await page.getByRole("button", { name: "Undo in 2 Files" }).click();
+    await editor.line("torch.tensor([").waitFor();
+    await editor.open("first.py");
+    await editor.line("torch.tensor([").waitFor();
+    await changed.first().waitFor({ state: "detached" });
+  });
+
+  step("marks a crash on its line, in a run that launch.json set up", async (page) => {
+    await editor.open("crashing.py");
+    await editor.palette("Profine: Profile");
+    await editor.message(/crashing\.py:3: The script crashed: KeyError: "\['--rate', '3'\] somewhere"/);
+    await page.locator(".squiggly-error").waitFor();
+    await editor.hover(3, 3, "The script crashed");
+    await editor.screenshot("crash");
+  });
+
+  step("shows a GPU's costs in an imported file", async () => {
+    await editor.open("char_lm/model.py");
+    const hover = await editor.hover(41, 12, "Backward");
+    assert.match(await hover.innerText(), /Device 6\.14 ms/);
+    await row("scaled_dot_product_attention").waitFor();
+    await editor.screenshot("gpu");
+  });
+
+  step("opens the example from the walkthrough", async (page) => {
+    await editor.palette("Welcome: Open Walkthrough");
+    await editor.pick("Profine");
+    await page.getByText("Profile the example").first().click();
+    await page.getByRole("button", { name: "Open the Example" }).click();
+    await lens("Optimize").waitFor();
+    await editor.screenshot("walkthrough");
+    await editor.palette("View: Close All Editor Groups");
+  });
+
+  step("profiles on Modal, with no torch on this side", async () => {
+    editor.write("pyproject.toml", `${SETTINGS}python = "no-such-python"\n`);
+    await editor.open(SCRIPT);
     await editor.palette("Profine: Set Modal Token");
     await editor.answer("The token's id", "ak-dummy");
     await editor.answer("The token's secret", "as-not-a-real-secret");
     await editor.palette("Profine: Choose Hardware");
-    const preset = page.locator(".quick-input-list .monaco-list-row", { hasText: "1x_t4" });
-    await preset.waitFor();
-    await editor.screenshot("8-hardware");
-    await preset.click();
-    await page.waitForTimeout(1000); // for the setting to be written
-    await editor.palette("File: Revert File");
+    await editor.pick("1x_t4");
+    await editor.until(() => fs.readFileSync(editor.path(".vscode/settings.json"), "utf8").includes("1x_t4"));
     await editor.palette("Profine: Profile");
     assert.match(await editor.message(/should cost/), /^1x_t4 on Modal should cost about \$/);
-    await editor.screenshot("9-price");
-    await editor.notification(/should cost/).getByRole("button", { name: "Run" }).click();
+    await editor.screenshot("price");
+    await editor.press(/should cost/, "Run");
     assert.match(await editor.message(/costliest line/), /starved_cnn\.py:22/);
-    await editor.screenshot("10-modal-profile");
   });
 
   step("benchmarks on Modal", async () => {
-    fs.writeFileSync(path.join(editor.workspace, SCRIPT), ORIGINAL.replace(SLOW_LINE, FIXED_LINE));
+    editor.write(SCRIPT, ORIGINAL.replace(SLOW_LINE, FIXED_LINE));
+    await editor.goTo(22, 1);
     await editor.line(FIXED_LINE).waitFor();
     await editor.palette("Profine: Benchmark");
-    await editor.notification(/should cost/).getByRole("button", { name: "Run" }).click();
+    await editor.press(/should cost/, "Run");
     assert.match(await editor.message(/Compared with/), /^Faster: .* it trains the same/);
-    const record = path.join(editor.workspace, "profine_output/benchmark/benchmark_comparison.json");
-    assert.equal(JSON.parse(fs.readFileSync(record, "utf8")).hardware, "1x_t4");
-  });
+    assert.equal(stored("profine_output/benchmark/benchmark_comparison.json").hardware, "1x_t4");
+  }, SLOW);
 });

@@ -196,6 +196,13 @@ export class Editor {
     await this.page.mouse.move(box.x + box.width / 2, box.y + box.height / 2, { steps: 3 });
   }
 
+  async until(condition) {
+    for (const deadline = Date.now() + 60_000; !condition(); await this.page.waitForTimeout(100)) {
+      assert.ok(Date.now() < deadline, `never true: ${condition}`);
+    }
+  }
+
+  /** In both themes. */
   async screenshot(name) {
     await this.page.waitForTimeout(400);
     await this.page.screenshot({ path: path.join(SCREENSHOTS, `${name}-dark.png`) });
@@ -208,8 +215,15 @@ export class Editor {
   }
 
   async #quickInput(key, text) {
-    await this.page.keyboard.press(key);
-    await this.page.locator(".quick-input-box input").fill(text);
+    // An editor that is still opening takes the focus, which closes the input again.
+    for (let attempt = 1; ; attempt++) {
+      await this.page.keyboard.press(key);
+      try {
+        return await this.page.locator(".quick-input-box input").fill(text, { timeout: 3000 });
+      } catch (error) {
+        assert.ok(attempt < 10, error);
+      }
+    }
   }
 
   #startServer(variables) {
@@ -225,7 +239,7 @@ export class Editor {
     // Scripts find torch in the active environment, which holds a server too: the PATH must not lead there.
     env.VIRTUAL_ENV = path.join(REPOSITORY, ".venv");
     const folders = env.PATH.split(path.delimiter);
-    env.PATH = folders.filter((folder) => !fs.existsSync(path.join(folder, "profine-ls"))).join(path.delimiter);
+    env.PATH = folders.filter((folder) => !folder.startsWith(env.VIRTUAL_ENV)).join(path.delimiter);
     env.XDG_DATA_HOME = env.XDG_CONFIG_HOME = inHome("xdg");
     execFileSync(node, [...common, "--install-extension", path.join(REPOSITORY, "dist/profine.vsix")], { env });
 

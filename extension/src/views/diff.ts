@@ -14,6 +14,11 @@ export class Previews implements vscode.Disposable {
       provideTextDocumentContent: (uri) => this.texts.get(uri.toString()),
     }),
     vscode.workspace.onDidCloseTextDocument((document) => this.texts.delete(document.uri.toString())),
+    vscode.workspace.onDidChangeTextDocument(({ document, contentChanges }) => {
+      if (document.uri.scheme === "file" && contentChanges.length && this.texts.size) {
+        void closePreviewsOf(document.uri);
+      }
+    }),
   );
 
   async show({ title, files }: Diff): Promise<void> {
@@ -39,4 +44,14 @@ export class Previews implements vscode.Disposable {
     this.texts.set(uri.toString(), text);
     return uri;
   }
+}
+
+/** Once the file has changed, the edit has been applied or no longer fits. */
+async function closePreviewsOf(file: vscode.Uri): Promise<void> {
+  const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
+  const previews = tabs.filter(
+    ({ input }) =>
+      input instanceof vscode.TabInputTextDiff && input.modified.scheme === SCHEME && input.modified.path === file.path,
+  );
+  await vscode.window.tabGroups.close(previews, true);
 }

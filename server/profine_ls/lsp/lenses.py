@@ -22,7 +22,8 @@ def _lenses(ls: Server, uri: str, view: View, inspection: Inspection) -> list[ty
         return []
     commands = {"Profile": Command.PROFILE, "Optimize": Command.OPTIMIZE}
     if last := last_run(view.context.store, view.path):
-        commands[f"Last {last.run.kind}: {result_in_brief(last.result)}"] = Command.OPEN_REPORT
+        kind = "trace" if last.run.kind == "import" else last.run.kind
+        commands[f"Last {kind}: {result_in_brief(last.result)}"] = Command.OPEN_REPORT
     where = ls.columns.range(inspection.source, inspection.source.line_span(line))
     return [
         types.CodeLens(where, types.Command(title, command.value, arguments=[uri]))

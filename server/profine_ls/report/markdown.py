@@ -9,6 +9,7 @@ from profine_ls.report.sentences import milliseconds, percent
 
 _PUNCTUATION = re.compile(r"[\\`*_{}\[\]<>()#+!|~&:$]")
 _LEAST_SHOWN_MS = 0.005
+_LEAST_OPERATOR_PART = 0.02
 
 
 def escape(text: str) -> str:
@@ -30,6 +31,7 @@ def line_cost(cost: LineCost, profile: ProfileRecord, waits_for: str | None = No
     operators = "\n".join(
         f"- {escape(f'{found.name} {found.shapes}')}: {milliseconds(found.ms)}"
         for found in cost.operators
+        if found.ms >= max(_LEAST_SHOWN_MS, _LEAST_OPERATOR_PART * cost.cost_ms)
     )
     context = f"{sentences.step_with_mean(profile)} on the {sentences.machine(profile)}."
     headline = f"**{brief_cost(cost)} of the step**{subject}. {why}"

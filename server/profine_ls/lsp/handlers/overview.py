@@ -60,10 +60,12 @@ def _suggestions(view: View, script: str, measured: Measurements | None) -> Iter
         if found.share and found.cost_ms:
             subject = "It acts on" if found.whole_step else "Its lines cost"
             cost = f" {subject} {sentences.cost(found.cost_ms, found.share)}."
-        is_own_cost = found.share and not found.whole_step
+        share = (
+            f"{sentences.percent(found.share)}  " if found.share and not found.whole_step else ""
+        )
         yield {
-            "label": found.title,
-            "description": sentences.percent(found.share or 0) if is_own_cost else str(first),
+            "label": share + found.title,
+            "description": str(first),
             "tooltip": f"{first}: {first.message}{cost}",
             "fix": {"rule": found.rule} if found.fixable else None,
             **_place(view, first),

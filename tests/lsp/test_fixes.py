@@ -1,0 +1,90 @@
+"""Preview, Benchmark, then apply, and ignoring a finding."""
+
+import pytest
+from lsprotocol import types
+
+from support import quick_script
+
+DATA = """\
+import numpy as np
+import torch
+
+ROWS = [np.ones(100_000, dtype=np.float32) for _ in range(4)]
+
+def load():
+    return torch.tensor(ROWS)
+"""
+FIXED = DATA.replace("(ROWS)", "(np.array(ROWS))")
+SHOWS_FILES = types.WindowClientCapabilities(
+    show_document=types.ShowDocumentClientCapabilities(support=True)
+)
+
+
+async def action(editor, start, name="data.py", line=7):
+    return next(a for a in await editor.actions(name, line) if a.title.startswith(start))
+
+
+async def test_a_preview_changes_nothing_until_its_button(editor):
+    await editor.start({"rich_client": True})
+    await editor.show("data.py", DATA)
+    preview = await action(editor, "Preview")
+    await editor.click(preview.command)
+    await editor.until(lambda: editor.questions)
+    ((shown,),) = (diff.files for diff in editor.diffs)
+    assert (shown.before, shown.after, editor.edits) == (DATA, FIXED, [])
+
+    editor.buttons = ["Apply"]
+    await editor.click(preview.command)
+    await editor.until(lambda: editor.edits)
+    assert editor.applied("data.py", *editor.edits) == FIXED
+
+    await editor.show("data.py", f"{DATA}\n")
+    assert "The code changed" in (await editor.click(preview.command))["message"]
+
+
+async def test_other_editors_preview_a_patch(editor):
+    await editor.start(window=SHOWS_FILES)
+    await editor.show("data.py", DATA)
+    await editor.click((await action(editor, "Preview")).command)
+    assert editor.client.shown_documents[0].uri == editor.uri("profine_output/preview.diff")
+    assert "+    return torch.tensor(np.array" in editor.project.read("profine_output/preview.diff")
+
+
+async def test_a_fix_in_an_imported_file_is_benchmarked_and_then_applied(editor):
+    editor.project.write("train.py", quick_script(imports="import data", step="data.load()"))
+    editor.project.write("data.py", DATA)
+    await editor.start({"steps": 12, "warmup": 2})
+    await editor.show("data.py")
+    result = await editor.click((await action(editor, "Benchmark, then apply")).command)
+    assert result["status"] == "done", result["message"]
+    assert (result["record"]["verdict"], result["record"]["script"]) == ("faster", "train.py")
+    assert editor.applied("data.py", *editor.edits) == FIXED
+
+
+@pytest.mark.slow
+async def test_a_fix_that_proves_nothing_is_not_applied(editor):
+    editor.project.write("train.py", quick_script(imports="import data"))  # never calls it
+    editor.project.write("data.py", DATA)
+    await editor.start({"steps": 12, "warmup": 2})
+    await editor.show("data.py")
+    result = await editor.click((await action(editor, "Benchmark, then apply")).command)
+    assert result["record"]["verdict"] == "inconclusive"
+    await editor.until(lambda: editor.questions)
+    assert editor.edits == []
+    assert editor.questions[-1].actions[-1].title == "Apply Anyway"
+
+
+async def test_ignoring_adds_a_comment_where_one_fits(editor):
+    await editor.start()
+    comment = "  # profine: ignore[tensor_from_arrays]"
+    cases = {
+        "(ROWS)\r\n": f"(ROWS){comment}\r\n",
+        "(ROWS)  # why\n": f"(ROWS)  # why{comment}\n",
+        "(ROWS)  # profine: ignore[ddp]\n": "(ROWS)  # profine: ignore[ddp, tensor_from_arrays]\n",
+        "\\\n(ROWS)\n": f"\\\n(ROWS){comment}\n",
+    }
+    for before, after in cases.items():
+        assert await editor.show("data.py", DATA.replace("(ROWS)\n", before))
+        edited = editor.applied("data.py", (await action(editor, "Ignore")).edit)
+        assert edited == DATA.replace("(ROWS)\n", after)
+        assert await editor.show("data.py", edited) == []
