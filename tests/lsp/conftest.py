@@ -1,6 +1,7 @@
 import asyncio
 import sys
 from pathlib import Path
+from typing import Union
 
 import pytest
 import pytest_lsp
@@ -20,6 +21,13 @@ class Editor:
         self.texts, self.versions = {}, {}
         self.questions, self.edits, self.heat, self.diffs = [], [], {}, []
         self.buttons = []  # each is pressed when it is next offered
+
+        # lsprotocol takes any action that has a command for a bare command.
+        converter = client.protocol._converter
+        converter.register_structure_hook(
+            Union[types.Command, types.CodeAction],  # noqa: UP007
+            lambda action, _: converter.structure(action, types.CodeAction),
+        )
 
         @client.feature(types.WINDOW_SHOW_MESSAGE_REQUEST)
         def question(params):

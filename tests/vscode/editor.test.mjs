@@ -16,6 +16,7 @@ const SETTINGS = '[tool.profine]\nselect = ["tensor_from_arrays"]\nsteps = 24\n'
 const STACKING = "import numpy as np\nimport torch\nx = torch.tensor([np.ones(2), np.ones(2)])\n";
 const CRASHING = 'import os, sys\nimport torch\nraise KeyError(f"{sys.argv[1:]} {os.environ[\'DATA\']}")\n';
 const HEAT = ".glyph-margin-widgets [class*='TextEditorDecorationType']";
+const RUN_MS = 400_000;
 const SLOW = { skip: !process.env.SLOW && "left to `make test-slow`" };
 
 describe("Profine in VS Code", { skip: missingTools() }, () => {
@@ -87,7 +88,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await editor.screenshot("consent");
     assert.ok(!fs.existsSync(editor.storage));
     await editor.press(/^Install/, "Install");
-    await page.locator(".squiggly-warning").first().waitFor({ timeout: 400_000 });
+    await page.locator(".squiggly-warning").first().waitFor({ timeout: RUN_MS });
     assert.equal(editor.serverProcesses().length, 1);
   });
 
@@ -132,7 +133,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
   step("profiles from the lens, with the remembered answers", async () => {
     await editor.goTo(50, 5);
     await lens("Profile").click();
-    assert.match(await editor.message(/costliest line/), /starved_cnn\.py:22: [\d.]+ ms, \d+% of the step/);
+    assert.match(await editor.message(/costliest line/, RUN_MS), /starved_cnn\.py:22: [\d.]+ ms, \d+% of the step/);
     assert.deepEqual(stored("profine_output/profile/profile_record.json").arguments, ["--size", "tiny"]);
     await lens(/Last\sprofile/).waitFor();
     await editor.screenshot("profiled");
@@ -170,7 +171,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
 
   step("benchmarks the unsaved fix against the profiled code", async () => {
     await editor.palette("Profine: Benchmark");
-    const verdict = await editor.message(/Compared with/);
+    const verdict = await editor.message(/Compared with/, RUN_MS);
     assert.match(verdict, /^Faster: .* it trains the same\. Compared with the code at the profile of/);
   }, SLOW);
 
@@ -178,7 +179,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await editor.palette("File: Revert File");
     await editor.line(SLOW_LINE).waitFor();
     await editor.palette("Profine: Optimize");
-    assert.match(await editor.message(/Kept/), /^Faster: .* Kept: tensor_from_arrays/);
+    assert.match(await editor.message(/Kept/, RUN_MS), /^Faster: .* Kept: tensor_from_arrays/);
     await editor.screenshot("optimize");
     await editor.press(/Kept/, "Apply");
     await editor.line(FIXED_LINE).waitFor();
@@ -266,7 +267,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     assert.match(await editor.message(/should cost/), /^1x_t4 on Modal should cost about \$/);
     await editor.screenshot("price");
     await editor.press(/should cost/, "Run");
-    assert.match(await editor.message(/costliest line/), /starved_cnn\.py:22/);
+    assert.match(await editor.message(/costliest line/, RUN_MS), /starved_cnn\.py:22/);
   });
 
   step("benchmarks on Modal", async () => {
@@ -275,7 +276,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await editor.line(FIXED_LINE).waitFor();
     await editor.palette("Profine: Benchmark");
     await editor.press(/should cost/, "Run");
-    assert.match(await editor.message(/Compared with/), /^Faster: .* it trains the same/);
+    assert.match(await editor.message(/Compared with/, RUN_MS), /^Faster: .* it trains the same/);
     assert.equal(stored("profine_output/benchmark/benchmark_comparison.json").hardware, "1x_t4");
   }, SLOW);
 });

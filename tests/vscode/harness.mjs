@@ -176,13 +176,14 @@ export class Editor {
   }
 
   notification(pattern) {
-    return this.page.locator(".notification-list-item", { hasText: pattern }).first();
+    const has = this.page.locator(".notification-list-item-message", { hasText: pattern });
+    return this.page.locator(".notification-list-item", { has }).first();
   }
 
-  async message(pattern) {
+  async message(pattern, timeout = 60_000) {
     const failure = this.page.locator(".notification-list-item", { has: this.page.locator(".codicon-error") });
     const shown = this.notification(pattern).or(failure).first();
-    await shown.waitFor({ timeout: 400_000 });
+    await shown.waitFor({ timeout });
     const text = await shown.locator(".notification-list-item-message").innerText();
     assert.match(text, pattern);
     return text;
