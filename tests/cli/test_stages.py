@@ -76,7 +76,7 @@ def test_edit_says_what_it_skipped(char_lm):
 
 def test_shared_flags_work_on_either_side_of_the_command(char_lm):
     before = char_lm.profine("-o", "a", "--json", "read", "train.py")
-    after = char_lm.profine("read", "train.py", "--output", "b", "--json", "--provider", "local")
+    after = char_lm.profine("read", "train.py", "--output", "b", "--json")
     assert json.loads(before.out) == json.loads(after.out)
     assert (char_lm.root / "b/read/architecture_record.json").read_text() == after.out
 

@@ -5,14 +5,17 @@ from pathlib import Path
 import click
 
 from profine_ls.cli import console
-from profine_ls.cli.options import PATH, Common, with_common
+from profine_ls.cli.options import PATH, Common, line_in, with_common
 from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import ArchitectureRecord, BottleneckReport, SuggestionReport
 from profine_ls.records.base import ScriptRecord
 from profine_ls.records.changes import ChangeManifest
+from profine_ls.records.llm import LineExplanation
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.report import terminal, terminal_profile
 from profine_ls.workflows import analysis, edit
+from profine_ls.workflows.assist.explaining import explain_line
+from profine_ls.workflows.assist.tasks import place_named
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.import_trace import import_trace
 from profine_ls.workflows.measurements import Measurements
@@ -26,7 +29,8 @@ _PROFILE_DIR = click.option("--profile-dir", type=PATH, help="A folder that `pro
 @with_common
 def read_command(script: Path, common: Common) -> None:
     """List the script's models, optimizers, loaders and loops."""
-    record = analysis.read(*common.for_script(script))
+    with console.progress(common) as observer:
+        record = analysis.read(*common.for_script(script, observer))
     console.show(common, record, terminal.architecture(record))
 
 
@@ -43,13 +47,24 @@ def import_trace_command(file: Path, common: Common) -> None:
 
 @click.command("interpret")
 @_PROFILE_DIR
+@click.option("--line", metavar="FILE:LINE", help="Have the LLM explain this line alone.")
 @with_common
-def interpret_command(profile_dir: Path | None, common: Common) -> None:
+def interpret_command(profile_dir: Path | None, line: str | None, common: Common) -> None:
     """Say what limits the step."""
+    if line and profile_dir:
+        raise click.UsageError("Give either --line or --profile-dir.")
     folder = profile_dir or common.store.folder_of(ProfileRecord)
     profile = common.store.load(ProfileRecord, folder)
-    report = analysis.interpret(common.for_record(profile, folder), profile)
-    console.show(common, report, terminal.bottlenecks(report))
+    with console.progress(common) as observer:
+        context = common.for_record(profile, folder, observer)
+        record: LineExplanation | BottleneckReport = (
+            explain_line(context, line_in(context.project, line))
+            if line
+            else analysis.interpret(context, profile, Store(folder.resolve().parent))
+        )
+    if isinstance(record, LineExplanation):
+        return console.show(common, record, terminal.line_explanation(record))
+    return console.show(common, record, terminal.bottlenecks(record))
 
 
 @click.command("suggest")
@@ -79,20 +94,26 @@ def suggest_command(
         raise ProfineError(f"These records are for different scripts: {', '.join(scripts)}.")
 
     first, folder = records[0], given[0][1]
-    context = common.for_record(first, folder)
     origin = Store(folder.resolve().parent)
     if isinstance(first, ProfileRecord):
         measurements: Measurements | None = Measurements.of(origin, first)
     else:
         measurements = analysis.latest_measurements(origin, scripts[0])
-    report = analysis.suggest(context, scripts[0], measurements)
+    with console.progress(common) as observer:
+        context = common.for_record(first, folder, observer)
+        report = analysis.suggest(context, scripts[0], measurements)
     console.show(common, report, terminal.suggestions(report))
 
 
 @click.command("edit")
 @click.argument("script", type=PATH)
 @click.option("--suggestion-dir", type=PATH, help="A folder that `suggest` wrote.")
-@click.option("--optimization", multiple=True, metavar="RANK_OR_ID", help="Apply this one.")
+@click.option(
+    "--optimization",
+    multiple=True,
+    metavar="RANK_OR_ID",
+    help="Apply this one. FILE:LINE asks the LLM to rewrite a hot line.",
+)
 @click.option("--top", type=click.IntRange(min=1), metavar="N", help="Stack the best N [1].")
 @with_common
 def edit_command(
@@ -105,8 +126,10 @@ def edit_command(
     """Write edited copies of the script's files. Your own stay as they are."""
     if optimization and top:
         raise click.UsageError("Give either --optimization or --top.")
-    context, path = common.for_script(script)
-    report = context.store.load(SuggestionReport, suggestion_dir) if suggestion_dir else None
-    record = edit.edit(context, path, report, optimization, top or 1)
+    with console.progress(common) as observer:
+        context, path = common.for_script(script, observer)
+        report = context.store.load(SuggestionReport, suggestion_dir) if suggestion_dir else None
+        chosen = [str(line_in(context.project, n)) if place_named(n) else n for n in optimization]
+        record = edit.edit(context, path, report, chosen, top or 1)
     folder = console.short_path(context.store.folder_of(ChangeManifest))
     console.show(common, record, terminal.manifest(record, folder))

@@ -13,6 +13,7 @@ from profine_ls.cli.options import (
     Common,
     ScriptCommand,
     from_here,
+    line_in,
     with_common,
     with_run_settings,
 )
@@ -23,6 +24,7 @@ from profine_ls.report import terminal, terminal_profile
 from profine_ls.settings.project import RunSettings
 from profine_ls.workflows import benchmark, optimize
 from profine_ls.workflows.measurements import Measurements
+from profine_ls.workflows.rewrite import rewrite_line
 from profine_ls.workflows.search.options import DEFAULT_BUDGET_S, search_options
 
 _TOLERANCE = click.FloatRange(min=0, max=1e9)
@@ -83,11 +85,13 @@ def benchmark_command(
     "--allow-training-changes", is_flag=True, help="Also try edits that change the training."
 )
 @click.option("--parallel", type=int, default=1, metavar="N", help="Screen on N Modal Sandboxes.")
+@click.option("--line", metavar="FILE:LINE", help="Only have the LLM rewrite this hot line.")
 @click.option("--apply", is_flag=True, help="Write the kept edits to your files.")
 @with_run_settings
 @with_common
 def optimize_command(
     script: Path,
+    line: str | None,
     apply: bool,
     settings: RunSettings,
     dry_run: bool,
@@ -101,15 +105,18 @@ def optimize_command(
         return describe_dry_run(common, script, settings, options.budget, options.parallel)
     with console.progress(common, yes) as observer:
         context, path = common.for_script(script, observer)
-        result = optimize.optimize(context, path, from_here(settings, context, path), options)
+        settings = from_here(settings, context, path)
+        result = (
+            rewrite_line(context, path, line_in(context.project, line), settings, options)
+            if line
+            else optimize.optimize(context, path, settings, options)
+        )
     is_cancelled = result.record.ending == "cancelled"
     record = optimize.apply(context, result) if apply and not is_cancelled else result.record
     sources = Measurements.of(context.store, result.profile).snapshot
     folder = console.short_path(context.store.folder_of(ChangeManifest))
-    view = chain(
-        terminal_profile.profile(result.profile, sources), [""], terminal.optimize(record, folder)
-    )
-    console.show(common, record, view)
+    profiled = () if line else (*terminal_profile.profile(result.profile, sources), "")
+    console.show(common, record, chain(profiled, terminal.optimize(record, folder)))
     if is_cancelled:
         raise Cancelled
     return None

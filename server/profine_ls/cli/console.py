@@ -12,10 +12,12 @@ from rich.status import Status
 from rich.table import Table
 
 from profine_ls.cli.options import Common
-from profine_ls.errors import ProfineError
+from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.records.base import Record
-from profine_ls.report.terminal import plain, printable
-from profine_ls.workflows.context import Observer
+from profine_ls.records.llm import LlmRequest
+from profine_ls.report import llm
+from profine_ls.report.terminal import diff, plain, printable
+from profine_ls.workflows.context import Observer, Proposal
 from profine_ls.workflows.store import serialize
 
 _PIPED_WIDTH = 140
@@ -47,12 +49,12 @@ def short_path(path: Path) -> str:
 def progress(common: Common, agreed: bool = False) -> Iterator[Observer]:
     # Redrawing takes processor time from the script that is being timed.
     with Console(stderr=True).status("Starting", refresh_per_second=2) as status:
-        yield _TerminalObserver(status, common.verbose, agreed)
+        yield _TerminalObserver(status, common, agreed)
 
 
 class _TerminalObserver(Observer):
-    def __init__(self, status: Status, verbose: bool, agreed: bool) -> None:
-        self._status, self._verbose, self._agreed = status, verbose, agreed
+    def __init__(self, status: Status, common: Common, agreed: bool) -> None:
+        self._status, self._common, self._agreed = status, common, agreed
         self._activity = ""
 
     def progress(self, message: str) -> None:
@@ -72,11 +74,31 @@ class _TerminalObserver(Observer):
             return True
         if not sys.stdin.isatty():
             raise ProfineError("That is above `confirm_above`. Pass --yes to agree to it.")
+        return self._ask("Go on?")
+
+    def review_request(self, request: LlmRequest) -> bool:
+        if not self._common.show_prompts:
+            return True
+        self.notice(llm.request_text(request) + llm.request_summary(request))
+        return sys.stdin.isatty() and self._ask("Send it?")
+
+    def review_edit(self, proposal: Proposal) -> bool:
+        self._status.console.print(diff(proposal.diff), soft_wrap=True)
+        self.notice("\n".join([f"{proposal.title}.", *llm.edit_notes(proposal.llm)]))
+        if not sys.stdin.isatty():
+            self.notice("There is no terminal to ask in. --run-unseen runs such edits.")
+            return False
+        return self._ask("Run it?")
+
+    def _ask(self, question: str) -> bool:
         self._status.stop()
-        agrees = click.confirm("Go on?", err=True)
+        try:
+            agrees = click.confirm(question, err=True)
+        except click.Abort:  # a search still has its best result to give
+            raise Cancelled from None
         self._status.start()
         return agrees
 
     def output(self, text: str) -> None:
-        if self._verbose:
+        if self._common.verbose:
             sys.stderr.write(printable(text.replace("\r\n", "\n").replace("\r", "\n")))

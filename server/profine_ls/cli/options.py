@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from profine_ls.errors import ProfineError
-from profine_ls.records.base import ScriptRecord
+from profine_ls.records.base import Location, ScriptRecord
+from profine_ls.settings.llm import LlmSettings, Provider, llm_settings, read_prefs
 from profine_ls.settings.project import DEFAULT_OUTPUT, RunSettings, run_settings
 from profine_ls.source.project import Project, find_root
+from profine_ls.workflows.assist.tasks import place_named
 from profine_ls.workflows.context import Context, Observer
 from profine_ls.workflows.store import Store
 
@@ -32,7 +34,8 @@ _PLAIN_RUN_FLAGS = (
     "warmstart",
     "max_cost",
 )
-_LLM_FLAGS = ("provider", "api_key", "model", "base_url", "prefs")
+_LLM_FLAGS = ("provider", "api_key", "model", "base_url", "prefs", "run_unseen", "llm_limits")
+_LLM_LIMITS = ("timeout", "prompt_tokens", "reply_tokens", "repairs", "edits", "cache")
 
 _COMMON = [
     click.option("-o", "--output", type=PATH, help=f"Folder for records [{DEFAULT_OUTPUT}]."),
@@ -43,7 +46,18 @@ _COMMON = [
     ),
     click.option("--json", "as_json", is_flag=True, help="Print the record alone on stdout."),
     click.option("-v", "--verbose", is_flag=True, help="Show the script's output on stderr."),
-    *(click.option(f"--{name.replace('_', '-')}", hidden=True) for name in _LLM_FLAGS),
+    click.option(
+        "--provider", type=click.Choice(get_args(Provider)), help="Send code to this LLM for help."
+    ),
+    click.option("--model", help="The LLM's name."),
+    click.option("--api-key", help="The LLM's key [the provider's usual variable]."),
+    click.option("--base-url", help="The LLM's address."),
+    click.option("--prefs", type=PATH, help="A Markdown file of preferences for the LLM."),
+    click.option("--show-prompts", is_flag=True, help="Show each request, and ask before sending."),
+    click.option("--run-unseen", is_flag=True, help="Run the LLM's edits without asking."),
+    click.option(
+        "--llm", "llm_limits", multiple=True, metavar="KEY=VALUE", help=", ".join(_LLM_LIMITS) + "."
+    ),
 ]
 _RUN = [
     click.option(
@@ -78,6 +92,8 @@ class Common:
     root: Path | None
     as_json: bool
     verbose: bool
+    show_prompts: bool
+    llm: LlmSettings | None
 
     @property
     def store(self) -> Store:
@@ -86,19 +102,24 @@ class Common:
     def project_around(self, path: Path) -> Project:
         return Project(self.root.resolve() if self.root else find_root(path, Path.cwd()))
 
+    def context(self, project: Project, observer: Observer | None = None) -> Context:
+        return Context(project, self.store, observer or Observer(), llm=self.llm)
+
     def for_script(self, script: Path, observer: Observer | None = None) -> tuple[Context, str]:
         if not script.is_file():
             problem = "This is not a file." if script.exists() else "No such file."
             raise ProfineError(problem, str(script))
         project = self.project_around(script)
-        return Context(project, self.store, observer or Observer()), project.relative(script)
+        return self.context(project, observer), project.relative(script)
 
-    def for_record(self, record: ScriptRecord, folder: Path) -> Context:
+    def for_record(
+        self, record: ScriptRecord, folder: Path, observer: Observer | None = None
+    ) -> Context:
         """The project that a record in a stage's folder was made from."""
         root = self.root or folder.parent / record.project_root
         is_there = record.script is None or (root / record.script).is_file()
         project = Project(root.resolve()) if is_there else self.project_around(Path.cwd())
-        return Context(project, self.store)
+        return self.context(project, observer)
 
 
 class ScriptCommand(click.Command):
@@ -124,12 +145,10 @@ def with_common(command: Command) -> Command:
     @wraps(command)
     def wrapper(**values: Any) -> Any:
         earlier = click.get_current_context().find_root().params
-        names = [*(field.name for field in fields(Common)), *_LLM_FLAGS]
+        names = [*(field.name for field in fields(Common) if field.name != "llm"), *_LLM_FLAGS]
         given = {name: values.pop(name) or earlier[name] for name in names}
-        for_llm = [given.pop(name) for name in _LLM_FLAGS]
-        if any(for_llm):
-            click.echo("This version has no LLM support, and ignores the LLM flags.", err=True)
-        return command(common=Common(**given), **values)
+        llm = _llm_choice(**{name: given.pop(name) for name in _LLM_FLAGS})
+        return command(common=Common(**given, llm=llm), **values)
 
     return declare_common(wrapper)
 
@@ -152,6 +171,14 @@ def with_run_settings(command: Command) -> Command:
     return _decorated(wrapper, _RUN)
 
 
+def line_in(project: Project, line: str) -> Location:
+    """FILE:LINE, from the current directory or else from the project's root."""
+    if (place := place_named(line)) is None:
+        raise ProfineError(f"Expected FILE:LINE, such as train.py:12, and not {line!r}.")
+    path = Path(place.file) if Path(place.file).is_file() else project.root / place.file
+    return Location(file=project.relative(path), line=place.line)
+
+
 def interpreter_path(python: str | None) -> str | None:
     """A flag's path is relative to the current directory; a setting's, to the project root."""
     is_path = python and os.path.dirname(python) and os.path.exists(python)
@@ -163,6 +190,19 @@ def from_here(settings: RunSettings, context: Context, script: str) -> RunSettin
     if context.settings.for_script(script).cwd is not None:
         return settings
     return settings.model_copy(update={"cwd": os.path.relpath(Path.cwd(), context.project.root)})
+
+
+def _llm_choice(
+    prefs: Path | None, llm_limits: Iterable[str], **flags: object
+) -> LlmSettings | None:
+    if not flags["provider"]:
+        if prefs or llm_limits or any(flags.values()):
+            click.echo("No LLM is used without --provider, so its flags are ignored.", err=True)
+        return None
+    limits = {key: value for key, _, value in (limit.partition("=") for limit in llm_limits)}
+    if not all(key in _LLM_LIMITS and value for key, value in limits.items()):
+        raise ProfineError(f"--llm takes KEY=VALUE, with a key of {', '.join(_LLM_LIMITS)}.")
+    return llm_settings(prefs=prefs and read_prefs(prefs), **flags, **limits)
 
 
 def _file_of_module(name: Path) -> Path:

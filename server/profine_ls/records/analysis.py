@@ -3,6 +3,7 @@
 from typing import Literal
 
 from profine_ls.records.base import EditClass, Location, Model, Record, ScriptRecord
+from profine_ls.records.llm import Explanation, HotSpot, LlmPart, LlmUse
 from profine_ls.records.probe import Observed
 from profine_ls.records.profile import Bound
 
@@ -23,6 +24,19 @@ class ArchitectureRecord(ScriptRecord):
     distributed: list[Component]
     compilation: list[Component]
     observed: Observed | None = None
+    llm_parts: list[LlmPart] = []  # what extraction missed, by an LLM's reading
+    llm: LlmUse | None = None
+
+    @property
+    def components(self) -> dict[str, list[Component]]:
+        return {
+            "model": self.models,
+            "optimizer": self.optimizers,
+            "loader": self.loaders,
+            "precision": self.precision,
+            "distributed": self.distributed,
+            "compilation": self.compilation,
+        }
 
 
 class Bottleneck(Location):
@@ -45,6 +59,8 @@ class BottleneckReport(ScriptRecord):
     summary: str
     limits: list[Limit]  # largest first
     bottlenecks: list[Bottleneck]
+    llm_explanation: Explanation | None = None
+    llm: LlmUse | None = None
 
 
 # A slowdown in the code; a switch that is off; an alternative that is shown only when asked for.
@@ -81,8 +97,13 @@ class Suggestion(Model):
     findings: list[FindingEntry]
     level: Level = "warning"
     whole_step: bool = False  # the cost is not that of lines, but of the time that it can act on
+    rank_by_cost: int | None = None  # set if an LLM chose `rank`
+    llm_reason: str | None = None
+    against_prefs: bool = False  # by an LLM's reading of them
 
 
 class SuggestionReport(ScriptRecord):
     run_id: str | None
     suggestions: list[Suggestion]
+    hot_spots: list[HotSpot] = []  # for an LLM to rewrite; empty without one
+    llm: LlmUse | None = None

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from profine_ls.records.base import EditClass, Location, Model, ScriptRecord
+from profine_ls.records.llm import Attempt, LlmEdit, LlmUse
 from profine_ls.records.probe import Environment
 from profine_ls.records.profile import StepTime
 
@@ -13,6 +14,7 @@ class AppliedEdit(Model):
     edit_class: EditClass
     files: list[str]
     found_at: list[Location] = []  # in the original code
+    llm: LlmEdit | None = None  # None if a rule wrote it
 
 
 class SkippedEdit(Model):
@@ -27,6 +29,7 @@ class ChangeManifest(ScriptRecord):
     # SHA-256 of the script and of each changed file, as they were before the edits.
     original_digests: dict[str, str]
     diff: str
+    llm: LlmUse | None = None
 
 
 class Speedup(Model):
@@ -105,3 +108,5 @@ class OptimizeRecord(ScriptRecord):
     ending: Ending = "finished"
     resumed: bool = False
     spent_dollars: float | None = None
+    llm_attempts: list[Attempt] = []
+    llm: LlmUse | None = None

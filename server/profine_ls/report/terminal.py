@@ -15,8 +15,9 @@ from profine_ls.records.analysis import (
     SuggestionReport,
 )
 from profine_ls.records.base import EditClass
-from profine_ls.records.changes import BenchmarkRecord, ChangeManifest, OptimizeRecord
-from profine_ls.report import sentences
+from profine_ls.records.changes import AppliedEdit, BenchmarkRecord, ChangeManifest, OptimizeRecord
+from profine_ls.records.llm import Explanation, LineExplanation, LlmUse
+from profine_ls.report import llm, sentences
 from profine_ls.report.facts import benchmark_facts, observed_facts
 from profine_ls.report.sentences import milliseconds, percent
 from profine_ls.source.text import split_lines
@@ -40,22 +41,18 @@ def architecture(record: ArchitectureRecord) -> View:
     table = new_table("Part", "Found", "Where", "In the profile" if record.observed else "")
     for loop in record.training_loops:
         table.add_row("training loop", "", plain(loop))
-    parts = {
-        "model": record.models,
-        "optimizer": record.optimizers,
-        "loader": record.loaders,
-        "precision": record.precision,
-        "distributed": record.distributed,
-        "compilation": record.compilation,
-    }
-    for label, components in parts.items():
+    for label, components in record.components.items():
         for component in components:
             used = {True: "used", False: "not used", None: ""}[component.confirmed]
             table.add_row(label, plain(component.name), plain(component), used)
+    for part in record.llm_parts:
+        label = f"{part.kind.replace('_', ' ')} (says the LLM)"
+        table.add_row(label, plain(part.name), plain(part))
     yield plain(f"Read {record.script}: {sentences.counted(len(record.files), 'file')}.", "bold")
     yield table if table.rows else plain("No part of a training script was found.")
     if record.observed:
         yield from (plain(f"Observed: {fact}") for fact in observed_facts(record.observed))
+    yield from _usage(record.llm)
 
 
 def bottlenecks(report: BottleneckReport) -> View:
@@ -70,6 +67,12 @@ def bottlenecks(report: BottleneckReport) -> View:
     yield plain("The costliest lines", "bold")
     for found in report.bottlenecks:
         yield plain(f"  {found}: {sentences.cost(found.cost_ms, found.share)}. {found.reason}")
+    yield from _explanation(report.llm_explanation, report.llm)
+
+
+def line_explanation(record: LineExplanation) -> View:
+    yield plain(llm.measured(record), "bold")
+    yield from _explanation(record.llm_explanation, record.llm)
 
 
 def suggestions(report: SuggestionReport) -> View:
@@ -84,19 +87,35 @@ def suggestions(report: SuggestionReport) -> View:
             subject = "It acts on" if found.whole_step else "Its lines cost"
             yield plain(f"   {subject} {sentences.cost(found.cost_ms, found.share)}.")
         yield from (plain(f"   {finding}: {finding.message}") for finding in found.findings)
+        if found.llm_reason:
+            yield plain(f"   The LLM says: {found.llm_reason}", "italic")
+        if found.against_prefs:
+            yield plain("   By the LLM's reading, your preferences rule it out.", "yellow")
     if usable := [f"{found.rank}. {found.rule}" for found in optional if not found.no_effect]:
         yield plain(f"On request: {', '.join(usable)}.", "dim")
     if report.suggestions and report.run_id is None:
         yield plain("Nothing was measured. Profile the script to rank these by cost.", "yellow")
+    for spot in report.hot_spots:
+        cost = sentences.cost(spot.cost_ms, spot.share)
+        asking = f"`edit --optimization {spot}` asks the LLM to rewrite it"
+        yield plain(f"No rule covers the code around {spot}: {cost}. {asking}.")
+    if any(found.rank_by_cost for found in report.suggestions):
+        yield plain("The LLM chose this order. The costs are measured.", "dim")
+    yield from _usage(report.llm)
 
 
 def manifest(record: ChangeManifest, folder: str) -> View:
     if record.diff:
         yield diff(record.diff)
-    yield from (plain(f"Applied {edit.rule}: {edit.title}.") for edit in record.applied)
+    for applied in record.applied:
+        yield plain(f"Applied {applied.rule}: {applied.title}.")
+        yield from _authorship(applied)
     yield from (plain(f"Skipped {edit.rule}: {edit.reason}.", "dim") for edit in record.skipped)
     written = f"The edited copies are in {folder}; your own files are unchanged."
     yield plain(written if record.applied else "There was nothing to edit.", "bold")
+    if any(applied.llm for applied in record.applied):
+        yield plain("The LLM's edits have not been run. Read them, then benchmark.", "yellow")
+    yield from _usage(record.llm)
 
 
 def benchmark(record: BenchmarkRecord, summary: str | None = None) -> View:
@@ -111,8 +130,10 @@ def optimize(record: OptimizeRecord, folder: str) -> View:
     for kept in record.accepted:
         gain = "" if kept.gain is None else f" (about {kept.gain:.2f}×)"
         yield plain(f"Kept {kept.rule}: {kept.title}{gain}.")
+        yield from _authorship(kept)
     for edit in record.rejected:
         yield plain(sentences.rejection(edit), "yellow" if edit.unverified else "dim")
+    yield from _usage(record.llm)
     yield ""
     if record.benchmark is None:
         yield plain(sentences.optimize_summary(record), "bold")
@@ -141,6 +162,22 @@ def diff(patch: str) -> Text:
         is_header = line.startswith(("--- ", "+++ "))
         text.append(line, "bold" if is_header else _DIFF_STYLES.get(line[0], ""))
     return text
+
+
+def _explanation(explanation: Explanation | None, use: LlmUse | None) -> View:
+    if explanation and use:
+        yield plain(llm.attribution(use), "bold")
+        yield from (plain(f"  {line}", "italic") for line in llm.explanation_lines(explanation))
+    yield from _usage(use)
+
+
+def _authorship(edit: AppliedEdit) -> View:
+    yield from (plain(f"  {note}") for note in (llm.edit_notes(edit.llm) if edit.llm else ()))
+
+
+def _usage(use: LlmUse | None) -> View:
+    if use:
+        yield plain(llm.usage(use), "dim")
 
 
 def _finding(finding: FindingEntry) -> Text:

@@ -18,6 +18,7 @@ _PACKAGE = Path(__file__).parents[1]
 _SHIPPED = _PACKAGE if (_PACKAGE / "config").is_dir() else _PACKAGE.parents[1]
 _BUILT_IN = _SHIPPED / "config"
 
+PROMPTS = _BUILT_IN / "prompts"
 RULES_PAGE = _SHIPPED / "docs" / "rules.md"
 
 

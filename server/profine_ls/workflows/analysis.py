@@ -12,6 +12,13 @@ from profine_ls.records.analysis import (
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.rules.engine import find_issues
 from profine_ls.settings.tables import load_extractors
+from profine_ls.workflows.assist.assistant import Assistant, assistant_for
+from profine_ls.workflows.assist.completing import completed
+from profine_ls.workflows.assist.evidence import Evidence
+from profine_ls.workflows.assist.explaining import explanation
+from profine_ls.workflows.assist.hot_spots import hot_spots
+from profine_ls.workflows.assist.ranking import reranked
+from profine_ls.workflows.assist.tasks import is_advice
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.measurements import Measurements
 from profine_ls.workflows.store import Store
@@ -20,26 +27,55 @@ _SWITCH_YIELD = 0.1
 
 
 def read(context: Context, script: str) -> ArchitectureRecord:
-    extractors = load_extractors(context.project.root)
-    record = read_architecture(
-        context.program(script), extractors, script, context.root_from_output
-    )
+    extractors, program = load_extractors(context.project.root), context.program(script)
+    record = read_architecture(program, extractors, script, context.root_from_output)
     if measurements := latest_measurements(context.store, script):
         record = confirm(record, measurements.profile)
+    if assistant := assistant_for(context):
+        record = completed(assistant, record, Evidence(script, program.sources, measurements))
     return context.store.save(record)
 
 
-def interpret(context: Context, profile: ProfileRecord) -> BottleneckReport:
+def interpret(
+    context: Context, profile: ProfileRecord, origin: Store | None = None
+) -> BottleneckReport:
+    """`origin` holds the profile's run, if the context's own store does not."""
     moved = profile.model_copy(update={"project_root": context.root_from_output})
-    return context.store.save(bottlenecks.interpret(moved))
+    report = bottlenecks.interpret(moved)
+    if assistant := assistant_for(context):
+        measurements = Measurements.of(origin or context.store, profile)
+        said = explanation(assistant, Evidence(profile.script, measurements.snapshot, measurements))
+        report = report.model_copy(update={"llm_explanation": said, "llm": assistant.use})
+    return context.store.save(report)
 
 
 def suggest(context: Context, script: str, measurements: Measurements | None) -> SuggestionReport:
+    return suggest_with(assistant_for(context), context, script, measurements)
+
+
+def suggest_with(
+    assistant: Assistant | None, context: Context, script: str, measurements: Measurements | None
+) -> SuggestionReport:
+    suggestions, spots = suggestions_for(context, script, measurements), []
+    if assistant:
+        program = _program(context, script, measurements)
+        evidence = Evidence(script, program.sources, measurements)
+        covered = (
+            finding
+            for found in suggestions
+            if not (found.no_effect or found.whole_step or found.level == "on_request")
+            for finding in found.findings
+            if finding.fixable or is_advice(found.rule, context.catalog[found.rule])
+        )
+        spots = hot_spots(program, evidence.costs, covered)
+        suggestions = reranked(assistant, suggestions, evidence)
     report = SuggestionReport(
         script=script,
         project_root=context.root_from_output,
         run_id=measurements.profile.run_id if measurements else None,
-        suggestions=suggestions_for(context, script, measurements),
+        suggestions=suggestions,
+        hot_spots=spots,
+        llm=assistant.use if assistant else None,
     )
     return context.store.save(report)
 
@@ -48,10 +84,7 @@ def suggestions_for(
     context: Context, script: str, measurements: Measurements | None
 ) -> list[Suggestion]:
     """One for each rule that fires, the costliest lines first."""
-    context.program(script)
-    # A run may have shown the script to load files by other means than imports.
-    files = [script, *(measurements.snapshot if measurements else ())]
-    program = Program(context.project, files, measurements.profile if measurements else None)
+    program = _program(context, script, measurements)
     issues = find_issues(program, context.catalog, requested=context.catalog)
     suggestions = []
     for rule, entry in context.catalog.items():
@@ -77,6 +110,13 @@ def suggestions_for(
         )
     ranked = enumerate(sorted(suggestions, key=_rank), 1)
     return [found.model_copy(update={"rank": rank}) for rank, found in ranked]
+
+
+def _program(context: Context, script: str, measurements: Measurements | None) -> Program:
+    context.program(script)
+    # A run may have shown the script to load files by other means than imports.
+    files = [script, *(measurements.snapshot if measurements else ())]
+    return Program(context.project, files, measurements.profile if measurements else None)
 
 
 def _rank(found: Suggestion) -> tuple[bool, bool, bool, float]:

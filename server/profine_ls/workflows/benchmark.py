@@ -34,7 +34,7 @@ class Sides:
     candidate: Version
     current: Version  # whichever of the two the user has now
     edit_class: EditClass
-    edits: Sequence[AppliedEdit] | None = None  # if rules made the whole difference
+    edits: Sequence[AppliedEdit] | None = None  # if they make the whole difference
 
 
 def sides_from_history(context: Context, script: str) -> Sides:

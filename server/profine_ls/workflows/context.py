@@ -10,10 +10,23 @@ from pathlib import Path
 
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.reading.program import Program
+from profine_ls.records.llm import LlmEdit, LlmRequest
+from profine_ls.settings.llm import LlmSettings
 from profine_ls.settings.project import ProjectSettings, load_settings
 from profine_ls.settings.tables import Optimization, load_catalog
-from profine_ls.source.project import Project
+from profine_ls.source.project import Files, Project
 from profine_ls.workflows.store import Store
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """An LLM's edit that parses, and has not been run."""
+
+    title: str
+    llm: LlmEdit
+    originals: Files  # with any edits that the search has already kept
+    edited: Files
+    diff: str
 
 
 class Observer:
@@ -32,6 +45,14 @@ class Observer:
         """Whether the user agrees to spend money."""
         return not is_large
 
+    def review_request(self, request: LlmRequest) -> bool:
+        """Whether to send this to the LLM. Choosing a provider was consent; this is a last look."""
+        return True
+
+    def review_edit(self, proposal: Proposal) -> bool:
+        """Whether the user has seen this edit and agrees to run it. `run_unseen` skips this."""
+        return False
+
 
 @dataclass(frozen=True)
 class Context:
@@ -41,6 +62,8 @@ class Context:
     cancel: threading.Event = field(default_factory=threading.Event)
     # `id` and `secret`, from an editor's own storage. Otherwise Modal's configuration applies.
     modal_token: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # Only the user sets this, by a flag or in an editor. Without it, no LLM is contacted.
+    llm: LlmSettings | None = None
 
     @cached_property
     def settings(self) -> ProjectSettings:

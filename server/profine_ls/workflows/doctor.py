@@ -1,20 +1,29 @@
-"""Checks what runs depend on, and says how to put each right. It uses no network."""
+"""Checks what runs depend on, and says how to put each right.
+
+It uses no network, except to ask a chosen LLM provider for its list of models.
+"""
 
 import json
 import os
 import re
 import subprocess
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from profine_ls.errors import ProfineError
+from profine_ls.llm.connection import Connection
+from profine_ls.llm.endpoint import DEFAULTS, endpoint_of
+from profine_ls.llm.faults import LlmFault
 from profine_ls.records.health import Check, DoctorRecord
 from profine_ls.runners.interpreter import find_interpreter
 from profine_ls.settings.project import RunSettings
+from profine_ls.workflows.assist.assistant import only_model
 from profine_ls.workflows.context import Context
 
 _MIN_TORCH = (2, 1)
+_LLM_TIMEOUT_S = 20.0
 _INSPECT = """
 import json, os, platform, shutil, torch
 compilers = (os.environ.get("CXX", "g++"), "clang++", "cl")
@@ -30,7 +39,9 @@ _USE_MODAL = "Without one, scripts run on the CPU, or on Modal with --hardware."
 
 
 def doctor(context: Context, overrides: RunSettings) -> DoctorRecord:
-    return DoctorRecord(checks=[*_local_checks(context, overrides), _modal(context)])
+    return DoctorRecord(
+        checks=[*_local_checks(context, overrides), _modal(context), llm_check(context)]
+    )
 
 
 def _local_checks(context: Context, overrides: RunSettings) -> Iterator[Check]:
@@ -104,3 +115,22 @@ def _modal(context: Context) -> Check:
             name="Modal", status="ok", found="a token is set; `profine sandboxes` tries it"
         )
     return Check(name="Modal", status="absent", found="no token", remedy=SIGN_IN)
+
+
+def llm_check(context: Context) -> Check:
+    if (settings := context.llm) is None:
+        remedy = "None is needed. For edits beyond the rules, choose openai, anthropic or local."
+        return Check(name="LLM", status="absent", found="no provider is chosen", remedy=remedy)
+    try:
+        endpoint = replace(endpoint_of(settings), timeout_s=min(settings.timeout, _LLM_TIMEOUT_S))
+        models = Connection(endpoint, context.cancel).models()
+        model = settings.model or DEFAULTS[settings.provider].model or only_model(models)
+    except LlmFault as fault:
+        remedy = "The rules work without it."
+        return Check(name="LLM", status="broken", found=fault.message, remedy=remedy)
+    # A listing may give a dated or a tagged name, where a request takes the short one too.
+    if any(name == model or name.startswith((f"{model}-2", f"{model}:")) for name in models):
+        return Check(name="LLM", status="ok", found=f"{model} at {endpoint.url}")
+    found = f"{endpoint.url} answers, but does not list {model}"
+    remedy = f"Choose a model that it has, such as {models[0]}." if models else "Load a model."
+    return Check(name="LLM", status="broken", found=found, remedy=remedy)

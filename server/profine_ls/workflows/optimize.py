@@ -1,8 +1,8 @@
 """Profile, search for the best stack of edits, and store what was proven."""
 
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from profine_ls.errors import Cancelled
@@ -14,6 +14,7 @@ from profine_ls.settings.project import RunSettings
 from profine_ls.source.project import Files
 from profine_ls.source.writing import apply_to_disk
 from profine_ls.workflows import analysis
+from profine_ls.workflows.assist.assistant import assistant_for
 from profine_ls.workflows.benchmark import save_benchmark
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.edit import Stack, save_edit
@@ -22,7 +23,8 @@ from profine_ls.workflows.measurements import Measurements
 from profine_ls.workflows.profile import profile_version
 from profine_ls.workflows.search.journal import Journal
 from profine_ls.workflows.search.options import SearchOptions
-from profine_ls.workflows.search.rounds import Builder, Search
+from profine_ls.workflows.search.rewrites import Rewrites
+from profine_ls.workflows.search.rounds import Builder, Search, Standing
 from profine_ls.workflows.search.trials import OutOfBudget, Trials
 from profine_ls.workflows.versions import Version, current_version, readable_files
 
@@ -57,9 +59,10 @@ def optimize(
             wishes,
         )
         profile, version = _first_profile(launcher, journal, version)
-        analysis.interpret(context, profile)
-        # The user may go on typing; the search stays with what was profiled.
+        # The user may go on typing; the search stays with what was profiled. An LLM is asked for
+        # edits only, since the machine waits meanwhile.
         frozen = Context(context.project.overlaid(version.files), context.store)
+        analysis.interpret(frozen, profile)
         analysis.read(frozen, script)
         analysis.suggest(frozen, script, Measurements(profile, version.files))
         original = Stack(version)
@@ -68,27 +71,67 @@ def optimize(
         search = Search(
             trials, context.catalog, options, _builder(frozen, original), advise, original
         )
-        if (ending := _run(search, profile)) == "cancelled":
-            context.cancel.set()  # Ctrl-C has not, and a rented machine must not stay warm
+        rewrites = None
+        if assistant := assistant_for(replace(context, project=frozen.project)):
+            rewrites = Rewrites(assistant, script, search, options, lambda: trials, trials.excuse)
+
+        def run() -> None:
+            search.run(profile)
+            if rewrites:
+                rewrites.run(profile)
+
+        ending = ending_of(context, run)
         if search.proof is not None:
             save_benchmark(launcher, search.proof, version)
+    spent, resumed = trials.spent_dollars, journal.resumed
+    result = save_outcome(
+        context, script, search, profile, rewrites, options, ending, spent, resumed
+    )
+    if ending == "finished":
+        journal.close()
+    return result
+
+
+def ending_of(context: Context, search: Callable[[], None]) -> Ending:
+    try:
+        search()
+    except OutOfBudget:
+        return "budget"
+    except (Cancelled, KeyboardInterrupt):
+        context.cancel.set()  # Ctrl-C has not, and a rented machine must not stay warm
+        return "cancelled"
+    return "finished"
+
+
+def save_outcome(
+    context: Context,
+    script: str,
+    standing: Standing,
+    profile: ProfileRecord,
+    rewrites: Rewrites | None,
+    options: SearchOptions,
+    ending: Ending,
+    spent_dollars: float | None,
+    resumed: bool = False,
+) -> Optimized:
+    original, best = standing.best.original, standing.best.version
     record = OptimizeRecord(
         script=script,
         project_root=context.root_from_output,
         goal=options.goal,
         ending=ending,
-        resumed=journal.resumed,
-        spent_dollars=trials.spent_dollars,
-        accepted=_accepted(search),
-        rejected=_rejected(search, ending),
-        benchmark=search.proof,
-        diff=search.best.version.diff_from(version),
+        resumed=resumed,
+        spent_dollars=spent_dollars,
+        accepted=_accepted(standing),
+        rejected=_rejected(standing, ending),
+        benchmark=standing.proof,
+        diff=best.diff_from(original),
+        llm_attempts=rewrites.attempts if rewrites else [],
+        llm=rewrites.assistant.use if rewrites else None,
     )
-    save_edit(context, script, search.best, record.rejected)
-    if ending == "finished":
-        journal.close()
-    edited = search.best.version.changes_from(version)
-    originals = {path: version.files[path] for path in edited.keys() & version.files.keys()}
+    save_edit(context, script, standing.best, record.rejected, record.llm)
+    edited = best.changes_from(original)
+    originals = {path: original.files[path] for path in edited.keys() & original.files.keys()}
     return Optimized(context.store.save(record), profile, originals, edited)
 
 
@@ -130,17 +173,7 @@ def _builder(context: Context, original: Stack) -> Builder:
     return build
 
 
-def _run(search: Search, profile: ProfileRecord) -> Ending:
-    try:
-        search.run(profile)
-    except OutOfBudget:
-        return "budget"
-    except (Cancelled, KeyboardInterrupt):
-        return "cancelled"
-    return "finished"
-
-
-def _accepted(search: Search) -> list[AcceptedEdit]:
+def _accepted(search: Standing) -> list[AcceptedEdit]:
     trials = [search.gains.get(rule, Trial()) for rule in search.best.rules]
     return [
         AcceptedEdit(**edit.model_dump(), gain=trial.gain, speedup=trial.speedup)
@@ -148,7 +181,7 @@ def _accepted(search: Search) -> list[AcceptedEdit]:
     ]
 
 
-def _rejected(search: Search, ending: Ending) -> list[RejectedEdit]:
+def _rejected(search: Standing, ending: Ending) -> list[RejectedEdit]:
     reasons = search.passed_over | {rule: _UNJUDGED.get(ending, "") for rule in search.pending}
     untried = {rule: RejectedEdit(rule=rule, reason=reason) for rule, reason in reasons.items()}
     everything = search.rejected | {

@@ -9,9 +9,10 @@ from functools import cached_property
 from importlib.metadata import version as installed_version
 
 from profine_ls.errors import ProfineError
+from profine_ls.records.base import Location
 from profine_ls.records.probe import Environment
 from profine_ls.records.runs import RunKind, RunRecord
-from profine_ls.source.edits import unified_diff
+from profine_ls.source.edits import unchanged_lines, unified_diff
 from profine_ls.source.project import Files, Project
 from profine_ls.source.text import SourceFile
 from profine_ls.workflows.context import Context
@@ -46,6 +47,14 @@ class Version:
 
     def diff_from(self, other: "Version") -> str:
         return unified_diff(other.files, self.changes_from(other))
+
+
+def moved_places(places: Iterable[Location], before: Files, after: Files) -> list[Location]:
+    """Where they are in other files. Those on lines that changed are left out."""
+    places = [place for place in places if place.file in before and place.file in after]
+    moves = {path: unchanged_lines(before[path], after[path]) for path in {p.file for p in places}}
+    lines = ((place.file, moves[place.file].get(place.line)) for place in places)
+    return [Location(file=path, line=line) for path, line in lines if line]
 
 
 def current_version(context: Context, script: str, also: Iterable[str] = ()) -> Version:

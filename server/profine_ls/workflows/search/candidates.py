@@ -52,6 +52,14 @@ def choose(
     return choice
 
 
+def why_not_allowed(edit_class: EditClass, options: SearchOptions) -> str | None:
+    if edit_class is EditClass.CHANGES_TRAINING and not options.allow_training_changes:
+        return "it changes the training, which needs --allow-training-changes"
+    if edit_class is EditClass.REDUCED_PRECISION and options.full_precision:
+        return "--full-precision rules it out"
+    return None
+
+
 def _why_not(
     found: Suggestion, entry: Optimization, options: SearchOptions, seconds_left: float
 ) -> str | None:
@@ -59,10 +67,8 @@ def _why_not(
         return found.no_effect
     if not found.fixable:
         return f"there is no automatic fix ({found.findings[0]})"
-    if found.edit_class is EditClass.CHANGES_TRAINING and not options.allow_training_changes:
-        return "it changes the training, which needs --allow-training-changes"
-    if found.edit_class is EditClass.REDUCED_PRECISION and options.full_precision:
-        return "--full-precision rules it out"
+    if reason := why_not_allowed(found.edit_class, options):
+        return reason
     if options.goal == "speed" and found.share is not None and found.share < _least_share(found):
         subject = "it acts on" if found.whole_step else "its lines take"
         return f"{subject} {found.share:.1%} of the step, too little to matter"

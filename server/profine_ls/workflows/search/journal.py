@@ -16,12 +16,13 @@ _LIFETIME = timedelta(days=1)
 
 
 class Journal:
-    def __init__(self, store: Store, *identity: object) -> None:
+    def __init__(self, store: Store | None, *identity: object) -> None:
+        """Without a store it only remembers, and leaves an unfinished search's journal alone."""
         digest, now = hashlib.sha256(repr(identity).encode()).hexdigest(), datetime.now(UTC)
         self._store, self._writing = store, threading.Lock()
         self._record = SearchJournal(identity=digest, started=now, trials={})
         with contextlib.suppress(ProfineError):
-            earlier = store.load(SearchJournal)
+            earlier = store.load(SearchJournal) if store else self._record
             if earlier.identity == digest and now - earlier.started < _LIFETIME:
                 self._record = earlier
         self.resumed = bool(self._record.trials)
@@ -37,8 +38,12 @@ class Journal:
                 self._record.trials[question] = trial.model_copy(
                     update={"seconds": time.monotonic() - started}
                 )
-                self._store.save(self._record)
+                if self._store:
+                    self._store.save(self._record)
         return self._record.trials[question]
 
     def close(self) -> None:
-        (self._store.folder_of(SearchJournal) / file_name(SearchJournal)).unlink(missing_ok=True)
+        if self._store:
+            (self._store.folder_of(SearchJournal) / file_name(SearchJournal)).unlink(
+                missing_ok=True
+            )

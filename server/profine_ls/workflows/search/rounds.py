@@ -37,14 +37,9 @@ class Laboratory(Protocol):
 
 
 @dataclass
-class Search:
+class Standing:
     """At any moment, `best` and `proof` are the best result that has been confirmed."""
 
-    trials: Laboratory
-    catalog: Mapping[str, Optimization]
-    options: SearchOptions
-    build: Builder
-    advise: Adviser
     best: Stack
     proof: BenchmarkRecord | None = None
     best_gain: float = 1.0
@@ -52,6 +47,31 @@ class Search:
     rejected: dict[str, RejectedEdit] = field(default_factory=dict)
     passed_over: dict[str, str] = field(default_factory=dict)
     pending: list[str] = field(default_factory=list)  # chosen, and not yet judged
+
+    def judged(self, confirmation: Trial) -> Trial:
+        if confirmation.failure is None and (confirmation.gain or 0.0) <= self.best_gain:
+            return Trial(failure="fresh runs show no gain over the others", verdict="no_change")
+        return confirmation
+
+    def keep(self, stack: Stack, confirmation: Trial) -> None:
+        self.best, self.proof = stack, confirmation.benchmark
+        self.best_gain = confirmation.gain or 0.0
+        self.gains |= {rule: confirmation for rule in stack.rules if len(stack.rules) == 1}
+
+
+class Search(Standing):
+    def __init__(
+        self,
+        trials: Laboratory,
+        catalog: Mapping[str, Optimization],
+        options: SearchOptions,
+        build: Builder,
+        advise: Adviser,
+        best: Stack,
+    ) -> None:
+        super().__init__(best)
+        self.trials, self.catalog, self.options = trials, catalog, options
+        self.build, self.advise = build, advise
 
     def run(self, profile: ProfileRecord) -> None:
         suggestions = self.advise(profile, self.best)
@@ -158,14 +178,9 @@ class Search:
     def _confirm(self, base: list[str], passed: list[str]) -> None:
         while passed:
             stack = self.build([*base, *passed])
-            trial = self.trials.confirm(stack)
-            if trial.failure is None and (trial.gain or 0.0) <= self.best_gain:
-                trial = Trial(
-                    failure="fresh runs show no gain over the others", verdict="no_change"
-                )
+            trial = self.judged(self.trials.confirm(stack))
             if trial.failure is None:
-                self.best, self.proof, self.best_gain = stack, trial.benchmark, trial.gain or 0.0
-                self.gains |= {rule: trial for rule in stack.rules if len(stack.rules) == 1}
+                self.keep(stack, trial)
                 for rule in self.gains.keys() - {*stack.rules, *self.rejected}:
                     self._reject(rule, Trial(failure=f"{passed[0]} does better"))
                 return

@@ -10,6 +10,7 @@ from itertools import islice
 from profine_ls.comparison import equivalence, timing
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.comparison.verdict import NOTICEABLE
+from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Equivalence, Speedup
 from profine_ls.records.search import Trial
 from profine_ls.runners.failures import ScriptFailed
@@ -46,7 +47,7 @@ class Trials:
         step_ms: float = 0.0,
     ) -> None:
         self._chosen_steps_s = (launcher.settings.steps or 0) * step_ms / 1000
-        self._launcher, self._journal, self._bench = launcher, journal, Bench(launcher)
+        self.launcher, self._journal, self._bench = launcher, journal, Bench(launcher)
         self._original, self._options, self._deadline = original, options, deadline
         self._first_steps_s = 0.0
         self._pair_s = 0.0
@@ -62,6 +63,11 @@ class Trials:
         """For trials, with the time for a confirmation set aside."""
         pair_s = self._pair_s or 2 * self._first_steps_s
         return self._deadline - time.monotonic() - timing.MIN_PAIRS * pair_s
+
+    def excuse(self, seconds: float) -> None:
+        """Takes a wait for the user out of the budget, unless the machine is rented by the hour."""
+        if self.spent_dollars is None:
+            self._deadline += seconds
 
     def baseline(self) -> Trial:
         """The original against itself. Its failure is the user's to hear, not an edit's."""
@@ -80,7 +86,8 @@ class Trials:
     def check(self, stack: Stack) -> Trial:
         def run() -> Trial:
             versions = self._original.version, stack.version
-            return _judged(self._bench.check_first_steps(*versions, self._claim(stack)))
+            trial = _judged(self._bench.check_first_steps(*versions, self._claim(stack)))
+            return trial if trial.failure else self._same_length(stack)
 
         return self._ask(f"check {stack.version.key}", stack, run, self._first_steps_s)
 
@@ -96,24 +103,24 @@ class Trials:
         batch = list(
             islice(unanswered, self._options.parallel if self._options.parallel > 1 else 0)
         )
-        if len(batch) < 2 or self._launcher.another is None:
+        if len(batch) < 2 or self.launcher.another is None:
             return
         self._require_time(self._pair_s)
         while len(self._launchers) < len(batch):
-            self._launchers.append(self._launcher.another())
+            self._launchers.append(self.launcher.another())
         with ThreadPoolExecutor(len(batch)) as threads:
             answers = [threads.submit(self.screen, *sides, n) for n, sides in enumerate(batch)]
             try:
                 wait(answers)
             except KeyboardInterrupt:
-                self._launcher.context.cancel.set()
+                self.launcher.context.cancel.set()
                 raise
         for answer in answers:
             answer.result()
 
     def profile(self, stack: Stack) -> Trial:
         def run() -> Trial:
-            return Trial(profile=measure(self._launcher, stack.version)[0])
+            return Trial(profile=measure(self.launcher, stack.version)[0])
 
         return self._ask(f"profile {stack.version.key}", stack, run, 2 * self._pair_s)
 
@@ -138,6 +145,19 @@ class Trials:
             )
 
         return self._ask(f"confirm {stack.version.key}", stack, run, None)
+
+    def _same_length(self, stack: Stack) -> Trial:
+        """An LLM could shorten the training, which its first steps would not show."""
+        if stack.edit_class is EditClass.CHANGES_TRAINING or not any(e.llm for e in stack.edits):
+            return Trial()
+        sides = (self._bench.evidence_of(BASELINE, s.version) for s in (self._original, stack))
+        before, after = (
+            side.result.evidence and side.result.evidence.planned_steps for side in sides
+        )
+        if before and after and before != after:
+            failure = f"it trains differently: {before:,} planned steps became {after:,}"
+            return Trial(failure=failure, verdict="incorrect")
+        return Trial()
 
     def _screen(self, bench: Bench, without: Version, stack: Stack) -> Trial:
         pairs, is_speed = bench.pairs(without, stack.version), self._options.goal == "speed"
@@ -178,8 +198,9 @@ class Trials:
         """A question without an expected time is asked whatever the budget."""
 
         def guarded() -> Trial:
-            catalog = self._launcher.context.catalog
-            compiling_s = max((catalog[rule].startup_s for rule in stack.rules), default=0)
+            catalog = self.launcher.context.catalog
+            entries = (catalog[rule] for rule in stack.rules if rule in catalog)
+            compiling_s = max((entry.startup_s for entry in entries), default=0)
             limit = (
                 _HANG_FACTOR * (self._first_steps_s + self._chosen_steps_s)
                 + _HANG_ALLOWANCE_S
@@ -187,7 +208,7 @@ class Trials:
             )
             allowed = math.inf if expected_s is None else self._require_time(expected_s)
             try:
-                with (launcher or self._launcher).limited_to(min(limit, allowed)) as seconds:
+                with (launcher or self.launcher).limited_to(min(limit, allowed)) as seconds:
                     return run()
             except ScriptFailed as error:
                 if not error.timed_out:
@@ -207,7 +228,7 @@ class Trials:
 
     def _claim(self, stack: Stack) -> Claim:
         sides = self._original.version, stack.version
-        return claim_for(self._launcher.script, *sides, stack.edit_class, stack.edits)
+        return claim_for(self.launcher.script, *sides, stack.edit_class, stack.edits)
 
 
 def _screening(without: Stack, stack: Stack) -> str:

@@ -1,0 +1,1 @@
+"""Talks to a language model, and checks what it says. The SDKs are imported on first use."""

@@ -1,0 +1,59 @@
+"""Blocking calls to a provider. They are asynchronous inside, so that cancelling hangs up."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from typing import TypeVar
+
+from profine_ls.errors import Cancelled
+from profine_ls.llm import faults
+from profine_ls.llm.endpoint import Endpoint
+from profine_ls.llm.protocol import Client, Reply
+from profine_ls.records.llm import LlmRequest
+
+T = TypeVar("T")
+
+_POLL_S = 0.05
+
+
+class Connection:
+    def __init__(self, endpoint: Endpoint, cancel: threading.Event) -> None:
+        self._endpoint, self._cancel = endpoint, cancel
+
+    def complete(self, request: LlmRequest, reply_tokens: int) -> Reply:
+        return self._call(lambda client: client.complete(request, reply_tokens))
+
+    def models(self) -> list[str]:
+        return list(map(str, self._call(lambda client: client.models())))
+
+    def _call(self, call: Callable[[Client], Coroutine[None, None, T]]) -> T:
+        self._endpoint.require_key()
+        client = self._client()
+        try:
+            return asyncio.run(self._watched(call(client)))
+        except (AttributeError, LookupError, TypeError, ValueError):
+            # The SDKs hand on whatever a server sends, unchecked.
+            raise faults.not_an_api(self._endpoint.url) from None
+
+    async def _watched(self, work: Coroutine[None, None, T]) -> T:
+        """Leaving early cancels the task, since `asyncio.run` ends all that are left."""
+        task, limit = asyncio.create_task(work), self._endpoint.timeout_s
+        deadline = time.monotonic() + limit
+        while not (await asyncio.wait([task], timeout=_POLL_S))[0]:
+            if self._cancel.is_set():
+                raise Cancelled
+            if time.monotonic() > deadline:
+                message = f"{self._endpoint.url} gave no answer within {limit:g} s; raise timeout"
+                raise faults.Unavailable(message)
+        return task.result()
+
+    def _client(self) -> Client:
+        # Each SDK takes a second or two to import.
+        if self._endpoint.provider == "anthropic":
+            from profine_ls.llm.anthropic_messages import AnthropicMessages
+
+            return AnthropicMessages(self._endpoint)
+        from profine_ls.llm.openai_chat import OpenAiChat
+
+        return OpenAiChat(self._endpoint)

@@ -1,0 +1,61 @@
+"""Has an LLM rewrite one hot line, and benchmarks the result."""
+
+import time
+from contextlib import ExitStack
+
+from profine_ls.errors import ProfineError
+from profine_ls.records.base import Location
+from profine_ls.settings.project import RunSettings
+from profine_ls.workflows.analysis import latest_measurements
+from profine_ls.workflows.assist.assistant import required_assistant
+from profine_ls.workflows.assist.evidence import Evidence
+from profine_ls.workflows.assist.tasks import line_task
+from profine_ls.workflows.benchmark import save_benchmark
+from profine_ls.workflows.context import Context
+from profine_ls.workflows.edit import Stack
+from profine_ls.workflows.launcher import open_launcher
+from profine_ls.workflows.optimize import Optimized, ending_of, save_outcome
+from profine_ls.workflows.search.journal import Journal
+from profine_ls.workflows.search.options import SearchOptions
+from profine_ls.workflows.search.rewrites import Rewrites
+from profine_ls.workflows.search.rounds import Standing
+from profine_ls.workflows.search.trials import Trials
+from profine_ls.workflows.versions import current_version
+
+
+def rewrite_line(
+    context: Context, script: str, place: Location, overrides: RunSettings, options: SearchOptions
+) -> Optimized:
+    """Like `optimize`, for one line of the code as the user sees it, and without the rules.
+
+    The script's newest profile must have a cost for the line. Nothing is run or rented until
+    `Observer.review_edit` has agreed to an edit. If none is kept, `record.rejected` says why.
+    """
+    assistant = required_assistant(context)
+    if (measurements := latest_measurements(context.store, script)) is None:
+        raise ProfineError("Nothing was measured yet. Profile the script first.", script)
+    version = current_version(context, script, also=measurements.snapshot)
+    evidence = Evidence(script, version.files, measurements)
+    evidence.cost_at(place)
+    original, profile = Stack(version), measurements.profile
+    standing, opened = Standing(best=original), list[Trials]()
+    with ExitStack() as machine:
+
+        def trials() -> Trials:
+            if not opened:
+                deadline = time.monotonic() + options.budget
+                launcher = open_launcher(context, script, overrides, options.budget)
+                arguments = Journal(None), original, options, deadline, profile.step_ms.mean
+                opened.append(Trials(machine.enter_context(launcher), *arguments))
+            return opened[0]
+
+        def on_waited(seconds: float) -> None:
+            for running in opened:
+                running.excuse(seconds)
+
+        rewrites = Rewrites(assistant, script, standing, options, trials, on_waited)
+        ending = ending_of(context, lambda: rewrites.attempt(line_task(place), evidence))
+        if standing.proof is not None:
+            save_benchmark(trials().launcher, standing.proof, version)
+    spent = opened[0].spent_dollars if opened else None
+    return save_outcome(context, script, standing, profile, rewrites, options, ending, spent)

@@ -1,0 +1,136 @@
+"""What leaves the machine, and when."""
+
+import json
+from dataclasses import replace
+from typing import get_args
+
+import pytest
+
+from llm_cases import FEATURES, HOT_LINE, SCRIPT
+from llm_loopback import KEYS, Loopback, Raw
+from profine_ls.llm.endpoint import DEFAULTS
+from profine_ls.settings.llm import llm_settings
+from profine_ls.workflows import analysis
+from profine_ls.workflows.context import Observer
+from support import FEW_STEPS
+
+NOTHING = {"parts": []}
+
+
+def test_no_request_is_made_without_a_provider(profiled, server):
+    profiled.write("pyproject.toml", "[tool.profine]\nselect = ['element_loop']")
+    commands = [
+        ("read", "train.py"),
+        ("read", "train.py", "--model", "tiny", "--base-url", server.url, "--run-unseen"),
+        ("interpret",),
+        ("suggest",),
+        ("edit", "train.py", "--top", 9),
+        ("optimize", "train.py", *FEW_STEPS),
+    ]
+    assert [profiled.record(*command)["llm"] for command in commands] == [None] * len(commands)
+    checks = profiled.record("doctor", "--python", "no-such-python")["checks"]
+    assert checks[-1]["found"] == "no provider is chosen"
+    assert server.requests == []
+    # The same environment does reach the server once a provider is chosen.
+    profiled.record("read", "train.py", "--provider", "openai")
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("key", ["provider", "base_url"])
+def test_a_project_cannot_choose_the_endpoint(profiled, server, key):
+    profiled.write("pyproject.toml", f"[tool.profine]\n{key} = '{server.url}'")
+    assert f"{key}: unknown key" in profiled.error("suggest")
+    assert server.requests == []
+
+
+def test_a_projects_variables_and_prompts_do_not_count(profiled, server):
+    elsewhere = f"{server.url}/elsewhere"
+    profiled.write("pyproject.toml", f"[tool.profine.env]\nOPENAI_BASE_URL = '{elsewhere}'")
+    profiled.write(".env", f"OPENAI_BASE_URL={elsewhere}")
+    profiled.write("profine_config/prompts/read.md", "the project's own")
+    profiled.record("read", "train.py", "--provider", "openai")
+    assert [request.path for request in server.requests] == ["/v1/chat/completions"]
+    assert "the project's own" not in server.prompts[0]
+
+
+def test_what_is_shown_is_what_is_sent(profiled, server, provider):
+    class Watcher(Observer):
+        def review_request(self, request):
+            self.request, self.sent_before = request, len(server.requests)
+            return True
+
+    server.will_say(NOTHING)
+    context = replace(profiled.context, observer=Watcher(), llm=llm_settings(provider=provider[1]))
+    analysis.read(context, "train.py")
+    shown, body = context.observer.request, server.requests[0].body
+    assert context.observer.sent_before == 0
+    texts = [body.get("system"), *(message["content"] for message in body["messages"])]
+    assert list(filter(None, texts)) == [shown.system, shown.prompt]
+    assert json.dumps(shown.reply_schema) in json.dumps(body)
+    assert (shown.model, shown.files) == (body["model"], ["features.py", "train.py"])
+    (logged,) = profiled.root.glob("profine_output/llm/*.json")
+    assert json.loads(logged.read_text())["request"] == shown.model_dump()
+
+
+def test_prompts_can_be_seen_without_a_key_and_without_sending(profiled, server, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    result = profiled.profine("interpret", "--provider", "openai", "--show-prompts")
+    assert "7|        rows.append(" in result.err
+    assert "so it was not sent" in result.err
+    assert (result.code, server.requests) == (0, [])
+
+
+def test_secrets_and_listed_files_stay_here(profiled, server, provider, monkeypatch):
+    monkeypatch.setenv("TRACKER_TOKEN", "plain-looking-value")
+    secrets = 'password = "hunter2"\nconnect("plain-looking-value")\nimport private.recipe\n'
+    profiled.write("train.py", SCRIPT + secrets)
+    profiled.write("private/recipe.py", "SAUCE = 1")
+    profiled.write(".profineignore", "private/")
+    profiled.record("read", "train.py", *provider)
+    (prompt,) = server.prompts
+    assert '11|password = "<masked>"\n12|connect("<masked>")' in prompt
+    assert "SAUCE" not in prompt
+
+    profiled.write(".profineignore", "features.py")
+    manifest = profiled.record("edit", "train.py", "--optimization", HOT_LINE, *provider)
+    assert manifest["skipped"][0]["reason"] == ".profineignore lists features.py"
+    profiled.record("interpret", *provider)
+    assert FEATURES.split("\n")[6] not in server.prompts[1]
+
+
+def test_a_local_server_gets_no_hosted_key_and_no_proxy(profiled, server, monkeypatch):
+    proxy = Loopback()
+    variables = {"http_proxy": proxy.url, "no_proxy": "", "OPENAI_ORG_ID": "our-organization"}
+    variables["OPENAI_CUSTOM_HEADERS"] = "X-Gateway: our-gateway-pass"
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    server.will_say(NOTHING)
+    record = profiled.record("read", "train.py", "--provider", "local")
+    proxy.close()
+    assert (record["llm"]["model"], record["llm"]["faults"], proxy.requests) == ("tiny", [], [])
+    sent = repr(server.requests)
+    assert not any(secret in sent for secret in (KEYS["openai"], "our-org", "our-gateway"))
+
+
+def test_a_local_provider_says_what_it_lacks(profiled, server, monkeypatch):
+    def fault():
+        return profiled.record("read", "train.py", "--provider", "local")["llm"]["faults"][0]
+
+    server.models = ["small", "large"]
+    assert fault() == "no model was chosen; the server has small, large"
+    monkeypatch.delenv("PROFINE_LOCAL_BASE_URL")
+    assert "needs a base URL" in fault()
+
+
+def test_a_redirect_is_not_followed(profiled, server, provider):
+    server.will_say(Raw(307, "", {"location": f"{server.url}/elsewhere"}))
+    assert "HTTP 307" in profiled.record("read", "train.py", *provider)["llm"]["faults"][0]
+    assert len(server.requests) == 1
+
+
+def test_the_default_models_are_known_to_the_sdks():
+    from anthropic.types import Model
+    from openai.types import ChatModel
+
+    assert DEFAULTS["openai"].model in get_args(ChatModel)
+    assert DEFAULTS["anthropic"].model in get_args(get_args(Model)[0])

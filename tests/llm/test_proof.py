@@ -1,0 +1,137 @@
+"""An LLM's edits against real runs."""
+
+from dataclasses import replace
+
+import pytest
+
+from llm_cases import DECLINED, FEATURES, HOT_LINE, LOOP, RIGHT, SCRIPT, WRONG, rewrite
+from llm_loopback import INPUT_TOKENS, error
+from profine_ls.records.base import Location
+from profine_ls.settings.llm import llm_settings
+from profine_ls.settings.project import RunSettings
+from profine_ls.workflows.context import Observer
+from profine_ls.workflows.rewrite import rewrite_line
+from profine_ls.workflows.search.options import SearchOptions
+from support import FEW_STEPS, contents_of
+
+ONE_EDIT = ("--run-unseen", "--llm", "edits=1", *FEW_STEPS)
+
+
+class Reviewer(Observer):
+    def __init__(self, agrees):
+        self.agrees, self.proposals, self.runs = agrees, [], 0
+
+    def progress(self, message):
+        self.runs += "starting" in message
+
+    def review_edit(self, proposal):
+        self.proposals.append((proposal, self.runs))
+        return self.agrees
+
+
+def rewritten(project, reviewer, provider="anthropic", **settings):
+    context = replace(
+        project.context, observer=reviewer, llm=llm_settings(provider=provider, **settings)
+    )
+    place, steps = Location(file="features.py", line=7), RunSettings(steps=8, warmup=2)
+    return rewrite_line(context, "train.py", place, steps, SearchOptions())
+
+
+def test_optimize_refuses_then_rejects_then_keeps_the_repaired_vectorization(profiled, server):
+    outside = profiled.write("../outside.py", FEATURES)
+    before = contents_of(profiled.root)
+    server.will_say(rewrite("    return batch\n", file="../outside.py"), WRONG, RIGHT)
+    record = profiled.record("optimize", "train.py", "--provider", "openai", "--apply", *ONE_EDIT)
+
+    refused, wrong, right = (attempt["failure"] for attempt in record["llm_attempts"])
+    assert "'../outside.py' is not one of the project's files that were sent" in refused
+    assert wrong.startswith("it trains differently")
+    assert right is None
+    assert refused in server.prompts[1]
+    assert wrong in server.prompts[2]
+    (kept,) = record["accepted"]
+    assert (kept["rule"], kept["edit_class"]) == (f"llm:{HOT_LINE}", "reordered_arithmetic")
+    benchmark = record["benchmark"]
+    assert (benchmark["verdict"], benchmark["equivalence"]["status"]) == ("faster", "same")
+    assert kept["gain"] == benchmark["speedup"]["estimate"] > 2
+    assert (record["llm"]["requests"], record["llm"]["input_tokens"]) == (3, 3 * INPUT_TOKENS)
+    edited = FEATURES.replace(LOOP, "    return batch * batch + 1\n").encode()
+    assert contents_of(profiled.root) == {**before, "features.py": edited}
+    assert outside.read_text() == FEATURES
+    assert "(written by an LLM)" in profiled.read(profiled.record("report")["html"])
+
+
+def test_one_line_is_shown_before_each_run_and_repaired(profiled, server):
+    before, reviewer = contents_of(profiled.root), Reviewer(agrees=True)
+    server.will_say(WRONG, RIGHT)
+    result = rewritten(profiled, reviewer)
+    (first, runs_before), (second, _) = reviewer.proposals
+    assert runs_before == 0
+    assert "+    return batch * batch\n" in first.diff
+    assert "it trains differently" in server.prompts[1]
+    assert result.record.benchmark.verdict == "faster"
+    assert result.edited == second.edited
+    assert result.originals["features.py"].text == FEATURES
+    assert contents_of(profiled.root) == before
+
+
+def test_an_edit_that_is_not_approved_is_not_run(profiled, server):
+    server.will_say(RIGHT)
+    reviewer = Reviewer(agrees=False)
+    result = rewritten(profiled, reviewer)
+    assert (reviewer.runs, result.edited, len(server.requests)) == (0, {}, 1)
+    assert "not approved" in result.record.rejected[0].reason
+
+
+def test_without_a_terminal_an_edit_is_shown_and_not_run(profiled, server, provider):
+    server.will_say(rewrite("    import math\n    return batch * batch + math.cos(0)\n"))
+    result = profiled.profine("optimize", "train.py", "--line", HOT_LINE, "--yes", *provider)
+    assert "+    import math" in result.err
+    assert "New imports: math." in result.err
+    assert "--run-unseen" in result.err
+    assert "Checking" not in result.err
+    assert "not approved, so it was not run" in result.out
+
+
+@pytest.mark.slow
+def test_what_the_first_steps_cannot_show_is_not_accepted(profiled, server):
+    hidden = "    if len(batch) < 300:\n        return batch\n    return batch * batch + 1\n"
+    shorter = rewrite("for step in range(50):", "for step in range(10_000):", "train.py")
+    shorter["replacements"] += RIGHT["replacements"]
+    server.will_say(rewrite(hidden), shorter, rewrite("    return missing(batch)\n"), DECLINED)
+    record = rewritten(profiled, Reviewer(agrees=True), repairs=3).record
+    untested, shortened, crashed = (attempt.failure for attempt in record.llm_attempts)
+    assert "features.py:6 did not run" in untested
+    assert "10,000 planned steps became 50" in shortened
+    assert "NameError" in crashed
+    assert record.accepted == []
+    assert record.rejected[0].reason.endswith('then the LLM declined: "I see no safe gain."')
+
+
+@pytest.fixture
+def with_a_rules_finding(project):
+    project.write("pyproject.toml", "[tool.profine]\nselect = ['gc_in_step']")
+    project.write("train.py", f"import gc\n{SCRIPT}    gc.collect()\n")
+    project.write("features.py", FEATURES)
+    return project
+
+
+@pytest.mark.slow
+def test_optimize_stacks_the_llms_edit_on_the_rules(with_a_rules_finding, server):
+    server.will_say(RIGHT)
+    flags = ("--provider", "anthropic", *ONE_EDIT)
+    record = with_a_rules_finding.record("optimize", "train.py", *flags)
+    assert [edit["rule"] for edit in record["accepted"]] == ["gc_in_step", f"llm:{HOT_LINE}"]
+    assert "gc.collect" not in server.prompts[0]
+    again = with_a_rules_finding.record("benchmark", "train.py", *FEW_STEPS)
+    assert again["verdict"] == "faster"
+
+
+@pytest.mark.slow
+def test_the_rules_edits_arrive_when_the_llm_fails(with_a_rules_finding, server):
+    server.will_say(*[error(429, "Slow down")] * 3)
+    flags = ("--provider", "openai", "--run-unseen", *FEW_STEPS)
+    record = with_a_rules_finding.record("optimize", "train.py", *flags)
+    assert [edit["rule"] for edit in record["accepted"]] == ["gc_in_step"]
+    assert "limiting the rate" in record["rejected"][0]["reason"]
+    assert len(server.requests) == 3
