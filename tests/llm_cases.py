@@ -2,31 +2,33 @@
 
 SCRIPT = """\
 import torch
-from features import energies
+from features import running_means
 
 model = torch.nn.Linear(4, 1)
 for step in range(10_000):
-    batch = energies(torch.randn(300, 4))
+    batch = running_means(torch.rand(24_000)).view(-1, 4)
     loss = (model(batch) - 1).square().mean()
     model.zero_grad()
     loss.backward()
     for p in model.parameters(): p.data -= 0.01 * p.grad
 """
 LOOP = """\
-    rows = []
-    for row in batch:
-        rows.append(torch.stack([value * value + 1 for value in row]))
-    return torch.stack(rows)
+    values, means = signal.tolist(), []
+    for end in range(100, len(values) + 1, 100):
+        means.append(sum(values[:end]) / end)
+    return torch.tensor(means)
 """
-FEATURES = f"import torch\n\n\ndef energies(batch):\n{LOOP}"
+VECTORIZED = "    return signal.cumsum(0)[99::100] / torch.arange(100, len(signal) + 1, 100)\n"
+FEATURES = f"import torch\n\n\ndef running_means(signal):\n{LOOP}"
+NO_RULES = "[tool.profine]\nselect = []"
 HOT_LINE = "features.py:7"
 
 
-def rewrite(new, old=LOOP, file="features.py", line=5, summary="It works on the whole batch."):
+def rewrite(new, old=LOOP, file="features.py", line=5, summary="It works on the whole signal."):
     replacement = {"file": file, "line": line, "old": old, "new": new}
     return {"summary": summary, "replacements": [replacement]}
 
 
-RIGHT = rewrite("    return batch * batch + 1\n")
-WRONG = rewrite("    return batch * batch\n")
+RIGHT = rewrite(VECTORIZED)
+WRONG = rewrite("    return signal.cumsum(0)[99::100] / len(signal)\n")
 DECLINED = {"summary": "I see no safe gain.", "replacements": []}

@@ -1,12 +1,12 @@
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
-from llm_cases import FEATURES, SCRIPT
+from llm_cases import FEATURES, NO_RULES, SCRIPT
 from llm_loopback import Loopback
-from profine_ls.settings.project import RunSettings
-from profine_ls.workflows.profile import profile
-from support import Sandbox
+from profine_ls.cli.main import run
+from support import FEW_STEPS, Sandbox
 
 
 @pytest.fixture(autouse=True)
@@ -25,15 +25,23 @@ def provider(request):
 
 
 @pytest.fixture(scope="session")
-def _profiled(tmp_path_factory):
-    sandbox = Sandbox(tmp_path_factory.mktemp("profiled").resolve())
+def without_a_provider(tmp_path_factory):
+    """One `optimize`, whose profile the tests share, and the requests that it made."""
+    sandbox, loopback = Sandbox(tmp_path_factory.mktemp("profiled").resolve()), Loopback()
     sandbox.write("train.py", SCRIPT)
     sandbox.write("features.py", FEATURES)
-    profile(sandbox.context, "train.py", RunSettings(steps=8, warmup=2))
-    return sandbox.root
+    sandbox.write("pyproject.toml", NO_RULES)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(sandbox.root)
+        for name, value in loopback.environment.items():
+            patch.setenv(name, value)
+        assert run(["optimize", "train.py", "--run-unseen", *FEW_STEPS]) == 0
+    loopback.close()
+    return SimpleNamespace(root=sandbox.root, requests=loopback.requests)
 
 
 @pytest.fixture
-def profiled(project, _profiled):
-    shutil.copytree(_profiled, project.root, dirs_exist_ok=True)
+def profiled(project, without_a_provider):
+    shutil.copytree(without_a_provider.root, project.root, dirs_exist_ok=True)
+    project.write("pyproject.toml", "")
     return project

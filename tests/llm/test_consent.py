@@ -1,6 +1,8 @@
 """What leaves the machine, and when."""
 
 import json
+import subprocess
+import sys
 from dataclasses import replace
 from typing import get_args
 
@@ -12,28 +14,30 @@ from profine_ls.llm.endpoint import DEFAULTS
 from profine_ls.settings.llm import llm_settings
 from profine_ls.workflows import analysis
 from profine_ls.workflows.context import Observer
-from support import FEW_STEPS
 
 NOTHING = {"parts": []}
 
 
-def test_no_request_is_made_without_a_provider(profiled, server):
-    profiled.write("pyproject.toml", "[tool.profine]\nselect = ['element_loop']")
+def test_no_request_is_made_without_a_provider(profiled, server, without_a_provider):
     commands = [
         ("read", "train.py"),
         ("read", "train.py", "--model", "tiny", "--base-url", server.url, "--run-unseen"),
         ("interpret",),
         ("suggest",),
         ("edit", "train.py", "--top", 9),
-        ("optimize", "train.py", *FEW_STEPS),
     ]
     assert [profiled.record(*command)["llm"] for command in commands] == [None] * len(commands)
     checks = profiled.record("doctor", "--python", "no-such-python")["checks"]
     assert checks[-1]["found"] == "no provider is chosen"
-    assert server.requests == []
+    assert server.requests == without_a_provider.requests == []
     # The same environment does reach the server once a provider is chosen.
     profiled.record("read", "train.py", "--provider", "openai")
     assert len(server.requests) == 1
+
+
+def test_the_sdks_are_imported_only_for_a_request():
+    code = "import sys, profine_ls.cli.main; print({'openai', 'anthropic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 @pytest.mark.parametrize("key", ["provider", "base_url"])
@@ -75,7 +79,7 @@ def test_what_is_shown_is_what_is_sent(profiled, server, provider):
 def test_prompts_can_be_seen_without_a_key_and_without_sending(profiled, server, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
     result = profiled.profine("interpret", "--provider", "openai", "--show-prompts")
-    assert "7|        rows.append(" in result.err
+    assert "7|        means.append(" in result.err
     assert "so it was not sent" in result.err
     assert (result.code, server.requests) == (0, [])
 

@@ -110,7 +110,7 @@ def test_a_small_context_gets_less_code_but_keeps_the_hot_line(profiled, server,
     record = profiled.record("interpret", "--line", HOT_LINE, *provider)
     first, second = server.prompts
     assert len(second) < 0.8 * len(first)
-    assert "7|        rows.append(" in second
+    assert "7|        means.append(" in second
     assert (record["llm_explanation"], record["llm"]["faults"]) == (READING, [])
 
 

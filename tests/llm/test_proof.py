@@ -1,10 +1,22 @@
 """An LLM's edits against real runs."""
 
+import io
 from dataclasses import replace
 
 import pytest
 
-from llm_cases import DECLINED, FEATURES, HOT_LINE, LOOP, RIGHT, SCRIPT, WRONG, rewrite
+from llm_cases import (
+    DECLINED,
+    FEATURES,
+    HOT_LINE,
+    LOOP,
+    NO_RULES,
+    RIGHT,
+    SCRIPT,
+    VECTORIZED,
+    WRONG,
+    rewrite,
+)
 from llm_loopback import INPUT_TOKENS, error
 from profine_ls.records.base import Location
 from profine_ls.settings.llm import llm_settings
@@ -38,9 +50,10 @@ def rewritten(project, reviewer, provider="anthropic", **settings):
 
 
 def test_optimize_refuses_then_rejects_then_keeps_the_repaired_vectorization(profiled, server):
+    profiled.write("pyproject.toml", NO_RULES)
     outside = profiled.write("../outside.py", FEATURES)
     before = contents_of(profiled.root)
-    server.will_say(rewrite("    return batch\n", file="../outside.py"), WRONG, RIGHT)
+    server.will_say(rewrite("    return signal\n", file="../outside.py"), WRONG, RIGHT)
     record = profiled.record("optimize", "train.py", "--provider", "openai", "--apply", *ONE_EDIT)
 
     refused, wrong, right = (attempt["failure"] for attempt in record["llm_attempts"])
@@ -55,19 +68,30 @@ def test_optimize_refuses_then_rejects_then_keeps_the_repaired_vectorization(pro
     assert (benchmark["verdict"], benchmark["equivalence"]["status"]) == ("faster", "same")
     assert kept["gain"] == benchmark["speedup"]["estimate"] > 2
     assert (record["llm"]["requests"], record["llm"]["input_tokens"]) == (3, 3 * INPUT_TOKENS)
-    edited = FEATURES.replace(LOOP, "    return batch * batch + 1\n").encode()
+    edited = FEATURES.replace(LOOP, VECTORIZED).encode()
     assert contents_of(profiled.root) == {**before, "features.py": edited}
     assert outside.read_text() == FEATURES
     assert "(written by an LLM)" in profiled.read(profiled.record("report")["html"])
 
 
+def test_a_wrong_edit_that_is_never_repaired_is_left_out(profiled, server):
+    server.will_say(*[WRONG] * 9)
+    reviewer = Reviewer(agrees=True)
+    result = rewritten(profiled, reviewer)
+    (rejected,) = result.record.rejected
+    assert (rejected.verdict, result.edited, result.record.benchmark) == ("incorrect", {}, None)
+    assert "it trains differently" in server.prompts[1]
+    assert (len(server.requests), len(reviewer.proposals)) == (3, 1)
+
+
+@pytest.mark.slow
 def test_one_line_is_shown_before_each_run_and_repaired(profiled, server):
     before, reviewer = contents_of(profiled.root), Reviewer(agrees=True)
     server.will_say(WRONG, RIGHT)
     result = rewritten(profiled, reviewer)
     (first, runs_before), (second, _) = reviewer.proposals
     assert runs_before == 0
-    assert "+    return batch * batch\n" in first.diff
+    assert "/ len(signal)\n" in first.diff
     assert "it trains differently" in server.prompts[1]
     assert result.record.benchmark.verdict == "faster"
     assert result.edited == second.edited
@@ -84,7 +108,7 @@ def test_an_edit_that_is_not_approved_is_not_run(profiled, server):
 
 
 def test_without_a_terminal_an_edit_is_shown_and_not_run(profiled, server, provider):
-    server.will_say(rewrite("    import math\n    return batch * batch + math.cos(0)\n"))
+    server.will_say(rewrite(f"    import math\n{VECTORIZED}"))
     result = profiled.profine("optimize", "train.py", "--line", HOT_LINE, "--yes", *provider)
     assert "+    import math" in result.err
     assert "New imports: math." in result.err
@@ -93,12 +117,24 @@ def test_without_a_terminal_an_edit_is_shown_and_not_run(profiled, server, provi
     assert "not approved, so it was not run" in result.out
 
 
+@pytest.mark.parametrize(("typed", "requests"), [("n\n", 0), ("y\nn\n", 1)])
+def test_a_terminal_asks_before_sending_and_running(profiled, server, monkeypatch, typed, requests):
+    keyboard = io.StringIO(typed)
+    keyboard.isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", keyboard)
+    server.will_say(RIGHT)
+    flags = ("--line", HOT_LINE, "--provider", "openai", "--show-prompts")
+    record = profiled.record("optimize", "train.py", *flags)
+    assert "not approved" in record["rejected"][0]["reason"]
+    assert (len(server.requests), keyboard.read()) == (requests, "")
+
+
 @pytest.mark.slow
 def test_what_the_first_steps_cannot_show_is_not_accepted(profiled, server):
-    hidden = "    if len(batch) < 300:\n        return batch\n    return batch * batch + 1\n"
+    hidden = f"    if len(signal) < 100:\n        return signal\n{VECTORIZED}"
     shorter = rewrite("for step in range(50):", "for step in range(10_000):", "train.py")
     shorter["replacements"] += RIGHT["replacements"]
-    server.will_say(rewrite(hidden), shorter, rewrite("    return missing(batch)\n"), DECLINED)
+    server.will_say(rewrite(hidden), shorter, rewrite("    return missing(signal)\n"), DECLINED)
     record = rewritten(profiled, Reviewer(agrees=True), repairs=3).record
     untested, shortened, crashed = (attempt.failure for attempt in record.llm_attempts)
     assert "features.py:6 did not run" in untested
@@ -135,3 +171,21 @@ def test_the_rules_edits_arrive_when_the_llm_fails(with_a_rules_finding, server)
     assert [edit["rule"] for edit in record["accepted"]] == ["gc_in_step"]
     assert "limiting the rate" in record["rejected"][0]["reason"]
     assert len(server.requests) == 3
+
+
+@pytest.mark.slow
+def test_optimize_has_advice_written(project, server):
+    loop = (
+        "    out = torch.zeros(len(signal) // 100)\n"
+        "    for i in range(len(out)):\n"
+        "        out[i] = signal[: 100 * i + 100].mean()\n"
+        "    return out\n"
+    )
+    project.write("pyproject.toml", "[tool.profine]\nselect = ['element_loop']")
+    project.write("train.py", SCRIPT)
+    project.write("features.py", FEATURES.replace(LOOP, loop))
+    server.will_say(rewrite(VECTORIZED, loop), *[DECLINED] * 2)
+    flags = ("--provider", "anthropic", "--run-unseen", "--steps", 40, "--warmup", 2)
+    record = project.record("optimize", "train.py", *flags)
+    assert "Work on the whole tensor" in server.prompts[0]
+    assert [edit["rule"] for edit in record["accepted"]] == ["element_loop"]

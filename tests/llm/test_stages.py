@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from llm_cases import DECLINED, FEATURES, HOT_LINE, RIGHT, SCRIPT, rewrite
+from llm_cases import DECLINED, FEATURES, HOT_LINE, NO_RULES, RIGHT, SCRIPT, VECTORIZED, rewrite
 from llm_loopback import INPUT_TOKENS, OUTPUT_TOKENS
 from profine_ls.records.base import Location
 from profine_ls.report.llm import line_explanation
@@ -35,7 +35,7 @@ def test_read_adds_only_parts_that_are_there(profiled, server, provider):
     real = part("model", "torch.nn.Linear", 4)
     invented = [
         part("optimizer", "AdamW", 10),
-        part("loader", "energies", 99),
+        part("loader", "running_means", 99),
         part("model", "Net", 1, "other.py"),
         part("training_loop", "", 4),
     ]
@@ -65,7 +65,7 @@ def test_interpret_labels_the_llms_words_and_keeps_none_of_its_figures(profiled,
     assert report["llm_explanation"]["summary"].endswith("operator.")
     assert {**report, "llm_explanation": None, "llm": None} == measured
     assert f"- {HOT_LINE}: " in server.prompts[0]
-    assert "7|        rows.append(" in server.prompts[0]
+    assert "7|        means.append(" in server.prompts[0]
     shown = profiled.profine("interpret", *provider).out
     assert "not checked by a run\n  Each value gets [bold]its own\ufffd[2J" in shown
 
@@ -125,13 +125,13 @@ def test_suggest_reranks_by_preferences_and_edit_follows(project, server, provid
 
 
 def test_edit_rewrites_a_hot_spot_in_the_file_that_owns_it(profiled, server, provider):
-    profiled.write("pyproject.toml", "[tool.profine]\nselect = []")
+    profiled.write("pyproject.toml", NO_RULES)
     before = contents_of(profiled.root)
     server.will_say(RIGHT)
     manifest = profiled.record("edit", "train.py", *provider)
     (edit,) = manifest["applied"]
     assert (edit["rule"], edit["files"]) == (f"llm:{HOT_LINE}", ["features.py"])
-    assert "batch * batch + 1" in profiled.read("profine_output/edit/files/features.py")
+    assert VECTORIZED in profiled.read("profine_output/edit/files/features.py")
     assert contents_of(profiled.root) == before
     sides = choose_sides(profiled.context, "train.py", None, None)
     claim = claim_for("train.py", sides.baseline, sides.candidate, sides.edit_class, sides.edits)
@@ -176,7 +176,7 @@ def test_an_edit_outside_the_files_sent_is_refused(profiled, server, provider, p
     profiled.write("unsent.py", FEATURES)
     (profiled.root / "link.py").symlink_to(outside)
     profiled.write("train.py", f"{SCRIPT}import link\n")
-    server.will_say(*[rewrite("    return batch\n", file=path.format(outside=outside))] * 9)
+    server.will_say(*[rewrite("    return signal\n", file=path.format(outside=outside))] * 9)
     manifest = profiled.record("edit", "train.py", "--optimization", HOT_LINE, *provider)
     assert "not one of the project's files that were sent" in manifest["skipped"][0]["reason"]
     assert (manifest["files"], outside.read_text()) == ([], FEATURES)
@@ -187,7 +187,7 @@ def test_a_free_rewrite_may_not_drop_output_or_import_profine(profiled, server):
     profiled.write("train.py", f"{SCRIPT}    print(loss)\n")
     server.will_say(
         rewrite("", "    print(loss)\n", "train.py", 11),
-        rewrite("    import profine_ls\n    return batch\n"),
+        rewrite("    import profine_ls\n    return signal\n"),
         RIGHT,
     )
     manifest = profiled.record("edit", "train.py", "--optimization", HOT_LINE, *OPENAI)

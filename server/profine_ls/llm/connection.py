@@ -35,6 +35,9 @@ class Connection:
         except (AttributeError, LookupError, TypeError, ValueError):
             # The SDKs hand on whatever a server sends, unchecked.
             raise faults.not_an_api(self._endpoint.url) from None
+        except (ImportError, OSError) as error:  # a SOCKS proxy, or a missing certificate file
+            cause = self._endpoint.mask(str(error)).rstrip(".")
+            raise faults.Unavailable(f"the connection could not be set up: {cause}") from None
 
     async def _watched(self, work: Coroutine[None, None, T]) -> T:
         """Leaving early cancels the task, since `asyncio.run` ends all that are left."""
@@ -44,8 +47,7 @@ class Connection:
             if self._cancel.is_set():
                 raise Cancelled
             if time.monotonic() > deadline:
-                message = f"{self._endpoint.url} gave no answer within {limit:g} s; raise timeout"
-                raise faults.Unavailable(message)
+                raise faults.timed_out(self._endpoint.url, limit)
         return task.result()
 
     def _client(self) -> Client:

@@ -20,13 +20,23 @@ class Unavailable(LlmFault):
 class Oversized(LlmFault):
     def __init__(self) -> None:
         super().__init__(
-            "the request is larger than the model's context; lower prompt_tokens or reply_tokens, "
-            "or choose a model with a larger context"
+            "the request is larger than the model's context; lower the LLM's `prompt_tokens` or "
+            "`reply_tokens`, or choose a model with a larger context"
         )
 
 
+def over_budget(prompt_tokens: int) -> LlmFault:
+    problem = f"the request does not fit into {prompt_tokens:,} tokens"
+    return LlmFault(f"{problem}; raise the LLM's `prompt_tokens`")
+
+
 def truncated(reply_tokens: int) -> LlmFault:
-    return LlmFault(f"the reply was cut off at {reply_tokens:,} tokens; raise reply_tokens")
+    problem = f"the reply was cut off at {reply_tokens:,} tokens"
+    return LlmFault(f"{problem}; raise the LLM's `reply_tokens`")
+
+
+def timed_out(url: str, seconds: float) -> LlmFault:
+    return Unavailable(f"{url} gave no answer within {seconds:g} s; raise the LLM's `timeout`")
 
 
 def refused() -> LlmFault:

@@ -1,14 +1,16 @@
 """Compares versions of a script: first what they compute, then how long they take."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from profine_ls.comparison import equivalence, timing
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.comparison.payoff import payoff
 from profine_ls.comparison.verdict import timing_verdict, verdict
+from profine_ls.records.base import EditClass
 from profine_ls.records.changes import BenchmarkRecord, Equivalence, Payoff, Speedup
-from profine_ls.records.probe import EvidencePlan
+from profine_ls.records.probe import EvidencePlan, ProbeResult
+from profine_ls.workflows.claims import LlmClaim
 from profine_ls.workflows.launcher import Launcher, Outcome
 from profine_ls.workflows.pairs import BASELINE, CANDIDATE, SEED, Pairs
 from profine_ls.workflows.versions import Version
@@ -44,6 +46,8 @@ class Bench:
 
         as_written = compared(without_workers=False)
         sides = [pilot.result for pilot in self._pilots(baseline, candidate)]
+        if isinstance(claim, LlmClaim) and (problem := _other_length(sides, claim)):
+            return as_written.model_copy(update={"status": "different", "reasons": [problem]})
         if as_written.status == "different" and equivalence.may_draw_other_data(*sides):
             return equivalence.with_the_same_batches(as_written, compared(without_workers=True))
         return as_written
@@ -125,3 +129,10 @@ class Bench:
         known = [self._evidence.get((side.key, 1, False)) for side in (baseline, candidate)]
         stand_in = next(filter(None, known), None) or self.evidence_of(BASELINE, baseline)
         return [outcome or stand_in for outcome in known]
+
+
+def _other_length(sides: Sequence[ProbeResult], claim: Claim) -> str | None:
+    before, after = (side.evidence.planned_steps if side.evidence else None for side in sides)
+    if before and after and before != after and claim.edit_class is not EditClass.CHANGES_TRAINING:
+        return f"{before:,} planned steps became {after:,}"
+    return None

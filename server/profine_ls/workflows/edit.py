@@ -65,13 +65,16 @@ class Stack:
         entry, stack = context.catalog[rule], self
         if rule in self.rules:
             return self
-        for applied in filter(context.catalog.__contains__, self.rules):
-            if entry.excludes(context.catalog[applied]):
-                raise NoFix(f"it is an alternative to {applied}")
+        self.refuse_alternatives(context, rule)
         for needed in filter(context.catalog.__contains__, entry.prerequisites):
             with contextlib.suppress(NoFix):
                 stack = stack._with(context, needed)
         return stack._with(context, rule)
+
+    def refuse_alternatives(self, context: Context, rule: str) -> None:
+        for applied in filter(context.catalog.__contains__, self.rules):
+            if context.catalog[rule].excludes(context.catalog[applied]):
+                raise NoFix(f"it is an alternative to {applied}")
 
     def with_proposal(self, task: tasks.Task, proposal: Proposal) -> "Stack":
         removed = _touched(proposal.originals, proposal.edited)
@@ -277,6 +280,7 @@ def _task_for(context: Context, stack: Stack, rule: str, is_chosen: bool) -> tas
     entry = context.catalog[rule]
     if not is_chosen and not tasks.is_advice(rule, entry):
         return None
+    stack.refuse_alternatives(context, rule)
     return tasks.entry_task(Program(context.project.overlaid(files), files), rule, entry)
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 
 from profine_ls.errors import Cancelled
@@ -48,6 +48,8 @@ def optimize(
     """Once the profile is done, a cancelled search still returns its best confirmed result."""
     deadline = time.monotonic() + options.budget
     version = current_version(context, script)
+    if assistant := assistant_for(context):
+        assistant.warn_if_unusable()
     with open_launcher(context, script, overrides, options.budget, options.parallel) as launcher:
         wishes = options.model_dump(exclude={"budget", "parallel"})
         journal = Journal(
@@ -72,7 +74,7 @@ def optimize(
             trials, context.catalog, options, _builder(frozen, original), advise, original
         )
         rewrites = None
-        if assistant := assistant_for(replace(context, project=frozen.project)):
+        if assistant:
             rewrites = Rewrites(assistant, script, search, options, lambda: trials, trials.excuse)
 
         def run() -> None:

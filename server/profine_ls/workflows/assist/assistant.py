@@ -63,6 +63,13 @@ class Assistant:
             faults=self._faults,
         )
 
+    def warn_if_unusable(self) -> None:
+        """Sends nothing. It is for commands that run for minutes before their first request."""
+        try:
+            self._endpoint.require_key()
+        except LlmFault as fault:
+            self.context.observer.notice(f"The LLM will not be able to help: {fault}.")
+
     def ask(self, question: Question, kind: type[AnswerT]) -> tuple[AnswerT, Grounding]:
         """A fault is recorded and shown to the user before it is raised."""
         if self.outage is not None:
@@ -96,10 +103,7 @@ class Assistant:
             shown = Excerpts(files, question.places, room, self._endpoint.mask)
             needed = question.places[:1] if question.needs_first_place else []
             if room < 0 or not all(shown.shows(place.file, place.line) for place in needed):
-                if shrinkings:
-                    break
-                limit = f"{self._prompt_tokens:,} tokens"
-                raise LlmFault(f"the request does not fit into {limit}; raise prompt_tokens")
+                raise Oversized if shrinkings else faults.over_budget(self._prompt_tokens)
             try:
                 return self._answer(self._request(question, kind, shown), kind), shown
             except Oversized:

@@ -13,10 +13,11 @@ from profine_ls.source.edits import unified_diff
 from profine_ls.source.project import Files
 from profine_ls.workflows.assist.assistant import Assistant, Question
 from profine_ls.workflows.assist.evidence import Evidence
-from profine_ls.workflows.assist.sharing import why_withheld
+from profine_ls.workflows.assist.sharing import shareable, why_withheld
 from profine_ls.workflows.assist.tasks import Task
 from profine_ls.workflows.context import Proposal
 
+_UNJUDGED = "the search ended before it was judged"
 _OWN_PACKAGES = ("profine", "profine_ls")
 
 
@@ -42,10 +43,12 @@ class Author:
 
     def proposals(self) -> Iterator[Proposal]:
         """Call `failed` before asking for the next."""
-        root = self._assistant.context.project.root
-        self._ending = why_withheld(root, self._task.places[0].file)
-        for _ in range(0 if self._ending else 1 + self._assistant.settings.repairs):
+        for _ in range(1 + self._assistant.settings.repairs):
             try:
+                root = self._assistant.context.project.root
+                if withheld := why_withheld(root, self._task.places[0].file):
+                    self._ending = withheld
+                    return
                 self._answer, grounding = self._assistant.ask(self._question(), Rewrite)
             except LlmFault as fault:
                 self._ending = f"the LLM gave no edit: {fault}"
@@ -60,8 +63,13 @@ class Author:
                 self.attempts.append(Attempt(rule=self._task.rule, diff="", failure=None))
                 self.failed(f"the LLM's edit was refused: {refusal}")
                 continue
-            self.attempts.append(Attempt(rule=self._task.rule, diff=proposal.diff, failure=None))
+            self.attempts.append(
+                Attempt(rule=self._task.rule, diff=proposal.diff, failure=_UNJUDGED)
+            )
             yield proposal
+
+    def kept(self) -> None:
+        self.attempts[-1] = self.attempts[-1].model_copy(update={"failure": None})
 
     def failed(self, reason: str) -> None:
         """The reason goes back to the model with the next request."""
@@ -71,13 +79,21 @@ class Author:
     def _question(self) -> Question:
         task, evidence = self._task, self._evidence
         costs = [] if task.entry else [evidence.cost_at(task.places[0])]
+        files = evidence.files_by_cost(*(place.file for place in task.places))
+        allowed = shareable(self._assistant.context.project.root, files)
+        values = {
+            "task": task,
+            "findings": [found for found in task.findings if found.file in allowed],
+            "evidence": evidence.told(*costs),
+            "failures": self._failures,
+        }
         return Question(
             "edit",
             f"{'repair' if self._failures else 'write'} {task.rule.removeprefix('llm:')}",
-            evidence.files_by_cost(*(place.file for place in task.places)),
+            files,
             [*task.places, *evidence.hot_lines],
             needs_first_place=True,
-            values={"task": task, "evidence": evidence.told(*costs), "failures": self._failures},
+            values=values,
         )
 
     def _proposal(self, summary: str, shown: Excerpts) -> Proposal:

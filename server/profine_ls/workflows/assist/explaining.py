@@ -11,7 +11,7 @@ from profine_ls.workflows.assist.assistant import Assistant, Question, required_
 from profine_ls.workflows.assist.evidence import Evidence
 from profine_ls.workflows.assist.sharing import why_withheld
 from profine_ls.workflows.context import Context
-from profine_ls.workflows.inspection import measurements_for
+from profine_ls.workflows.history import measurements_for
 from profine_ls.workflows.versions import readable_files
 
 _MAX_NOTES = 8

@@ -4,7 +4,7 @@ from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
-from profine_ls.errors import ProfineError
+from profine_ls.llm.faults import Unavailable
 from profine_ls.source.project import Files
 
 IGNORE_FILE = ".profineignore"
@@ -29,7 +29,7 @@ def _is_listed(root: Path, path: str) -> bool:
             try:
                 spec = GitIgnoreSpec.from_lines(file.read_text("utf-8-sig", "replace").splitlines())
             except (OSError, ValueError) as error:
-                raise ProfineError(f"Cannot use this file: {error}", str(file)) from error
+                raise Unavailable(f"{folder / IGNORE_FILE} cannot be used: {error}") from error
             verdict = spec.check_file(PurePosixPath(path).relative_to(folder)).include
             if verdict is not None:
                 return verdict

@@ -11,7 +11,7 @@ from profine_ls.rules.engine import find_issues
 from profine_ls.rules.registry import built_in_rule
 from profine_ls.settings.tables import Optimization
 
-_PLACE = re.compile(r"(?:llm:)?(.+\.py):(\d{1,9})")
+_PLACE = re.compile(r"(?:llm:)?(.+):(\d{1,9})")
 
 
 @dataclass(frozen=True)

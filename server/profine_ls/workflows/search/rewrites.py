@@ -82,6 +82,7 @@ class Rewrites:
                 baseline = self.trials().baseline()
                 trial = baseline if baseline.failure else self._judge(task, stack)
                 if trial.failure is None:
+                    author.kept()
                     self.standing.keep(stack, trial)
                     self.standing.pending = []
                     return

@@ -10,7 +10,6 @@ from itertools import islice
 from profine_ls.comparison import equivalence, timing
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.comparison.verdict import NOTICEABLE
-from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Equivalence, Speedup
 from profine_ls.records.search import Trial
 from profine_ls.runners.failures import ScriptFailed
@@ -86,8 +85,7 @@ class Trials:
     def check(self, stack: Stack) -> Trial:
         def run() -> Trial:
             versions = self._original.version, stack.version
-            trial = _judged(self._bench.check_first_steps(*versions, self._claim(stack)))
-            return trial if trial.failure else self._same_length(stack)
+            return _judged(self._bench.check_first_steps(*versions, self._claim(stack)))
 
         return self._ask(f"check {stack.version.key}", stack, run, self._first_steps_s)
 
@@ -145,19 +143,6 @@ class Trials:
             )
 
         return self._ask(f"confirm {stack.version.key}", stack, run, None)
-
-    def _same_length(self, stack: Stack) -> Trial:
-        """An LLM could shorten the training, which its first steps would not show."""
-        if stack.edit_class is EditClass.CHANGES_TRAINING or not any(e.llm for e in stack.edits):
-            return Trial()
-        sides = (self._bench.evidence_of(BASELINE, s.version) for s in (self._original, stack))
-        before, after = (
-            side.result.evidence and side.result.evidence.planned_steps for side in sides
-        )
-        if before and after and before != after:
-            failure = f"it trains differently: {before:,} planned steps became {after:,}"
-            return Trial(failure=failure, verdict="incorrect")
-        return Trial()
 
     def _screen(self, bench: Bench, without: Version, stack: Stack) -> Trial:
         pairs, is_speed = bench.pairs(without, stack.version), self._options.goal == "speed"
