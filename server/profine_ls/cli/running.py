@@ -13,31 +13,58 @@ from profine_ls.cli.options import (
     with_common,
     with_run_settings,
 )
+from profine_ls.cli.targeting import Named, with_target
 from profine_ls.records.cloud import HardwareComparison
+from profine_ls.records.profile import ProfileRecord
 from profine_ls.report import money, terminal_profile
-from profine_ls.settings.project import RunSettings
+from profine_ls.settings.project import RunSettings, run_settings
 from profine_ls.workflows import machines, profile
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.hardware_comparison import compare_hardware
 from profine_ls.workflows.measurements import Measurements
+from profine_ls.workflows.module_profile import profile_module
 
 
 @click.command("profile", cls=ScriptCommand)
 @click.argument("script", type=PATH)
+@click.option(
+    "--detail",
+    type=click.Choice(["timing", "lines", "full"]),
+    help="Only the step time; also host time by line; or also a trace [full].",
+)
+@click.option("--whole-run", is_flag=True, default=None, help="From the first line to the last.")
+@click.option("--wait", type=int, help="Steps to let pass before the warm-up [0].")
+@click.option("--trace-steps", type=int, help="Steps to trace [3].")
+@click.option("--nvtx", is_flag=True, default=None, help="Mark lines for Nsight; take no trace.")
+@click.option("--xla-trace", type=int, metavar="PORT", help="Capture XLA's own trace.")
 @with_run_settings
+@with_target
 @with_common
 def profile_command(
-    script: Path, settings: RunSettings, dry_run: bool, yes: bool, common: Common
+    named: Named, settings: RunSettings, dry_run: bool, yes: bool, common: Common, **own: object
 ) -> None:
-    """Run the script and show what each line costs. Several presets give a table."""
+    """Run the script and show what each line costs. Several presets give a table.
+
+    SCRIPT may also be one module, as in model.py:Attention, or a YAML file that describes one.
+    """
+    settings = settings.overridden_by(run_settings(**own))
     if dry_run:
-        return describe_dry_run(common, script, settings, profile.EXPECTED_S)
+        return describe_dry_run(common, named.file, settings, profile.EXPECTED_S)
+    record: ProfileRecord | HardwareComparison
     with console.progress(common, yes) as observer:
-        context, path = common.for_script(script, observer)
+        context, path = common.for_script(named.file, observer)
         settings = from_here(settings, context, path)
         chosen = context.settings.for_script(path).overridden_by(settings)
-        stage = compare_hardware if len(machines.preset_names(chosen)) > 1 else profile.profile
-        record = stage(context, path, settings)
+
+        def measure(where: Context, how: RunSettings) -> ProfileRecord:
+            if named.name is None:
+                return profile.profile(where, path, how)
+            return profile_module(where, path, named.name, how, named.given)
+
+        if len(machines.preset_names(chosen)) > 1:
+            record = compare_hardware(context, path, settings, measure)
+        else:
+            record = measure(context, settings)
     if isinstance(record, HardwareComparison):
         return console.show(common, record, money.hardware_table(record))
     sources = Measurements.of(context.store, record).snapshot

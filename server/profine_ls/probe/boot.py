@@ -7,11 +7,12 @@ import sys
 import traceback
 from types import ModuleType
 
-from . import seeding
+from . import marks, seeding
 from .files import guard, landlock
 from .files.overlay import Overlay
 from .imports import ImportWatcher, ProjectFiles
 from .run import Run
+from .whole_run import WholeRun
 
 
 def start(folder: str) -> None:
@@ -43,5 +44,10 @@ def _prepare(run: Run) -> None:
             cause = f"torch {getattr(torch, '__version__', '')}; it needs 2.1 or newer ({error!r})"
             run.stop("refused", message=f"Profine could not attach to {cause}.")
 
+    marks.install()
     run.emit("started")
-    imports.after("torch", attach)
+    if run.plan["mode"] != "whole":
+        imports.after("torch", attach)
+    # If a profile finds no step, it has at least timed the whole run.
+    if run.plan["mode"] in ("whole", "profile"):
+        WholeRun(run, files, run.plan.get("observer")).start(imports)

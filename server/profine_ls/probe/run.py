@@ -39,8 +39,8 @@ class Run:
             self._exit_if_abandoned()
             self.emit("progress", phase=phase, step=step)
 
-    def output_path(self, kind: str) -> str:
-        return os.path.join(self.folder, "out", f"{kind}-{self._process_name()}.json")
+    def output_path(self, kind: str, suffix: str = "json") -> str:
+        return os.path.join(self.folder, "out", f"{kind}-{self._process_name()}.{suffix}")
 
     def save(self, kind: str, data: dict[str, Any]) -> None:
         path = self.output_path(kind)

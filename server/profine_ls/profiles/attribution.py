@@ -9,9 +9,11 @@ from profine_ls.profiles.chrome import Operator, Place, Trace
 from profine_ls.profiles.chronology import chronology
 from profine_ls.profiles.layout import Layout, Window
 from profine_ls.profiles.memory import LineMemory, line_memory
+from profine_ls.profiles.operators import operator_totals
 from profine_ls.profiles.spikes import without_rare_spikes
 from profine_ls.profiles.timeline import Timeline
 from profine_ls.records.profile import Chronology, Communication, Precision
+from profine_ls.records.views import OperatorTotals
 from profine_ls.settings.kernels import Categories
 
 COMMUNICATION, BLOCKED = "communication", "blocked"
@@ -53,6 +55,7 @@ class Attribution:
     has_device: bool
     entry_file: str | None
     memory: LineMemory | None
+    operator_totals: OperatorTotals | None = None
     chronology: Chronology | None = None
     busy_ms: float = 0.0
     flops: float = 0.0
@@ -90,6 +93,7 @@ class _Attributor:
             has_device=bool(self._trace.kernels),
             entry_file=layout.entry_file,
             memory=line_memory(layout, self._steps),
+            operator_totals=operator_totals(layout, self._steps),
             chronology=chronology(layout, self._steps[-1]),
         )
 

@@ -35,10 +35,12 @@ def interpret(profile: ProfileRecord) -> BottleneckReport:
             ],
         )
         for bound, costs in _costs_by_bound(profile).items()
-        if sum(costs.values()) >= _MIN_SHARE * step_ms
+        if step_ms and sum(costs.values()) >= _MIN_SHARE * step_ms
     ]
     limits.sort(key=lambda limit: -limit.share)
     summary = "No time could be traced to your code."
+    if not profile.traced_steps:
+        summary = "This profile has no trace, so what bounds it is unknown."
     if limits:
         summary = f"{limits[0].share:.0%} of the step is {_MEANINGS[limits[0].bound]}."
     return BottleneckReport(
@@ -63,6 +65,8 @@ def explain(line: LineCost) -> str:
         return "It runs in data loader workers; its cost is the time that training waits for it."
     if (line.wait_ms or 0.0) > 2 * line.cost_ms:
         return "It mostly waits for the GPU to finish earlier lines, which is their cost."
+    if line.backward_ms is None:
+        return "This is its time on the host; there is no trace to divide it."
     if not line.bounds_ms:
         return "It takes no measurable time."
     meaning = _MEANINGS[max(line.bounds_ms, key=lambda bound: line.bounds_ms[bound])]

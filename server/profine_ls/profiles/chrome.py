@@ -25,7 +25,7 @@ _BLOCKING_CALL = re.compile("Synchronize|Memcpy|Free")
 # A launch that takes this long was held up by a full queue.
 _BLOCKED_LAUNCH_US = 500.0
 _OPERATOR = re.compile(
-    r"(?!line::|step::|autograd::|torch::|profiler::)\w+::|triton_|CompiledFunction"
+    r"(?!line::|step::|module::|autograd::|torch::|profiler::)\w+::|triton_|CompiledFunction"
 )
 _MAX_SHAPES = 4
 _FUNCTION = re.compile(r"(.+\.py)\((\d+)\): ")
@@ -77,6 +77,7 @@ class HostThread:
 
     lines: list[tuple[float, float, Place]] = field(default_factory=list)
     functions: list[tuple[float, float, Place]] = field(default_factory=list)
+    modules: list[tuple[float, float, str]] = field(default_factory=list)
     regions: list[tuple[float, float, str]] = field(default_factory=list)
     # The value is a sequence number, which links a backward operator to its forward one.
     backward: list[tuple[float, float, int]] = field(default_factory=list)
@@ -142,6 +143,8 @@ def _add(trace: Trace, event: dict[str, Any]) -> None:
     elif category == "python_function":
         if place := _function_place(name):
             thread.functions.append((start, end, place))
+        elif name.startswith("nn.Module: "):
+            thread.modules.append((start, end, sys.intern(name.removeprefix("nn.Module: "))))
     elif category in _HOST_CATEGORIES:
         thread.first, thread.last = min(thread.first, start), max(thread.last, end)
         _add_host_range(thread, name, start, end, args)
@@ -168,6 +171,8 @@ def _add_host_range(
 ) -> None:
     if name.startswith("line::"):
         thread.lines.append((start, end, _line_place(name)))
+    elif name.startswith("module::"):
+        thread.modules.append((start, end, sys.intern(name.removeprefix("module::"))))
     elif name.startswith("step::"):
         thread.step_marks.append(start)
     elif name.startswith("autograd::engine::evaluate_function"):

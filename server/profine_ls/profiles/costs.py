@@ -50,6 +50,40 @@ def measured_costs(
     return _Ledger(attribution, charges, step_ms, in_workers).breakdown(peaks)
 
 
+def untraced_costs(
+    clean_ms: Sequence[float], steps: host_time.Steps, sampled: host_time.Steps = ()
+) -> Breakdown:
+    """From the line timer alone, if it ran. Backward work stays on the line that starts it."""
+    times = host_time.line_times(steps, clean_ms, sampled) if steps else {}
+    step_ms = steady_mean(clean_ms)
+    lines = [
+        LineCost(
+            file=place.file,
+            line=place.line,
+            share=ms / step_ms,
+            cost_ms=ms,
+            host_ms=ms,
+            device_ms=None,
+            backward_ms=None,
+        )
+        for place, ms in times.items()
+        if place is not None
+    ]
+    return Breakdown(
+        granularity="line" if steps else "step",
+        traced_steps=0,
+        device=None,
+        phases_ms={},
+        categories_ms={},
+        category_bounds={},
+        arithmetic=None,
+        communication=None,
+        growth=[],
+        unattributed_share=max(0.0, 1 - sum(line.share for line in lines)),
+        lines=sorted(lines, key=lambda line: (-line.share, line.file, line.line)),
+    )
+
+
 class _Ledger:
     """A line costs the device time it launched, plus the time the device sat idle under it.
 

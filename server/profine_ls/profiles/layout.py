@@ -36,11 +36,15 @@ class Layout:
         self.blocking = Timeline(item for thread in threads for item in thread.blocking)
         self.messages = Timeline(item for thread in threads for item in thread.messages)
         # On a GPU, backward has a thread of its own.
-        workers = [thread for thread in threads if thread is main or thread.backward]
-        self.outermost = [found for thread in workers for found in _outermost(thread.operators)]
+        self.workers = [thread for thread in threads if thread is main or thread.backward]
+        self.outermost = [
+            found for thread in self.workers for found in _outermost(thread.operators)
+        ]
         self.operators = Timeline((found.start, found.end, found) for found in self.outermost)
         # Operators share a number until one adds to the graph, so the latest of them did.
-        self._forward_lines = {n: self._places.at(start) for start, _, n in sorted(main.forward)}
+        self._forward_starts = {n: start for start, _, n in sorted(main.forward)}
+        self._forward_lines = {n: self._places.at(at) for n, at in self._forward_starts.items()}
+        self._modules = Timeline(main.modules)
 
     def activity_at(self, moment: float) -> Activity:
         running = self._places.at(moment)
@@ -48,6 +52,11 @@ class Layout:
         if number is not None:
             return Activity(running, self._forward_lines.get(number) or running, "backward")
         return Activity(running, running, self._regions.at(moment))
+
+    def module_at(self, moment: float) -> str:
+        number = self.backward.at(moment)
+        began = moment if number is None else self._forward_starts.get(number, moment)
+        return self._modules.at(began) or ""
 
     def segments(self, windows: list[Window]) -> Iterator[Window]:
         """The windows, cut wherever the activity may change."""

@@ -3,6 +3,10 @@
 from typing import Literal
 
 from profine_ls.records.base import Location, Model
+from profine_ls.records.targets import SeenModule, Target
+
+Detail = Literal["timing", "lines", "full"]
+Observer = Literal["lines", "actions", "functions"]
 
 
 class NamedLoop(Location):
@@ -23,6 +27,19 @@ class ProfilePlan(Model):
     traced: int = 3
     traced_ranks: list[int]
     phase_budget_s: float
+    wait: int = 0  # steps before the warm-up
+    detail: Detail = "full"
+    viewed: int | None = 0  # steps for timing actions, and as many for counting calls
+    nvtx: bool = False  # in place of the trace
+    xla_port: int | None = None
+    target: Target | None = None  # stepped in place of the script
+
+
+class WholeRunPlan(Model):
+    """Let the script end by itself."""
+
+    mode: Literal["whole"] = "whole"
+    observer: Observer | None
 
 
 class TimingPlan(Model):
@@ -42,7 +59,7 @@ class EvidencePlan(Model):
     without_workers: bool = False
 
 
-Plan = ProfilePlan | TimingPlan | EvidencePlan
+Plan = ProfilePlan | WholeRunPlan | TimingPlan | EvidencePlan
 
 
 class Environment(Model):
@@ -64,6 +81,55 @@ class LineSample(Model):
     caller: tuple[str, int] | None = None
     hits: float
     calls: float  # Python calls made from the line, each of which the timer slows
+
+
+class LineTotal(Location):
+    """Over all the steps that the line timer saw."""
+
+    function: str
+    hits: int
+    ms: float  # with what the line calls
+
+
+class ActionTotal(Model):
+    kind: Literal["phase", "hook", "range"]
+    name: str
+    count: int
+    total_ms: float
+
+
+class CallTotal(Model):
+    calls: int
+    recursive_calls: int
+    own_ms: float
+    cumulative_ms: float
+
+
+class FunctionTotal(Location, CallTotal):
+    origin: Literal["project", "library", "builtin", "probe"]
+    name: str
+    callees: dict[int, CallTotal]  # by their position among the rows
+
+
+class Period(Model):
+    """The part of a run that one observer saw."""
+
+    steps: int | None  # None for the whole run
+    ms: float
+
+
+class ActionTotals(Period):
+    rows: list[ActionTotal]
+
+
+class FunctionTotals(Period):
+    rows: list[FunctionTotal]
+
+
+class XlaCounters(Model):
+    compilations: int
+    compile_ms: float
+    fallbacks: dict[str, int]  # operators that ran on the host
 
 
 class TensorSketch(Model):
@@ -134,24 +200,36 @@ class Compilation(Model):
     events: list[CompilerEvent]
 
 
-class ProbeResult(Model):
-    """What one training process measured."""
-
+class ProcessResult(Model):
     rank: int
     environment: Environment
+    imported: list[str]
+    line_steps: list[list[LineSample]] = []
+    line_totals: list[LineTotal] = []
+    actions: ActionTotals | None = None
+    functions: FunctionTotals | None = None
+
+
+class WholeRunResult(ProcessResult):
+    """A process from its start to its end, which counts as one step."""
+
+    ms: float
+
+
+class ProbeResult(ProcessResult):
+    """What one training process measured."""
+
     step_source: str
     finished: bool  # False if the script ended before the plan did
     startup_ms: float  # from the start of the process to the end of the first step
     step_ms: list[float | None]  # by step; None for the first and for settling ones
     losses: list[float | None]  # None where missing or not finite
-    imported: list[str]
     peak_memory_bytes: int | None
     reserved_memory_bytes: int | None = None
     total_memory_bytes: int | None = None
     memory_share: float | None  # of the device's memory
     random_state: str | None = None  # a digest, taken after the first step
     phase_ends: dict[str, int] = {}
-    line_steps: list[list[LineSample]] = []
     sampled_steps: list[list[LineSample]] = []  # only for a step that is dense with Python
     merged_lines: list[tuple[str, int]] = []  # too hot for a trace range on each hit
     trace: str | None = None
@@ -161,6 +239,11 @@ class ProbeResult(Model):
     growing_containers: list[str] = []  # names of the script's that gain tensors every step
     other_device_users: int = 0
     compiles: bool = False
+    modules: list[SeenModule] = []
+    silenced_profilers: list[str] = []
+    python_profiler: bool = False  # one of the script's own ran in the clean timing
+    xla: tuple[XlaCounters, XlaCounters] | None = None  # before and after the clean timing
+    xla_trace: str | None = None
     evidence: Evidence | None = None
     lines_run: list[tuple[str, int]] = []  # in any process of a run for evidence
 

@@ -3,7 +3,8 @@
 from typing import Literal
 
 from profine_ls.records.base import Location, Model, ScriptRecord
-from profine_ls.records.probe import Compilation, Environment, Observed
+from profine_ls.records.probe import Compilation, Detail, Environment, Observed
+from profine_ls.records.targets import BuiltTarget
 
 # "host" is Python and dispatch on a CPU; beside a GPU, the same time is "launch".
 Bound = Literal[
@@ -75,7 +76,7 @@ class Growth(Location):
 class Breakdown(Model):
     """What a trace tells about the step."""
 
-    granularity: Literal["line", "function"]
+    granularity: Literal["line", "function", "step"]  # "step": only its time was measured
     traced_steps: int
     device: DeviceUse | None
     phases_ms: dict[str, float]
@@ -130,6 +131,13 @@ class Chronology(Model):
     memory: list[tuple[float, int]]  # milliseconds, and bytes over the step's least
 
 
+class XlaUse(Model):
+    compilations: int  # to the end of the timed steps
+    compile_ms: float
+    timed_compilations: int
+    fallbacks: dict[str, float]  # operators that ran on the host, per timed step
+
+
 class ProfileRecord(Breakdown, ScriptRecord):
     run_id: str
     arguments: list[str] = []
@@ -155,3 +163,11 @@ class ProfileRecord(Breakdown, ScriptRecord):
     steps_ms: list[float] = []  # each timed step
     chronology: Chronology | None = None
     warnings: list[str] = []
+    detail: Detail = "full"
+    whole_run: bool = False  # the one step is the script from its start to its end
+    xla: XlaUse | None = None
+    target: BuiltTarget | None = None
+
+
+class ModuleProfile(ProfileRecord):
+    """Of a target, whose file is the `script`. It is kept apart from the scripts' profiles."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.probe import Observed
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.targets import BuiltTarget
 from profine_ls.report import sentences
 from profine_ls.report.sentences import counted, milliseconds, percent, size
 
@@ -17,8 +18,12 @@ _MIN_SHARE = 0.005
 
 def profile_facts(record: ProfileRecord) -> Facts:
     step_ms = sum(record.phases_ms.values())
-    yield "Step", f"counted by {record.step_source}"
-    yield "Phases", _shares(record.phases_ms, step_ms)
+    if record.target:
+        yield from target_facts(record.target)
+    elif not record.whole_run:
+        yield "Step", f"counted by {record.step_source}"
+    if step_ms:
+        yield "Phases", _shares(record.phases_ms, step_ms)
     if categories := _shares(dict(list(record.categories_ms.items())[:_SHOWN]), step_ms):
         yield "Kernels" if record.device else "Operators", categories
     if rates := list(_rates(record)):
@@ -26,6 +31,15 @@ def profile_facts(record: ProfileRecord) -> Facts:
     yield from _memory(record)
     yield from _outside_the_step(record)
     yield from _communication(record)
+
+
+def target_facts(target: BuiltTarget) -> Facts:
+    size = "" if target.parameters is None else f", with {target.parameters:,} parameters"
+    yield "Target", f"{target.construction or target.label}{size}"
+    if target.inputs:
+        yield "Inputs", target.inputs
+    if target.seen_in:
+        yield "Arguments", f"from the profile {target.seen_in}, unless given; values are random"
 
 
 def observed_facts(seen: Observed) -> Iterator[str]:
@@ -45,8 +59,9 @@ def _shares(parts: Mapping[str, float], total: float) -> str:
 
 
 def _rates(record: ProfileRecord) -> Iterator[str]:
-    if record.samples_per_second and record.observed:
-        unit = "samples" if record.observed.samples_from == "loader" else "input rows"
+    if record.samples_per_second:
+        is_loaded = record.observed and record.observed.samples_from == "loader"
+        unit = "samples" if is_loaded else "input rows"
         yield f"{record.samples_per_second:,.0f} {unit}/s"
     if found := record.arithmetic:
         rate, peak = found.flops_per_second, found.peak_flops_per_second
@@ -79,6 +94,14 @@ def _outside_the_step(record: ProfileRecord) -> Facts:
         yield "Compiling", f"{compilation.ms / 1000:.1f} s"
         for event in compilation.events[:_SHOWN]:
             yield event.kind.replace("_", " ").capitalize(), f"{event}: {event.reason}"
+    if xla := record.xla:
+        late = f"{xla.timed_compilations} of them in the timed steps"
+        yield (
+            "Compiling",
+            f"{counted(xla.compilations, 'graph')} in {xla.compile_ms / 1000:.1f} s, {late}",
+        )
+        on_host = (f"{name} {count:.3g} a step" for name, count in xla.fallbacks.items())
+        yield "Host fallbacks", ", ".join(on_host) or "none in the timed steps"
     for work in record.periodic[:_SHOWN]:
         when = "seen once" if work.every is None else f"every {work.every:g} steps"
         yield "Periodic", f"{work}: {milliseconds(work.ms)}, {when}"

@@ -9,6 +9,7 @@ from profine_ls.records.changes import (
     Speedup,
 )
 from profine_ls.records.health import Check
+from profine_ls.records.probe import Environment
 from profine_ls.records.profile import ProfileRecord
 
 _UNEVEN = 1.2
@@ -29,8 +30,12 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.1 else f"{share:.1%}"
 
 
-def cost(ms: float, share: float) -> str:
-    return f"{milliseconds(ms)}, {percent(share)} of the step"
+def cost(ms: float, share: float, whole: str = "step") -> str:
+    return f"{milliseconds(ms)}, {percent(share)} of the {whole}"
+
+
+def unit(profile: ProfileRecord) -> str:
+    return "run" if profile.whole_run else "step"
 
 
 def size(count: float) -> str:
@@ -47,13 +52,21 @@ def interval(speedup: Speedup) -> str:
 
 
 def machine(profile: ProfileRecord) -> str:
-    environment = profile.environment
-    kind = "CPU" if environment.device == "cpu" else "GPU"
+    return device(profile.environment)
+
+
+def device(environment: Environment) -> str:
+    kind = {"cpu": "CPU", "xla": "XLA device"}.get(environment.device, "GPU")
     return f"{kind} ({environment.device_name})" if environment.device_name else kind
 
 
 def step(profile: ProfileRecord) -> str:
     label = "A traced step" if profile.step_timing == "traced" else "A step"
+    if profile.whole_run:
+        label = "The whole run"
+    elif (target := profile.target) is not None:
+        passes = {True: "Forward and backward", False: "A forward pass", None: "A step"}
+        label = f"{passes[target.backward]} of {target.label.rpartition(':')[2]}"
     return f"{label} takes {milliseconds(profile.step_ms.median)}"
 
 
@@ -67,9 +80,8 @@ def profile_summary(profile: ProfileRecord) -> str:
     if not profile.lines:
         return f"{step_with_mean(profile)}."
     top = profile.lines[0]
-    return (
-        f"{step_with_mean(profile)}. The costliest line is {top}: {cost(top.cost_ms, top.share)}."
-    )
+    amount = cost(top.cost_ms, top.share, unit(profile))
+    return f"{step_with_mean(profile)}. The costliest line is {top}: {amount}."
 
 
 def benchmark_summary(record: BenchmarkRecord) -> str:

@@ -21,6 +21,10 @@ class ScriptFailed(ProfineError):
     timed_out = False
 
 
+class NoSteps(ScriptFailed):
+    """The script ended well, without a training step."""
+
+
 def failure_of(ended: Ended, job: Job) -> ProfineError | None:
     failure = _diagnose(ended, job)
     if isinstance(failure, ScriptFailed):
@@ -32,8 +36,12 @@ def failure_of(ended: Ended, job: Job) -> ProfineError | None:
 
 def _diagnose(ended: Ended, job: Job) -> ProfineError | None:
     output = _RANK_PREFIX.sub("", _COLOUR.sub("", ended.output_tail))
+    is_whole = any(run.plan.mode == "whole" for run in job.runs)
     if ended.outcome == "refused":
-        return ScriptFailed(ended.refusal or "", job.script)
+        return ScriptFailed(ended.refusal or "", *(ended.refused_at or (job.script, None)))
+    if ended.outcome == "timeout" and is_whole:
+        message = f"The script did not end within {job.timeout_s:g} s. Raise --timeout."
+        return ScriptFailed(message, job.script)
     if ended.outcome == "timeout":
         stage = "its steps" if ended.reached == "stepping" else "a first training step"
         message = f"The script did not finish {stage} within {job.timeout_s:g} s. Raise --timeout"
@@ -49,14 +57,14 @@ def _diagnose(ended: Ended, job: Job) -> ProfineError | None:
             "PYTHONPATH and the temporary folder; -I, -E and -S hide them."
         )
         return ProfineError(message, job.script)
-    if ended.reached != "stepping":
+    if ended.reached != "stepping" and not is_whole:
         missing = "imported torch" if ended.reached == "started" else "called optimizer.step()"
         message = f"The script ended without a training step: it never {missing}."
-        return ScriptFailed(
+        return NoSteps(
             f"{message} Is this the entry script? If so, name its loop with --step-line.",
             job.script,
         )
-    if not any(name.startswith("result-") for name in ended.files):
+    if not any(name.startswith("whole-" if is_whole else "result-") for name in ended.files):
         message = "The script ended abruptly, before its measurements could be saved."
         return ScriptFailed(message, job.script)
     return None

@@ -55,6 +55,7 @@ class Ended(Model):
     exit_code: int | None
     reached: Literal["launch", "started", "torch", "stepping"]
     refusal: str | None
+    refused_at: tuple[str, int] | None = None
     output_tail: str
     files: list[str]
     hint: str | None = None  # the runner's advice, if it knows why the run failed there

@@ -16,6 +16,7 @@ from pydantic import (
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Model, describe_invalid
+from profine_ls.records.probe import Detail
 
 DEFAULT_OUTPUT = "profine_output"
 DEFAULT_TIMEOUT_S = 900.0
@@ -68,6 +69,12 @@ class RunSettings(Model):
     hardware: str | None = None
     steps: int | None = Field(None, ge=MIN_TIMED_STEPS + 1, le=1_000_000)
     warmup: int | None = Field(None, ge=0, le=1_000_000)
+    wait: int | None = Field(None, ge=0, le=1_000_000)  # steps before those that `steps` counts
+    trace_steps: int | None = Field(None, ge=1, le=1000)
+    detail: Detail | None = None
+    whole_run: bool | None = None
+    nvtx: bool | None = None
+    xla_trace: int | None = Field(None, ge=1024, le=65000)  # a port
     timeout: float | None = Field(None, gt=0)
     shared_folders: list[str] | None = None  # caches that a run may really write to
     warmstart: bool | None = None

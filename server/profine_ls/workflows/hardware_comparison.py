@@ -1,16 +1,22 @@
 """One script on several presets."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.cloud import HardwareComparison, HardwareRow
+from profine_ls.records.profile import ProfileRecord
 from profine_ls.settings.project import RunSettings
 from profine_ls.workflows import machines
 from profine_ls.workflows.context import Context, Observer
-from profine_ls.workflows.profile import EXPECTED_S, profile
+from profine_ls.workflows.profile import EXPECTED_S
+
+Measure = Callable[[Context, RunSettings], ProfileRecord]
 
 
-def compare_hardware(context: Context, script: str, overrides: RunSettings) -> HardwareComparison:
+def compare_hardware(
+    context: Context, script: str, overrides: RunSettings, measure: Measure
+) -> HardwareComparison:
     """A preset that fails is a row with its reason."""
     settings = context.settings.for_script(script).overridden_by(overrides)
     quotes = machines.quotes_for(context, settings, EXPECTED_S)
@@ -21,7 +27,7 @@ def compare_hardware(context: Context, script: str, overrides: RunSettings) -> H
     rows = [
         _row(
             agreed,
-            script,
+            measure,
             overrides.model_copy(update={"hardware": name, "max_cost": caps.get(name)}),
         )
         for name in machines.preset_names(settings)
@@ -44,10 +50,10 @@ def compare_hardware(context: Context, script: str, overrides: RunSettings) -> H
     )
 
 
-def _row(context: Context, script: str, settings: RunSettings) -> HardwareRow:
+def _row(context: Context, measure: Measure, settings: RunSettings) -> HardwareRow:
     name = settings.hardware or ""
     try:
-        record = profile(context, script, settings)
+        record = measure(context, settings)
     except ProfineError as error:
         return HardwareRow(hardware=name, error=str(error))
     return HardwareRow(

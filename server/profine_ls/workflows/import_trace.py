@@ -12,6 +12,7 @@ from profine_ls.profiles.costs import traced_costs
 from profine_ls.profiles.foreign_paths import own_files
 from profine_ls.records.probe import Environment
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.views import Counts
 from profine_ls.settings.hardware import find_device
 from profine_ls.settings.kernels import Categories
 from profine_ls.settings.tables import load_kernel_categories
@@ -63,6 +64,7 @@ def import_trace(context: Context, path: Path) -> ProfileRecord:
         chronology=attribution.chronology,
         warnings=warnings,
     )
+    counts = Counts(operators=attribution.operator_totals)
     store_run(
         context,
         record.run_id,
@@ -72,7 +74,10 @@ def import_trace(context: Context, path: Path) -> ProfileRecord:
         hardware=None,
         environment=record.environment,
         snapshot=snapshot,
-        files={file_name(ProfileRecord): serialize(record)},
+        files={
+            file_name(ProfileRecord): serialize(record),
+            f"ranks/0/{file_name(Counts)}": counts.model_dump_json().encode(),
+        },
     )
     return context.store.save(record)
 

@@ -2,14 +2,17 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version as installed_version
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.probe import Environment, Plan, ProbeResult, WorkerResult
-from profine_ls.records.runs import RunKind
+from profine_ls.records.runs import RunKind, RunRecord
 from profine_ls.runners.failures import failure_of
+from profine_ls.runners.local import PROBE_NAME
 from profine_ls.runners.protocol import (
     Ended,
     Failed,
@@ -24,13 +27,19 @@ from profine_ls.settings.project import DEFAULT_TIMEOUT_S, MIN_TIMED_STEPS, RunS
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.machines import open_runners, preset_names
 from profine_ls.workflows.targets import module_name, named_loop, with_import_hint
-from profine_ls.workflows.versions import Version, store_run
+from profine_ls.workflows.versions import Version
+
+_TARGET_DRIVER = f"{PROBE_NAME}.targets"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Execution:
     job: Job
     ended: Ended
+
+
+@dataclass(frozen=True)
+class Outcome(Execution):
     ranks: list[ProbeResult]
     workers: list[WorkerResult]
 
@@ -45,6 +54,15 @@ def open_launcher(
 ) -> Iterator["Launcher"]:
     """`work_s` is how long the machine will probably be needed, for the estimate of its cost."""
     settings = context.settings.for_script(script).overridden_by(overrides)
+    with launcher_with(context, script, settings, work_s, machines) as launcher:
+        yield launcher
+
+
+@contextmanager
+def launcher_with(
+    context: Context, script: str, settings: RunSettings, work_s: float, machines: int = 1
+) -> Iterator["Launcher"]:
+    """The same, with settings that are final."""
     if (settings.warmup or 0) + MIN_TIMED_STEPS > (settings.steps or float("inf")):
         message = f"--steps includes the warm-up, and must exceed it by at least {MIN_TIMED_STEPS}."
         raise ProfineError(message)
@@ -133,8 +151,45 @@ class Launcher:
         compile_cache: str | None = None,
     ) -> dict[str, Outcome]:
         """Start the versions together. The first that fails raises, and ends the others."""
+        job = self._job(versions, plan, seed, compile_cache)
+        with closing(self._endings(activity, job)) as endings:
+            return {ended.run: self.collect(Execution(job, ended)) for ended in endings}
+
+    def attempt(self, activity: str, version: Version, plan: Plan) -> Execution:
+        """One run, whose files can be fetched however it ends."""
+        job = self._job({"only": version}, plan)
+        return Execution(job, list(self._endings(activity, job))[-1])
+
+    def failure_of(self, execution: Execution) -> ProfineError | None:
+        failure = failure_of(execution.ended, execution.job)
+        return failure and with_import_hint(failure, self.context)
+
+    def collect(self, execution: Execution) -> Outcome:
+        if failure := self.failure_of(execution):
+            raise failure
+        results = self.contents(execution, "result-")
+        ranks = sorted(map(ProbeResult.model_validate_json, results), key=lambda r: r.rank)
+        # A worker may have been killed in the middle of its last line.
+        files = self.contents(execution, "lines-")
+        noted = (line for data in files for line in data.split(b"\n")[:-1])
+        lines_run = sorted({(path, line) for path, line in map(json.loads, noted)})
+        ranks[0] = ranks[0].model_copy(update={"lines_run": lines_run})
+        workers = map(WorkerResult.model_validate_json, self.contents(execution, "worker-"))
+        return Outcome(execution.job, execution.ended, ranks, list(workers))
+
+    def contents(self, execution: Execution, prefix: str) -> list[bytes]:
+        names = (name for name in execution.ended.files if name.startswith(prefix))
+        return [b"".join(self.fetch(execution, name)) for name in names]
+
+    def _job(
+        self,
+        versions: Mapping[str, Version],
+        plan: Plan,
+        seed: int | None = None,
+        compile_cache: str | None = None,
+    ) -> Job:
         self.context.raise_if_cancelled()
-        job = Job(
+        return Job(
             id=str(next(self._job_numbers)),
             runs=[
                 RunSpec(
@@ -146,7 +201,7 @@ class Launcher:
                 for name, v in versions.items()
             ],
             script=self.script,
-            module=self._module,
+            module=_TARGET_DRIVER if getattr(plan, "target", None) else self._module,
             loop=self._loop,
             cwd=self.settings.cwd or ".",
             arguments=self.arguments,
@@ -155,9 +210,10 @@ class Launcher:
             seed=seed,
             timeout_s=self.timeout_s,
         )
+
+    def _endings(self, activity: str, job: Job) -> Generator[Ended, None, None]:
         observer = self.context.observer
         observer.progress(f"{activity}: starting {self.script}")
-        outcomes = {}
         with closing(self._workspace.execute(job, self.context.cancel)) as events:
             for event in events:
                 match event:
@@ -168,11 +224,10 @@ class Launcher:
                     case Failed():
                         raise ProfineError(f"The run could not be set up: {event.message}")
                     case Ended():
-                        outcomes[event.run] = self._collect(job, event)
-        return outcomes
+                        yield event
 
-    def fetch(self, outcome: Outcome, name: str) -> Iterator[bytes]:
-        return self._workspace.fetch(outcome.job, outcome.ended.run, name)
+    def fetch(self, execution: Execution, name: str) -> Iterator[bytes]:
+        return self._workspace.fetch(execution.job, execution.ended.run, name)
 
     def store_run(
         self,
@@ -181,18 +236,21 @@ class Launcher:
         environment: Environment,
         version: Version,
         files: Mapping[str, bytes],
+        target: str | None = None,
     ) -> None:
-        store_run(
-            self.context,
-            run_id,
-            kind,
-            script=self.script,
+        run = RunRecord(
+            id=run_id,
+            kind=kind,
+            created=datetime.now(UTC),
+            script=None if target else self.script,
+            target=target,
             arguments=self.arguments,
             hardware=self.hardware,
             environment=environment,
-            snapshot=version.files,
-            files=files,
+            profine_version=installed_version("profine-ls"),
+            files=sorted(version.files),
         )
+        self.context.store.add_run(run, version.files, files, self.context.settings.keep_runs)
 
     def _send(self, version: Version) -> str:
         if version.key not in self._sent:
@@ -200,21 +258,3 @@ class Launcher:
             self._workspace.put(version.key, {path: file.encode() for path, file in files.items()})
             self._sent.add(version.key)
         return version.key
-
-    def _collect(self, job: Job, ended: Ended) -> Outcome:
-        if failure := failure_of(ended, job):
-            raise with_import_hint(failure, self.context)
-
-        def contents(prefix: str) -> list[bytes]:
-            names = (name for name in ended.files if name.startswith(prefix))
-            return [b"".join(self._workspace.fetch(job, ended.run, name)) for name in names]
-
-        ranks = sorted(
-            map(ProbeResult.model_validate_json, contents("result-")), key=lambda r: r.rank
-        )
-        # A worker may have been killed in the middle of its last line.
-        noted = (line for data in contents("lines-") for line in data.split(b"\n")[:-1])
-        lines_run = sorted({(path, line) for path, line in map(json.loads, noted)})
-        ranks[0] = ranks[0].model_copy(update={"lines_run": lines_run})
-        workers = [WorkerResult.model_validate_json(data) for data in contents("worker-")]
-        return Outcome(job, ended, ranks, workers)

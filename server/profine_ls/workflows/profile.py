@@ -3,16 +3,23 @@
 import gzip
 import io
 from collections.abc import Iterable
+from typing import TypeVar
 
 from profine_ls.errors import ProfineError
-from profine_ls.records.probe import ProfilePlan
+from profine_ls.records.probe import ProbeResult, ProfilePlan
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.runs import RunKind
+from profine_ls.records.views import Counts
+from profine_ls.runners.failures import NoSteps
 from profine_ls.settings.project import RunSettings
 from profine_ls.workflows.context import Context
-from profine_ls.workflows.launcher import Launcher, Outcome, open_launcher
-from profine_ls.workflows.profile_record import build_record
-from profine_ls.workflows.store import file_name, serialize
+from profine_ls.workflows.launcher import Execution, Launcher, Outcome, open_launcher
+from profine_ls.workflows.profile_record import Measured, build_record
+from profine_ls.workflows.store import TRACE, XLA_TRACE, file_name, serialize
 from profine_ls.workflows.versions import Version, current_version, readable_files
+from profine_ls.workflows.whole_run import measure_whole_run
+
+ProfileT = TypeVar("ProfileT", bound=ProfileRecord)
 
 EXPECTED_S = 60.0
 
@@ -22,66 +29,128 @@ _MAX_PHASE_S = 20.0
 
 
 def profile(context: Context, script: str, overrides: RunSettings) -> ProfileRecord:
+    """A script that has no training steps is profiled as one whole run."""
     version = current_version(context, script)
     with open_launcher(context, script, overrides, EXPECTED_S) as launcher:
-        return profile_version(launcher, version)[0]
+        plan = chosen_plan(launcher)
+        first = (
+            None if launcher.settings.whole_run else launcher.attempt("Profiling", version, plan)
+        )
+        has_no_steps = first is not None and isinstance(launcher.failure_of(first), NoSteps)
+        if first is None or (has_no_steps and launcher.settings.step_line is None):
+            measured = measure_whole_run(launcher, version, plan.detail, first)
+        else:
+            measured = measure_with(launcher, version, plan, first)
+        kind: RunKind = "timing" if plan.detail == "timing" else "profile"
+        return keep(launcher, version, measured, measured.record, kind)[0]
 
 
 def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Version]:
     """Also returns the version with the files that only the run showed to be imported."""
-    context = launcher.context
-    record, outcome = measure(launcher, version)
-    seen = {*outcome.result.imported, *(line.file for line in record.lines)} - version.files.keys()
-    version = version.edited(version.name, readable_files(context.project, seen))
-    files = {file_name(ProfileRecord): serialize(record)}
-    for number, rank in enumerate(outcome.ranks):
-        files[f"ranks/{number}/result.json"] = rank.model_dump_json().encode()
-        if rank.trace is not None:
-            files[f"ranks/{number}/trace.json.gz"] = _compressed(
-                launcher.fetch(outcome, rank.trace)
-            )
-    launcher.store_run(record.run_id, "profile", record.environment, version, files)
-    return context.store.save(record), version
+    plan = usual_plan(launcher).model_copy(update={"viewed": None})
+    measured = measure_with(launcher, version, plan)
+    return keep(launcher, version, measured, measured.record, "profile")
 
 
-def measure(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Outcome]:
-    """A profile that is not stored."""
-    outcome, warnings = _run(launcher, version)
-    launcher.context.observer.progress("Profiling: reading the trace")
-    return build_record(launcher, version, outcome, warnings), outcome
+def measure(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Execution]:
+    """A profile that is not stored, and so needs no views."""
+    measured = measure_with(launcher, version, usual_plan(launcher))
+    return measured.record, measured.execution
 
 
-def _run(launcher: Launcher, version: Version) -> tuple[Outcome, list[str]]:
+def usual_plan(launcher: Launcher) -> ProfilePlan:
     warmup, timed = launcher.requested_steps()
     plan = ProfilePlan(
         warmup=warmup,
         timed=timed,
         traced_ranks=launcher.settings.trace_ranks or list(range(_TRACED_RANKS)),
         phase_budget_s=min(_MAX_PHASE_S, launcher.timeout_s / 8),
+        wait=launcher.settings.wait or 0,
     )
-    outcome = launcher.run("Profiling", {"profile": version}, plan)["profile"]
-    if outcome.result.finished:
-        return outcome, []
-    steps = outcome.result.phase_ends["all"]
+    return plan.model_copy(update={"traced": launcher.settings.trace_steps or plan.traced})
+
+
+def chosen_plan(launcher: Launcher) -> ProfilePlan:
+    """With the settings that only `profile` follows."""
+    settings = launcher.settings
+    if settings.whole_run and (settings.nvtx or settings.xla_trace or settings.step_line):
+        raise ProfineError("--whole-run has no steps for --nvtx, --xla-trace or --step-line.")
+    own = {
+        "detail": settings.detail or "full",
+        "viewed": None,
+        "nvtx": bool(settings.nvtx),
+        "xla_port": settings.xla_trace,
+    }
+    return usual_plan(launcher).model_copy(update=own)
+
+
+def measure_with(
+    launcher: Launcher, version: Version, plan: ProfilePlan, first: Execution | None = None
+) -> Measured:
+    """`first` is a run of the plan that has already been made."""
+    outcome = launcher.collect(first or launcher.attempt("Profiling", version, plan))
+    warnings = []
+    if not outcome.result.finished:
+        steps = outcome.result.phase_ends["all"]
+        outcome = _run_again(launcher, version, plan, steps)
+        warnings = [f"The script ends after {steps} steps, so the phases were fitted into them."]
+    launcher.context.observer.progress("Profiling: reading the trace")
+    return build_record(launcher, version, outcome, plan, warnings)
+
+
+def keep(
+    launcher: Launcher, version: Version, measured: Measured, record: ProfileT, kind: RunKind
+) -> tuple[ProfileT, Version]:
+    """Stores the run, and makes its record the latest."""
+    context = launcher.context
+    seen = {*measured.ranks[0].imported, *(line.file for line in record.lines)}
+    unknown = readable_files(context.project, seen - version.files.keys())
+    version = version.edited(version.name, unknown)
+    files = {file_name(ProfileRecord): serialize(record)}
+    for number, (rank, counts) in enumerate(zip(measured.ranks, measured.counts, strict=True)):
+        folder = f"ranks/{number}"
+        files[f"{folder}/{file_name(Counts)}"] = counts.model_dump_json().encode()
+        if not isinstance(rank, ProbeResult):
+            continue
+        in_counts = {"line_totals", "actions", "functions"}
+        files[f"{folder}/result.json"] = rank.model_dump_json(exclude=in_counts).encode()
+        if rank.trace is not None:
+            files[f"{folder}/{TRACE}"] = _compressed(launcher.fetch(measured.execution, rank.trace))
+        if rank.xla_trace is not None:
+            chunks = launcher.fetch(measured.execution, rank.xla_trace)
+            files[f"{folder}/{XLA_TRACE}"] = b"".join(chunks)
+    target = record.target.label if record.target else None
+    launcher.store_run(record.run_id, kind, record.environment, version, files, target)
+    return context.store.save(record), version
+
+
+def _run_again(launcher: Launcher, version: Version, plan: ProfilePlan, steps: int) -> Outcome:
     if steps < _MIN_STEPS:
         message = f"The script ended after {steps} training step(s); a profile needs {_MIN_STEPS}."
-        raise ProfineError(message, launcher.script)
-    outcome = launcher.run("Profiling", {"profile": version}, _fitted(plan, steps))["profile"]
+        raise ProfineError(f"{message} --whole-run profiles it without steps.", launcher.script)
+    outcome = launcher.collect(launcher.attempt("Profiling", version, _fitted(plan, steps)))
     if not outcome.result.finished:
         message = "The script ends after a different number of steps each time. Let it run longer."
+        if plan.xla_port is not None:
+            message = "The script ended before XLA's trace did. Let it run longer."
         raise ProfineError(message, launcher.script)
-    return outcome, [f"The script ends after {steps} steps, so the phases were fitted into them."]
+    return outcome
 
 
 def _fitted(plan: ProfilePlan, steps: int) -> ProfilePlan:
     traced = min(plan.traced, max(1, steps // 8))
     trace_warmup = min(plan.trace_warmup, steps // 8)
     line_timed = max(1, steps // 6, min(steps // 3, steps - 60))
-    rest = steps - traced - trace_warmup - line_timed
-    warmup = min(plan.warmup or 30, max(1, rest // 2 if plan.warmup else rest // 3))
+    viewed = 0 if plan.viewed == 0 else min(3, steps // 16)
+    rest = steps - traced - trace_warmup - line_timed - (2 * viewed + 1 if viewed else 0)
+    if plan.detail == "timing" and not plan.nvtx:
+        rest = steps
+    wanted = plan.warmup and plan.warmup + plan.wait
+    warmup = min(wanted or 30 + plan.wait, max(1, rest // 2 if wanted else rest // 3))
     timed = min(plan.timed or rest, rest - warmup)
-    counts = {"warmup": warmup, "timed": timed, "line_timed": line_timed}
-    return plan.model_copy(update={**counts, "trace_warmup": trace_warmup, "traced": traced})
+    counts = {"wait": 0, "warmup": warmup, "timed": timed, "line_timed": line_timed}
+    observed = {"viewed": viewed, "trace_warmup": trace_warmup, "traced": traced}
+    return plan.model_copy(update=counts | observed)
 
 
 def _compressed(chunks: Iterable[bytes]) -> bytes:

@@ -2,7 +2,7 @@
 
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,18 +12,21 @@ from profine_ls.records.analysis import ArchitectureRecord, BottleneckReport, Su
 from profine_ls.records.base import Record, RecordT, load_record
 from profine_ls.records.changes import BenchmarkRecord, ChangeManifest, OptimizeRecord
 from profine_ls.records.cloud import HardwareComparison
-from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.runs import RunRecord
+from profine_ls.records.profile import ModuleProfile, ProfileRecord
+from profine_ls.records.runs import SCRIPT_KINDS, RunKind, RunRecord
 from profine_ls.records.search import SearchJournal
+from profine_ls.records.views import Counts
 from profine_ls.source.project import OUTPUT_MARKER, Files, read_source
 from profine_ls.source.writing import write_atomically
 
 PATCH = "changes.diff"
+TRACE, XLA_TRACE = "trace.json.gz", "xla.xplane.pb"
 
 # Each record's stage, which is also its folder, and its file.
 _PLACES: dict[type[Record], tuple[str, str]] = {
     ArchitectureRecord: ("read", "architecture_record.json"),
     ProfileRecord: ("profile", "profile_record.json"),
+    ModuleProfile: ("module", "profile_record.json"),
     BottleneckReport: ("interpret", "bottleneck_report.json"),
     SuggestionReport: ("suggest", "suggestion_report.json"),
     ChangeManifest: ("edit", "change_manifest.json"),
@@ -31,6 +34,7 @@ _PLACES: dict[type[Record], tuple[str, str]] = {
     OptimizeRecord: ("optimize", "optimize_record.json"),
     SearchJournal: ("optimize", "unfinished_search.json"),
     HardwareComparison: ("profile", "hardware_comparison.json"),
+    Counts: ("profile", "counts.json"),  # in a stored run, for each rank
     RunRecord: ("runs", "run.json"),
 }
 
@@ -111,15 +115,18 @@ class Store:
     def run_folder(self, run_id: str) -> Path:
         return self.folder_of(RunRecord) / Path(run_id).name
 
-    def runs(self) -> list[RunRecord]:
-        """Newest first. Damaged runs, and those of a newer Profine, are left alone."""
+    def runs(self, kinds: Collection[RunKind] | None = SCRIPT_KINDS) -> list[RunRecord]:
+        """Newest first; with None, of every kind.
+
+        Damaged runs, and those of a newer Profine, are left alone.
+        """
         runs = []
         for path in self.folder_of(RunRecord).glob(f"*/{file_name(RunRecord)}"):
             try:
                 run = read_record(RunRecord, path.parent)
             except ProfineError:
                 continue
-            if run.id == path.parent.name:
+            if run.id == path.parent.name and (kinds is None or run.kind in kinds):
                 runs.append(run)
         return sorted(runs, key=lambda run: run.created, reverse=True)
 
@@ -128,9 +135,9 @@ class Store:
         return {path: read_source(folder / path, path) for path in run.files}
 
     def _prune(self, keep: int) -> None:
-        runs = self.runs()
+        runs = self.runs(None)
         # The editor shows each script's newest profile, however old it is.
-        shown = {run.script: run.id for run in reversed(runs) if run.kind != "benchmark"}
+        shown = {run.script: run.id for run in reversed(runs) if run.kind in ("profile", "import")}
         for run in runs[keep:]:
             if run.id not in shown.values():
                 shutil.rmtree(self.run_folder(run.id), ignore_errors=True)

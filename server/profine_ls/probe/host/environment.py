@@ -25,6 +25,7 @@ _UNATTENDED = {
     "COMET_MODE": "offline",
     "CLEARML_OFFLINE_MODE": "1",
     "DISABLE_MLFLOW_INTEGRATION": "TRUE",
+    "LINE_PROFILE": "0",
     "MLFLOW_TRACKING_URI": "",
     "MPLBACKEND": "Agg",
     "NEPTUNE_MODE": "debug",

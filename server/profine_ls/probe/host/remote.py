@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from .script_run import output_files
 from .supervisor import Supervisor
 
 TOP = Path.cwd().resolve().parent
@@ -82,7 +83,7 @@ def run(job_id: str) -> int:
     (folder / "job.json").write_text(json.dumps(job), "utf-8")
     Supervisor(folder).run()
     with tarfile.open(folder / "results.tar.gz", "w:gz", compresslevel=3) as archive:
-        for path in folder.glob("*/out/*.json"):
+        for path in (path for each in folder.glob("*/") for path in output_files(each)):
             archive.add(path, f"{path.parents[1].name}/{path.name}")
             path.unlink()
     return 0

@@ -22,6 +22,10 @@ Emit = Callable[..., None]
 _MAX_TEMPORARY_PATH = 60
 
 
+def output_files(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("out/*") if path.suffix != ".part"]
+
+
 class ScriptRun:
     def __init__(self, job: dict[str, Any], spec: dict[str, Any], folder: Path, emit: Emit) -> None:
         self._job, self._spec, self._folder, self._emit = job, spec, folder, emit
@@ -34,6 +38,7 @@ class ScriptRun:
         self._expected_trainers = 1
         self._finished: set[str] = set()
         self._refusal: str | None = None
+        self._refused_at: list[Any] | None = None
         self._frozen = False
         self._turns_resumed = 0
         self._turns_given = 0
@@ -130,8 +135,9 @@ class ScriptRun:
             exit_code=self._process.returncode if outcome == "exited" else None,
             reached=self._reached,
             refusal=self._refusal,
+            refused_at=self._refused_at,
             output_tail=self._output.tail,
-            files=sorted(path.name for path in (self._folder / "out").glob("*.json")),
+            files=sorted(path.name for path in output_files(self._folder)),
         )
 
     def remove_mirror(self) -> None:
@@ -172,6 +178,6 @@ class ScriptRun:
         elif kind == "finished":
             self._finished.add(process)
         elif kind == "refused":
-            self._refusal = event["message"]
+            self._refusal, self._refused_at = event["message"], event.get("place")
         elif kind == "progress" and process == next(iter(self._trainers), None):
             self._emit("progress", run=self._spec["name"], phase=event["phase"], step=event["step"])

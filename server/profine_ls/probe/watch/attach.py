@@ -9,7 +9,6 @@ from typing import Any
 
 from ..imports import ImportWatcher, ProjectFiles
 from ..run import Run
-from . import workers
 from .coverage import Coverage
 from .evidence import EvidenceRecorder
 from .profiling import ProfileRecorder
@@ -24,11 +23,19 @@ _RECORDERS: dict[str, type[Recorder]] = {
 }
 
 
+# This process's recorder, for a target's driver.
+recorders: list[Recorder] = []
+
+
 def attach(run: Run, files: ProjectFiles, imports: ImportWatcher) -> None:
     run.emit("torch")
     recorder = _RECORDERS[run.plan["mode"]](run, files)
+    recorders.append(recorder)
+    recorder.install(imports)
     detector = StepDetector(recorder, recorder.loop.name if recorder.loop else None)
-    detector.install()
+    if run.plan.get("target") is None:  # whose driver ends the steps itself
+        detector.install()
+        imports.after("torch_xla", detector.follow_xla)
     if recorder.loop is not None:
         recorder.loop.on_repeat = detector.loop_repeated
         recorder.loop.start()
@@ -36,8 +43,6 @@ def attach(run: Run, files: ProjectFiles, imports: ImportWatcher) -> None:
         coverage = Coverage(run, files, recorder.loop)
         coverage.start()
         imports.around_libraries = coverage.paused
-    if run.plan["mode"] == "profile":
-        workers.install(run, files)
     atexit.register(recorder.script_ended)
     imports.after("torch._dynamo", _hide_from_compiler)
     imports.after("torch._dynamo", lambda _: recorder.compiler_loaded())

@@ -120,12 +120,18 @@ def processes_on_gpu(uuid: str) -> int:
     return listing.count(uuid)
 
 
+def is_xla(tensor: Any) -> bool:
+    return isinstance(tensor, torch.Tensor) and tensor.device.type == "xla"
+
+
 def device_of(tensor: Any) -> Device:
     device = tensor.device if isinstance(tensor, torch.Tensor) else torch.device("cpu")
     if device.type == "cuda":
         return Cuda(device)
     if device.type == "cpu":
         return Device(device)
+    if device.type == "xla":
+        raise Unsupported("The script trains with torch_xla, which only `profile` supports.")
     raise Unsupported(
         f"The script trains on a device of type {device.type}, whose work Profine cannot trace. "
         "Run it on a CPU or a CUDA GPU."

@@ -5,23 +5,18 @@ from __future__ import annotations
 from types import FrameType
 from typing import Any, Callable
 
-import torch
-
 from ..imports import ProjectFiles
 from .line_hook import LineHook
 from .named_loop import NamedLoop
 from .observing import Observations
+from .tracing import open_range
 
 # Lines and module calls, each of which stands for tens of events and kilobytes of memory.
 MAX_TRACED_CALLS = 30_000
 
-open_range: Callable[[str], Any] = getattr(
-    torch._C._profiler, "_RecordFunctionFast", torch.autograd.profiler.record_function
-)
-
 
 class LineRanges(LineHook):
-    """Opens a profiler range `line::<path>:<line>` while each line runs.
+    """Opens a range for each line and module call: `line::<path>:<line>`, `module::<name>`.
 
     Consecutive `merged` lines share one range, or a hot Python loop would flood the trace.
     """
@@ -37,10 +32,12 @@ class LineRanges(LineHook):
         self.merged: set[tuple[str, int]] = set()
         self._loop, self._observations, self._on_full = loop, observations, on_full
         self._calls = 0
+        self._open = open_range
         self._ranges: list[Any] = []  # one for each running frame; None if it has none open
         self._in_merged: list[bool] = []
 
-    def start(self) -> None:
+    def start(self, opener: Callable[[str], Any]) -> None:
+        self._open = opener
         for frame in self._attach(self._on_call, self._on_line):
             self._ranges.append(None)
             self._in_merged.append(False)
@@ -54,11 +51,18 @@ class LineRanges(LineHook):
 
     def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
         if self._paths[frame.f_code.co_filename] is None:
-            self._calls += self._observations.see_call(frame)
+            if not self._observations.see_call(frame):
+                return None
+            self._calls += 1
             if self._calls > MAX_TRACED_CALLS:
                 self._on_full()
-            return None
-        self._ranges.append(None)
+                return None
+            frame.f_trace_lines = False
+            opened = self._open(f"module::{self._observations.name_of(frame.f_locals['self'])}")
+            opened.__enter__()
+        else:
+            opened = None
+        self._ranges.append(opened)
         self._in_merged.append(bool(self._in_merged and self._in_merged[-1]))
         return self._on_line
 
@@ -83,7 +87,7 @@ class LineRanges(LineHook):
             self._close()
             self._calls += 1
             self._in_merged[-1] = merged
-            self._ranges[-1] = open_range(f"line::{place[0]}:{place[1]}")
+            self._ranges[-1] = self._open(f"line::{place[0]}:{place[1]}")
             self._ranges[-1].__enter__()
 
     def _close(self) -> None:

@@ -10,18 +10,22 @@ import importlib.util
 import os
 import shutil
 from types import FrameType
-from typing import Any
+from typing import Any, Callable
 
 import torch
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-_MODULE_CALL = torch.nn.Module._wrapped_call_impl.__code__
+from .arguments import type_name
+
+MODULE_CALL = torch.nn.Module._wrapped_call_impl.__code__
 _NEXT_BATCH = _BaseDataLoaderIter.__next__.__code__
 _STRATEGIES = ("DistributedDataParallel", "FullyShardedDataParallel", "FSDPModule", "DataParallel")
 
 
 class Observations:
     def __init__(self) -> None:
+        self.on_call: Callable[[Any, Any, Any], None] | None = None
+        self._names: dict[int, str] = {}
         self._models: dict[int, Any] = {}
         self._parts: set[int] = set()
         self._optimizers: dict[int, Any] = {}
@@ -33,7 +37,7 @@ class Observations:
 
     def see_call(self, frame: FrameType) -> bool:
         """Returns whether a module is being called."""
-        if frame.f_code is _MODULE_CALL:
+        if frame.f_code is MODULE_CALL:
             with contextlib.suppress(Exception):  # it would be raised inside the script
                 self._see_module(frame.f_locals)
             return True
@@ -41,6 +45,14 @@ class Observations:
             with contextlib.suppress(AttributeError):  # a library's own iterator
                 self._see_loader(frame.f_locals["self"])
         return False
+
+    def name_of(self, module: Any) -> str:
+        """Its path within the outermost module that has been called."""
+        if id(module) not in self._names:
+            with contextlib.suppress(Exception):
+                parts = module.named_modules(prefix=type(module).__name__)
+                self._names.update((id(part), name) for name, part in parts)
+        return self._names.get(id(module), type(module).__name__)
 
     def see_optimizer(self, optimizer: Any) -> None:
         self._optimizers[id(optimizer)] = optimizer
@@ -65,6 +77,8 @@ class Observations:
 
     def _see_module(self, variables: dict[str, Any]) -> None:
         module = variables["self"]
+        if self.on_call is not None:
+            self.on_call(module, variables["args"], variables["kwargs"])
         if not torch.is_grad_enabled():
             return
         if id(module) not in self._parts and next(module.parameters(), None) is not None:
@@ -73,7 +87,7 @@ class Observations:
                 self._models.pop(id(part), None)
             self._models[id(module)] = module
         if id(module) in self._parts:
-            self._precisions.update(_autocast_types())
+            self._precisions.update(autocast_types())
         if module is next(iter(self._models.values()), None):
             inputs = (*variables["args"], *variables["kwargs"].values())
             first = next((x for x in inputs if isinstance(x, torch.Tensor) and x.dim()), None)
@@ -106,18 +120,14 @@ def _describe_model(model: Any) -> dict[str, Any]:
     return {
         "name": type(model).__name__,
         "parameters": sum(parameter.numel() for parameter in parameters),
-        "dtypes": sorted({_name(parameter.dtype) for parameter in parameters}),
+        "dtypes": sorted({type_name(parameter.dtype) for parameter in parameters}),
     }
 
 
-def _autocast_types() -> list[str]:
+def autocast_types() -> list[str]:
     if hasattr(torch, "get_autocast_dtype"):
         enabled = filter(torch.is_autocast_enabled, ("cpu", "cuda"))
-        return [_name(torch.get_autocast_dtype(device)) for device in enabled]
-    on_gpu = [_name(torch.get_autocast_gpu_dtype())] if torch.is_autocast_enabled() else []
-    on_cpu = [_name(torch.get_autocast_cpu_dtype())] if torch.is_autocast_cpu_enabled() else []
+        return [type_name(torch.get_autocast_dtype(device)) for device in enabled]
+    on_gpu = [type_name(torch.get_autocast_gpu_dtype())] if torch.is_autocast_enabled() else []
+    on_cpu = [type_name(torch.get_autocast_cpu_dtype())] if torch.is_autocast_cpu_enabled() else []
     return on_gpu + on_cpu
-
-
-def _name(dtype: Any) -> str:
-    return str(dtype).replace("torch.", "")

@@ -6,8 +6,8 @@ import functools
 from typing import Any, Callable
 
 
-def wrap(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
-    """`replacement` is called with the original as its first argument."""
+def wrap(owner: Any, name: str, replacement: Callable[..., Any]) -> Callable[[], None]:
+    """`replacement` is called with the original as its first argument. Gives the way back."""
     original = getattr(owner, name)
 
     @functools.wraps(original)
@@ -15,3 +15,4 @@ def wrap(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
         return replacement(original, *args, **kwargs)
 
     setattr(owner, name, wrapper)
+    return lambda: setattr(owner, name, original)

@@ -1,73 +1,78 @@
-"""A profile's phases: warm-up, clean timing, line timing, and a trace."""
+"""A profile's phases: warm-up, clean timing, and then each observer in a phase of its own."""
 
 from __future__ import annotations
 
 import os
+import sys
 import time
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Callable
 
-import torch
-
-from ..imports import ProjectFiles
+from ..imports import ImportWatcher, ProjectFiles
 from ..run import Run
-from . import workers
+from . import workers, xla
+from .actions import Actions
+from .calls import CallCounter
 from .compiler import compile_report
+from .constructions import Constructions
 from .growth import GrowingContainers
-from .line_ranges import LineRanges, open_range
+from .line_ranges import LineRanges
 from .line_sampler import LineSampler
 from .line_timer import LineTimer
 from .observing import Observations
+from .other_profilers import OtherProfilers
 from .recorder import Recorder
 from .schedule import Schedule
+from .tracing import NvtxTracer, Tracer, require_nvtx
 
 # Lines this hot and this quick run no tensor operation worth telling apart.
 _MERGED_ABOVE_HITS, _MERGED_BELOW_MS = 500, 0.004
 
+# Each `yield` lets the script run one step.
+Steps = Iterator[None]
+
 
 class ProfileRecorder(Recorder):
+    follows_xla = True
+
     def __init__(self, run: Run, files: ProjectFiles) -> None:
         super().__init__(run, files)
-        self._schedule = Schedule(self.plan)
+        self.schedule = Schedule(self.plan)
+        self.durations: list[float] = []  # of this phase's steps
+        self.results: dict[str, Any] = {}
+        self._phases = self.phases()
         self._phase = "warming up"
         self._phase_ends: dict[str, int] = {}
-        self._durations: list[float] = []
         self._last_step_end = time.perf_counter()
         self._timer = LineTimer(files, self.loop)
         self._line_steps: list[list[dict[str, Any]]] = []
-        self._sampler = LineSampler(files)
-        self._sampled_steps: list[list[dict[str, Any]]] = []
+        self._constructions = Constructions(files)
         self._observations = Observations()
         self._containers = GrowingContainers()
+        self._others = OtherProfilers()
         self._ranges = LineRanges(files, self.loop, self._observations, self._cut_trace)
-        self._profiler: Any = None
-        self._trace: dict[str, Any] = {}
+        self._tracer: Tracer | None = None
+
+    def install(self, imports: ImportWatcher) -> None:
+        self._others.install(imports)
+        if self.plan["detail"] != "timing":
+            workers.install(self.run, self.files)
+        if self.plan["detail"] == "full" and self.plan["target"] is None:
+            self._constructions.install()
 
     def after_update(self, optimizer: Any) -> None:
         self._observations.see_optimizer(optimizer)
 
     def step_ended(self) -> None:
-        if self.steps == 1 and self.ranks > 1:
-            self._schedule.agree_across_ranks()
+        if self.steps == 1:
+            self._constructions.watching = False
+            if self.ranks > 1:
+                self.schedule.agree_across_ranks()
         now = time.perf_counter()
-        self._durations.append(now - self._last_step_end)
+        self.durations.append(now - self._last_step_end)
         self._last_step_end = now
-        if self._phase == "warming up":
-            if self._schedule.warmed_up(self._durations):
-                self._enter("timing", ending="warmup")
-        elif self._phase == "timing":
-            if self._schedule.timed_enough(self._durations):
-                self._start_line_timing()
-        elif self._phase == "timing lines":
-            self._line_steps.append(self._timer.take())
-            if self._schedule.lines_timed_enough(self._durations):
-                self._end_line_timing()
-        elif self._phase == "sampling lines":
-            self._sampled_steps.append(self._sampler.take())
-            if self._schedule.sampled_enough(self._durations):
-                self._sampler.stop()
-                self._start_trace(ending="sampled")
-        else:
-            self._continue_trace()
+        if next(self._phases, True):
+            self.finish()
         self.run.report_progress(self._phase, self.steps)
 
     def own_results(self, finished: bool) -> dict[str, Any]:
@@ -75,39 +80,112 @@ class ProfileRecorder(Recorder):
         return {
             "phase_ends": {**self._phase_ends, "all": self.steps},
             "line_steps": self._line_steps,
-            "sampled_steps": self._sampled_steps,
+            "line_totals": self._timer.totals(),
             "merged_lines": sorted(self._ranges.merged),
             "growing_containers": self._containers.names(),
             "compilation": compile_report(self.files),
             "other_device_users": self.device.other_users(self.ranks),
-            **self._trace,
+            "modules": list(self._constructions.seen.values()),
+            "silenced_profilers": sorted(self._others.silenced),
+            **self.results,
         }
 
-    def _enter(self, phase: str, ending: str) -> None:
-        self._phase = phase
-        self._phase_ends[ending] = self.steps
-        self._durations = []
+    def phases(self) -> Steps:
+        detail, on_xla = self.plan["detail"], isinstance(self.device, xla.Xla)
+        if self.plan["nvtx"]:
+            require_nvtx()
+        port = self.plan["xla_port"] if on_xla and self.rank in self.plan["traced_ranks"] else None
+        xla_trace = None if port is None else xla.XlaTrace(port + self.rank)
+        yield from self.warm_up()
+        yield from self._time_cleanly()
+        if detail != "timing":
+            yield from self._time_lines()
+        if detail != "timing" and self.plan["viewed"] != 0:
+            yield from self._time_actions()
+        if detail == "full" and self.plan["viewed"] != 0:
+            yield from self._count_calls()
+        if on_xla and self.plan["xla_port"] is not None:
+            yield from self._trace_xla(xla_trace)
+        elif self.plan["nvtx"] or (detail == "full" and not on_xla):
+            yield from self._trace()
 
-    def _start_line_timing(self) -> None:
-        self._schedule.plan_line_timing(self._durations)
-        self._enter("timing lines", ending="timed")
+    def warm_up(self) -> Steps:
+        wait = self.plan["wait"]
+        while len(self.durations) <= wait or not self.schedule.warmed_up(self.durations[wait:]):
+            yield
+        self._phase_ends["warmup"] = self.steps
+
+    def phase(self, name: str, enough: Callable[[list[float]], bool]) -> Steps:
+        self._phase, self.durations = name, []
+        yield
+        while not enough(self.durations):
+            yield
+
+    def _time_cleanly(self) -> Steps:
+        before = xla.counters() if isinstance(self.device, xla.Xla) else None
+        yield from self.phase("timing", self.schedule.timed_enough)
+        self._phase_ends["timed"] = self.steps
+        self.schedule.plan_line_timing(self.durations)
         self.wants_losses = False
         self.note_memory()
+        self.results["python_profiler"] = sys.getprofile() is not None
+        if before is not None:
+            self.results["xla"] = [before, xla.counters()]
+
+    def _time_lines(self) -> Steps:
         self._containers.look(self._timer.running_frames())
         self.run.set_flag(workers.START_FLAG)
         self._timer.start()
-
-    def _end_line_timing(self) -> None:
+        for _ in self.phase("timing lines", self.schedule.lines_timed_enough):
+            yield
+            self._line_steps.append(self._timer.take())
         self._timer.stop()
         self.run.set_flag(workers.STOP_FLAG)
-        if self.loop is None and self._schedule.needs_sampling(self._line_steps):
-            self._enter("sampling lines", ending="line_timed")
-            self._sampler.start()
-        else:
-            self._start_trace(ending="line_timed")
+        self._phase_ends["line_timed"] = self.steps
+        if self.loop is not None:
+            self.loop.start()
+        elif self.schedule.needs_sampling(self._line_steps):
+            yield from self._sample_lines()
 
-    def _start_trace(self, ending: str) -> None:
-        self._enter("tracing", ending)
+    def _sample_lines(self) -> Steps:
+        sampler, steps = LineSampler(self.files), self.results.setdefault("sampled_steps", [])
+        sampler.start()
+        for _ in self.phase("sampling lines", self.schedule.sampled_enough):
+            yield
+            steps.append(sampler.take())
+        sampler.stop()
+        self._phase_ends["sampled"] = self.steps
+
+    def _time_actions(self) -> Steps:
+        actions = Actions()
+        actions.start()
+        yield  # a step ends inside some actions, whose start must be known
+        actions.take()
+        yield from self.phase("timing actions", self.schedule.viewed_enough)
+        actions.stop()
+        self.results["actions"] = self._over_the_phase(actions.take())
+
+    def _count_calls(self) -> Steps:
+        counter = CallCounter(self.files)
+        counter.start()
+        yield from self.phase("counting calls", self.schedule.viewed_enough)
+        if (functions := counter.take()) is not None:
+            self.results["functions"] = self._over_the_phase(functions)
+
+    def _over_the_phase(self, rows: list[dict[str, Any]]) -> dict[str, Any]:
+        return {"steps": len(self.durations), "ms": 1000 * sum(self.durations), "rows": rows}
+
+    def _trace_xla(self, trace: xla.XlaTrace | None) -> Steps:
+        if trace is not None:
+            trace.start(self.durations[-1])
+        yield from self.phase(
+            "tracing", lambda _: self.schedule.shared(trace is None or trace.is_done)
+        )
+        path = self.run.output_path("xla", "pb")
+        if trace is not None and trace.export(path):
+            self.results["xla_trace"] = os.path.basename(path)
+
+    def _trace(self) -> Steps:
         self._containers.look(self._timer.running_frames())
         self._ranges.merged.update(
             (sample["file"], sample["line"])
@@ -116,49 +194,49 @@ class ProfileRecorder(Recorder):
             if sample["hits"] > max(_MERGED_ABOVE_HITS, sample["ms"] / _MERGED_BELOW_MS)
         )
         if self.rank in self.plan["traced_ranks"]:
-            activities = [torch.profiler.ProfilerActivity.CPU]
-            if self.device.device.type == "cuda":
-                activities.append(torch.profiler.ProfilerActivity.CUDA)
-            self.device.synchronize()
-            self._profiler = torch.profiler.profile(
-                activities=activities, record_shapes=True, profile_memory=True
-            )
-            self._profiler.start()
-            self._ranges.start()
-        elif self.loop is not None:
-            self.loop.start()
-        self._continue_trace()
-
-    def _continue_trace(self) -> None:
+            self._start_tracer()
+        self._phase, self.durations = "tracing", []
         # The profiler's first step is slow, so the marks that count steps begin after it.
-        index = len(self._durations) - self.plan["trace_warmup"]
-        if index >= 0:
-            with open_range(f"step::{index}"):
-                pass
-        if index == self.plan["traced"]:
-            self._stop_trace(export=True)
-            self._containers.look(self._timer.running_frames())
-            self.finish()
+        for index in range(-self.plan["trace_warmup"], self.plan["traced"] + 1):
+            if index >= 0 and self._tracer is not None:
+                with self._tracer.open_range(f"step::{index}"):
+                    pass
+            # Describing a call reads its tensors, which would show in the steps that count.
+            is_spare = index < 0 or index + self.plan["trace_warmup"] == 0
+            describes = is_spare and self.plan["target"] is None
+            self._observations.on_call = self._constructions.see_call if describes else None
+            if index < self.plan["traced"]:
+                yield
+        self._stop_trace(export=True)
+        self._containers.look(self._timer.running_frames())
+
+    def _start_tracer(self) -> None:
+        self.device.synchronize()
+        self._tracer = (NvtxTracer if self.plan["nvtx"] else Tracer)(self.device)
+        with self._others.ours():
+            self._tracer.start()
+        self._ranges.start(self._tracer.open_range)
 
     def _cut_trace(self) -> None:
         with self.failures_reported():
             self._stop_trace(export=True)
-            self._trace["trace_cut"] = True
-            self._trace["observed"]["samples_per_step"] = None
+            self.results["trace_cut"] = True
+            self.results["observed"]["samples_per_step"] = None
             if self.ranks == 1:  # other ranks would wait for this one
                 self.finish()
             if self.loop is not None:
                 self.loop.start()
 
     def _stop_trace(self, export: bool) -> None:
-        if self._profiler is None:
+        if self._tracer is None:
             return
-        profiler, self._profiler = self._profiler, None
+        tracer, self._tracer = self._tracer, None
         self._ranges.stop()
         self.device.synchronize()
-        profiler.stop()
+        with self._others.ours():
+            tracer.stop()
         if export:
             path = self.run.output_path("trace")
-            profiler.export_chrome_trace(path)
-            self._trace["trace"] = os.path.basename(path)
-            self._trace["observed"] = self._observations.summary(len(self._durations))
+            if tracer.export(path):
+                self.results["trace"] = os.path.basename(path)
+            self.results["observed"] = self._observations.summary(len(self.durations))

@@ -14,11 +14,12 @@ from typing import Any, Callable, NoReturn
 
 import torch
 
-from ..imports import ProjectFiles
+from ..imports import ImportWatcher, ProjectFiles
 from ..run import Run
 from .compiler import has_compiled
-from .devices import Device, Unsupported, device_of
+from .devices import Device, Unsupported, device_of, is_xla
 from .named_loop import NamedLoop
+from .xla import Xla
 
 
 def finite(value: float) -> float | None:
@@ -34,6 +35,8 @@ def current_rank() -> tuple[int, int]:
 
 
 class Recorder:
+    follows_xla = False
+
     def __init__(self, run: Run, files: ProjectFiles) -> None:
         self.run, self.files, self.plan = run, files, run.plan
         loop = run.config["loop"]
@@ -47,6 +50,9 @@ class Recorder:
         self._losses: list[list[Any]] = []
         self._facts: dict[str, Any] = {}
         self._pid: int | None = None
+
+    def install(self, imports: ImportWatcher) -> None:
+        """Torch has just been imported."""
 
     def before_update(self, optimizer: Any, has_closure: bool) -> None:
         """An optimizer is about to step."""
@@ -73,7 +79,7 @@ class Recorder:
     def end_step(self, source: str, losses: list[Any], tensor: Any) -> None:
         with self.failures_reported():
             if self._pid is None:
-                self._begin(source, tensor)
+                self._begin(tensor)
             self.steps += 1
             self._facts["step_source"] = source
             if self.wants_losses:
@@ -111,9 +117,11 @@ class Recorder:
             cause = f"{type(error).__name__}: {error}"
             self.run.stop("refused", message=f"Profine could not measure this script ({cause}).")
 
-    def _begin(self, source: str, tensor: Any) -> None:
+    def _begin(self, tensor: Any) -> None:
         self._pid = os.getpid()
-        self.device = device_of(tensor)
+        self.device = (
+            Xla(tensor.device) if self.follows_xla and is_xla(tensor) else device_of(tensor)
+        )
         self.rank, self.ranks = current_rank()
         startup_ms = (time.perf_counter() - self.run.started) * 1000
         self._facts["startup_ms"] = startup_ms

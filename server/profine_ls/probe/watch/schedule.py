@@ -16,6 +16,7 @@ _MIN_TIMED_S = 1.0
 # At this rate of lines and calls, the line timer may cost a tenth of the step.
 _DENSE_EVENTS_PER_S = 200_000
 _SAMPLED_S = 2.0
+_VIEWED_STEPS, _VIEWED_S = 10, 1.0
 _STABILITY_WINDOW = 10
 _STABLE_WITHIN = 0.1
 
@@ -40,7 +41,7 @@ class Schedule:
         # The first step holds start-up and compilation, which say nothing about the others.
         out_of_time = len(steps) >= 3 and sum(steps[1:]) >= self._budget_s / 2
         settled = len(steps) >= _USUAL_STEPS and _stable(steps)
-        done = self._shared(out_of_time or settled or len(steps) >= _MAX_WARMUP_STEPS)
+        done = self.shared(out_of_time or settled or len(steps) >= _MAX_WARMUP_STEPS)
         if done and self._group is not None:
             self._fix_timed_steps(statistics.median(steps[1:][-_STABILITY_WINDOW:]))
         return done
@@ -63,17 +64,22 @@ class Schedule:
     def lines_timed_enough(self, steps: list[float]) -> bool:
         if self._plan["line_timed"] is not None:
             return bool(len(steps) >= self._plan["line_timed"])
-        return bool(self._shared(len(steps) >= self._line_steps(statistics.fmean(steps))))
+        return bool(self.shared(len(steps) >= self._line_steps(statistics.fmean(steps))))
 
     def needs_sampling(self, line_steps: list[list[dict[str, Any]]]) -> bool:
         events = (sum(line["hits"] + line["calls"] for line in step) for step in line_steps)
         slowed = statistics.median(events) > _DENSE_EVENTS_PER_S * self._clean_step_s
         # A fixed count means that the script has no steps to spare.
-        return self._plan["line_timed"] is None and self._shared(slowed)
+        return self._plan["line_timed"] is None and self.shared(slowed)
 
     def sampled_enough(self, steps: list[float]) -> bool:
         done = sum(steps) >= _SAMPLED_S or len(steps) >= _MAX_TIMED_STEPS
-        return self._shared(done and len(steps) >= 2)
+        return self.shared(done and len(steps) >= 2)
+
+    def viewed_enough(self, steps: list[float]) -> bool:
+        if self._plan["viewed"] is not None:
+            return bool(len(steps) >= self._plan["viewed"])
+        return self.shared(len(steps) >= _VIEWED_STEPS or sum(steps) >= _VIEWED_S)
 
     def _timed_steps(self, step_s: float) -> int:
         wanted = min(max(_USUAL_STEPS, _MIN_TIMED_S / step_s), _MAX_TIMED_STEPS)
@@ -85,9 +91,9 @@ class Schedule:
     def _fix_timed_steps(self, step_s: float) -> None:
         # Once, so that no talk between ranks falls into the clean timing.
         if self._plan["timed"] is None:
-            self._plan["timed"] = self._shared(self._timed_steps(step_s))
+            self._plan["timed"] = self.shared(self._timed_steps(step_s))
 
-    def _shared(self, value: _Decision) -> _Decision:
+    def shared(self, value: _Decision) -> _Decision:
         if self._group is None:
             return value
         message = torch.tensor([int(value)], device="cpu")

@@ -11,10 +11,13 @@ from torch.optim.optimizer import (
 )
 
 from .compiler import is_compiling, uncompiled
+from .devices import Unsupported, is_xla
 from .patching import wrap
 from .recorder import Recorder
 
 Function = Callable[..., Any]
+
+_MAX_UNEXECUTED_UPDATES = 10
 
 
 class StepDetector:
@@ -36,6 +39,7 @@ class StepDetector:
         self._capturing: Any = None
         self._graph_losses: dict[int, list[Any]] = {}  # for CUDA graphs that hold an update
         self._after_replay: dict[int, list[Callable[[], None]]] = {}
+        self._unexecuted: list[str] = []  # steps that XLA has only recorded
 
     def install(self) -> None:
         register_optimizer_step_pre_hook(uncompiled(self._before_optimizer))
@@ -49,6 +53,9 @@ class StepDetector:
         wrap(torch.cuda.CUDAGraph, "capture_begin", self._begin_capture)
         wrap(torch.cuda.CUDAGraph, "capture_end", self._end_capture)
         wrap(torch.cuda.CUDAGraph, "replay", self._replay)
+
+    def follow_xla(self, torch_xla: Any) -> None:
+        wrap(torch_xla._XLAC, "_xla_step_marker", self._execute_graph)
 
     def loop_repeated(self) -> None:
         if self._capturing is None:
@@ -90,7 +97,7 @@ class StepDetector:
         finally:
             self._in_backward = False
         if not self._has_optimizer and isinstance(loss, torch.Tensor) and self._capturing is None:
-            self._parameter = loss.detach()
+            self._parameter = torch.empty(0, device=loss.device) if is_xla(loss) else loss.detach()
             self._recorder.updating_by_hand(loss)
             self._end_step(f"{original.__name__}()")
         return result
@@ -99,6 +106,8 @@ class StepDetector:
         # LBFGS evaluates its closure many times; the first value is the step's loss.
         repeated = self._losses and isinstance(self._open_optimizer, torch.optim.LBFGS)
         if repeated or not isinstance(loss, torch.Tensor) or loss.numel() != 1:
+            return
+        if is_xla(loss):  # holding it would add an output to the graph, which then compiles again
             return
         if self._scaled is not None and self._scaled[0] == id(loss):
             loss = self._scaled[1]
@@ -171,6 +180,25 @@ class StepDetector:
         if self._named_loop is None:
             self._report_step(source)
 
+    def _execute_graph(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+        if self._unexecuted:
+            source, self._unexecuted = self._unexecuted[-1], []
+            self._recorder.device.synchronize()
+            self._recorder.end_step(f"XLA's execution after {source}", [], self._parameter)
+        return original(*args, **kwargs)
+
+    def _await_execution(self, source: str) -> None:
+        self._unexecuted.append(source)
+        with self._recorder.failures_reported():
+            if len(self._unexecuted) > _MAX_UNEXECUTED_UPDATES:
+                raise Unsupported(
+                    f"The script made {len(self._unexecuted)} updates on XLA without executing "
+                    "them, so a step has no end. Call torch_xla.sync() after each."
+                )
+
     def _report_step(self, source: str) -> None:
+        if is_xla(self._parameter) and self._recorder.follows_xla:
+            self._await_execution(source)
+            return
         losses, self._losses = self._losses, []
         self._recorder.end_step(source, losses, losses[0] if losses else self._parameter)

@@ -1,0 +1,25 @@
+"""The `profile` that kernprof puts among the built-in names, so that marked scripts run as is."""
+
+from __future__ import annotations
+
+import builtins
+from typing import TypeVar
+
+_Marked = TypeVar("_Marked")
+
+
+class _Mark:
+    def __call__(self, function: _Marked) -> _Marked:
+        return function
+
+    def __enter__(self) -> None:
+        """Every line is timed anyway."""
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    enable = disable = enable_by_count = disable_by_count = add_function = add_module = __exit__
+
+
+def install() -> None:
+    vars(builtins).setdefault("profile", _Mark())

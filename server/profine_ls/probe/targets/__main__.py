@@ -1,0 +1,65 @@
+"""Stands in for the training script: builds the plan's target, and steps it."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from typing import Any
+
+import torch
+
+from ..watch import attach
+from ..watch.patching import wrap
+from ..watch.recorder import Recorder
+from .problems import Problem, place_of
+from .subject import Subject
+
+
+def main(recorder: Recorder) -> None:
+    run, target = recorder.run, recorder.plan["target"]
+    root = recorder.files.in_mirror(run.config["project"])
+    sys.argv[0] = target["script"] or target["file"]
+    try:
+        device = _device(target["device"])
+        _join_ranks(device)
+        _step(Subject(target, root, device), recorder)
+    except Problem as problem:
+        if problem.__cause__ is not None:
+            traceback.print_exception(None, problem.__cause__, problem.__cause__.__traceback__)
+        run.stop("refused", message=str(problem), place=place_of(problem, recorder.files))
+
+
+def _step(subject: Subject, recorder: Recorder) -> None:
+    recorder.run.save("target", subject.summary())
+    source = f"calls of {subject.name}"
+    with subject.failures_explained():
+        subject.step()
+    # Only a module is known to be where it was put.
+    on_gpu = subject.device.type == "cuda" and torch.cuda.is_initialized()
+    witness = torch.empty(0, device=subject.device if on_gpu else "cpu")
+    while True:
+        recorder.end_step(source, [], witness)
+        subject.step()
+
+
+def _device(wanted: str | None) -> Any:
+    has_gpu = torch.cuda.is_available()
+    if wanted == "cpu" or (wanted is None and not has_gpu):
+        return torch.device("cpu")
+    index = int((wanted or "").partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
+    if not has_gpu or index >= torch.cuda.device_count():
+        raise Problem(f"torch finds no cuda:{index} here. Pass --device cpu, or other --hardware.")
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+def _join_ranks(device: Any) -> None:
+    if "WORLD_SIZE" in os.environ and "MASTER_ADDR" in os.environ:
+        torch.distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        # The target may expect the group, or set it up itself.
+        wrap(torch.distributed, "init_process_group", lambda *_, **__: None)
+
+
+if __name__ == "__main__":
+    main(attach.recorders[0])

@@ -1,0 +1,127 @@
+"""Imports a file of the project for one of its names, without starting its training."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import importlib
+import importlib.util
+import os
+import sys
+import tokenize
+from collections.abc import Iterable
+from types import CodeType, ModuleType
+
+_ACTIONS = (ast.For, ast.While, ast.With)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+class Loader:
+    def __init__(self, root: str, script: str | None) -> None:
+        self._root, self._script = root, script
+        self._loaded: dict[str, ModuleType] = {}
+        folders = [os.path.dirname(os.path.join(root, script))] if script else []
+        sys.path[:0] = folders
+        sys.path += [os.path.join(root, "src"), root]
+
+    def from_script(self, name: str) -> ModuleType:
+        """What was `__main__` in the profile."""
+        return self.load(self._script or "", [name], None)
+
+    def load(self, file: str, wanted: list[str], import_name: str | None) -> ModuleType:
+        if file in self._loaded:
+            return self._loaded[file]
+        path = os.path.normpath(os.path.join(self._root, file))
+        with tokenize.open(path) as source:
+            tree = ast.parse(source.read(), path)
+        name = self._importable(path, tree, import_name)
+        if "." in name:
+            importlib.import_module(name.rpartition(".")[0])
+        module = sys.modules.get(name)
+        if module is None or getattr(module, "__file__", None) != path:
+            spec = importlib.util.spec_from_file_location(name, path)
+            assert spec is not None
+            module = importlib.util.module_from_spec(spec)
+            sys.modules.setdefault(name, module)
+            tree.body = _needed(tree.body, wanted, is_script=file == self._script)
+            exec(compile(tree, path, "exec", dont_inherit=True), vars(module))
+        self._loaded[file] = module
+        return module
+
+    def _importable(self, path: str, tree: ast.Module, known: str | None) -> str:
+        """The file's dotted name, whose first part is then on the path."""
+        folder, stem = os.path.split(os.path.splitext(path)[0])
+        if stem == "__init__":
+            folder, stem = os.path.split(folder)
+        levels = (node.level for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
+        depth, parts = max([(known or "").count("."), *levels]), [stem]
+        is_known = known not in (None, "__main__")
+        while folder != self._root and (
+            len(parts) <= depth
+            or (not is_known and os.path.isfile(os.path.join(folder, "__init__.py")))
+        ):
+            folder, package = os.path.split(folder)
+            parts.insert(0, package)
+        sys.path.insert(0, folder)
+        sys.path.append(os.path.dirname(path))
+        return ".".join(parts)
+
+
+def _needed(body: list[ast.stmt], wanted: list[str], is_script: bool) -> list[ast.stmt]:
+    """All of a library. Of a script: what precedes the definitions, and what those read later."""
+    defining = [i for i, statement in enumerate(body) if _bound_by(statement) & set(wanted)]
+    end = defining[-1] + 1 if defining else 0
+    if not (is_script or any(map(_acts, body[end:]))):
+        return body
+    later = [statement for statement in body[end:] if not _acts(statement)]
+    names = set(wanted)
+    kept: set[int] = set()
+    while found := [s for s in (*body[:end], *later) if id(s) not in kept and _serves(s, names)]:
+        kept.update(map(id, found))
+        names.update(*map(_read_by, found))
+    earlier = [statement for statement in body[:end] if not _trains(statement)]
+    return earlier + [statement for statement in later if id(statement) in kept]
+
+
+def _serves(statement: ast.stmt, names: set[str]) -> bool:
+    return isinstance(statement, (ast.Import, ast.ImportFrom)) or bool(_bound_by(statement) & names)
+
+
+def _acts(statement: ast.stmt) -> bool:
+    is_call = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)
+    is_guard = isinstance(statement, ast.If) and "__name__" in ast.dump(statement.test)
+    return not is_guard and (is_call or isinstance(statement, _ACTIONS) or _trains(statement))
+
+
+def _trains(statement: ast.stmt) -> bool:
+    calls = (node for node in _outside_definitions(statement) if isinstance(node, ast.Call))
+    return any(getattr(call.func, "attr", "") in ("backward", "fit") for call in calls)
+
+
+def _outside_definitions(node: ast.AST) -> Iterable[ast.AST]:
+    yield node
+    for child in () if isinstance(node, _DEFINITIONS) else ast.iter_child_nodes(node):
+        yield from _outside_definitions(child)
+
+
+def _bound_by(statement: ast.stmt) -> set[str]:
+    """The names that it binds, or whose attributes or items it sets."""
+    names = set()
+    for node in _outside_definitions(statement):
+        if isinstance(node, _DEFINITIONS):
+            names.add(node.name)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name)
+        elif isinstance(getattr(node, "ctx", None), ast.Store):
+            while isinstance(node, (ast.Attribute, ast.Subscript)):
+                node = node.value
+            names.add(getattr(node, "id", ""))
+    return names
+
+
+def _read_by(statement: ast.stmt) -> set[str]:
+    codes = [compile(ast.Module([statement], []), "", "exec")]
+    for code in codes:
+        codes.extend(inner for inner in code.co_consts if isinstance(inner, CodeType))
+    steps = (step for code in codes for step in dis.get_instructions(code))
+    return {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}

@@ -1,0 +1,37 @@
+"""What one rank's observers counted, stored beside a profile for its views."""
+
+from profine_ls.records.base import Model, Record
+from profine_ls.records.probe import ActionTotals, FunctionTotals, LineTotal, Period
+
+
+class OperatorTotal(Model):
+    """Totals, FLOPs and memory include the operators that it calls."""
+
+    name: str
+    shapes: str
+    module: str  # empty outside any; in the backward pass, that of the forward operator
+    outermost: bool
+    calls: int
+    own_ms: float
+    total_ms: float
+    own_device_ms: float | None
+    total_device_ms: float | None
+    flops: float  # estimated from shapes
+    allocated_bytes: int | None
+
+
+class OperatorTotals(Period):
+    rows: list[OperatorTotal]
+
+
+class LineTotals(Period):
+    rows: list[LineTotal]
+
+
+class Counts(Record):
+    """None where that observer did not run."""
+
+    lines: LineTotals | None = None
+    actions: ActionTotals | None = None
+    functions: FunctionTotals | None = None
+    operators: OperatorTotals | None = None

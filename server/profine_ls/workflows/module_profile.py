@@ -1,0 +1,41 @@
+"""A profile of one module, function or steppable object, without its training script.
+
+`profile_module(context, "model.py", "Attention")` needs nothing more if a profile saw the class,
+or if `profine_config/targets/Attention.yaml` describes it. Otherwise its ProfineError says what
+to supply. The run is stored with the kind "module", apart from the scripts' profiles.
+"""
+
+from profine_ls.records.profile import ModuleProfile
+from profine_ls.records.targets import BuiltTarget
+from profine_ls.settings.project import RunSettings
+from profine_ls.settings.targets import TargetSettings
+from profine_ls.workflows import profile
+from profine_ls.workflows.context import Context
+from profine_ls.workflows.launcher import launcher_with
+from profine_ls.workflows.target_choice import choose
+
+
+def profile_module(
+    context: Context,
+    file: str,
+    name: str,
+    overrides: RunSettings | None = None,
+    given: TargetSettings | None = None,
+) -> ModuleProfile:
+    choice = choose(context, file, name, given or TargetSettings(), overrides or RunSettings())
+    with launcher_with(context, file, choice.settings, profile.EXPECTED_S) as launcher:
+        plan = profile.chosen_plan(launcher).model_copy(update={"target": choice.target})
+        measured = profile.measure_with(launcher, choice.version, plan)
+        built = BuiltTarget.model_validate_json(launcher.contents(measured.execution, "target-")[0])
+        built = built.model_copy(update={"seen_in": choice.seen_in and choice.seen_in.id})
+        found = measured.record
+        rows = built.batch and built.batch * len(measured.ranks)
+        record = ModuleProfile(
+            **dict(found)
+            | {
+                "target": built,
+                "samples_per_second": rows and rows * 1000 / found.step_ms.mean,
+                "warnings": [*choice.warnings(built), *found.warnings],
+            }
+        )
+        return profile.keep(launcher, choice.version, measured, record, "module")[0]
