@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import click
 
-from profine_ls.cli import analysing, checking, comparing, reporting, running, serve
+from profine_ls.cli import analysing, checking, comparing, reporting, running, serve, sweeping
 from profine_ls.cli.console import show_error
 from profine_ls.cli.options import declare_common
 from profine_ls.errors import Cancelled, ProfineError
@@ -35,6 +35,7 @@ class _Commands(click.Group):
         analysing.edit_command,
         comparing.benchmark_command,
         comparing.optimize_command,
+        sweeping.sweep_command,
         checking.check_command,
         analysing.import_trace_command,
         reporting.report_command,

@@ -2,10 +2,11 @@
 
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from profine_ls.profiles.chrome import Place
-from profine_ls.profiles.layout import Layout, Window
+from profine_ls.profiles.layout import Activity, Layout, Window
 
 _MIN_STEPS_FOR_GROWTH = 3
 # Less is a script's ordinary list of losses.
@@ -55,6 +56,16 @@ def line_memory(layout: Layout, steady: list[Window]) -> LineMemory | None:
         saved={place: size // len(steady) for place, size in saved.items()},
         growth={place: size for place, size in growth.items() if size},
     )
+
+
+def memory_events(layout: Layout) -> Iterator[tuple[float, int, int, Activity]]:
+    """Each allocation and release: when, its size, what is then held over the start, and where."""
+    on_device = any(event.on_device for event in layout.trace.allocations)
+    start, end, held = layout.steps[0][0], layout.steps[-1][1], 0
+    for event in sorted(layout.trace.allocations):
+        if event.on_device == on_device and start <= event.moment < end:
+            held += event.size
+            yield (event.moment - start) / 1000, event.size, held, layout.activity_at(event.moment)
 
 
 def _lifetimes(layout: Layout) -> list[tuple[float, float, int]]:

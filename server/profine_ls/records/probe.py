@@ -2,11 +2,28 @@
 
 from typing import Literal
 
+from pydantic import ConfigDict, Field
+
 from profine_ls.records.base import Location, Model
 from profine_ls.records.targets import SeenModule, Target
 
 Detail = Literal["timing", "lines", "full"]
 Observer = Literal["lines", "actions", "functions"]
+Runtime = Literal[
+    "eager",
+    "autocast",
+    "autocast-fp16",
+    "compile",
+    "compile-reduce-overhead",
+    "compile-max-autotune",
+    "compile-max-autotune-no-cudagraphs",
+    "torchscript",
+    "torchscript-script",
+    "export",
+    "onnx",
+    "tensorrt",
+]
+SweepEnding = Literal["given", "saturated", "memory", "time", "limit", "short", "failed"]
 
 
 class NamedLoop(Location):
@@ -16,10 +33,9 @@ class NamedLoop(Location):
     body_end: int
 
 
-class ProfilePlan(Model):
-    """Warm up, time cleanly, time lines, then trace. A count that is None adapts to the script."""
+class _Phases(Model):
+    """A count that is None adapts to the script."""
 
-    mode: Literal["profile"] = "profile"
     warmup: int | None
     timed: int | None
     line_timed: int | None = None
@@ -28,11 +44,51 @@ class ProfilePlan(Model):
     traced_ranks: list[int]
     phase_budget_s: float
     wait: int = 0  # steps before the warm-up
-    detail: Detail = "full"
     viewed: int | None = 0  # steps for timing actions, and as many for counting calls
     nvtx: bool = False  # in place of the trace
     xla_port: int | None = None
     target: Target | None = None  # stepped in place of the script
+
+
+class ProfilePlan(_Phases):
+    """Warm up, time cleanly, time lines, then trace."""
+
+    mode: Literal["profile"] = "profile"
+    detail: Detail = "full"
+
+
+class StoppingRules(Model):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    window_size: int = Field(25, ge=1, le=100_000)
+    stabilization_windows: int = Field(3, ge=1)
+    stability: float = Field(10, gt=0)  # percent
+    min_trials: int = Field(3, ge=1)
+    max_trials: int = Field(10, ge=1, le=1000)
+    throughput_cutoff: float = Field(0.05, ge=0)
+    backoff_limit: int = Field(2, ge=0)
+
+
+class WindowsPlan(_Phases):
+    """Warm up, then time a script's steps in windows."""
+
+    mode: Literal["windows"] = "windows"
+    detail: Literal["timing"] = "timing"
+    rules: StoppingRules
+    earlier_throughputs: list[float]  # of the sweep's runs so far, to judge saturation by
+
+
+class SweepPlan(Model):
+    """Time a target in one runtime."""
+
+    mode: Literal["sweep"] = "sweep"
+    target: Target
+    runtime: Runtime
+    batch_sizes: list[int] | None  # None: double until there is a reason to stop
+    max_batch_size: int
+    warmup: int
+    rtol: float | None
+    rules: StoppingRules
 
 
 class WholeRunPlan(Model):
@@ -59,7 +115,7 @@ class EvidencePlan(Model):
     without_workers: bool = False
 
 
-Plan = ProfilePlan | WholeRunPlan | TimingPlan | EvidencePlan
+Plan = ProfilePlan | WindowsPlan | SweepPlan | WholeRunPlan | TimingPlan | EvidencePlan
 
 
 class Environment(Model):
@@ -92,7 +148,7 @@ class LineTotal(Location):
 
 
 class ActionTotal(Model):
-    kind: Literal["phase", "hook", "range"]
+    kind: Literal["hook", "range"]
     name: str
     count: int
     total_ms: float
@@ -200,6 +256,39 @@ class Compilation(Model):
     events: list[CompilerEvent]
 
 
+class OutputCheck(Model):
+    status: Literal["same", "different", "unknown"]
+    reason: str
+    error: float | None = None  # relative
+
+
+class SweepPoint(Model):
+    batch: int | None
+    error: str | None = None
+    latencies_ms: list[float] = []  # of the windows that count
+    windows: int | None = None
+    stable: bool | None = None
+    peak_memory_bytes: int | None = None
+    prepare_s: float | None = None
+    outputs: OutputCheck | None = None
+
+
+class SweepResult(Model):
+    """Saved before each batch size, so that a crash loses only that one."""
+
+    environment: Environment | None = None
+    points: list[SweepPoint] = []
+    attempting: int | None = None
+    ending: SweepEnding | None = None
+
+
+class WindowsResult(Model):
+    count: int
+    stable: bool
+    steps: int  # the last ones, which count
+    saturated: bool
+
+
 class ProcessResult(Model):
     rank: int
     environment: Environment
@@ -244,6 +333,7 @@ class ProbeResult(ProcessResult):
     python_profiler: bool = False  # one of the script's own ran in the clean timing
     xla: tuple[XlaCounters, XlaCounters] | None = None  # before and after the clean timing
     xla_trace: str | None = None
+    windows: WindowsResult | None = None
     evidence: Evidence | None = None
     lines_run: list[tuple[str, int]] = []  # in any process of a run for evidence
 

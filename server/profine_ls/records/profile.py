@@ -163,6 +163,7 @@ class ProfileRecord(Breakdown, ScriptRecord):
     steps_ms: list[float] = []  # each timed step
     chronology: Chronology | None = None
     warnings: list[str] = []
+    rank: int = 0  # whose costs these are
     detail: Detail = "full"
     whole_run: bool = False  # the one step is the script from its start to its end
     xla: XlaUse | None = None

@@ -61,6 +61,7 @@ class Target(Model):
     inputs: Arguments | None = None
     samples: Value | None = None  # a list of inputs, used in turn
     dims: dict[str, int] = {}
+    first_batch: int | None = None  # for a dimension `batch` that was given no size
     loss: str | None = None
     labels: Value | None = None
     backward: bool | None = None  # None: if there is something to differentiate

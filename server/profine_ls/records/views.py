@@ -1,7 +1,11 @@
-"""What one rank's observers counted, stored beside a profile for its views."""
+"""What one rank's observers counted, stored beside a profile, and the views made of it."""
+
+from typing import Literal
 
 from profine_ls.records.base import Model, Record
 from profine_ls.records.probe import ActionTotals, FunctionTotals, LineTotal, Period
+
+ViewName = Literal["lines", "actions", "functions", "operators"]
 
 
 class OperatorTotal(Model):
@@ -35,3 +39,26 @@ class Counts(Record):
     actions: ActionTotals | None = None
     functions: FunctionTotals | None = None
     operators: OperatorTotals | None = None
+
+
+class Column(Model):
+    key: str
+    title: str
+    kind: Literal["text", "source", "count", "ms", "share", "bytes", "flops"]
+
+
+class ViewTable(Model):
+    title: str
+    note: str = ""
+    file: str | None = None  # of a listing, whose rows have a `line`
+    columns: list[Column]
+    rows: list[dict[str, str | int | float | None]]
+    left_out: int = 0  # rows past the limit
+
+
+class ViewRecord(Record):
+    view: ViewName
+    run_id: str
+    rank: int
+    note: str  # how its numbers were taken
+    tables: list[ViewTable]

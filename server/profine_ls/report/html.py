@@ -1,16 +1,33 @@
 """A report as one page, without scripts or outside resources, for a browser or a webview."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 import jinja2
 
+from profine_ls.errors import ProfineError
 from profine_ls.profiles.bottlenecks import explain, interpret
-from profine_ls.report import charts, facts, sentences
+from profine_ls.records.views import ViewName, ViewRecord, ViewTable
+from profine_ls.report import charts, facts, sentences, sweeps
 from profine_ls.report.contents import Report
+from profine_ls.report.views.choice import view_of
+from profine_ls.report.views.tables import Options, cell_text
 from profine_ls.source.text import split_lines
 
 # Gives the address that opens a file at a line.
 Linker = Callable[[str, int], str]
+
+_ROWS, _LISTINGS = 100, 40
+_VIEWS: dict[ViewName, list[Options]] = {
+    "lines": [Options(limit=_LISTINGS)],
+    "actions": [Options(limit=_ROWS)],
+    "functions": [Options(limit=_ROWS)],
+    "operators": [
+        Options(limit=_ROWS),
+        Options(limit=_ROWS, group_by="shape"),
+        Options(limit=_ROWS, group_by="module"),
+    ],
+}
 
 
 def render(report: Report, link: Linker | None = None) -> str:
@@ -26,8 +43,36 @@ def render(report: Report, link: Linker | None = None) -> str:
     )
     helpers = {"sentences": sentences, "facts": facts, "explain": explain, "lines_in": split_lines}
     templates.globals.update(helpers, report=report, link=link)
+    templates.globals.update(sweeps=sweeps, cell_text=cell_text, places=_places)
     diagnosis = interpret(report.profile).summary if report.profile else None
-    return templates.get_template("report.html").render(diagnosis=diagnosis, charts=_charts(report))
+    page = templates.get_template("report.html")
+    return page.render(diagnosis=diagnosis, charts=_charts(report), views=list(_views(report)))
+
+
+def _views(report: Report) -> Iterator[ViewRecord]:
+    if report.profile is None or report.rank is None:
+        return
+    for name, variants in _VIEWS.items():
+        with contextlib.suppress(ProfineError):  # the run has no such view
+            views = [
+                view_of(name, report.profile, report.sources, report.rank, v) for v in variants
+            ]
+            tables = [table for view in views for table in view.tables]
+            yield views[0].model_copy(update={"tables": tables})
+
+
+def _places(table: ViewTable) -> list[list[int]]:
+    """Each row's position in each column's order, so that a style sheet can sort the table."""
+    places: list[list[int]] = [[] for _ in table.rows]
+    for column in table.columns:
+        cells = [row[column.key] for row in table.rows]
+        order = sorted(
+            enumerate(cells),
+            key=lambda item: (0, item[1]) if isinstance(item[1], str) else (-(item[1] or 0), ""),
+        )
+        for place, (index, _) in enumerate(order):
+            places[index].append(place)
+    return places
 
 
 def _charts(report: Report) -> dict[str, str]:
@@ -44,4 +89,8 @@ def _charts(report: Report) -> dict[str, str]:
         drawn["steps"] = charts.line_chart(
             {"Step": list(enumerate(profile.steps_ms, 1))}, "Timed step", "ms"
         )
+    if sweep := report.sweep:
+        best = sweep.best.throughput if sweep.best else None
+        titles = sweep.argument or "Batch size", f"{sweep.unit.capitalize()} a second"
+        drawn["throughput"] = charts.dot_chart(*sweeps.curves(sweep), *titles, marked=best)
     return drawn

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from profine_ls.report import facts, sentences
+from profine_ls.report import facts, sentences, sweeps
 from profine_ls.report.contents import Report
 from profine_ls.report.markdown import escape
 
 
 def render(report: Report) -> str:
     parts = [f"### {escape(report.script)}", f"**{escape(report.verdict)}**"]
-    return "\n\n".join(filter(None, [*parts, *_changes(report), *_profile(report)])) + "\n"
+    parts += [*_changes(report), *_profile(report), *_sweep(report)]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _changes(report: Report) -> Iterator[str]:
@@ -41,6 +42,21 @@ def _profile(report: Report) -> Iterator[str]:
         for line in report.hot_lines
     ]
     yield _table(("Line", "Share", "Cost", "Source"), rows) if rows else ""
+
+
+def _sweep(report: Report) -> Iterator[str]:
+    if (record := report.sweep) is None:
+        return
+    headers = sweeps.headers(record)
+    padded = ([*sweeps.cells(record, row), *[""] * len(headers)] for row in record.rows)
+    rows = [
+        (*cells[: len(headers)], sweeps.remark(row))
+        for cells, row in zip(padded, record.rows, strict=True)
+    ]
+    yield escape(f"On the {sentences.device(record.environment)}.")
+    yield from map(escape, record.warnings)
+    yield _table((*map(escape, headers), ""), rows)
+    yield "\n".join(f"- {label}: {escape(text)}" for label, text in sweeps.facts(record))
 
 
 def _table(headers: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:

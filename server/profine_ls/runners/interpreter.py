@@ -5,7 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from profine_ls.errors import ProfineError
@@ -16,33 +16,44 @@ _INSPECT = (
     "import sys\n"
     "if sys.version_info < (3, 9): sys.exit(4)\n"
     "import importlib.util\n"
-    "sys.exit(0 if importlib.util.find_spec('torch') else 3)"
+    "sys.exit(0 if all(map(importlib.util.find_spec, sys.argv[1:])) else 3)"
 )
+_TORCH = ["torch"]
 _PROBLEMS = {3: "cannot import torch", 4: "is older than Python 3.9"}
 _ADVICE = "Choose your training environment's Python with --python, or the `python` setting."
 
 
-def find_interpreter(root: Path, settings: RunSettings) -> list[str]:
-    """The command that stands for `python`. Unless one was chosen, the first that has torch."""
+def find_interpreter(
+    root: Path, settings: RunSettings, plain_imports: Sequence[str] | None = None
+) -> list[str]:
+    """The command that stands for `python`. Unless one was chosen, the first that has torch.
+
+    `plain_imports` are the libraries of a script that may do without torch.
+    """
     chosen, env = settings.python, settings.env
     if chosen is not None:
         command = _parse_command(chosen, root)
         # A launcher may queue for a machine, so only the run itself finds out about it.
-        problem = _problem_with(command[0], env) if len(command) == 1 else None
+        needed = _TORCH if plain_imports is None else []
+        problem = _problem_with(command[0], env, needed) if len(command) == 1 else None
         if problem is not None:
             raise ProfineError(f"The interpreter {command[0]} {problem}. {_ADVICE}")
         return command
     candidates = list(dict.fromkeys(_candidates(root, settings.preferred_python)))
-    for candidate in candidates:
-        if _problem_with(candidate, env) is None:
-            return [candidate]
+    wishes = [] if plain_imports is None else [[*_TORCH, *plain_imports], plain_imports]
+    for wish in (*wishes, _TORCH):
+        for candidate in candidates:
+            if _problem_with(candidate, env, wish) is None:
+                return [candidate]
     tried = ", ".join(candidates)
     raise ProfineError(f"Found no Python that can import torch (tried {tried}). {_ADVICE}")
 
 
-def find_command(root: Path, settings: RunSettings) -> list[str]:
+def find_command(
+    root: Path, settings: RunSettings, plain_imports: Sequence[str] | None = None
+) -> list[str]:
     """What comes before the script: the interpreter, or a launcher from its environment."""
-    *prefix, python = interpreter = find_interpreter(root, settings)
+    *prefix, python = interpreter = find_interpreter(root, settings, plain_imports)
     if settings.launcher is None:
         return interpreter
     program, *arguments = _split(settings.launcher)
@@ -95,10 +106,10 @@ def _candidates(root: Path, preferred: str | None) -> Iterator[str]:
             yield os.path.abspath(found)
 
 
-def _problem_with(python: str, env: dict[str, str]) -> str | None:
+def _problem_with(python: str, env: dict[str, str], libraries: Sequence[str]) -> str | None:
     try:
         check = subprocess.run(
-            [python, "-B", "-c", _INSPECT],
+            [python, "-B", "-c", _INSPECT, *libraries],
             env={**os.environ, **env},
             stdin=subprocess.DEVNULL,
             capture_output=True,

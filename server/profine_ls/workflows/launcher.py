@@ -131,6 +131,14 @@ class Launcher:
         finally:
             self.timeout_s = usual
 
+    @contextmanager
+    def with_arguments(self, arguments: list[str]) -> Iterator[None]:
+        usual, self.arguments = self.arguments, arguments
+        try:
+            yield
+        finally:
+            self.arguments = usual
+
     def dollars_per_hour(self, outcome: Outcome) -> float | None:
         if self._workspace.dollars_per_hour is not None:
             return self._workspace.dollars_per_hour

@@ -1,11 +1,13 @@
 """Chooses the runner for a hardware preset. Nothing is rented before its price is agreed."""
 
 import ast
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
 from profine_ls.errors import Cancelled, ProfineError
+from profine_ls.reading.frameworks import LIBRARIES
 from profine_ls.records.cloud import DryRun, ImageRecipe, Quote, SandboxList, SentFile
 from profine_ls.report.money import describe_quote
 from profine_ls.runners.cloud import pricing
@@ -43,7 +45,9 @@ def open_runners(
             "--parallel needs Modal hardware: runs on one machine disturb each other."
         )
     else:
-        command = find_command(root, settings)
+        libraries = _libraries(context, script) - sys.stdlib_module_names
+        is_plain = libraries.isdisjoint(LIBRARIES)
+        command = find_command(root, settings, sorted(libraries) if is_plain else None)
         yield lambda: LocalRunner(root, command)
 
 
@@ -153,7 +157,11 @@ def _launcher_for(preset: Hardware) -> str | None:
 
 
 def _recipe(context: Context, script: str, settings: RunSettings) -> ImageRecipe:
-    imports = {
+    return image_recipe(context.project.root, settings, _libraries(context, script))
+
+
+def _libraries(context: Context, script: str) -> set[str]:
+    return {
         library
         for module in context.program(script).modules.values()
         for _, binding in module.imports()
@@ -161,4 +169,3 @@ def _recipe(context: Context, script: str, settings: RunSettings) -> ImageRecipe
         if not any(isinstance(outer, ast.Try) for outer in module.ancestors(binding.node))
         if not find_module(context.project, module.path, library)
     }
-    return image_recipe(context.project.root, settings, imports)

@@ -113,6 +113,7 @@ def build_record(
         ranks=_ranks(outcome, traces),
         observed=result.observed,
         warnings=[*warnings, *_warnings(launcher, outcome, result, costs)],
+        rank=result.rank,
         detail=plan.detail,
         xla=_xla_use(result, len(clean)),
     )

@@ -15,6 +15,7 @@ from profine_ls.records.cloud import HardwareComparison
 from profine_ls.records.profile import ModuleProfile, ProfileRecord
 from profine_ls.records.runs import SCRIPT_KINDS, RunKind, RunRecord
 from profine_ls.records.search import SearchJournal
+from profine_ls.records.sweep import SweepRecord
 from profine_ls.records.views import Counts
 from profine_ls.source.project import OUTPUT_MARKER, Files, read_source
 from profine_ls.source.writing import write_atomically
@@ -34,6 +35,7 @@ _PLACES: dict[type[Record], tuple[str, str]] = {
     OptimizeRecord: ("optimize", "optimize_record.json"),
     SearchJournal: ("optimize", "unfinished_search.json"),
     HardwareComparison: ("profile", "hardware_comparison.json"),
+    SweepRecord: ("sweep", "sweep_record.json"),
     Counts: ("profile", "counts.json"),  # in a stored run, for each rank
     RunRecord: ("runs", "run.json"),
 }

@@ -51,8 +51,14 @@ class Choice:
 
 
 def choose(
-    context: Context, file: str, name: str, given: TargetSettings, overrides: RunSettings
+    context: Context,
+    file: str,
+    name: str,
+    given: TargetSettings,
+    overrides: RunSettings,
+    for_inference: bool = False,
 ) -> Choice:
+    """For inference, the profile's backward pass and autocast are not taken over."""
     context.program(file)
     _require_defined(context, file, name)
     own_file = f"{FOLDER}/{name}.yaml"
@@ -72,6 +78,8 @@ def choose(
     stays_on_cpu = (
         run and run.environment.device == "cpu" and run.hardware in preset_names(settings)
     )
+    if for_inference and given.backward is None and given.optimizer is None:
+        given = given.model_copy(update={"backward": False})
     inputs = as_inputs(given.inputs)
     init = (seen and seen.init) or Arguments()
     target = Target(
@@ -95,7 +103,7 @@ def choose(
         optimizer=given.optimizer,
         device=given.device or ("cpu" if stays_on_cpu else None),
         dtype=given.dtype or (seen and seen.dtype),
-        autocast=given.autocast or (seen and seen.autocast),
+        autocast=given.autocast or (seen.autocast if seen and not for_inference else None),
     )
     version = current_version(context, file, also=run.files if run else ())
     return Choice(target, settings, version, seen, run, is_as_seen=not given.init)

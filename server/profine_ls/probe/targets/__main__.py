@@ -18,26 +18,27 @@ from .subject import Subject
 
 def main(recorder: Recorder) -> None:
     run, target = recorder.run, recorder.plan["target"]
+    if run.plan["mode"] == "sweep" and os.environ.get("RANK", "0") != "0":
+        return  # a preset with several GPUs starts a process for each
     root = recorder.files.in_mirror(run.config["project"])
     sys.argv[0] = target["script"] or target["file"]
     try:
         device = _device(target["device"])
-        _join_ranks(device)
-        _step(Subject(target, root, device), recorder)
+        if run.plan["mode"] != "sweep":
+            _join_ranks(device)
+        subject = Subject(target, root, device)
+        with subject.failures_explained():
+            subject.step()
+        run.save("target", subject.summary())
     except Problem as problem:
         if problem.__cause__ is not None:
             traceback.print_exception(None, problem.__cause__, problem.__cause__.__traceback__)
         run.stop("refused", message=str(problem), place=place_of(problem, recorder.files))
+    if run.plan["mode"] == "sweep":
+        from ..sweeping.batches import BatchSweep  # it imports the exporters
 
-
-def _step(subject: Subject, recorder: Recorder) -> None:
-    recorder.run.save("target", subject.summary())
-    source = f"calls of {subject.name}"
-    with subject.failures_explained():
-        subject.step()
-    # Only a module is known to be where it was put.
-    on_gpu = subject.device.type == "cuda" and torch.cuda.is_initialized()
-    witness = torch.empty(0, device=subject.device if on_gpu else "cpu")
+        BatchSweep(subject, recorder).run()
+    source, witness = f"calls of {subject.name}", subject.witness()
     while True:
         recorder.end_step(source, [], witness)
         subject.step()

@@ -28,44 +28,39 @@ class Subject:
         self._target = target
         loader = Loader(root, target["script"])
         file = loader.load(target["file"], _names_read(target), target["import_name"])
-        self._maker = Maker(vars(file), loader, target["dims"], device)
+        dims = {"batch": target["first_batch"]} if target["first_batch"] else {}
+        self._maker = Maker(vars(file), loader, {**dims, **target["dims"]}, device)
         self._construction: str | None = None
         with blamed_on(f"{target['file']} does not define {self.name}"):
-            found = functools.reduce(getattr, self.name.split("."), file)
-        self.function, self.kind = self._built(found)
-        self.module = self.function if self.kind == "module" else None
-        self.use_batch(target["dims"].get("batch"))
+            self._found = functools.reduce(getattr, self.name.split("."), file)
+        self.is_autocast = target["autocast"] is not None
+        self._is_built_for_a_batch = "batch" in _words(target["init"])
+        self._build()
+        self._make_inputs(target["dims"].get("batch"))
         self.backward = self._has_backward()
-        self._optimizer = self._new_optimizer()
-        self._parameters = list(self.module.parameters()) if self.module is not None else []
-        if self.module is not None:
-            self.module.train(self.backward if target["training"] is None else target["training"])
+        self._prepare_module()
+
+    @property
+    def has_batches(self) -> bool:
+        return self.batch is not None
 
     def use_batch(self, size: int | None) -> None:
-        """Makes the inputs anew. None leaves them as they were described."""
-        maker, target = self._maker, self._target
-        if size is not None:
-            maker.dims["batch"] = size
-        self.calls = self._new_calls()
-        labels = target["labels"] and maker.value(target["labels"], "labels")
-        is_named = "batch" in maker.used_dims or "batch" in _words(target["inputs"])
-        self.batch = maker.dims["batch"] if is_named else batch_of(self.calls[0])
-        if size is not None and not is_named and self.kind != "steppable":
-            if not self.batch:
-                raise Problem("No input has a batch dimension. Name one `batch` in its shape.")
-            labels = with_batch(labels, self.batch, size)
-            self.calls = [_resized(call, size) for call in self.calls]
-            self.batch = size
-        self._turns = itertools.cycle([(call, tensors_in(call)) for call in self.calls])
-        self._objective = Objective(target["loss"], labels, maker.scope())
+        """From now on every step has one input, of this size. None leaves the size as it is."""
+        if size is not None and self._is_built_for_a_batch:
+            self._maker.dims["batch"] = size
+            self._build()
+            self._prepare_module()
+        self._make_inputs(size, count=1)
 
-    def step(self, function: Callable[..., Any] | None = None) -> Any:
-        """Gives the loss, if there is one. `function` stands in for the target."""
+    def step(self, function: Callable[..., Any] | None = None) -> None:
+        """`function` stands in for the target."""
+        function = self.function if function is None else function
         if self.kind == "steppable":
-            return self.function()
+            function()
+            return
         (args, kwargs), inputs = next(self._turns)
         with torch.set_grad_enabled(self.backward), self.precision():
-            output = (self.function if function is None else function)(*args, **kwargs)
+            output = function(*args, **kwargs)
             loss = self._objective.loss(output)
         if self.backward:
             self._objective.backward(output, loss)
@@ -73,7 +68,11 @@ class Subject:
                 self._optimizer.step()
             for tensor in itertools.chain(self._parameters, inputs):
                 tensor.grad = None
-        return loss
+
+    def witness(self) -> Any:
+        """A tensor where the work is. A step() puts its own wherever it likes."""
+        on_gpu = torch.cuda.is_initialized() and torch.cuda.max_memory_allocated() > 0
+        return torch.empty(0, device=torch.cuda.current_device() if on_gpu else "cpu")
 
     def precision(self) -> Any:
         if self._target["autocast"] is None:
@@ -99,6 +98,33 @@ class Subject:
             "trainable": sum(p.numel() for p in parameters if p.requires_grad) if counted else None,
             "backward": None if self.kind == "steppable" else self.backward,
         }
+
+    def _build(self) -> None:
+        self.function, self.kind = self._built(self._found)
+        self.module = self.function if self.kind == "module" else None
+        self._parameters = [] if self.module is None else list(self.module.parameters())
+
+    def _prepare_module(self) -> None:
+        self._optimizer, training = self._new_optimizer(), self._target["training"]
+        if self.module is not None:
+            self.module.train(self.backward if training is None else training)
+
+    def _make_inputs(self, size: int | None, count: int = _MAX_SAMPLES) -> None:
+        maker, target = self._maker, self._target
+        if size is not None:
+            maker.dims["batch"] = size
+        self.calls = self._new_calls(count)
+        labels = target["labels"] and maker.value(target["labels"], "labels")
+        is_named = "batch" in _words(target)
+        self.batch = maker.dims["batch"] if is_named else batch_of(self.calls[0])
+        if size is not None and not is_named:
+            if not self.batch:
+                raise Problem("Nothing has a batch dimension. Use `batch` in --input or --init.")
+            labels = with_batch(labels, self.batch, size)
+            self.calls = [_resized(call, size) for call in self.calls]
+            self.batch = size
+        self._turns = itertools.cycle([(call, tensors_in(call)) for call in self.calls])
+        self._objective = Objective(target["loss"], labels, maker.scope())
 
     def _built(self, found: Any) -> tuple[Any, str]:
         target = self._target
@@ -136,12 +162,12 @@ class Subject:
         with blamed_on(f"{self._construction} failed", "Check the values of --init."):
             return factory(*call[0], **call[1])
 
-    def _new_calls(self) -> list[Call]:
+    def _new_calls(self, count: int) -> list[Call]:
         target = self._target
         if target["samples"] is not None:
             given = self._maker.value(target["samples"], "--samples")
             with blamed_on("--samples must give a list of inputs"):
-                samples = itertools.islice(given() if callable(given) else given, _MAX_SAMPLES)
+                samples = itertools.islice(given() if callable(given) else given, count)
                 calls = [self._on_device(_as_call(sample)) for sample in samples]
             if not calls:
                 raise Problem("--samples gave no input.")
@@ -150,7 +176,7 @@ class Subject:
             return [self._on_device(self._maker.call(target["inputs"], "--input"))]
         forward = self.function if self.module is None else self.module.forward
         missing = _unfilled(forward, ((), {}))
-        if self.kind != "steppable" and (missing or _takes_arguments(forward)):
+        if self.kind != "steppable" and _parameters_of(forward):
             wanted = f"the inputs {', '.join(missing)}" if missing else "inputs"
             raise Problem(
                 f"{self.name} needs {wanted}. Profile a script that uses it, or describe each "
@@ -169,8 +195,9 @@ class Subject:
     def _has_backward(self) -> bool:
         if self._target["backward"] is not None:
             return bool(self._target["backward"])
-        parameters = [] if self.module is None else self.module.parameters()
-        return any(tensor.requires_grad for tensor in (*parameters, *tensors_in(self.calls[0])))
+        return any(
+            tensor.requires_grad for tensor in (*self._parameters, *tensors_in(self.calls[0]))
+        )
 
     def _new_optimizer(self) -> Any:
         name = self._target["optimizer"]
@@ -221,14 +248,12 @@ def _unfilled(function: Any, call: Call) -> list[str]:
     ]
 
 
-def _takes_arguments(function: Any) -> bool:
-    return bool(_parameters_of(function))
-
-
 def _words(described: Any) -> set[str]:
-    """The names that the expressions in a description may read."""
+    """The names that the shapes and expressions in a description may read."""
+    if isinstance(described, dict) and described.get("kind") == "tensor":
+        return {size for size in described["tensor"]["shape"] if isinstance(size, str)}
     if isinstance(described, dict) and described.get("kind") in ("python", "word"):
-        return set(re.findall(r"\w+", described["text"]))
+        return set(re.findall(r"(?<![\w.])\w+\b(?!\s*=[^=])", described["text"]))
     parts = described.values() if isinstance(described, dict) else described
     return set().union(*map(_words, parts)) if isinstance(described, (dict, list)) else set()
 

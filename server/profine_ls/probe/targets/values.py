@@ -27,7 +27,6 @@ class Maker:
         self, scope: dict[str, Any], loader: Loader, dims: dict[str, int], device: Any
     ) -> None:
         self.loader, self.dims, self.device = loader, dict(dims), device
-        self.used_dims: set[str] = set()
         self._scope = scope
 
     def call(self, arguments: Described, flag: str) -> Call:
@@ -83,7 +82,6 @@ class Maker:
             return size
         if size not in self.dims:
             raise Problem(f"The dimension {size} has no size. Give one with --dim {size}=N.")
-        self.used_dims.add(size)
         return self.dims[size]
 
     def _is_name(self, text: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..imports import ImportWatcher, ProjectFiles
 from ..run import Run
+from ..sweeping.script import WindowRecorder
 from .coverage import Coverage
 from .evidence import EvidenceRecorder
 from .profiling import ProfileRecorder
@@ -18,6 +19,8 @@ from .timing import TimingRecorder
 
 _RECORDERS: dict[str, type[Recorder]] = {
     "profile": ProfileRecorder,
+    "windows": WindowRecorder,
+    "sweep": Recorder,
     "timing": TimingRecorder,
     "evidence": EvidenceRecorder,
 }
@@ -31,6 +34,8 @@ def attach(run: Run, files: ProjectFiles, imports: ImportWatcher) -> None:
     run.emit("torch")
     recorder = _RECORDERS[run.plan["mode"]](run, files)
     recorders.append(recorder)
+    if run.plan["mode"] == "sweep":  # which times its own calls, and hooks nothing
+        return
     recorder.install(imports)
     detector = StepDetector(recorder, recorder.loop.name if recorder.loop else None)
     if run.plan.get("target") is None:  # whose driver ends the steps itself

@@ -47,10 +47,10 @@ class ProfileRecorder(Recorder):
         self._timer = LineTimer(files, self.loop)
         self._line_steps: list[list[dict[str, Any]]] = []
         self._constructions = Constructions(files)
-        self._observations = Observations()
+        self.observations = Observations()
         self._containers = GrowingContainers()
         self._others = OtherProfilers()
-        self._ranges = LineRanges(files, self.loop, self._observations, self._cut_trace)
+        self._ranges = LineRanges(files, self.loop, self.observations, self._cut_trace)
         self._tracer: Tracer | None = None
 
     def install(self, imports: ImportWatcher) -> None:
@@ -61,7 +61,7 @@ class ProfileRecorder(Recorder):
             self._constructions.install()
 
     def after_update(self, optimizer: Any) -> None:
-        self._observations.see_optimizer(optimizer)
+        self.observations.see_optimizer(optimizer)
 
     def step_ended(self) -> None:
         if self.steps == 1:
@@ -204,7 +204,7 @@ class ProfileRecorder(Recorder):
             # Describing a call reads its tensors, which would show in the steps that count.
             is_spare = index < 0 or index + self.plan["trace_warmup"] == 0
             describes = is_spare and self.plan["target"] is None
-            self._observations.on_call = self._constructions.see_call if describes else None
+            self.observations.on_call = self._constructions.see_call if describes else None
             if index < self.plan["traced"]:
                 yield
         self._stop_trace(export=True)
@@ -239,4 +239,4 @@ class ProfileRecorder(Recorder):
             path = self.run.output_path("trace")
             if tracer.export(path):
                 self.results["trace"] = os.path.basename(path)
-            self.results["observed"] = self._observations.summary(len(self.durations))
+            self.results["observed"] = self.observations.summary(len(self.durations))

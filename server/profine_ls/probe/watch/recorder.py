@@ -34,6 +34,17 @@ def current_rank() -> tuple[int, int]:
     return int(os.environ.get("RANK", 0)) if is_worker else 0, 1
 
 
+def environment_of(device: Device) -> dict[str, Any]:
+    return {
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "device": device.device.type,
+        "device_name": device.name(),
+        "threads": torch.get_num_threads(),
+        "compute_capability": device.capability(),
+    }
+
+
 class Recorder:
     follows_xla = False
 
@@ -130,18 +141,10 @@ class Recorder:
     def _save(self, finished: bool) -> None:
         self.note_memory()
         own = self.own_results(finished)
-        environment = {
-            "python": platform.python_version(),
-            "torch": str(torch.__version__),
-            "device": self.device.device.type,
-            "device_name": self.device.name(),
-            "threads": torch.get_num_threads(),
-            "compute_capability": self.device.capability(),
-        }
         result = {
             **self._facts,
             "rank": self.rank,
-            "environment": environment,
+            "environment": environment_of(self.device),
             "finished": finished,
             "step_ms": [
                 None if start is None else self.device.elapsed_ms(start, end)

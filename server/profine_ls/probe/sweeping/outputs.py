@@ -1,0 +1,62 @@
+"""Compares a runtime's outputs with eager ones, for the same weights and inputs."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+import torch
+
+from ..targets.subject import Subject
+from ..targets.values import tensors_in
+
+_FULL_PRECISION_RTOL, _REDUCED_PRECISION_RTOL = 2e-3, 5e-2
+_HALF_TYPES = (torch.float16, torch.bfloat16)
+
+
+def outputs_of(subject: Subject, function: Callable[..., Any]) -> list[Any]:
+    args, kwargs = subject.calls[0]
+    with torch.set_grad_enabled(subject.backward), subject.precision():
+        output = function(*args, **kwargs)
+    output = output() if callable(output) else output
+    return [tensor.detach().to("cpu", copy=True) for tensor in tensors_in(output)]
+
+
+def check(subject: Subject, function: Any, runtime: str, rtol: float | None) -> dict[str, Any]:
+    if subject.kind == "steppable":
+        return {"status": "unknown", "reason": "a step() cannot be repeated"}
+    expected = outputs_of(subject, subject.function)
+    if not expected:
+        return {"status": "unknown", "reason": "the target returns no tensor"}
+    is_reduced = runtime.startswith("autocast") or subject.is_autocast
+    if is_reduced or any(tensor.dtype in _HALF_TYPES for tensor in expected):
+        rtol = rtol or _REDUCED_PRECISION_RTOL
+    rtol = rtol or _FULL_PRECISION_RTOL
+    if not _error(expected, outputs_of(subject, subject.function)) <= rtol / 10:
+        return {"status": "unknown", "reason": "eager does not repeat its own outputs"}
+    actual = outputs_of(subject, function)
+    if [tensor.shape for tensor in actual] != [tensor.shape for tensor in expected]:
+        return {"status": "different", "reason": "their number or shapes differ"}
+    error = _error(expected, actual)
+    if error == float("inf"):
+        return {"status": "different", "reason": "they differ in which values are finite"}
+    if not any(tensor.isfinite().any() for tensor in expected):
+        return {"status": "unknown", "reason": "no eager output is finite"}
+    reason = f"the relative error is {error:.2g}, against a limit of {rtol:g}"
+    return {"status": "same" if error <= rtol else "different", "error": error, "reason": reason}
+
+
+def _error(expected: list[Any], actual: list[Any]) -> float:
+    """The largest of each output's distance over its size."""
+    if [tensor.shape for tensor in actual] != [tensor.shape for tensor in expected]:
+        return float("inf")
+    errors = [0.0]
+    for pair in zip(expected, actual):
+        ours, theirs = (
+            x if x.is_complex() or x.dtype == torch.float64 else x.float() for x in pair
+        )
+        finite = ours.isfinite()
+        if not torch.equal(finite, theirs.isfinite()):
+            return float("inf")
+        distance = float((ours - theirs).masked_fill_(~finite, 0).norm())
+        errors.append(distance / (float(ours.masked_fill(~finite, 0).norm()) or 1.0))
+    return max(errors)

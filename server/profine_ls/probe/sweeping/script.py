@@ -1,0 +1,50 @@
+"""One run of a script's sweep: its steps, in windows."""
+
+from __future__ import annotations
+
+import sys
+import time
+from types import FrameType
+
+from ..watch.profiling import ProfileRecorder, Steps
+from .stopping import Windows, is_saturated
+
+_OBSERVED_STEPS = 2
+_USABLE_PART_OF_TIMEOUT = 0.8
+
+
+class WindowRecorder(ProfileRecorder):
+    def phases(self) -> Steps:
+        yield from self._count_samples()
+        yield from self.warm_up()
+        rules = self.plan["rules"]
+        windows, is_done = Windows(rules), False
+        while not is_done:
+            yield from self.phase("timing", lambda steps: len(steps) >= rules["window_size"])
+            windows.add(self.durations)
+            next_end = time.perf_counter() - self.run.started + sum(self.durations)
+            is_late = next_end > _USABLE_PART_OF_TIMEOUT * self.run.config["timeout_s"]
+            is_done = self.schedule.shared(windows.is_done or is_late)
+        samples = self.results["observed"]["samples_per_step"]
+        throughput = (
+            (samples * self.ranks if samples else 1)
+            * len(windows.latencies)
+            / sum(windows.latencies)
+        )
+        self.results["windows"] = {
+            "count": windows.count,
+            "stable": windows.is_stable,
+            "steps": len(windows.latencies),
+            "saturated": is_saturated([*self.plan["earlier_throughputs"], throughput], rules),
+        }
+
+    def _count_samples(self) -> Steps:
+        def see(frame: FrameType, event: str, _: object) -> None:
+            if event == "call":
+                self.observations.see_call(frame)
+
+        theirs = sys.getprofile()
+        sys.setprofile(see)
+        yield from self.phase("warming up", lambda steps: len(steps) >= _OBSERVED_STEPS)
+        sys.setprofile(theirs if callable(theirs) else None)
+        self.results["observed"] = self.observations.summary(_OBSERVED_STEPS)

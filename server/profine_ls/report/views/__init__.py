@@ -1,0 +1,1 @@
+"""A profile's counts as tables: lines, actions, functions and operators."""

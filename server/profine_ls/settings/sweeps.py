@@ -1,0 +1,51 @@
+"""What a sweep varies, and when it stops."""
+
+from typing import get_args
+
+from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+
+from profine_ls.errors import ProfineError
+from profine_ls.records.base import Model, describe_invalid
+from profine_ls.records.probe import Runtime, StoppingRules
+
+RUNTIMES: tuple[Runtime, ...] = get_args(Runtime)
+USUAL_RUNTIMES: tuple[Runtime, ...] = (
+    "eager",
+    "autocast",
+    "compile",
+    "torchscript",
+    "export",
+    "onnx",
+    "tensorrt",
+)
+MAX_VALUES = 64
+
+
+class SweepSettings(Model):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    runtimes: list[Runtime] | None = Field(None, min_length=1)
+    batch_sizes: list[PositiveInt] | None = Field(None, min_length=1, max_length=MAX_VALUES)
+    max_batch_size: int = Field(4096, ge=1, le=1 << 30)
+    argument: str | None = Field(None, min_length=1)
+    values: list[str] | None = Field(None, min_length=1, max_length=MAX_VALUES)
+    rtol: PositiveFloat | None = None
+    rules: StoppingRules = StoppingRules()
+
+
+def sweep_settings(**values: object) -> SweepSettings:
+    """From flags, where None stands for the default."""
+    given = {name: value for name, value in values.items() if value is not None}
+    rules = {name: given.pop(name) for name in StoppingRules.model_fields if name in given}
+    try:
+        settings = SweepSettings.model_validate({**given, "rules": rules})
+    except ValidationError as error:
+        problem = describe_invalid(error).removeprefix("rules.")
+        raise ProfineError(f"Invalid setting {problem}.") from error
+    if settings.rules.max_trials < max(
+        settings.rules.min_trials, settings.rules.stabilization_windows
+    ):
+        raise ProfineError(
+            "--max-trials must be at least --min-trials and --stabilization-windows."
+        )
+    return settings
