@@ -2,7 +2,28 @@
 
 from typing import Literal
 
+from pydantic import ConfigDict, Field
+
 from profine_ls.records.base import Location, Model
+from profine_ls.records.targets import SeenModule, Target
+
+Detail = Literal["timing", "lines", "full"]
+Observer = Literal["lines", "actions", "functions"]
+Runtime = Literal[
+    "eager",
+    "autocast",
+    "autocast-fp16",
+    "compile",
+    "compile-reduce-overhead",
+    "compile-max-autotune",
+    "compile-max-autotune-no-cudagraphs",
+    "torchscript",
+    "torchscript-script",
+    "export",
+    "onnx",
+    "tensorrt",
+]
+SweepEnding = Literal["given", "saturated", "memory", "time", "limit", "short", "failed"]
 
 
 class NamedLoop(Location):
@@ -12,10 +33,9 @@ class NamedLoop(Location):
     body_end: int
 
 
-class ProfilePlan(Model):
-    """Warm up, time cleanly, time lines, then trace. A count that is None adapts to the script."""
+class _Phases(Model):
+    """A count that is None adapts to the script."""
 
-    mode: Literal["profile"] = "profile"
     warmup: int | None
     timed: int | None
     line_timed: int | None = None
@@ -23,6 +43,59 @@ class ProfilePlan(Model):
     traced: int = 3
     traced_ranks: list[int]
     phase_budget_s: float
+    wait: int = 0  # steps before the warm-up
+    viewed: int | None = 0  # steps for timing actions, and as many for counting calls
+    nvtx: bool = False  # in place of the trace
+    xla_port: int | None = None
+    target: Target | None = None  # stepped in place of the script
+
+
+class ProfilePlan(_Phases):
+    """Warm up, time cleanly, time lines, then trace."""
+
+    mode: Literal["profile"] = "profile"
+    detail: Detail = "full"
+
+
+class StoppingRules(Model):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    window_size: int = Field(25, ge=1, le=100_000)
+    stabilization_windows: int = Field(3, ge=1)
+    stability: float = Field(10, gt=0)  # percent
+    min_trials: int = Field(3, ge=1)
+    max_trials: int = Field(10, ge=1, le=1000)
+    throughput_cutoff: float = Field(0.05, ge=0)
+    backoff_limit: int = Field(2, ge=0)
+
+
+class WindowsPlan(_Phases):
+    """Warm up, then time a script's steps in windows."""
+
+    mode: Literal["windows"] = "windows"
+    detail: Literal["timing"] = "timing"
+    rules: StoppingRules
+    earlier_throughputs: list[float]  # of the sweep's runs so far, to judge saturation by
+
+
+class SweepPlan(Model):
+    """Time a target in one runtime."""
+
+    mode: Literal["sweep"] = "sweep"
+    target: Target
+    runtime: Runtime
+    batch_sizes: list[int] | None  # None: double until there is a reason to stop
+    max_batch_size: int
+    warmup: int
+    rtol: float | None
+    rules: StoppingRules
+
+
+class WholeRunPlan(Model):
+    """Let the script end by itself."""
+
+    mode: Literal["whole"] = "whole"
+    observer: Observer | None
 
 
 class TimingPlan(Model):
@@ -42,7 +115,7 @@ class EvidencePlan(Model):
     without_workers: bool = False
 
 
-Plan = ProfilePlan | TimingPlan | EvidencePlan
+Plan = ProfilePlan | WindowsPlan | SweepPlan | WholeRunPlan | TimingPlan | EvidencePlan
 
 
 class Environment(Model):
@@ -64,6 +137,55 @@ class LineSample(Model):
     caller: tuple[str, int] | None = None
     hits: float
     calls: float  # Python calls made from the line, each of which the timer slows
+
+
+class LineTotal(Location):
+    """Over all the steps that the line timer saw."""
+
+    function: str
+    hits: int
+    ms: float  # with what the line calls
+
+
+class ActionTotal(Model):
+    kind: Literal["hook", "range"]
+    name: str
+    count: int
+    total_ms: float
+
+
+class CallTotal(Model):
+    calls: int
+    recursive_calls: int
+    own_ms: float
+    cumulative_ms: float
+
+
+class FunctionTotal(Location, CallTotal):
+    origin: Literal["project", "library", "builtin", "probe"]
+    name: str
+    callees: dict[int, CallTotal]  # by their position among the rows
+
+
+class Period(Model):
+    """The part of a run that one observer saw."""
+
+    steps: int | None  # None for the whole run
+    ms: float
+
+
+class ActionTotals(Period):
+    rows: list[ActionTotal]
+
+
+class FunctionTotals(Period):
+    rows: list[FunctionTotal]
+
+
+class XlaCounters(Model):
+    compilations: int
+    compile_ms: float
+    fallbacks: dict[str, int]  # operators that ran on the host
 
 
 class TensorSketch(Model):
@@ -134,24 +256,69 @@ class Compilation(Model):
     events: list[CompilerEvent]
 
 
-class ProbeResult(Model):
-    """What one training process measured."""
+class OutputCheck(Model):
+    status: Literal["same", "different", "unknown"]
+    reason: str
+    error: float | None = None  # relative
 
+
+class SweepPoint(Model):
+    batch: int | None
+    error: str | None = None
+    latencies_ms: list[float] = []  # of the windows that count
+    windows: int | None = None
+    stable: bool | None = None
+    peak_memory_bytes: int | None = None
+    prepare_s: float | None = None
+    outputs: OutputCheck | None = None
+
+
+class SweepResult(Model):
+    """Saved before each batch size, so that a crash loses only that one."""
+
+    environment: Environment | None = None
+    points: list[SweepPoint] = []
+    attempting: int | None = None
+    ending: SweepEnding | None = None
+
+
+class WindowsResult(Model):
+    count: int
+    stable: bool
+    steps: int  # the last ones, which count
+    saturated: bool
+
+
+class ProcessResult(Model):
     rank: int
     environment: Environment
+    imported: list[str]
+    line_steps: list[list[LineSample]] = []
+    line_totals: list[LineTotal] = []
+    actions: ActionTotals | None = None
+    functions: FunctionTotals | None = None
+
+
+class WholeRunResult(ProcessResult):
+    """A process from its start to its end, which counts as one step."""
+
+    ms: float
+
+
+class ProbeResult(ProcessResult):
+    """What one training process measured."""
+
     step_source: str
     finished: bool  # False if the script ended before the plan did
     startup_ms: float  # from the start of the process to the end of the first step
     step_ms: list[float | None]  # by step; None for the first and for settling ones
     losses: list[float | None]  # None where missing or not finite
-    imported: list[str]
     peak_memory_bytes: int | None
     reserved_memory_bytes: int | None = None
     total_memory_bytes: int | None = None
     memory_share: float | None  # of the device's memory
     random_state: str | None = None  # a digest, taken after the first step
     phase_ends: dict[str, int] = {}
-    line_steps: list[list[LineSample]] = []
     sampled_steps: list[list[LineSample]] = []  # only for a step that is dense with Python
     merged_lines: list[tuple[str, int]] = []  # too hot for a trace range on each hit
     trace: str | None = None
@@ -161,6 +328,12 @@ class ProbeResult(Model):
     growing_containers: list[str] = []  # names of the script's that gain tensors every step
     other_device_users: int = 0
     compiles: bool = False
+    modules: list[SeenModule] = []
+    silenced_profilers: list[str] = []
+    python_profiler: bool = False  # one of the script's own ran in the clean timing
+    xla: tuple[XlaCounters, XlaCounters] | None = None  # before and after the clean timing
+    xla_trace: str | None = None
+    windows: WindowsResult | None = None
     evidence: Evidence | None = None
     lines_run: list[tuple[str, int]] = []  # in any process of a run for evidence
 
