@@ -101,7 +101,8 @@ class Client:
         return message
 
     def _read(self) -> None:
-        assert (stream := self.process.stdout)
+        stream = self.process.stdout
+        assert stream
         while header := stream.readline():
             while stream.readline().strip():
                 pass

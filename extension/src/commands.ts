@@ -3,15 +3,18 @@ import * as vscode from "vscode";
 import { LanguageClient } from "vscode-languageclient/node";
 
 import { CurrentFile } from "./files";
-import { requireTrust, showFailure } from "./messages";
+import { answered, requireTrust, showFailure } from "./messages";
 import { Choices } from "./running/choices";
+import { chooseProvider, hasProvider, llmOptions } from "./running/llm";
 import { chooseHardware, storedToken } from "./running/modal";
 import { runWithProgress } from "./running/runs";
 import { runSettings } from "./running/settings";
 import { Options, ask } from "./server/protocol";
 import { ReportPanel } from "./views/report";
 
-const RUNS = ["profile", "benchmark", "optimize", "benchmarkFix", "benchmarkRuns"];
+const NEED_AN_LLM = ["explain", "rewrite"];
+const USE_AN_LLM = [...NEED_AN_LLM, "optimize", "doctor"];
+const RUNS = ["profile", "profileModule", "benchmark", "optimize", "benchmarkFix", "benchmarkRuns", ...NEED_AN_LLM];
 
 /** Carries out a command for a file, whether it came from the palette, a lens, a link or a button. */
 export class FileCommands {
@@ -62,22 +65,34 @@ export class FileCommands {
   }
 
   private async run(name: string, client: LanguageClient, file: vscode.Uri, options: Options): Promise<unknown> {
-    const settings = { ...(await this.choices.forRun(client, file)), ...(await this.credentials()) };
+    if (NEED_AN_LLM.includes(name) && !hasProvider()) {
+      await chooseProvider(this.secrets);
+      answered(hasProvider() || undefined);
+    }
+    const settings = { ...(await this.howToRun(name, client, file)), ...(await this.credentials(name)) };
     const result = await runWithProgress(client, name, file, { ...settings, ...options });
     await this.report.refresh(client, file);
     return result;
   }
 
+  private async howToRun(name: string, client: LanguageClient, file: vscode.Uri): Promise<Options> {
+    if (name === "explain") {
+      return {};
+    }
+    return name === "profileModule" ? this.choices.forModule(client, file) : this.choices.forRun(client, file);
+  }
+
   private async doctor(client: LanguageClient, file: vscode.Uri): Promise<void> {
     this.log.show(true);
     this.log.appendLine("Checking the set-up…");
-    const settings = { ...(await runSettings(file)), ...(await this.credentials()) };
+    const settings = { ...(await runSettings(file)), ...(await this.credentials("doctor")) };
     for (const check of await ask<{ text: string }[]>(client, "doctor", file, settings)) {
       this.log.appendLine(`  ${check.text}`);
     }
   }
 
-  private async credentials(): Promise<Options> {
-    return { modal_token: await storedToken(this.secrets) };
+  private async credentials(name: string): Promise<Options> {
+    const llm = USE_AN_LLM.includes(name) ? await llmOptions(this.secrets) : {};
+    return { ...llm, modal_token: await storedToken(this.secrets) };
   }
 }

@@ -6,11 +6,12 @@ import { openExample } from "./example";
 import { CurrentFile, isPythonFile, usesTorch } from "./files";
 import { showFailure } from "./messages";
 import { Choices } from "./running/choices";
+import { chooseProvider } from "./running/llm";
 import { askForToken } from "./running/modal";
 import { Connection } from "./server/connection";
 import { Locator } from "./server/locate";
-import { EXECUTE, HEAT, OPEN_LINE, Options, SERVER_PREFIX, SHOW_DIFF, ask } from "./server/protocol";
-import { Previews } from "./views/diff";
+import { EXECUTE, HEAT, OPEN_LINE, Options, SERVER_PREFIX, SHOW_DIFF, SHOW_TEXT, ask } from "./server/protocol";
+import { Previews } from "./views/previews";
 import { HeatMap, showsCosts, toggleCosts } from "./views/heat";
 import { LensCommands } from "./views/lenses";
 import { openLine } from "./views/report";
@@ -53,6 +54,7 @@ export function activate(context: vscode.ExtensionContext): void {
       sideView.refreshSoon();
     });
     client.onNotification(SHOW_DIFF, (diff) => void previews.show(diff).catch(showFailure));
+    client.onNotification(SHOW_TEXT, ({ name, text }) => void previews.showText(name, text).catch(showFailure));
     client.onNotification(EXECUTE, ({ command, arguments: [file, options] }) => {
       void commands.execute(command.slice(SERVER_PREFIX.length), file, options as Options);
     });
@@ -126,6 +128,7 @@ export function activate(context: vscode.ExtensionContext): void {
     command("toggleCosts", toggleCosts),
     command("openExample", () => openExample(context)),
     command("setModalToken", () => askForToken(context.secrets)),
+    command("chooseLlm", () => chooseProvider(context.secrets)),
     command("installServer", () => locator.install().then(restart)),
     command("restartServer", restart),
     command("showOutput", () => {

@@ -46,8 +46,9 @@ async def test_other_editors_preview_a_patch(editor):
     await editor.start(window=SHOWS_FILES)
     await editor.show("data.py", DATA)
     await editor.click((await action(editor, "Preview")).command)
-    assert editor.client.shown_documents[0].uri == editor.uri("profine_output/preview.diff")
-    assert "+    return torch.tensor(np.array" in editor.project.read("profine_output/preview.diff")
+    patch = "profine_output/shown/preview.diff"
+    assert editor.client.shown_documents[0].uri == editor.uri(patch)
+    assert "+    return torch.tensor(np.array" in editor.project.read(patch)
 
 
 async def test_a_fix_in_an_imported_file_is_benchmarked_and_then_applied(editor):

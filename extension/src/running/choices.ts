@@ -56,6 +56,14 @@ export class Choices {
     return { ...chosen, ...settings, env, script: script.path };
   }
 
+  /** A module's arguments come from the last profile, so only the hardware may be open. */
+  async forModule(client: LanguageClient, file: vscode.Uri): Promise<Options> {
+    const { scripts } = await ask<Scripts>(client, "scripts", file);
+    const settings = await runSettings(file);
+    const isSet = "hardware" in settings || scripts.some((script) => script.settings.includes("hardware"));
+    return isSet ? settings : { ...settings, hardware: await this.hardware(client, file, false) };
+  }
+
   private async script(file: vscode.Uri, scripts: Script[], askAgain: boolean): Promise<Script> {
     const known = askAgain ? undefined : scripts.find((script) => script.path === this.rememberedScript(file));
     const only = scripts.length === 1 ? scripts[0] : undefined;

@@ -4,8 +4,8 @@ import { Executable, LanguageClient, Middleware, RevealOutputChannelOn } from "v
 import { Locator, Need } from "./locate";
 import { OPEN_LINE, serverCommand } from "./protocol";
 
-const WATCHED_FILES = "**/{*.py,pyproject.toml,profine_config/*.yaml,profine_output/{profile,benchmark}/*.json}";
-const HOVER_LINKS = [OPEN_LINE, ...["applyFix", "previewFix", "benchmarkFix"].map(serverCommand)];
+const WATCHED_FILES = "**/{*.py,pyproject.toml,profine_config/*.yaml,profine_output/*/*.json}";
+const HOVER_LINKS = [OPEN_LINE, ...["applyFix", "previewFix", "benchmarkFix", "explain", "rewrite"].map(serverCommand)];
 
 export interface Hooks {
   middleware: Middleware;

@@ -17,6 +17,7 @@ export interface Diff {
 
 export const HEAT = new NotificationType<Heat>("profine/heat");
 export const SHOW_DIFF = new NotificationType<Diff>("profine/showDiff");
+export const SHOW_TEXT = new NotificationType<{ name: string; text: string }>("profine/showText");
 export const EXECUTE = new NotificationType<{ command: string; arguments: unknown[] }>("profine/execute");
 
 export type Options = Record<string, unknown>;

@@ -13,7 +13,7 @@ export class ReportPanel {
     const panel = (this.panel ??= this.create());
     panel.webview.html = html;
     panel.reveal();
-    this.followsLatest = !Array.isArray(options.runs) || !options.runs.length;
+    this.followsLatest = page === "report";
   }
 
   async refresh(client: LanguageClient, file: vscode.Uri): Promise<void> {

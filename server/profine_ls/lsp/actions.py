@@ -26,6 +26,12 @@ _QUICK_FIX, _REWRITE = types.CodeActionKind.QuickFix, types.CodeActionKind.Refac
 KINDS: list[str] = [_QUICK_FIX, _REWRITE, FIX_ALL]
 BENCHMARK_FIRST = "Benchmark, then apply"
 
+LLM_HELP = {
+    "Explain this bottleneck": Command.EXPLAIN,
+    "Rewrite with AI and benchmark": Command.REWRITE,
+}
+
+_WORTH_AN_LLM = 0.05  # of the step
 _CHANGED = "The code changed after this fix was offered. Ask for it again."
 
 
@@ -55,7 +61,8 @@ async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types
         # Alternatives are many, so they get their companions only in the menu of refactorings.
         if offer.is_fix and (only or offer.action.kind == _QUICK_FIX):
             shown += _companions(uri, offer.action)
-    return shown
+    helps = await ls.inspect(uri, partial(_llm_help, uri, lines.start)) or []
+    return shown + [action for action in helps if _is_wanted(action, only)]
 
 
 async def resolve_action(ls: Server, action: types.CodeAction) -> types.CodeAction:
@@ -92,6 +99,19 @@ def identity_of(view: View, issue: Issue) -> dict[str, Any]:
 def is_fixable_at(issue: Issue, lines: range) -> bool:
     own = {line for path, line in issue.cost_lines if path == issue.path}
     return issue.fixable and (_is_at(issue, lines) or not own.isdisjoint(lines))
+
+
+def is_worth_an_llm(inspection: Inspection, line: int) -> bool:
+    return line in inspection.line_costs and inspection.line_costs[line].share >= _WORTH_AN_LLM
+
+
+def _llm_help(uri: str, line: int, _: View, inspection: Inspection) -> list[types.CodeAction]:
+    commands = [
+        types.Command(title, name.value, arguments=[uri, {"line": line}])
+        for title, name in LLM_HELP.items()
+        if is_worth_an_llm(inspection, line)
+    ]
+    return [types.CodeAction(command.title, _QUICK_FIX, command=command) for command in commands]
 
 
 def _edit(ls: Server, uri: str, proposal: Proposal) -> types.WorkspaceEdit:

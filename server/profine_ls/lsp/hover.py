@@ -34,7 +34,8 @@ def _hover(ls: Server, line: int, view: View, inspection: Inspection) -> types.H
         measured = markdown.line_cost(cost, inspection.profile, waits_for)
         headline, _, details = measured.partition("\n\n")
         # The editor may cut a long hover short, so the fixes come before the details.
-        text = "\n\n".join([headline, *_fixes(ls, view, inspection, line), details])
+        remedies = [*_fixes(ls, view, inspection, line)] or _llm_help(ls, view, inspection, line)
+        text = "\n\n".join([headline, *remedies, details])
     else:
         return None
     where = ls.columns.range(inspection.source, inspection.source.line_span(line))
@@ -56,6 +57,17 @@ def _fixes(ls: Server, view: View, inspection: Inspection, line: int) -> Iterato
         else:
             place = Location(file=issue.path, line=issue.span.start.line)
             yield f"Fix: {_link_to(ls, view, title, place)}"
+
+
+def _llm_help(ls: Server, view: View, inspection: Inspection, line: int) -> list[str]:
+    if not (ls.is_rich_client and actions.is_worth_an_llm(inspection, line)):
+        return []
+    uri = view.identify(view.path)[0]
+    links = (
+        markdown.link(title, command_link(command, uri, {"line": line}))
+        for title, command in actions.LLM_HELP.items()
+    )
+    return [" · ".join(links)]
 
 
 def _link_to(ls: Server, view: View, label: str, place: Location) -> str:

@@ -1,4 +1,4 @@
-"""Profile, Optimize and the last result, above the training loop."""
+"""Profile, Optimize and the last result above the training loop, and Profile above each module."""
 
 from functools import partial
 
@@ -18,14 +18,18 @@ async def code_lenses(ls: Server, params: types.CodeLensParams) -> list[types.Co
 
 
 def _lenses(ls: Server, uri: str, view: View, inspection: Inspection) -> list[types.CodeLens]:
-    if (line := inspection.launch_line) is None:
-        return []
-    commands = {"Profile": Command.PROFILE, "Optimize": Command.OPTIMIZE}
-    if last := last_run(view.context.store, view.path):
-        kind = "trace" if last.run.kind == "import" else last.run.kind
-        commands[f"Last {kind}: {result_in_brief(last.result)}"] = Command.OPEN_REPORT
-    where = ls.columns.range(inspection.source, inspection.source.line_span(line))
-    return [
-        types.CodeLens(where, types.Command(title, command.value, arguments=[uri]))
-        for title, command in commands.items()
+    def lens(line: int, title: str, command: Command, *options: object) -> types.CodeLens:
+        where = ls.columns.range(inspection.source, inspection.source.line_span(line))
+        return types.CodeLens(where, types.Command(title, command.value, arguments=[uri, *options]))
+
+    lenses = []
+    if (line := inspection.launch_line) is not None:
+        lenses += [lens(line, "Profile", Command.PROFILE), lens(line, "Optimize", Command.OPTIMIZE)]
+        if last := last_run(view.context.store, view.path):
+            kind = "trace" if last.run.kind == "import" else last.run.kind
+            title = f"Last {kind}: {result_in_brief(last.result)}"
+            lenses.append(lens(line, title, Command.OPEN_REPORT, {"runs": [last.run.id]}))
+    return lenses + [
+        lens(node.lineno, f"Profile {node.name}", Command.PROFILE_MODULE, {"name": node.name})
+        for node in inspection.module_classes
     ]

@@ -9,6 +9,9 @@ class Command(StrEnum):
     PROFILE = "profine.server.profile"
     BENCHMARK = "profine.server.benchmark"
     OPTIMIZE = "profine.server.optimize"
+    PROFILE_MODULE = "profine.server.profileModule"
+    EXPLAIN = "profine.server.explain"
+    REWRITE = "profine.server.rewrite"
     APPLY_FIX = "profine.server.applyFix"
     PREVIEW_FIX = "profine.server.previewFix"
     BENCHMARK_FIX = "profine.server.benchmarkFix"
@@ -22,7 +25,8 @@ class Command(StrEnum):
     DOCTOR = "profine.server.doctor"
 
 
-HEAT, SHOW_DIFF, EXECUTE = "profine/heat", "profine/showDiff", "profine/execute"
+HEAT, EXECUTE = "profine/heat", "profine/execute"
+SHOW_DIFF, SHOW_TEXT = "profine/showDiff", "profine/showText"
 # A rich client's own command, with a file's URI and a line.
 OPEN_LINE = "profine.openLine"
 

@@ -1,9 +1,7 @@
 """Runs a long stage on a thread, with the client's progress display and cancellation."""
 
 import asyncio
-import concurrent.futures
 import contextlib
-import threading
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,20 +10,21 @@ from typing import TypeVar
 from lsprotocol import types
 
 from profine_ls.errors import ProfineError
-from profine_ls.lsp.server import Server, as_plain_text
-from profine_ls.workflows.context import Context, Observer
+from profine_ls.lsp.documents import View
+from profine_ls.lsp.observer import ClientObserver
+from profine_ls.lsp.server import Server
+from profine_ls.workflows.context import Context
 
 T = TypeVar("T")
-
-_CANCEL_POLL_S = 0.1
 
 
 async def run_with_progress(
     server: Server,
     title: str,
     token: types.ProgressToken | None,
-    context: Context,
+    view: View,
     stage: Callable[[Context], T],
+    show_prompts: bool,
 ) -> T:
     server.require_trust()
     if server.is_running:
@@ -34,7 +33,7 @@ async def run_with_progress(
     server.clear_crash()
     try:
         token = await _begin(server, title, token)
-        context = replace(context, observer=_Reporter(server, token, context.cancel))
+        context = replace(view.context, observer=ClientObserver(server, view, token, show_prompts))
         if token is not None:
             server.work_done_progress.tokens[token].add_done_callback(
                 lambda _: context.cancel.set()
@@ -65,44 +64,3 @@ async def _begin(
     if token is not None:
         server.work_done_progress.begin(token, types.WorkDoneProgressBegin(title, cancellable=True))
     return token
-
-
-class _Reporter(Observer):
-    def __init__(
-        self, server: Server, token: types.ProgressToken | None, cancel: threading.Event
-    ) -> None:
-        self._server, self._token, self._cancel = server, token, cancel
-        self._loop = asyncio.get_running_loop()
-
-    def progress(self, message: str) -> None:
-        if self._token is not None:
-            report = types.WorkDoneProgressReport(message=as_plain_text(message))
-            self._send(self._server.work_done_progress.report, self._token, report)
-
-    def output(self, text: str) -> None:
-        if text.strip():
-            self._send(self._server.log, text.rstrip("\n"))
-
-    def notice(self, message: str) -> None:
-        self._send(self._server.log, message)
-        self._send(self._server.say, message)
-
-    def confirm(self, offer: str, is_large: bool) -> bool:
-        """An editor always asks, since a click starts a run so easily."""
-        question = types.ShowMessageRequestParams(
-            types.MessageType.Info, as_plain_text(offer), [types.MessageActionItem("Run")]
-        )
-
-        async def ask() -> bool:
-            return bool(await self._server.window_show_message_request_async(question))
-
-        self.progress("Waiting for you to agree to the cost")
-        answer = asyncio.run_coroutine_threadsafe(ask(), self._loop)
-        while not concurrent.futures.wait([answer], _CANCEL_POLL_S).done:
-            if self._cancel.is_set():
-                return False
-        return answer.exception() is None and answer.result()
-
-    def _send(self, send: Callable[..., None], *arguments: object) -> None:
-        with contextlib.suppress(RuntimeError):  # the server is shutting down
-            self._loop.call_soon_threadsafe(send, *arguments)

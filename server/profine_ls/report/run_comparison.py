@@ -7,11 +7,13 @@ from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.run_comparison import ComparedRun, RunComparison
 from profine_ls.records.runs import RunRecord
-from profine_ls.report.sentences import milliseconds, size
+from profine_ls.records.sweep import SweepRecord
+from profine_ls.report import sweeps
+from profine_ls.report.sentences import milliseconds, size, unit
 from profine_ls.source.text import split_lines
 
 _CONDITIONS: dict[str, Callable[[ComparedRun], object]] = {
-    "Script": lambda side: side.run.script,
+    "Script": lambda side: subject_of(side.run),
     "Arguments": lambda side: shlex.join(side.run.arguments) or "none",
     "Hardware": lambda side: side.run.hardware,
     "Device": lambda side: side.run.environment.device_name or side.run.environment.device,
@@ -21,10 +23,16 @@ _CONDITIONS: dict[str, Callable[[ComparedRun], object]] = {
 }
 
 
-def result_in_brief(result: ProfileRecord | BenchmarkRecord) -> str:
+def subject_of(run: RunRecord) -> str:
+    return run.target or run.script or "an imported trace"
+
+
+def result_in_brief(result: ProfileRecord | BenchmarkRecord | SweepRecord) -> str:
+    if isinstance(result, SweepRecord):
+        return f"best: {sweeps.label(result, result.best)}" if result.best else "no best"
     if isinstance(result, ProfileRecord):
-        step = "traced step" if result.step_timing == "traced" else "step"
-        return f"{milliseconds(result.step_ms.median)} a {step}"
+        traced = "traced " * (result.step_timing == "traced")
+        return f"{milliseconds(result.step_ms.median)} a {traced}{unit(result)}"
     verdict = result.verdict.replace("_", " ")
     is_proven = result.verdict in ("faster", "slower")
     return f"{verdict}, {result.speedup.estimate:.2f}×" if is_proven else verdict
@@ -66,6 +74,7 @@ def render(comparison: RunComparison, benchmark_link: str | None) -> str:
         headline=headline(comparison),
         rows=facts(comparison),
         run_name=run_name,
+        subject=subject_of(comparison.after.run),
         benchmark_link=benchmark_link,
         lines_in=split_lines,
     )

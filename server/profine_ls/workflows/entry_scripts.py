@@ -13,9 +13,10 @@ from profine_ls.reading.module import Module
 from profine_ls.reading.program import Program
 from profine_ls.reading.syntax import is_main_guard
 from profine_ls.reading.training import Training
+from profine_ls.records.runs import SCRIPT_KINDS
 from profine_ls.source.project import Project, python_files
 from profine_ls.workflows.context import Context
-from profine_ls.workflows.history import SCRIPT_RUNS, stored_runs
+from profine_ls.workflows.history import stored_runs
 
 _MAX_SEARCHED_FILES = 3000
 _MAX_IMPORTERS = 200
@@ -63,7 +64,7 @@ def _is_entry(context: Context, path: str) -> bool:
 
 
 def _ran_with(context: Context, path: str) -> list[str]:
-    runs = (run for run in stored_runs(context.store) if run.kind in SCRIPT_RUNS)
+    runs = (run for run in stored_runs(context.store) if run.kind in SCRIPT_KINDS)
     scripts = [run.script for run in runs if run.script and path in run.files]
     return list(filter(context.project.exists, scripts))
 

@@ -7,18 +7,21 @@ from pathlib import Path
 from profine_ls.errors import ProfineError
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.runs import RunRecord
+from profine_ls.records.runs import SCRIPT_KINDS, RunRecord
+from profine_ls.records.sweep import SweepRecord
 from profine_ls.workflows.measurements import Measurements
 from profine_ls.workflows.store import Store, read_record
 
 PROFILES = ("profile", "import")
-SCRIPT_RUNS = (*PROFILES, "benchmark")
+
+Result = ProfileRecord | BenchmarkRecord | SweepRecord
+_RESULTS: dict[str, type[Result]] = {"benchmark": BenchmarkRecord, "sweep": SweepRecord}
 
 
 @dataclass(frozen=True)
 class PastRun:
     run: RunRecord
-    result: ProfileRecord | BenchmarkRecord
+    result: Result
 
 
 def stored_runs(store: Store) -> list[RunRecord]:
@@ -32,14 +35,14 @@ def stored_runs(store: Store) -> list[RunRecord]:
 def past_run(store: Store, run_id: str) -> PastRun:
     for run in stored_runs(store):
         if run.id == run_id:
-            kind = BenchmarkRecord if run.kind == "benchmark" else ProfileRecord
+            kind = _RESULTS.get(run.kind, ProfileRecord)
             return PastRun(run, _result(kind, store.run_folder(run_id)))
     raise ProfineError(f"The run {run_id} is no longer stored.")
 
 
 def last_run(store: Store, path: str) -> PastRun | None:
     """The newest profile or benchmark that a file took part in."""
-    runs = (run for run in stored_runs(store) if run.kind in SCRIPT_RUNS and path in run.files)
+    runs = (run for run in stored_runs(store) if run.kind in SCRIPT_KINDS and path in run.files)
     try:
         return next((past_run(store, run.id) for run in runs), None)
     except ProfineError:
@@ -57,13 +60,11 @@ def measurements_for(store: Store, path: str) -> Measurements | None:
 
 @lru_cache(maxsize=8)
 def _runs(folder: Path, _changed: int) -> list[RunRecord]:
-    return Store(folder).runs()
+    return Store(folder).runs(None)
 
 
 @lru_cache(maxsize=32)
-def _result(
-    kind: type[ProfileRecord | BenchmarkRecord], folder: Path
-) -> ProfileRecord | BenchmarkRecord:
+def _result(kind: type[Result], folder: Path) -> Result:
     return read_record(kind, folder)
 
 

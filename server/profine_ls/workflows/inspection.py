@@ -1,11 +1,13 @@
 """Everything that an editor shows for one file."""
 
+import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from profine_ls.profiles.waiting import awaited_line
 from profine_ls.reading.program import Program
+from profine_ls.reading.training import is_model_class
 from profine_ls.records.base import Location
 from profine_ls.records.profile import LineCost, ProfileRecord
 from profine_ls.rules.engine import Issue, find_issues
@@ -75,6 +77,18 @@ class Inspection:
     def launch_line(self) -> int | None:
         module = self.program.modules.get(self.source.path)
         return launch_line(self.program, module) if module else None
+
+    @cached_property
+    def module_classes(self) -> list[ast.ClassDef]:
+        """The torch modules that can be imported from the file."""
+        if (module := self.program.modules.get(self.source.path)) is None:
+            return []
+        return [
+            node
+            for node in module.nodes(ast.ClassDef)
+            if not (module.function_of(node) or module.class_of(node))
+            if is_model_class(self.program, module, node)
+        ]
 
     def fixable_everywhere(self, issue: Issue) -> list[Issue]:
         """The findings of the same rule, in all files."""

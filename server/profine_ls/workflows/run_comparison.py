@@ -7,6 +7,8 @@ from profine_ls.records.base import EditClass, Location
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.run_comparison import ComparedLine, ComparedRun, RunComparison
+from profine_ls.records.sweep import SweepRecord
+from profine_ls.report.run_comparison import subject_of
 from profine_ls.source.edits import rewritten_lines, unchanged_lines
 from profine_ls.source.project import Files
 from profine_ls.workflows.benchmark import Sides
@@ -29,7 +31,7 @@ def compare_runs(store: Store, first: str, second: str) -> RunComparison:
         before=_compared(earlier),
         after=_compared(later),
         lines=lines[:_MAX_LINES],
-        diff=new.diff_from(old) if earlier.run.script == later.run.script else None,
+        diff=new.diff_from(old) if subject_of(earlier.run) == subject_of(later.run) else None,
     )
 
 
@@ -54,6 +56,8 @@ def _version(store: Store, past: PastRun) -> Version:
 
 def _compared(past: PastRun) -> ComparedRun:
     result = past.result
+    if isinstance(result, SweepRecord):
+        raise ProfineError("A sweep has no one step time, so it cannot be compared with a run.")
     if isinstance(result, BenchmarkRecord):
         # A benchmark stores the code that the user had, which is one of its sides.
         side = result.candidate if result.candidate.name == CURRENT else result.baseline

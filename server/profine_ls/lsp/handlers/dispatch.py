@@ -7,7 +7,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
 
 from profine_ls.errors import Cancelled, ProfineError
-from profine_ls.lsp.handlers import fixes, queries, stages
+from profine_ls.lsp.handlers import assist, fixes, queries, stages
 from profine_ls.lsp.handlers.request import Outcome, Request
 from profine_ls.lsp.names import Command
 from profine_ls.lsp.results import Choice, announce, show_file
@@ -18,6 +18,9 @@ _ACTIONS: dict[Command, Callable[[Request], Awaitable[Outcome]]] = {
     Command.BENCHMARK: stages.benchmark,
     Command.OPTIMIZE: stages.optimize,
     Command.BENCHMARK_RUNS: stages.benchmark_runs,
+    Command.PROFILE_MODULE: stages.profile_module,
+    Command.EXPLAIN: assist.explain,
+    Command.REWRITE: assist.rewrite,
     Command.APPLY_FIX: fixes.apply_fix,
     Command.PREVIEW_FIX: fixes.preview_fix,
     Command.BENCHMARK_FIX: fixes.benchmark_fix,

@@ -7,7 +7,6 @@ from lsprotocol import types
 
 from profine_ls.errors import ProfineError
 from profine_ls.lsp import actions
-from profine_ls.lsp.handlers.proposing import apply, show_diff
 from profine_ls.lsp.handlers.request import Outcome, Request
 from profine_ls.lsp.handlers.stages import message_type, report_button
 from profine_ls.lsp.names import Command
@@ -24,16 +23,16 @@ from profine_ls.workflows.versions import current_version
 
 async def apply_fix(request: Request) -> Outcome:
     proposal = await _proposal(request)
-    await apply(request, proposal)
+    await request.apply(proposal)
     return Outcome(None, f"Applied: {proposal.title}.")
 
 
 async def preview_fix(request: Request) -> Outcome:
     proposal = await _proposal(request)
-    await show_diff(request, proposal)
+    await request.preview(proposal)
     measure = partial(request.follow_with, Command.BENCHMARK_FIX, fix=request.subject.fix)
     choices = {
-        "Apply": Choice(partial(apply, request, proposal)),
+        "Apply": Choice(partial(request.apply, proposal)),
         actions.BENCHMARK_FIRST: Choice(measure),
     }
     message = f"{proposal.title}. This edit has not been benchmarked."
@@ -55,14 +54,14 @@ async def benchmark_fix(request: Request) -> Outcome:
     summary, choices = sentences.benchmark_summary(record), report_button(request)
     if record.verdict == "faster":
         try:
-            await apply(request, proposal)
+            await request.apply(proposal)
         except ProfineError as error:
             raise ProfineError(f"{summary} {error}") from error
         summary += " The edit was applied."
     else:
         summary += " The edit was not applied."
         if record.verdict != "incorrect":
-            choices["Apply Anyway"] = Choice(partial(apply, request, proposal))
+            choices["Apply Anyway"] = Choice(partial(request.apply, proposal))
     announce(request.server, summary, message_type(record), choices)
     return Outcome(record, summary)
 

@@ -10,7 +10,7 @@ from profine_ls.lsp.documents import View
 from profine_ls.profiles.bottlenecks import explain, interpret
 from profine_ls.records.base import Location
 from profine_ls.report import markdown, sentences
-from profine_ls.report.run_comparison import result_in_brief, run_name
+from profine_ls.report.run_comparison import result_in_brief, run_name, subject_of
 from profine_ls.workflows.analysis import suggestions_for
 from profine_ls.workflows.history import measurements_for, past_run, stored_runs
 from profine_ls.workflows.measurements import Measurements
@@ -76,10 +76,10 @@ def _runs(view: View) -> Iterator[Row]:
     store = view.context.store
     for run in stored_runs(store):
         with contextlib.suppress(ProfineError):  # its record is damaged
-            command = shlex.join([run.script or "an imported trace", *run.arguments])
+            command = shlex.join([subject_of(run), *run.arguments])
             yield {
                 "label": result_in_brief(past_run(store, run.id).result),
-                "description": f"{run_name(run)} · {run.script or 'a trace'}",
+                "description": f"{run_name(run)} · {subject_of(run)}",
                 "tooltip": f"{run_name(run)}: {command}, on {run.hardware or 'unknown hardware'}",
                 "run": run.id,
                 "kind": run.kind,

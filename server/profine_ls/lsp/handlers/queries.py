@@ -1,6 +1,7 @@
 """Commands that only answer."""
 
 import asyncio
+from itertools import chain
 from typing import Any
 
 from profine_ls.lsp.handlers.overview import overview_of
@@ -13,6 +14,7 @@ from profine_ls.settings.hardware import all_hardware
 from profine_ls.workflows import doctor as doctoring
 from profine_ls.workflows import reporting
 from profine_ls.workflows.entry_scripts import entry_scripts
+from profine_ls.workflows.history import stored_runs
 from profine_ls.workflows.run_comparison import compare_runs
 
 
@@ -72,7 +74,7 @@ async def compare(request: Request) -> dict[str, Any]:
         comparison = compare_runs(request.context.store, *runs)
         script = request.view.identify(comparison.after.run.script or request.view.path)[0]
         link = command_link(Command.BENCHMARK_RUNS, script, {"runs": runs})
-        page = run_comparison.render(comparison, link)
+        page = run_comparison.render(comparison, link if comparison.after.run.script else None)
         return {"html": page, "record": comparison.model_dump(mode="json")}
 
     runs = request.two_runs()
@@ -88,4 +90,10 @@ async def doctor(request: Request) -> list[dict[str, Any]]:
 
 
 def _chosen_report(request: Request) -> Report:
-    return reporting.latest_report(request.context.store)
+    """Of the run that was named, or else of the file's newest."""
+    store, runs = request.context.store, stored_runs(request.context.store)
+    own = (run.id for run in runs if request.view.path in run.files)
+    chosen = next(chain(request.subject.runs, own), None)
+    if chosen is None or (runs and chosen == runs[0].id):
+        return reporting.latest_report(store)  # it joins a profile with the search that followed
+    return reporting.report_of(store, chosen)

@@ -10,13 +10,17 @@ from pydantic import Field, ValidationError
 
 from profine_ls.errors import ProfineError
 from profine_ls.lsp.documents import View
+from profine_ls.lsp.edits import workspace_edit
 from profine_ls.lsp.names import Command
 from profine_ls.lsp.progress import run_with_progress
 from profine_ls.lsp.server import Server
+from profine_ls.lsp.showing import show_diff
 from profine_ls.records.base import Model, Record, describe_invalid
+from profine_ls.settings.llm import llm_settings
 from profine_ls.settings.project import RunSettings, run_settings
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.entry_scripts import entry_script
+from profine_ls.workflows.proposals import Proposal
 from profine_ls.workflows.search.options import SearchOptions, search_options
 
 T = TypeVar("T")
@@ -38,7 +42,11 @@ class Subject(Model):
     script: str | None = None  # the entry script, relative to the project root
     fix: dict[str, Any] = {}  # as a code action or the overview gave it
     runs: list[str] = Field([], max_length=2)
+    line: int | None = Field(None, ge=1)
+    name: str | None = None  # of a class
     modal_token: _ModalToken | None = Field(None, repr=False)
+    llm: dict[str, Any] = Field({}, repr=False)
+    show_prompts: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,8 @@ class Request:
         except ValidationError as error:
             raise ProfineError(f"Invalid setting {describe_invalid(error)}.") from error
         modal_token = subject.modal_token.model_dump() if subject.modal_token else {}
-        view = replace(view, context=replace(view.context, modal_token=modal_token))
+        context = replace(view.context, modal_token=modal_token, llm=llm_settings(**subject.llm))
+        view = replace(view, context=context)
         search = search_options(**take(SearchOptions))
         return cls(server, uri, options, token, view, subject, run_settings(**given), search)
 
@@ -87,7 +96,20 @@ class Request:
         raise ProfineError("Choose two different runs.")
 
     async def run(self, title: str, stage: Callable[[Context], T]) -> T:
-        return await run_with_progress(self.server, title, self.token, self.context, stage)
+        reviews = self.subject.show_prompts
+        return await run_with_progress(self.server, title, self.token, self.view, stage, reviews)
+
+    async def preview(self, proposal: Proposal) -> None:
+        await show_diff(self.server, self.view, proposal.title, proposal.originals, proposal.edited)
+
+    async def apply(self, proposal: Proposal) -> None:
+        """To the files as they are now, which may be long after the command began."""
+        server = self.server
+        view = server.view(self.uri)
+        edit = workspace_edit(view, proposal, server.columns, server.client_capabilities)
+        params = types.ApplyWorkspaceEditParams(edit, f"Profine: {proposal.title}")
+        if not (await server.workspace_apply_edit_async(params)).applied:
+            raise ProfineError("The editor did not apply the edit.")
 
     async def follow_with(self, command: Command, **subject: object) -> None:
         """Starts another command for the same file, as if the user had."""

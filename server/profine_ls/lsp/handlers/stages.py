@@ -7,14 +7,16 @@ from typing import TypeVar
 
 from lsprotocol import types
 
-from profine_ls.lsp.handlers.proposing import apply, show_diff
+from profine_ls.errors import ProfineError
 from profine_ls.lsp.handlers.request import Outcome, Request
 from profine_ls.lsp.names import Command
 from profine_ls.lsp.results import Choice, announce, can_show_documents, show_file
 from profine_ls.records.changes import BenchmarkRecord
-from profine_ls.report import sentences
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.report import llm, sentences
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.workflows import benchmark as benchmarking
+from profine_ls.workflows import module_profile
 from profine_ls.workflows import optimize as optimizing
 from profine_ls.workflows import profile as profiling
 from profine_ls.workflows.context import Context
@@ -27,14 +29,15 @@ T = TypeVar("T")
 async def profile(request: Request) -> Outcome:
     script = await request.script()
     stage = partial(profiling.profile, script=script, overrides=request.settings)
-    record = await run_current_code(request, "Profile", stage)
-    summary = " ".join([sentences.profile_summary(record), *record.warnings])
-    choices: dict[str, Choice] = {}
-    for top in record.lines[:1]:
-        location = request.context.project.root / top.file
-        choices = show_file(request.server, "Show Line", location, top.line)
-    announce(request.server, summary, types.MessageType.Info, choices | report_button(request))
-    return Outcome(record, summary)
+    return _profiled(request, await run_current_code(request, "Profile", stage))
+
+
+async def profile_module(request: Request) -> Outcome:
+    if (name := request.subject.name) is None:
+        raise ProfineError("This command needs the option `name`.")
+    path, settings = request.view.path, request.settings
+    stage = partial(module_profile.profile_module, file=path, name=name, overrides=settings)
+    return _profiled(request, await run_current_code(request, "Profile", stage), f"{name}: ")
 
 
 async def benchmark(request: Request) -> Outcome:
@@ -56,20 +59,23 @@ async def benchmark_runs(request: Request) -> Outcome:
 
 
 async def optimize(request: Request) -> Outcome:
-    script = await request.script()
+    script, settings, options = await request.script(), request.settings, request.search
+    stage = partial(optimizing.optimize, script=script, overrides=settings, options=options)
+    return await search(request, "Optimize", stage)
+
+
+async def search(
+    request: Request, title: str, stage: Callable[[Context], optimizing.Optimized]
+) -> Outcome:
     results: list[optimizing.Optimized] = []
-
-    def stage(context: Context) -> None:
-        results.append(optimizing.optimize(context, script, request.settings, request.search))
-
     try:
-        await run_current_code(request, "Optimize", stage)
+        await run_current_code(request, title, lambda context: results.append(stage(context)))
     except asyncio.CancelledError:
         for result in results:
             if result.edited:  # what was confirmed is still worth having
-                _offer(request, result)
+                _offer(request, title, result)
         raise
-    return Outcome(results[0].record, _offer(request, results[0]))
+    return Outcome(results[0].record, _offer(request, title, results[0]))
 
 
 async def run_current_code(request: Request, title: str, stage: Callable[[Context], T]) -> T:
@@ -91,21 +97,36 @@ def message_type(record: BenchmarkRecord) -> types.MessageType:
     return types.MessageType.Warning if is_bad else types.MessageType.Info
 
 
+def _profiled(request: Request, record: ProfileRecord, prefix: str = "") -> Outcome:
+    summary = prefix + " ".join([sentences.profile_summary(record), *record.warnings])
+    choices: dict[str, Choice] = {}
+    for top in record.lines[:1]:
+        location = request.context.project.root / top.file
+        choices = show_file(request.server, "Show Line", location, top.line)
+    choices |= report_button(request, record.run_id)
+    announce(request.server, summary, types.MessageType.Info, choices)
+    return Outcome(record, summary)
+
+
 def _verdict(request: Request, record: BenchmarkRecord) -> Outcome:
     summary = f"{sentences.benchmark_summary(record)} Compared with {record.baseline.name}."
     announce(request.server, summary, message_type(record), report_button(request))
     return Outcome(record, summary)
 
 
-def _offer(request: Request, result: optimizing.Optimized) -> str:
+def _offer(request: Request, title: str, result: optimizing.Optimized) -> str:
     server, summary = request.server, sentences.optimize_summary(result.record)
     for rejected in result.record.rejected:
         server.log(sentences.rejection(rejected))
+    if result.record.llm is not None:
+        server.log(llm.usage(result.record.llm))
+    if not result.edited and len(result.record.rejected) == 1:
+        summary += f" {result.record.rejected[0].rule}: {result.record.rejected[0].reason}."
     choices: dict[str, Choice] = {}
     if result.edited:
-        proposal = Proposal("Optimize", result.originals, result.edited)
-        choices["Apply"] = Choice(partial(apply, request, proposal))
-        choices["Preview"] = Choice(partial(show_diff, request, proposal), ask_again=True)
+        proposal = Proposal(title, result.originals, result.edited)
+        choices["Apply"] = Choice(partial(request.apply, proposal))
+        choices["Preview"] = Choice(partial(request.preview, proposal), ask_again=True)
     choices |= report_button(request, ask_again=bool(choices))
     announce(server, summary, types.MessageType.Info, choices)
     return summary

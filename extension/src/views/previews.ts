@@ -5,7 +5,7 @@ import { Diff } from "../server/protocol";
 
 const SCHEME = "profine-preview";
 
-/** Read-only texts from the server: the two sides of a proposed edit. */
+/** Read-only texts from the server: the two sides of a proposed edit, a request, an explanation. */
 export class Previews implements vscode.Disposable {
   private readonly texts = new Map<string, string>();
   private count = 0;
@@ -33,6 +33,13 @@ export class Previews implements vscode.Disposable {
     } else {
       await vscode.commands.executeCommand("vscode.changes", title, sides);
     }
+  }
+
+  async showText(name: string, text: string): Promise<void> {
+    const uri = this.add(vscode.Uri.file(name), text);
+    await (name.endsWith(".md")
+      ? vscode.commands.executeCommand("markdown.showPreviewToSide", uri)
+      : vscode.window.showTextDocument(uri, { viewColumn: vscode.ViewColumn.Beside }));
   }
 
   dispose(): void {
