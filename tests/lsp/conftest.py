@@ -20,6 +20,7 @@ class Editor:
         self.client, self.project = client, project
         self.texts, self.versions = {}, {}
         self.questions, self.edits, self.heat, self.diffs = [], [], {}, []
+        self.shown_texts = {}
         self.buttons = []  # each is pressed when it is next offered
 
         # lsprotocol takes any action that has a command for a bare command.
@@ -43,6 +44,10 @@ class Editor:
         @client.feature("profine/heat")
         def heat(params):
             self.heat[params.uri] = {mark.line: mark for mark in params.lines}
+
+        @client.feature("profine/showText")
+        def show_text(params):
+            self.shown_texts[params.name] = params.text
 
         @client.feature("profine/showDiff")
         def show_diff(params):

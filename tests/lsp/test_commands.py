@@ -77,8 +77,9 @@ async def test_an_untrusted_workspace_runs_nothing(editor, project):
     await editor.start({"trusted": False})
     assert (await editor.show("starved_cnn.py"))[0].code == "tensor_from_arrays"
 
-    fix = {"fix": {"rule": "tensor_from_arrays"}, "runs": ["a", "b"]}
-    for command in ("profile", "benchmark", "optimize", "benchmarkFix", "benchmarkRuns"):
+    fix = {"fix": {"rule": "tensor_from_arrays"}, "runs": ["a", "b"], "line": 1, "name": "Blobs"}
+    runs = "profile profileModule benchmark optimize benchmarkFix benchmarkRuns explain rewrite"
+    for command in runs.split():
         assert "not trusted" in (await editor.execute(command, "starved_cnn.py", **fix))["message"]
     with pytest.raises(JsonRpcInvalidParams, match="not trusted"):
         await editor.execute("doctor", "starved_cnn.py")

@@ -62,7 +62,7 @@ async def test_a_file_without_torch_gets_nothing(editor):
     assert await editor.lenses("plain.py") == await editor.actions("plain.py", 2) == []
 
 
-async def test_a_training_loop_gets_lenses(editor):
+async def test_a_training_loop_and_each_module_get_lenses(editor):
     editor.project.copy_example("char_lm")
     await editor.start()
     await editor.show("train.py")
@@ -70,6 +70,10 @@ async def test_a_training_loop_gets_lenses(editor):
     assert [(lens.range.start.line + 1, lens.command.title) for lens in lenses] == [
         (48, "Profile"),
         (48, "Optimize"),
+    ]
+    await editor.show("model.py")
+    assert [lens.command.arguments[1] for lens in await editor.lenses("model.py")] == [
+        {"name": name} for name in ("Attention", "Layer", "CharModel")
     ]
 
 

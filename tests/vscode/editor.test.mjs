@@ -5,7 +5,8 @@ import fs from "node:fs";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
 
-import { Editor, REPOSITORY, missingTools, startModal } from "./harness.mjs";
+import { Editor, REPOSITORY, missingTools } from "./harness.mjs";
+import { startLlm, startModal } from "./services.mjs";
 
 const SCRIPT = "starved_cnn.py";
 const ORIGINAL = fs.readFileSync(path.join(REPOSITORY, "examples", SCRIPT), "utf8");
@@ -20,7 +21,7 @@ const RUN_MS = 400_000;
 const SLOW = { skip: !process.env.SLOW && "left to `make test-slow`" };
 
 describe("Profine in VS Code", { skip: missingTools() }, () => {
-  let editor, modal;
+  let editor, modal, llm;
   let failed = false;
 
   function step(name, body, options = {}) {
@@ -65,11 +66,13 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     const traps = { "profine.serverPath": ".venv/bin/profine-ls", "profine.python": ".venv/bin/python" };
     editor.write(".vscode/settings.json", JSON.stringify(traps));
     modal = await startModal();
+    llm = await startLlm({ summary: "The widest product. <b>Halve it</b>", notes: [] });
     await editor.start({ ...modal.variables, PATH: editor.path(".venv/bin") + path.delimiter + process.env.PATH });
   });
 
   after(async () => {
     modal?.stop();
+    llm?.stop();
     await editor?.stop();
   });
 
@@ -214,13 +217,13 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await page.locator(".multiDiffEntry").nth(1).waitFor();
     await editor.screenshot("preview-files");
     await editor.press(/not been benchmarked/, "Apply");
+    await page.locator(".tab", { hasText: "2 files" }).waitFor({ state: "detached" });
     await editor.open("first.py");
     await editor.line("np.array([").waitFor();
     await editor.open("second.py");
     await editor.line("np.array([").waitFor();
 
     await page.keyboard.press("Control+z");
-    await page.getByRole("button", { name: "Undo in 2 Files" }).click();
     await editor.line("torch.tensor([").waitFor();
     await editor.open("first.py");
     await editor.line("torch.tensor([").waitFor();
@@ -242,6 +245,37 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     assert.match(await hover.innerText(), /Device 6\.14 ms/);
     await row("scaled_dot_product_attention").waitFor();
     await editor.screenshot("gpu");
+  });
+
+  step("explains a hot line, after showing what it would send", async (page) => {
+    await (await editor.hover(41, 12, "Explain")).getByText("Explain this bottleneck").click();
+    await editor.pick("OpenAI-compatible");
+    await editor.answer("base URL", llm.url);
+    await editor.answer("API key", "key-of-this-test");
+    await editor.press(/^A request to tiny/, "Show Request");
+    await editor.line("===== System prompt").waitFor();
+    await editor.screenshot("llm-request");
+    assert.deepEqual(llm.prompts, []);
+    await editor.press(/^A request to tiny/, "Send");
+    await editor.report.getByText("The widest product. <b>Halve it</b>").waitFor();
+    await editor.screenshot("llm-explanation");
+    assert.match(llm.prompts[0], /F\.gelu/);
+    await page.locator(".tab", { hasText: "explanation.md" }).click({ button: "middle" });
+    await page.locator(".tab", { hasText: "request.txt" }).click({ button: "middle" });
+  });
+
+  step("profiles from model.py, and then one module with nothing typed", async () => {
+    await editor.open("char_lm/model.py");
+    await editor.palette("Profine: Profile");
+    await editor.answer("Arguments for train.py", "");
+    await editor.message(/costliest line/, RUN_MS);
+    await editor.goTo(10, 1);
+    await lens(/Profile\sAttention/).click();
+    assert.match(await editor.message(/^Attention: /, RUN_MS), /The costliest line is model\.py:\d+/);
+    await editor.press(/^Attention: /, "Report");
+    await editor.report.getByText("model.py:Attention").first().waitFor();
+    await editor.screenshot("module");
+    await editor.page.locator(".tab", { hasText: "Profine Report" }).click({ button: "middle" });
   });
 
   step("opens the example from the walkthrough", async (page) => {

@@ -1,7 +1,6 @@
 // A real VS Code (code-server) in a real browser, with the packaged extension installed.
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -42,15 +41,7 @@ function onPath(names) {
 }
 
 function ownVariables() {
-  return Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(MODAL|HF)_/.test(name)));
-}
-
-/** Starts the stand-in for Modal. Returns the variables that lead to it, and a way to stop it. */
-export async function startModal() {
-  const options = { cwd: path.join(REPOSITORY, "tests"), stdio: ["pipe", "pipe", "inherit"] };
-  const server = spawn(path.join(REPOSITORY, ".venv/bin/python"), ["-m", "modal_loopback.server"], options);
-  const [line] = await once(server.stdout, "data");
-  return { variables: JSON.parse(line), stop: () => server.stdin.end() };
+  return Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(MODAL|HF|OPENAI|ANTHROPIC)_/.test(name)));
 }
 
 /** Why the editor cannot be tested on this machine, or false. In CI that is an error. */

@@ -9,19 +9,22 @@ const SCHEME = "profine-preview";
 export class Previews implements vscode.Disposable {
   private readonly texts = new Map<string, string>();
   private count = 0;
+  private shown: { title: string; files: string[] } | undefined;
   private readonly registrations = vscode.Disposable.from(
     vscode.workspace.registerTextDocumentContentProvider(SCHEME, {
       provideTextDocumentContent: (uri) => this.texts.get(uri.toString()),
     }),
     vscode.workspace.onDidCloseTextDocument((document) => this.texts.delete(document.uri.toString())),
     vscode.workspace.onDidChangeTextDocument(({ document, contentChanges }) => {
-      if (document.uri.scheme === "file" && contentChanges.length && this.texts.size) {
-        void closePreviewsOf(document.uri);
+      // The edit has been applied, or no longer fits.
+      if (contentChanges.length && this.shown?.files.includes(document.uri.toString())) {
+        void this.closeDiff();
       }
     }),
   );
 
   async show({ title, files }: Diff): Promise<void> {
+    await this.closeDiff();
     const sides = files.map((file) => {
       const real = vscode.Uri.parse(file.uri);
       return [real, this.add(real, file.before), this.add(real, file.after)] as const;
@@ -33,6 +36,7 @@ export class Previews implements vscode.Disposable {
     } else {
       await vscode.commands.executeCommand("vscode.changes", title, sides);
     }
+    this.shown = { title, files: sides.map(([real]) => real.toString()) };
   }
 
   async showText(name: string, text: string): Promise<void> {
@@ -46,19 +50,19 @@ export class Previews implements vscode.Disposable {
     this.registrations.dispose();
   }
 
+  private async closeDiff(): Promise<void> {
+    const title = this.shown?.title;
+    this.shown = undefined;
+    const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
+    await vscode.window.tabGroups.close(
+      tabs.filter((tab) => title !== undefined && tab.label.includes(title) && !tab.isDirty),
+      true,
+    );
+  }
+
   private add(real: vscode.Uri, text: string): vscode.Uri {
     const uri = real.with({ scheme: SCHEME, query: String(++this.count) });
     this.texts.set(uri.toString(), text);
     return uri;
   }
-}
-
-/** Once the file has changed, the edit has been applied or no longer fits. */
-async function closePreviewsOf(file: vscode.Uri): Promise<void> {
-  const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
-  const previews = tabs.filter(
-    ({ input }) =>
-      input instanceof vscode.TabInputTextDiff && input.modified.scheme === SCHEME && input.modified.path === file.path,
-  );
-  await vscode.window.tabGroups.close(previews, true);
 }

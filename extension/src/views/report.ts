@@ -10,10 +10,12 @@ export class ReportPanel {
 
   async show(client: LanguageClient, page: "report" | "compare", file: vscode.Uri, options: Options): Promise<void> {
     const { html } = await ask<{ html: string }>(client, page, file, options);
-    const panel = (this.panel ??= this.create());
-    panel.webview.html = html;
-    panel.reveal();
+    // A new panel, since a webview would keep the last page's scroll position.
+    const earlier = this.panel;
+    this.panel = this.create(earlier?.viewColumn ?? vscode.ViewColumn.Beside);
+    this.panel.webview.html = html;
     this.followsLatest = page === "report";
+    earlier?.dispose();
   }
 
   async refresh(client: LanguageClient, file: vscode.Uri): Promise<void> {
@@ -27,11 +29,11 @@ export class ReportPanel {
     }
   }
 
-  private create(): vscode.WebviewPanel {
+  private create(column: vscode.ViewColumn): vscode.WebviewPanel {
     const enableCommandUris = [OPEN_LINE, serverCommand("benchmarkRuns")];
     const options = { enableCommandUris, enableFindWidget: true, localResourceRoots: [] };
-    const panel = vscode.window.createWebviewPanel("profine.report", "Profine Report", vscode.ViewColumn.Beside, options);
-    panel.onDidDispose(() => (this.panel = undefined));
+    const panel = vscode.window.createWebviewPanel("profine.report", "Profine Report", column, options);
+    panel.onDidDispose(() => (this.panel = this.panel === panel ? undefined : this.panel));
     return panel;
   }
 }
