@@ -125,7 +125,7 @@ class Editor:
         params = types.CodeLensParams(self.document(name))
         return list(await self.client.text_document_code_lens_async(params))
 
-    def execute(self, stage, name, token=None, **settings):
+    def execute(self, stage, name, /, token=None, **settings):
         params = types.ExecuteCommandParams(
             f"profine.server.{stage}", [self.uri(name), settings], work_done_token=token
         )

@@ -38,7 +38,7 @@ LIGHTNING = "import lightning, model\ntrainer = lightning.Trainer()\ntrainer.fit
 def test_the_scripts_that_train_with_a_file(project, files, expected):
     for name, text in {"model.py": MODEL, **files}.items():
         project.write(name, text)
-    assert [script.path for script in entry_scripts(project.context, "model.py")] == expected
+    assert entry_scripts(project.context, "model.py") == expected
     assert entry_script(project.context, "model.py") == expected[0]
 
 
@@ -48,9 +48,9 @@ async def test_a_client_learns_what_is_left_to_ask(editor, project):
     project.write("pyproject.toml", '[tool.profine.scripts."train.py"]\nargs = []')
     await editor.start()
     scripts = (await editor.execute("scripts", "model.py"))["scripts"]
-    assert [(s["path"], s["takes_arguments"], s["settings"]) for s in scripts] == [
-        ("fixed.py", False, []),
-        ("train.py", True, ["args"]),
+    assert [(s["path"], s["settings"]) for s in scripts] == [
+        ("fixed.py", []),
+        ("train.py", ["args"]),
     ]
     assert (
         "outside the project"

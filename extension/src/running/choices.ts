@@ -10,7 +10,6 @@ import { filledIn, runSettings } from "./settings";
 interface Script {
   path: string;
   uri: string;
-  takes_arguments: boolean;
   /** The keys that `[tool.profine]` sets for it. */
   settings: string[];
 }
@@ -99,8 +98,8 @@ export class Choices {
 
   private async arguments(script: Script, launch: Launch | undefined, askAgain: boolean): Promise<string[]> {
     const known = this.memory.get<string[]>(argumentsKey(script)) ?? launch?.args;
-    if (!askAgain && (known ?? !script.takes_arguments)) {
-      return known ?? [];
+    if (known && !askAgain) {
+      return known;
     }
     const line = await vscode.window.showInputBox({
       title: `Arguments for ${script.path}`,

@@ -118,3 +118,8 @@ def variables_written(*nodes: ast.AST) -> set[str]:
 
 def is_main_guard(node: ast.AST) -> bool:
     return isinstance(node, ast.If) and "__name__" in names_in(node.test)
+
+
+def simple_statements(within: ast.AST) -> list[ast.stmt]:
+    """Those without a body, at any depth."""
+    return [n for n in ast.walk(within) if isinstance(n, ast.stmt) and not hasattr(n, "body")]

@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import PurePosixPath
 
@@ -21,14 +20,6 @@ from profine_ls.workflows.history import stored_runs
 _MAX_SEARCHED_FILES = 3000
 _MAX_IMPORTERS = 200
 _IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t][^(\n]*(?:\([^)]*)?", re.MULTILINE)
-_ARGUMENT_PARSERS = "argparse click typer fire hydra tyro absl docopt jsonargparse".split()
-_ARGUMENT_WORDS = ("argv", "HfArgumentParser", "TrlParser", "LightningCLI")
-
-
-@dataclass(frozen=True)
-class EntryScript:
-    path: str
-    takes_arguments: bool
 
 
 def entry_script(context: Context, path: str) -> str:
@@ -38,12 +29,12 @@ def entry_script(context: Context, path: str) -> str:
     return next(chain(_ran_with(context, path), _importing_scripts(context.project, path)), path)
 
 
-def entry_scripts(context: Context, path: str) -> list[EntryScript]:
+def entry_scripts(context: Context, path: str) -> list[str]:
     """At least one, the likeliest first."""
-    project, paths = context.project, [path]
-    if not _is_entry(context, path):
-        paths = [*_ran_with(context, path), *_importing_scripts(project, path)] or paths
-    return [EntryScript(p, _takes_arguments(Program(project, [p]))) for p in dict.fromkeys(paths)]
+    if _is_entry(context, path):
+        return [path]
+    found = chain(_ran_with(context, path), _importing_scripts(context.project, path))
+    return list(dict.fromkeys(found)) or [path]
 
 
 def launch_line(program: Program, module: Module) -> int | None:
@@ -110,13 +101,6 @@ def _imported_words(project: Project, path: str) -> set[str]:
         return set(re.findall(r"\w+", " ".join(_IMPORT.findall(project.read(path).text))))
     except ProfineError:
         return set()
-
-
-def _takes_arguments(program: Program) -> bool:
-    return any(
-        module.imports_library(*_ARGUMENT_PARSERS) or module.mentions(*_ARGUMENT_WORDS)
-        for module in program.modules.values()
-    )
 
 
 def _main_guard(module: Module) -> ast.stmt | None:

@@ -31,11 +31,10 @@ async def scripts(request: Request) -> dict[str, Any]:
     found = await asyncio.to_thread(entry_scripts, context, request.view.path)
     entries = [
         {
-            "path": script.path,
-            "uri": request.view.identify(script.path)[0],
-            "takes_arguments": script.takes_arguments,
+            "path": script,
+            "uri": request.view.identify(script)[0],
             "settings": sorted(
-                context.settings.for_script(script.path).model_dump(exclude_defaults=True)
+                context.settings.for_script(script).model_dump(exclude_defaults=True)
             ),
         }
         for script in found

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from profine_ls.reading.module import Module
 from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import variable, variables_read, variables_written
+from profine_ls.reading.syntax import simple_statements, variable, variables_read, variables_written
 from profine_ls.reading.training import enclosing_loops, is_conditional
 from profine_ls.rules.base import Finding, Rule
 
@@ -30,7 +30,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
 
 def _only_grows(module: Module, loop: ast.For | ast.While, growth: ast.stmt, name: str) -> bool:
     """Generation and dense blocks need the whole tensor on each pass."""
-    simple = (n for n in ast.walk(loop) if isinstance(n, ast.stmt) and not hasattr(n, "body"))
+    simple = simple_statements(loop)
     others = [statement for statement in simple if statement is not growth]
     resets = [s for s in others if not is_conditional(module, s, loop)]
     uses = [node for node in ast.walk(growth) if variable(node) == name]

@@ -14,6 +14,7 @@ from profine_ls.reading.syntax import (
     method_name,
     receiver,
     same,
+    simple_statements,
     variable,
     variables_read,
     variables_written,
@@ -96,7 +97,7 @@ def _switches_gradients_globally(module: Module) -> bool:
 def _may_return_to_training(program: Program, module: Module, users: list[ast.stmt]) -> bool:
     """A frozen model in evaluation mode may still pass gradients to what feeds it."""
     scope = module.scope_of(users[0])
-    simple = [n for n in ast.walk(scope) if isinstance(n, ast.stmt) and not hasattr(n, "body")]
+    simple = simple_statements(scope)
     attached: set[str] = set()
     for node in sorted(simple, key=lambda node: node.lineno):
         is_user = any(module.is_within(node, user) for user in users) and calls_in(node)

@@ -17,6 +17,7 @@ from profine_ls.reading.steps import Step, first_steps
 from profine_ls.reading.syntax import (
     calls_in,
     keyword,
+    simple_statements,
     variable,
     variables_read,
     variables_written,
@@ -94,7 +95,7 @@ def _unsafe_uses(program: Program, step: Step) -> Iterator[str]:
     if is_loss(program, module, step.loss):
         half.discard(variable(step.loss) or "")
     scope = module.scope_of(last)
-    simple = (n for n in ast.walk(scope) if isinstance(n, ast.stmt) and not hasattr(n, "body"))
+    simple = simple_statements(scope)
     later = [n for n in simple if n.lineno > (last.end_lineno or 0) and module.scope_of(n) is scope]
     for statement in sorted(later, key=lambda node: node.lineno):
         used = variables_read(statement) & half

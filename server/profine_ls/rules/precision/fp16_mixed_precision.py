@@ -1,13 +1,12 @@
 """A forward pass in float32 that could run in float16, with a gradient scaler."""
 
-import ast
 from collections.abc import Iterator
 
 from profine_ls.reading.calls import CallGraph
 from profine_ls.reading.module import Module
 from profine_ls.reading.program import Program
 from profine_ls.reading.steps import Step
-from profine_ls.reading.syntax import receiver, words_in
+from profine_ls.reading.syntax import receiver, simple_statements, words_in
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
 from profine_ls.rules.precision import autocast
 from profine_ls.rules.spelling import fresh_name, operand, quoted, spell, text_of
@@ -44,8 +43,7 @@ def _fix(program: Program, step: Step) -> Fix | str:
     block, graph = module.block_of(update), program.analysis(CallGraph)
     readers = [
         statement
-        for statement in ast.walk(step.region)
-        if isinstance(statement, ast.stmt) and not hasattr(statement, "body")
+        for statement in simple_statements(step.region)
         if statement.lineno > step.backward.lineno
         if words_in(*(node for _, node in graph.reached(module, statement))) & _READS_GRADIENTS
     ]
