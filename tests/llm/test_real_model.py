@@ -11,15 +11,17 @@ URL = os.environ.get("PROFINE_TEST_LLM_URL")
 # A small model's replies may ramble until they are cut off. Any other fault is Profine's.
 TOLERATED = ("the reply was cut off",)
 
+LIMITS = ("--llm", "reply_tokens=600", "--llm", "timeout=600")
+
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.timeout(1200),
+    pytest.mark.timeout(1800),
     pytest.mark.skipif(not URL, reason="PROFINE_TEST_LLM_URL names no server"),
 ]
 
 
 def asking(project, *arguments):
-    flags = ("--provider", "local", "--base-url", URL, "--llm", "reply_tokens=600")
+    flags = ("--provider", "local", "--base-url", URL, *LIMITS)
     record = project.record(*flags, *arguments)
     use = record["llm"]
     assert all(fault.startswith(TOLERATED) for fault in use["faults"])

@@ -124,6 +124,14 @@ def test_suggest_reranks_by_preferences_and_edit_follows(project, server, provid
     assert "sdpa" not in [edit["rule"] for edit in top["applied"]]
 
 
+def test_a_ranking_of_unknown_rules_changes_nothing(profiled, server):
+    by_cost = profiled.record("suggest")["suggestions"]
+    server.will_say({"ranking": [placing("forward")]})
+    report = profiled.record("suggest", *OPENAI)
+    assert (report["suggestions"], report["llm"]["dropped_claims"]) == (by_cost, 1)
+    assert [(spot["file"], spot["line"]) for spot in report["hot_spots"]] == [("features.py", 7)]
+
+
 def test_edit_rewrites_a_hot_spot_in_the_file_that_owns_it(profiled, server, provider):
     profiled.write("pyproject.toml", NO_RULES)
     before = contents_of(profiled.root)

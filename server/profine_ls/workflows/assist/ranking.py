@@ -41,6 +41,8 @@ def reranked(
                 "against_prefs": placing.against_preferences and bool(assistant.settings.prefs),
             }
             placed[placing.rule] = usable[placing.rule].model_copy(update=opinion)
+    if not placed:
+        return list(suggestions)
     ordered = [*placed.values(), *(found for found in suggestions if found.rule not in placed)]
     ordered.sort(key=lambda found: (found.no_effect is not None, found.against_prefs))
     return [
