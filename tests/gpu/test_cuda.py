@@ -49,6 +49,54 @@ def test_a_fix_takes_effect_and_computes_the_same(case, project):
     check_by_running(case, on_gpu=True)
 
 
+ATTENTION = ("model.py:Attention", "--input=batch,256,384", "--init=width=384", "--init=heads=6")
+ATTENTION += ("--init=context=256", "--init=dropout=0")
+
+
+def test_a_module_runs_on_the_gpu_and_its_operators_have_device_time(project):
+    project.copy_example("char_lm")
+    project.record("profile", "train.py", *FULL)
+    record = project.record("profile", "model.py:Attention")
+    assert (record["environment"]["device"], record["warnings"]) == ("cuda", [])
+    rows = project.record("report", "--view=operators", "--group-by=module")["tables"][0]["rows"]
+    assert {row["name"]: row for row in rows}["Attention.qkv"]["total_device_ms"] > 0
+
+
+def test_nvtx_ranges_need_no_profiler_of_torchs(project):
+    project.copy_example("misplaced_blame.py")
+    record = project.record("profile", "misplaced_blame.py", "--nvtx", *FULL)
+    assert (record["traced_steps"], "host time only" in record["warnings"][0]) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("runtime", "package"),
+    [
+        *((name, "torch") for name in ("autocast", "compile-reduce-overhead", "torchscript")),
+        ("export", "torch"),
+        ("onnx", "onnxruntime"),
+        ("tensorrt", "torch_tensorrt"),
+    ],
+)
+def test_a_runtime_gives_eagers_outputs(project, runtime, package):
+    pytest.importorskip(package)
+    project.copy_example("char_lm")
+    record = project.record("sweep", *ATTENTION, "--runtimes", runtime, "--batch-sizes=2,64")
+    small, large = record["rows"]
+    assert record["environment"]["device"] == "cuda"
+    assert small["outputs"]["status"] == large["outputs"]["status"] == "same"
+    assert large["peak_memory_bytes"] > small["peak_memory_bytes"]
+
+
+def test_a_batch_grows_until_the_gpus_memory_ends(project):
+    project.write("net.py", "def grow(x):\n    return x.new_empty(len(x), 1 << 28)")
+    flags = ("--input=batch,1", "--runtimes=eager", "--backoff-limit=99")
+    record = project.record("sweep", "net.py:grow", *flags)
+    assert (record["endings"], record["rows"][-1]["error"]) == (
+        {"eager": "memory"},
+        "Out of memory.",
+    )
+
+
 GRAPHED = """
     import torch
     model = torch.nn.Linear(2048, 2048).cuda()

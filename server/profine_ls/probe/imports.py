@@ -13,7 +13,7 @@ from typing import Any, Callable
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
-_LARGE_LIBRARIES = {"torch._dynamo", "lightning", "transformers.modeling_utils"}
+_LARGE_LIBRARIES = {"torch", "torch._dynamo", "lightning", "transformers.modeling_utils"}
 
 
 class ProjectFiles:

@@ -31,6 +31,7 @@ class WholeRun:
             for name in LIGHTNING:
                 imports.after(name, self._actions.watch_hooks)
         elif self._observer == "lines":
+            imports.around_libraries = self._timer.paused
             self._timer.start()
         elif self._observer == "functions":
             self._calls.start()
@@ -47,7 +48,8 @@ class WholeRun:
             self._timer.stop()
         elif self._observer is not None:
             rows = (self._actions if self._observer == "actions" else self._calls).take()
-            result[self._observer] = rows and {"steps": None, "ms": ms, "rows": rows}
+            if rows is not None:
+                result[self._observer] = {"steps": None, "ms": ms, "rows": rows}
         # A launcher and its helpers have the probe too, and import nothing of the project.
         imported = self._files.imported()
         if imported or result.get("line_totals") or self._is_the_script():

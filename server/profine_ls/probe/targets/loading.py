@@ -12,7 +12,7 @@ import tokenize
 from collections.abc import Iterable
 from types import CodeType, ModuleType
 
-_ACTIONS = (ast.For, ast.While, ast.With)
+_IMPORTS = (ast.Import, ast.ImportFrom)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -20,8 +20,8 @@ class Loader:
     def __init__(self, root: str, script: str | None) -> None:
         self._root, self._script = root, script
         self._loaded: dict[str, ModuleType] = {}
-        folders = [os.path.dirname(os.path.join(root, script))] if script else []
-        sys.path[:0] = folders
+        if script is not None:
+            sys.path.insert(0, os.path.dirname(os.path.join(root, script)))
         sys.path += [os.path.join(root, "src"), root]
 
     def from_script(self, name: str) -> ModuleType:
@@ -71,43 +71,58 @@ def _needed(body: list[ast.stmt], wanted: list[str], is_script: bool) -> list[as
     """All of a library. Of a script: what precedes the definitions, and what those read later."""
     defining = [i for i, statement in enumerate(body) if _bound_by(statement) & set(wanted)]
     end = defining[-1] + 1 if defining else 0
-    if not (is_script or any(map(_acts, body[end:]))):
+    if not (is_script or any(map(_acts, body[end:])) or any(map(_trains, body))):
         return body
-    later = [statement for statement in body[end:] if not _acts(statement)]
-    names = set(wanted)
-    kept: set[int] = set()
-    while found := [s for s in (*body[:end], *later) if id(s) not in kept and _serves(s, names)]:
-        kept.update(map(id, found))
-        names.update(*map(_read_by, found))
     earlier = [statement for statement in body[:end] if not _trains(statement)]
-    return earlier + [statement for statement in later if id(statement) in kept]
+    later = [statement for statement in body[end:] if not (_trains(statement) or _loops(statement))]
+    imports = [statement for statement in body if isinstance(statement, _IMPORTS)]
+    # A method of one of these may be the training itself, as `mp.spawn` is.
+    uncalled = set(wanted).union(*map(_bound_by, imports))
+    names, kept = set(wanted), set(imports)
+    while found := [
+        statement
+        for statement in (*earlier, *later)
+        if statement not in kept
+        if _bound_by(statement) & names or _receiver_of(statement) in names - uncalled
+    ]:
+        kept.update(found)
+        names.update(*map(_read_by, found))
+    return earlier + [statement for statement in later if statement in kept]
 
 
-def _serves(statement: ast.stmt, names: set[str]) -> bool:
-    return isinstance(statement, (ast.Import, ast.ImportFrom)) or bool(_bound_by(statement) & names)
+def _receiver_of(statement: ast.stmt) -> str | None:
+    """The `parser` of `parser.add_argument(...)`."""
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
+        return getattr(call.func.value, "id", None)
+    return None
 
 
 def _acts(statement: ast.stmt) -> bool:
     is_call = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)
-    is_guard = isinstance(statement, ast.If) and "__name__" in ast.dump(statement.test)
-    return not is_guard and (is_call or isinstance(statement, _ACTIONS) or _trains(statement))
+    return is_call or isinstance(statement, ast.With) or _loops(statement)
+
+
+def _loops(statement: ast.stmt) -> bool:
+    return any(isinstance(node, (ast.For, ast.While)) for node in _run_on_import(statement))
 
 
 def _trains(statement: ast.stmt) -> bool:
-    calls = (node for node in _outside_definitions(statement) if isinstance(node, ast.Call))
+    calls = (node for node in _run_on_import(statement) if isinstance(node, ast.Call))
     return any(getattr(call.func, "attr", "") in ("backward", "fit") for call in calls)
 
 
-def _outside_definitions(node: ast.AST) -> Iterable[ast.AST]:
+def _run_on_import(node: ast.AST) -> Iterable[ast.AST]:
     yield node
-    for child in () if isinstance(node, _DEFINITIONS) else ast.iter_child_nodes(node):
-        yield from _outside_definitions(child)
+    is_guard = isinstance(node, ast.If) and "'__main__'" in ast.dump(node.test)
+    for child in () if is_guard or isinstance(node, _DEFINITIONS) else ast.iter_child_nodes(node):
+        yield from _run_on_import(child)
 
 
 def _bound_by(statement: ast.stmt) -> set[str]:
     """The names that it binds, or whose attributes or items it sets."""
     names = set()
-    for node in _outside_definitions(statement):
+    for node in _run_on_import(statement):
         if isinstance(node, _DEFINITIONS):
             names.add(node.name)
         elif isinstance(node, ast.alias):

@@ -6,7 +6,6 @@ import contextlib
 import dis
 import gc
 import json
-import sys
 import threading
 from collections.abc import Iterator
 from types import CodeType, FrameType
@@ -34,16 +33,14 @@ class Coverage(LineHook):
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """For the import of a large library, which tracing and garbage collection slow down."""
-        tracer = sys.gettrace()
-        sys.settrace(None)
+        """Garbage collection slows such an import too, and nothing is timed here."""
         thresholds = gc.get_threshold()
         gc.set_threshold(0)
         try:
-            yield
+            with super().paused():
+                yield
         finally:
             gc.set_threshold(*thresholds)
-            sys.settrace(tracer)
 
     def _detach(self) -> None:
         """A forked loader worker goes on noting lines."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
@@ -37,6 +39,16 @@ class LineHook:
                 frames.append(frame)
             frame = frame.f_back
         return frames[::-1]
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """A large library is imported much faster without a trace function."""
+        hook = sys.gettrace()
+        sys.settrace(None)
+        try:
+            yield
+        finally:
+            sys.settrace(hook)
 
     def _attach(self, on_call: Any, on_line: Any) -> list[FrameType]:
         self._active = True

@@ -1,0 +1,74 @@
+"""torch_xla's CPU device. PROFINE_XLA_PYTHON names a Python that has torch_xla."""
+
+import os
+import socket
+
+import pytest
+
+from profine_ls.records.profile import ProfileRecord
+
+PYTHON = os.environ.get("PROFINE_XLA_PYTHON")
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not PYTHON, reason="set PROFINE_XLA_PYTHON")]
+
+SCRIPT = """
+import sys, time
+import torch, torch_xla
+
+size = 64 if "small" in sys.argv else 1024
+model = torch.nn.Sequential(*(torch.nn.Linear(size, size) for _ in range(4))).to("xla")
+optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
+x = torch.randn(size, size, device="xla")
+for step in range(100_000):
+    started = time.perf_counter()
+    optimizer.zero_grad()
+    model(x[: step + 1] if "growing" in sys.argv else x).square().mean().backward()
+    optimizer.step()
+    recorded = time.perf_counter()
+    if "fallback" in sys.argv:
+        torch.unique(x[0])
+    if "unsynced" not in sys.argv:
+        torch_xla.sync(wait=step == 2)
+    if step == 2:
+        print("<ms>", 1000 * (recorded - started), 1000 * (time.perf_counter() - recorded))
+"""
+
+
+@pytest.fixture
+def flags(project):
+    project.write("train.py", SCRIPT)
+    project.write("pyproject.toml", '[tool.profine]\nenv = {PJRT_DEVICE = "CPU"}')
+    return "train.py", "--python", PYTHON, "--steps", 12, "--warmup", 6
+
+
+def test_a_step_holds_its_execution_and_not_only_its_recording(project, flags):
+    result = project.profine("profile", *flags, "-v", "--detail", "timing")
+    assert result.code == 0, result.err
+    recording, executing = map(float, result.err.partition("<ms>")[2].split()[:2])
+    assert "XLA device (CPU)" in result.out
+    found = project.context.store.load(ProfileRecord)
+    assert found.step_source == "XLA's execution after SGD.step()"
+    assert min(found.steps_ms) > max(2 * recording, executing / 20)
+    assert (found.xla.timed_compilations, found.xla.fallbacks) == (0, {})
+
+
+def test_compilations_fallbacks_and_xlas_own_trace(project, flags):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        message = project.error("profile", *flags, "--xla-trace", port, "--", "small")
+        assert f"Port {port} cannot serve" in message
+    record = project.record(
+        "profile", *flags, "--xla-trace", port, "--", "small", "growing", "fallback"
+    )
+    assert record["xla"]["timed_compilations"] >= 6
+    assert record["xla"]["fallbacks"]["aten::_unique2"] == 1
+    assert "host time only" in record["warnings"][0]
+    (trace,) = project.record("report", "--export", "trace")["files"]
+    assert b"/host:CPU" in (project.root / trace).read_bytes()
+
+
+def test_what_cannot_be_timed_is_refused(project, flags):
+    assert "Call torch_xla.sync()" in project.error("profile", *flags, "--", "small", "unsynced")
+    project.write("other.py", f"{SCRIPT}\npass")
+    message = project.error("benchmark", *flags, "--optimized", "other.py", "--", "small")
+    assert "torch_xla" in message
