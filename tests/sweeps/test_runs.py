@@ -64,12 +64,14 @@ def test_failures_are_rows_and_wrong_outputs_never_win(project):
     assert not project.context.store.has(ProfileRecord) and not project.context.store.runs()
 
 
-def test_one_of_a_scripts_arguments(project):
-    setup = "import sys\nsize = int(sys.argv[sys.argv.index('--size') + 1])\nassert size, 'no rows'"
-    script = quick_script(setup=setup, steps="600 // size").replace("(8, 4)", "(size, 4)")
+def test_a_scripts_batch_size_although_its_inputs_have_the_sequence_first(project):
+    setup = (
+        "import sys\nsize = int(sys.argv[sys.argv.index('--batch') + 1])\nassert size, 'no rows'"
+    )
+    script = quick_script(setup=setup, steps="600 // size").replace("(8, 4)", "(5, size, 4)")
     project.write("train.py", script)
-    flags = ("--argument", "--size", "--values", "0,2,60", *SHORT, "--window-size", 4)
-    record = project.record("sweep", "train.py", *flags, "--", "--size", 7)
+    flags = ("--argument", "--batch", "--values", "0,2,60", *SHORT, "--window-size", 4)
+    record = project.record("sweep", "train.py", *flags, "--", "--batch", 7)
     failed, small, short = record["rows"]
     assert "AssertionError: no rows" in failed["error"]
     assert (record["unit"], small["windows"], short["stable"]) == ("samples", 3, False)

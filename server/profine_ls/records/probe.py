@@ -75,6 +75,7 @@ class WindowsPlan(_Phases):
     mode: Literal["windows"] = "windows"
     detail: Literal["timing"] = "timing"
     rules: StoppingRules
+    batch_size: int | None  # the swept value, if its name says that it is one
     earlier_throughputs: list[float]  # of the sweep's runs so far, to judge saturation by
 
 
@@ -241,7 +242,7 @@ class Observed(Model):
     precisions: list[str]  # of autocast
     strategy: str | None
     samples_per_step: float | None
-    samples_from: Literal["loader", "model input"]
+    samples_from: Literal["loader", "model input", "argument"]
     shapes_vary: bool = False  # of the model's input, beyond the size of the batch
     tools: list[str] | None = None  # those at hand of the ones that some edits need
 

@@ -83,6 +83,7 @@ class BuiltTarget(Model):
     construction: str | None
     inputs: str
     batch: int | None
+    batch_is_named: bool  # if not, it is taken to be the first dimension
     parameters: int | None
     trainable: int | None
     backward: bool | None  # None if the target's own step() decides

@@ -68,6 +68,10 @@ def cells(record: SweepRecord, row: SweepRow) -> list[str]:
     ]
 
 
+def is_doubtful(row: SweepRow) -> bool:
+    return not row.stable or (row.outputs is not None and row.outputs.status != "same")
+
+
 def remark(row: SweepRow) -> str:
     marks = ["best"] * row.best + ["unstable"] * (row.stable is False)
     if row.outputs is not None:
@@ -79,6 +83,8 @@ def remark(row: SweepRow) -> str:
 def facts(record: SweepRecord) -> Facts:
     if target := record.target:
         yield from target_facts(target)
+        if target.batch and not target.batch_is_named:
+            yield "Batch", "the first dimension; if it is another, name that `batch` in --input"
         if target.backward is not None:
             yield "Passes", "forward and backward" if target.backward else "forward only"
     yield from _outputs(record)

@@ -16,7 +16,7 @@ def sweep(record: SweepRecord) -> View:
     for row in record.rows:
         cells = sweeps.cells(record, row)
         cells += [""] * (len(headers) - len(cells))
-        style = "bold green" if row.best else "yellow" if row.error else ""
+        style = "bold green" if row.best else "yellow" if sweeps.is_doubtful(row) else ""
         table.add_row(
             *map(plain, cells), plain("failed" if row.error else sweeps.remark(row)), style=style
         )

@@ -30,12 +30,15 @@ def profile_module(
         built = built.model_copy(update={"seen_in": choice.seen_in and choice.seen_in.id})
         found = measured.record
         rows = built.batch and built.batch * len(measured.ranks)
+        warnings = [*choice.warnings(built), *found.warnings]
+        if built.backward and found.lines and not found.traced_steps:
+            warnings.append("Without a trace, the backward pass is on no line.")
         record = ModuleProfile(
             **dict(found)
             | {
                 "target": built,
                 "samples_per_second": rows and rows * 1000 / found.step_ms.mean,
-                "warnings": [*choice.warnings(built), *found.warnings],
+                "warnings": warnings,
             }
         )
         return profile.keep(launcher, choice.version, measured, record, "module")[0]

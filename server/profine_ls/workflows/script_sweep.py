@@ -1,5 +1,6 @@
 """A training script over the values of one of its own arguments, with one run for each."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from profine_ls.workflows.store import new_run_id
 from profine_ls.workflows.sweep import keep_sweep
 from profine_ls.workflows.versions import Version, current_version
 
+_BATCH = re.compile(r"(batch[-_]?(size)?|\bbsz?|_bsz?|^-b)=?$", re.IGNORECASE)
 _USUAL_RUNS = 8
 _OBSERVED_STEPS = 3  # the first, and those that count the samples
 _OUT_OF_MEMORY = ("out of memory", "memoryerror", "memory runs out", "can't allocate memory")
@@ -100,6 +102,7 @@ def _run_all(
         plan = WindowsPlan(
             **profile.usual_plan(launcher).model_dump(exclude={"mode", "detail"}),
             rules=options.rules,
+            batch_size=int(value) if _BATCH.search(argument) and value.isdecimal() else None,
             earlier_throughputs=earlier,
         )
         with launcher.with_arguments(with_argument(usual, argument, value)[0]):
@@ -171,6 +174,9 @@ def _warnings(runs: Sequence[_Run], of_samples: bool) -> Iterator[str]:
         yield "The samples in a step are unknown, so steps are compared, whatever each holds."
     elif len({run.samples for run in runs if run.result}) > 1:
         yield "Another batch size is another training. This compares speed, and not convergence."
+    seen = (run.result.observed for run in runs if run.result)
+    if any(observed and observed.samples_from == "argument" for observed in seen):
+        yield "No loader or input showed the batch, so each step is assumed to hold that many."
     if short := [run.value for run in runs if run.result and run.result.windows is None]:
         yield f"The script ended before its time was stable, at {', '.join(short)}."
     if any(run.result and run.result.other_device_users for run in runs):

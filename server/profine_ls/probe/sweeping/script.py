@@ -47,4 +47,11 @@ class WindowRecorder(ProfileRecorder):
         sys.setprofile(see)
         yield from self.phase("warming up", lambda steps: len(steps) >= _OBSERVED_STEPS)
         sys.setprofile(theirs if callable(theirs) else None)
-        self.results["observed"] = self.observations.summary(_OBSERVED_STEPS)
+        seen = self.results["observed"] = self.observations.summary(_OBSERVED_STEPS)
+        batch, shape = self.plan["batch_size"], self.observations.input_shape
+        if batch is None or seen["samples_from"] == "loader":
+            return
+        if batch in shape and seen["samples_per_step"]:  # a sequence may come first
+            seen["samples_per_step"] *= batch / shape[0]
+        else:
+            seen.update(samples_per_step=batch / self.ranks, samples_from="argument")

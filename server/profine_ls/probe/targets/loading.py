@@ -75,7 +75,7 @@ def _needed(body: list[ast.stmt], wanted: list[str], is_script: bool) -> list[as
         return body
     earlier = [statement for statement in body[:end] if not _trains(statement)]
     later = [statement for statement in body[end:] if not (_trains(statement) or _loops(statement))]
-    imports = [statement for statement in body if isinstance(statement, _IMPORTS)]
+    imports: list[ast.stmt] = [statement for statement in body if isinstance(statement, _IMPORTS)]
     # A method of one of these may be the training itself, as `mp.spawn` is.
     uncalled = set(wanted).union(*map(_bound_by, imports))
     names, kept = set(wanted), set(imports)

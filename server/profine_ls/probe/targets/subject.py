@@ -94,6 +94,7 @@ class Subject:
             "construction": self._construction,
             "inputs": shown(self.calls[0]),
             "batch": self.batch,
+            "batch_is_named": "batch" in _words(self._target),
             "parameters": sum(p.numel() for p in parameters) if counted else None,
             "trainable": sum(p.numel() for p in parameters if p.requires_grad) if counted else None,
             "backward": None if self.kind == "steppable" else self.backward,

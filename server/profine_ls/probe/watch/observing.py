@@ -33,6 +33,7 @@ class Observations:
         self._precisions: set[str] = set()
         self._loaded_samples = 0
         self._input_rows = 0
+        self.input_shape: tuple[int, ...] = ()
         self._input_shapes: set[tuple[int, ...]] = set()
 
     def see_call(self, frame: FrameType) -> bool:
@@ -92,6 +93,7 @@ class Observations:
             inputs = (*variables["args"], *variables["kwargs"].values())
             first = next((x for x in inputs if isinstance(x, torch.Tensor) and x.dim()), None)
             if first is not None:
+                self.input_shape = self.input_shape or tuple(first.shape)
                 self._input_rows += int(first.shape[0])
                 self._input_shapes.add(tuple(first.shape[1:]))
 

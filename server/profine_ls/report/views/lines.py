@@ -48,12 +48,13 @@ def listing(
     shown = marked or [
         scope
         for scope in scopes
-        if scope.totals and tables.matches(options, f"{scope.source.path}:{scope.name}")
+        if any(total.hits for total in scope.totals.values())
+        and tables.matches(options, f"{scope.source.path}:{scope.name}")
     ]
     if tables.order_of(options, ("total", "name")) == "total":
         shown.sort(key=lambda scope: -scope.ms)
     note = (
-        f"{tables.span(totals)}, on the host. A line's time includes what it calls, and the "
+        f"{tables.steps_of(totals)}, on the host. A line's time includes what it calls, and the "
         "timer's own cost."
     )
     if costs:
@@ -85,7 +86,7 @@ def _table(scope: _Scope, costs: Costs) -> ViewTable:
         ms=("Time", "ms"),
         per_hit_ms=("Per hit", "ms"),
         share=("% time", "share"),
-        **({"cost_ms": ("Cost", "ms")} if costs else {}),
+        **({"cost_ms": ("Cost a step", "ms")} if costs else {}),
         source=("Source", "source"),
     )
     return ViewTable(

@@ -64,8 +64,12 @@ def matches(options: Options, *texts: Cell) -> bool:
 
 
 def span(period: Period) -> str:
+    return f"{steps_of(period)} ({sentences.milliseconds(period.ms)})"
+
+
+def steps_of(period: Period) -> str:
     steps = "the whole run" if period.steps is None else sentences.counted(period.steps, "step")
-    return f"Totals over {steps} ({sentences.milliseconds(period.ms)})"
+    return f"Totals over {steps}"
 
 
 def cell_text(value: Cell, column: Column) -> str:
