@@ -24,7 +24,7 @@ async def test_costs_follow_their_lines_and_go_stale(editor):
     by_code = {found.code: found for found in await editor.show("model.py")}
     assert "Measured" in by_code["sdpa"].message
     assert by_code["create_on_device"].severity == types.DiagnosticSeverity.Hint
-    assert by_code["hot_line"].range.start.line + 1 == 41
+    assert "hot_line" not in by_code  # the heat says as much
     hover, hints = await editor.hover("model.py", 41), await editor.hints("model.py")
     assert re.search(r"Forward [\d.]+ ms · Backward [\d.]+ ms · Host .* Device 6.14 ms", hover)
     assert re.fullmatch(r"[\d.]+ ms · 12%", hints[41])
@@ -75,7 +75,8 @@ async def test_a_hover_links_to_its_fix(editor):
 async def test_the_overview_of_an_imported_file_is_its_scripts(editor):
     profile = imported(editor.project, "char_lm")
     await editor.start()
-    await editor.show("model.py", "\n" + editor.project.read("model.py"))
+    found = await editor.show("model.py", "\n" + editor.project.read("model.py"))
+    assert [mark.range.start.line + 1 for mark in found if mark.code == "hot_line"] == [42]
     overview = await editor.execute("overview", "model.py")
     assert overview["script"] == "train.py"
     top, best = overview["bottlenecks"][0], overview["suggestions"][0]

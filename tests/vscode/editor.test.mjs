@@ -241,7 +241,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
 
   step("shows a GPU's costs in an imported file", async () => {
     await editor.open("char_lm/model.py");
-    const hover = await editor.hover(41, 12, "Backward");
+    const hover = await editor.hover(41, 12, "Forward");
     assert.match(await hover.innerText(), /Device 6\.14 ms/);
     await row("scaled_dot_product_attention").waitFor();
     await editor.screenshot("gpu");

@@ -53,7 +53,9 @@ class Marker:
         self.crash = Crash(view.identify(error.file)[0], project.root, source, note)
         return self.crash
 
-    def of(self, uri: str, columns: Columns, view: View, inspection: Inspection) -> Marks:
+    def of(
+        self, uri: str, columns: Columns, draws_heat: bool, view: View, inspection: Inspection
+    ) -> Marks:
         source = inspection.source
         if inspection.parses:
             notes = [diagnostics.issue_note(rated) for rated in inspection.issues]
@@ -62,7 +64,8 @@ class Marker:
             before, earlier = self._last_findings.get(uri, (source, []))
             notes = list(diagnostics.carried_over(earlier, before, source))
         taken = {note.span.start.line for note in notes if not inspection.parses}
-        hot = [n for n in diagnostics.hot_line_notes(inspection) if n.span.start.line not in taken]
+        hot_lines = () if draws_heat else diagnostics.hot_line_notes(inspection)
+        hot = [note for note in hot_lines if note.span.start.line not in taken]
         crash, crashed = self.crash, []
         if crash and (crash.root, crash.source.path) == (view.context.project.root, view.path):
             crashed = list(diagnostics.carried_over([crash.note], crash.source, source))

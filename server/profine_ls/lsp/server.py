@@ -139,7 +139,9 @@ class Server(LanguageServer):
                 _log.exception("Could not analyse %s", uri)
 
     async def _publish(self, uri: str) -> None:
-        marks = await self.inspect(uri, partial(self._marks.of, uri, self.columns))
+        marks = await self.inspect(
+            uri, partial(self._marks.of, uri, self.columns, self.is_rich_client)
+        )
         if uri in self._open_uris():  # it may have been closed meanwhile
             self._send(uri, marks or Marks())
 
