@@ -22,8 +22,9 @@ lint: $(PYTHON_READY) $(NODE_READY)
 test-python: $(PYTHON_READY)
 	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
-test-slow: $(PYTHON_READY)
+test-slow: $(PYTHON_READY) vsix
 	$(BIN)/pytest -n 2 -m slow
+	SLOW=1 npm test --silent
 
 # Needs only pytest, the package and a CUDA build of torch in $(PYTHON).
 test-gpu:

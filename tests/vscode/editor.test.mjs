@@ -188,6 +188,15 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await editor.line(FIXED_LINE).waitFor();
   });
 
+  step("keeps the proven edit at hand in the side view", async () => {
+    await row("What Optimize kept").waitFor({ state: "detached" });
+    await editor.palette("File: Revert File");
+    await row("What Optimize kept").click();
+    await editor.press(/When it was benchmarked: Faster/, "Apply");
+    await editor.page.locator(".monaco-diff-editor").waitFor({ state: "detached" });
+    await editor.line(FIXED_LINE).waitFor();
+  });
+
   step("shows the report, whose lines jump to the source", async (page) => {
     await editor.goTo(50, 5);
     await lens(/Last\sbenchmark:\sfaster/).click();
@@ -260,8 +269,8 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await editor.report.getByText("The widest product. <b>Halve it</b>").waitFor();
     await editor.screenshot("llm-explanation");
     assert.match(llm.prompts[0], /F\.gelu/);
-    await page.locator(".tab", { hasText: "explanation.md" }).click({ button: "middle" });
-    await page.locator(".tab", { hasText: "request.txt" }).click({ button: "middle" });
+    await page.locator(".tab", { hasText: "model.py" }).click();
+    await editor.palette("View: Close All Editor Groups");
   });
 
   step("profiles from model.py, and then one module with nothing typed", async () => {
@@ -271,8 +280,8 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await editor.message(/costliest line/, RUN_MS);
     await editor.goTo(10, 1);
     await lens(/Profile\sAttention/).click();
-    assert.match(await editor.message(/^Attention: /, RUN_MS), /The costliest line is model\.py:\d+/);
-    await editor.press(/^Attention: /, "Report");
+    assert.match(await editor.message(/of Attention takes/, RUN_MS), /The costliest line is model\.py:\d+/);
+    await editor.press(/of Attention takes/, "Report");
     await editor.report.getByText("model.py:Attention").first().waitFor();
     await editor.screenshot("module");
     await editor.page.locator(".tab", { hasText: "Profine Report" }).click({ button: "middle" });

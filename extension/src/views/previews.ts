@@ -43,7 +43,7 @@ export class Previews implements vscode.Disposable {
     const uri = this.add(vscode.Uri.file(name), text);
     await (name.endsWith(".md")
       ? vscode.commands.executeCommand("markdown.showPreviewToSide", uri)
-      : vscode.window.showTextDocument(uri, { viewColumn: vscode.ViewColumn.Beside }));
+      : vscode.window.showTextDocument(uri, { viewColumn: vscode.ViewColumn.Beside, preserveFocus: true }));
   }
 
   dispose(): void {

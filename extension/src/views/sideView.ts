@@ -110,7 +110,9 @@ export class SideView implements vscode.Disposable {
     };
     const command = row.run
       ? { command: serverCommand("openReport"), arguments: [this.file, { runs: [row.run] }] }
-      : { command: OPEN_LINE, arguments: [row.uri, row.line] };
+      : row.uri
+        ? { command: OPEN_LINE, arguments: [row.uri, row.line] }
+        : { command: serverCommand("previewFix"), arguments: [this.file, { fix: row.fix }] };
     const item = new vscode.TreeItem(row.label);
     item.id = row.run;
     item.description = row.description;

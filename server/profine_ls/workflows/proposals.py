@@ -10,6 +10,7 @@ from profine_ls.rules.engine import Issue
 from profine_ls.rules.fixing import apply_fixes, fix_all
 from profine_ls.rules.silencing import silenced
 from profine_ls.source.project import Files
+from profine_ls.workflows.versions import Version
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,19 @@ class Proposal:
     originals: Files
     edited: Files  # the files that change, or are new
     edits: Sequence[AppliedEdit] = ()  # what a benchmark would test
+    evidence: str = "This edit has not been benchmarked."
+
+
+def between(
+    title: str,
+    before: Version,
+    after: Version,
+    edits: Sequence[AppliedEdit],
+    evidence: str = Proposal.evidence,
+) -> Proposal:
+    edited = after.changes_from(before)
+    originals = {path: before.files[path] for path in edited if path in before.files}
+    return Proposal(title, originals, edited, edits, evidence)
 
 
 def fixing(title: str, program: Program, issues: Sequence[Issue]) -> Proposal:

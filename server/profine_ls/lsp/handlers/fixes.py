@@ -17,7 +17,8 @@ from profine_ls.report import sentences
 from profine_ls.workflows.benchmark import Sides, benchmark
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.edit import NoFix, Stack
-from profine_ls.workflows.proposals import Proposal
+from profine_ls.workflows.pending import proven_edit
+from profine_ls.workflows.proposals import Proposal, between
 from profine_ls.workflows.versions import current_version
 
 
@@ -35,7 +36,7 @@ async def preview_fix(request: Request) -> Outcome:
         "Apply": Choice(partial(request.apply, proposal)),
         actions.BENCHMARK_FIRST: Choice(measure),
     }
-    message = f"{proposal.title}. This edit has not been benchmarked."
+    message = f"{proposal.title}. {proposal.evidence}"
     announce(request.server, message, types.MessageType.Info, choices)
     return Outcome(None, message)
 
@@ -45,7 +46,9 @@ async def benchmark_fix(request: Request) -> Outcome:
 
     def stage(context: Context) -> BenchmarkRecord:
         current = current_version(context, script, also=proposal.originals)
-        edited = current.edited(f"with {proposal.edits[-1].rule}", proposal.edited)
+        edited = current.edited(
+            f"with {', '.join(e.rule for e in proposal.edits)}", proposal.edited
+        )
         edit_class = EditClass.loosest(*(edit.edit_class for edit in proposal.edits))
         sides = Sides(current, edited, current, edit_class, proposal.edits)
         return benchmark(context, script, sides, request.settings)
@@ -68,6 +71,8 @@ async def benchmark_fix(request: Request) -> Outcome:
 
 async def _proposal(request: Request) -> Proposal:
     match request.subject.fix:
+        case {"optimized": True}:
+            return await asyncio.to_thread(proven_edit, request.context, await request.script())
         case {"rule": str(rule), **place} if not place:
             script = await request.script()
             return await asyncio.to_thread(_everywhere, request.context, script, rule)
@@ -82,6 +87,4 @@ def _everywhere(context: Context, script: str, rule: str) -> Proposal:
         stack = Stack(original).extended(context, rule)
     except NoFix as error:
         raise ProfineError(f"{rule} has no fix here: {error}.") from error
-    edited = stack.version.changes_from(original)
-    originals = {path: original.files[path] for path in edited if path in original.files}
-    return Proposal(context.catalog[rule].title, originals, edited, stack.edits)
+    return between(context.catalog[rule].title, original, stack.version, stack.edits)

@@ -14,6 +14,7 @@ from profine_ls.report.run_comparison import result_in_brief, run_name, subject_
 from profine_ls.workflows.analysis import suggestions_for
 from profine_ls.workflows.history import measurements_for, past_run, stored_runs
 from profine_ls.workflows.measurements import Measurements
+from profine_ls.workflows.pending import proven_edit
 
 Row = dict[str, Any]
 
@@ -30,7 +31,7 @@ def overview_of(view: View, script: str) -> dict[str, Any]:
         "script": script,
         "summary": summary,
         "bottlenecks": list(_bottlenecks(view, measured)) if measured else [],
-        "suggestions": list(_suggestions(view, script, measured)),
+        "suggestions": [*_proven(view, script), *_suggestions(view, script, measured)],
         "runs": list(_runs(view)),
     }
 
@@ -49,6 +50,18 @@ def _bottlenecks(view: View, measured: Measurements) -> Iterator[Row]:
             "tooltip": f"{place}: {markdown.brief_cost(cost)} of the step. {explain(cost)}",
             "stale": is_stale,
             **_place(view, place),
+        }
+
+
+def _proven(view: View, script: str) -> Iterator[Row]:
+    """A notification is easily lost, and a search takes minutes."""
+    with contextlib.suppress(ProfineError):
+        proposal = proven_edit(view.context, script)
+        yield {
+            "label": proposal.title,
+            "description": ", ".join(edit.rule for edit in proposal.edits),
+            "tooltip": proposal.evidence,
+            "fix": {"optimized": True},
         }
 
 

@@ -37,7 +37,7 @@ async def profile_module(request: Request) -> Outcome:
         raise ProfineError("This command needs the option `name`.")
     path, settings = request.view.path, request.settings
     stage = partial(module_profile.profile_module, file=path, name=name, overrides=settings)
-    return _profiled(request, await run_current_code(request, "Profile", stage), f"{name}: ")
+    return _profiled(request, await run_current_code(request, "Profile", stage))
 
 
 async def benchmark(request: Request) -> Outcome:
@@ -97,8 +97,8 @@ def message_type(record: BenchmarkRecord) -> types.MessageType:
     return types.MessageType.Warning if is_bad else types.MessageType.Info
 
 
-def _profiled(request: Request, record: ProfileRecord, prefix: str = "") -> Outcome:
-    summary = prefix + " ".join([sentences.profile_summary(record), *record.warnings])
+def _profiled(request: Request, record: ProfileRecord) -> Outcome:
+    summary = " ".join([sentences.profile_summary(record), *record.warnings])
     choices: dict[str, Choice] = {}
     for top in record.lines[:1]:
         location = request.context.project.root / top.file
