@@ -203,7 +203,6 @@ def test_more_that_only_a_run_can_find(project, flags, cause):
     assert cause in project.error("profile", "parts.py:Head", *INIT, *flags)
 
 
-@pytest.mark.slow
 def test_a_module_made_inside_compiled_code_breaks_no_graph(project):
     project.write(
         "train.py",
@@ -211,9 +210,13 @@ def test_a_module_made_inside_compiled_code_breaks_no_graph(project):
         import torch
         layer = torch.nn.Linear(4, 4)
 
+        class Twice(torch.nn.Module):
+            def forward(self, x):
+                return 2 * x
+
         @torch.compile(fullgraph=True, backend="eager")
         def loss_of(x):
-            return torch.nn.MSELoss()(layer(x), x)
+            return torch.nn.MSELoss()(layer(x), Twice()(x))
 
         while True:
             loss_of(torch.randn(2, 4)).backward()

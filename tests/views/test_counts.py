@@ -123,7 +123,8 @@ def test_hits_equal_line_profilers_and_marks_narrow_the_listing(project, plain):
     for table in view["tables"][:-1]:
         assert sum(row["share"] or 0 for row in table["rows"]) == pytest.approx(1)
     times = {row["source"].strip(): row["ms"] for row in rows_of(view)}
-    assert times["Table().fill(rows)"] > times["squares = [n * n for n in range(rows)]"]
+    (fill,) = (table for table in view["tables"] if table["title"].startswith("Table.fill"))
+    assert times["Table().fill(rows)"] >= sum(row["ms"] or 0 for row in fill["rows"])
     assert "alert(1)</script> [bold]" in project.read("profine_output/report/lines.txt")
 
     everything = project.record("report", "--view", "lines", "--match", "")
@@ -134,7 +135,7 @@ def test_hits_equal_line_profilers_and_marks_narrow_the_listing(project, plain):
 
 
 def test_calls_equal_cprofiles_and_export_as_pstats(project):
-    project.write("plain.py", PLAIN.replace("@profile\n", "\n").replace("    \n", "\n"))
+    project.write("plain.py", PLAIN.replace("@profile\n", "\n"))
     project.record("profile", "plain.py")
     subprocess.run([sys.executable, "-m", "cProfile", "-o", "theirs", "plain.py"], check=True)
     (exported,) = project.record("report", "--export", "all")["files"]

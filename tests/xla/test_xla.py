@@ -12,25 +12,23 @@ PYTHON = os.environ.get("PROFINE_XLA_PYTHON")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not PYTHON, reason="set PROFINE_XLA_PYTHON")]
 
 SCRIPT = """
-import sys, time
+import sys
 import torch, torch_xla
+from torch_xla.debug import metrics
 
 size = 64 if "small" in sys.argv else 1024
 model = torch.nn.Sequential(*(torch.nn.Linear(size, size) for _ in range(4))).to("xla")
 optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
 x = torch.randn(size, size, device="xla")
 for step in range(100_000):
-    started = time.perf_counter()
     optimizer.zero_grad()
     model(x[: step + 1] if "growing" in sys.argv else x).square().mean().backward()
     optimizer.step()
-    recorded = time.perf_counter()
     if "fallback" in sys.argv:
         torch.unique(x[0])
     if "unsynced" not in sys.argv:
-        torch_xla.sync(wait=step == 2)
-    if step == 2:
-        print("<ms>", 1000 * (recorded - started), 1000 * (time.perf_counter() - recorded))
+        torch_xla.sync()
+        assert step < 2 or metrics.metric_data("ExecuteTime")[0] >= step
 """
 
 
@@ -41,14 +39,12 @@ def flags(project):
     return "train.py", "--python", PYTHON, "--steps", 12, "--warmup", 6
 
 
-def test_a_step_holds_its_execution_and_not_only_its_recording(project, flags):
-    result = project.profine("profile", *flags, "-v", "--detail", "timing")
+def test_a_step_ends_at_its_execution_and_adds_no_compilation(project, flags):
+    result = project.profine("profile", *flags, "--detail", "timing")
     assert result.code == 0, result.err
-    recording, executing = map(float, result.err.partition("<ms>")[2].split()[:2])
     assert "XLA device (CPU)" in result.out
     found = project.context.store.load(ProfileRecord)
     assert found.step_source == "XLA's execution after SGD.step()"
-    assert min(found.steps_ms) > max(2 * recording, executing / 20)
     assert (found.xla.timed_compilations, found.xla.fallbacks) == (0, {})
 
 

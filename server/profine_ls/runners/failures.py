@@ -93,7 +93,9 @@ def _last_exception(output: str) -> tuple[str, str, int] | None:
             if _is_in_project(frame["file"]):
                 place = (posixpath.normpath(frame["file"].replace("\\", "/")), int(frame["line"]))
         elif place is not None and text[:1].strip():
-            found, place = (text.strip(), *place), None
+            # After its error, the compiler quotes the user's frames and gives general advice.
+            cause = found[0] if found and text.startswith("Set TORCH") else text.strip()
+            found, place = (cause, *place), None
     return found
 
 

@@ -27,7 +27,7 @@ _OUT_OF_MEMORY = ("out of memory", "memoryerror", "memory runs out", "can't allo
 @dataclass(frozen=True)
 class _Run:
     value: str
-    failure: ScriptFailed | None = None
+    failure: ProfineError | None = None
     result: ProbeResult | None = None
     steps_ms: Sequence[float] = ()
     samples: float | None = None  # in a step of all ranks
@@ -107,6 +107,8 @@ def _run_all(
         )
         with launcher.with_arguments(with_argument(usual, argument, value)[0]):
             runs.append(run := _run(launcher, version, plan, f"Sweeping {argument} {value}", value))
+        if run.failure is not None and not isinstance(run.failure, ScriptFailed):
+            return runs, "failed"  # the machine is gone, but what it measured has been paid for
         if options.values is not None:
             continue
         if run.failure is not None:
@@ -133,7 +135,7 @@ def _run(
 ) -> _Run:
     try:
         outcome = launcher.collect(launcher.attempt(activity, version, plan))
-    except ScriptFailed as failure:
+    except ProfineError as failure:
         return _Run(value, failure)
     result = outcome.result
     count = len(result.step_ms)

@@ -57,7 +57,14 @@ def sweep_target(
     with launcher_with(context, file, settings, expected_s(options)) as launcher:
         built, results = None, {}
         for runtime in runtimes:
-            built, results[runtime] = _run(launcher, choice, runtime, options, built)
+            try:
+                built, results[runtime] = _run(launcher, choice, runtime, options, built)
+            except ProfineError as error:
+                if built is None:
+                    raise
+                # The machine is gone, but what it measured has been paid for.
+                results[runtime] = SweepResult(points=[SweepPoint(batch=None, error=str(error))])
+                break
         assert built is not None
         rows = [_row(runtime, point) for runtime in results for point in results[runtime].points]
         if not any(row.throughput for row in rows):
@@ -112,7 +119,7 @@ def _run(
     if built is not None and result.ending is not None:
         return built, result
     failure = launcher.failure_of(execution) or ProfineError("The process ended by itself.")
-    if built is None or execution.ended.outcome == "cancelled":
+    if built is None:
         raise failure
     is_late = execution.ended.outcome == "timeout"
     late = f"It did not finish within {launcher.timeout_s:g} s. Raise --timeout."

@@ -120,15 +120,15 @@ def _onnx(module: Any, inputs: tuple[Any, ...], device: Any) -> Any:
         raise Problem("This ONNX Runtime cannot use the GPU: pip install onnxruntime-gpu")
     used = {entry.name for entry in session.get_inputs()}
     binding = session.io_binding()
-    for name, tensor in zip(names, inputs):
-        if name in used:
-            array = tensor.detach().contiguous().cpu().numpy()
-            value = onnxruntime.OrtValue.ortvalue_from_numpy(array, device.type, device.index or 0)
-            binding.bind_ortvalue_input(name, value)
+    arrays = {name: x.detach().contiguous().cpu().numpy() for name, x in zip(names, inputs)}
+    for name in used:
+        place = (device.type, device.index or 0)
+        value = onnxruntime.OrtValue.ortvalue_from_numpy(arrays[name], *place)
+        binding.bind_ortvalue_input(name, value)
     for entry in session.get_outputs():
         binding.bind_output(entry.name, device.type, device.index or 0)
 
-    def run(*_: Any) -> Any:
+    def run(*_: Any, _kept_alive: Any = arrays) -> Any:
         # Like torch's, its outputs stay on the device until someone asks for them.
         session.run_with_iobinding(binding)
         binding.synchronize_outputs()

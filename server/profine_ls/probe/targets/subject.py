@@ -71,6 +71,8 @@ class Subject:
 
     def witness(self) -> Any:
         """A tensor where the work is. A step() puts its own wherever it likes."""
+        if self.kind != "steppable" and (self._parameters or tensors_in(self.calls[0])):
+            return torch.empty(0, device=self.device)
         on_gpu = torch.cuda.is_initialized() and torch.cuda.max_memory_allocated() > 0
         return torch.empty(0, device=torch.cuda.current_device() if on_gpu else "cpu")
 

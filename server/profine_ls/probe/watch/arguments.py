@@ -52,7 +52,7 @@ def _tensor(tensor: Any) -> Described:
         "dtype": type_name(tensor.dtype),
         "requires_grad": tensor.requires_grad,
     }
-    if tensor.numel() and not (tensor.is_complex() or tensor.is_meta):
+    if _can_be_read(tensor):
         values = tensor.detach()
         if values.is_floating_point():
             # An odd stride, so that it does not follow one column.
@@ -62,6 +62,15 @@ def _tensor(tensor: Any) -> Described:
             spec.update(spread if all(map(math.isfinite, spread.values())) else {})
         spec.update(low=float(values.min()), high=float(values.max()))
     return spec
+
+
+def _can_be_read(tensor: Any) -> bool:
+    # Reading a sharded tensor would wait for other ranks, and XLA's would run its graph.
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_complex()
+    is_at_hand = tensor.device.type == "cpu" or (
+        tensor.is_cuda and not torch.cuda.is_current_stream_capturing()
+    )
+    return bool(is_plain and is_at_hand and tensor.numel())
 
 
 class _LimitedFile(io.BytesIO):

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import sys
+import time
 import weakref
 from types import FrameType
-from typing import Any, Callable
+from typing import Any
 
 import torch
 
-from ..imports import ProjectFiles
+from ..imports import ImportWatcher, ProjectFiles
 from .arguments import Described, describe, type_name
 from .compiler import is_compiling
 from .line_hook import ProjectPaths
 from .observing import autocast_types
-from .patching import wrap
 
 _SHARDING = "torch.distributed."  # which gives a module a subclass of its own
 _MAX_CONSTRUCTOR_DEPTH = 20
 # Instances of one class to remember. A model's first layers are the first to be called.
 _MAX_INSTANCES = 50
+_MAX_SPENT_S = 5.0
 
 
 class Constructions:
@@ -31,14 +33,27 @@ class Constructions:
         self._paths = ProjectPaths(files)
         self._made: dict[int, tuple[Any, Described]] = {}
         self._counts: dict[type, int] = {}
+        self._spent_s = 0.0
 
-    def install(self) -> None:
-        # Wrapping the user's own constructors would upset libraries that inspect their frames.
-        wrap(torch.nn.Module, "__init__", self._construct)
+    def install(self, imports: ImportWatcher) -> None:
+        """Wrapping the user's own constructors would upset libraries that inspect their frames."""
+        original = torch.nn.Module.__init__
+
+        @functools.wraps(original)
+        def construct(module: Any, /, *args: Any, **kwargs: Any) -> None:
+            if not is_compiling() and self.watching:
+                self._see_construction(module)
+            original(module, *args, **kwargs)
+
+        def show_original(guard: Any) -> None:
+            guard.unpatched_nn_module_init = original  # which the compiler traces
+
+        torch.nn.Module.__init__ = construct
+        imports.after("torch._dynamo.mutation_guard", show_original)
 
     def see_call(self, module: Any, args: Any, kwargs: Any) -> None:
         kind = next(k for k in type(module).__mro__ if not k.__module__.startswith(_SHARDING))
-        if kind in self.seen or (file := self._file_of(kind)) is None:
+        if is_compiling() or kind in self.seen or (file := self._file_of(kind)) is None:
             return
         parameters = list(module.parameters())
         dtypes = {type_name(p.dtype) for p in parameters if p.is_floating_point()}
@@ -56,11 +71,12 @@ class Constructions:
             "backward": torch.is_grad_enabled(),
         }
 
-    def _construct(self, original: Callable[..., Any], module: Any, /, *a: Any, **k: Any) -> Any:
-        if not is_compiling() and self.watching:
-            with contextlib.suppress(Exception):  # it would be raised inside the script
-                self._note(module, sys._getframe(1))
-        return original(module, *a, **k)
+    def _see_construction(self, module: Any) -> None:
+        started = time.perf_counter()
+        with contextlib.suppress(Exception):  # it would be raised inside the script
+            self._note(module, sys._getframe(1))
+        self._spent_s += time.perf_counter() - started
+        self.watching = self.watching and self._spent_s < _MAX_SPENT_S
 
     def _note(self, module: Any, frame: FrameType | None) -> None:
         kind = type(module)

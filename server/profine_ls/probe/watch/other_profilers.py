@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
+import traceback
 from collections.abc import Iterator
 from typing import Any, Callable
 
@@ -47,7 +49,7 @@ class OtherProfilers:
             self._is_ours = False
 
     def _switch(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if self._is_ours:
+        if self._is_ours or _is_the_compilers():
             return original(*args, **kwargs)
         self.silenced.add("torch.profiler")
         return _NoEvents()
@@ -59,6 +61,12 @@ class OtherProfilers:
 
     def _skip(self, name: str, *_: Any, **__: Any) -> None:
         self.silenced.add(f"Lightning's {name}")
+
+
+def _is_the_compilers() -> bool:
+    """Inductor may time its candidate kernels with a profiler."""
+    frames = traceback.walk_stack(sys._getframe())
+    return any(str(f.f_globals.get("__name__")).startswith("torch._inductor.") for f, _ in frames)
 
 
 class _NoEvents:

@@ -58,7 +58,7 @@ class ProfileRecorder(Recorder):
         if self.plan["detail"] != "timing":
             workers.install(self.run, self.files)
         if self.plan["detail"] == "full" and self.plan["target"] is None:
-            self._constructions.install()
+            self._constructions.install(imports)
 
     def after_update(self, optimizer: Any) -> None:
         self.observations.see_optimizer(optimizer)
