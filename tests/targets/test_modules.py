@@ -6,7 +6,7 @@ from profine_ls.errors import ProfineError
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.workflows import reporting
 from profine_ls.workflows.analysis import latest_measurements
-from profine_ls.workflows.inspection import entry_script
+from profine_ls.workflows.entry_scripts import entry_script
 from profine_ls.workflows.module_profile import profile_module
 from support import FEW_STEPS, top_line
 
@@ -41,7 +41,7 @@ def test_a_module_that_the_last_profile_saw_needs_nothing_typed(project):
 
 
 ONE_FILE = """
-import argparse, dataclasses, time
+import argparse, copy, dataclasses, time
 import torch
 
 @dataclasses.dataclass
@@ -55,12 +55,13 @@ class Block(torch.nn.Module):
         self.inner, self.act = inner, config.act()
         self.out = torch.nn.Linear(config.width, config.width)
         self.scale = scales[0]
+        self.register_buffer("turn", torch.ones(1, dtype=torch.complex64))
 
-    def forward(self, batch, mask=None):
+    def forward(self, batch, shift, mask=None):
         time.sleep(args.pause)  # slow
         assert batch["ids"].max() < 5 and mask.dtype == torch.bool
-        assert torch.is_autocast_enabled("cpu")
-        return self.out(self.act(self.inner(batch["ids"]))) * self.scale
+        assert torch.is_autocast_enabled("cpu") and self.turn.is_complex()
+        return self.out(self.act(self.inner(batch["ids"]))) * self.scale + shift.relu_()
 
 class Odd(torch.nn.Module):
     def __init__(self, act):
@@ -73,14 +74,14 @@ class Odd(torch.nn.Module):
 parser = argparse.ArgumentParser()
 parser.add_argument("pause", type=float)
 args = parser.parse_args()
-block = Block(Config(6), torch.nn.Embedding(5, 6), 0.5, device=torch.device("cpu"))
+block = copy.deepcopy(Block(Config(6), torch.nn.Embedding(5, 6), 0.5, device=torch.device("cpu")))
 odd = Odd(lambda x: x)
 block.inner.requires_grad_(False)
 while True:
     print("<training>")
     with torch.autocast("cpu"):
         ids = torch.randint(5, (2, 3))
-        odd(block({"ids": ids}, mask=ids > 1)).sum().backward()
+        odd(block({"ids": ids}, torch.ones(6, requires_grad=True) * 2, mask=ids > 1)).sum().backward()
 """
 
 
@@ -90,7 +91,7 @@ def test_a_class_in_a_script_is_rebuilt_without_starting_the_training(project):
     result = project.profine("profile", "train.py:Block", "-v", *QUICK)
     assert result.code == 0, result.err
     assert "<training>" not in result.err
-    assert "{ids=int64[2, 3]}, mask=bool[2, 3]" in result.out
+    assert "{ids=int64[2, 3]}, float32[6], mask=bool[2, 3]" in result.out
     assert "72 of them trained, but had 72 and 42" in result.out
     record = reporting.latest_report(project.context.store).profile.model_dump()
     assert top_line(record) == project.place_of("train.py", "# slow")

@@ -65,6 +65,8 @@ def test_compilations_fallbacks_and_xlas_own_trace(project, flags):
 
 def test_what_cannot_be_timed_is_refused(project, flags):
     assert "Call torch_xla.sync()" in project.error("profile", *flags, "--", "small", "unsynced")
+    project.write("part.py", "import torch, torch_xla\ndef step(): torch.ones(2, device='xla') + 1")
+    assert "only queues" in project.error("profile", "part.py:step", *flags[1:])
     project.write("other.py", f"{SCRIPT}\npass")
     message = project.error("benchmark", *flags, "--optimized", "other.py", "--", "small")
     assert "torch_xla" in message

@@ -42,7 +42,7 @@ class SeenModule(Model):
     file: str
     name: str
     import_name: str
-    init: Arguments | None  # None if it was copied or loaded, and not constructed
+    init: Arguments | None  # None if its construction was not seen
     inputs: Arguments
     parameters: int
     trainable: int

@@ -69,7 +69,10 @@ class TargetSettings(Model):
     training: bool | None = None
     optimizer: str | None = None
     device: str | None = Field(None, pattern=r"^(cpu|cuda(:\d+)?)$")
-    dtype: DType | None = None
+    dtype: (
+        Annotated[Literal["float32", "float64", "float16", "bfloat16"], BeforeValidator(_dtype)]
+        | None
+    ) = None
     autocast: Annotated[Literal["bfloat16", "float16"], BeforeValidator(_dtype)] | None = None
 
     def overridden_by(self, other: "TargetSettings") -> "TargetSettings":

@@ -75,7 +75,7 @@ def sweep_script(
             rows=with_best_marked([_row(run, of_samples) for run in runs]),
             endings={argument: ending},
             spent_dollars=launcher.spent_dollars,
-            warnings=list(_warnings(runs, of_samples)),
+            warnings=list(_warnings(runs, of_samples, argument)),
         )
         return keep_sweep(launcher, version, record)
 
@@ -153,9 +153,7 @@ def _run(
 
 
 def _row(run: _Run, of_samples: bool) -> SweepRow:
-    value = (
-        int(run.value) if run.value.isdecimal() and str(int(run.value)) == run.value else run.value
-    )
+    value = int(run.value) if re.fullmatch(r"0|[1-9][0-9]*", run.value) else run.value
     if run.result is None:
         return SweepRow(runtime=None, value=value, error=str(run.failure))
     windows = run.result.windows
@@ -171,10 +169,13 @@ def _row(run: _Run, of_samples: bool) -> SweepRow:
     )
 
 
-def _warnings(runs: Sequence[_Run], of_samples: bool) -> Iterator[str]:
+def _warnings(runs: Sequence[_Run], of_samples: bool, argument: str) -> Iterator[str]:
+    counts = [run.samples for run in runs if run.result]
     if not of_samples:
         yield "The samples in a step are unknown, so steps are compared, whatever each holds."
-    elif len({run.samples for run in runs if run.result}) > 1:
+    elif len(counts) > len(set(counts)) == 1 and _BATCH.search(argument):
+        yield f"Every run had the same batch. Does the script read {argument}?"
+    elif len(set(counts)) > 1:
         yield "Another batch size is another training. This compares speed, and not convergence."
     seen = (run.result.observed for run in runs if run.result)
     if any(observed and observed.samples_from == "argument" for observed in seen):

@@ -25,7 +25,9 @@ from profine_ls.workflows.versions import Version, current_version
 
 _SHOWN_NAMES = 8
 # A script's own way of starting and stepping says nothing about one of its modules.
-_OF_THE_SCRIPT = ("launcher", "module", "step_line", "steps", "warmup", "wait", "trace_ranks")
+_OF_THE_SCRIPT = (
+    "launcher module step_line steps warmup wait trace_ranks whole_run xla_trace".split()
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Choice:
         seen = self.seen
         if seen is None or not self.is_as_seen or built.parameters is None:
             return []
+        if seen.init is None:
+            return ["The profile did not see it constructed, so it has its default arguments."]
         if (built.parameters, built.trainable) == (seen.parameters, seen.trainable):
             return []
         return [
@@ -80,6 +84,7 @@ def choose(
     )
     if for_inference and given.backward is None and given.optimizer is None:
         given = given.model_copy(update={"backward": False})
+    keeps_mode = given.training is None and given.backward is None
     inputs = as_inputs(given.inputs)
     init = (seen and seen.init) or Arguments()
     target = Target(
@@ -97,9 +102,7 @@ def choose(
         loss=given.loss,
         labels=None if given.labels is None else as_value(given.labels),
         backward=_backward(given, seen),
-        training=seen.training
-        if seen and given.training is given.backward is None
-        else given.training,
+        training=seen.training if seen and keeps_mode else given.training,
         optimizer=given.optimizer,
         device=given.device or ("cpu" if stays_on_cpu else None),
         dtype=given.dtype or (seen and seen.dtype),

@@ -14,7 +14,7 @@ _HALF_TYPES = (torch.float16, torch.bfloat16)
 
 
 def outputs_of(subject: Subject, function: Callable[..., Any]) -> list[Any]:
-    args, kwargs = subject.calls[0]
+    args, kwargs = subject.inputs(subject.calls[0])
     with torch.set_grad_enabled(subject.backward), subject.precision():
         output = function(*args, **kwargs)
     output = output() if callable(output) else output

@@ -27,8 +27,7 @@ def main(recorder: Recorder) -> None:
         if run.plan["mode"] != "sweep":
             _join_ranks(device)
         subject = Subject(target, root, device)
-        with subject.failures_explained():
-            subject.step()
+        subject.first_step()
         run.save("target", subject.summary())
     except Problem as problem:
         if problem.__cause__ is not None:

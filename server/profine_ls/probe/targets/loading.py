@@ -69,7 +69,7 @@ class Loader:
 
 def _needed(body: list[ast.stmt], wanted: list[str], is_script: bool) -> list[ast.stmt]:
     """All of a library. Of a script: what precedes the definitions, and what those read later."""
-    defining = [i for i, statement in enumerate(body) if _bound_by(statement) & set(wanted)]
+    defining = [i for i, s in enumerate(body) if _bound_by(s) & set(wanted) and not _loops(s)]
     end = defining[-1] + 1 if defining else 0
     if not (is_script or any(map(_acts, body[end:])) or any(map(_trains, body))):
         return body

@@ -7,12 +7,13 @@ import functools
 import inspect
 import itertools
 import re
+import sys
 from typing import Any, Callable
 
 import torch
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_map_only
 
-from ..watch.arguments import Described
+from ..watch.arguments import Described, type_name
 from .loading import Loader
 from .losses import Objective
 from .problems import Problem, blamed_on
@@ -34,7 +35,9 @@ class Subject:
         with blamed_on(f"{target['file']} does not define {self.name}"):
             self._found = functools.reduce(getattr, self.name.split("."), file)
         self.is_autocast = target["autocast"] is not None
+        self._names_batch = "batch" in _words(target) and "batch" in self._maker.dims
         self._is_built_for_a_batch = "batch" in _words(target["init"])
+        self._copies_inputs = False
         self._build()
         self._make_inputs(target["dims"].get("batch"))
         self.backward = self._has_backward()
@@ -52,13 +55,36 @@ class Subject:
             self._prepare_module()
         self._make_inputs(size, count=1)
 
+    def first_step(self) -> None:
+        """Its failure is most likely the description's."""
+        what = f"{self.name} failed on the inputs ({shown(self.calls[0])})"
+        advice = "Give the shapes and types that it expects with --input."
+        with blamed_on(*([f"{self.name} failed"] if self.kind == "steppable" else [what, advice])):
+            try:
+                self.step()
+            except RuntimeError as error:
+                if not re.search("leaf Variable .* in-place", str(error)):
+                    raise
+                self._copies_inputs = True  # in a model, they would be another layer's outputs
+                self.step()
+        if _has_queued_work():
+            raise Problem(
+                "The target uses XLA or MPS, whose work it only queues. Profile a script."
+            )
+
+    def inputs(self, call: Call) -> Call:
+        if not self._copies_inputs:
+            return call
+        return tree_map_only(torch.Tensor, torch.clone, call)  # type: ignore[no-any-return]
+
     def step(self, function: Callable[..., Any] | None = None) -> None:
         """`function` stands in for the target."""
         function = self.function if function is None else function
         if self.kind == "steppable":
             function()
             return
-        (args, kwargs), inputs = next(self._turns)
+        call, inputs = next(self._turns)
+        args, kwargs = self.inputs(call)
         with torch.set_grad_enabled(self.backward), self.precision():
             output = function(*args, **kwargs)
             loss = self._objective.loss(output)
@@ -81,12 +107,6 @@ class Subject:
             return contextlib.nullcontext()
         return torch.autocast(self.device.type, getattr(torch, self._target["autocast"]))
 
-    def failures_explained(self) -> Any:
-        if self.kind == "steppable":
-            return blamed_on(f"{self.name}.step() failed")
-        advice = "Give the shapes and types that it expects with --input."
-        return blamed_on(f"{self.name} failed on the inputs ({shown(self.calls[0])})", advice)
-
     def summary(self) -> Described:
         parameters = self._parameters
         counted = self.module is not None
@@ -96,7 +116,7 @@ class Subject:
             "construction": self._construction,
             "inputs": shown(self.calls[0]),
             "batch": self.batch,
-            "batch_is_named": "batch" in _words(self._target),
+            "batch_is_named": self._names_batch,
             "parameters": sum(p.numel() for p in parameters) if counted else None,
             "trainable": sum(p.numel() for p in parameters if p.requires_grad) if counted else None,
             "backward": None if self.kind == "steppable" else self.backward,
@@ -118,9 +138,8 @@ class Subject:
             maker.dims["batch"] = size
         self.calls = self._new_calls(count)
         labels = target["labels"] and maker.value(target["labels"], "labels")
-        is_named = "batch" in _words(target)
-        self.batch = maker.dims["batch"] if is_named else batch_of(self.calls[0])
-        if size is not None and not is_named:
+        self.batch = maker.dims["batch"] if self._names_batch else batch_of(self.calls[0])
+        if size is not None and not self._names_batch:
             if not self.batch:
                 raise Problem("Nothing has a batch dimension. Use `batch` in --input or --init.")
             labels = with_batch(labels, self.batch, size)
@@ -141,7 +160,7 @@ class Subject:
                 found = made
         is_module = isinstance(found, torch.nn.Module)
         if is_module:
-            found.to(self.device, target["dtype"] and getattr(torch, target["dtype"]))
+            _cast(found.to(self.device), target["dtype"])
         has_inputs = target["inputs"] is not None or target["samples"] is not None
         if _can_step(found) and not has_inputs and not _unfilled(found.step, ((), {})):
             return found.step, "steppable"
@@ -189,11 +208,9 @@ class Subject:
 
     def _on_device(self, call: Call) -> Call:
         def moved(leaf: Any) -> Any:
-            if not isinstance(leaf, torch.Tensor):
-                return leaf
             return leaf.detach().to(self.device).requires_grad_(leaf.requires_grad)
 
-        return tree_map(moved, call)  # type: ignore[no-any-return]
+        return tree_map_only(torch.Tensor, moved, call)  # type: ignore[no-any-return]
 
     def _has_backward(self) -> bool:
         if self._target["backward"] is not None:
@@ -214,6 +231,22 @@ class Subject:
         with blamed_on(f"{name} could not be set up"):
             # Random gradients would otherwise drive the weights to extremes.
             return known[name.lower()](self.module.parameters(), lr=1e-9)
+
+
+def _cast(module: Any, dtype: str | None) -> None:
+    """Unlike `to`, these leave complex buffers complex."""
+    methods = {"float16": "half", "bfloat16": "bfloat16", "float32": "float", "float64": "double"}
+    own = {type_name(p.dtype) for p in module.parameters() if p.is_floating_point()}
+    if dtype in methods and own - {dtype}:
+        getattr(module, methods[dtype])()
+
+
+def _has_queued_work() -> bool:
+    metrics = sys.modules.get("torch_xla.debug.metrics")
+    on_xla = metrics is not None and metrics.counter_value("CreateXlaTensor")
+    return bool(
+        on_xla or (torch.backends.mps.is_available() and torch.mps.current_allocated_memory())
+    )
 
 
 def _can_step(found: Any) -> bool:
@@ -264,4 +297,7 @@ def _words(described: Any) -> set[str]:
 def _names_read(target: Described) -> list[str]:
     in_loss = re.findall(r"\w+", target["loss"] or "")
     own = set(in_loss) - {"output", "labels"}
-    return [target["name"].partition(".")[0], *sorted((_words(target) | own) - set(target["dims"]))]
+    return [
+        target["name"].partition(".")[0],
+        *sorted((_words(target) | own) - {"batch", *target["dims"]}),
+    ]

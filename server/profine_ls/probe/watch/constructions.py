@@ -32,7 +32,7 @@ class Constructions:
         self.seen: dict[type, Described] = {}
         self._paths = ProjectPaths(files)
         self._made: dict[int, tuple[Any, Described]] = {}
-        self._counts: dict[type, int] = {}
+        self._by_class: dict[type, list[Described]] = {}
         self._spent_s = 0.0
 
     def install(self, imports: ImportWatcher) -> None:
@@ -61,7 +61,7 @@ class Constructions:
             "file": file,
             "name": kind.__qualname__,
             "import_name": kind.__module__.replace("__mp_main__", "__main__"),
-            "init": self._construction_of(module),
+            "init": self._construction_of(module) or self._only_construction_of(kind),
             "inputs": self._described(args, kwargs),
             "parameters": sum(p.numel() for p in parameters),
             "trainable": sum(p.numel() for p in parameters if p.requires_grad),
@@ -80,7 +80,7 @@ class Constructions:
 
     def _note(self, module: Any, frame: FrameType | None) -> None:
         kind = type(module)
-        if self._file_of(kind) is None or self._counts.get(kind, 0) >= _MAX_INSTANCES:
+        if self._file_of(kind) is None or len(self._by_class.get(kind, ())) >= _MAX_INSTANCES:
             return
         constructor = inspect.unwrap(kind.__init__)
         code = getattr(constructor, "__code__", None)
@@ -94,12 +94,17 @@ class Constructions:
                 arguments = self._described(*_given(constructor, frame))
             frame = frame.f_back
         if arguments is not None:
-            self._counts[kind] = self._counts.get(kind, 0) + 1
+            self._by_class.setdefault(kind, []).append(arguments)
             self._made[id(module)] = (weakref.ref(module), arguments)
 
     def _construction_of(self, module: Any) -> Described | None:
         reference, arguments = self._made.get(id(module), (lambda: None, None))
         return arguments if reference() is module else None
+
+    def _only_construction_of(self, kind: type) -> Described | None:
+        """Layers are often copies of one that is never called."""
+        made = self._by_class.get(kind, [])
+        return made[0] if made and all(other == made[0] for other in made) else None
 
     def _described(self, args: Any, kwargs: Any) -> Described:
         return {
