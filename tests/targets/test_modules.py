@@ -74,7 +74,8 @@ class Odd(torch.nn.Module):
 parser = argparse.ArgumentParser()
 parser.add_argument("pause", type=float)
 args = parser.parse_args()
-block = copy.deepcopy(Block(Config(6), torch.nn.Embedding(5, 6), 0.5, device=torch.device("cpu")))
+block = Block(Config(6), torch.nn.Embedding(5, 6), 0.5, device=torch.device("cpu"))
+block = copy.deepcopy(block)
 odd = Odd(lambda x: x)
 block.inner.requires_grad_(False)
 while True:
