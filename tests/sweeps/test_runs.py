@@ -95,13 +95,21 @@ def test_a_scripts_argument_doubles_until_throughput_saturates(project):
 def test_every_runtime_that_a_cpu_has(project):
     project.copy_example("char_lm")
     init = [f"--init={pair}" for pair in "width=32 heads=2 context=16 dropout=0.1".split()]
-    runtimes = "autocast compile torchscript torchscript-script export onnx".split()
+    runtimes = "autocast compile torchscript export onnx".split()
     target = ("model.py:Layer", *init, "--input=batch,16,32", "--batch-sizes=1,3", *SHORT)
     record = project.record("sweep", *target, "--runtimes", ",".join(runtimes))
     assert outcomes(record) == {(runtime, size): "same" for runtime in runtimes for size in (1, 3)}
     found = outcomes(project.record("sweep", *target, "--runtimes=autocast,onnx", "--backward"))
     assert found["autocast", 3] == "unknown"  # dropout
     assert "no backward pass" in found["onnx", None]
+
+
+@pytest.mark.slow
+def test_a_size_that_the_target_refuses_is_passed_over(project):
+    project.write("net.py", "import torch\nNORM = torch.nn.BatchNorm1d(4)")
+    flags = ("--input=4,4", "--backward", "--runtimes=torchscript-script", "--max-batch-size=2")
+    one, two = outcomes(project.record("sweep", "net.py:NORM", *flags, *SHORT)).values()
+    assert (one not in (None, "same"), two) == (True, "same")
 
 
 @pytest.mark.slow

@@ -82,7 +82,8 @@ while True:
     print("<training>")
     with torch.autocast("cpu"):
         ids = torch.randint(5, (2, 3))
-        odd(block({"ids": ids}, torch.ones(6, requires_grad=True) * 2, mask=ids > 1)).sum().backward()
+        shift = torch.ones(6, requires_grad=True) * 2
+        odd(block({"ids": ids}, shift, mask=ids > 1)).sum().backward()
 """
 
 

@@ -59,12 +59,20 @@ class BatchSweep:
                     {"batch": size, "error": "Out of memory." if is_full else cause}
                 )
                 failures += 1
-                if is_full or failures >= _MAX_FAILURES:
+                if is_full or failures >= _MAX_FAILURES or self._eager_works():
                     return "memory" if is_full else "failed"
                 continue
             if given is None and (ending := self._why_stop(time.perf_counter() - started)):
                 return ending
         return "limit" if given is None else "given"
+
+    def _eager_works(self) -> bool:
+        """Then the runtime is at fault, and no other size would help."""
+        try:
+            self._subject.step()
+        except Exception:
+            return False
+        return True
 
     def _why_stop(self, last_s: float) -> str | None:
         points = [point for point in self._points if "error" not in point]
