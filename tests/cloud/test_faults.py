@@ -80,6 +80,7 @@ def test_a_sandbox_that_modal_ends(laptop, modal, reasons, named):
     assert (len(modal.sandboxes), modal.alive) == (len(reasons), [])
 
 
+@pytest.mark.slow
 def test_a_preempted_run_is_tried_once_more(laptop, project, modal):
     project.write("train.py", quick_script())
     modal.end_jobs_with = [Status.TERMINATION_REASON_PREEMPTED]

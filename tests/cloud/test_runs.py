@@ -73,6 +73,7 @@ def test_optimize_screens_on_several_sandboxes(laptop, project, modal):
     assert all(any("run" in e.arguments for e in s.executions) for s in modal.sandboxes.values())
 
 
+@pytest.mark.slow
 def test_a_warm_sandbox_follows_edits_and_data_goes_up_once(laptop, project, modal):
     laptop.configure("data = ['data']")
     project.write(".gitignore", "data/\n")

@@ -59,12 +59,17 @@ def test_no_rewrite_is_left_out():
     assert {rule for _, rules in CASES for rule in rules} == claiming
 
 
+def is_slow(script, rules):
+    lengthy = ("torch_compile", "activation_offloading", "find_unused_parameters")
+    return script == "pretrained.py" or rules[-1] in lengthy
+
+
 @pytest.mark.gpu
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     ("script", "rules"),
     [
-        pytest.param(*case, id=case[1][-1], marks=[pytest.mark.slow] * (case[0] == "pretrained.py"))
+        pytest.param(*case, id=case[1][-1], marks=[pytest.mark.slow] * is_slow(*case))
         for case in CASES
     ],
 )

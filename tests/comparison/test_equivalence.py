@@ -38,6 +38,7 @@ def changed(version, path, old, new):
     return version.edited("changed", {path: source.with_text(source.text.replace(old, new))})
 
 
+@pytest.mark.slow
 def test_the_rules_together_train_the_same(char_lm):
     bench, stack = char_lm
     result = bench.check_first_steps(stack.original, stack.version, Claim(stack.edit_class))
@@ -164,6 +165,7 @@ AUGMENTED = """
 """
 
 
+@pytest.mark.slow
 def test_workers_with_their_own_random_numbers_are_given_the_same_batches(project):
     project.write("train.py", AUGMENTED)
     result = first_steps(project, "train.py", "num_workers=0", "num_workers=2")

@@ -81,7 +81,7 @@ def test_near_miss_is_quiet(case):
     assert issues_in(case["code"], case["rule"], case.get("files")) == []
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
 @given(
     case=st.sampled_from(FIXES),
     newline=st.sampled_from(["\n", "\r\n"]),

@@ -64,7 +64,8 @@ def test_a_crash_names_the_innermost_line_of_the_users(project):
 )
 def test_a_script_that_does_not_train(project, script, cause):
     project.write("train.py", script)
-    message = project.error("profile", "train.py")
+    # Without any step, `profile` takes the script as one whole run.
+    message = project.error("optimize" if "never" in cause else "profile", "train.py")
     assert message.startswith("train.py:")
     assert cause in message
 

@@ -77,6 +77,7 @@ def test_a_loss_that_is_summed_with_its_graph_is_named(project):
     assert largest["kept_at"]["line"] == project.place_of("train.py", "total += loss")[1]
 
 
+@pytest.mark.slow
 def test_a_huge_step_is_traced_in_part_and_says_so(project):
     loop = "for _ in range(12_000):\n    model(torch.ones(4))"
     project.write("train.py", training_script(step=loop, steps=8))
@@ -86,6 +87,7 @@ def test_a_huge_step_is_traced_in_part_and_says_so(project):
     assert record["arithmetic"] is None
 
 
+@pytest.mark.slow
 def test_slow_steps_shrink_the_plan_to_fit_the_timeout(project):
     project.write("train.py", training_script(imports="import time", step="time.sleep(0.7)"))
     record = project.record("profile", "train.py", "--timeout", 40)

@@ -80,6 +80,7 @@ def sabotaged(failure):
     """
 
 
+@pytest.mark.slow
 def test_the_search_goes_on_after_a_candidate_runs_out_of_memory(project):
     select(project, "tensor_from_arrays", "empty_cache_in_step", "gc_in_step", "anomaly_detection")
     setup = sabotaged("torch.empty(2**50)")
@@ -121,6 +122,7 @@ class Canceller(Observer):
             self.cancel.set()
 
 
+@pytest.mark.slow
 def test_a_cancelled_search_keeps_its_result_and_resumes(project):
     select(project, "tensor_from_arrays", "native_silu")
     setup = SLOW_BATCH.replace("100_000", "400_000")

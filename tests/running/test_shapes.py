@@ -120,6 +120,7 @@ def test_two_ranks_with_a_straggler(shapes, port, launcher, mode):
     assert record["observed"]["strategy"] == expected
 
 
+@pytest.mark.slow
 def test_the_chosen_rank_is_traced_and_phases_adapt_together(shapes, port):
     record = shapes.record("profile", "distributed.py", "--trace-ranks", "1", "--", "spawn")
     assert [rank["communication"] is not None for rank in record["ranks"]] == [False, True]

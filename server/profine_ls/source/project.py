@@ -15,7 +15,7 @@ OUTPUT_MARKER = ".profine"
 
 _ROOT_MARKERS = ("pyproject.toml", "setup.py", ".git")
 _FOREIGN_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
-_FOREIGN_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", OUTPUT_MARKER)
+FOREIGN_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", OUTPUT_MARKER)
 
 
 def find_root(start: Path, fallback: Path) -> Path:
@@ -39,7 +39,7 @@ def _is_foreign(folder: Path) -> bool:
     return (
         folder.name.startswith(".")
         or folder.name in _FOREIGN_FOLDERS
-        or any(os.path.exists(folder / marker) for marker in _FOREIGN_MARKERS)
+        or any(os.path.exists(folder / marker) for marker in FOREIGN_MARKERS)
     )
 
 

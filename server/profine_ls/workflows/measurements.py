@@ -86,7 +86,7 @@ class Measurements:
     def relieved_by(self, entry: Optimization) -> Cost | None:
         lines = self.profile.lines
         total = sum(line.cost_ms for line in lines)
-        if not entry.relieves or not total:
+        if not (entry.relieves and total and self.profile.traced_steps):
             return None
         ms = sum(line.bounds_ms.get(bound, 0.0) for line in lines for bound in entry.relieves)
         return Cost(ms / total * sum(line.share for line in lines), ms, whole_step=True)

@@ -48,6 +48,8 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
 
 
 def _no_effect(profile: ProfileRecord) -> str | None:
+    if not profile.traced_steps:  # only a trace tells what bounds the step
+        return why_shapes_prevent(profile)
     costs = [line.bounds_ms for line in profile.lines]
     waiting = sum(cost.get("launch", 0.0) + cost.get("synchronization", 0.0) for cost in costs)
     is_bound = waiting >= _LAUNCH_BOUND * sum(line.cost_ms for line in profile.lines)

@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 
 from profine_ls.errors import ProfineError
 from profine_ls.settings.project import ModalSettings
-from profine_ls.source.project import OUTPUT_MARKER
+from profine_ls.source.project import FOREIGN_MARKERS
 
 _SECRETS = GitIgnoreSpec.from_lines(
     """.env .env.* *.env .envrc *.pem *.key *.p12 *.pfx *.ppk *.jks *.keystore id_rsa* id_dsa*
@@ -21,7 +21,7 @@ _SECRETS = GitIgnoreSpec.from_lines(
 _KEY_HEADER = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
 _MAX_KEY_BYTES = 20_000
 _NOT_PROJECT = {".git", ".hg", ".svn", "__pycache__", "node_modules", "site-packages"}
-_NOT_PROJECT_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", OUTPUT_MARKER)
+
 _IGNORE_FILES = (".gitignore", ".profineignore")
 _MAX_FILES = 50_000
 
@@ -79,7 +79,7 @@ def _walk(
         ):
             upload.withheld.append(path)
         elif is_folder:
-            is_foreign = any(os.path.lexists(entry / marker) for marker in _NOT_PROJECT_MARKERS)
+            is_foreign = any(os.path.lexists(entry / marker) for marker in FOREIGN_MARKERS)
             if not is_foreign and (included or not is_ignored):
                 everything = [(f"{path}/", GitIgnoreSpec.from_lines(["*"]))] * is_ignored
                 yield from _walk(upload, f"{path}/", rules, [*everything, *included], skipped)
