@@ -189,3 +189,13 @@ def test_optimize_has_advice_written(project, server):
     record = project.record("optimize", "train.py", *flags)
     assert "Work on the whole tensor" in server.prompts[0]
     assert [edit["rule"] for edit in record["accepted"]] == ["element_loop"]
+
+
+@pytest.mark.slow
+def test_a_looser_edit_in_the_stack_hides_no_mistake(with_a_rules_finding, server):
+    project = with_a_rules_finding
+    project.write("profine_config/catalog.yaml", "gc_in_step: {edit_class: reduced_precision}")
+    server.will_say(rewrite(VECTORIZED.replace("return", "return 1.01 *")), DECLINED)
+    record = project.record("optimize", "train.py", "--provider", "openai", *ONE_EDIT)
+    assert [edit["rule"] for edit in record["accepted"]] == ["gc_in_step"]
+    assert record["llm_attempts"][0]["failure"].startswith("it trains differently")

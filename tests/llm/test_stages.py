@@ -92,6 +92,7 @@ def test_one_line_is_explained_where_it_stands_in_an_unsaved_file(profiled, serv
         (("edit", "train.py", "--optimization", HOT_LINE), "Choose a provider"),
         (("edit", "train.py", "--optimization", "features.py:99", *OPENAI), "no cost for this"),
         (("optimize", "train.py", "--line", "../a.py:1", *OPENAI), "outside the project"),
+        (("optimize", "train.py", "--line", HOT_LINE, "--goal", "memory", *OPENAI), "for speed"),
         (("read", "train.py", "--prefs", "none.md", *OPENAI), "Cannot read the preferences"),
         (("read", "train.py", "--llm", "provider=local", *OPENAI), "--llm takes KEY=VALUE"),
         (("read", "train.py", "--llm", "repairs=many", *OPENAI), "repairs"),

@@ -32,6 +32,8 @@ def rewrite_line(
     `Observer.review_edit` has agreed to an edit. If none is kept, `record.rejected` says why.
     """
     assistant = required_assistant(context)
+    if options.goal != "speed":
+        raise ProfineError("A line is rewritten for speed. For memory, optimize the whole script.")
     if (measurements := latest_measurements(context.store, script)) is None:
         raise ProfineError("Nothing was measured yet. Profile the script first.", script)
     version = current_version(context, script, also=measurements.snapshot)

@@ -40,7 +40,7 @@ class Rewrites:
     # Opens the machine when it is first needed.
     trials: Callable[[], Trials]
     # Told how long the user took to decide.
-    on_waited: Callable[[float], None] = lambda _: None
+    on_waited: Callable[[float], None]
     attempts: list[Attempt] = field(default_factory=list)
 
     def run(self, profile: ProfileRecord) -> None:
@@ -80,7 +80,7 @@ class Rewrites:
                     break
                 stack = self.standing.best.with_proposal(task, proposal)
                 baseline = self.trials().baseline()
-                trial = baseline if baseline.failure else self._judge(task, stack)
+                trial = baseline if baseline.failure else self._judge(task, proposal, stack)
                 if trial.failure is None:
                     author.kept()
                     self.standing.keep(stack, trial)
@@ -103,10 +103,14 @@ class Rewrites:
         self.on_waited(time.monotonic() - started)
         return agrees
 
-    def _judge(self, task: Task, stack: Stack) -> Trial:
+    def _judge(self, task: Task, proposal: Proposal, stack: Stack) -> Trial:
         trials, standing = self.trials(), self.standing
         if (trial := trials.check(stack)).failure:
             return trial
+        if stack.edit_class is not task.edit_class:  # the others' tolerance could hide a mistake
+            alone = Stack(standing.best.version).with_proposal(task, proposal)
+            if (trial := trials.check_last(stack, alone)).failure:
+                return trial
         if standing.best.steps:
             trial = standing.gains[task.rule] = trials.screen(standing.best, stack)
             if trial.failure or (trial.gain or 0.0) < MIN_GAIN:

@@ -83,11 +83,11 @@ class Trials:
         return trial
 
     def check(self, stack: Stack) -> Trial:
-        def run() -> Trial:
-            versions = self._original.version, stack.version
-            return _judged(self._bench.check_first_steps(*versions, self._claim(stack)))
+        return self._check(f"check {stack.version.key}", stack, stack)
 
-        return self._ask(f"check {stack.version.key}", stack, run, self._first_steps_s)
+    def check_last(self, stack: Stack, last: Stack) -> Trial:
+        """`last` is the stack's last edit alone, with the rest as its original."""
+        return self._check(f"check {last.original.key} {stack.version.key}", stack, last)
 
     def screen(self, without: Stack, stack: Stack, machine: int = 0) -> Trial:
         """A quick estimate, good for choosing but not for reporting."""
@@ -143,6 +143,13 @@ class Trials:
             )
 
         return self._ask(f"confirm {stack.version.key}", stack, run, None)
+
+    def _check(self, question: str, stack: Stack, tested: Stack) -> Trial:
+        def run() -> Trial:
+            versions = tested.original, tested.version
+            return _judged(self._bench.check_first_steps(*versions, self._claim(tested)))
+
+        return self._ask(question, stack, run, self._first_steps_s)
 
     def _screen(self, bench: Bench, without: Version, stack: Stack) -> Trial:
         pairs, is_speed = bench.pairs(without, stack.version), self._options.goal == "speed"
@@ -212,7 +219,7 @@ class Trials:
         return left
 
     def _claim(self, stack: Stack) -> Claim:
-        sides = self._original.version, stack.version
+        sides = stack.original, stack.version
         return claim_for(self.launcher.script, *sides, stack.edit_class, stack.edits)
 
 
