@@ -7,12 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from llm_cases import FEATURES, HOT_LINE
+from llm_cases import FEATURES, HOT_LINE, SCRIPT
 from llm_loopback import KEYS, Loopback, Raw, Silence, Text, error
 from profine_ls.errors import Cancelled
 from profine_ls.settings.llm import llm_settings
 from profine_ls.workflows import analysis, doctor
-from support import TRACES
 
 TOO_LONG = error(400, "prompt is too long: 250000 tokens > 200000 maximum")
 OVER_THE_CONTEXT = error(400, "This model's maximum context length is 4096 tokens.")
@@ -114,14 +113,15 @@ def test_a_small_context_gets_less_code_but_keeps_the_hot_line(profiled, server,
     assert (record["llm_explanation"], record["llm"]["faults"]) == (READING, [])
 
 
-def test_every_stage_goes_on_without_the_llm(project, server, provider):
-    project.copy_example("char_lm")
-    project.record("import-trace", TRACES / "char_lm.json.gz")
+def test_every_stage_goes_on_without_the_llm(profiled, server, provider):
+    profiled.write("train.py", f"import gc\n{SCRIPT}    gc.collect()\n")
     flags = (*provider, "--api-key", "a-mistyped-key")
-    assert len(project.record("read", "train.py", *flags)["models"]) == 3
-    assert project.record("suggest", *flags)["suggestions"][0]["rule"] == "sdpa"
-    manifest = project.record("edit", "train.py", "--top", 50, *flags)
-    assert manifest["applied"][0]["rule"] == "sdpa"
+    assert len(profiled.record("read", "train.py", *flags)["training_loops"]) == 1
+    assert "gc_in_step" in [s["rule"] for s in profiled.record("suggest", *flags)["suggestions"]]
+    chosen = ("--optimization", HOT_LINE, "--optimization", "gc_in_step")
+    manifest = profiled.record("edit", "train.py", *chosen, "--optimization", "train.py:8", *flags)
+    assert [edit["rule"] for edit in manifest["applied"]] == ["gc_in_step"]
+    assert all("did not accept the API key" in edit["reason"] for edit in manifest["skipped"])
     assert len(manifest["llm"]["faults"]) == 1
     assert len(server.requests) == 3
 

@@ -1,6 +1,7 @@
 """An LLM's edits against real runs."""
 
 import io
+import math
 from dataclasses import replace
 
 import pytest
@@ -49,7 +50,9 @@ def rewritten(project, reviewer, provider="anthropic", **settings):
     return rewrite_line(context, "train.py", place, steps, SearchOptions())
 
 
-def test_optimize_refuses_then_rejects_then_keeps_the_repaired_vectorization(profiled, server):
+def test_optimize_refuses_then_rejects_then_keeps_the_repair(profiled, server, monkeypatch):
+    # The verdict is wanted here, and not the further runs that narrow its interval.
+    monkeypatch.setattr("profine_ls.workflows.bench._VAGUE_MARGIN", math.inf)
     profiled.write("pyproject.toml", NO_RULES)
     outside = profiled.write("../outside.py", FEATURES)
     before = contents_of(profiled.root)
@@ -74,6 +77,7 @@ def test_optimize_refuses_then_rejects_then_keeps_the_repaired_vectorization(pro
     assert "(written by an LLM)" in profiled.read(profiled.record("report")["html"])
 
 
+@pytest.mark.slow
 def test_a_wrong_edit_that_is_never_repaired_is_left_out(profiled, server):
     server.will_say(*[WRONG] * 9)
     reviewer = Reviewer(agrees=True)
