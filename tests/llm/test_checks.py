@@ -116,6 +116,7 @@ def test_an_edit_leaves_the_rest_byte_for_byte():
         ([(1, "x = 1", "x = '漢'")], "cannot be written as ascii"),
         ([(1, "x = 1", "x = 1  # fast")], "changes no code"),
         ([(1, "x = 1", "x = 2  # \u202e")], "invisible"),
+        ([(1, "x = 1", "x = 2  # 40x faster")], "not measured"),
         ([(1, "x = 1\ny = 2", "x = 3"), (2, "y = 2", "y = 3")], "overlap"),
         ([(4, f"password = '{MASKED}'", "pass")], "masked secret"),
         ([(5, "last = ", "first = ")], "not in the code that was sent"),

@@ -203,3 +203,12 @@ def test_a_looser_edit_in_the_stack_hides_no_mistake(with_a_rules_finding, serve
     record = project.record("optimize", "train.py", "--provider", "openai", *ONE_EDIT)
     assert [edit["rule"] for edit in record["accepted"]] == ["gc_in_step"]
     assert record["llm_attempts"][0]["failure"].startswith("it trains differently")
+
+
+@pytest.mark.slow
+def test_a_missing_key_is_reported_before_the_search(profiled, server, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    profiled.write("pyproject.toml", NO_RULES)
+    result = profiled.profine("optimize", "train.py", "--provider", "openai", *FEW_STEPS)
+    assert result.err.startswith("The LLM will not be able to help: there is no API key")
+    assert (result.code, "Checking" in result.err, server.requests) == (0, False, [])

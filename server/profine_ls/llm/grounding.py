@@ -21,6 +21,10 @@ _RULE = re.compile(r"\brule [`'\"]?(\w+_\w+)|(\w+_\w+)[`'\"]? rule\b", re.IGNORE
 _MAX_TEXT = 1500
 
 
+def has_figure(text: str) -> bool:
+    return _FIGURE.search(text) is not None
+
+
 class Grounding:
     def __init__(self, shown: Excerpts, rules: Collection[str]) -> None:
         self.shown, self._rules = shown, rules
@@ -38,7 +42,7 @@ class Grounding:
     def _holds(self, sentence: str) -> bool:
         lines = (int(n) for found in _LINES.findall(sentence) for n in re.findall(r"\d+", found))
         return (
-            not _FIGURE.search(sentence)
+            not has_figure(sentence)
             and all(self._is_shown(path, line) for path, line in _PLACE.findall(sentence))
             and all(any(self.shown.shows(path, n) for path in self.shown.paths) for n in lines)
             and all((first or last) in self._rules for first, last in _RULE.findall(sentence))

@@ -12,11 +12,13 @@ from typing import NamedTuple
 from profine_ls.errors import ProfineError
 from profine_ls.llm.answers import Replacement
 from profine_ls.llm.excerpts import Excerpts
+from profine_ls.llm.grounding import has_figure
 from profine_ls.llm.masking import MASKED
 from profine_ls.source.parsing import parse
 from profine_ls.source.project import Files
 from profine_ls.source.text import SourceFile
 
+_COMMENT = re.compile(r"# .*")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 # Characters that could make the diff look like other code than it is.
 _INVISIBLE = ("Cc", "Cf", "Zl", "Zp")
@@ -60,6 +62,8 @@ def _place(replacement: Replacement, file: SourceFile, shown: Excerpts) -> _Plac
         raise Refused(f"it names no text to replace at {where}")
     if any(unicodedata.category(c) in _INVISIBLE and c not in f"\n\t{old}" for c in new):
         raise Refused(f"it adds invisible characters at {where}")
+    if any(has_figure(comment) and comment not in old for comment in _COMMENT.findall(new)):
+        raise Refused(f"it puts a figure that was not measured into a comment at {where}")
     pattern = f"(?:{_LINE_END.pattern})".join(map(re.escape, old.split("\n")))
     starts = [0, *accumulate(map(len, file.lines))]
 

@@ -49,7 +49,7 @@ def optimize(
     deadline = time.monotonic() + options.budget
     version = current_version(context, script)
     if assistant := assistant_for(context):
-        assistant.warn_if_unusable()
+        assistant.check_settings()
     with open_launcher(context, script, overrides, options.budget, options.parallel) as launcher:
         wishes = options.model_dump(exclude={"budget", "parallel"})
         journal = Journal(

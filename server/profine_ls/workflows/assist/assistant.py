@@ -63,12 +63,12 @@ class Assistant:
             faults=self._faults,
         )
 
-    def warn_if_unusable(self) -> None:
+    def check_settings(self) -> None:
         """Sends nothing. It is for commands that run for minutes before their first request."""
         try:
             self._endpoint.require_key()
         except LlmFault as fault:
-            self.context.observer.notice(f"The LLM will not be able to help: {fault}.")
+            self._note(fault, "The LLM will not be able to help")
 
     def ask(self, question: Question, kind: type[AnswerT]) -> tuple[AnswerT, Grounding]:
         """A fault is recorded and shown to the user before it is raised."""
@@ -77,12 +77,15 @@ class Assistant:
         try:
             answer, shown = self._ask_within_the_context(question, kind)
         except LlmFault as fault:
-            self.outage = fault if isinstance(fault, Unavailable) else None
-            self._faults.append(fault.message)
-            self.context.observer.notice(f"The LLM did not help to {question.purpose}: {fault}.")
+            self._note(fault, f"The LLM did not help to {question.purpose}")
             raise
         self._groundings.append(Grounding(shown, self.context.catalog))
         return answer, self._groundings[-1]
+
+    def _note(self, fault: LlmFault, consequence: str) -> None:
+        self.outage = fault if isinstance(fault, Unavailable) else None
+        self._faults.append(fault.message)
+        self.context.observer.notice(f"{consequence}: {fault}.")
 
     @cached_property
     def _endpoint(self) -> Endpoint:
