@@ -1,6 +1,7 @@
 """An LLM's edits against real runs."""
 
 import io
+import math
 from dataclasses import replace
 
 import pytest
@@ -49,7 +50,9 @@ def rewritten(project, reviewer, provider="anthropic", **settings):
     return rewrite_line(context, "train.py", place, steps, SearchOptions())
 
 
-def test_optimize_refuses_then_rejects_then_keeps_the_repaired_vectorization(profiled, server):
+def test_optimize_refuses_then_rejects_then_keeps_the_repair(profiled, server, monkeypatch):
+    # The verdict is wanted here, and not the further runs that narrow its interval.
+    monkeypatch.setattr("profine_ls.workflows.bench._VAGUE_MARGIN", math.inf)
     profiled.write("pyproject.toml", NO_RULES)
     outside = profiled.write("../outside.py", FEATURES)
     before = contents_of(profiled.root)
@@ -74,6 +77,7 @@ def test_optimize_refuses_then_rejects_then_keeps_the_repaired_vectorization(pro
     assert "(written by an LLM)" in profiled.read(profiled.record("report")["html"])
 
 
+@pytest.mark.slow
 def test_a_wrong_edit_that_is_never_repaired_is_left_out(profiled, server):
     server.will_say(*[WRONG] * 9)
     reviewer = Reviewer(agrees=True)
@@ -189,3 +193,22 @@ def test_optimize_has_advice_written(project, server):
     record = project.record("optimize", "train.py", *flags)
     assert "Work on the whole tensor" in server.prompts[0]
     assert [edit["rule"] for edit in record["accepted"]] == ["element_loop"]
+
+
+@pytest.mark.slow
+def test_a_looser_edit_in_the_stack_hides_no_mistake(with_a_rules_finding, server):
+    project = with_a_rules_finding
+    project.write("profine_config/catalog.yaml", "gc_in_step: {edit_class: reduced_precision}")
+    server.will_say(rewrite(VECTORIZED.replace("return", "return 1.01 *")), DECLINED)
+    record = project.record("optimize", "train.py", "--provider", "openai", *ONE_EDIT)
+    assert [edit["rule"] for edit in record["accepted"]] == ["gc_in_step"]
+    assert record["llm_attempts"][0]["failure"].startswith("it trains differently")
+
+
+@pytest.mark.slow
+def test_a_missing_key_is_reported_before_the_search(profiled, server, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    profiled.write("pyproject.toml", NO_RULES)
+    result = profiled.profine("optimize", "train.py", "--provider", "openai", *FEW_STEPS)
+    assert result.err.startswith("The LLM will not be able to help: there is no API key")
+    assert (result.code, "Checking" in result.err, server.requests) == (0, False, [])
