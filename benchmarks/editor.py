@@ -17,7 +17,7 @@ from typing import Any
 import psutil
 from commands import EXAMPLES
 
-ROUNDS, REQUESTS, EDITS = 9, 60, 10_000
+ROUNDS, REQUESTS, EDITS = 21, 60, 10_000
 MAX_START, MAX_SLOWDOWN, MAX_GROWTH = 2.0, 3.0, 1.1
 
 SCRIPT, SLOW_LINE = "starved_cnn.py", 22
@@ -127,7 +127,7 @@ def start_up(root: Path) -> bool:
     commands = ([sys.executable, "-c", BARE], PROFINE)
     rounds = [[time_to_diagnostic(command) for command in commands] for _ in range(ROUNDS + 1)][1:]
     bare, ours = map(statistics.median, zip(*rounds, strict=True))
-    ratio = statistics.median(own / other for other, own in rounds)
+    ratio = ours / bare
     print(f"To the first diagnostic: {ours:.2f} s, {ratio:.2f}× bare pygls's {bare:.2f} s")
     return ratio <= MAX_START
 

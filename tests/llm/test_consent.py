@@ -35,6 +35,12 @@ def test_no_request_is_made_without_a_provider(profiled, server, without_a_provi
     assert len(server.requests) == 1
 
 
+def test_the_doctor_tries_the_chosen_provider_without_any_code(project, server, provider):
+    flags = ("--python", "no-such-python", *provider, "--model", "tiny")
+    assert project.record("doctor", *flags)["checks"][-1]["status"] == "ok"
+    assert (len(server.requests), server.prompts) == (1, [])
+
+
 def test_the_sdks_are_imported_only_for_a_request():
     code = "import sys, profine_ls.cli.main; print({'openai', 'anthropic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,10 +1,13 @@
 """An LLM's help on a hot line, and what the user is asked before it."""
 
+import json
+import subprocess
+
 import pytest
 
 from llm_cases import FEATURES, RIGHT, SCRIPT, VECTORIZED, rewrite
 from llm_loopback import Loopback
-from support import FEW_STEPS, TRACES
+from support import FEW_STEPS, PROFINE, TRACES
 
 NAME, HOT_LINE = "misplaced_blame.py", 18
 
@@ -64,6 +67,13 @@ async def test_an_edit_that_is_skipped_never_runs(editor, server):
     assert (result["record"]["accepted"], result["record"]["benchmark"]) == ([], None)
     assert editor.edits == []
 
+    await editor.until(lambda: editor.questions[-1].actions[0].title == "Try Again")
+    editor.buttons = ["Skip"]
+    await editor.click(rewriting)
+    assert len(server.prompts) == 1  # the answer was cached
+    await editor.execute("rewrite", NAME, line=HOT_LINE, fresh=True)
+    assert len(server.prompts) == 2
+
 
 @pytest.mark.slow
 async def test_an_edit_is_shown_measured_and_then_offered(editor, project, server):
@@ -78,3 +88,13 @@ async def test_an_edit_is_shown_measured_and_then_offered(editor, project, serve
     assert result["record"]["benchmark"]["verdict"] == "faster", result["message"]
     await editor.until(lambda: editor.edits)
     assert editor.applied("features.py", *editor.edits).endswith(VECTORIZED)
+
+
+def test_a_failed_request_does_not_log_the_key():
+    options = {"llm": {"provider": "local", "api_key": "key-of-this-test"}}
+    params = {"capabilities": {}, "rootUri": "file://[", "initializationOptions": options}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params})
+    message = f"Content-Length: {len(body)}\r\n\r\n{body}"
+    ended = subprocess.run([PROFINE, "serve"], input=message, capture_output=True, text=True)
+    assert "Traceback" in ended.stderr
+    assert "key-of-this-test" not in ended.stdout + ended.stderr

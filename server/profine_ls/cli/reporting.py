@@ -16,7 +16,6 @@ from profine_ls.report.terminal import plain
 from profine_ls.report.views.tables import Grouping, Options, text_lines
 from profine_ls.settings.project import run_settings
 from profine_ls.workflows import reporting
-from profine_ls.workflows.context import Context
 from profine_ls.workflows.doctor import doctor
 from profine_ls.workflows.exports import EXPORTS, export
 
@@ -90,8 +89,8 @@ def _show_pages(common: Common, report: Report) -> None:
 @click.option("--python", help="The interpreter that runs your scripts.")
 @with_common
 def doctor_command(python: str | None, common: Common) -> None:
-    """Check the interpreter, torch, the GPU, the compiler and Modal."""
-    context = Context(common.project_around(Path.cwd()), common.store)
+    """Check the interpreter, torch, the GPU, the compiler, Modal and the LLM."""
+    context = common.context(common.project_around(Path.cwd()))
     record = doctor(context, run_settings(python=interpreter_path(python)))
     view = (plain(sentences.check_result(check), _STYLES[check.status]) for check in record.checks)
     console.show(common, record, view)

@@ -7,6 +7,7 @@ from typing import Any
 from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
 from pygls.protocol import LanguageServerProtocol, lsp_method
+from pygls.protocol.json_rpc import RPCMessage
 
 from profine_ls.lsp.names import Command
 from profine_ls.lsp.server import Server
@@ -21,6 +22,12 @@ class CommandProtocol(LanguageServerProtocol):
     """pygls's own dispatch hides the progress token from a command, and cannot cancel it."""
 
     _server: Server
+
+    def handle_message(self, message: RPCMessage) -> None:
+        super().handle_message(message)
+        # pygls keeps each notification's finished future for good: 4 kB for every keystroke.
+        for key in [key for key, future in self._request_futures.items() if future.done()]:
+            del self._request_futures[key]
 
     @lsp_method(types.WORKSPACE_EXECUTE_COMMAND)
     async def lsp_workspace__execute_command(  # type: ignore[override]

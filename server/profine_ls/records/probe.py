@@ -1,5 +1,6 @@
 """The probe's file formats, as the server writes and reads them."""
 
+import re
 from typing import Literal
 
 from pydantic import ConfigDict, Field
@@ -117,6 +118,11 @@ class EvidencePlan(Model):
 
 
 Plan = ProfilePlan | WindowsPlan | SweepPlan | WholeRunPlan | TimingPlan | EvidencePlan
+
+
+def release_of(version: str) -> tuple[int, ...]:
+    """The major and minor number, also of a nightly or a vendor's build."""
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
 class Environment(Model):

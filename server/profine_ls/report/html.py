@@ -3,16 +3,14 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-import jinja2
-
 from profine_ls.errors import ProfineError
 from profine_ls.profiles.bottlenecks import explain, interpret
 from profine_ls.records.views import ViewName, ViewRecord, ViewTable
-from profine_ls.report import charts, facts, sentences, sweeps
+from profine_ls.report import charts, facts, sweeps
 from profine_ls.report.contents import Report
+from profine_ls.report.pages import render_page
 from profine_ls.report.views.choice import view_of
 from profine_ls.report.views.tables import Options, cell_text
-from profine_ls.source.text import split_lines
 
 # Gives the address that opens a file at a line.
 Linker = Callable[[str, int], str]
@@ -31,22 +29,17 @@ _VIEWS: dict[ViewName, list[Options]] = {
 
 
 def render(report: Report, link: Linker | None = None) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__ or ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+    helpers = {"facts": facts, "explain": explain, "sweeps": sweeps, "cell_text": cell_text}
+    return render_page(
+        "report.html",
+        **helpers,
+        places=_places,
+        report=report,
+        link=link,
+        diagnosis=interpret(report.profile).summary if report.profile else None,
+        charts=_charts(report),
+        views=list(_views(report)),
     )
-    templates.filters.update(
-        ms=sentences.milliseconds, percent=sentences.percent, size=sentences.size
-    )
-    helpers = {"sentences": sentences, "facts": facts, "explain": explain, "lines_in": split_lines}
-    templates.globals.update(helpers, report=report, link=link)
-    templates.globals.update(sweeps=sweeps, cell_text=cell_text, places=_places)
-    diagnosis = interpret(report.profile).summary if report.profile else None
-    page = templates.get_template("report.html")
-    return page.render(diagnosis=diagnosis, charts=_charts(report), views=list(_views(report)))
 
 
 def _views(report: Report) -> Iterator[ViewRecord]:

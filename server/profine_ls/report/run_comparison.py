@@ -10,7 +10,6 @@ from profine_ls.records.runs import RunRecord
 from profine_ls.records.sweep import SweepRecord
 from profine_ls.report import sweeps
 from profine_ls.report.sentences import milliseconds, size, unit
-from profine_ls.source.text import split_lines
 
 _CONDITIONS: dict[str, Callable[[ComparedRun], object]] = {
     "Script": lambda side: subject_of(side.run),
@@ -63,18 +62,14 @@ def facts(comparison: RunComparison) -> list[tuple[str, str, str]]:
 
 
 def render(comparison: RunComparison, benchmark_link: str | None) -> str:
-    import jinja2
+    from profine_ls.report.pages import render_page  # lenses use this file, and need no Jinja
 
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__ or ""), autoescape=True, trim_blocks=True
-    )
-    templates.filters.update(ms=milliseconds)
-    return templates.get_template("run_comparison.html").render(
+    return render_page(
+        "run_comparison.html",
         comparison=comparison,
         headline=headline(comparison),
         rows=facts(comparison),
         run_name=run_name,
         subject=subject_of(comparison.after.run),
         benchmark_link=benchmark_link,
-        lines_in=split_lines,
     )

@@ -47,6 +47,10 @@ class Optimization(Entry):
     needs_tool: Literal["bitsandbytes", "flash_attn", "compiler"] | None = None
     calls: list[str] = []  # where a project's own entry shows, by dotted name
 
+    @property
+    def needed_tool(self) -> str | None:
+        return "a C++ compiler" if self.needs_tool == "compiler" else self.needs_tool
+
     def excludes(self, other: "Optimization") -> bool:
         return self.group is not None and self.group == other.group and self != other
 

@@ -5,7 +5,6 @@ It uses no network, except to ask a chosen LLM provider for its list of models.
 
 import json
 import os
-import re
 import subprocess
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +16,7 @@ from profine_ls.llm.connection import Connection
 from profine_ls.llm.endpoint import DEFAULTS, endpoint_of
 from profine_ls.llm.faults import LlmFault
 from profine_ls.records.health import Check, DoctorRecord
+from profine_ls.records.probe import release_of
 from profine_ls.runners.interpreter import find_interpreter
 from profine_ls.settings.project import RunSettings
 from profine_ls.workflows.assist.assistant import only_model
@@ -85,7 +85,7 @@ def _inspect(command: list[str], settings: RunSettings) -> dict[str, Any]:
 
 def _torch_checks(found: dict[str, Any]) -> Iterator[Check]:
     versions = f"{found['torch']} on Python {found['python']}"
-    if tuple(map(int, re.findall(r"\d+", found["torch"])[:2])) < _MIN_TORCH:
+    if release_of(found["torch"]) < _MIN_TORCH:
         remedy = "Upgrade to torch {}.{} or newer.".format(*_MIN_TORCH)
         yield Check(name="torch", status="broken", found=versions, remedy=remedy)
     else:

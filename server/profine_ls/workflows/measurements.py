@@ -1,12 +1,12 @@
 """A stored profile, seen from the code as it is now."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location
+from profine_ls.records.probe import release_of
 from profine_ls.records.profile import LineCost, ProfileRecord
 from profine_ls.records.runs import RunRecord
 from profine_ls.rules.engine import Issue
@@ -98,7 +98,7 @@ class Measurements:
 def _missing_need(entry: Optimization, profile: ProfileRecord) -> str | None:
     environment = profile.environment
     on_cpu, capability = environment.device == "cpu", environment.compute_capability
-    version = tuple(map(int, re.findall(r"\d+", environment.torch or "")[:2]))
+    version = release_of(environment.torch or "")
     tools = profile.observed.tools if profile.observed else None
     if on_cpu and entry.needs_gpu:
         return "it helps only on a GPU, and the profile ran on a CPU"
@@ -109,6 +109,5 @@ def _missing_need(entry: Optimization, profile: ProfileRecord) -> str | None:
     if version and on_cpu and entry.min_torch_on_cpu and version < entry.min_torch_on_cpu:
         return "on a CPU it needs torch {}.{}".format(*entry.min_torch_on_cpu)
     if entry.needs_tool and tools is not None and entry.needs_tool not in tools:
-        tool = "a C++ compiler" if entry.needs_tool == "compiler" else entry.needs_tool
-        return f"it needs {tool}, which is not installed"
+        return f"it needs {entry.needed_tool}, which is not installed"
     return None

@@ -74,7 +74,7 @@ def _facts(entry: Optimization, catalog: Mapping[str, Optimization]) -> Iterator
     if entry.min_torch:
         yield "needs torch {}.{}".format(*entry.min_torch)
     if entry.needs_tool:
-        yield f"needs {'a C++ compiler' if entry.needs_tool == 'compiler' else entry.needs_tool}"
+        yield f"needs {entry.needed_tool}"
     if entry.prerequisites:
         yield f"goes after {', '.join(f'`{name}`' for name in entry.prerequisites)}"
     if rivals := [f"`{name}`" for name, other in catalog.items() if entry.excludes(other)]:

@@ -47,6 +47,7 @@ class Subject(Model):
     modal_token: _ModalToken | None = Field(None, repr=False)
     llm: dict[str, Any] = Field({}, repr=False)
     show_prompts: bool = False
+    fresh: bool = False  # ask the LLM again, though its answer is cached
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ class Request:
         except ValidationError as error:
             raise ProfineError(f"Invalid setting {describe_invalid(error)}.") from error
         modal_token = subject.modal_token.model_dump() if subject.modal_token else {}
-        context = replace(view.context, modal_token=modal_token, llm=llm_settings(**subject.llm))
+        llm = llm_settings(**subject.llm | ({"cache": False} if subject.fresh else {}))
+        context = replace(view.context, modal_token=modal_token, llm=llm)
         view = replace(view, context=context)
         search = search_options(**take(SearchOptions))
         return cls(server, uri, options, token, view, subject, run_settings(**given), search)

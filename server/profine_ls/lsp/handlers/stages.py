@@ -127,6 +127,9 @@ def _offer(request: Request, title: str, result: optimizing.Optimized) -> str:
         proposal = Proposal(title, result.originals, result.edited)
         choices["Apply"] = Choice(partial(request.apply, proposal))
         choices["Preview"] = Choice(partial(request.preview, proposal), ask_again=True)
+    elif (line := request.subject.line) is not None:
+        again = partial(request.follow_with, Command.REWRITE, line=line, fresh=True)
+        choices["Try Again"] = Choice(again)
     choices |= report_button(request, ask_again=bool(choices))
     announce(server, summary, types.MessageType.Info, choices)
     return summary
