@@ -5,10 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.search import Trial
+from profine_ls.workflows.optimize import ending_of
 from profine_ls.workflows.search.options import SearchOptions
-from profine_ls.workflows.search.rounds import Search
+from profine_ls.workflows.search.rounds import Search, Standing
 from profine_ls.workflows.search.trials import OutOfBudget
 from rule_cases import CATALOG
 
@@ -163,3 +165,15 @@ def test_an_unscreened_stack_never_replaces_a_better_one():
     with pytest.raises(OutOfBudget):
         search.run("first")
     assert search.best.rules == ["sdpa"]
+
+
+def test_a_lost_machine_does_not_take_the_proven_result_with_it():
+    def search():
+        raise ProfineError("The Sandbox reached its cap.")
+
+    notices = []
+    context = SimpleNamespace(observer=SimpleNamespace(notice=notices.append))
+    assert ending_of(context, Standing(stack_of(["sdpa"]), proof=object()), search) == "interrupted"
+    assert notices == ["The Sandbox reached its cap."]
+    with pytest.raises(ProfineError):
+        ending_of(context, Standing(stack_of([])), search)

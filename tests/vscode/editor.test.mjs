@@ -202,6 +202,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await lens(/Last\sbenchmark:\sfaster/).click();
     assert.match(await editor.report.locator("h1").innerText(), /^Faster: /);
     await editor.screenshot("report");
+    await editor.screenshotInHighContrast("report");
     await editor.report.getByRole("link", { name: `${SCRIPT}:22` }).first().click();
     await page.locator(".statusbar", { hasText: "Ln 22," }).waitFor();
   });

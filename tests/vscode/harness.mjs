@@ -196,14 +196,26 @@ export class Editor {
 
   /** In both themes. */
   async screenshot(name) {
-    await this.page.waitForTimeout(400);
-    await this.page.screenshot({ path: path.join(SCREENSHOTS, `${name}-dark.png`) });
-    await this.page.emulateMedia({ colorScheme: "light" });
-    await this.page.locator(".monaco-workbench.vs").waitFor();
+    await this.#capture(`${name}-dark`);
+    await this.#look({ colorScheme: "light" }, "vs");
+    await this.#capture(`${name}-light`);
+    await this.#look({ colorScheme: "dark" }, "vs-dark");
+  }
+
+  async screenshotInHighContrast(name) {
+    await this.#look({ forcedColors: "active" }, "hc-black");
+    await this.#capture(`${name}-high-contrast`);
+    await this.#look({ forcedColors: "none" }, "vs-dark");
+  }
+
+  async #look(media, theme) {
+    await this.page.emulateMedia(media);
+    await this.page.locator(`.monaco-workbench.${theme}`).waitFor();
+  }
+
+  async #capture(name) {
     await this.page.waitForTimeout(300);
-    await this.page.screenshot({ path: path.join(SCREENSHOTS, `${name}-light.png`) });
-    await this.page.emulateMedia({ colorScheme: "dark" });
-    await this.page.locator(".monaco-workbench.vs-dark").waitFor();
+    await this.page.screenshot({ path: path.join(SCREENSHOTS, `${name}.png`) });
   }
 
   async #quickInput(key, text) {

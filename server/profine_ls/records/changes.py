@@ -95,7 +95,7 @@ class RejectedEdit(SkippedEdit):
     unverified: bool = False  # it may well be right, but the runs could not show it
 
 
-Ending = Literal["finished", "budget", "cancelled"]
+Ending = Literal["finished", "budget", "cancelled", "interrupted"]
 
 
 class OptimizeRecord(ScriptRecord):

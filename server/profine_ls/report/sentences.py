@@ -17,6 +17,7 @@ _NOTICEABLE_STARTUP_MS = 1000
 _ENDINGS = {
     "budget": "The budget ran out; run it again to go on.",
     "cancelled": "The search was cancelled; run it again to go on.",
+    "interrupted": "A failure cut the search short; run it again to go on.",
 }
 
 

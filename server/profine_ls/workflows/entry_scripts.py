@@ -3,8 +3,9 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, islice
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from profine_ls.errors import ProfineError
 from profine_ls.reading.frameworks import LIBRARIES
@@ -96,11 +97,22 @@ def _importing_scripts(project: Project, path: str) -> Iterator[str]:
             yield other
 
 
-def _imported_words(project: Project, path: str) -> set[str]:
+def _imported_words(project: Project, path: str) -> frozenset[str]:
     try:
-        return set(re.findall(r"\w+", " ".join(_IMPORT.findall(project.read(path).text))))
-    except ProfineError:
-        return set()
+        if path in project.overlays:
+            return _words_in(project.overlays[path].text)
+        return _words_on_disk(project.root, path, (project.root / path).stat().st_mtime_ns)
+    except (OSError, ProfineError):
+        return frozenset()
+
+
+@lru_cache(maxsize=_MAX_SEARCHED_FILES)
+def _words_on_disk(root: Path, path: str, _changed: int) -> frozenset[str]:
+    return _words_in(Project(root).read(path).text)
+
+
+def _words_in(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", " ".join(_IMPORT.findall(text))))
 
 
 def _main_guard(module: Module) -> ast.stmt | None:

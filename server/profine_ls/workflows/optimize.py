@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
 
-from profine_ls.errors import Cancelled
+from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.changes import AcceptedEdit, Ending, OptimizeRecord, RejectedEdit
 from profine_ls.records.profile import ProfileRecord
@@ -31,6 +31,7 @@ from profine_ls.workflows.versions import Version, current_version, readable_fil
 _UNJUDGED = {
     "budget": "the time budget ran out before it was judged",
     "cancelled": "the search was cancelled before it was judged",
+    "interrupted": "a failure ended the search before it was judged",
 }
 
 
@@ -82,7 +83,7 @@ def optimize(
             if rewrites:
                 rewrites.run(profile)
 
-        ending = ending_of(context, run)
+        ending = ending_of(context, search, run)
         if search.proof is not None:
             save_benchmark(launcher, search.proof, version)
     spent, resumed = trials.spent_dollars, journal.resumed
@@ -94,7 +95,7 @@ def optimize(
     return result
 
 
-def ending_of(context: Context, search: Callable[[], None]) -> Ending:
+def ending_of(context: Context, standing: Standing, search: Callable[[], None]) -> Ending:
     try:
         search()
     except OutOfBudget:
@@ -102,6 +103,11 @@ def ending_of(context: Context, search: Callable[[], None]) -> Ending:
     except (Cancelled, KeyboardInterrupt):
         context.cancel.set()  # Ctrl-C has not, and a rented machine must not stay warm
         return "cancelled"
+    except ProfineError as error:  # such as a rented machine that was lost, or reached its cap
+        if standing.proof is None:
+            raise
+        context.observer.notice(str(error))
+        return "interrupted"
     return "finished"
 
 

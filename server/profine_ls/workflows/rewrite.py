@@ -56,7 +56,7 @@ def rewrite_line(
                 running.excuse(seconds)
 
         rewrites = Rewrites(assistant, script, standing, options, trials, on_waited)
-        ending = ending_of(context, lambda: rewrites.attempt(line_task(place), evidence))
+        ending = ending_of(context, standing, lambda: rewrites.attempt(line_task(place), evidence))
         if standing.proof is not None:
             save_benchmark(trials().launcher, standing.proof, version)
     spent = opened[0].spent_dollars if opened else None
