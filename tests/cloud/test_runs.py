@@ -53,6 +53,7 @@ def by_hand(**parts):
     return quick_script(imports="import gc, time", **parts)
 
 
+@pytest.mark.slow
 def test_a_benchmark_shares_one_sandbox(laptop, project, modal):
     project.write("train.py", by_hand(step="time.sleep(0.05)"))
     project.write("fast.py", by_hand(step="time.sleep(0.005)"))

@@ -24,6 +24,7 @@ def select(project, *rules):
     project.write("pyproject.toml", f"[tool.profine]\ndollars_per_hour = 2\nselect = {list(rules)}")
 
 
+@pytest.mark.slow
 def test_optimize_keeps_a_proven_edit_and_applies_it(project):
     select(project, "tensor_from_arrays")
     project.copy_example("starved_cnn.py")
@@ -193,6 +194,7 @@ def test_a_new_file_is_added_but_never_overwritten(project):
     assert project.record("profile", "train.py", "--steps", 6)["timed_steps"] == 3
 
 
+@pytest.mark.slow
 def test_a_faster_but_wrong_script_is_incorrect(project):
     project.write("train.py", quick_script(imports="import time", step="time.sleep(0.02)"))
     project.write("fast.py", quick_script().replace("randn(8, 4)", "randn(4, 4)"))

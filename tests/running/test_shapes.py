@@ -106,7 +106,12 @@ ACCELERATE = (
 
 @pytest.mark.parametrize(
     ("launcher", "mode"),
-    [(TORCHRUN, "ddp"), (TORCHRUN, "fsdp"), (ACCELERATE, "ddp"), (None, "spawn")],
+    [
+        (TORCHRUN, "ddp"),
+        pytest.param(TORCHRUN, "fsdp", marks=pytest.mark.slow),
+        pytest.param(ACCELERATE, "ddp", marks=pytest.mark.slow),
+        pytest.param(None, "spawn", marks=pytest.mark.slow),
+    ],
     ids=["torchrun", "fsdp", "accelerate", "spawn"],
 )
 def test_two_ranks_with_a_straggler(shapes, port, launcher, mode):

@@ -189,8 +189,9 @@ def test_actions_equal_those_of_lightnings_simple_profiler(project):
 
 @pytest.mark.parametrize(
     ("profiler", "name"),
-    [("pytorch", "PyTorchProfiler"), pytest.param("advanced", "Advanced", marks=pytest.mark.slow)],
+    [("pytorch", "PyTorchProfiler"), ("advanced", "Advanced")],
 )
+@pytest.mark.slow
 def test_hooks_are_counted_by_the_step_beside_a_lightning_profiler(project, profiler, name):
     project.write("train.py", LIGHTNING)
     record = project.record("profile", "train.py", "--steps", 8, "--", profiler, 2000)

@@ -251,6 +251,8 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
 
   step("shows a GPU's costs in an imported file", async () => {
     await editor.open("char_lm/model.py");
+    await editor.goTo(41, 12);
+    await lens(/Profile\sLayer/).waitFor(); // it moves the lines, which would close the hover
     const hover = await editor.hover(41, 12, "Forward");
     assert.match(await hover.innerText(), /Device 6\.14 ms/);
     await row("scaled_dot_product_attention").waitFor();

@@ -16,7 +16,7 @@ export type Need = "python" | "torch" | "asked";
 
 /** Finds the language server or, with the user's consent, installs it. It logs its choice. */
 export class Locator {
-  private wasOffered = false;
+  private wasTried = false;
   private installing: Promise<string> | undefined;
 
   constructor(
@@ -37,6 +37,7 @@ export class Locator {
   /** Installs without asking, for the command that says so. */
   async install(): Promise<Executable> {
     const python = this.environment().python() ?? (await (this.installing ??= this.installWithProgress()));
+    await this.context.globalState.update(DECLINED, undefined);
     return ownServer(python);
   }
 
@@ -76,15 +77,18 @@ export class Locator {
     if (need === "python") {
       return undefined;
     }
-    const agrees = this.installing !== undefined || this.environment().wasInstalled() || (await this.offer(need));
-    return agrees ? this.install() : undefined;
+    if (this.installing !== undefined) {
+      return this.install();
+    }
+    // Unasked, it tries once for each window, also if that fails or is cancelled.
+    if (need !== "asked" && (this.wasTried || this.context.globalState.get(DECLINED))) {
+      return undefined;
+    }
+    this.wasTried = true;
+    return this.environment().wasInstalled() || (await this.offer()) ? this.install() : undefined;
   }
 
-  private async offer(need: Need): Promise<boolean> {
-    if (need !== "asked" && (this.wasOffered || this.context.globalState.get(DECLINED))) {
-      return false;
-    }
-    this.wasOffered = true;
+  private async offer(): Promise<boolean> {
     const answer = await vscode.window.showInformationMessage(
       "Install Profine's language server? It goes into the extension's own storage, with packages " +
         "from PyPI. Your Python environments are not changed.",

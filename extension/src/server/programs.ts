@@ -15,7 +15,7 @@ export function searchPath(distrusted: string[]): string[] {
 }
 
 export function findPrograms(name: string, folders: string[]): string[] {
-  const file = IS_WINDOWS && !path.extname(name).startsWith(".e") ? `${name}.exe` : name;
+  const file = IS_WINDOWS && !/\.exe$/i.test(name) ? `${name}.exe` : name;
   return folders.map((folder) => path.join(folder, file)).filter(isFile);
 }
 

@@ -116,7 +116,7 @@ def duration(seconds: float) -> str:
 def memory_change(record: BenchmarkRecord) -> str | None:
     before, after = record.baseline.peak_memory_bytes, record.candidate.peak_memory_bytes
     return (
-        f"{size(before)} → {size(after)} ({after / before - 1:+.0%})" if before and after else None
+        f"{size(before)} → {size(after)} ({after / before - 1:+z.0%})" if before and after else None
     )
 
 
