@@ -45,8 +45,12 @@ class Offer:
 async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
     uri, only = params.text_document.uri, params.context.only
     lines = range(params.range.start.line + 1, params.range.end.line + 2)
-    found = await ls.inspect(uri, partial(_offers, lines, ls.columns))
-    offers = [offer for offer in found or () if _is_wanted(offer.action, only)]
+
+    def ask(view: View, inspection: Inspection) -> tuple[list[Offer], list[types.CodeAction]]:
+        return _offers(lines, ls.columns, view, inspection), _llm_help(uri, lines.start, inspection)
+
+    found, helps = await ls.inspect(uri, ask) or ([], [])
+    offers = [offer for offer in found if _is_wanted(offer.action, only)]
     documents = ls.client_capabilities.text_document
     support = documents and documents.code_action and documents.code_action.resolve_support
     shown = []
@@ -61,7 +65,6 @@ async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types
         # Alternatives are many, so they get their companions only in the menu of refactorings.
         if offer.is_fix and (only or offer.action.kind == _QUICK_FIX):
             shown += _companions(uri, offer.action)
-    helps = await ls.inspect(uri, partial(_llm_help, uri, lines.start)) or []
     return shown + [action for action in helps if _is_wanted(action, only)]
 
 
@@ -105,7 +108,7 @@ def is_worth_an_llm(inspection: Inspection, line: int) -> bool:
     return line in inspection.line_costs and inspection.line_costs[line].share >= _WORTH_AN_LLM
 
 
-def _llm_help(uri: str, line: int, _: View, inspection: Inspection) -> list[types.CodeAction]:
+def _llm_help(uri: str, line: int, inspection: Inspection) -> list[types.CodeAction]:
     commands = [
         types.Command(title, name.value, arguments=[uri, {"line": line}])
         for title, name in LLM_HELP.items()

@@ -1,4 +1,4 @@
-"""Measured costs in the code: heat, inlay hints and hovers."""
+"""Measured costs in the code: heat and inlay hints."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -8,8 +8,9 @@ from profine_ls.records.probe import Environment
 
 RunKind = Literal["profile", "benchmark", "import", "timing", "module", "sweep"]
 
-# The kinds that tell about the lines and the versions of a training script.
-SCRIPT_KINDS: tuple[RunKind, ...] = ("profile", "benchmark", "import")
+# The kinds that tell about the lines of a training script, and those that hold its versions.
+PROFILE_KINDS: tuple[RunKind, ...] = ("profile", "import")
+SCRIPT_KINDS: tuple[RunKind, ...] = (*PROFILE_KINDS, "benchmark")
 
 
 class RunRecord(Record):

@@ -54,6 +54,12 @@ class Issue:
             return self.finding.cost_lines
         return frozenset((self.path, line) for line in lines_of(self.finding.node))
 
+    @property
+    def found_lines(self) -> list[int]:
+        """Those whose running shows that the finding ran: its own, and its statement's."""
+        module, node = self.finding.module, self.finding.node
+        return list(dict.fromkeys([node.lineno, module.statement_of(node).lineno]))
+
     def to_entry(self) -> FindingEntry:
         return FindingEntry(
             rule=self.rule,

@@ -1,6 +1,5 @@
 """The edit stage: stacks of fixes, written beside the user's files and never over them."""
 
-import ast
 import contextlib
 import re
 from collections.abc import Iterable, Sequence
@@ -127,12 +126,11 @@ class Stack:
         """Lines that an earlier edit wrote are left out; that edit answers for them."""
         places = []
         for issue in issues:
-            module, node = issue.finding.module, issue.finding.node
+            module = issue.finding.module
             origins = unchanged_lines(
                 module.source, self.original.files.get(issue.path, module.source)
             )
-            statement = node if isinstance(node, ast.stmt) else module.statement_of(node)
-            lines = (origins.get(line) for line in dict.fromkeys([node.lineno, statement.lineno]))
+            lines = map(origins.get, issue.found_lines)
             places += [Location(file=issue.path, line=line) for line in lines if line]
         return places
 

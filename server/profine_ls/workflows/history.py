@@ -7,12 +7,10 @@ from pathlib import Path
 from profine_ls.errors import ProfineError
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.runs import SCRIPT_KINDS, RunRecord
+from profine_ls.records.runs import PROFILE_KINDS, SCRIPT_KINDS, RunRecord
 from profine_ls.records.sweep import SweepRecord
 from profine_ls.workflows.measurements import Measurements
 from profine_ls.workflows.store import Store, read_record
-
-PROFILES = ("profile", "import")
 
 Result = ProfileRecord | BenchmarkRecord | SweepRecord
 _RESULTS: dict[str, type[Result]] = {"benchmark": BenchmarkRecord, "sweep": SweepRecord}
@@ -51,7 +49,7 @@ def last_run(store: Store, path: str) -> PastRun | None:
 
 def measurements_for(store: Store, path: str) -> Measurements | None:
     """The newest profile that covers a file."""
-    runs = (run for run in stored_runs(store) if run.kind in PROFILES and path in run.files)
+    runs = (run for run in stored_runs(store) if run.kind in PROFILE_KINDS and path in run.files)
     try:
         return next((_measurements(store.folder, run.id) for run in runs), None)
     except ProfineError:

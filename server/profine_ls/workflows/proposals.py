@@ -49,7 +49,12 @@ def fixing(title: str, program: Program, issues: Sequence[Issue]) -> Proposal:
             title=entry.title,
             edit_class=entry.edit_class,
             files=sorted(edited),
-            found_at=[place for issue in issues if issue.rule == rule for place in _places(issue)],
+            found_at=[
+                Location(file=issue.path, line=line)
+                for issue in issues
+                if issue.rule == rule
+                for line in issue.found_lines
+            ],
         )
         for rule, entry in entries.items()
     ]
@@ -61,9 +66,3 @@ def ignoring(title: str, issue: Issue) -> Proposal:
     module = issue.finding.module
     edited = silenced(module, issue.finding.node, issue.rule)
     return Proposal(title, {module.path: module.source}, {module.path: edited})
-
-
-def _places(issue: Issue) -> list[Location]:
-    node = issue.finding.node
-    lines = dict.fromkeys([node.lineno, issue.finding.module.statement_of(node).lineno])
-    return [Location(file=issue.path, line=line) for line in lines]

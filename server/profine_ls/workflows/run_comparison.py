@@ -14,10 +14,9 @@ from profine_ls.source.project import Files
 from profine_ls.workflows.benchmark import Sides
 from profine_ls.workflows.history import PastRun, past_run
 from profine_ls.workflows.store import Store
-from profine_ls.workflows.versions import Version
+from profine_ls.workflows.versions import CURRENT, Version
 
 _MIN_SHARE, _MAX_LINES = 0.01, 20
-CURRENT = "the current code"
 
 
 def compare_runs(store: Store, first: str, second: str) -> RunComparison:

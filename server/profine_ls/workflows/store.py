@@ -13,7 +13,7 @@ from profine_ls.records.base import Record, RecordT, load_record
 from profine_ls.records.changes import BenchmarkRecord, ChangeManifest, OptimizeRecord
 from profine_ls.records.cloud import HardwareComparison
 from profine_ls.records.profile import ModuleProfile, ProfileRecord
-from profine_ls.records.runs import SCRIPT_KINDS, RunKind, RunRecord
+from profine_ls.records.runs import PROFILE_KINDS, SCRIPT_KINDS, RunKind, RunRecord
 from profine_ls.records.search import SearchJournal
 from profine_ls.records.sweep import SweepRecord
 from profine_ls.records.views import Counts
@@ -139,7 +139,7 @@ class Store:
     def _prune(self, keep: int) -> None:
         runs = self.runs(None)
         # The editor shows each script's newest profile, however old it is.
-        shown = {run.script: run.id for run in reversed(runs) if run.kind in ("profile", "import")}
+        shown = {run.script: run.id for run in reversed(runs) if run.kind in PROFILE_KINDS}
         for run in runs[keep:]:
             if run.id not in shown.values():
                 shutil.rmtree(self.run_folder(run.id), ignore_errors=True)

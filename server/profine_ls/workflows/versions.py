@@ -17,6 +17,8 @@ from profine_ls.source.project import Files, Project
 from profine_ls.source.text import SourceFile
 from profine_ls.workflows.context import Context
 
+CURRENT = "the current code"
+
 
 def digest(file: SourceFile) -> str:
     """Blind to line endings, which an editor may normalize."""
@@ -61,7 +63,7 @@ def current_version(context: Context, script: str, also: Iterable[str] = ()) -> 
     """The script and its imports as the user sees them now."""
     program = context.program(script)
     others = readable_files(context.project, [*program.errors, *also])
-    return Version("the current code", {**others, **program.sources})
+    return Version(CURRENT, {**others, **program.sources})
 
 
 def readable_files(project: Project, paths: Iterable[str]) -> Files:
