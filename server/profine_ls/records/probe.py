@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from profine_ls.records.base import Location, Model
+from profine_ls.records.facts import Facts
 from profine_ls.records.targets import SeenModule, Target
 
 Detail = Literal["timing", "lines", "full"]
@@ -46,6 +47,7 @@ class _Phases(Model):
     phase_budget_s: float
     wait: int = 0  # steps before the warm-up
     viewed: int | None = 0  # steps for timing actions, and as many for counting calls
+    observed: int = 0  # the most steps in which to record facts for fixes, after all the others
     nvtx: bool = False  # in place of the trace
     xla_port: int | None = None
     target: Target | None = None  # stepped in place of the script
@@ -331,6 +333,7 @@ class ProbeResult(ProcessResult):
     trace: str | None = None
     trace_cut: bool = False  # the trace reached its size limit
     observed: Observed | None = None
+    facts: Facts | None = None
     compilation: Compilation | None = None
     growing_containers: list[str] = []  # names of the script's that gain tensors every step
     other_device_users: int = 0

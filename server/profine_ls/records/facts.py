@@ -1,0 +1,100 @@
+"""What a run saw the training step do, tied to the source that it ran. Fixes are built from it."""
+
+from typing import Literal
+
+from profine_ls.records.base import Location, Model
+
+EventKind = Literal[
+    "forward",  # a model was called with gradients on
+    "inference",  # and with them off
+    "differentiable",  # an operator added to the autograd graph
+    "backward",
+    "second_derivative",
+    "update",  # an optimizer stepped
+    "batch",  # a loader was asked for one
+    "read",  # the host took a tensor's value
+    "data_shape",  # the shape of a result depended on the data
+    "varying_number",  # operators were given other Python numbers in another step
+    "in_place",  # a tensor in the autograd graph was changed
+    "parameter",  # a parameter or its gradient was used
+    "strided_view",  # a view() that would raise if its input were channels last
+    "probabilities",  # binary cross-entropy of probabilities, which refuses autocast
+    "sigmoid",  # that made those probabilities
+    "autocast",  # a model ran under it
+    "autocast_off",  # an autocast block was entered with enabled=False
+]
+
+
+class Site(Location):
+    # The expression's first line and byte column, and its last. None before Python 3.11.
+    span: tuple[int, int, int, int] | None = None
+
+
+class Variable(Model):
+    # "differentiable": a floating-point tensor with a graph. "batch": nested tensors.
+    kind: Literal["differentiable", "tensor", "batch", "other"]
+    varies: bool  # from step to step, in something other than its tensors
+    models: list[int]  # those that it is or holds
+    has_parameters: bool  # it is or holds a module, an optimizer or a parameter
+
+
+class Frame(Model):
+    """One of the project's functions, as one chain of calls reached it."""
+
+    file: str
+    caller: int | None  # a position among the frames
+    called_at: Site | None
+    lines: list[int]  # that ran
+    variables: dict[str, Variable] = {}  # as they were when a backward pass began beneath it
+
+
+class Event(Model):
+    kind: EventKind
+    frame: int
+    site: Site
+    # Whether the project's own code made the call, with no library function in between.
+    direct: bool
+    subject: int | None = None  # a position among the models, the optimizers or the loaders
+
+
+class Built(Model):
+    name: str  # of its class
+    built_at: list[Site]  # the project's calls that led to its constructor, outermost first
+    direct: bool  # the last of them is the constructor's call
+
+
+class ModelFacts(Built):
+    """A module with parameters that is part of no other, described without its wrappers."""
+
+    wrappers: list[str]
+    replicas: int  # the GPUs of DataParallel
+    dtypes: list[str]
+    layers: list[Literal["conv2d", "conv3d"]]
+    channels_last: bool
+    compiled: bool
+
+
+class OptimizerFacts(Built):
+    from_torch: bool
+    options: list[str]  # those of fused, foreach and differentiable that are on
+    fusable: bool  # its parameters are dense and real
+    moved: bool  # they went to another device after it was built
+
+
+class LoaderFacts(Built):
+    """Its name is the dataset's."""
+
+    workers: int
+    iterable: bool
+    in_memory: bool  # the dataset is a list, or slices tensors
+
+
+class Facts(Model):
+    steps: int
+    shapes: int  # how many different ones the models' inputs had, at the call that had most
+    replays_graphs: bool
+    frames: list[Frame]
+    events: list[Event]
+    models: list[ModelFacts]
+    optimizers: list[OptimizerFacts]
+    loaders: list[LoaderFacts]
