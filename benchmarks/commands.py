@@ -10,12 +10,16 @@ from typing import Any
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
+class CommandFailed(SystemExit):
+    """Unless it is caught, it ends the benchmark with the command's error."""
+
+
 def profine(folder: Path, *arguments: object) -> Any:
     start = "from profine_ls.cli.main import main; main()"
     command = [sys.executable, "-c", start, "--json", *map(str, arguments)]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if result.returncode:
-        sys.exit(result.stderr)
+        raise CommandFailed(result.stderr.strip().rpartition("\n")[2])
     return json.loads(result.stdout)
 
 

@@ -561,7 +561,7 @@ cuda_graph_step:
   title: Replay the whole step as a CUDA graph
   edit_class: reordered_arithmetic
   level: suggestion
-  prerequisites: [create_on_device, fused_adamw]
+  prerequisites: [create_on_device]
   relieves: [launch, synchronization]
   needs_gpu: true
   explanation: >-

@@ -40,6 +40,7 @@ class Offer:
     action: types.CodeAction  # without its edit, which is slow to compute
     propose: Callable[[], Proposal]
     is_fix: bool = True  # and so worth a preview and a benchmark
+    needs_proof: bool = False  # and so is shown only as those
 
 
 async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
@@ -53,8 +54,11 @@ async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types
     offers = [offer for offer in found if _is_wanted(offer.action, only)]
     documents = ls.client_capabilities.text_document
     support = documents and documents.code_action and documents.code_action.resolve_support
-    shown = []
+    shown: list[types.CodeAction] = []
     for offer in offers:
+        if offer.needs_proof:
+            shown += _companions(uri, offer.action)
+            continue
         try:
             if not (support and "edit" in support.properties):
                 offer.action.edit = _edit(ls, uri, await ls.analyse(offer.propose))
@@ -142,7 +146,7 @@ def _companions(uri: str, fix: types.CodeAction) -> Iterator[types.CodeAction]:
 def _offers(lines: range, columns: Columns, view: View, inspection: Inspection) -> list[Offer]:
     def fixing(action: types.CodeAction, issues: list[Issue], is_fix: bool = True) -> Offer:
         propose = partial(proposals.fixing, action.title, inspection.program, issues)
-        return Offer(action, propose, is_fix)
+        return Offer(action, propose, is_fix, any(i.fix_level == "needs_proof" for i in issues))
 
     offers, ignores, widened = [], [], set()
     for rated in inspection.issues:
@@ -168,8 +172,7 @@ def _offers(lines: range, columns: Columns, view: View, inspection: Inspection) 
         if is_fixable_at(issue, lines):
             action = types.CodeAction(title_of(issue), _REWRITE, data=identity_of(view, issue))
             offers.append(fixing(action, [issue]))
-    fixable = (rated.issue for rated in inspection.issues if rated.issue.fixable)
-    if exact := [issue for issue in fixable if issue.entry.edit_class is EditClass.EXACT]:
+    if exact := [rated.issue for rated in inspection.issues if rated.issue.fix_level == "safe"]:
         data = {**identity_of(view, exact[0]), "rule": None}
         action = types.CodeAction("Apply Profine's exact fixes", FIX_ALL, data=data)
         offers.append(fixing(action, exact, is_fix=False))

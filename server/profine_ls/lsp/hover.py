@@ -52,6 +52,7 @@ def _fixes(ls: Server, view: View, inspection: Inspection, line: int) -> Iterato
             links = (
                 markdown.link(verb, command_link(command, fix["uri"], {"fix": fix}))
                 for verb, command in _VERBS.items()
+                if command is not Command.APPLY_FIX or issue.fix_level != "needs_proof"
             )
             yield f"{markdown.escape(title)}: {' · '.join(links)}"
         else:

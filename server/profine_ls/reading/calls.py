@@ -2,8 +2,10 @@
 
 import ast
 
+from profine_ls.reading.facts import facts_of
 from profine_ls.reading.module import Function, Module
 from profine_ls.reading.program import Located, Program
+from profine_ls.reading.syntax import last_name
 
 # Too common on built-in and library objects to be matched by name alone.
 _AMBIGUOUS_METHODS = frozenset(
@@ -20,7 +22,7 @@ class CallGraph:
 
     def target(self, module: Module, call: ast.Call) -> Located[Function] | None:
         if call not in self._targets:
-            self._targets[call] = self._resolve(module, call)
+            self._targets[call] = self._resolve(module, call) or self._observed(module, call)
         return self._targets[call]
 
     def callers(self, module: Module, function: Function) -> list[Located[ast.Call]]:
@@ -44,6 +46,13 @@ class CallGraph:
                 if target and target not in reached and len(reached) < _MAX_REACHED:
                     reached.append(target)
         return reached
+
+    def _observed(self, module: Module, call: ast.Call) -> Located[Function] | None:
+        """A library's call may have led to the project's code, but its arguments are not those."""
+        facts = facts_of(self._program, module)
+        found = facts.function_called_by(call) if facts else None
+        names = (last_name(call.func), "forward", "__call__")
+        return found if found and found.node.name in names else None
 
     def _resolve(self, module: Module, call: ast.Call) -> Located[Function] | None:
         program = self._program

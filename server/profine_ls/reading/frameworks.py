@@ -14,20 +14,22 @@ _ARGUMENTS = ("TrainingArguments", "Seq2SeqTrainingArguments", "SFTConfig", "DPO
 _GPU_WORDS = ("cuda", "gpu", "cuda:0", "current_accelerator", "Accelerator", "Fabric", "nccl")
 
 
-def lightning_trainers(module: Module) -> list[ast.Call]:
-    """Those that train, and whose arguments are all in view."""
-    calls = module.calls_named("Trainer") if module.mentions("fit") else []
+def lightning_trainers(module: Module, with_unpacking: bool = False) -> list[ast.Call]:
+    """Those that train. Only a run can tell what is in `**options`."""
     return [
-        c for c in calls if _LIGHTNING.fullmatch(module.callee(c) or "") and not has_unpacking(c)
+        call
+        for call in (module.calls_named("Trainer") if module.mentions("fit") else [])
+        if _LIGHTNING.fullmatch(module.callee(call) or "")
+        if with_unpacking or not has_unpacking(call)
     ]
 
 
-def training_arguments(module: Module) -> list[ast.Call]:
+def training_arguments(module: Module, with_unpacking: bool = False) -> list[ast.Call]:
     return [
         call
         for call in module.calls_named(*_ARGUMENTS)
         if (module.callee(call) or "").startswith(("transformers.", "trl."))
-        if not has_unpacking(call) and not keyword(call, "deepspeed")
+        if (with_unpacking or not has_unpacking(call)) and not keyword(call, "deepspeed")
     ]
 
 
@@ -51,5 +53,5 @@ def may_use_gpu(program: Program, module: Module) -> bool:
 
 
 def _lets_the_user_choose(module: Module) -> bool:
-    trainers = [*lightning_trainers(module), *training_arguments(module)]
+    trainers = [*lightning_trainers(module, True), *training_arguments(module, True)]
     return module.mentions("--device") or bool(on_gpu(trainers))

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.reading.calls import CallGraph
+from profine_ls.reading.facts import facts_of
 from profine_ls.reading.models import class_made_by
 from profine_ls.reading.module import Module
 from profine_ls.reading.origins import called_name, origins
@@ -55,8 +56,10 @@ def loading_code(program: Program, module: Module, loader: ast.Call) -> list[Loc
             roots += [program.method(*made, name) for name in DATASET_METHODS]
     if collate := keyword(loader, "collate_fn"):
         roots.append(program.definition(module, collate) or Located(module, collate))
+    if facts := facts_of(program, module):
+        roots += facts.loading_functions()
     graph = program.analysis(CallGraph)
-    return [found for root in roots if root for found in graph.reached(*root)]
+    return list(dict.fromkeys(found for root in roots if root for found in graph.reached(*root)))
 
 
 def building_code(program: Program, module: Module, loader: ast.Call) -> Iterator[Located[ast.AST]]:

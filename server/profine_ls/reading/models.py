@@ -3,6 +3,7 @@
 import ast
 import re
 
+from profine_ls.reading.facts import facts_of
 from profine_ls.reading.module import Function, Module
 from profine_ls.reading.origins import called_name, origins
 from profine_ls.reading.program import Located, Program
@@ -17,6 +18,8 @@ _MAX_PARTS = 300
 
 def is_model(program: Program, module: Module, node: ast.expr) -> bool:
     """A network, as opposed to a loss or a plain function."""
+    if _was_called_as_a_module(program, module, node):
+        return True
     if variable(node) is None or module.qualified(node) or program.definition(module, node):
         return False
     if last_name(node) == "self":
@@ -61,6 +64,16 @@ def forward_around(program: Program, module: Module, node: ast.AST) -> Function 
     owner = module.parent(function) if function else None
     is_method = isinstance(owner, ast.ClassDef) and is_model_class(program, module, owner)
     return function if function and is_method and function.name == "forward" else None
+
+
+def _was_called_as_a_module(program: Program, module: Module, node: ast.expr) -> bool:
+    facts, call = facts_of(program, module), module.parent(node)
+    if facts is None or not isinstance(call, ast.Call) or call.func is not node:
+        return False
+    called = facts.function_called_by(call)
+    is_method = called is not None and called.node.name == last_name(node)
+    events = facts.under(call, "forward", "inference")
+    return not is_method and any(event.site.node is call and event.direct for event in events)
 
 
 def _is_image_model(callee: str) -> bool:

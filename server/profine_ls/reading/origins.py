@@ -19,7 +19,7 @@ from profine_ls.reading.syntax import (
 Origin = Located[ast.expr]
 
 _MAX_VISITS = 200
-_RETURN_SELF = frozenset("bfloat16 cpu cuda double eval float half to train".split())
+RETURN_SELF = frozenset("bfloat16 cpu cuda double eval float half to train".split())
 # Their result stands for their first argument.
 _WRAPPERS = frozenset(
     "DataParallel DistributedDataParallel Subset compile cycle enumerate iter tqdm".split()
@@ -86,7 +86,7 @@ def _sources(program: Program, module: Module, node: ast.expr) -> list[Origin] |
                 return [source for sources in bound for source in sources or []]
         case ast.Attribute() if self_attribute(node):
             return program.values(module, node)
-        case ast.Call() if method_name(node) in _RETURN_SELF and not module.callee(node):
+        case ast.Call() if method_name(node) in RETURN_SELF and not module.callee(node):
             return [Located(module, receiver(node) or node)]
         case ast.Call(args=[inner, *_]) if called_name(module, node) in _WRAPPERS:
             return [Located(module, inner)]

@@ -9,9 +9,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from profine_ls.errors import ProfineError
 from profine_ls.reading.module import Function, Module, load_module
 from profine_ls.reading.syntax import self_attribute
+from profine_ls.records.facts import Facts
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.source.imports import find_module
-from profine_ls.source.project import Project
+from profine_ls.source.project import Files, Project
 from profine_ls.source.text import SourceFile
 
 MAX_IMPORTED_FILES = 1000
@@ -29,12 +30,22 @@ class Located(NamedTuple, Generic[NodeT]):
 Definition = Located[Function | ast.ClassDef]
 
 
+class RecordedRun(NamedTuple):
+    facts: Facts
+    sources: Files  # as they ran
+
+
 class Program:
     def __init__(
-        self, project: Project, entries: Iterable[str], profile: ProfileRecord | None = None
+        self,
+        project: Project,
+        entries: Iterable[str],
+        profile: ProfileRecord | None = None,
+        run: RecordedRun | None = None,
     ) -> None:
         self.project = project
-        self.profile = profile  # what a run of this code showed
+        self.profile = profile  # what a run of this code cost
+        self.run = run  # and what it did
         self.modules: dict[str, Module] = {}
         self.errors: dict[str, ProfineError] = {}  # files that could not be read or parsed
         self._analyses: dict[object, Any] = {}
@@ -92,6 +103,12 @@ class Program:
             program.errors.pop(path, None)
             if set(program._imported_files(module)) != self._imports.get(path, set()):
                 return None
+        return program
+
+    def without_facts(self) -> "Program":
+        """What the text alone tells."""
+        program = copy.copy(self)
+        program.run, program._analyses = None, {}
         return program
 
     def analysis(self, compute: Callable[["Program"], T]) -> T:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from profine_ls.reading.calls import CallGraph
+from profine_ls.reading.facts import facts_of
 from profine_ls.reading.module import Function, Module
 from profine_ls.reading.program import Located, Program
 from profine_ls.reading.syntax import is_main_guard, last_name, method_name, words_in
@@ -93,6 +94,13 @@ class Training:
         """The nearest loop around each backward pass and each optimizer step."""
         sites = self._program.gather(_updates)
         loops: dict[ast.AST, Located[Loop]] = {}
+        facts = facts_of(self._program)
+        for event in facts.events("backward", "update") if facts else ():
+            around = (
+                Located(m, loop) for m, n in event.path[::-1] for loop in enclosing_loops(m, n)
+            )
+            if nearest := next(around, None):
+                loops[nearest.node] = nearest
         followed = set()
         for module, call in sites:
             region = next(iter(enclosing_regions(module, call)), None)

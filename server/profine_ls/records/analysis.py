@@ -67,6 +67,10 @@ class BottleneckReport(ScriptRecord):
 Level = Literal["warning", "suggestion", "on_request"]
 
 
+# `check --fix` applies the first, `--unsafe-fixes` adds the second, and the third is benchmarked.
+FixLevel = Literal["safe", "unsafe", "needs_proof"]
+
+
 class FindingEntry(Location):
     rule: str
     column: int  # from 1
@@ -74,6 +78,8 @@ class FindingEntry(Location):
     fixable: bool
     edit_class: EditClass
     level: Level = "warning"
+    fix_level: FixLevel | None = None  # None without a fix
+    obstacle: str | None = None  # why there is none, unless it is plain advice
 
 
 class CheckRecord(Record):
@@ -97,13 +103,20 @@ class Suggestion(Model):
     findings: list[FindingEntry]
     level: Level = "warning"
     whole_step: bool = False  # the cost is not that of lines, but of the time that it can act on
+    always_listed: bool = False  # a main switch, which is shown whatever its level
     rank_by_cost: int | None = None  # set if an LLM chose `rank`
     llm_reason: str | None = None
     against_prefs: bool = False  # by an LLM's reading of them
 
 
+class NotSuggested(Model):
+    rule: str
+    reason: str
+
+
 class SuggestionReport(ScriptRecord):
     run_id: str | None
     suggestions: list[Suggestion]
+    not_suggested: list[NotSuggested] = []  # the main switches that have no finding
     hot_spots: list[HotSpot] = []  # for an LLM to rewrite; empty without one
     llm: LlmUse | None = None

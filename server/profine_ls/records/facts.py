@@ -11,6 +11,7 @@ EventKind = Literal[
     "backward",
     "second_derivative",
     "update",  # an optimizer stepped
+    "replay",  # of a CUDA graph
     "batch",  # a loader was asked for one
     "read",  # the host took a tensor's value
     "data_shape",  # the shape of a result depended on the data
@@ -42,8 +43,11 @@ class Frame(Model):
     """One of the project's functions, as one chain of calls reached it."""
 
     file: str
+    name: str
+    first_line: int
     caller: int | None  # a position among the frames
     called_at: Site | None
+    in_loader: bool  # it ran to prepare a batch
     lines: list[int]  # that ran
     variables: dict[str, Variable] = {}  # as they were when a backward pass began beneath it
 
@@ -71,13 +75,13 @@ class ModelFacts(Built):
     dtypes: list[str]
     layers: list[Literal["conv2d", "conv3d"]]
     channels_last: bool
-    compiled: bool
 
 
 class OptimizerFacts(Built):
     from_torch: bool
     options: list[str]  # those of fused, foreach and differentiable that are on
     fusable: bool  # its parameters are dense and real
+    steady: bool  # no setting but the learning rate changed from step to step
     moved: bool  # they went to another device after it was built
 
 
@@ -92,7 +96,7 @@ class LoaderFacts(Built):
 class Facts(Model):
     steps: int
     shapes: int  # how many different ones the models' inputs had, at the call that had most
-    replays_graphs: bool
+    compiled: bool  # the script used torch.compile
     frames: list[Frame]
     events: list[Event]
     models: list[ModelFacts]

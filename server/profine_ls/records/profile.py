@@ -3,6 +3,7 @@
 from typing import Literal
 
 from profine_ls.records.base import Location, Model, ScriptRecord
+from profine_ls.records.facts import Facts
 from profine_ls.records.probe import Compilation, Detail, Environment, Observed
 from profine_ls.records.targets import BuiltTarget
 
@@ -160,6 +161,7 @@ class ProfileRecord(Breakdown, ScriptRecord):
     spent_dollars: float | None = None  # on rented hardware; an estimate
     ranks: list[RankSummary] = []
     observed: Observed | None = None
+    facts: Facts | None = None
     steps_ms: list[float] = []  # each timed step
     chronology: Chronology | None = None
     warnings: list[str] = []

@@ -78,9 +78,13 @@ def line_explanation(record: LineExplanation) -> View:
 def suggestions(report: SuggestionReport) -> View:
     if not report.suggestions:
         yield plain("No rule applies to this script.")
-    optional = [found for found in report.suggestions if found.level == "on_request"]
+    optional = [f for f in report.suggestions if f.level == "on_request" and not f.always_listed]
     for found in (found for found in report.suggestions if found not in optional):
         yield plain(f"{found.rank}. {found.title} [{found.rule}]", "bold")
+        if any(finding.fix_level == "needs_proof" for finding in found.findings):
+            yield plain(
+                "   Its fix needs proof: `optimize` tries it, or `edit` and `benchmark`.", "dim"
+            )
         if found.no_effect:
             yield plain(f"   No effect here: {found.no_effect}.", "dim")
         elif found.cost_ms is not None and found.share is not None:
@@ -93,8 +97,13 @@ def suggestions(report: SuggestionReport) -> View:
             yield plain("   By the LLM's reading, your preferences rule it out.", "yellow")
     if usable := [f"{found.rank}. {found.rule}" for found in optional if not found.no_effect]:
         yield plain(f"On request: {', '.join(usable)}.", "dim")
-    if report.suggestions and report.run_id is None:
-        yield plain("Nothing was measured. Profile the script to rank these by cost.", "yellow")
+    for absent in report.not_suggested if report.run_id else ():
+        yield plain(f"Not suggested, {absent.rule}: {absent.reason}.", "dim")
+    if report.run_id is None:
+        advice = (
+            "Profile the script to rank these by cost, and to find what its text does not show."
+        )
+        yield plain(f"Nothing was measured. {advice}", "yellow")
     for spot in report.hot_spots:
         cost = sentences.cost(spot.cost_ms, spot.share)
         asking = f"`edit --optimization {spot}` asks the LLM to rewrite it"
@@ -147,11 +156,13 @@ def check(record: CheckRecord) -> View:
     yield from (_finding(finding) for finding in record.findings)
     if record.fixed:
         yield plain(f"Fixed {sentences.counted(len(record.fixed), 'finding')}.", "bold")
-    classes = [finding.edit_class for finding in record.findings if finding.fixable]
+    classes = [f.edit_class for f in record.findings if f.fix_level in ("safe", "unsafe")]
     exact = classes.count(EditClass.EXACT)
     unsafe = len(classes) - exact - classes.count(EditClass.CHANGES_TRAINING)
     counts = {"--fix": exact, "--fix --unsafe-fixes": unsafe}
     offers = "".join(f", {count} fixable with {flags}" for flags, count in counts.items() if count)
+    if unproven := [finding.fix_level for finding in record.findings].count("needs_proof"):
+        offers += f", {unproven} for `optimize` to try"
     if record.findings or not record.errors:
         yield plain(f"{sentences.counted(len(record.findings), 'finding')}{offers}.", "bold")
 

@@ -1,10 +1,13 @@
 """What a rule is, and what it says."""
 
 import ast
+import functools
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 
-from profine_ls.reading.module import Module
+from profine_ls.reading.facts import StepFacts
+from profine_ls.reading.module import Function, Module
 from profine_ls.reading.program import Program
 from profine_ls.reading.syntax import keyword
 from profine_ls.records.profile import ProfileRecord
@@ -23,6 +26,8 @@ class Fix:
     new_keywords: Mapping[ast.Call, str] = field(default_factory=dict)  # `name=value, ...`
     removed_keywords: tuple[ast.expr, ...] = ()  # by their values
     unwrapped_calls: tuple[ast.Call, ...] = ()  # `x.method(...)` becomes `x`
+    renamed_attributes: Mapping[ast.Attribute, str] = field(default_factory=dict)
+    decorators: Mapping[Function, str] = field(default_factory=dict)  # below any that it has
     removals: tuple[ast.stmt, ...] = ()
     # Removed with their comments, which new code holds. Those above stay if `before` replaces it.
     moved: tuple[ast.stmt, ...] = ()
@@ -38,12 +43,19 @@ class Fix:
     def __or__(self, other: "Fix") -> "Fix":
         both = {f.name: (getattr(self, f.name), getattr(other, f.name)) for f in fields(self)}
         merged = {name: a + b if isinstance(a, tuple) else a | b for name, (a, b) in both.items()}
+        for name in ("before", "after"):
+            for statement in both[name][0].keys() & both[name][1].keys():
+                merged[name][statement] = "\n".join(dict.fromkeys(c[statement] for c in both[name]))
         for module in self.elsewhere.keys() & other.elsewhere.keys():
             merged["elsewhere"][module] = self.elsewhere[module] | other.elsewhere[module]
         return Fix(**merged)
 
     def in_file(self, module: Module) -> "Fix":
         return Fix(elsewhere={module: self})
+
+
+def combined(fixes: Iterable[Fix]) -> Fix:
+    return functools.reduce(operator.or_, fixes, Fix())
 
 
 def with_keywords(call: ast.Call, /, **values: str) -> Fix:
@@ -63,6 +75,7 @@ class Finding:
     # The lines whose time the fix would reduce, if they are not the node's own.
     cost_lines: Lines | None = None
     marginal: bool = False  # worth showing only to someone who asks for the rule
+    needs_proof: bool = False  # the text cannot tell whether the fix is right
 
 
 @dataclass(frozen=True)
@@ -71,3 +84,5 @@ class Rule:
     find: Callable[[Program, Module], Iterable[Finding]]
     # Why what a run observed leaves nothing to gain.
     no_effect: Callable[[ProfileRecord], str | None] = lambda _: None
+    # Why a run left it nothing to find. The rules that have this are always accounted for.
+    why_absent: Callable[[Program, StepFacts], str] | None = None

@@ -3,12 +3,16 @@
 import logging
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
+from profine_ls.reading.facts import facts_of
 from profine_ls.reading.frameworks import LIBRARIES
+from profine_ls.reading.module import Module
 from profine_ls.reading.program import Program
 from profine_ls.reading.syntax import lines_of
-from profine_ls.records.analysis import FindingEntry, Level
-from profine_ls.rules.base import Finding, Fix
+from profine_ls.records.analysis import FindingEntry, FixLevel, Level
+from profine_ls.records.base import EditClass
+from profine_ls.rules.base import Finding, Fix, Rule
 from profine_ls.rules.registry import rule_for
 from profine_ls.rules.silencing import is_silenced, own_lines
 from profine_ls.settings.tables import Optimization
@@ -24,6 +28,7 @@ class Issue:
     rule: str
     entry: Optimization
     finding: Finding
+    program: Program
 
     @property
     def path(self) -> str:
@@ -42,6 +47,23 @@ class Issue:
     @property
     def fixable(self) -> bool:
         return isinstance(self.finding.fix, Fix)
+
+    @cached_property
+    def fix_level(self) -> FixLevel | None:
+        if not self.fixable:
+            return None
+        if self.finding.needs_proof or not self._follows_from_the_text():
+            return "needs_proof"
+        return "safe" if self.entry.edit_class is EditClass.EXACT else "unsafe"
+
+    def _follows_from_the_text(self) -> bool:
+        """A run saw one path through the code, so what rests on it must be tried first."""
+        module = self.finding.module
+        if facts_of(self.program, module) is None:
+            return True
+        text_only = self.program.analysis(Program.without_facts)
+        found = _findings(rule_for(self.rule, self.entry), text_only, module)
+        return any(other.fix == self.finding.fix for other in found)
 
     @property
     def message(self) -> str:
@@ -70,6 +92,8 @@ class Issue:
             fixable=self.fixable,
             edit_class=self.entry.edit_class,
             level=self.level,
+            fix_level=self.fix_level,
+            obstacle=fix if isinstance(fix := self.finding.fix, str) else None,
         )
 
 
@@ -85,18 +109,37 @@ def find_issues(
     issues = []
     for path in program.modules if paths is None else paths:
         module = program.modules.get(path)
-        if module is None or not module.imports_library(*LIBRARIES):
+        if module is None or not _uses_torch(program, module):
             continue
         for rule in rules:
-            try:
-                found = list(rule.find(program, module))
-            except Exception as error:  # one rule's fault must not silence the others
-                _log.warning("The rule %s failed on %s: %r", rule.id, path, error)
-                continue
             issues += [
-                Issue(rule.id, catalog[rule.id], finding)
-                for finding in found
+                Issue(rule.id, catalog[rule.id], finding, program)
+                for finding in _findings(rule, program, module)
                 if rule.id in requested or not finding.marginal
                 if not is_silenced(module, finding.node, rule.id)
             ]
     return sorted(issues, key=lambda issue: (issue.path, issue.span))
+
+
+def why_nothing_was_found(program: Program, rule: str, entry: Optimization) -> str:
+    explain, facts = rule_for(rule, entry).why_absent, facts_of(program)
+    if explain is None:
+        return "nothing in the code matches it"
+    if facts is None:
+        return "the text does not show where it applies; profile the script, so that a run can"
+    return explain(program, facts)
+
+
+def _uses_torch(program: Program, module: Module) -> bool:
+    facts = facts_of(program, module)
+    return module.imports_library(*LIBRARIES) or bool(
+        facts and facts.under(module.tree, "backward")
+    )
+
+
+def _findings(rule: Rule, program: Program, module: Module) -> list[Finding]:
+    try:
+        return list(rule.find(program, module))
+    except Exception as error:  # one rule's fault must not silence the others
+        _log.warning("The rule %s failed on %s: %r", rule.id, module.path, error)
+        return []

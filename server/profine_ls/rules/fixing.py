@@ -33,8 +33,12 @@ def fix_all(
     issues: Sequence[Issue],
     order: Iterable[str],
     paths: Collection[str] | None = None,
+    unproven: bool = False,
 ) -> Fixed:
-    """The issues' rules, one after another, in the issues' files. Only `paths` may change."""
+    """The issues' rules, one after another, in the issues' files. Only `paths` may change.
+
+    `unproven` says that no benchmark will follow, which rules out the fixes that need one.
+    """
     fixed = Fixed(program)
     entries = {issue.rule: issue.entry for issue in issues}
     for rule in filter(entries.__contains__, order):
@@ -44,7 +48,10 @@ def fix_all(
         for _ in range(_MAX_ROUNDS_PER_RULE):
             found = find_issues(fixed.program, {rule: entry}, sorted(pending), requested=[rule])
             allowed = [
-                i for i in found if paths is None or all(m.path in paths for m, _ in _parts(i))
+                issue
+                for issue in found
+                if paths is None or all(module.path in paths for module, _ in _parts(issue))
+                if not (unproven and issue.fix_level == "needs_proof")
             ]
             changed = _fix_round(fixed, _compatible(allowed))
             # Only what had to wait is tried again, or a batch would keep doubling.
@@ -75,15 +82,17 @@ def _fix_round(fixed: Fixed, issues: list[Issue]) -> bool:
     fixed.files |= changed
     before = fixed.program
     fixed.program = before.revised(changed.values()) or Program(
-        before.project.overlaid(changed), before.modules, before.profile
+        before.project.overlaid(changed), before.modules, before.profile, before.run
     )
     return True
 
 
 def _parts(issue: Issue) -> Iterator[tuple[Module, Fix]]:
     if isinstance(fix := issue.finding.fix, Fix):
-        yield issue.finding.module, fix
-        yield from fix.elsewhere.items()
+        parts = [(issue.finding.module, fix)]
+        for _, part in parts:
+            parts += part.elsewhere.items()
+        yield from parts
 
 
 def _compatible(issues: Iterable[Issue]) -> list[Issue]:
@@ -99,6 +108,7 @@ def _compatible(issues: Iterable[Issue]) -> list[Issue]:
 
 def _touched(fix: Fix) -> Iterator[ast.AST]:
     yield from (*fix.before, *fix.after, *fix.unwrapped_blocks)
+    yield from (*fix.renamed_attributes, *fix.decorators)
     rewritten = (*fix.replacements, *fix.new_keywords, *fix.removed_keywords, *fix.unwrapped_calls)
     for top in (
         *rewritten,

@@ -34,6 +34,12 @@ def built_in_rule(name: str) -> Rule | None:
     return getattr(file, "RULE", None)
 
 
+def is_accounted_for(name: str) -> bool:
+    """Whether users are told why it was not tried, even when it finds nothing."""
+    rule = built_in_rule(name)
+    return rule is not None and rule.why_absent is not None
+
+
 def rule_for(name: str, entry: Optimization) -> Rule:
     return built_in_rule(name) or Rule(name, partial(_own_advice, entry))
 

@@ -3,10 +3,12 @@
 import ast
 import itertools
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from profine_ls.reading.module import Module
-from profine_ls.reading.syntax import words_in
+from profine_ls.reading.syntax import keyword, words_in
+from profine_ls.rules.base import Fix, with_keywords
 
 _ATOMS = ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.Constant
 _USUAL_ALIASES = {"numpy": "np", "torch.nn.functional": "F"}
@@ -57,9 +59,9 @@ def spell_member(module: Module, dotted: str, at: ast.expr | ast.stmt) -> Spelli
     return Spelling(name, (f"from {package} import {member}{alias}",))
 
 
-def fresh_name(module: Module, name: str, at: ast.AST) -> str:
+def fresh_name(module: Module, name: str, at: ast.AST, taken: Iterable[str] = ()) -> str:
     """A name for a new variable, which hides none that the scope uses."""
-    taken = words_in(module.scope_of(at)) if module.is_name_used(name) else set()
+    taken = {*taken, *(words_in(module.scope_of(at)) if module.is_name_used(name) else ())}
     names = (f"{name}_{number}" if number > 1 else name for number in itertools.count(1))
     return next(new for new in names if new not in taken and not module.bindings(new, at))
 
@@ -67,6 +69,17 @@ def fresh_name(module: Module, name: str, at: ast.AST) -> str:
 def quoted(module: Module, text: str) -> str:
     quote = "'" if module.source.text.count("'") > module.source.text.count('"') else '"'
     return f"{quote}{text}{quote}"
+
+
+def with_options(module: Module, call: ast.Call, /, **values: str) -> Fix:
+    """Sets keyword arguments. Any `**options` of the call win, or a name could come twice."""
+    unpacked = next((given.value for given in call.keywords if given.arg is None), None)
+    new = {name: code for name, code in values.items() if keyword(call, name) is None}
+    if unpacked is None or not new:
+        return with_keywords(call, **values)
+    items = ", ".join(f"{quoted(module, name)}: {code}" for name, code in new.items())
+    merged = Fix(replacements={unpacked: f"{{{items}, **{operand(module, unpacked)}}}"})
+    return merged | with_keywords(call, **{n: c for n, c in values.items() if n not in new})
 
 
 def _imported_names(module: Module) -> dict[str, dict[str, None]]:

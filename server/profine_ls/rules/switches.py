@@ -3,13 +3,15 @@
 import ast
 from collections.abc import Sequence
 
+from profine_ls.reading.facts import StepFacts, facts_of
 from profine_ls.reading.frameworks import lightning_trainers, on_gpu
 from profine_ls.reading.module import Module
 from profine_ls.reading.origins import trail
 from profine_ls.reading.program import Program
-from profine_ls.reading.steps import Step
+from profine_ls.reading.steps import Step, steps_in
 from profine_ls.reading.syntax import is_constant, keyword, method_name
 from profine_ls.reading.training import Training, enclosing_loops
+from profine_ls.records.facts import Built
 from profine_ls.records.profile import ProfileRecord
 
 
@@ -22,7 +24,19 @@ def training_start(program: Program, module: Module) -> ast.stmt | None:
 
 def set_up_point(step: Step) -> ast.stmt:
     """The statement before which the step's own preparations belong."""
-    return step.loops[-1] if step.loops else step.forward[0]
+    return [step.module.statement_of(step.backward), *step.forward[:1], *step.loops][-1]
+
+
+def place_of(facts: StepFacts, built: Built) -> str:
+    """For a sentence: ` at train.py:12`, or nothing if no line of the project built it."""
+    return "".join(f" at {m.path}:{call.lineno}" for m, call in facts.building_calls(built)[-1:])
+
+
+def why_no_step(program: Program, facts: StepFacts) -> str | None:
+    if any(steps_in(program, program.modules[path]) for path in facts.files):
+        return None
+    place = facts.events("backward", "update", "replay")[0].place
+    return f"the step runs inside a library, called at {place}, whose options are not in the code"
 
 
 def with_block(statements: Sequence[ast.stmt], manager: str) -> dict[tuple[ast.stmt, ...], str]:
@@ -36,6 +50,8 @@ def is_off(call: ast.Call, name: str) -> bool:
 
 
 def trains_in_double(program: Program, step: Step) -> bool:
+    if facts := facts_of(program, step.module):
+        return any("float64" in model.dtypes for model in facts.trained_models)
     passed = (s for call in step.model_calls for s in trail(program, step.module, call.func))
     is_cast = any(method_name(node) == "double" for _, node in passed)
     return is_cast or program.mentions(step.module, "set_default_dtype")

@@ -2,15 +2,17 @@
 
 from profine_ls.profiles import bottlenecks
 from profine_ls.reading.architecture import confirm, read_architecture
-from profine_ls.reading.program import Program
+from profine_ls.reading.program import Program, RecordedRun
 from profine_ls.records.analysis import (
     ArchitectureRecord,
     BottleneckReport,
+    NotSuggested,
     Suggestion,
     SuggestionReport,
 )
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.rules.engine import find_issues
+from profine_ls.rules.engine import find_issues, why_nothing_was_found
+from profine_ls.rules.registry import is_accounted_for
 from profine_ls.settings.tables import load_extractors
 from profine_ls.workflows.assist.assistant import Assistant, assistant_for
 from profine_ls.workflows.assist.completing import completed
@@ -57,8 +59,8 @@ def suggest_with(
     assistant: Assistant | None, context: Context, script: str, measurements: Measurements | None
 ) -> SuggestionReport:
     suggestions, spots = suggestions_for(context, script, measurements), []
+    program = _program(context, script, measurements)
     if assistant:
-        program = _program(context, script, measurements)
         evidence = Evidence(script, program.sources, measurements)
         covered = (
             finding
@@ -74,6 +76,11 @@ def suggest_with(
         project_root=context.root_from_output,
         run_id=measurements.profile.run_id if measurements else None,
         suggestions=suggestions,
+        not_suggested=[
+            NotSuggested(rule=rule, reason=why_nothing_was_found(program, rule, entry))
+            for rule, entry in context.catalog.items()
+            if is_accounted_for(rule) and all(found.rule != rule for found in suggestions)
+        ],
         hot_spots=spots,
         llm=assistant.use if assistant else None,
     )
@@ -81,10 +88,13 @@ def suggest_with(
 
 
 def suggestions_for(
-    context: Context, script: str, measurements: Measurements | None
+    context: Context, script: str, measurements: Measurements | None, run: RecordedRun | None = None
 ) -> list[Suggestion]:
-    """One for each rule that fires, the costliest lines first."""
-    program = _program(context, script, measurements)
+    """One for each rule that fires, the costliest lines first.
+
+    `run` gives the facts, if the measurements are of an edited version.
+    """
+    program = _program(context, script, measurements, run)
     issues = find_issues(program, context.catalog, requested=context.catalog)
     suggestions = []
     for rule, entry in context.catalog.items():
@@ -106,17 +116,22 @@ def suggestions_for(
                 findings=[issue.to_entry() for issue in own],
                 level=entry.level if any(i.level == entry.level for i in own) else "on_request",
                 whole_step=bool(cost and cost.whole_step),
+                always_listed=is_accounted_for(rule),
             )
         )
     ranked = enumerate(sorted(suggestions, key=_rank), 1)
     return [found.model_copy(update={"rank": rank}) for rank, found in ranked]
 
 
-def _program(context: Context, script: str, measurements: Measurements | None) -> Program:
+def _program(
+    context: Context, script: str, measurements: Measurements | None, run: RecordedRun | None = None
+) -> Program:
     context.program(script)
     # A run may have shown the script to load files by other means than imports.
-    files = [script, *(measurements.snapshot if measurements else ())]
-    return Program(context.project, files, measurements.profile if measurements else None)
+    if measurements is None:
+        return Program(context.project, [script])
+    files = [script, *measurements.snapshot]
+    return Program(context.project, files, measurements.profile, run or measurements.run)
 
 
 def _rank(found: Suggestion) -> tuple[bool, bool, bool, float]:

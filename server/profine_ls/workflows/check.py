@@ -37,7 +37,8 @@ def check(
         return CheckRecord(findings=_entries(issues), errors=errors)
 
     allowed = _UNSAFE if unsafe_fixes else _SAFE
-    fixed = fix_all(program, [i for i in issues if i.entry.edit_class in allowed], catalog, paths)
+    wanted = [issue for issue in issues if issue.entry.edit_class in allowed]
+    fixed = fix_all(program, wanted, catalog, paths, unproven=True)
     errors += map(str, fixed.errors)
     diff = unified_diff(program.sources, fixed.files)
     if action == "diff":

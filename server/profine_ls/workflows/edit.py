@@ -12,7 +12,7 @@ from profine_ls.records.analysis import Suggestion, SuggestionReport
 from profine_ls.records.base import EditClass, Location
 from profine_ls.records.changes import AppliedEdit, ChangeManifest, SkippedEdit
 from profine_ls.records.llm import LlmUse
-from profine_ls.rules.engine import Issue, find_issues
+from profine_ls.rules.engine import Issue, find_issues, why_nothing_was_found
 from profine_ls.rules.fixing import fix_all
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.project import Files, read_source
@@ -42,6 +42,8 @@ class Stack:
 
     original: Version
     steps: tuple[tuple[AppliedEdit, Version], ...] = ()
+    measured: Measurements | None = None  # a profile, whose facts the fixes are built from
+    needs_proof: bool = False
 
     @property
     def version(self) -> Version:
@@ -103,7 +105,8 @@ class Stack:
 
     def _with(self, context: Context, rule: str) -> "Stack":
         entry, files = context.catalog[rule], self.version.files
-        program = Program(context.project.overlaid(files), files)
+        profile, run = (self.measured.profile, self.measured.run) if self.measured else (None, None)
+        program = Program(context.project.overlaid(files), files, profile, run)
         issues = [] if rule in self.rules else find_issues(program, {rule: entry}, files, [rule])
         fixed = fix_all(program, issues, [rule])
         if fixed.errors:
@@ -112,7 +115,7 @@ class Stack:
             reasons = (
                 str(issue.finding.fix or "it is advice, with no rewrite") for issue in issues
             )
-            raise NoFix(next(reasons, "nothing in the code matches it"))
+            raise NoFix(next(reasons, None) or why_nothing_was_found(program, rule, entry))
         applied = AppliedEdit(
             rule=rule,
             title=entry.title,
@@ -120,7 +123,8 @@ class Stack:
             files=sorted(fixed.files),
             found_at=self._in_the_original(fixed.issues),
         )
-        return self._followed_by(applied, fixed.files)
+        needs_proof = self.needs_proof or any(i.fix_level == "needs_proof" for i in fixed.issues)
+        return replace(self._followed_by(applied, fixed.files), needs_proof=needs_proof)
 
     def _in_the_original(self, issues: Sequence[Issue]) -> list[Location]:
         """Lines that an earlier edit wrote are left out; that edit answers for them."""
@@ -155,8 +159,8 @@ def edit(
     if report.script != script:
         raise ProfineError(f"These suggestions are for {report.script}, not for {script}.")
     files = [finding.file for found in report.suggestions for finding in found.findings]
-    files += measurements.snapshot if assistant and measurements else []
-    stack = Stack(current_version(context, script, also=files))
+    files += measurements.snapshot if measurements else []
+    stack = Stack(current_version(context, script, also=files), measured=measurements)
     unasked = {} if chosen else _unasked(context, report)
     rules = [_rule_named(context, report.suggestions, name) for name in chosen]
     for place in filter(None, map(tasks.place_named, rules)):

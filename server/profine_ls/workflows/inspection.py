@@ -124,7 +124,7 @@ class Inspector:
         others = (file for file in open_files if file != path)
         importers = [file for file in others if path in self._program(project, (file,)).modules]
         entries = (path, *filter(None, [profile.script if profile else None]), *importers)
-        program = self._program(project, entries, profile)
+        program = self._program(project, entries, measurements)
         inputs = (program, context.catalog, context.requested)
         known = self._last.get((project.root, path))
         if known is None or known[0] != inputs:
@@ -133,8 +133,9 @@ class Inspector:
         return known[1]
 
     def _program(
-        self, project: Project, entries: tuple[str, ...], profile: ProfileRecord | None = None
+        self, project: Project, entries: tuple[str, ...], measured: Measurements | None = None
     ) -> Program:
+        profile, run = (measured.profile, measured.run) if measured else (None, None)
         key = (project.root, entries, profile and profile.run_id)
         if program := self._programs.get(key):
             changed = [
@@ -144,5 +145,5 @@ class Inspector:
                 if file != program.project.overlays.get(path)
             ]
             program = program.revised(changed) if changed else program
-        self._programs[key] = program = program or Program(project, entries, profile)
+        self._programs[key] = program = program or Program(project, entries, profile, run)
         return program

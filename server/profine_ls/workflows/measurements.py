@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from profine_ls.errors import ProfineError
+from profine_ls.reading.program import RecordedRun
 from profine_ls.records.base import Location
 from profine_ls.records.probe import release_of
 from profine_ls.records.profile import LineCost, ProfileRecord
@@ -39,6 +40,11 @@ class Measurements:
             )
         except ProfineError:  # the run was pruned, so no line can be matched
             return cls(profile, {})
+
+    @property
+    def run(self) -> RecordedRun | None:
+        facts = self.profile.facts
+        return RecordedRun(facts, self.snapshot) if facts and self.snapshot else None
 
     def line_costs(self, file: SourceFile) -> dict[int, LineCost | None]:
         """By today's line number: a cost, or None for a line that never ran in the step.

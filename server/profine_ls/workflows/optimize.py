@@ -67,13 +67,15 @@ def optimize(
         frozen = Context(context.project.overlaid(version.files), context.store)
         analysis.interpret(frozen, profile)
         analysis.read(frozen, script)
-        analysis.suggest(frozen, script, Measurements(profile, version.files))
-        original = Stack(version)
+        measured = Measurements(profile, version.files)
+        report = analysis.suggest(frozen, script, measured)
+        original = Stack(version, measured=measured)
         trials = Trials(launcher, journal, original, options, deadline, profile.step_ms.mean)
         advise = partial(_advise, frozen, script)
         search = Search(
             trials, context.catalog, options, _builder(frozen, original), advise, original
         )
+        search.absent = {found.rule: found.reason for found in report.not_suggested}
         rewrites = None
         if assistant:
             rewrites = Rewrites(assistant, script, search, options, lambda: trials, trials.excuse)
@@ -165,7 +167,10 @@ def _advise(
     context: Context, script: str, profile: ProfileRecord, stack: Stack
 ) -> list[Suggestion]:
     """The original's findings, with the costs that the stack's profile gives their lines."""
-    return analysis.suggestions_for(context, script, Measurements(profile, stack.version.files))
+    run = stack.measured.run if stack.measured else None
+    return analysis.suggestions_for(
+        context, script, Measurements(profile, stack.version.files), run
+    )
 
 
 def _builder(context: Context, original: Stack) -> Builder:
@@ -191,6 +196,7 @@ def _accepted(search: Standing) -> list[AcceptedEdit]:
 
 def _rejected(search: Standing, ending: Ending) -> list[RejectedEdit]:
     reasons = search.passed_over | {rule: _UNJUDGED.get(ending, "") for rule in search.pending}
+    reasons |= search.absent
     untried = {rule: RejectedEdit(rule=rule, reason=reason) for rule, reason in reasons.items()}
     everything = search.rejected | {
         r: edit for r, edit in untried.items() if r not in search.rejected

@@ -25,6 +25,7 @@ EXPECTED_S = 60.0
 
 _MIN_STEPS = 4  # one for each phase
 _TRACED_RANKS = 8
+_OBSERVED_STEPS = 12
 _MAX_PHASE_S = 20.0
 
 
@@ -47,13 +48,13 @@ def profile(context: Context, script: str, overrides: RunSettings) -> ProfileRec
 
 def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Version]:
     """Also returns the version with the files that only the run showed to be imported."""
-    plan = usual_plan(launcher).model_copy(update={"viewed": None})
+    plan = usual_plan(launcher).model_copy(update={"viewed": None, "observed": _OBSERVED_STEPS})
     measured = measure_with(launcher, version, plan)
     return keep(launcher, version, measured, measured.record, "profile")
 
 
 def measure(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Execution]:
-    """A profile that is not stored, and so needs no views."""
+    """A profile that is not stored, and so needs no views and no facts."""
     measured = measure_with(launcher, version, usual_plan(launcher))
     return measured.record, measured.execution
 
@@ -78,6 +79,7 @@ def chosen_plan(launcher: Launcher) -> ProfilePlan:
     own = {
         "detail": settings.detail or "full",
         "viewed": None,
+        "observed": 0 if settings.nvtx else _OBSERVED_STEPS,
         "nvtx": bool(settings.nvtx),
         "xla_port": settings.xla_trace,
     }
@@ -142,15 +144,16 @@ def _fitted(plan: ProfilePlan, steps: int) -> ProfilePlan:
     trace_warmup = min(plan.trace_warmup, steps // 8)
     line_timed = max(1, steps // 6, min(steps // 3, steps - 60))
     viewed = 0 if plan.viewed == 0 else min(3, steps // 16)
-    rest = steps - traced - trace_warmup - line_timed - (2 * viewed + 1 if viewed else 0)
+    observed = min(plan.observed, 2, steps // 8) if plan.detail == "full" else 0
+    rest = steps - traced - trace_warmup - line_timed - (2 * viewed + 1 if viewed else 0) - observed
     if plan.detail == "timing" and not plan.nvtx:
         rest = steps
     wanted = plan.warmup and plan.warmup + plan.wait
     warmup = min(wanted or 30 + plan.wait, max(1, rest // 2 if wanted else rest // 3))
     timed = min(plan.timed or rest, rest - warmup)
     counts = {"wait": 0, "warmup": warmup, "timed": timed, "line_timed": line_timed}
-    observed = {"viewed": viewed, "trace_warmup": trace_warmup, "traced": traced}
-    return plan.model_copy(update=counts | observed)
+    others = {"viewed": viewed, "trace_warmup": trace_warmup, "traced": traced}
+    return plan.model_copy(update=counts | others | {"observed": observed})
 
 
 def _compressed(chunks: Iterable[bytes]) -> bytes:

@@ -112,6 +112,7 @@ def build_record(
         chronology=attribution and attribution.chronology,
         ranks=_ranks(outcome, traces),
         observed=result.observed,
+        facts=result.facts,
         warnings=[*warnings, *_warnings(launcher, outcome, result, costs)],
         rank=result.rank,
         detail=plan.detail,

@@ -20,6 +20,7 @@ class Proposal:
     edited: Files  # the files that change, or are new
     edits: Sequence[AppliedEdit] = ()  # what a benchmark would test
     evidence: str = "This edit has not been benchmarked."
+    needs_proof: bool = False  # so it is applied only after a benchmark
 
 
 def between(
@@ -36,10 +37,11 @@ def between(
 
 def fixing(title: str, program: Program, issues: Sequence[Issue]) -> Proposal:
     entries = {issue.rule: issue.entry for issue in issues}
+    needs_proof = any(issue.fix_level == "needs_proof" for issue in issues)
     if len(issues) == 1:
         edited = apply_fixes(issues)
     else:
-        fixed = fix_all(program, issues, entries)
+        fixed = fix_all(program, issues, entries, unproven=not needs_proof)
         for error in fixed.errors:
             raise error
         edited = fixed.files
@@ -59,7 +61,7 @@ def fixing(title: str, program: Program, issues: Sequence[Issue]) -> Proposal:
         for rule, entry in entries.items()
     ]
     originals = {path: program.modules[path].source for path in edited if path in program.modules}
-    return Proposal(title, originals, edited, edits)
+    return Proposal(title, originals, edited, edits, needs_proof=needs_proof)
 
 
 def ignoring(title: str, issue: Issue) -> Proposal:

@@ -1,6 +1,7 @@
 """Apply, Preview, and Benchmark, then apply, for one fix."""
 
 import asyncio
+from dataclasses import replace
 from functools import partial
 
 from lsprotocol import types
@@ -14,6 +15,7 @@ from profine_ls.lsp.results import Choice, announce
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.report import sentences
+from profine_ls.workflows.analysis import latest_measurements
 from profine_ls.workflows.benchmark import Sides, benchmark
 from profine_ls.workflows.context import Context
 from profine_ls.workflows.edit import NoFix, Stack
@@ -24,6 +26,8 @@ from profine_ls.workflows.versions import current_version
 
 async def apply_fix(request: Request) -> Outcome:
     proposal = await _proposal(request)
+    if proposal.needs_proof:
+        raise ProfineError(f'This fix needs proof. Choose "{actions.BENCHMARK_FIRST}".')
     await request.apply(proposal)
     return Outcome(None, f"Applied: {proposal.title}.")
 
@@ -32,10 +36,8 @@ async def preview_fix(request: Request) -> Outcome:
     proposal = await _proposal(request)
     await request.preview(proposal)
     measure = partial(request.follow_with, Command.BENCHMARK_FIX, fix=request.subject.fix)
-    choices = {
-        "Apply": Choice(partial(request.apply, proposal)),
-        actions.BENCHMARK_FIRST: Choice(measure),
-    }
+    choices = {} if proposal.needs_proof else {"Apply": Choice(partial(request.apply, proposal))}
+    choices[actions.BENCHMARK_FIRST] = Choice(measure)
     message = f"{proposal.title}. {proposal.evidence}"
     announce(request.server, message, types.MessageType.Info, choices)
     return Outcome(None, message)
@@ -63,7 +65,8 @@ async def benchmark_fix(request: Request) -> Outcome:
         summary += " The edit was applied."
     else:
         summary += " The edit was not applied."
-        if record.verdict != "incorrect":
+        is_proven = record.equivalence.status == "same"
+        if is_proven or (record.verdict != "incorrect" and not proposal.needs_proof):
             choices["Apply Anyway"] = Choice(partial(request.apply, proposal))
     announce(request.server, summary, message_type(record), choices)
     return Outcome(record, summary)
@@ -82,9 +85,11 @@ async def _proposal(request: Request) -> Proposal:
 def _everywhere(context: Context, script: str, rule: str) -> Proposal:
     if rule not in context.catalog:
         raise ProfineError(f"Unknown rule {rule!r}.")
-    original = current_version(context, script)
+    measured = latest_measurements(context.store, script)
+    original = current_version(context, script, also=measured.snapshot if measured else ())
     try:
-        stack = Stack(original).extended(context, rule)
+        stack = Stack(original, measured=measured).extended(context, rule)
     except NoFix as error:
         raise ProfineError(f"{rule} has no fix here: {error}.") from error
-    return between(context.catalog[rule].title, original, stack.version, stack.edits)
+    proposal = between(context.catalog[rule].title, original, stack.version, stack.edits)
+    return replace(proposal, needs_proof=stack.needs_proof)

@@ -9,7 +9,7 @@ import sys
 import time
 import weakref
 from types import FrameType
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
@@ -35,14 +35,14 @@ class Constructions:
         self._by_class: dict[type, list[Described]] = {}
         self._spent_s = 0.0
 
-    def install(self, imports: ImportWatcher) -> None:
+    def install(self, imports: ImportWatcher, on_construction: Callable[[Any], None]) -> None:
         """Wrapping the user's own constructors would upset libraries that inspect their frames."""
         original = torch.nn.Module.__init__
 
         @functools.wraps(original)
         def construct(module: Any, /, *args: Any, **kwargs: Any) -> None:
             if not is_compiling() and self.watching:
-                self._see_construction(module)
+                self._see_construction(module, on_construction)
             original(module, *args, **kwargs)
 
         def show_original(guard: Any) -> None:
@@ -71,9 +71,10 @@ class Constructions:
             "backward": torch.is_grad_enabled(),
         }
 
-    def _see_construction(self, module: Any) -> None:
+    def _see_construction(self, module: Any, on_construction: Callable[[Any], None]) -> None:
         started = time.perf_counter()
         with contextlib.suppress(Exception):  # it would be raised inside the script
+            on_construction(module)
             self._note(module, sys._getframe(1))
         self._spent_s += time.perf_counter() - started
         self.watching = self.watching and self._spent_s < _MAX_SPENT_S

@@ -8,12 +8,14 @@ import time
 from collections.abc import Iterator
 from typing import Any, Callable
 
+from ..facts.objects import Objects
+from ..facts.observer import FactObserver
 from ..imports import ImportWatcher, ProjectFiles
 from ..run import Run
 from . import workers, xla
 from .actions import Actions
 from .calls import CallCounter
-from .compiler import compile_report
+from .compiler import compile_report, force_eager, has_compiled
 from .constructions import Constructions
 from .growth import GrowingContainers
 from .line_ranges import LineRanges
@@ -52,16 +54,27 @@ class ProfileRecorder(Recorder):
         self._others = OtherProfilers()
         self._ranges = LineRanges(files, self.loop, self.observations, self._cut_trace)
         self._tracer: Tracer | None = None
+        self._objects = Objects(files)
+        self._observer: FactObserver | None = None
 
     def install(self, imports: ImportWatcher) -> None:
         self._others.install(imports)
         if self.plan["detail"] != "timing":
             workers.install(self.run, self.files)
         if self.plan["detail"] == "full" and self.plan["target"] is None:
-            self._constructions.install(imports)
+            self._constructions.install(imports, self._objects.see_module)
+            self._objects.install()
 
     def after_update(self, optimizer: Any) -> None:
         self.observations.see_optimizer(optimizer)
+        if self._observer is not None:
+            self._observer.see_update(optimizer)
+
+    def script_ended(self) -> None:
+        # The profile is complete without its last phase, even if watching so closely broke a step.
+        if self._observer is not None and self._pid == os.getpid():
+            self.finish()
+        super().script_ended()
 
     def step_ended(self) -> None:
         if self.steps == 1:
@@ -77,6 +90,8 @@ class ProfileRecorder(Recorder):
 
     def own_results(self, finished: bool) -> dict[str, Any]:
         self._stop_trace(export=False)
+        if self._observer is not None and self._observer.steps:
+            self.results["facts"] = self._observer.summary()
         return {
             "phase_ends": {**self._phase_ends, "all": self.steps},
             "line_steps": self._line_steps,
@@ -108,6 +123,7 @@ class ProfileRecorder(Recorder):
             yield from self._trace_xla(xla_trace)
         elif self.plan["nvtx"] or (detail == "full" and not on_xla):
             yield from self._trace()
+            yield from self._record_facts()
 
     def warm_up(self) -> Steps:
         wait = self.plan["wait"]
@@ -205,10 +221,21 @@ class ProfileRecorder(Recorder):
             is_spare = index < 0 or index + self.plan["trace_warmup"] == 0
             describes = is_spare and self.plan["target"] is None
             self.observations.on_call = self._constructions.see_call if describes else None
-            if index < self.plan["traced"]:
+            if index < self.plan["traced"] and not self.results.get("trace_cut"):
                 yield
         self._stop_trace(export=True)
         self._containers.look(self._timer.running_frames())
+
+    def _record_facts(self) -> Steps:
+        if not self.plan["observed"]:
+            return
+        if has_compiled():  # compiled code hides its calls
+            force_eager(True)
+        self._observer = FactObserver(self.files, self.loop, self._objects)
+        self._observer.start()
+        for _ in self.phase("watching the step", self.schedule.observed_enough):
+            yield
+            self._observer.step_ended()
 
     def _start_tracer(self) -> None:
         self.device.synchronize()
@@ -222,7 +249,8 @@ class ProfileRecorder(Recorder):
             self._stop_trace(export=True)
             self.results["trace_cut"] = True
             self.results["observed"]["samples_per_step"] = None
-            if self.ranks == 1:  # other ranks would wait for this one
+            # Other ranks would wait for this one.
+            if self.ranks == 1 and not self.schedule.has_time_to_observe:
                 self.finish()
             if self.loop is not None:
                 self.loop.start()

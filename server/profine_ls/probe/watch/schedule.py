@@ -17,6 +17,7 @@ _MIN_TIMED_S = 1.0
 _DENSE_EVENTS_PER_S = 200_000
 _SAMPLED_S = 2.0
 _VIEWED_STEPS, _VIEWED_S = 10, 1.0
+_OBSERVED_S = 1.0
 _STABILITY_WINDOW = 10
 _STABLE_WITHIN = 0.1
 
@@ -80,6 +81,15 @@ class Schedule:
         if self._plan["viewed"] is not None:
             return bool(len(steps) >= self._plan["viewed"])
         return self.shared(len(steps) >= _VIEWED_STEPS or sum(steps) >= _VIEWED_S)
+
+    def observed_enough(self, steps: list[float]) -> bool:
+        """Two steps show what varies; more show work that does not run in every step."""
+        is_enough = len(steps) >= 2 and sum(steps) >= _OBSERVED_S
+        return self.shared(is_enough or len(steps) >= self._plan["observed"])
+
+    @property
+    def has_time_to_observe(self) -> bool:
+        return bool(self._plan["observed"]) and 10 * self._clean_step_s < self._budget_s
 
     def _timed_steps(self, step_s: float) -> int:
         wanted = min(max(_USUAL_STEPS, _MIN_TIMED_S / step_s), _MAX_TIMED_STEPS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Callable
 
 import torch
@@ -18,6 +19,7 @@ from .recorder import Recorder
 Function = Callable[..., Any]
 
 _MAX_UNEXECUTED_UPDATES = 10
+_REPLAY = "CUDAGraph.replay()"
 
 
 class StepDetector:
@@ -37,8 +39,8 @@ class StepDetector:
         self._losses: list[Any] = []
         self._parameter: Any = None  # tells the device when there is no loss
         self._capturing: Any = None
-        self._graph_losses: dict[int, list[Any]] = {}  # for CUDA graphs that hold an update
-        self._after_replay: dict[int, list[Callable[[], None]]] = {}
+        # For each CUDA graph, what its backward passes and updates would have told, in order.
+        self._graph_calls: dict[int, list[Callable[[], None]]] = {}
         self._unexecuted: list[str] = []  # steps that XLA has only recorded
 
     def install(self) -> None:
@@ -96,11 +98,15 @@ class StepDetector:
             result = original(tensors, *args, **kwargs)
         finally:
             self._in_backward = False
-        if not self._has_optimizer and isinstance(loss, torch.Tensor) and self._capturing is None:
-            self._parameter = torch.empty(0, device=loss.device) if is_xla(loss) else loss.detach()
-            self._recorder.updating_by_hand(loss)
-            self._end_step(f"{original.__name__}()")
+        if not self._has_optimizer and isinstance(loss, torch.Tensor):
+            source = f"{original.__name__}()" if self._capturing is None else _REPLAY
+            self._now_or_on_replay(partial(self._backward_finished, loss, source))
         return result
+
+    def _backward_finished(self, loss: Any, source: str) -> None:
+        self._parameter = torch.empty(0, device=loss.device) if is_xla(loss) else loss.detach()
+        self._recorder.updating_by_hand(loss)
+        self._end_step(source)
 
     def _keep_loss(self, loss: Any) -> None:
         # LBFGS evaluates its closure many times; the first value is the step's loss.
@@ -111,11 +117,21 @@ class StepDetector:
             return
         if self._scaled is not None and self._scaled[0] == id(loss):
             loss = self._scaled[1]
-        if self._capturing is not None:
-            self._losses.append(loss.detach())  # each replay refills it
-        elif self._recorder.wants_losses:
+        if self._recorder.wants_losses:
+            # In a capture, this copy is part of the graph, and each replay refills it.
+            kept = loss.detach() if self._capturing is None else loss.detach().clone()
+            self._now_or_on_replay(partial(self._add_loss, kept))
+
+    def _add_loss(self, loss: Any) -> None:
+        if self._recorder.wants_losses:
             # A copy, because scripts divide in place and CUDA graphs reuse their outputs.
-            self._losses.append(loss.detach().clone())
+            self._losses.append(loss.clone())
+
+    def _now_or_on_replay(self, action: Callable[[], None]) -> None:
+        if self._capturing is None:
+            action()
+        else:
+            self._graph_calls[id(self._capturing)].append(action)
 
     def _before_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         if self._open_optimizer is None:
@@ -124,9 +140,7 @@ class StepDetector:
             if self._capturing is None:
                 self._recorder.before_update(optimizer, has_closure=callable(closure))
             else:
-                self._after_replay[id(self._capturing)].append(
-                    self._recorder.capturing_update(optimizer)
-                )
+                self._now_or_on_replay(self._recorder.capturing_update(optimizer))
         self._open_depth += 1
 
     def _after_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
@@ -137,43 +151,36 @@ class StepDetector:
             return
         self._open_optimizer = None
         self._updates += 1
-        if self._capturing is not None:
-            self._graph_losses[id(self._capturing)] = list(self._losses)
-            return
-        self._recorder.after_update(optimizer)
-        self._optimizer_finished(optimizer)
+        if self._capturing is None:
+            self._recorder.after_update(optimizer)
+        source = None if self._capturing is None else _REPLAY
+        self._now_or_on_replay(partial(self._optimizer_finished, optimizer, source))
 
-    def _optimizer_finished(self, optimizer: Any) -> None:
+    def _optimizer_finished(self, optimizer: Any, source: str | None = None) -> None:
         if self._leader is None or id(optimizer) in self._followers:
             self._leader = optimizer  # the old leader has paused, as in a GAN's long blocks
         if optimizer is self._leader:
             self._followers.clear()
             parameters = (p for group in optimizer.param_groups for p in group["params"])
             self._parameter = next(parameters, None)
-            self._end_step(f"{type(optimizer).__name__}.step()")
+            self._end_step(source or f"{type(optimizer).__name__}.step()")
         else:
             self._followers.add(id(optimizer))
 
     def _begin_capture(self, original: Function, graph: Any, *args: Any, **kwargs: Any) -> Any:
         self._capturing = graph
-        self._graph_losses.pop(id(graph), None)
-        self._after_replay[id(graph)] = []
+        self._graph_calls[id(graph)] = []
         return original(graph, *args, **kwargs)
 
     def _end_capture(self, original: Function, graph: Any) -> Any:
         self._capturing = None
-        self._losses = []
         return original(graph)
 
     def _replay(self, original: Function, graph: Any) -> Any:
         # A replay fires no hook and calls no backward.
         result = original(graph)
-        if id(graph) in self._graph_losses:
-            if self._recorder.wants_losses:
-                self._losses += [loss.clone() for loss in self._graph_losses[id(graph)]]
-            for replayed in self._after_replay[id(graph)]:
-                replayed()
-            self._end_step("CUDAGraph.replay()")
+        for replayed in self._graph_calls.get(id(graph), ()):
+            replayed()
         return result
 
     def _end_step(self, source: str) -> None:

@@ -1,33 +1,34 @@
-"""Compiles the model for the training step alone.
+"""Compiles what the training step calls.
 
 The original stays as it is, so checkpoints keep their keys, and evaluation and generation, whose
 shapes vary, do not compile again.
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from profine_ls.reading.creation import creation_of
+from profine_ls.reading.facts import StepFacts, facts_of
 from profine_ls.reading.frameworks import lightning_trainers, may_use_gpu, training_arguments
 from profine_ls.reading.models import calls_among, parts_of
 from profine_ls.reading.module import Module
 from profine_ls.reading.origins import called_name, origin_calls, trail
 from profine_ls.reading.program import Program
-from profine_ls.reading.steps import Step, first_steps
+from profine_ls.reading.steps import Step, steps_by_region
 from profine_ls.reading.syntax import (
     argument,
     calls_in,
     last_name,
     method_name,
-    same,
     variable,
     variables_read,
     variables_written,
     words_in,
 )
 from profine_ls.reading.training import enclosing_loops
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, with_keywords
-from profine_ls.rules.spelling import fresh_name, quoted, spell, text_of
-from profine_ls.rules.switches import is_off
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, combined
+from profine_ls.rules.spelling import fresh_name, quoted, spell, text_of, with_options
+from profine_ls.rules.switches import is_off, why_no_step
 
 _UNCOMPILABLE = ("DataParallel", "script", "trace")
 _COPIES = ("clone", "cpu", "float", "item", "tolist")
@@ -37,30 +38,52 @@ _RECURRENT = ("LSTM", "GRU", "RNN")
 def find_uncompiled(
     program: Program, module: Module, message: str, mode: str | None = None
 ) -> Iterator[Finding]:
-    steps = [step for step in first_steps(program, module) if step.model_calls]
-    trainers, arguments = lightning_trainers(module), training_arguments(module)
-    if not (steps or trainers or arguments) or program.any_related(module, _compiles):
+    facts = facts_of(program, module)
+    regions = [r for r in steps_by_region(program, module) if any(s.forward_calls for s in r)]
+    trainers = lightning_trainers(module, with_unpacking=bool(facts))
+    arguments = training_arguments(module, with_unpacking=bool(facts))
+    if not (regions or trainers or arguments) or _is_compiled(program, module):
         return
     options = f"mode={quoted(module, mode)}" if mode else ""
     replays = mode in ("reduce-overhead", "max-autotune")
     # On a CPU it needs a C++ compiler, and gains less.
     marginal = not may_use_gpu(program, module)
-    for step in steps:
-        if not _is_recurrent(program, step):
-            fix = _obstacle(program, step, replays) or _fix(program, step, options)
-            yield Finding(module, step.anchor, message, fix, WHOLE_STEP, marginal)
+    for steps in regions:
+        calls = [call for step in steps for call in step.forward_calls]
+        if facts is None and _is_recurrent(program, module, calls[0]):
+            continue
+        if replays and (reason := _overwritten_outputs(steps, calls)):
+            fix: Fix | str = reason
+        elif facts is None:
+            fix = _from_text(program, steps[0], calls, options)
+        else:
+            fix = _from_facts(facts, steps[0], calls, options)
+        yield Finding(module, calls[0], message, fix, WHOLE_STEP, marginal)
     for call in arguments:
         switches = {"torch_compile": "True"}
         switches |= {"torch_compile_mode": quoted(module, mode)} if mode else {}
-        yield Finding(
-            module, call.func, message, with_keywords(call, **switches), WHOLE_STEP, marginal
-        )
+        fix = with_options(module, call, **switches)
+        yield Finding(module, call.func, message, fix, WHOLE_STEP, marginal)
     for fit in module.calls_named("fit") if trainers else []:
         if model := argument(fit, 0, "model"):  # Lightning unwraps it again for checkpoints
             torch = spell(module, "torch", fit)
             code = _compile_call(torch.code, module.source.segment(model), options)
             fix = Fix(replacements={model: code}, imports=torch.imports)
             yield Finding(module, fit.func, message, fix, WHOLE_STEP, marginal)
+
+
+def why_absent(program: Program, facts: StepFacts) -> str:
+    if facts.record.compiled or facts.has_gained("compile"):
+        return "the step is already compiled"
+    if replays := facts.events("replay"):
+        return f"the step already replays a CUDA graph at {replays[0].place}"
+    return why_no_step(program, facts) or "the step calls no module"
+
+
+def _is_compiled(program: Program, module: Module) -> bool:
+    if (facts := facts_of(program, module)) is None:
+        return program.any_related(module, _compiles)
+    return facts.record.compiled or bool(facts.events("replay")) or facts.has_gained("compile")
 
 
 def _compiles(module: Module) -> bool:
@@ -71,7 +94,7 @@ def _compiles(module: Module) -> bool:
         any(callee in (None, "torch.compile") for callee in callees)
         or any(module.qualified(decorator) == "torch.compile" for decorator in decorators)
         or not all(is_off(call, "torch_compile") for call in training_arguments(module))
-        or module.mentions("CUDAGraph", "GraphedStep", "make_graphed_callables", "torch_xla")
+        or module.mentions("CUDAGraph", "make_graphed_callables", "torch_xla")
     )
 
 
@@ -79,60 +102,99 @@ def _compile_call(torch: str, model: str, options: str) -> str:
     return f"{torch}.compile({', '.join(filter(None, [model, options]))})"
 
 
-def _is_recurrent(program: Program, step: Step) -> bool:
+def _is_recurrent(program: Program, module: Module, call: ast.Call) -> bool:
     """The compiler does not enter torch's recurrent layers."""
-    parts = parts_of(program, step.module, step.model_calls[0].func)
     return any(
-        where.mentions(*_RECURRENT) and called_name(where, call) in _RECURRENT
-        for where, call in calls_among(parts)
+        where.mentions(*_RECURRENT) and called_name(where, inner) in _RECURRENT
+        for where, inner in calls_among(parts_of(program, module, call.func))
     )
 
 
-def _obstacle(program: Program, step: Step, replays: bool) -> str | None:
-    module = step.module
-    for where, node in trail(program, module, step.model_calls[0].func):
-        if isinstance(node, ast.Call) and (name := called_name(where, node)) in _UNCOMPILABLE:
-            return f"a model that went through {name} cannot be compiled"
-    if program.any_related(module, Module.passes_flag, "create_graph"):
-        return "the script uses create_graph=True, and compiled code has no second derivative"
-    if program.any_related(module, Module.passes_flag, "retain_graph"):
-        return "the script uses retain_graph=True, and compiled code reuses its buffers"
-    if replays and (len(step.model_calls) > 1 or not step.is_only_backward):
+def _overwritten_outputs(steps: Sequence[Step], calls: Sequence[ast.Call]) -> str | None:
+    """The modes that replay graphs reuse the memory of their outputs."""
+    if len(calls) > 1 or not steps[0].is_only_backward:
         return "the step calls models several times, and a replay overwrites the earlier outputs"
-    outputs = variables_written(module.statement_of(step.model_calls[0]))
-    for call in calls_in(step.region) if replays else []:
+    outputs = variables_written(steps[0].module.statement_of(calls[0]))
+    for call in calls_in(steps[0].region):
         is_kept = method_name(call) == "append" and variables_read(*call.args) & outputs
         if is_kept and words_in(call).isdisjoint(_COPIES):
             return f"line {call.lineno} keeps an output, which the next replay overwrites"
     return None
 
 
-def _fix(program: Program, step: Step, options: str) -> Fix | str:
-    module, model = step.module, step.model_calls[0].func
-    if last_name(model) == "self":
-        return "the model runs its own training step"
-    loops = [loop for loop in step.loops if variable(model) not in variables_written(loop)]
-    if not loops:
-        return _in_place(program, module, model, options)
-    torch = spell(module, "torch", loops[-1])
-    name = fresh_name(module, f"compiled_{last_name(model).lstrip('_')}", model)
-    return Fix(
-        before={
-            loops[-1]: f"{name} = {_compile_call(torch.code, text_of(module, model), options)}"
-        },
-        replacements={call.func: name for call in step.model_calls if same(call.func, model)},
-        imports=torch.imports,
-    )
+def _from_facts(facts: StepFacts, step: Step, calls: Sequence[ast.Call], options: str) -> Fix | str:
+    if any(model.replicas > 1 for model in facts.trained_models):
+        return "DataParallel copies the model to each GPU in every step; use DDP instead"
+    twice = facts.under(step.region, "second_derivative")
+    calls = [call for call in calls if not facts.under(call, "second_derivative")]
+    is_inline = any(event.site.module.is_within(event.site.node, step.region) for event in twice)
+    if is_inline or not calls:
+        return f"{twice[0].place} needs a second derivative, and compiled code has none"
+    if fix := _before_the_loop(step, calls, options):
+        return fix
+    fixes = [fix for call in calls if (fix := _where_it_is_defined(facts, call, options))]
+    if not fixes:
+        return f"the model that line {calls[0].lineno} calls is never assigned to a variable"
+    return combined(fixes)
 
 
-def _in_place(program: Program, module: Module, model: ast.expr, options: str) -> Fix | str:
-    """For a step in a helper, where there is no loop to compile before."""
+def _from_text(program: Program, step: Step, calls: Sequence[ast.Call], options: str) -> Fix | str:
+    module, model = step.module, calls[0].func
+    for where, node in trail(program, module, model):
+        if isinstance(node, ast.Call) and (name := called_name(where, node)) in _UNCOMPILABLE:
+            return f"the model may go through {name}, which only a profile can tell"
+    for flag in ("create_graph", "retain_graph"):
+        if program.any_related(module, Module.passes_flag, flag):
+            return f"the step may use {flag}=True, which only a profile can tell"
+    if fix := _before_the_loop(step, calls, options):
+        return fix
     if program.any_related(module, Module.calls_named, "generate", "sample"):
         return "generation would compile the model again for each length"
     match origin_calls(program, module, model):
         case [(where, creation)] if not enclosing_loops(where, creation):
-            match statement := where.statement_of(creation):
+            match where.statement_of(creation):
                 case ast.Assign(targets=[target]) if variable(target):
-                    code = f"{text_of(where, target)}.compile({options})"
-                    return Fix(after={statement: code}).in_file(where)
+                    return _in_place(where, target, options)
     return "the place where the model is created is not in view"
+
+
+def _before_the_loop(step: Step, calls: Sequence[ast.Call], options: str) -> Fix | None:
+    """Before the outermost loop in which the callees stay the same."""
+    module = step.module
+    callees = {text_of(module, call.func): call.func for call in calls}
+    if any(calls_in(callee) for callee in callees.values()):
+        return None
+    used = variables_read(*callees.values())
+    loops = [loop for loop in step.loops if used.isdisjoint(variables_written(loop))]
+    if not loops:
+        return None
+    torch, names = spell(module, "torch", loops[-1]), dict[str, str]()
+    for text, callee in callees.items():
+        stem = f"compiled_{last_name(callee).lstrip('_').replace('self', 'model') or 'model'}"
+        names[text] = fresh_name(module, stem, callee, taken=names.values())
+    lines = (f"{name} = {_compile_call(torch.code, text, options)}" for text, name in names.items())
+    return Fix(
+        before={loops[-1]: "\n".join(lines)},
+        replacements={call.func: names[text_of(module, call.func)] for call in calls},
+        imports=torch.imports,
+    )
+
+
+def _where_it_is_defined(facts: StepFacts, call: ast.Call, options: str) -> Fix | None:
+    """For a step in a function, which has no loop to compile before."""
+    function = facts.function_called_by(call)
+    if function and function.node.name == last_name(call.func):
+        torch = spell(function.module, "torch", function.node)
+        decorator = f"{torch.code}.compile" + (f"({options})" if options else "")
+        fix = Fix(decorators={function.node: decorator}, imports=torch.imports)
+        return fix.in_file(function.module)
+    for event in facts.under(call, "forward"):
+        model = None if event.subject is None else facts.record.models[event.subject]
+        if model and (creation := creation_of(facts, model)) and creation.target:
+            return _in_place(creation.module, creation.target, options)
+    return None
+
+
+def _in_place(module: Module, model: ast.expr, options: str) -> Fix:
+    code = f"{text_of(module, model)}.compile({options})"
+    return Fix(after={module.statement_of(model): code}).in_file(module)

@@ -1,73 +1,202 @@
-"""A step that spends its time launching kernels, and could be replayed whole."""
+"""A step that spends its time launching kernels, and could be replayed instead."""
 
 import ast
+import contextlib
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from profine_ls.reading.assignment import read_before_assigned
+from profine_ls.reading.facts import StepFacts, facts_of
 from profine_ls.reading.frameworks import may_use_gpu
 from profine_ls.reading.module import Module
 from profine_ls.reading.origins import origin_calls
 from profine_ls.reading.program import Program
-from profine_ls.reading.steps import Step, first_steps
-from profine_ls.reading.syntax import is_constant, is_main_guard, keyword, string
+from profine_ls.reading.steps import Step, steps_in, update_calls
+from profine_ls.reading.syntax import (
+    is_constant,
+    is_main_guard,
+    keyword,
+    method_name,
+    receiver,
+    string,
+    variable,
+    variables_written,
+)
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
-from profine_ls.rules.compiler.graph_hazards import captured_code, hazards, unseen_model
-from profine_ls.rules.compiler.graph_plan import GraphPlan, Unsuitable, plan_graph
-from profine_ls.rules.input import create_on_device
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, combined
+from profine_ls.rules.compiler.graph.extraction import decorator_of, extraction
+from profine_ls.rules.compiler.graph.hazards import Unsuitable
+from profine_ls.rules.compiler.graph.plan import Plan, plan_capture
 from profine_ls.rules.optimizer import fused_adamw
 from profine_ls.rules.optimizer.adam import adam_calls
-from profine_ls.rules.spelling import fresh_name, text_of
-from profine_ls.rules.switches import why_shapes_prevent
+from profine_ls.rules.spelling import fresh_name
+from profine_ls.rules.switches import why_no_step
 from profine_ls.settings.tables import load_template
 
+_MESSAGE = "The GPU waits for Python to launch each kernel; a CUDA graph replays the step."
 _HELPER = "graphed_step"
 _LAUNCH_BOUND = 0.2  # of the step
-_UNSUPPORTED = {
-    "GradScaler": "a gradient scaler decides on the host whether to step",
-    "DistributedDataParallel": "it does not capture distributed training",
-    "DataParallel": "it does not capture distributed training",
-    "pad_sequence": "padded batches vary in shape",
-}
+_MAX_SHAPES = 8  # the helper's MAX_GRAPHS
+_DISTRIBUTED = ("DistributedDataParallel", "FullyShardedDataParallel", "FSDPModule", "fully_shard")
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:
-    for step in first_steps(program, module):
-        if not step.model_calls or program.mentions(module, "CUDAGraph", "GraphedStep"):
-            continue
-        if may_use_gpu(program, module):
-            try:
-                fix: Fix | str = _fix(program, step)
-            except Unsuitable as reason:
-                fix = str(reason)
-            message = (
-                "The GPU waits for Python to launch each kernel; a CUDA graph replays the step."
-            )
-            is_due = program.profile is not None and _no_effect(program.profile) is None
-            yield Finding(module, step.anchor, message, fix, WHOLE_STEP, marginal=not is_due)
+    steps = [step for step in steps_in(program, module) if step.forward or step.forward_calls]
+    if not steps or _has_graphs(program, module) or not may_use_gpu(program, module):
+        return
+    try:
+        fix: Fix | str = _fix(program, module, steps)
+    except Unsuitable as reason:
+        fix = str(reason)
+    is_due = program.profile is not None and _no_effect(program.profile) is None
+    yield Finding(module, steps[0].anchor, _MESSAGE, fix, WHOLE_STEP, not is_due, needs_proof=True)
 
 
 def _no_effect(profile: ProfileRecord) -> str | None:
     if not profile.traced_steps:  # only a trace tells what bounds the step
-        return why_shapes_prevent(profile)
+        return None
     costs = [line.bounds_ms for line in profile.lines]
     waiting = sum(cost.get("launch", 0.0) + cost.get("synchronization", 0.0) for cost in costs)
     is_bound = waiting >= _LAUNCH_BOUND * sum(line.cost_ms for line in profile.lines)
-    return why_shapes_prevent(profile) if is_bound else "the step is not bound by launching kernels"
+    return None if is_bound else "the step is not bound by launching kernels"
 
 
-def _fix(program: Program, step: Step) -> Fix:
-    module = step.module
-    for word, reason in _UNSUPPORTED.items():
-        if program.mentions(module, word):
-            raise Unsuitable(reason)
+def _why_absent(program: Program, facts: StepFacts) -> str:
+    if facts.events("replay") or facts.has_gained(_HELPER):
+        return "the step already replays a CUDA graph"
+    return why_no_step(program, facts) or "the script does not name a GPU"
+
+
+def _has_graphs(program: Program, module: Module) -> bool:
+    if facts := facts_of(program, module):
+        return bool(facts.events("replay")) or program.mentions(module, _HELPER)
+    return program.mentions(module, "CUDAGraph", _HELPER)
+
+
+def _fix(program: Program, module: Module, steps: Sequence[Step]) -> Fix:
+    _require_one_device(program, module)
     if program.any_related(module, _replays_already):
         raise Unsuitable("the compiled model replays graphs of its own")
-    if unseen_model(program, step):
-        raise Unsuitable("the model's code is not in view")
-    plan = plan_graph(step)
-    preparations = _fused(program, module, plan.optimizer) | _without_hazards(program, step, plan)
-    return _extraction(step, plan) | _helper(program, module) | preparations
+    facts = facts_of(program, module)
+    if facts and (
+        facts.record.shapes > _MAX_SHAPES or facts.record.shapes == facts.record.steps > 2
+    ):
+        shapes = f"{facts.record.shapes} shapes in {facts.record.steps} steps"
+        raise Unsuitable(f"the model's inputs on line {steps[0].anchor.lineno} had {shapes}")
+    extractions = _Extractions(program, module)
+    for block, ends in _blocks(module, steps):
+        extractions.add_block(block, ends)
+    if not extractions.plans:
+        raise extractions.obstacles[0]
+    return combined([*extractions.fixes, _helper(program, module, extractions.plans)])
+
+
+def _blocks(module: Module, steps: Sequence[Step]) -> list[tuple[list[ast.stmt], list[ast.stmt]]]:
+    """Each block that holds forward passes, with its statements that hold their backward passes."""
+    blocks: dict[ast.stmt, tuple[list[ast.stmt], list[ast.stmt]]] = {}
+    for step in steps:
+        block = module.block_of(
+            step.forward[0] if step.forward else module.statement_of(step.backward)
+        )
+        end = next(statement for statement in block if module.is_within(step.backward, statement))
+        blocks.setdefault(block[0], (block, []))[1].append(end)
+    return list(blocks.values())
+
+
+class _Extractions:
+    """The whole step where its optimizers can be captured, or else forward and backward."""
+
+    def __init__(self, program: Program, module: Module) -> None:
+        self._program, self._module = program, module
+        self.plans: list[Plan] = []
+        self.fixes: list[Fix] = []
+        self.obstacles: list[Unsuitable] = []
+        self._names: list[str] = []
+
+    def add_block(self, block: list[ast.stmt], ends: list[ast.stmt]) -> None:
+        captured = (statement for plan in self.plans for statement in plan.captured)
+        if any(self._module.is_within(block[0], statement) for statement in captured):
+            return None
+        with contextlib.suppress(Unsuitable):
+            return self._add_whole_step(block, ends)
+        start = 0
+        for index, statement in enumerate(block):
+            if self._updates_in(statement):
+                self._add_gradients(block[start : index + 1], ends)
+                start = index + 1
+        return self._add_gradients(block[start:], ends)
+
+    def _updates_in(self, statement: ast.stmt) -> list[ast.Call]:
+        return update_calls(self._program, self._module, statement)
+
+    def _add_whole_step(self, block: list[ast.stmt], ends: list[ast.stmt]) -> None:
+        last = next((s for s in block[block.index(ends[-1]) + 1 :] if self._updates_in(s)), None)
+        statements = block[: block.index(last) + 1] if last else []
+        updates = [(s, call) for s in statements for call in self._updates_in(s)]
+        is_plain = all(
+            call is getattr(s, "value", None) and method_name(call) == "step" and not call.args
+            for s, call in updates
+        )
+        if not (updates and is_plain):
+            raise Unsuitable("an update is conditional, or goes through a scaler")
+        fused = combined(_fused(self._program, self._module, call) for _, call in updates)
+        self._add(plan_capture(self._program, self._module, statements, updates=True), fused)
+
+    def _add_gradients(self, statements: list[ast.stmt], ends: list[ast.stmt]) -> None:
+        if (last := next((s for s in reversed(statements) if s in ends), None)) is None:
+            return
+        try:
+            if self._updates_in(last):
+                raise Unsuitable(f"line {last.lineno} holds both the backward pass and the update")
+            statements = statements[: statements.index(last) + 1]
+            self._add(plan_capture(self._program, self._module, statements, updates=False), Fix())
+        except Unsuitable as obstacle:
+            self.obstacles.append(obstacle)
+
+    def _add(self, plan: Plan, preparations: Fix) -> None:
+        _require_own_graph(self._program, plan)
+        stem = "train_step" if plan.updates else "compute_gradients"
+        methods = [name for name in (stem,) if self._program.mentions(self._module, name)]
+        name = fresh_name(self._module, stem, plan.captured[0], [*self._names, *methods])
+        self.fixes.append(extraction(self._program, plan, name) | preparations)
+        self.plans.append(plan)
+        self._names.append(name)
+
+
+def _require_own_graph(program: Program, plan: Plan) -> None:
+    """No autograd graph can pass into a capture or out of it."""
+    module, first, last = plan.module, plan.captured[0], plan.captured[-1]
+    facts = facts_of(program, module)
+    variables = facts.variables(module.scope_of(first)) if facts else {}
+    steps = [
+        s
+        for s in steps_in(program, module)
+        if module.scope_of(s.backward) is module.scope_of(first)
+    ]
+    others = [s for s in steps if not any(module.is_within(s.backward, c) for c in plan.captured)]
+    for other in others:
+        parts = [*other.forward, module.statement_of(other.backward)]
+        earlier, later = (
+            (plan.captured, parts)
+            if other.backward.lineno > last.lineno
+            else (parts, plan.captured)
+        )
+        for read in read_before_assigned(later):
+            name, user = variable(read) or "", module.parent(read)
+            has_graph = name not in variables or variables[name].kind == "differentiable"
+            is_detached = getattr(user, "attr", None) in ("detach", "data", "shape", "size")
+            if name in variables_written(*earlier) and has_graph and not is_detached:
+                raise Unsuitable(f"`{name}` on line {read.lineno} carries its graph past an update")
+
+
+def _require_one_device(program: Program, module: Module) -> None:
+    if facts := facts_of(program, module):
+        models = facts.record.models
+        is_spread = any(m.replicas > 1 or set(m.wrappers) & set(_DISTRIBUTED) for m in models)
+    else:
+        is_spread = program.mentions(module, *_DISTRIBUTED)
+    if is_spread:
+        raise Unsuitable("it does not capture training on several GPUs")
 
 
 def _replays_already(module: Module) -> bool:
@@ -75,76 +204,47 @@ def _replays_already(module: Module) -> bool:
     return any(mode in ("reduce-overhead", "max-autotune") for mode in modes)
 
 
-def _fused(program: Program, module: Module, optimizer: ast.expr) -> Fix:
-    """Only the fused form takes its learning rate as a tensor."""
-    match origin_calls(program, module, optimizer):
-        case [(where, call)] if call in adam_calls(where):
-            if is_constant(keyword(call, "fused"), True):
-                return Fix()
-            for finding in fused_adamw.find(program, where):
-                if finding.node is call and isinstance(finding.fix, Fix):
-                    return finding.fix.in_file(where)
-    raise Unsuitable("it needs Adam or AdamW with fused=True")
+def _fused(program: Program, module: Module, update: ast.Call) -> Fix:
+    """Only fused Adam takes its learning rate as a tensor, and its other settings stay frozen."""
+    if facts := facts_of(program, module):
+        known = facts.record.optimizers
+        is_steady = all(o.from_torch and o.name in ("Adam", "AdamW") and o.steady for o in known)
+        is_own = all(e.site.node is update and e.direct for e in facts.under(update, "update"))
+        unfused = [optimizer for optimizer in known if "fused" not in optimizer.options]
+        made = [call for optimizer in unfused for call in facts.building_calls(optimizer)[-1:]]
+        if not (is_steady and is_own and len(made) == len(unfused)):
+            raise Unsuitable("the optimizer cannot be captured")
+    else:
+        made = origin_calls(program, module, receiver(update) or update) or []
+        if not made or any(call not in adam_calls(where) for where, call in made):
+            raise Unsuitable("the optimizer cannot be captured")
+    fixes = []
+    for where, call in made:
+        found = (f.fix for f in fused_adamw.find(program, where) if f.node is call)
+        if isinstance(fix := next(found, None), Fix):
+            fixes.append(fix.in_file(where))
+        elif "fused" not in where.source.segment(call) or is_constant(
+            keyword(call, "fused"), False
+        ):
+            raise Unsuitable("the optimizer cannot be fused")
+    return combined(fixes)
 
 
-def _without_hazards(program: Program, step: Step, plan: GraphPlan) -> Fix:
-    """A tensor that the model fills on the host can be made on the device instead."""
-    fix = Fix()
-    for (where, node), reason in hazards(
-        program, step, captured_code(program, step, plan.captured)
-    ):
-        cures = [f.fix for f in create_on_device.find(program, where) if f.node is node]
-        if not cures or not isinstance(cures[0], Fix) or where.is_within(node, step.region):
-            raise Unsuitable(reason)
-        fix |= cures[0].in_file(where)
-    return fix
-
-
-def _extraction(step: Step, plan: GraphPlan) -> Fix:
-    module, loop = step.module, step.loops[-1]
-    function, graphed = (fresh_name(module, name, loop) for name in ("train_step", "graphed_step"))
-    inputs, outputs = ", ".join(plan.inputs), ", ".join(plan.outputs)
-    margin = _margin(module, plan.call_site)
-    unit = margin.removeprefix(_margin(module, step.loops[0]))
-    body = [line for statement in plan.captured for line in _lines(module, statement, plan, margin)]
-    body += [f"return {outputs}"] if outputs else []
-    definition = [f"def {function}({inputs}):", *(unit + line if line else "" for line in body), ""]
-    wrapping = f"{graphed} = GraphedStep({function}, {text_of(module, plan.optimizer)})"
-    call = f"{outputs} = {graphed}({inputs})" if outputs else f"{graphed}({inputs})"
-    return Fix(
-        before={loop: "\n".join(["", *definition, wrapping]), plan.call_site: call},
-        moved=tuple(plan.captured),
-    )
-
-
-def _margin(module: Module, statement: ast.stmt) -> str:
-    return module.source.line(statement.lineno)[: module.source.span(statement).start.column]
-
-
-def _lines(module: Module, statement: ast.stmt, plan: GraphPlan, margin: str) -> list[str]:
-    """A statement's own lines without their indentation, and the comments above it."""
-    block, source = module.block_of(statement), module.source
-    start, end = statement.lineno, statement.end_lineno or statement.lineno
-    neighbours = (s for s in block if s is not statement)
-    is_shared = any(start in (s.lineno, s.end_lineno) or end == s.lineno for s in neighbours)
-    strings = (n for n in ast.walk(statement) if isinstance(n, ast.Constant | ast.JoinedStr))
-    if is_shared or margin.strip() or any(text.lineno != text.end_lineno for text in strings):
-        raise Unsuitable(f"line {start} cannot be moved as it is written")
-    while statement is not plan.call_site and source.line(start - 1).strip()[:1] in ("", "#"):
-        start -= 1
-    return [source.line(number).removeprefix(margin).rstrip() for number in range(start, end + 1)]
-
-
-def _helper(program: Program, module: Module) -> Fix:
+def _helper(program: Program, module: Module, plans: Sequence[Plan]) -> Fix:
     folder = posixpath.dirname(module.path)
     path, text = posixpath.join(folder, f"{_HELPER}.py"), load_template(f"{_HELPER}.py")
-    if program.project.exists(path) or module.is_name_used("GraphedStep"):
+    is_there = program.project.exists(path)
+    if is_there and program.project.read(path).text != text:
         raise Unsuitable(f"{path} exists already")
     is_script = any(map(is_main_guard, module.tree.body)) or program.importers(module) == [module]
-    in_package = program.project.exists(posixpath.join(folder, "__init__.py")) and not is_script
+    # A folder is a package to the files outside it, with or without an __init__.py.
+    folders = {posixpath.dirname(other.path) for other in program.importers(module)}
+    has_init = program.project.exists(posixpath.join(folder, "__init__.py"))
+    in_package = not is_script and (has_init or folders != {folder})
     is_relative = in_package or any(node.level for node in module.nodes(ast.ImportFrom))
-    statement = f"from {'.' * is_relative}{_HELPER} import GraphedStep"
-    return Fix(imports=(statement,), new_files={path: text})
+    decorators = ", ".join(sorted(set(map(decorator_of, plans))))
+    statement = f"from {'.' * is_relative}{_HELPER} import {decorators}"
+    return Fix(imports=(statement,), new_files={} if is_there else {path: text})
 
 
-RULE = Rule("cuda_graph_step", find, _no_effect)
+RULE = Rule("cuda_graph_step", find, _no_effect, _why_absent)

@@ -3,22 +3,92 @@
 import ast
 from collections.abc import Iterator
 
+from profine_ls.reading.facts import StepFacts, facts_of
 from profine_ls.reading.frameworks import training_arguments
 from profine_ls.reading.loaders import dataset_origins, loading_code, training_loaders
 from profine_ls.reading.models import calls_among
 from profine_ls.reading.module import Module
 from profine_ls.reading.origins import called_name, setting
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import keyword, number
+from profine_ls.reading.program import Located, Program
+from profine_ls.reading.syntax import has_unpacking, is_main_guard, keyword, number, words_in
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
-from profine_ls.rules.input.worker_safety import unguarded_entry, worker_obstacle
-from profine_ls.rules.spelling import spell
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
+from profine_ls.rules.input.worker_safety import (
+    can_be_spawned,
+    dataset_obstacle,
+    unguarded_entry,
+    worker_obstacle,
+)
+from profine_ls.rules.spelling import Spelling, quoted, spell, with_options
+from profine_ls.rules.switches import place_of
 
+_COUNT = "cpu_count()"
 _MESSAGE = "Batches are prepared between steps; loader workers would prepare them meanwhile."
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:
+    facts = facts_of(program, module)
+    yield from _from_facts(program, facts, module) if facts else _from_text(program, module)
+    is_iterable = program.mentions(module, "IterableDataset", "streaming")
+    if facts is not None:
+        is_iterable = any(loader.iterable for loader in facts.record.loaders)
+    for call in [] if is_iterable else training_arguments(module, with_unpacking=bool(facts)):
+        given = keyword(call, "dataloader_num_workers")
+        if (given is None or number(given) == 0) and not (facts and facts.has_gained(_COUNT)):
+            unguarded = unguarded_entry(program, module, call)
+            fix = _fix(module, call, "dataloader_num_workers", needs_fork=bool(unguarded))
+            yield Finding(
+                module, call.func, _MESSAGE, fix if facts else unguarded or fix, WHOLE_STEP
+            )
+
+
+def _why_absent(_: Program, facts: StepFacts) -> str:
+    if facts.has_gained(_COUNT):
+        return "an edit since the profile has added them"
+    for loader in facts.record.loaders:
+        subject = f"the loader{place_of(facts, loader)}"
+        if loader.workers:
+            return f"{subject} already has num_workers={loader.workers}"
+        if loader.in_memory:
+            return f"{subject} only slices tensors in memory, which is quicker than sending them"
+        return f"{subject} is built by a library, whose options are not in the code"
+    return "the step takes no batch from a DataLoader"
+
+
+def _from_facts(program: Program, facts: StepFacts, module: Module) -> Iterator[Finding]:
+    for event in [] if facts.has_gained(_COUNT) else facts.events("batch"):
+        loader = facts.record.loaders[event.subject or 0]
+        calls = facts.building_calls(loader) if loader.direct else []
+        if loader.workers or loader.in_memory or not calls or calls[-1].module is not module:
+            continue
+        call, (entry, start) = calls[-1].node, event.path[0]
+        divides = any("get_worker_info" in words_in(f.node) for f in facts.loading_functions())
+        if loader.iterable and not divides:
+            fix: Fix | str | None = f"each worker would repeat the whole of {loader.name}"
+        else:
+            fix = dataset_obstacle(program, module, call)
+        is_guarded = any(map(is_main_guard, entry.ancestors(start)))
+        needs_fork = not (is_guarded and can_be_spawned(program, module, call))
+        fix = fix or _raised(program, calls, needs_fork)
+        yield Finding(module, call.func, _MESSAGE, fix, WHOLE_STEP)
+
+
+def _raised(program: Program, calls: list[Located[ast.Call]], needs_fork: bool) -> Fix | str:
+    """The count may come from a caller, through `**options`, or from the default of a flag."""
+    module, loader = calls[-1]
+    passing = calls[::-1] if has_unpacking(loader) else calls[-1:]
+    counts = (Located(m, given) for m, call in passing if (given := keyword(call, "num_workers")))
+    if (count := next(counts, None)) is None:
+        return _fix(module, loader, "num_workers", needs_fork)
+    default = setting(program, *count)
+    if default is None or number(default.node) != 0:
+        return f"`{ast.unparse(count.node)}` is the script's own setting; raise it"
+    code, imports = _count(*default, needs_fork)
+    fix = Fix(replacements={default.node: code}, imports=imports)
+    return fix if default.module is module else fix.in_file(default.module)
+
+
+def _from_text(program: Program, module: Module) -> Iterator[Finding]:
     for loader in training_loaders(program, module):
         given = keyword(loader, "num_workers")
         if _is_in_memory(program, module, loader):
@@ -31,15 +101,6 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         elif _is_zero(program, module, given):
             reason = f"`{ast.unparse(given)}` is the script's own setting; raise it"
             yield Finding(module, given, _MESSAGE, reason, WHOLE_STEP)
-    for call in training_arguments(module):
-        given = keyword(call, "dataloader_num_workers")
-        if (given is None or number(given) == 0) and not program.mentions(
-            module, "IterableDataset", "streaming"
-        ):
-            fix = unguarded_entry(program, module, call) or _fix(
-                module, call, "dataloader_num_workers"
-            )
-            yield Finding(module, call.func, _MESSAGE, fix, WHOLE_STEP)
 
 
 def _is_in_memory(program: Program, module: Module, loader: ast.Call) -> bool:
@@ -60,11 +121,18 @@ def _is_zero(program: Program, module: Module, workers: ast.expr) -> bool:
     return found is not None and number(found.node) == 0
 
 
-def _fix(module: Module, call: ast.Call, name: str) -> Fix:
-    os = spell(module, "os", call)
-    return with_keywords(call, **{name: f"min(8, {os.code}.cpu_count() or 1)"}) | Fix(
-        imports=os.imports
-    )
+def _fix(module: Module, call: ast.Call, name: str, needs_fork: bool = False) -> Fix:
+    code, imports = _count(module, call, needs_fork)
+    return with_options(module, call, **{name: code}) | Fix(imports=imports)
+
+
+def _count(module: Module, at: ast.expr, needs_fork: bool) -> Spelling:
+    """Where workers are spawned, as on Windows and macOS, some scripts must do without."""
+    library = spell(module, "multiprocessing" if needs_fork else "os", at)
+    if not needs_fork:
+        return library._replace(code=f"min(8, {library.code}.{_COUNT} or 1)")
+    forks = f"{library.code}.get_start_method() == {quoted(module, 'fork')}"
+    return library._replace(code=f"min(8, {library.code}.{_COUNT}) if {forks} else 0")
 
 
 def _no_effect(profile: ProfileRecord) -> str | None:
@@ -74,4 +142,4 @@ def _no_effect(profile: ProfileRecord) -> str | None:
     )
 
 
-RULE = Rule("dataloader_workers", find, _no_effect)
+RULE = Rule("dataloader_workers", find, _no_effect, _why_absent)

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from itertools import chain
 
 from profine_ls.reading.devices import moves_to_device
 from profine_ls.reading.loaders import building_code, dataset_origins, loading_code
@@ -27,8 +28,22 @@ _STORES = ("setdefault", "add", "update", "pop")
 
 
 def worker_obstacle(program: Program, module: Module, loader: ast.Call) -> str | None:
-    checks = (_unseen_dataset, _needs_fork, device_obstacles, _shared_state)
-    return next((reason for check in checks for reason in check(program, module, loader)), None)
+    """By the text alone."""
+    where = program, module, loader
+    reasons = chain(_unseen_dataset(*where), [unguarded_entry(*where)], _unpicklable(*where))
+    return next(filter(None, reasons), None) or dataset_obstacle(*where)
+
+
+def dataset_obstacle(program: Program, module: Module, loader: ast.Call) -> str | None:
+    """What a few steps would not show."""
+    where = program, module, loader
+    return next(chain(device_obstacles(*where), _shared_state(*where)), None)
+
+
+def can_be_spawned(program: Program, module: Module, loader: ast.Call) -> bool:
+    """Whether the text shows that the dataset can be sent to a process that is not forked."""
+    where = program, module, loader
+    return not any(chain(_unseen_dataset(*where), _unpicklable(*where)))
 
 
 def unguarded_entry(program: Program, module: Module, node: ast.AST) -> str | None:
@@ -60,9 +75,7 @@ def _unseen_dataset(program: Program, module: Module, loader: ast.Call) -> Itera
                 yield "each worker would repeat the whole iterable dataset"
 
 
-def _needs_fork(program: Program, module: Module, loader: ast.Call) -> Iterator[str]:
-    if reason := unguarded_entry(program, module, loader):
-        yield reason
+def _unpicklable(program: Program, module: Module, loader: ast.Call) -> Iterator[str]:
     given = [named.value for named in loader.keywords]
     code = [*building_code(program, module, loader)]
     code += [origin for node in given for origin in origins(program, module, node)]

@@ -3,47 +3,107 @@
 import ast
 from collections.abc import Iterator
 
+from profine_ls.reading.creation import creation_of
+from profine_ls.reading.facts import StepFacts, facts_of
 from profine_ls.reading.models import calls_among, has_convolutions, parts_of
 from profine_ls.reading.module import Module
 from profine_ls.reading.origins import called_name, origin_calls
 from profine_ls.reading.program import Located, Program
 from profine_ls.reading.steps import Step, first_steps
-from profine_ls.reading.syntax import calls_in, method_name
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
+from profine_ls.reading.syntax import calls_in, has_unpacking, method_name
+from profine_ls.records.facts import ModelFacts
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, combined
 from profine_ls.rules.spelling import spell
+from profine_ls.rules.switches import place_of
+
+_MESSAGE = "Convolutions often run faster with channels last in memory."
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:
+    if facts := facts_of(program, module):
+        yield from _from_facts(facts, module)
+        return
     for step in first_steps(program, module):
         for call in step.model_calls[:1]:
             parts = parts_of(program, module, call.func)
             if has_convolutions(parts, "2") and not program.mentions(module, "channels_last"):
-                message = "Convolutions often run faster with channels last in memory."
-                fix = _obstacle(step, parts) or _fix(program, module, call.func)
-                yield Finding(module, call, message, fix, WHOLE_STEP)
+                fix = _obstacle(step, parts) or _from_text(program, module, call.func)
+                yield Finding(module, call, _MESSAGE, fix, WHOLE_STEP)
+
+
+def _why_absent(_: Program, facts: StepFacts) -> str:
+    convolving = [model for model in facts.record.models if "conv2d" in model.layers]
+    if not convolving:
+        return "no model has two-dimensional convolutions"
+    return f"the model{place_of(facts, convolving[0])} is channels last already"
+
+
+def _from_facts(facts: StepFacts, module: Module) -> Iterator[Finding]:
+    """One finding for all models, since they hand their layout to each other."""
+    models = [m for m in facts.record.models if "conv2d" in m.layers and not m.channels_last]
+    called = (
+        event.site
+        for event in facts.events("forward", "inference")
+        if event.subject is not None and facts.record.models[event.subject] in models
+    )
+    where, call = next(called, (None, None))
+    if call is not None and where is module and not facts.has_gained("channels_last"):
+        yield Finding(module, call, _MESSAGE, _for_models(facts, models), WHOLE_STEP)
+
+
+def _for_models(facts: StepFacts, models: list[ModelFacts]) -> Fix | str:
+    for model in models:
+        if "conv3d" in model.layers:
+            return f"the model{place_of(facts, model)} also has three-dimensional layers"
+    creations = {found for model in models if (found := creation_of(facts, model))}
+    if not creations:
+        return "the model was copied or loaded whole, so no line of the script constructs it"
+    fixes = [_converted(where, call) for where, call, _ in creations]
+    for event in facts.events("strided_view"):
+        where, call = event.site
+        if not (
+            event.direct and isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)
+        ):
+            continue  # inside a library, it may not follow a convolution; the check will tell
+        renamed = {call.func: call.func.attr.replace("view", "reshape")}
+        fixes.append(Fix(renamed_attributes=renamed).in_file(where))
+    return combined(fixes)
 
 
 def _obstacle(step: Step, parts: list[Located[ast.AST]]) -> str | None:
     in_step = [Located(step.module, call) for call in calls_in(*step.forward)]
     for where, call in (*calls_among(parts), *in_step):
         if method_name(call) in ("view", "view_as") and not where.callee(call):
-            return f".view() at {where.path}:{call.lineno} may raise on that layout; use .reshape()"
+            place = f"{where.path}:{call.lineno}"
+            return f".view() at {place} may raise on that layout, which only a profile can tell"
         if called_name(where, call).endswith("3d"):
             return "the model also has three-dimensional layers"
     return None
 
 
-def _fix(program: Program, module: Module, model: ast.expr) -> Fix | str:
-    """At the model's creation, so that wrappers and optimizers see the final strides."""
+def _from_text(program: Program, module: Module, model: ast.expr) -> Fix | str:
     creations = origin_calls(program, module, model)
     if creations is None:
         return "the place where the model is created is not in view"
-    fix = Fix()
-    for where, call in creations:
-        torch = spell(where, "torch", call)
-        code = f"{where.source.segment(call)}.to(memory_format={torch.code}.channels_last)"
-        fix |= Fix(replacements={call: code}, imports=torch.imports).in_file(where)
-    return fix
+    return combined(_converted(where, call) for where, call in creations)
 
 
-RULE = Rule("channels_last", find)
+def _converted(module: Module, creation: ast.Call) -> Fix:
+    """At the model's creation, so that wrappers and optimizers see the final strides."""
+    torch = spell(module, "torch", creation)
+    layout = f"memory_format={torch.code}.channels_last"
+    move = module.parent(module.parent(creation) or creation)
+    is_moved = isinstance(move, ast.Call) and module.parent(creation) is move.func
+    if (
+        isinstance(move, ast.Call)
+        and is_moved
+        and method_name(move) == "to"
+        and not has_unpacking(move)
+    ):
+        fix = Fix(new_keywords={move: layout})
+    else:
+        fix = Fix(replacements={creation: f"{module.source.segment(creation)}.to({layout})"})
+    return (fix | Fix(imports=torch.imports)).in_file(module)
+
+
+RULE = Rule("channels_last", find, why_absent=_why_absent)

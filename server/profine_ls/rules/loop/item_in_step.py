@@ -7,16 +7,18 @@ from profine_ls.reading.calls import CallGraph
 from profine_ls.reading.frameworks import may_use_gpu
 from profine_ls.reading.module import Module
 from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import calls_in, method_name, number, receiver, self_attribute
+from profine_ls.reading.syntax import calls_in, method_name, number, self_attribute
 from profine_ls.reading.tensors import is_tensor
 from profine_ls.reading.training import Loop, Training, enclosing_loops, is_conditional
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.loop.host_reads import HostRead, host_read, is_count, is_fraction
+from profine_ls.rules.loop.meters import fields_fed_by
 from profine_ls.rules.spelling import fresh_name, operand
 
 _MESSAGE = (
     "Reading this on every step makes the host wait for the GPU, though it is needed only later."
 )
+_NO_FLOAT64 = "an exact sum needs float64, which Apple's GPUs lack"
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:
@@ -75,9 +77,10 @@ class _Deferral:
                 return self._sum(total, term)
             case ast.Assign(targets=[ast.Name() as name], value=value) if value is call:
                 return self._latest(name)
-            case ast.Expr(value=ast.Call(args=[value]) as append) if value is call:
-                values = receiver(append) if method_name(append) == "append" else None
-                return self._list(values) if isinstance(values, ast.Name) else None
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name() as owner, method), given) as update):
+                if method == "append" and given == [call]:
+                    return self._list(owner)
+                return self._meter(owner, update) if call in given else None
         return None
 
     def _sum(self, total: ast.Name, term: ast.expr) -> Fix | str | None:
@@ -98,7 +101,7 @@ class _Deferral:
         ):
             kept, cast = self._tensor, "int"
         elif program.mentions(module, "mps", "current_accelerator"):
-            return "an exact sum needs float64, which Apple's GPUs lack"
+            return _NO_FLOAT64
         elif is_fraction(program, module, read.tensor) or any(isinstance(s, float) for s in starts):
             kept, cast = f"{self._tensor}.detach().double()", "float"
         else:
@@ -133,6 +136,25 @@ class _Deferral:
                 fetch = f"{values.id} = [{item}{self._fetch} for {item} in {values.id}]"
                 return Fix(replacements={self._read.call: self._snapshot()}, after={loop: fetch})
         return f"`{values.id}` may be read before the loop has ended"
+
+    def _meter(self, meter: ast.Name, update: ast.Call) -> Fix | str | None:
+        """An object that only does arithmetic on the value can be given the tensor."""
+        program, module = self._program, self._module
+        uses = self._later_uses(meter)
+        fields = fields_fed_by(program, module, update, self._read.call)
+        if uses is None or fields is None or not is_fraction(program, module, self._read.tensor):
+            return None
+        if program.mentions(module, "mps", "current_accelerator"):
+            return _NO_FLOAT64
+        reads: dict[ast.expr, str] = {}
+        for use in uses:
+            field = module.parent(use)
+            is_call = getattr(module.parent(field or use), "func", None) is field
+            if not isinstance(field, ast.Attribute) or is_call:
+                return f"line {use.lineno} may show `{meter.id}`'s values, which would be tensors"
+            if field.attr in fields and isinstance(field.ctx, ast.Load):
+                reads[field] = f"float({meter.id}.{field.attr})"
+        return Fix(replacements={self._read.call: f"{self._tensor}.detach().double()", **reads})
 
     def _snapshot(self) -> str:
         # A copy, because scripts divide in place and CUDA graphs reuse their outputs.

@@ -3,21 +3,91 @@
 import ast
 from collections.abc import Iterator
 
+from profine_ls.reading.facts import StepFacts, facts_of
 from profine_ls.reading.frameworks import training_arguments
 from profine_ls.reading.module import Module
 from profine_ls.reading.origins import called_name
 from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import keyword, method_name, string
+from profine_ls.reading.syntax import keyword, lines_of, method_name, string
+from profine_ls.records.facts import OptimizerFacts
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
 from profine_ls.rules.optimizer.adam import adam_calls, has_unusual_parameters, step_lines
-from profine_ls.rules.spelling import quoted
+from profine_ls.rules.spelling import quoted, spell, text_of, with_options
+from profine_ls.rules.switches import place_of, why_no_step
 
 _IMPLEMENTATION_CHOICES = ("fused", "foreach", "differentiable")
 _MOVES = ("to", "cuda")
+_BY_A_LIBRARY = "is built by a library, whose options are not in the code"
 _MESSAGE = "{} passes over each parameter many times; its fused form does so once."
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:
+    facts = facts_of(program, module)
+    yield from _from_facts(program, facts, module) if facts else _from_text(program, module)
+    for call in training_arguments(module):
+        chosen = keyword(call, "optim")
+        if chosen is None or string(chosen) == "adamw_torch":
+            fix = with_keywords(call, optim=quoted(module, "adamw_torch_fused"))
+            # Recent releases choose it themselves.
+            marginal = not chosen and facts is None
+            if facts is None or _unfused(facts):
+                message = _MESSAGE.format("AdamW")
+                yield Finding(module, chosen or call.func, message, fix, WHOLE_STEP, marginal)
+
+
+def _why_absent(_: Program, facts: StepFacts) -> str:
+    reasons = (
+        f"the optimizer{place_of(facts, optimizer)} {_why_not(optimizer) or _BY_A_LIBRARY}"
+        for optimizer in facts.record.optimizers
+    )
+    if facts.has_gained("fused"):
+        return "an edit since the profile has chosen it"
+    return next(reasons, "the script updates its parameters by hand, without an optimizer")
+
+
+def _why_not(optimizer: OptimizerFacts) -> str | None:
+    if not (optimizer.from_torch and optimizer.name in ("Adam", "AdamW")):
+        return f"is {optimizer.name}, not torch's Adam or AdamW"
+    if optimizer.options:
+        return f"already has {optimizer.options[0]}=True"
+    return None if optimizer.fusable else "has complex or sparse parameters"
+
+
+def _unfused(facts: StepFacts) -> list[OptimizerFacts]:
+    return [optimizer for optimizer in facts.record.optimizers if _why_not(optimizer) is None]
+
+
+def _from_facts(program: Program, facts: StepFacts, module: Module) -> Iterator[Finding]:
+    built = {
+        call: optimizer
+        for optimizer in _unfused(facts)
+        for where, call in facts.building_calls(optimizer)[-1:]
+        if where is module and optimizer.direct
+    }
+    updates = (event.site for event in facts.events("update"))
+    lines = frozenset((where.path, line) for where, node in updates for line in lines_of(node))
+    # Under a framework, the line of the update is that of the whole step.
+    cost_lines = WHOLE_STEP if why_no_step(program, facts) else lines
+    for call, optimizer in built.items():
+        text = module.source.segment(call)
+        if not keyword(call, "foreach") and not ("fused" in text and facts.has_gained("fused")):
+            fix = _lightning_obstacle(program, module) or _switched_on(module, call, optimizer)
+            yield Finding(module, call, _MESSAGE.format(optimizer.name), fix, cost_lines)
+
+
+def _switched_on(module: Module, call: ast.Call, optimizer: OptimizerFacts) -> Fix | str:
+    if optimizer.moved:
+        return "the parameters reach their device only after this line"
+    if called_name(module, call) == optimizer.name:
+        return with_options(module, call, fused="True")
+    # A registry or a flag chose the class, and another choice may not take the argument.
+    torch, chosen = spell(module, "torch.optim", call), text_of(module, call.func)
+    test = f"{chosen} in ({torch.code}.Adam, {torch.code}.AdamW)"
+    option = f"**({{{quoted(module, 'fused')}: True}} if {test} else {{}})"
+    return Fix(new_keywords={call: option}, imports=torch.imports)
+
+
+def _from_text(program: Program, module: Module) -> Iterator[Finding]:
     for call in adam_calls(module):
         is_chosen = any(keyword(call, choice) for choice in _IMPLEMENTATION_CHOICES)
         if not is_chosen and not program.any_related(module, has_unusual_parameters):
@@ -26,19 +96,11 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
                 step_lines(program, module, call),
             )
             yield Finding(module, call, message, _fix(program, module, call), lines)
-    for call in training_arguments(module):
-        chosen = keyword(call, "optim")
-        if chosen is None or string(chosen) == "adamw_torch":
-            fix = with_keywords(call, optim=quoted(module, "adamw_torch_fused"))
-            # Recent releases choose it themselves.
-            yield Finding(
-                module, chosen or call.func, _MESSAGE.format("AdamW"), fix, WHOLE_STEP, not chosen
-            )
 
 
 def _fix(program: Program, module: Module, call: ast.Call) -> Fix | str:
-    if program.any_related(module, _lightning_clips_gradients):
-        return "Lightning refuses to clip the gradients of a fused optimizer in mixed precision"
+    if reason := _lightning_obstacle(program, module):
+        return reason
     for owner in ast.walk(call.args[0]) if call.args else ():
         if not isinstance(owner, ast.Name):
             continue
@@ -53,9 +115,15 @@ def _fix(program: Program, module: Module, call: ast.Call) -> Fix | str:
     return Fix(new_keywords={call: "fused=True"})
 
 
+def _lightning_obstacle(program: Program, module: Module) -> str | None:
+    if program.any_related(module, _lightning_clips_gradients):
+        return "Lightning refuses to clip the gradients of a fused optimizer in mixed precision"
+    return None
+
+
 def _lightning_clips_gradients(module: Module) -> bool:
     calls = module.calls_named("Trainer")
     return any(keyword(call, "gradient_clip_val") and keyword(call, "precision") for call in calls)
 
 
-RULE = Rule("fused_adamw", find)
+RULE = Rule("fused_adamw", find, why_absent=_why_absent)

@@ -1,35 +1,29 @@
-"""When a forward pass can run under autocast."""
+"""When a forward pass can run under autocast, and how it is put there."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from profine_ls.reading.calls import CallGraph
+from profine_ls.reading.facts import StepFacts, facts_of
 from profine_ls.reading.frameworks import (
     lightning_trainers,
     may_use_gpu,
     on_gpu,
     training_arguments,
 )
-from profine_ls.reading.models import is_model
 from profine_ls.reading.module import Module
 from profine_ls.reading.program import Program
-from profine_ls.reading.steps import Step, first_steps
-from profine_ls.reading.syntax import (
-    calls_in,
-    keyword,
-    simple_statements,
-    variable,
-    variables_read,
-    variables_written,
-    words_in,
-)
-from profine_ls.reading.tensors import is_loss
-from profine_ls.rules.switches import is_off, trains_in_double
+from profine_ls.reading.steps import Step, steps_by_region
+from profine_ls.reading.syntax import calls_in, keyword, method_name, receiver, words_in
+from profine_ls.rules.base import Fix, combined
+from profine_ls.rules.precision.half_results import unsafe_results
+from profine_ls.rules.spelling import fresh_name, operand, quoted, spell, text_of
+from profine_ls.rules.switches import is_off, trains_in_double, why_no_step, with_block
 
 _DECIDED = ("autocast", "GradScaler", "amp", "bfloat16", "float16", "Accelerator", "Fabric")
 _NEED_FLOAT32 = ("BCELoss", "binary_cross_entropy", "fft")
-# After any of these, a value is no longer in half precision.
-_WIDENING = {"argmax", "double", "eq", "float", "item", "size", "shape", "tolist", "type_as"}
+# What our own edits write.
+_MARKS = ("autocast(", "bf16", "fp16", "16-mixed")
 
 
 def has_ampere(torch: str) -> str:
@@ -37,41 +31,146 @@ def has_ampere(torch: str) -> str:
 
 
 def is_mixed(program: Program, module: Module) -> bool:
+    if facts := facts_of(program, module):
+        return _why_not_float32(facts) is not None
     return program.mentions(module, *_DECIDED) or program.any_related(module, _chooses_precision)
 
 
-def float32_steps(program: Program, module: Module) -> list[Step]:
-    steps = [step for step in first_steps(program, module) if step.forward or step.model_calls]
-    if not steps or is_mixed(program, module) or not may_use_gpu(program, module):
+def why_absent(program: Program, facts: StepFacts) -> str:
+    return (
+        _why_not_float32(facts)
+        or why_no_step(program, facts)
+        or "the script does not name a GPU, and a CPU gains nothing from it"
+    )
+
+
+def float32_regions(program: Program, module: Module) -> list[list[Step]]:
+    """The steps of each loop or function."""
+    regions = [
+        [step for step in steps if step.forward or step.forward_calls]
+        for steps in steps_by_region(program, module)
+    ]
+    if not any(regions) or is_mixed(program, module) or not may_use_gpu(program, module):
         return []
-    return [step for step in steps if not trains_in_double(program, step)]
+    return [steps for steps in regions if steps and not trains_in_double(program, steps[0])]
 
 
-def float32_trainers(module: Module) -> list[ast.Call]:
-    return [call for call in on_gpu(lightning_trainers(module)) if not _sets_precision(call)]
+def float32_trainers(program: Program, module: Module) -> list[ast.Call]:
+    is_known = facts_of(program, module) is not None
+    return _in_float32(program, module, lightning_trainers(module, with_unpacking=is_known))
 
 
-def float32_arguments(module: Module) -> list[ast.Call]:
-    return [call for call in on_gpu(training_arguments(module)) if not _sets_precision(call)]
+def float32_arguments(program: Program, module: Module) -> list[ast.Call]:
+    is_known = facts_of(program, module) is not None
+    return _in_float32(program, module, training_arguments(module, with_unpacking=is_known))
 
 
-def refused_operation(program: Program, module: Module) -> str | None:
-    names = (name for name in _NEED_FLOAT32 if program.mentions(module, name))
-    return next((f"{name} refuses half precision" for name in names), None)
+def in_float32_where_needed(program: Program, module: Module) -> Fix | str:
+    """Binary cross-entropy refuses autocast, and needs probabilities that do not round to 1."""
+    if (facts := facts_of(program, module)) is None:
+        names = (name for name in _NEED_FLOAT32 if program.mentions(module, name))
+        return next((f"{name} refuses half precision" for name in names), Fix())
+    losses, sigmoids = facts.events("probabilities"), facts.events("sigmoid")
+    if losses and not (sigmoids and all(event.direct for event in sigmoids)):
+        return (
+            f"the loss at {losses[0].place} takes probabilities, which half precision rounds to 1; "
+            "give logits to BCEWithLogitsLoss instead"
+        )
+    fixes = []
+    for where, call in (event.site for event in sigmoids):
+        logits = call.args[0] if isinstance(call, ast.Call) and call.args else receiver(call)
+        if logits is not None:
+            widened = Fix(replacements={logits: f"{operand(where, logits)}.float()"})
+            fixes.append(widened.in_file(where))
+    for where, loss in (event.site for event in losses):
+        torch = spell(where, "torch", loss)
+        manager = f"{torch.code}.autocast({quoted(where, 'cuda')}, enabled=False)"
+        wraps = with_block([where.statement_of(loss)], manager)
+        fixes.append(Fix(wraps=wraps, imports=torch.imports).in_file(where))
+    return combined(fixes)
 
 
-def obstacle(program: Program, step: Step) -> str | None:
-    if reason := refused_operation(program, step.module):
-        return reason
-    if not step.forward:
-        return "forward and backward are one statement, and backward must stay outside autocast"
-    if not step.is_only_backward:
-        return "the loop has several backward passes, whose tensors would mix precisions"
-    graph = program.analysis(CallGraph)
-    reached = (region for part in step.forward for _, region in graph.reached(step.module, part))
-    if "numpy" in words_in(*reached):
+def under_autocast(program: Program, steps: Sequence[Step], manager: str) -> Fix | str:
+    """Puts each forward pass in a block, and leaves the backward passes outside."""
+    module = steps[0].module
+    exceptions = in_float32_where_needed(program, module)
+    if isinstance(exceptions, str):
+        return exceptions
+    own = exceptions.elsewhere.get(module, Fix())
+    forward = [statement for step in steps for statement in step.forward]
+    for (refusing,) in own.wraps:
+        if refusing in forward or any(module.is_within(s.backward, refusing) for s in steps):
+            return f"the loss on line {refusing.lineno} refuses autocast; use BCEWithLogitsLoss"
+    results = results_in_float32(program, steps)
+    if isinstance(results, str):
+        return results
+    fixes, names = [exceptions, results], list[str]()
+    for step in steps:
+        block, statement = f"with {manager}:\n    ...", module.statement_of(step.backward)
+        if loss := _computed_loss(step):
+            names.append(fresh_name(module, "loss", loss, taken=names))
+            line = f"{names[-1]} = {text_of(module, loss)}"
+            fixes.append(Fix(replacements={loss: names[-1]}))
+            if step.forward and _follows(module, statement, step.forward[-1]):
+                block += f"\n    {line}"
+            else:
+                fixes.append(Fix(before={statement: f"with {manager}:\n    {line}"}))
+        if step.forward:
+            fixes.append(Fix(wraps={tuple(step.forward): block}))
+    return combined(fixes)
+
+
+def results_in_float32(program: Program, steps: Sequence[Step]) -> Fix | str:
+    """Casts back the results whose later use half precision would break."""
+    module = steps[0].module
+    facts, graph = facts_of(program, module), program.analysis(CallGraph)
+    reached = (code for s in steps for part in s.forward for _, code in graph.reached(module, part))
+    if facts is None and "numpy" in words_in(*reached):
         return "the forward pass calls .numpy(), which refuses bfloat16"
-    return next(_unsafe_uses(program, step), None)
+    variables = facts.variables(module.scope_of(steps[0].backward)) if facts else {}
+    casts = {}
+    for step in steps:
+        unsafe = unsafe_results(program, step, steps) if step.forward else {}
+        for name, reason in unsafe.items():
+            if name not in variables or variables[name].kind != "differentiable":
+                return reason
+        if unsafe:
+            casts[step.forward[-1]] = "\n".join(f"{name} = {name}.float()" for name in unsafe)
+    return Fix(after=casts)
+
+
+def needs_proof(steps: Sequence[Step]) -> bool:
+    """Tensors pass between several blocks, or a statement is taken apart."""
+    return len(steps) > 1 or not steps[0].is_only_backward or _computed_loss(steps[0]) is not None
+
+
+def _why_not_float32(facts: StepFacts) -> str | None:
+    if events := facts.events("autocast"):
+        return f"the forward pass at {events[0].place} already runs under autocast"
+    if any(map(facts.has_gained, _MARKS)):
+        return "an edit since the profile has chosen the precision"
+    dtypes = {dtype for model in facts.trained_models for dtype in model.dtypes}
+    return f"the model is {min(dtypes)}" if dtypes and "float32" not in dtypes else None
+
+
+def _in_float32(program: Program, module: Module, calls: list[ast.Call]) -> list[ast.Call]:
+    if facts := facts_of(program, module):
+        return [] if _why_not_float32(facts) else on_gpu(calls)
+    return [call for call in on_gpu(calls) if not _sets_precision(call)]
+
+
+def _computed_loss(step: Step) -> ast.expr | None:
+    """The part of the backward statement that still belongs to the forward pass."""
+    loss = step.loss
+    if isinstance(loss, ast.Call) and method_name(loss) == "scale" and loss.args:
+        loss = loss.args[0]
+    is_computed = any(call.args for call in calls_in(loss)) and loss is not step.backward
+    return loss if is_computed or not step.forward else None
+
+
+def _follows(module: Module, statement: ast.stmt, earlier: ast.stmt) -> bool:
+    block = module.block_of(statement)
+    return earlier in block and block.index(earlier) + 1 == block.index(statement)
 
 
 def _chooses_precision(module: Module) -> bool:
@@ -83,48 +182,3 @@ def _sets_precision(call: ast.Call) -> bool:
     precision = keyword(call, "precision")
     is_full = precision is None or getattr(precision, "value", None) in (32, "32", "32-true")
     return not (is_full and all(is_off(call, name) for name in ("bf16", "fp16", "plugins")))
-
-
-def _unsafe_uses(program: Program, step: Step) -> Iterator[str]:
-    """Follows the half-precision results through the rest of the function."""
-    module, last = step.module, step.forward[-1]
-    inner = (n for part in step.forward for n in ast.walk(part) if isinstance(n, ast.stmt))
-    half = variables_written(
-        *(n for n in inner if not hasattr(n, "body") and "item" not in words_in(n))
-    )
-    if is_loss(program, module, step.loss):
-        half.discard(variable(step.loss) or "")
-    scope = module.scope_of(last)
-    simple = simple_statements(scope)
-    later = [n for n in simple if n.lineno > (last.end_lineno or 0) and module.scope_of(n) is scope]
-    for statement in sorted(later, key=lambda node: node.lineno):
-        used = variables_read(statement) & half
-        compares = any(isinstance(node, ast.Compare) for node in ast.walk(statement))
-        if not used or words_in(statement) & _WIDENING or compares:
-            if isinstance(statement, ast.Assign):
-                half -= variables_written(statement)
-            continue
-        subject = f"`{min(used)}` would be half precision on line {statement.lineno}"
-        if _reaches_numpy(program, module, statement):
-            yield f"{subject}, which NumPy refuses"
-        elif variables_written(statement) & variables_read(statement) - half or (
-            isinstance(statement, ast.AugAssign) and variable(statement.target) not in half
-        ):
-            if not _only_collects(statement):
-                yield f"{subject}, where a running sum would stall"
-        elif any(is_model(program, module, call.func) for call in calls_in(statement)):
-            yield f"{subject}, outside autocast"
-        half |= variables_written(statement)
-
-
-def _only_collects(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) or "cat" in words_in(statement)
-
-
-def _reaches_numpy(program: Program, module: Module, statement: ast.stmt) -> bool:
-    if isinstance(statement, ast.Return):
-        return program.any_related(module, Module.calls_named, "numpy")
-    callees = (module.callee(call) or "" for call in calls_in(statement))
-    reached = (region for _, region in program.analysis(CallGraph).reached(module, statement))
-    foreign = ("numpy.", "sklearn.", "matplotlib.", "scipy.")
-    return any(name.startswith(foreign) for name in callees) or "numpy" in words_in(*reached)

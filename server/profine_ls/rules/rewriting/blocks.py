@@ -61,7 +61,8 @@ class BlockEdits:
         self, line: Any, start: Position | None
     ) -> tuple[list[Line], list[cst.EmptyLine]]:
         """The lines that stand for one, and the comments that still need a line."""
-        new = _parse(self._before[start]) if start in self._before else []
+        code = self._before[start] if start in self._before else ""
+        new = _parse(code) if code else []
         if start in self._moved:
             return _below(line.leading_lines, new), []
         if start in self._removals:
@@ -76,6 +77,9 @@ class BlockEdits:
         blank = [gap for gap in line.leading_lines[:1] if gap.comment is None]
         if new and len(line.leading_lines) == len(blank):
             line = line.with_changes(leading_lines=[])
+        if new and (gap := _blank_lines_after(code)):
+            comments = [own for own in line.leading_lines if own.comment is not None]
+            line = line.with_changes(leading_lines=[*gap, *comments])
         return [*_below(blank, new), line], []
 
 
@@ -104,6 +108,10 @@ class _BareBlankLines(cst.CSTTransformer):
 def _parse(code: str) -> list[Line]:
     parsed = cst.parse_module(code).visit(_BareBlankLines())
     return _below(parsed.header, parsed.body)
+
+
+def _blank_lines_after(code: str) -> list[cst.EmptyLine]:
+    return [cst.EmptyLine(indent=False)] * (len(code) - len(code.rstrip("\n")) - 1)
 
 
 def _below(leading: Sequence[cst.EmptyLine], lines: Sequence[Any]) -> list[Line]:

@@ -23,12 +23,14 @@ class Rewriter(cst.CSTTransformer):
         self._keywords = {source.span(call): code for call, code in fix.new_keywords.items()}
         self._removed_keywords = set(map(source.span, fix.removed_keywords))
         self._unwrapped = set(map(source.span, fix.unwrapped_calls))
+        self._renamed = {source.span(node): new for node, new in fix.renamed_attributes.items()}
+        self._decorators = {source.span(f).start: code for f, code in fix.decorators.items()}
         self._blocks = BlockEdits(source, fix)
         self._starts: dict[cst.CSTNode, Position] = {}
         self._lost_comments: list[list[cst.Comment]] = [[]]  # of each open statement
         self._unmet_spans = {*self._replacements, *self._keywords, *self._unwrapped}
-        self._unmet_spans |= self._removed_keywords
-        self._unmet_starts = set(self._blocks.targets)
+        self._unmet_spans |= {*self._removed_keywords, *self._renamed}
+        self._unmet_starts = {*self._blocks.targets, *self._decorators}
 
     @property
     def missed_lines(self) -> list[int]:
@@ -50,7 +52,12 @@ class Rewriter(cst.CSTTransformer):
         if isinstance(node, cst.SimpleStatementLine | cst.SimpleStatementSuite):
             return self._simple_statements(original_node, node)
         if isinstance(node, cst.BaseCompoundStatement):
-            self._starts[node] = self._span(original_node).start
+            start = self._span(original_node).start
+            if isinstance(node, cst.FunctionDef) and start in self._decorators:
+                self._unmet_starts.discard(start)
+                decorator = cst.Decorator(cst.parse_expression(self._decorators[start]))
+                node = node.with_changes(decorators=[*node.decorators, decorator])
+            self._starts[node] = start
         elif isinstance(node, cst.IndentedBlock | cst.Module):
             return self._block(node)
         return node
@@ -70,6 +77,8 @@ class Rewriter(cst.CSTTransformer):
                 node = self._with_keywords(node, span)
             if span in self._unwrapped:
                 node = self._replaced(node, cst.ensure_type(node.func, cst.Attribute).value)
+        if span in self._renamed:
+            node = node.with_changes(attr=cst.Name(self._renamed[span]))
         if span in self._replacements:
             # Lines end as the file's do, once the node is part of it.
             code = re.sub(r"\r\n?", "\n", self._replacements[span])

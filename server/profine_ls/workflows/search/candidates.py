@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.base import EditClass
+from profine_ls.rules.registry import is_accounted_for
 from profine_ls.settings.tables import Optimization
 from profine_ls.workflows.search.options import SearchOptions
 
@@ -12,6 +13,7 @@ from profine_ls.workflows.search.options import SearchOptions
 _MIN_LINE_SHARE, _MIN_SWITCH_SHARE, _MIN_OPTIONAL_SHARE = 0.015, 0.05, 0.15
 # A trial compiles for the check, for the timing and for the confirmation.
 _STARTS_PER_TRIAL = 3
+_WAITING = "the search ended before its turn came"
 
 
 @dataclass
@@ -35,7 +37,7 @@ def choose(
         if found.rule in settled or found.rule in kept or options.goal not in entry.goals:
             continue
         if reason := _why_not(found, entry, options, seconds_left):
-            if found.level != "on_request":
+            if found.level != "on_request" or is_accounted_for(found.rule):
                 choice.passed_over[found.rule] = reason
         else:
             worthwhile.append(found.rule)
@@ -49,6 +51,9 @@ def choose(
             choice.rules.append(rule)
     quick = [rule for rule in choice.rules if not catalog[rule].startup_s]
     choice.rules = quick or choice.rules[:1]
+    for rule in filter(is_accounted_for, worthwhile):
+        rival = next((other for other in kept if catalog[rule].excludes(catalog[other])), None)
+        choice.passed_over[rule] = f"it is an alternative to {rival}" if rival else _WAITING
     return choice
 
 
@@ -66,7 +71,10 @@ def _why_not(
     if found.no_effect:
         return found.no_effect
     if not found.fixable:
-        return f"there is no automatic fix ({found.findings[0]})"
+        first = found.findings[0]
+        return f"there is no automatic fix at {first}" + (
+            f": {first.obstacle}" if first.obstacle else ""
+        )
     if reason := why_not_allowed(found.edit_class, options):
         return reason
     if options.goal == "speed" and found.share is not None and found.share < _least_share(found):

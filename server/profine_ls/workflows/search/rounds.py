@@ -46,6 +46,7 @@ class Standing:
     gains: dict[str, Trial] = field(default_factory=dict)
     rejected: dict[str, RejectedEdit] = field(default_factory=dict)
     passed_over: dict[str, str] = field(default_factory=dict)
+    absent: dict[str, str] = field(default_factory=dict)  # main switches that found nothing
     pending: list[str] = field(default_factory=list)  # chosen, and not yet judged
 
     def judged(self, confirmation: Trial) -> Trial:

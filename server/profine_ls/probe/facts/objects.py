@@ -1,0 +1,151 @@
+"""The script's models, optimizers and loaders: which lines built them, and what they are."""
+
+from __future__ import annotations
+
+import os
+import sys
+import weakref
+from typing import Any, Callable, NamedTuple
+
+import torch
+from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset
+
+from ..imports import ProjectFiles
+from ..watch.arguments import type_name
+from ..watch.compiler import is_compiling
+from ..watch.line_hook import ProjectPaths
+from ..watch.patching import wrap
+from .sites import Site, first_argument, frames_from, site_of
+
+PROBE_FOLDER = os.path.dirname(os.path.dirname(__file__))
+
+_WRAPPERS = (
+    "DataParallel",
+    "DistributedDataParallel",
+    "FullyShardedDataParallel",
+    "OptimizedModule",
+)
+_LAYERS = {
+    "conv2d": (torch.nn.Conv2d, torch.nn.ConvTranspose2d),
+    "conv3d": (torch.nn.Conv3d, torch.nn.ConvTranspose3d),
+}
+
+
+class _Origin(NamedTuple):
+    made: weakref.ref[Any]
+    sites: list[Site]
+    direct: bool
+    devices: set[str]  # of an optimizer's parameters
+
+
+class Objects:
+    def __init__(self, files: ProjectFiles) -> None:
+        self._paths = ProjectPaths(files)
+        self._origins: dict[int, _Origin] = {}
+        self._loaders: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._first_loaders: dict[int, _Origin] = {}  # by the dataset
+
+    def install(self) -> None:
+        wrap(torch.optim.Optimizer, "__init__", self._build_optimizer)
+        wrap(DataLoader, "__init__", self._build_loader)
+        wrap(DataLoader, "_get_iterator", self._iterate)
+
+    def see_module(self, module: Any) -> None:
+        self._note(module, set())
+
+    def loader_behind(self, iterator: Any) -> dict[str, Any] | None:
+        return self._loaders.get(iterator)
+
+    def describe_model(self, model: Any) -> dict[str, Any]:
+        parts, parameters = list(model.modules()), list(model.parameters())
+        classes = {kind.__name__ for part in parts for kind in type(part).__mro__}
+        replicated = (p for p in parts if isinstance(p, torch.nn.DataParallel))
+        kernels = [p for p in parameters if p.dim() == 4 and not p.is_contiguous()]
+        while type(model).__name__ in _WRAPPERS:
+            model = next(model.children())
+        return {
+            **self._built(type(model).__name__, self._origin_of(model)),
+            "wrappers": sorted(classes & {*_WRAPPERS, "FSDPModule", "ScriptModule"}),
+            "replicas": max((len(part.device_ids) for part in replicated), default=0),
+            "dtypes": sorted({type_name(p.dtype) for p in parameters}),
+            "layers": [
+                n for n, kinds in _LAYERS.items() if any(isinstance(p, kinds) for p in parts)
+            ],
+            "channels_last": bool(kernels),
+        }
+
+    def describe_optimizer(self, optimizer: Any) -> dict[str, Any]:
+        while "optimizer" in vars(optimizer):  # a framework's wrapper
+            optimizer = optimizer.optimizer
+        origin, parameters = self._origin_of(optimizer), _parameters_of(optimizer)
+        options = ("fused", "foreach", "differentiable")
+        gradients = [p.grad for p in parameters if p.grad is not None]
+        return {
+            **self._built(type(optimizer).__name__, origin),
+            "from_torch": type(optimizer).__module__.startswith("torch.optim."),
+            "options": [o for o in options if any(g.get(o) for g in optimizer.param_groups)],
+            "fusable": not any(t.is_complex() or t.is_sparse for t in (*parameters, *gradients)),
+            "moved": origin is not None and origin.devices != _devices_of(parameters),
+        }
+
+    def _describe_loader(self, loader: Any) -> dict[str, Any]:
+        dataset, origin = loader.dataset, self._origin_of(loader)
+        if origin is None or not origin.direct:  # frameworks build the script's loader again
+            origin = self._first_loaders.get(id(dataset), origin)
+        while isinstance(dataset, Subset):
+            dataset = dataset.dataset
+        return {
+            **self._built(type(dataset).__name__, origin),
+            "workers": loader.num_workers,
+            "iterable": isinstance(dataset, IterableDataset),
+            "in_memory": type(dataset) in (TensorDataset, list, torch.Tensor)
+            and loader.collate_fn is torch.utils.data.default_collate,
+        }
+
+    def _built(self, name: str, origin: _Origin | None) -> dict[str, Any]:
+        sites = [site.describe() for site in origin.sites] if origin else []
+        return {"name": name, "built_at": sites, "direct": bool(origin and origin.direct)}
+
+    def _origin_of(self, made: Any) -> _Origin | None:
+        origin = self._origins.get(id(made))
+        return origin if origin and origin.made() is made else None
+
+    def _build_optimizer(self, original: Callable[..., None], made: Any, *a: Any, **k: Any) -> None:
+        original(made, *a, **k)
+        if not is_compiling():
+            self._note(made, _devices_of(_parameters_of(made)))
+
+    def _build_loader(self, original: Callable[..., None], made: Any, *a: Any, **k: Any) -> None:
+        original(made, *a, **k)
+        if (origin := self._note(made, set())).direct:
+            self._first_loaders.setdefault(id(made.dataset), origin)
+
+    def _iterate(self, original: Callable[[Any], Any], loader: Any) -> Any:
+        iterator = original(loader)
+        # Described now, because holding the loader could keep its workers alive.
+        self._loaders[iterator] = self._describe_loader(loader)
+        return iterator
+
+    def _note(self, made: Any, devices: set[str]) -> _Origin:
+        sites: list[Site] = []
+        direct, is_module = True, isinstance(made, torch.nn.Module)
+        for frame in frames_from(sys._getframe()):
+            filename = frame.f_code.co_filename
+            file = self._paths[filename]
+            if not sites and not filename.startswith(PROBE_FOLDER):
+                is_constructor = first_argument(frame) is made
+                if is_constructor and (is_module or file is None):
+                    continue
+                direct = direct and file is not None
+            if file is not None and not filename.startswith(PROBE_FOLDER):
+                sites.insert(0, site_of(file, frame))
+        self._origins[id(made)] = origin = _Origin(weakref.ref(made), sites, direct, devices)
+        return origin
+
+
+def _parameters_of(optimizer: Any) -> list[Any]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def _devices_of(parameters: list[Any]) -> set[str]:
+    return {parameter.device.type for parameter in parameters}

@@ -1,0 +1,302 @@
+"""Watches a few steps closely. It slows the script, so it is a profile's last phase."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import Any, Callable, NamedTuple
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from ..imports import ProjectFiles
+from ..watch.compiler import has_compiled
+from ..watch.line_hook import LineHook
+from ..watch.named_loop import NamedLoop
+from ..watch.observing import MODULE_CALL, autocast_types
+from . import operators
+from .objects import PROBE_FOLDER, Objects
+from .sites import Site, first_argument, frames_from, site_of
+from .variables import Variable, values_in
+
+_NEXT_BATCH = _BaseDataLoaderIter.__next__.__code__
+_ENTER_AUTOCAST = torch.autocast.__enter__.__code__
+_REPLAY = inspect.unwrap(torch.cuda.CUDAGraph.replay).__code__
+_OPTIMIZERS = os.path.dirname(inspect.getfile(torch.optim))
+_TORCH = os.path.dirname(inspect.getfile(torch))
+_STEPPING = (_OPTIMIZERS, os.path.join(_TORCH, "_compile.py"), os.path.join(_TORCH, "_dynamo"))
+_DISPATCH = (PROBE_FOLDER, inspect.getfile(torch.overrides), inspect.getfile(torch._tensor))
+
+
+class _Frame:
+    def __init__(self, number: int, file: str, code: CodeType, caller: _Place | None) -> None:
+        self.number, self.file, self.code, self.caller = number, file, code, caller
+        self.in_loader = False
+        self.lines: set[int] = set()
+        self.variables: dict[str, Variable] = defaultdict(Variable)
+
+
+class _Place(NamedTuple):
+    frame: _Frame
+    site: Site
+    direct: bool
+
+
+class _Calls(TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self, on_call: Callable[..., Any]) -> None:
+        super().__init__()
+        self._on_call = on_call
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._on_call(function, args, kwargs or {})
+
+
+class FactObserver(LineHook):
+    def __init__(self, files: ProjectFiles, loop: NamedLoop | None, objects: Objects) -> None:
+        super().__init__(files)
+        self.steps = 0
+        self._loop, self._objects = loop, objects
+        self._frames: dict[Any, _Frame] = {}
+        self._running: dict[FrameType, _Frame] = {}
+        self._events: dict[tuple[str, _Place, Any], None] = {}  # by kind, place and subject
+        self._modules: dict[int, Any] = {}
+        self._optimizers: dict[int, Any] = {}
+        self._settings: dict[int, set[str]] = defaultdict(set)  # of each optimizer
+        self._loaders: list[dict[str, Any]] = []
+        self._sigmoids: dict[Any, _Place] = {}
+        self._shapes: dict[_Place, dict[int, set[Any]]] = defaultdict(lambda: defaultdict(set))
+        self._numbers: dict[_Place, dict[int, set[Any]]] = defaultdict(lambda: defaultdict(set))
+
+    def start(self) -> None:
+        """It is never stopped: torch takes its modes off while they handle a call."""
+        for frame in self._attach(self._on_call, self._on_line):
+            self._enter(frame)
+        _Calls(self._on_operator).__enter__()
+
+    def step_ended(self) -> None:
+        self.steps += 1
+        self._sigmoids.clear()
+
+    def see_update(self, optimizer: Any) -> None:
+        if self._active:
+            self._optimizers[id(optimizer)] = optimizer
+            groups = optimizer.param_groups
+            settings = [[v for k, v in g.items() if k not in ("params", "lr")] for g in groups]
+            with _unobserved():
+                self._settings[id(optimizer)].add(repr(settings))
+            self._note(
+                "update", self._place(sys._getframe(), (*_DISPATCH, *_STEPPING)), id(optimizer)
+            )
+
+    def summary(self) -> dict[str, Any]:
+        self._detach()
+        for place in self._places_with_varying_numbers():
+            self._note("varying_number", place)
+        models = _outermost(list(self._modules.values()))
+        owners = {id(part): n for n, model in enumerate(models) for part in model.modules()}
+        subjects = {**owners, **{key: n for n, key in enumerate(self._optimizers)}}
+        events = {
+            (kind, place, subject if kind == "batch" else subjects.get(subject)): None
+            for kind, place, subject in self._events
+        }
+        shapes = ({frozenset(s) for s in by_step.values()} for by_step in self._shapes.values())
+        return {
+            "steps": self.steps,
+            "shapes": max(map(len, shapes), default=0),
+            "compiled": has_compiled(),
+            "frames": [_describe_frame(frame, models) for frame in self._frames.values()],
+            "events": [_describe_event(*event) for event in events],
+            "models": [self._objects.describe_model(model) for model in models],
+            "optimizers": [
+                {
+                    **self._objects.describe_optimizer(optimizer),
+                    "steady": len(self._settings[key]) < 2,
+                }
+                for key, optimizer in self._optimizers.items()
+            ],
+            "loaders": self._loaders,
+        }
+
+    def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
+        code = frame.f_code
+        if self._paths[code.co_filename] is not None:
+            self._enter(frame)
+            with _unobserved():
+                self._see_module(frame, first_argument(frame), frame.f_locals.values())
+            return self._on_line
+        if code is MODULE_CALL:
+            with _unobserved():
+                given = frame.f_locals
+                self._see_module(frame, given["self"], (*given["args"], *given["kwargs"].values()))
+        elif code is _NEXT_BATCH and torch.is_grad_enabled():
+            with _unobserved():
+                self._see_batch(frame)
+        elif code is _REPLAY:
+            self._note("replay", self._place(frame))
+        elif code is _ENTER_AUTOCAST and not getattr(frame.f_locals["self"], "_enabled", True):
+            self._note("autocast_off", self._place(frame))
+        return None
+
+    def _on_line(self, frame: FrameType, event: str, _: object) -> None:
+        if event == "line" and frame in self._running:
+            self._running[frame].lines.add(frame.f_lineno)
+            if self._loop is not None:
+                self._loop.see(frame)
+        elif event == "return":
+            self._running.pop(frame, None)
+
+    def _enter(self, frame: FrameType) -> None:
+        caller = self._place(frame.f_back)
+        key = (caller and caller[:2], frame.f_code)
+        if key not in self._frames:
+            file = self._paths[frame.f_code.co_filename]
+            self._frames[key] = _Frame(len(self._frames), file, frame.f_code, caller)
+            self._frames[key].in_loader = any(f.f_code is _NEXT_BATCH for f in frames_from(frame))
+        self._running[frame] = self._frames[key]
+
+    def _place(
+        self,
+        start: FrameType | None,
+        passing: tuple[str, ...] = _DISPATCH,
+        outside_optimizers: bool = False,
+    ) -> _Place | None:
+        """The project's innermost running line. Files in `passing` only hand a call on."""
+        direct = True
+        for frame in frames_from(start):
+            if (known := self._running.get(frame)) is not None:
+                return _Place(known, site_of(known.file, frame), direct)
+            filename = frame.f_code.co_filename
+            if outside_optimizers and filename.startswith(_OPTIMIZERS):
+                return None
+            direct = direct and filename.startswith(passing)
+        return None
+
+    def _note(self, kind: str, place: _Place | None, subject: int | None = None) -> None:
+        if place is not None:
+            self._events[kind, place, subject] = None
+
+    def _see_module(self, frame: FrameType, module: Any, inputs: Any) -> None:
+        """A module is being called, or one of its methods."""
+        is_built = isinstance(module, torch.nn.Module) and "_modules" in vars(module)
+        if not is_built or next(module.parameters(), None) is None:
+            return
+        if (place := self._place(frame.f_back)) is None:
+            return
+        self._modules[id(module)] = module
+        if not (torch.is_grad_enabled() and any(p.requires_grad for p in module.parameters())):
+            self._note("inference", place, id(module))
+            return
+        self._note("forward", place, id(module))
+        if autocast_types():
+            self._note("autocast", place, id(module))
+        tensors = (tensor for given in inputs for tensor in operators.tensors_in(given))
+        self._shapes[place][self.steps].add(tuple(tuple(tensor.shape) for tensor in tensors))
+
+    def _see_batch(self, frame: FrameType) -> None:
+        if (loader := self._objects.loader_behind(frame.f_locals["self"])) is not None:
+            if loader not in self._loaders:
+                self._loaders.append(loader)
+            self._note("batch", self._place(frame), self._loaders.index(loader))
+
+    def _on_operator(self, function: Any, args: Any, kwargs: Any) -> Any:
+        name = operators.name_of(function)
+        is_backward = name == "backward" or (name == "grad" and not kwargs.get("create_graph"))
+        place = (
+            self._place(sys._getframe(), outside_optimizers=not is_backward)
+            if self._active
+            else None
+        )
+        if place is None:
+            return function(*args, **kwargs)
+        version = None
+        with _unobserved():
+            self._see_operator(place, name, args, kwargs)
+            if is_backward:
+                self._see_backward(place)
+            if args and isinstance(args[0], torch.Tensor) and args[0].grad_fn is not None:
+                version = args[0]._version
+        result = function(*args, **kwargs)
+        with _unobserved():
+            if any(tensor.grad_fn is not None for tensor in operators.tensors_in(result)):
+                self._note("differentiable", place)
+                if name == "sigmoid":
+                    self._sigmoids[result.grad_fn] = place
+            if version is not None and version != args[0]._version:
+                self._note("in_place", place)
+        return result
+
+    def _see_operator(self, place: _Place, name: str, args: Any, kwargs: Any) -> None:
+        for kind in operators.kinds_of_call(name, args, kwargs):
+            self._note(kind, place)
+            if kind == "probabilities":
+                self._note("sigmoid", self._sigmoids.get(operators.maker_of(args[0])))
+        if numbers := operators.numbers_in(args, kwargs):
+            self._numbers[place][self.steps].add(numbers)
+
+    def _see_backward(self, place: _Place) -> None:
+        self._note("backward", place)
+        for frame in frames_from(sys._getframe()):
+            if frame in self._running:
+                for name, value in values_in(frame):
+                    with contextlib.suppress(Exception):  # the user's objects
+                        self._running[frame].variables[name].see(value)
+
+    def _places_with_varying_numbers(self) -> Iterator[_Place]:
+        """Steps are compared only with those whose inputs had the same shapes."""
+        shapes = [
+            [by_step.get(step) for by_step in self._shapes.values()] for step in range(self.steps)
+        ]
+        for place, by_step in self._numbers.items():
+            steps = [step for step in by_step if step < self.steps]
+            pairs = ((a, b) for a in steps for b in steps if a < b and shapes[a] == shapes[b])
+            if any(by_step[a] != by_step[b] for a, b in pairs):
+                yield place
+
+
+@contextlib.contextmanager
+def _unobserved() -> Iterator[None]:
+    """For the probe's own use of tensors. An exception would be raised inside the script."""
+    with contextlib.suppress(Exception), torch._C.DisableTorchFunction():
+        yield
+
+
+def _outermost(modules: list[Any]) -> list[Any]:
+    parts = {id(part) for module in modules for part in module.modules() if part is not module}
+    return [module for module in modules if id(module) not in parts]
+
+
+def _describe_frame(frame: _Frame, models: list[Any]) -> dict[str, Any]:
+    return {
+        "file": frame.file,
+        "name": frame.code.co_name,
+        "first_line": frame.code.co_firstlineno,
+        "caller": frame.caller.frame.number if frame.caller else None,
+        "called_at": frame.caller.site.describe() if frame.caller else None,
+        "in_loader": frame.in_loader,
+        "lines": sorted(frame.lines),
+        "variables": {
+            name: {
+                "kind": variable.kind,
+                "varies": variable.varies,
+                "models": [n for n, model in enumerate(models) if id(model) in variable.modules],
+                "has_parameters": variable.has_parameters,
+            }
+            for name, variable in frame.variables.items()
+        },
+    }
+
+
+def _describe_event(kind: str, place: _Place, subject: int | None) -> dict[str, Any]:
+    return {
+        "kind": kind,
+        "frame": place.frame.number,
+        "site": place.site.describe(),
+        "direct": place.direct,
+        "subject": subject,
+    }

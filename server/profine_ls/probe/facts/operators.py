@@ -1,0 +1,84 @@
+"""Tells what a call of one of torch's functions means for a fix. It is the same on any device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+_READS = frozenset(
+    """__array__ __bool__ __contains__ __float__ __format__ __index__ __int__ __repr__ allclose cpu
+    equal is_nonzero item numpy tolist""".split()
+)
+_SIZED_BY_DATA = frozenset(
+    "argwhere bincount masked_select nonzero unique unique_consecutive".split()
+)
+_DESCRIPTIONS = frozenset(".device .dtype .shape __hash__ __len__ dim numel size".split())
+_RESHAPES = ("ViewBackward", "SqueezeBackward", "UnsqueezeBackward", "UnsafeViewBackward")
+
+
+def name_of(function: Any) -> str:
+    """With a leading dot for an attribute of a tensor."""
+    name = getattr(function, "__name__", "")
+    return f".{getattr(function.__self__, '__name__', '')}" if name == "__get__" else name
+
+
+def kinds_of_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[str]:
+    first = args[0] if args else None
+    if name in _READS:
+        yield "read"
+    elif _is_sized_by_data(name, args, kwargs):
+        yield "data_shape"
+    elif name == "binary_cross_entropy":
+        yield "probabilities"
+    elif name in ("view", "view_as") and _needs_contiguous_channels(first, name, args[1:]):
+        yield "strided_view"
+    if name in ("backward", "grad") and kwargs.get("create_graph"):
+        yield "second_derivative"
+    if name not in _DESCRIPTIONS and any(isinstance(x, torch.nn.Parameter) for x in args):
+        yield "parameter"
+
+
+def numbers_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """The Python numbers among the arguments, which a CUDA graph would freeze."""
+    items = (item for given in (*args, *kwargs.values()) for item in _items(given))
+    parts = (p for i in items for p in ((i.start, i.stop, i.step) if type(i) is slice else (i,)))
+    return tuple(part for part in parts if isinstance(part, (int, float)) and part == part)
+
+
+def maker_of(tensor: Any) -> Any:
+    """The autograd node that computed the values, whatever shape they were given since."""
+    node = tensor.grad_fn
+    while node is not None and type(node).__name__.startswith(_RESHAPES):
+        node = node.next_functions[0][0]
+    return node
+
+
+def tensors_in(value: Any) -> list[Any]:
+    return [item for item in _items(value) if isinstance(item, torch.Tensor)]
+
+
+def _items(value: Any) -> tuple[Any, ...]:
+    return tuple(value[:16]) if isinstance(value, (tuple, list)) else (value,)
+
+
+def _is_sized_by_data(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    if name == "__getitem__":
+        return any(map(_is_mask, _items(args[1])))
+    return name in _SIZED_BY_DATA or (name == "where" and len(args) + len(kwargs) == 1)
+
+
+def _is_mask(index: Any) -> bool:
+    return isinstance(index, torch.Tensor) and index.dtype is torch.bool
+
+
+def _needs_contiguous_channels(tensor: Any, method: str, shape: tuple[Any, ...]) -> bool:
+    if tensor.dim() != 4 or not tensor.requires_grad:
+        return False
+    stand_in = torch.empty(tensor.shape, device="meta", memory_format=torch.channels_last)
+    try:
+        stand_in.view(*([shape[0].shape] if method == "view_as" else shape))
+    except (RuntimeError, ValueError):
+        return True
+    return False

@@ -1,0 +1,82 @@
+"""Follows a forward pass's half-precision results through the rest of its function."""
+
+import ast
+from collections.abc import Sequence
+
+from profine_ls.reading.calls import CallGraph
+from profine_ls.reading.models import is_model
+from profine_ls.reading.module import Module
+from profine_ls.reading.program import Program
+from profine_ls.reading.steps import Step
+from profine_ls.reading.syntax import (
+    calls_in,
+    simple_statements,
+    variable,
+    variables_read,
+    variables_written,
+    words_in,
+)
+from profine_ls.reading.tensors import is_loss
+
+# After any of these, a value is no longer in half precision.
+_WIDENING = {"argmax", "double", "eq", "float", "item", "size", "shape", "tolist", "type_as"}
+
+
+def unsafe_results(program: Program, step: Step, steps: Sequence[Step]) -> dict[str, str]:
+    """By variable, what would go wrong. The forward passes of all `steps` run under autocast."""
+    module, last = step.module, step.forward[-1]
+    inner = (statement for part in step.forward for statement in simple_statements(part))
+    results = variables_written(*(s for s in inner if "item" not in words_in(s)))
+    if is_loss(program, module, step.loss):
+        results.discard(variable(step.loss) or "")
+    scope = module.scope_of(last)
+    covered = [p for other in steps for p in (*other.forward, module.statement_of(other.backward))]
+    later = [
+        statement
+        for statement in simple_statements(scope)
+        if statement.lineno > (last.end_lineno or 0) and module.scope_of(statement) is scope
+        if not any(module.is_within(statement, part) for part in covered)
+    ]
+    later.sort(key=lambda statement: statement.lineno)
+    problems = {name: _first_problem(program, module, name, later) for name in sorted(results)}
+    return {name: problem for name, problem in problems.items() if problem}
+
+
+def _first_problem(
+    program: Program, module: Module, result: str, later: Sequence[ast.stmt]
+) -> str | None:
+    half = {result}
+    for statement in later:
+        used = variables_read(statement) & half
+        compares = any(isinstance(node, ast.Compare) for node in ast.walk(statement))
+        if not used or words_in(statement) & _WIDENING or compares:
+            if isinstance(statement, ast.Assign):
+                half -= variables_written(statement)
+            continue
+        subject = f"`{min(used)}` would be half precision on line {statement.lineno}"
+        if _reaches_numpy(program, module, statement):
+            return f"{subject}, which NumPy refuses"
+        if _adds_to_a_sum(statement, half):
+            return f"{subject}, where a running sum would stall"
+        if any(is_model(program, module, call.func) for call in calls_in(statement)):
+            return f"{subject}, outside autocast"
+        half |= variables_written(statement)
+    return None
+
+
+def _adds_to_a_sum(statement: ast.stmt, half: set[str]) -> bool:
+    if isinstance(statement, ast.Expr):  # a meter's update does; a list only collects
+        return "update" in words_in(statement)
+    if isinstance(statement, ast.AugAssign):
+        return variable(statement.target) not in half
+    is_carried = variables_written(statement) & variables_read(statement) - half
+    return bool(is_carried) and "cat" not in words_in(statement)
+
+
+def _reaches_numpy(program: Program, module: Module, statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Return):
+        return program.any_related(module, Module.calls_named, "numpy")
+    callees = (module.callee(call) or "" for call in calls_in(statement))
+    reached = (region for _, region in program.analysis(CallGraph).reached(module, statement))
+    foreign = ("numpy.", "sklearn.", "matplotlib.", "scipy.")
+    return any(name.startswith(foreign) for name in callees) or "numpy" in words_in(*reached)

@@ -1,0 +1,91 @@
+"""CUDA graphs without a GPU: a capture records operators, and a replay runs them again.
+
+As on a GPU, a capture changes no tensor, a replay runs no Python and writes to the same memory,
+numbers are frozen, and reading a value or making a shape from data fails. It knows nothing of
+streams, memory pools or copies from the host.
+"""
+
+import contextlib
+from unittest import mock
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+aten = torch.ops.aten
+_NEED_THE_HOST = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+
+
+class Recording(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+        self._before = {}  # by address: a storage, and a copy unless the capture made it
+
+    def __torch_dispatch__(self, operator, _, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        if _needs_the_host(operator, args):
+            raise RuntimeError(f"{operator} is not permitted while a stream is capturing")
+        for storage in _storages(args, kwargs):
+            if storage.data_ptr() not in self._before:
+                self._before[storage.data_ptr()] = storage, storage.clone()
+        result = operator(*args, **kwargs)
+        for storage in _storages(result):
+            self._before.setdefault(storage.data_ptr(), (storage, None))
+        changes_no_value = operator.is_view or torch.Tag.inplace_view in operator.tags
+        if not changes_no_value and operator.namespace != "profiler":
+            # Without their graphs, and safe from later changes of their shapes.
+            aliases = tree_map_only(torch.Tensor, lambda t: t.data, (args, kwargs, result))
+            self.calls.append((operator, *aliases))
+        return result
+
+    def undo(self):
+        for storage, saved in self._before.values():
+            if saved is not None:
+                storage.copy_(saved)
+        self._before.clear()
+
+    def replay(self):
+        with torch.no_grad(), torch.autocast("cpu", enabled=False), torch._C.DisableTorchFunction():
+            for operator, args, kwargs, result in self.calls:
+                fresh = operator(*args, **kwargs)
+                for static, new in zip(_tensors(result), _tensors(fresh), strict=True):
+                    if static.data_ptr() != new.data_ptr():
+                        static.copy_(new)
+
+
+def _needs_the_host(operator, args):
+    if operator is aten.index.Tensor:
+        return any(index is not None and index.dtype == torch.bool for index in args[1])
+    return operator is aten.lift_fresh.default or not _NEED_THE_HOST.isdisjoint(operator.tags)
+
+
+def _tensors(*trees):
+    return [leaf for leaf in tree_leaves(trees) if isinstance(leaf, torch.Tensor)]
+
+
+def _storages(*trees):
+    return [t.untyped_storage() for t in _tensors(*trees) if t.layout == torch.strided]
+
+
+@contextlib.contextmanager
+def _capture(graph, *_, **__):
+    graph.recording = Recording()
+    graph.capture_begin()
+    with torch.random.fork_rng(devices=[]), graph.recording:
+        yield
+    graph.recording.undo()
+    graph.capture_end()
+
+
+def install():
+    """Below torch's Python class, whose methods Profine's probe may have wrapped already."""
+    base = torch._C._CUDAGraph
+    if not hasattr(torch._C, "_CudaStreamBase"):  # a CPU build's class refuses to be made
+        base.__new__ = staticmethod(lambda kind, *_: object.__new__(kind))
+        base.__init__ = lambda *_: None
+    base.capture_begin = base.capture_end = base.pool = lambda *_, **__: None
+    base.replay = lambda graph: graph.recording.replay()
+    cuda = mock.MagicMock(CUDAGraph=torch.cuda.CUDAGraph, graph=_capture)
+    cuda.stream = lambda _: contextlib.nullcontext()
+    return cuda
