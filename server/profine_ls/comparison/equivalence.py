@@ -1,25 +1,34 @@
-"""Is it still the same training?"""
+"""Is it still the same training? Asks for the same structure, the same maths and sound rounding."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
 
-from profine_ls.comparison import evidence, losses
+from profine_ls.comparison import deviations, evidence, losses, maths, rounding
 from profine_ls.comparison.coverage import Change, untested
-from profine_ls.comparison.evidence import Deviation
-from profine_ls.comparison.tolerances import LOSS_ATOL, TOLERANCES
+from profine_ls.comparison.runs import CannotRun, Finding, Runs, evidence_in, unrepeatable
+from profine_ls.comparison.tolerances import (
+    BFLOAT16,
+    CLOSE,
+    FLOAT32,
+    LOSS_ATOL,
+    LOSS_RTOL,
+    Precision,
+)
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Equivalence
-from profine_ls.records.probe import Evidence, ProbeResult
+from profine_ls.records.probe import ProbeResult
 
-# A candidate may stray this many times as far as the baseline does from itself,
-_NOISE_FACTOR = 4
-# as long as the baseline's own gradients repeat to within this.
-_MAX_NOISE = 0.01
+# Without float64, rounding that moves the first gradients further than this could hide a mistake.
+_MAX_TELLING_ERROR = 0.01
 
 _ONLY_LOSSES = "the edit changes the training, so only its losses are compared"
 _SAME_BATCHES = (
     "loader workers draw other random numbers, so both sides were given the same batches"
+)
+_APPROXIMATES = (
+    "one side uses GELU's tanh approximation, which was undone for the maths and counts as "
+    "reduced precision"
 )
 
 
@@ -33,127 +42,141 @@ class Claim:
     rtol: float | None = None
     atol: float | None = None
 
+    def class_in(self, precision: Precision) -> EditClass:
+        """Reordering shows at the precision in use."""
+        is_reduced = self.edit_class is EditClass.REORDERED and precision is not FLOAT32
+        return EditClass.REDUCED_PRECISION if is_reduced else self.edit_class
+
     def loss_tolerance(self, edit_class: EditClass) -> losses.LossTolerance:
-        rtol = TOLERANCES[edit_class].loss_rtol if self.rtol is None else self.rtol
-        return losses.LossTolerance(rtol, LOSS_ATOL if self.atol is None else self.atol)
-
-
-def compare_first_steps(
-    baseline: ProbeResult, repeat: ProbeResult, candidate: ProbeResult, claim: Claim
-) -> Equivalence:
-    first, again, second = map(_evidence_of, (baseline, repeat, candidate))
-    edit_class = claim.edit_class
-    if edit_class is EditClass.REORDERED and (first.low_precision or second.low_precision):
-        edit_class = EditClass.REDUCED_PRECISION  # reordering shows at the precision in use
-    tolerance = TOLERANCES[edit_class]
-
-    def result(status: Literal["same", "different", "unknown"], *reasons: str) -> Equivalence:
-        return Equivalence(status=status, reasons=list(reasons), tolerance_class=edit_class)
-
-    if problem := evidence.first_not_finite(first):
-        return result("unknown", f"in the baseline, the {problem}")
-    if problem := evidence.structural_difference(first, again):
-        return result("unknown", f"the baseline does not repeat itself when seeded: {problem}")
-    if edit_class is EditClass.CHANGES_TRAINING:
-        if problem := evidence.outward_difference(first, second) or evidence.first_not_finite(
-            second
-        ):
-            return result("different", problem)
-        doubt = _doubt(baseline, candidate, claim)
-        return result("unknown", doubt) if doubt else result("same", _ONLY_LOSSES)
-    if problem := evidence.structural_difference(first, second):
-        return result("different", problem)
-    noise = evidence.deviations(first, again, tolerance)
-    if worst := _first_excess(noise, [[_MAX_NOISE] * len(group) for group in noise]):
-        return result("unknown", f"the baseline does not repeat itself when seeded: {worst}")
-
-    limits = [[_NOISE_FACTOR * own.error for own in group] for group in noise]
-    problem = (
-        evidence.first_not_finite(second)
-        or _first_excess(evidence.deviations(first, second, tolerance), limits)
-        or evidence.dropout_difference(first, second)
-        or losses.stepwise_difference(
-            baseline.losses, candidate.losses, claim.loss_tolerance(edit_class)
+        return losses.LossTolerance(
+            LOSS_RTOL[edit_class] if self.rtol is None else self.rtol,
+            LOSS_ATOL if self.atol is None else self.atol,
+            is_fixed=self.rtol is not None or self.atol is not None,
         )
+
+
+def compare_first_steps(runs: Runs, claim: Claim) -> Equivalence:
+    """`runs` are those of the scripts as written."""
+    check = _Check(runs, claim)
+    try:
+        findings = check.findings()
+    except CannotRun as error:
+        findings = [Finding("unknown", f"a run that the check needs failed: {error}")]
+    nothing_yet = Equivalence(
+        status="same", reasons=[], tolerance_class=claim.class_in(check.precision)
     )
-    if problem:
-        return result("different", problem)
-    if doubt := _doubt(baseline, candidate, claim):
-        return result("unknown", doubt)
-    matched = f"losses, gradients and updates match over {len(first.steps)} steps without dropout"
-    if first.evaluation_dropout is None:
-        return result("same", matched, "evaluation mode could not be checked")
-    return result("same", matched)
+    return extended(nothing_yet, *findings)
 
 
-def may_draw_other_data(baseline: ProbeResult, candidate: ProbeResult) -> bool:
-    """Workers have generators of their own. Ones that repeat batches are a bug, though."""
-    first, second = _evidence_of(baseline), _evidence_of(candidate)
-    is_repeating = second.repeated_batches > first.repeated_batches
-    return first.loader_workers != second.loader_workers and not is_repeating
+def extended(so_far: Equivalence, *findings: Finding) -> Equivalence:
+    """Only a difference is reported if there is one, and else only a doubt."""
+    for status in ("different", "unknown"):
+        if reasons := [finding.reason for finding in findings if finding.status == status]:
+            return so_far.model_copy(update={"status": status, "reasons": reasons[:1]})
+    reasons = [*so_far.reasons, *(finding.reason for finding in findings)]
+    return so_far.model_copy(update={"reasons": reasons})
 
 
-def with_the_same_batches(as_written: Equivalence, without_workers: Equivalence) -> Equivalence:
-    if without_workers.status == "unknown":
-        return as_written
-    reasons = [*without_workers.reasons, _SAME_BATCHES]
-    return without_workers.model_copy(update={"reasons": reasons})
+class _Check:
+    def __init__(self, runs: Runs, claim: Claim) -> None:
+        self._runs, self._claim = runs, claim
+        # Float64 may reveal a coarser one, since it sees every cast.
+        self.precision = rounding.precision_in_use([runs.baseline, runs.candidate])
 
+    @property
+    def _loss_tolerance(self) -> losses.LossTolerance:
+        return self._claim.loss_tolerance(self._claim.class_in(self.precision))
 
-def compare_losses(
-    so_far: Equivalence,
-    baselines: Sequence[ProbeResult],
-    candidates: Sequence[ProbeResult],
-    claim: Claim,
-) -> Equivalence:
-    """Adds the evidence of the timed runs, which go further and keep dropout on."""
-    if so_far.status != "same":
-        return so_far
-    baseline, candidate = baselines[0], candidates[0]
-    tolerance = claim.loss_tolerance(so_far.tolerance_class)
-    repeats = not any(
-        losses.stepwise_difference(baseline.losses, other.losses, tolerance) for other in baselines
-    )
-    steps = min(losses.COMPARED_STEPS, len(baseline.losses))
-    if len(baseline.step_ms) != len(candidate.step_ms):
-        problem: str | None = (
-            f"{len(baseline.step_ms)} training steps became {len(candidate.step_ms)}"
-        )
-        method = ""
-    elif repeats and _draws_the_same(so_far, baseline, candidate):
-        problem = losses.stepwise_difference(baseline.losses, candidate.losses, tolerance)
-        method = f"losses match at each of {steps} steps as the script runs"
-    else:
-        problem = losses.mean_difference(baseline.losses, candidate.losses, tolerance)
-        method = (
-            f"the runs draw different random numbers; their mean loss over {steps} steps matches"
-        )
-    if problem:
-        return so_far.model_copy(update={"status": "different", "reasons": [problem]})
-    if all(loss is None for loss in baseline.losses):
-        method = "no scalar loss was seen"
-    return so_far.model_copy(update={"reasons": [*so_far.reasons, method]})
+    def findings(self) -> list[Finding]:
+        runs = self._runs
+        first, second = evidence_in(runs.baseline), evidence_in(runs.candidate)
+        if problem := evidence.first_not_finite(first):
+            return [Finding("unknown", f"in the baseline, the {problem}")]
+        if self._claim.edit_class is EditClass.CHANGES_TRAINING:
+            problem = evidence.outward_difference(first, second)
+            findings = [self._broken(runs, problem) or Finding("same", _ONLY_LOSSES)]
+        elif evidence.workers_changed_the_batches(first, second):
+            findings = self._compared(runs.under(without_workers=True))
+            findings.append(self._broken(runs, None) or Finding("same", _SAME_BATCHES))
+        else:
+            findings = self._compared(runs)
+        if doubt := _doubt(runs.baseline, runs.candidate, self._claim):
+            findings.append(Finding("unknown", doubt))
+        if first.evaluation_dropout is None:
+            findings.append(Finding("same", "evaluation mode could not be checked"))
+        return findings
 
+    def _compared(self, runs: Runs) -> list[Finding]:
+        first, second = evidence_in(runs.baseline), evidence_in(runs.candidate)
+        problem = evidence.structural_difference(first, second)
+        if broken := self._broken(runs, problem or evidence.dropout_difference(first, second)):
+            return [broken]
+        if deviations.first_excess(deviations.between(runs.baseline, runs.candidate, CLOSE)):
+            findings = self._maths(runs)
+        else:
+            steps = f"{len(first.steps)} steps without dropout"
+            match = f"as written, {steps} give gradients within {CLOSE.first_gradients:.0e}"
+            findings = [Finding("same", f"the maths is the same: {match}")]
+        if any(finding.status != "same" for finding in findings):
+            return findings
+        status, errors = rounding.judge(runs, self.precision, self._loss_tolerance)
+        lead = "the rounding is sound" if status == "same" else "as written, it strays too far"
+        return [*findings, Finding(status, f"{lead}: {errors}")]
 
-def _draws_the_same(so_far: Equivalence, baseline: ProbeResult, candidate: ProbeResult) -> bool:
-    is_expected = {_SAME_BATCHES, _ONLY_LOSSES}.isdisjoint(so_far.reasons)
-    return is_expected and baseline.random_state == candidate.random_state
+    def _broken(self, runs: Runs, problem: str | None) -> Finding | None:
+        """A plain difference, unless the baseline differs from itself in such a way too."""
+        first = evidence_in(runs.baseline)
+        if problem:
+            again = evidence_in(runs.repeat)
+            own = evidence.structural_difference(first, again)
+            if own := own or evidence.dropout_difference(first, again):
+                return unrepeatable(own)
+        problem = problem or evidence.first_not_finite(evidence_in(runs.candidate))
+        return Finding("different", problem) if problem else None
 
+    def _maths(self, runs: Runs) -> list[Finding]:
+        try:
+            wide = maths.in_float64(runs)
+            sides = [runs.baseline, runs.candidate, wide.baseline, wide.candidate]
+            self.precision = rounding.precision_in_use(sides)
+            finding = maths.judge(wide, wide.candidate)
+            if finding.status == "different" and (undone := maths.with_the_baselines_gelu(wide)):
+                approximated = maths.judge(wide, undone)
+                if approximated.status == "same":
+                    self.precision = BFLOAT16  # whose rounding is larger than that approximation
+                    return [approximated, Finding("same", _APPROXIMATES)]
+            return [finding]
+        except CannotRun as error:
+            return [self._maths_without_float64(runs, f"float64 could not be used ({error})")]
 
-def _first_excess(groups: list[list[Deviation]], limits: list[list[float]]) -> str | None:
-    for group, group_limits in zip(groups, limits, strict=True):
-        excessive = [
-            deviation
-            for deviation, limit in zip(group, group_limits, strict=True)
-            if deviation.error > max(deviation.allowed, limit)
-        ]
-        if excessive:
-            return str(max(excessive, key=lambda deviation: deviation.error))
-    return None
+    def _maths_without_float64(self, runs: Runs, cause: str) -> Finding:
+        precision = self.precision
+        if precision is not FLOAT32:
+            with suppress(CannotRun):  # it may not fit either
+                full = runs.under(arithmetic="float32")
+                sides = evidence_in(full.baseline), evidence_in(full.candidate)
+                if not evidence.structural_difference(*sides):
+                    runs, precision = full, FLOAT32
+
+        def first_step_error(other: ProbeResult) -> float:
+            found = deviations.between(runs.baseline, other, precision.tolerance)
+            return max(deviations.largest(found, kind, 1) for kind in ("initial", "gradient"))
+
+        status, errors = rounding.judge(runs, precision, self._loss_tolerance)
+        error = first_step_error(runs.candidate)
+        if status == "same" and error <= _MAX_TELLING_ERROR:
+            weaker = f"the maths was compared in {precision.name}, which is a weaker test"
+            return Finding("same", f"{cause}, so {weaker}: {errors}")
+        if (own := first_step_error(runs.repeat)) > _MAX_TELLING_ERROR:
+            return unrepeatable(f"its first step is {deviations.percentage(own)} off")
+        if status == "same":
+            hidden = f"rounding in {precision.name} is large enough to hide a mistake"
+            return Finding("unknown", f"{cause}, and {hidden}: {errors}")
+        return Finding("different", f"the maths differs: {errors}; {cause}")
 
 
 def _doubt(baseline: ProbeResult, candidate: ProbeResult, claim: Claim) -> str | None:
-    first, second = _evidence_of(baseline), _evidence_of(candidate)
+    first, second = evidence_in(baseline), evidence_in(candidate)
     unused = sorted(set(claim.changed_files) - {*baseline.imported, *candidate.imported})
     if unused:
         return f"the runs did not import {unused[0]} from the project, so its change is untested"
@@ -164,8 +187,3 @@ def _doubt(baseline: ProbeResult, candidate: ProbeResult, claim: Claim) -> str |
     if first.evaluation_dropout is not None and second.evaluation_dropout is None:
         return "the candidate's model failed in evaluation mode"
     return None
-
-
-def _evidence_of(result: ProbeResult) -> Evidence:
-    assert result.evidence is not None
-    return result.evidence

@@ -1,28 +1,12 @@
-"""Compares what two runs computed in their first steps, and names the first difference."""
+"""Compares what two runs did in their first steps, apart from the values of their tensors."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from profine_ls.comparison import sketches
 from profine_ls.comparison.sketches import Sketches
-from profine_ls.comparison.tolerances import Tolerance
 from profine_ls.records.probe import Evidence, UpdateEvidence
 
-_INITIAL_TOLERANCE = 1e-6
-# Vectors are mostly biases, some of which have no true gradient and are updated by noise alone.
-_MATRIX_RANK = 2
-_SINGLE_UPDATE_FACTOR = 4
 _SAME_DATA = 0.03
-
-
-class Deviation(NamedTuple):
-    subject: str
-    error: float
-    allowed: float
-
-    def __str__(self) -> str:
-        amount = f"{100 * self.error:.2g}%" if self.error < 1 else "more than 100%"
-        return f"{self.subject}, {amount} off"
 
 
 def structural_difference(first: Evidence, second: Evidence) -> str | None:
@@ -48,20 +32,11 @@ def dropout_difference(first: Evidence, second: Evidence) -> str | None:
     return None
 
 
-def deviations(first: Evidence, second: Evidence, tolerance: Tolerance) -> list[list[Deviation]]:
-    """Groups of comparisons, in the order in which training meets them."""
-    initial = sketches.errors(first.initial, second.initial, tolerance.floor)
-    groups = [_each("initial value of {}", initial, _INITIAL_TOLERANCE)]
-    for step, before, after in _updates(first, second):
-        allowed = tolerance.first_gradients if step == 1 else tolerance.later_gradients
-        gradients = sketches.errors(before.gradients, after.gradients, tolerance.floor)
-        groups.append(_each(f"gradient of {{}}, step {step}", gradients, allowed))
-        whole = sketches.whole_error(before.changes, after.changes)
-        groups.append([Deviation(f"parameter update, step {step}", whole, tolerance.updates)])
-        changes = sketches.errors(_matrices(before.changes), after.changes, tolerance.floor)
-        allowed = tolerance.updates * _SINGLE_UPDATE_FACTOR
-        groups.append(_each(f"update of {{}}, step {step}", changes, allowed))
-    return groups
+def workers_changed_the_batches(first: Evidence, second: Evidence) -> bool:
+    """Workers have generators of their own. Ones that repeat batches are a bug, though."""
+    is_repeating = second.repeated_batches > first.repeated_batches
+    has_same_batches = bool(first.batches) and first.batches == second.batches
+    return first.loader_workers != second.loader_workers and not (is_repeating or has_same_batches)
 
 
 def first_not_finite(evidence: Evidence) -> str | None:
@@ -95,7 +70,7 @@ def _outward_differences(first: Evidence, second: Evidence) -> Iterator[str]:
 
 def _gradients_agree(first: Evidence, second: Evidence) -> bool:
     """An edit may give the same data in another shape, such as all time steps at once."""
-    for _, before, after in _updates(first, second):
+    for _, before, after in paired_updates(first, second):
         is_alike = before.gradients.keys() == after.gradients.keys()
         return is_alike and sketches.whole_error(before.gradients, after.gradients) < _SAME_DATA
     return False
@@ -106,7 +81,7 @@ def _structural_differences(first: Evidence, second: Evidence) -> Iterator[str]:
     for step, (old, new) in enumerate(zip(first.steps, second.steps, strict=False), 1):
         if len(old) != len(new):
             yield f"{len(old)} optimizer updates became {len(new)}, step {step}"
-    for step, before, after in _updates(first, second):
+    for step, before, after in paired_updates(first, second):
         when = f", step {step},"
         yield from _changed("update of {}" + when, _sizes(before.changes), _sizes(after.changes))
         gradients = _sizes(before.gradients), _sizes(after.gradients)
@@ -128,7 +103,7 @@ def _changed(subject: str, before: Mapping[str, str], after: Mapping[str, str]) 
             yield f"{subject.format(name)} was {before[name]} and is {after[name]}"
 
 
-def _updates(
+def paired_updates(
     first: Evidence, second: Evidence
 ) -> Iterator[tuple[int, UpdateEvidence, UpdateEvidence]]:
     for step, (old, new) in enumerate(zip(first.steps, second.steps, strict=False), 1):
@@ -136,16 +111,8 @@ def _updates(
             yield step, before, after
 
 
-def _each(subject: str, errors: Mapping[str, float], allowed: float) -> list[Deviation]:
-    return [Deviation(subject.format(name), error, allowed) for name, error in errors.items()]
-
-
 def _sizes(tensors: Sketches) -> dict[str, str]:
     return {name: f"{sketch.size} elements" for name, sketch in tensors.items()}
-
-
-def _matrices(tensors: Sketches) -> Sketches:
-    return {name: sketch for name, sketch in tensors.items() if sketch.rank >= _MATRIX_RANK}
 
 
 def _describe_dropout(requests: Mapping[str, int]) -> str:

@@ -17,7 +17,8 @@ def norm(sketches: Sketches) -> float:
 
 
 def whole_error(reference: Sketches, other: Sketches) -> float:
-    distance = math.hypot(*(_distance(reference[name], other[name]) for name in reference))
+    shared = (name for name in reference if name in other)
+    distance = math.hypot(*(_distance(reference[name], other[name]) for name in shared))
     return _ratio(distance, norm(reference))
 
 
@@ -30,6 +31,7 @@ def errors(reference: Sketches, other: Sketches, floor: float) -> dict[str, floa
             max(math.hypot(*_values(sketch)), floor * typical_element * math.sqrt(sketch.size)),
         )
         for name, sketch in reference.items()
+        if name in other
     }
 
 

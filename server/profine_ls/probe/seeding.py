@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import random
+import sys
 from typing import Any
 
 from .imports import ImportWatcher
@@ -20,3 +21,12 @@ def install(seed: int, imports: ImportWatcher) -> None:
     random.seed(seed)
     imports.after("numpy.random", seed_numpy)
     imports.after("torch", lambda torch: torch.manual_seed(seed))
+
+
+def reseed(seed: int) -> None:
+    """In the middle of a run, whatever the script has seeded."""
+    seed += int(os.environ.get("RANK", "0"))
+    random.seed(seed)
+    sys.modules["torch"].manual_seed(seed)
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed(seed)

@@ -109,6 +109,8 @@ class TimingPlan(Model):
     steps: int
     pause_after: list[int]
     settles: bool  # the step after a pause is not timed
+    perturbation: float = 0.0  # of a control's weights, relative to their size
+    reseed: int | None = None  # a control's seed from its second step on
 
 
 class EvidencePlan(Model):
@@ -117,6 +119,10 @@ class EvidencePlan(Model):
     mode: Literal["evidence"] = "evidence"
     steps: int
     without_workers: bool = False
+    # "float32" switches off autocast and TF32. Only "as_written" compiles.
+    arithmetic: Literal["as_written", "float32", "float64"] = "as_written"
+    perturbation: float = 0.0  # of a control's weights, relative to their size
+    gelu: Literal["none", "tanh"] | None = None  # in float64, the approximation for every call
 
 
 Plan = ProfilePlan | WindowsPlan | SweepPlan | WholeRunPlan | TimingPlan | EvidencePlan
@@ -220,11 +226,17 @@ class Evidence(Model):
     training_dropout: dict[str, int]
     evaluation_dropout: dict[str, int] | None  # None if the model could not be evaluated
     checkpoint: dict[str, str]  # key: shape and dtype
-    low_precision: bool
+    precisions: list[str] = []  # narrower than float32, that the script asked for
+    gelu_calls: dict[str, int] = {}  # by approximation; counted only in float64
+    draws_depend_on_format: bool = False  # it drew into a 16-bit or non-contiguous tensor
     samples: int = 0  # the first dimension of the model's inputs, summed over the first step
     planned_steps: int | None = None  # of the whole training
     loader_workers: int = 0
-    repeated_batches: int = 0
+    batches: list[str] = []  # a digest of each that a loader delivered
+
+    @property
+    def repeated_batches(self) -> int:
+        return len(self.batches) - len(set(self.batches))
 
 
 class ObservedModel(Model):
@@ -327,6 +339,7 @@ class ProbeResult(ProcessResult):
     total_memory_bytes: int | None = None
     memory_share: float | None  # of the device's memory
     random_state: str | None = None  # a digest, taken after the first step
+    loader_workers: int = 0  # the most that one loader started, in a timed run
     phase_ends: dict[str, int] = {}
     sampled_steps: list[list[LineSample]] = []  # only for a step that is dense with Python
     merged_lines: list[tuple[str, int]] = []  # too hot for a trace range on each hit

@@ -2,22 +2,26 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from profine_ls.comparison import equivalence, timing
+from profine_ls.comparison import equivalence, rounding, timed_losses, timing
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.comparison.payoff import payoff
+from profine_ls.comparison.runs import Runs, evidence_in
+from profine_ls.comparison.tolerances import BFLOAT16, FLOAT32
 from profine_ls.comparison.verdict import timing_verdict, verdict
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import BenchmarkRecord, Equivalence, Payoff, Speedup
-from profine_ls.records.probe import EvidencePlan, ProbeResult
+from profine_ls.records.probe import ProbeResult
+from profine_ls.workflows.check_runs import AS_WRITTEN, CheckRuns
 from profine_ls.workflows.claims import LlmClaim
 from profine_ls.workflows.launcher import Launcher, Outcome
-from profine_ls.workflows.pairs import BASELINE, CANDIDATE, SEED, Pairs
+from profine_ls.workflows.pairs import BASELINE, Pairs
 from profine_ls.workflows.versions import Version
 
-_EVIDENCE_STEPS = 5
 # A first interval this wide may settle the verdict, but says too little about the gain.
 _VAGUE_MARGIN = 1.25
+_FULL_PRECISION = (EditClass.EXACT, EditClass.REORDERED)
 
 
 def is_decided(speedup: Speedup) -> bool:
@@ -27,30 +31,55 @@ def is_decided(speedup: Speedup) -> bool:
 class Bench:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
-        self._evidence: dict[tuple[str, int, bool], Outcome] = {}
+        self._runs = CheckRuns(launcher)
+
+    @property
+    def starts(self) -> int:
+        """How often the script has run for checks."""
+        return len(self._runs)
 
     def on(self, launcher: Launcher) -> "Bench":
         """A bench on a like machine, which need not repeat this one's first steps."""
         other = Bench(launcher)
-        other._evidence = self._evidence
+        other._runs = self._runs.on(launcher)
         return other
 
     def check_first_steps(self, baseline: Version, candidate: Version, claim: Claim) -> Equivalence:
-        def compared(without_workers: bool) -> Equivalence:
-            first = self.evidence_of(BASELINE, baseline, 1, without_workers)
-            second = self.evidence_of(CANDIDATE, candidate, 1, without_workers)
-            repeat = self.evidence_of(BASELINE, baseline, 2, without_workers)
-            return equivalence.compare_first_steps(
-                first.result, repeat.result, second.result, claim
-            )
-
-        as_written = compared(without_workers=False)
-        sides = [pilot.result for pilot in self._pilots(baseline, candidate)]
+        runs = Runs(partial(self._runs.of_role, baseline, candidate), AS_WRITTEN)
+        sameness = equivalence.compare_first_steps(runs, claim)
+        sides = [runs.baseline, runs.candidate]
         if isinstance(claim, LlmClaim) and (problem := _other_length(sides, claim)):
-            return as_written.model_copy(update={"status": "different", "reasons": [problem]})
-        if as_written.status == "different" and equivalence.may_draw_other_data(*sides):
-            return equivalence.with_the_same_batches(as_written, compared(without_workers=True))
-        return as_written
+            return sameness.model_copy(update={"status": "different", "reasons": [problem]})
+        return sameness
+
+    def check_losses(
+        self, pairs: Pairs, claim: Claim, first_steps: Equivalence | None = None
+    ) -> Equivalence:
+        """Adds the evidence of the timed runs to that of the first steps, if there is any."""
+        before, after = pairs.baseline, pairs.candidate
+        pilots = [pilot.result for pilot in self._pilots(before.version, after.version)]
+        precision = rounding.precision_in_use(pilots)
+        so_far = first_steps or Equivalence(
+            status="same", reasons=[], tolerance_class=claim.class_in(precision)
+        )
+        if so_far.status != "same":
+            return so_far
+        if precision is FLOAT32 and so_far.tolerance_class not in _FULL_PRECISION:
+            precision = BFLOAT16  # the pilots did not show which
+        draws_may_differ = (
+            so_far.tolerance_class is EditClass.CHANGES_TRAINING
+            or self._runs.known(after.version) is None
+            or any(evidence_in(pilot).draws_depend_on_format for pilot in pilots)
+        )
+        finding = timed_losses.judge(
+            before.runs,
+            after.runs[0],
+            claim.loss_tolerance(so_far.tolerance_class),
+            precision,
+            draws_may_differ,
+            lambda plan: self._runs.outcome(BASELINE, before.version, plan).result,
+        )
+        return equivalence.extended(so_far, finding)
 
     def pairs(self, baseline: Version, candidate: Version, cold: bool = False) -> Pairs:
         pilots = self._pilots(baseline, candidate)
@@ -71,13 +100,14 @@ class Bench:
         for count in range(1, timing.MAX_PAIRS + 1):
             started = time.monotonic()
             pairs.add()
+            pair_s = time.monotonic() - started
             if count < timing.MIN_PAIRS:
                 continue
             speedup = timing.speedup(pairs.totals)
-            sameness = equivalence.compare_losses(first_steps, before.runs, after.runs, claim)
+            sameness = self.check_losses(pairs, claim, first_steps)
             is_vague = count == timing.MIN_PAIRS and speedup.high > _VAGUE_MARGIN * speedup.estimate
             is_settled = count in timing.LOOKS and is_enough(speedup) and not is_vague
-            next_end = 2 * time.monotonic() - started
+            next_end = time.monotonic() + pair_s
             if is_settled or sameness.status != "same" or next_end > deadline:
                 break
         result = verdict(speedup, sameness)
@@ -117,16 +147,12 @@ class Bench:
     def evidence_of(
         self, name: str, version: Version, attempt: int = 1, without_workers: bool = False
     ) -> Outcome:
-        key = (version.key, attempt, without_workers)
-        if key not in self._evidence:
-            activity = f"Checking the {name}" + (" against itself" if attempt > 1 else "")
-            plan = EvidencePlan(steps=_EVIDENCE_STEPS, without_workers=without_workers)
-            self._evidence[key] = self._launcher.run(activity, {name: version}, plan, SEED)[name]
-        return self._evidence[key]
+        plan = AS_WRITTEN.model_copy(update={"without_workers": without_workers})
+        return self._runs.outcome(name, version, plan, attempt)
 
     def _pilots(self, baseline: Version, candidate: Version) -> list[Outcome]:
         """A version that has not run yet is taken to resemble the other."""
-        known = [self._evidence.get((side.key, 1, False)) for side in (baseline, candidate)]
+        known = [self._runs.known(side) for side in (baseline, candidate)]
         stand_in = next(filter(None, known), None) or self.evidence_of(BASELINE, baseline)
         return [outcome or stand_in for outcome in known]
 

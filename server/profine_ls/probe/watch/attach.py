@@ -44,7 +44,7 @@ def attach(run: Run, files: ProjectFiles, imports: ImportWatcher) -> None:
     if recorder.loop is not None:
         recorder.loop.on_repeat = detector.loop_repeated
         recorder.loop.start()
-    if run.plan["mode"] == "evidence":
+    if run.plan["mode"] == "evidence" and run.plan["arithmetic"] == "as_written":
         coverage = Coverage(run, files, recorder.loop)
         coverage.start()
         imports.around_libraries = coverage.paused

@@ -25,6 +25,11 @@ def force_eager(enabled: bool) -> None:
         torch.compiler.set_stance("force_eager" if enabled else "default")
 
 
+def draw_as_eager_code_does(inductor_config: Any) -> None:
+    """Inductor otherwise has a random number generator of its own."""
+    inductor_config.fallback_random = True
+
+
 def has_compiled() -> bool:
     counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
     return bool(counters.get("stats", {}).get("unique_graphs"))

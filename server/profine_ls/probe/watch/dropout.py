@@ -12,13 +12,15 @@ from typing import Any, Callable
 import torch
 
 from .compiler import is_compiling
+from .draws import Draws
 from .patching import wrap
 
 Function = Callable[..., Any]
 
 
 class DropoutRecorder:
-    def __init__(self) -> None:
+    def __init__(self, draws: Draws) -> None:
+        self._draws = draws
         self._requests: Counter[str] = Counter()
 
     def install(self) -> None:
@@ -43,6 +45,8 @@ class DropoutRecorder:
         self, _: Function, input: Any, p: float = 0.5, training: bool = True, inplace: bool = False
     ) -> Any:
         self._note(p if training else 0.0, input.numel())
+        if p and training:
+            self._draws.note(input)
         return input if inplace or not (p and training) else input.clone()
 
     def _primitive(self, original: Function, input: Any, p: float, train: bool) -> Any:

@@ -6,15 +6,18 @@ from typing import Any, Callable
 
 import torch
 
-from ..imports import ProjectFiles
+from ..imports import ImportWatcher, ProjectFiles
 from ..run import Run
-from .batches import BatchRecorder
-from .compiler import force_eager
+from .arithmetic import Arithmetic, uses_tf32
+from .batches import BatchRecorder, WorkerCounter
+from .compiler import draw_as_eager_code_does, force_eager
+from .draws import Draws
 from .dropout import DropoutRecorder
 from .line_hook import LineHook
 from .models import ModelFinder
 from .patching import wrap
-from .recorder import Recorder
+from .perturbation import Perturbation
+from .recorder import Recorder, parameters_of
 from .run_length import planned_steps
 from .sketches import Sketcher, difference
 
@@ -29,7 +32,11 @@ class EvidenceRecorder(Recorder):
     def __init__(self, run: Run, files: ProjectFiles) -> None:
         super().__init__(run, files)
         self._sketcher = Sketcher()
-        self._dropout = DropoutRecorder()
+        self._arithmetic = Arithmetic(self.plan["arithmetic"], self.plan["gelu"])
+        self._compiles = self.plan["arithmetic"] == "as_written"
+        self._perturbation = Perturbation(self.plan["perturbation"])
+        self._draws = Draws()
+        self._dropout = DropoutRecorder(self._draws)
         self._finder = ModelFinder()
         self._parameters: dict[int, Any] = {}
         self._initial: Sketches = {}
@@ -39,19 +46,28 @@ class EvidenceRecorder(Recorder):
         self._updates_by_step: list[list[dict[str, dict[int, Any]]]] = []
         self._training_dropout: dict[str, int] = {}
         self._batches = BatchRecorder()
+        self._workers = WorkerCounter()
         self._first_step: dict[str, Any] = {}
+
+    def install(self, imports: ImportWatcher) -> None:
+        self._workers.install()
         self._batches.install(self.plan["without_workers"])
         wrap(getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler), "__init__", _start_low)
         self._dropout.install()
+        self._draws.install()
         self._finder.install()
+        self._perturbation.install()
+        self._arithmetic.install()
+        imports.after("torch._inductor.config", draw_as_eager_code_does)
 
     def compiler_loaded(self) -> None:
         # Compiled code hides its calls, so the first step runs eagerly.
-        force_eager(self.steps == 0)
+        force_eager(self.steps == 0 or not self._compiles)
 
     def before_update(self, optimizer: Any, has_closure: bool) -> None:
         with self.failures_reported():
-            parameters = _parameters_of(optimizer)
+            parameters = parameters_of(optimizer)
+            self._perturbation.before_update(parameters)
             self._track(parameters)
             # A closure computes the gradients inside step(), and a fused step unscales them.
             final = not has_closure and getattr(optimizer, "grad_scale", None) is None
@@ -64,11 +80,11 @@ class EvidenceRecorder(Recorder):
                 for group in optimizer.param_groups
                 for parameter in group["params"]
             }
-            self._record_update(_parameters_of(optimizer), settings)
+            self._record_update(parameters_of(optimizer), settings)
 
     def capturing_update(self, optimizer: Any) -> Callable[[], None]:
         # The copies are part of the graph, so each replay refills them.
-        copies = {id(p): p.grad.clone() for p in _parameters_of(optimizer) if p.grad is not None}
+        copies = {id(p): p.grad.clone() for p in parameters_of(optimizer) if p.grad is not None}
 
         def replayed() -> None:
             self._gradients = {key: self._sketcher.sketch(copy) for key, copy in copies.items()}
@@ -79,6 +95,7 @@ class EvidenceRecorder(Recorder):
     def updating_by_hand(self, loss: Any) -> None:
         with self.failures_reported():
             parameters = _leaves_of(loss)
+            self._perturbation.before_update(parameters)
             self._track(parameters)
             self._record_update(parameters, {})
 
@@ -93,7 +110,7 @@ class EvidenceRecorder(Recorder):
                 "planned_steps": planned_steps(self.files, len(self._losses[0])),
             }
             self._track([p for model in self._finder.models for p in model.parameters()])
-            force_eager(False)
+            force_eager(not self._compiles)
         if self.steps >= self.plan["steps"]:
             self.finish()
         self.run.report_progress("comparing", self.steps)
@@ -110,8 +127,8 @@ class EvidenceRecorder(Recorder):
 
         evidence = {
             **self._first_step,
-            "loader_workers": self._batches.workers,
-            "repeated_batches": self._batches.repeats,
+            "loader_workers": self._workers.workers,
+            "batches": self._batches.digests,
             "initial": named(self._initial),
             "steps": [
                 [{kind: named(values) for kind, values in update.items()} for update in updates]
@@ -119,7 +136,9 @@ class EvidenceRecorder(Recorder):
             ],
             "training_dropout": self._training_dropout,
             "checkpoint": self._finder.checkpoint(),
-            "low_precision": self._finder.low_precision or self._uses_tf32(),
+            "precisions": self._precisions(),
+            "gelu_calls": dict(self._arithmetic.gelu_calls),
+            "draws_depend_on_format": self._draws.depend_on_format,
             "evaluation_dropout": self._evaluation_dropout(),
         }
         return {"evidence": evidence}
@@ -129,13 +148,11 @@ class EvidenceRecorder(Recorder):
         self._dropout.take()
         return self._dropout.take() if self._finder.evaluate() else None
 
-    def _uses_tf32(self) -> bool:
-        if self.device.device.type != "cuda":
-            return False
-        matmul = torch.backends.cuda.matmul
-        if hasattr(matmul, "fp32_precision"):
-            return bool(matmul.fp32_precision == "tf32")
-        return bool(matmul.allow_tf32)
+    def _precisions(self) -> list[str]:
+        for dtype in self._finder.output_dtypes:
+            self._arithmetic.note(dtype)
+        has_tf32 = self.device.device.type == "cuda" and uses_tf32(self._finder.uses_cudnn)
+        return sorted(self._arithmetic.precisions) + (["TF32"] if has_tf32 else [])
 
     def _track(self, parameters: list[Any]) -> None:
         for parameter in parameters:
@@ -163,10 +180,6 @@ def _start_low(original: Callable[..., None], scaler: Any, *args: Any, **kwargs:
     original(scaler, *args, **kwargs)
     if hasattr(scaler, "_init_scale"):
         scaler._init_scale = min(scaler._init_scale, _LOW_SCALE)
-
-
-def _parameters_of(optimizer: Any) -> list[Any]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
 def _leaves_of(loss: Any) -> list[Any]:

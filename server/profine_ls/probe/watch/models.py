@@ -17,7 +17,7 @@ _WRAPPER_PREFIXES = ("_orig_mod.", "_fsdp_wrapped_module.", "_checkpoint_wrapped
 
 class ModelFinder:
     def __init__(self) -> None:
-        self.low_precision = False
+        self.output_dtypes: set[Any] = set()
         self.samples = 0  # given to the first model while it trains
         self._calls: dict[int, tuple[Any, Any, Any]] = {}  # outermost module, and its first input
         self._seen: set[int] = set()
@@ -31,6 +31,11 @@ class ModelFinder:
     @property
     def models(self) -> list[Any]:
         return [model for model, _, _ in self._calls.values()]
+
+    @property
+    def uses_cudnn(self) -> bool:
+        kinds = (torch.nn.modules.conv._ConvNd, torch.nn.RNNBase)
+        return any(isinstance(part, kinds) for model in self.models for part in model.modules())
 
     def parameter_names(self) -> dict[int, str]:
         names: dict[int, str] = {}
@@ -99,8 +104,8 @@ class ModelFinder:
             tensors = (x for x in (*args, *kwargs.values()) if isinstance(x, torch.Tensor))
             self.samples += next((len(tensor) for tensor in tensors if tensor.dim()), 0)
         output = original(module, *args, **kwargs)
-        if isinstance(output, torch.Tensor) and output.dtype in (torch.float16, torch.bfloat16):
-            self.low_precision = True
+        if isinstance(output, torch.Tensor):
+            self.output_dtypes.add(output.dtype)
         return output
 
     def _adopt(self, model: Any, args: Any, kwargs: Any) -> None:

@@ -26,6 +26,10 @@ def finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def parameters_of(optimizer: Any) -> list[Any]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
 def current_rank() -> tuple[int, int]:
     """This process's rank, and the number of ranks."""
     if torch.distributed.is_available() and torch.distributed.is_initialized():

@@ -7,9 +7,12 @@ from typing import Any
 
 import torch
 
-from ..imports import ProjectFiles
+from .. import seeding
+from ..imports import ImportWatcher, ProjectFiles
 from ..run import Run
-from .recorder import Recorder
+from .batches import WorkerCounter
+from .perturbation import Perturbation
+from .recorder import Recorder, parameters_of
 
 
 class TimingRecorder(Recorder):
@@ -17,10 +20,22 @@ class TimingRecorder(Recorder):
         super().__init__(run, files)
         self._pause_after = set(self.plan["pause_after"])
         self._random_state: str | None = None
+        self._workers = WorkerCounter()
+        self._perturbation = Perturbation(self.plan["perturbation"])
+
+    def install(self, imports: ImportWatcher) -> None:
+        self._workers.install()
+        self._perturbation.install()
+
+    def before_update(self, optimizer: Any, has_closure: bool) -> None:
+        if self.plan["perturbation"]:
+            self._perturbation.before_update(parameters_of(optimizer))
 
     def step_ended(self) -> None:
         if self.steps == 1:
             self._random_state = self._random_digest()
+            if self.plan["reseed"] is not None:
+                seeding.reseed(self.plan["reseed"])
         if self.steps >= self.plan["steps"]:
             self.finish()
         if self.steps in self._pause_after:
@@ -30,7 +45,7 @@ class TimingRecorder(Recorder):
         self.run.report_progress("timing", self.steps)
 
     def own_results(self, finished: bool) -> dict[str, Any]:
-        return {"random_state": self._random_state}
+        return {"random_state": self._random_state, "loader_workers": self._workers.workers}
 
     def _random_digest(self) -> str:
         states = [torch.get_rng_state()]

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from itertools import islice
 
-from profine_ls.comparison import equivalence, timing
+from profine_ls.comparison import timing
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.comparison.verdict import NOTICEABLE
 from profine_ls.records.changes import Equivalence, Speedup
@@ -29,6 +29,8 @@ MIN_GAIN = 1.02  # for an edit to earn its place in the diff
 _CLEAR_MARGINS = (0.12, 0.05, math.inf)
 # A run that takes this much longer than the baseline's first steps is taken to hang.
 _HANG_FACTOR, _HANG_ALLOWANCE_S, _COMPILE_FACTOR = 10, 45.0, 10
+# The candidate as written and in float64. The baseline's runs are shared between checks.
+_RUNS_IN_A_CHECK = 2
 
 
 class OutOfBudget(Exception):
@@ -79,7 +81,8 @@ class Trials:
             return _judged(sameness).model_copy(update={"lines_run": lines})
 
         trial = self._journal.answer("baseline", run)
-        self._first_steps_s = trial.seconds / 2
+        # Of one run. A resumed search has made none, and takes the fewest that there can have been.
+        self._first_steps_s = trial.seconds / max(self._bench.starts, 2)
         return trial
 
     def check(self, stack: Stack) -> Trial:
@@ -149,7 +152,7 @@ class Trials:
             versions = tested.original, tested.version
             return _judged(self._bench.check_first_steps(*versions, self._claim(tested)))
 
-        return self._ask(question, stack, run, self._first_steps_s)
+        return self._ask(question, stack, run, _RUNS_IN_A_CHECK * self._first_steps_s)
 
     def _screen(self, bench: Bench, without: Version, stack: Stack) -> Trial:
         pairs, is_speed = bench.pairs(without, stack.version), self._options.goal == "speed"
@@ -162,11 +165,7 @@ class Trials:
             if is_clear or self.seconds_left < self._pair_s:
                 break
         self._pair_s = min(self._pair_s, pairs.warm_pair_s)
-        claim = self._claim(stack)
-        so_far = Equivalence(status="same", reasons=[], tolerance_class=claim.edit_class)
-        trial = _judged(
-            equivalence.compare_losses(so_far, pairs.baseline.runs, pairs.candidate.runs, claim)
-        )
+        trial = _judged(bench.check_losses(pairs, self._claim(stack)))
         speedup = timing.speedup(pairs.totals) if len(pairs.totals) >= timing.MIN_PAIRS else None
         failure = trial.failure or (self._never_pays_off(pairs) if is_speed and gain > 1 else None)
         return trial.model_copy(update={"gain": gain, "speedup": speedup, "failure": failure})

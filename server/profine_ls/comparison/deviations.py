@@ -1,0 +1,77 @@
+"""How far one run's numbers are from another's, and whether a control explains that."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from profine_ls.comparison import evidence, sketches
+from profine_ls.comparison.runs import evidence_in
+from profine_ls.comparison.sketches import Sketches
+from profine_ls.comparison.tolerances import CONTROL_FACTOR, Tolerance
+from profine_ls.records.probe import ProbeResult
+
+Kind = Literal["initial", "gradient", "whole update", "update"]
+
+_INITIAL_TOLERANCE = 1e-6
+# Vectors are mostly biases, some of which have no true gradient and are updated by noise alone.
+_MATRIX_RANK = 2
+_SINGLE_UPDATE_FACTOR = 4
+
+
+class Deviation(NamedTuple):
+    """The largest relative error among the tensors of one kind, at one update."""
+
+    kind: Kind
+    step: int
+    subject: str
+    error: float
+    allowed: float
+
+    def __str__(self) -> str:
+        return f"{self.subject}, {percentage(self.error)} off"
+
+
+def percentage(error: float) -> str:
+    return f"{100 * error:.2g}%" if error < 0.995 else "100% or more"
+
+
+def between(first: ProbeResult, second: ProbeResult, tolerance: Tolerance) -> list[Deviation]:
+    """In the order in which training meets them."""
+
+    def worst(
+        kind: Kind, step: int, subject: str, errors: Mapping[str, float], allowed: float
+    ) -> Iterator[Deviation]:
+        if errors:
+            name = max(errors, key=errors.__getitem__)
+            yield Deviation(kind, step, subject.format(name), errors[name], allowed)
+
+    one, other, floor = evidence_in(first), evidence_in(second), tolerance.floor
+    errors = sketches.errors(one.initial, other.initial, floor)
+    found = [*worst("initial", 0, "initial value of {}", errors, _INITIAL_TOLERANCE)]
+    for step, before, after in evidence.paired_updates(one, other):
+        errors = sketches.errors(before.gradients, after.gradients, floor)
+        allowed = tolerance.first_gradients if step == 1 else tolerance.later_gradients
+        found += worst("gradient", step, f"gradient of {{}}, step {step}", errors, allowed)
+        whole = sketches.whole_error(before.changes, after.changes)
+        subject = f"parameter update, step {step}"
+        found.append(Deviation("whole update", step, subject, whole, tolerance.updates))
+        errors = sketches.errors(_matrices(before.changes), after.changes, floor)
+        allowed = tolerance.updates * _SINGLE_UPDATE_FACTOR
+        found += worst("update", step, f"update of {{}}, step {step}", errors, allowed)
+    return found
+
+
+def first_excess(found: Sequence[Deviation], control: Sequence[Deviation] = ()) -> Deviation | None:
+    """The first that is past its tolerance, and far past what the control has shown by then."""
+    for deviation in found:
+        explained = CONTROL_FACTOR * largest(control, deviation.kind, deviation.step)
+        if deviation.error > max(deviation.allowed, explained):
+            return deviation
+    return None
+
+
+def largest(found: Sequence[Deviation], kind: Kind, last_step: int) -> float:
+    return max((d.error for d in found if d.kind == kind and d.step <= last_step), default=0.0)
+
+
+def _matrices(tensors: Sketches) -> Sketches:
+    return {name: sketch for name, sketch in tensors.items() if sketch.rank >= _MATRIX_RANK}

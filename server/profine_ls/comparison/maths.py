@@ -1,0 +1,104 @@
+"""Do both sides compute the same maths? In float64, rounding is too small to hide a mistake."""
+
+import math
+from collections.abc import Sequence
+
+from profine_ls.comparison import deviations, evidence, losses
+from profine_ls.comparison.deviations import Deviation
+from profine_ls.comparison.runs import CannotRun, Finding, Runs, evidence_in, unrepeatable
+from profine_ls.comparison.tolerances import MATHS
+from profine_ls.records.probe import ProbeResult
+
+# Float64 needs at least twice the memory.
+_MAX_MEMORY_SHARE = 0.45
+# It is several times slower too, so a script with long steps runs only a few of them in it.
+_LONG_STEP_MS, _FEW_STEPS = 3_000, 3
+_LAST_BIT = 2**-52
+# Rounding grows from step to step. Even a ReLU that flips does not multiply it by this much.
+_MAX_GROWTH = 1e8
+# A loss that is further off than this was not moved by a rounded constant.
+_MAX_LOSS_ROUNDING = 1e-6
+_MAX_PERTURBATION = 1e-5
+
+
+def in_float64(as_written: Runs) -> Runs:
+    """Raises CannotRun if float64 does not fit or gives nothing to compare."""
+    baseline = as_written.baseline
+    if (baseline.memory_share or 0.0) > _MAX_MEMORY_SHARE:
+        raise CannotRun("it would not fit in memory")
+    is_slow = min(filter(None, baseline.step_ms), default=0.0) > _LONG_STEP_MS
+    runs = as_written.under(
+        arithmetic="float64", steps=_FEW_STEPS if is_slow else as_written.plan.steps
+    )
+    for side, written in ((runs.baseline, baseline), (runs.candidate, as_written.candidate)):
+        seen = evidence_in(side)
+        if len(seen.steps) < min(runs.plan.steps, len(evidence_in(written).steps)):
+            raise CannotRun("the script ends early in it")
+        if problem := evidence.first_not_finite(seen):
+            raise CannotRun(f"the {problem}")
+    if evidence.trains(evidence_in(baseline)) and not evidence.trains(evidence_in(runs.baseline)):
+        raise CannotRun("no parameter changes in it")
+    return runs
+
+
+def judge(runs: Runs, candidate: ProbeResult) -> Finding:
+    baseline = runs.baseline
+    problem: Deviation | str | None = _structural_difference(baseline, candidate)
+    found = [] if problem else deviations.between(baseline, candidate, MATHS)
+    excess = deviations.first_excess(found)
+    matched = f"the maths is the same: in float64, {len(baseline.losses)} steps without dropout"
+    if not (problem := problem or excess):
+        error = max(deviations.largest(found, "gradient", runs.plan.steps), _LAST_BIT)
+        return Finding("same", f"{matched} give gradients within {error:.0e}")
+    if own := _sudden_difference(baseline, runs.repeat):
+        return unrepeatable(own)
+    if excess and not _is_sudden(
+        excess, earlier := _error_before(excess, found, baseline, candidate)
+    ):
+        control = runs.control(_perturbation_for(earlier))
+        problem = deviations.first_excess(found, deviations.between(baseline, control, MATHS))
+    if problem:
+        return Finding("different", f"the maths differs: {problem} in float64")
+    return Finding("same", f"{matched} differ no more than a control with perturbed weights does")
+
+
+def with_the_baselines_gelu(runs: Runs) -> ProbeResult | None:
+    """The candidate with its change between GELU and GELU's tanh approximation undone."""
+    before, after = (evidence_in(side).gelu_calls for side in (runs.baseline, runs.candidate))
+    more_tanh, more_exact = (after.get(form, 0) - before.get(form, 0) for form in ("tanh", "none"))
+    if more_tanh <= 0 and more_exact <= 0:
+        return None
+    return runs.under(gelu="none" if more_tanh > more_exact else "tanh").candidate
+
+
+def _structural_difference(first: ProbeResult, second: ProbeResult) -> str | None:
+    return evidence.structural_difference(evidence_in(first), evidence_in(second))
+
+
+def _sudden_difference(first: ProbeResult, second: ProbeResult) -> Deviation | str | None:
+    """A GPU sums in any order, so even two runs of one script drift apart, but gradually."""
+    if problem := _structural_difference(first, second):
+        return problem
+    found = deviations.between(first, second, MATHS)
+    excess = deviations.first_excess([d for d in found if d.kind in ("initial", "gradient")])
+    is_sudden = excess and _is_sudden(excess, _error_before(excess, found, first, second))
+    return excess if is_sudden else None
+
+
+def _error_before(
+    excess: Deviation, found: Sequence[Deviation], first: ProbeResult, second: ProbeResult
+) -> float:
+    """How far apart the runs were just before they passed the tolerance."""
+    gradients = deviations.largest(found[: found.index(excess)], "gradient", excess.step)
+    gaps = losses.relative_gaps(first.losses[: excess.step], second.losses)
+    return max(_LAST_BIT, gradients, *(gap for gap in gaps if gap <= _MAX_LOSS_ROUNDING))
+
+
+def _is_sudden(excess: Deviation, earlier: float) -> bool:
+    # An optimizer that normalizes gradients can make a full update of the smallest noise.
+    return excess.kind in ("initial", "gradient") and excess.error > _MAX_GROWTH * earlier
+
+
+def _perturbation_for(error: float) -> float:
+    """Well above the error, and one of a few sizes, so that candidates share their controls."""
+    return min(100.0 ** math.ceil(math.log(10 * error, 100)), _MAX_PERTURBATION)

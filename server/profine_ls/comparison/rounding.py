@@ -1,0 +1,50 @@
+"""Is the edit's rounding acceptable? As written, it must stay as near the baseline as a control.
+
+This finds what float64 hides: a running sum in 16 bits, an overflow, a compiler's fault.
+"""
+
+from collections.abc import Iterable
+
+from profine_ls.comparison import deviations, losses
+from profine_ls.comparison.deviations import Deviation, percentage
+from profine_ls.comparison.losses import LossTolerance
+from profine_ls.comparison.runs import Finding, Runs, evidence_in
+from profine_ls.comparison.tolerances import FLOAT32, REDUCED_PRECISIONS, Precision
+from profine_ls.records.probe import ProbeResult
+
+
+def precision_in_use(results: Iterable[ProbeResult]) -> Precision:
+    """The coarsest that any of the runs asked for."""
+    names = {name for result in results for name in evidence_in(result).precisions}
+    return next((p for p in REDUCED_PRECISIONS if p.name in names), FLOAT32)
+
+
+def judge(runs: Runs, precision: Precision, loss_tolerance: LossTolerance) -> Finding:
+    """The reason describes the error, and leaves it to the caller to say what was compared."""
+    baseline, candidate = runs.baseline, runs.candidate
+    found = deviations.between(baseline, candidate, precision.tolerance)
+    controls: list[ProbeResult] = []
+    explained: list[Deviation] = []
+
+    def unexplained() -> Deviation | str | None:
+        return deviations.first_excess(found, explained) or losses.stepwise_difference(
+            baseline.losses, candidate.losses, loss_tolerance, [run.losses for run in controls]
+        )
+
+    for perturbation in precision.perturbations:
+        if unexplained():
+            controls.append(runs.control(perturbation))
+            explained += deviations.between(baseline, controls[-1], precision.tolerance)
+    cause = f"rounding the baseline's weights in {precision.name}"
+    problem = unexplained()
+    if isinstance(problem, Deviation):
+        expected = percentage(deviations.largest(explained, problem.kind, problem.step))
+        return Finding("different", f"{problem}, where {cause} gives {expected}")
+    if problem:
+        return Finding("different", problem)
+    error, expected = (
+        percentage(deviations.largest(side, "gradient", runs.plan.steps))
+        for side in (found, explained)
+    )
+    yardstick = f"and {cause} gives {expected}" if controls else f"as is usual in {precision.name}"
+    return Finding("same", f"gradients are up to {error} off, {yardstick}")

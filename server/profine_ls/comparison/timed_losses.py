@@ -1,0 +1,59 @@
+"""Judges the losses of timed runs, which go further than the check and keep dropout on."""
+
+from collections.abc import Callable, Sequence
+
+from profine_ls.comparison import losses
+from profine_ls.comparison.losses import Losses, LossTolerance
+from profine_ls.comparison.runs import Finding
+from profine_ls.comparison.tolerances import Precision
+from profine_ls.records.probe import ProbeResult, TimingPlan
+
+
+def judge(
+    baselines: Sequence[ProbeResult],
+    candidate: ProbeResult,
+    tolerance: LossTolerance,
+    precision: Precision,
+    draws_may_differ: bool,
+    run_baseline: Callable[[TimingPlan], ProbeResult],
+) -> Finding:
+    """`draws_may_differ` if generators in the same state need not give the same numbers."""
+    baseline = baselines[0]
+    if len(baseline.step_ms) != len(candidate.step_ms):
+        counts = len(baseline.step_ms), len(candidate.step_ms)
+        return Finding("different", "{} training steps became {}".format(*counts))
+    if all(loss is None for loss in baseline.losses):
+        return Finding("same", "no scalar loss was seen")
+    steps = min(losses.COMPARED_STEPS, len(baseline.losses))
+    matched = f"losses match at each of {steps} steps as the script runs"
+    if not losses.stepwise_difference(baseline.losses, candidate.losses, tolerance):
+        return Finding("same", matched)
+
+    repeats = not any(
+        losses.stepwise_difference(baseline.losses, other.losses, tolerance) for other in baselines
+    )
+    is_stepwise = repeats and not draws_may_differ and _draw_alike(baseline, candidate)
+    difference = losses.stepwise_difference if is_stepwise else losses.mean_difference
+    controls: list[Losses] = []
+    problem = difference(baseline.losses, candidate.losses, tolerance)
+    for number, perturbation in enumerate(precision.perturbations, 1):
+        if problem and not tolerance.is_fixed:
+            seed = None if is_stepwise else number
+            plan = TimingPlan(
+                steps=steps, pause_after=[], settles=False, perturbation=perturbation, reseed=seed
+            )
+            controls.append(run_baseline(plan).losses)
+            problem = difference(baseline.losses, candidate.losses, tolerance, controls)
+    if problem:
+        return Finding("different", problem)
+    if is_stepwise:
+        cause = f"rounding the baseline's weights in {precision.name}"
+        return Finding("same", f"{matched}, as far as {cause} lets them")
+    other_draws = "the runs draw different random numbers"
+    return Finding("same", f"{other_draws}; their mean loss over {steps} steps matches")
+
+
+def _draw_alike(baseline: ProbeResult, candidate: ProbeResult) -> bool:
+    """Loader workers have generators of their own."""
+    has_same_workers = baseline.loader_workers == candidate.loader_workers
+    return has_same_workers and baseline.random_state == candidate.random_state
