@@ -77,7 +77,7 @@ def test_the_rules_together_train_the_same(char_lm):
             "train.py",
             "total += loss.item()",
             "assert step < 2 or exit()",
-            "5 training steps became 3",
+            "8 training steps became 3",
         ),
         (
             "train.py",
@@ -199,6 +199,17 @@ def test_losses_from_other_random_numbers_are_compared_by_their_mean():
     assert losses.mean_difference(first, shuffled, tolerance) is None
     assert "mean loss" in losses.mean_difference(first, [x + 0.5 for x in shuffled], tolerance)
     assert "not finite" in losses.mean_difference(first, [1.0, None], tolerance)
+
+
+def test_a_control_widens_the_tolerance_of_losses_unless_the_user_chose_it():
+    baseline, control = [1.0] * 10, [1.0] * 7 + [1.08] * 3
+    late, early = [1.0] * 8 + [0.9] * 2, [0.9] + [1.0] * 9
+    usual = OWN_EDIT.loss_tolerance(EditClass.REORDERED)
+    chosen = Claim(EditClass.REORDERED, rtol=0.01).loss_tolerance(EditClass.REORDERED)
+    assert "step 9" in losses.stepwise_difference(baseline, late, usual)
+    assert losses.stepwise_difference(baseline, late, usual, [control]) is None
+    assert "step 1" in losses.stepwise_difference(baseline, early, usual, [control])
+    assert "step 9" in losses.stepwise_difference(baseline, late, chosen, [control])
 
 
 @pytest.mark.parametrize(

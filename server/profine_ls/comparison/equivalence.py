@@ -119,7 +119,9 @@ class _Check:
             findings = [Finding("same", f"the maths is the same: {match}")]
         if any(finding.status != "same" for finding in findings):
             return findings
-        status, errors = rounding.judge(runs, self.precision, self._loss_tolerance)
+        # Compiled code runs only as written, and only from the second step on.
+        compiles = runs.candidate.compiles
+        status, errors = rounding.judge(runs, self.precision, self._loss_tolerance, compiles)
         lead = "the rounding is sound" if status == "same" else "as written, it strays too far"
         return [*findings, Finding(status, f"{lead}: {errors}")]
 
@@ -139,9 +141,9 @@ class _Check:
             wide = maths.in_float64(runs)
             sides = [runs.baseline, runs.candidate, wide.baseline, wide.candidate]
             self.precision = rounding.precision_in_use(sides)
-            finding = maths.judge(wide, wide.candidate)
+            finding = maths.judge(wide)
             if finding.status == "different" and (undone := maths.with_the_baselines_gelu(wide)):
-                approximated = maths.judge(wide, undone)
+                approximated = maths.judge(undone)
                 if approximated.status == "same":
                     self.precision = BFLOAT16  # whose rounding is larger than that approximation
                     return [approximated, Finding("same", _APPROXIMATES)]
@@ -162,7 +164,9 @@ class _Check:
             found = deviations.between(runs.baseline, other, precision.tolerance)
             return max(deviations.largest(found, kind, 1) for kind in ("initial", "gradient"))
 
-        status, errors = rounding.judge(runs, precision, self._loss_tolerance)
+        status, errors = rounding.judge(
+            runs, precision, self._loss_tolerance, every_step_counts=True
+        )
         error = first_step_error(runs.candidate)
         if status == "same" and error <= _MAX_TELLING_ERROR:
             weaker = f"the maths was compared in {precision.name}, which is a weaker test"

@@ -19,6 +19,8 @@ _MAX_GROWTH = 1e8
 # A loss that is further off than this was not moved by a rounded constant.
 _MAX_LOSS_ROUNDING = 1e-6
 _MAX_PERTURBATION = 1e-5
+# Once rounding has grown to this, a mistake could hide in it.
+_MAX_TELLING_ERROR = 1e-3
 
 
 def in_float64(as_written: Runs) -> Runs:
@@ -41,34 +43,45 @@ def in_float64(as_written: Runs) -> Runs:
     return runs
 
 
-def judge(runs: Runs, candidate: ProbeResult) -> Finding:
-    baseline = runs.baseline
-    problem: Deviation | str | None = _structural_difference(baseline, candidate)
-    found = [] if problem else deviations.between(baseline, candidate, MATHS)
-    excess = deviations.first_excess(found)
-    matched = f"the maths is the same: in float64, {len(baseline.losses)} steps without dropout"
-    if not (problem := problem or excess):
-        error = max(deviations.largest(found, "gradient", runs.plan.steps), _LAST_BIT)
-        return Finding("same", f"{matched} give gradients within {error:.0e}")
-    if own := _sudden_difference(baseline, runs.repeat):
-        return unrepeatable(own)
-    if excess and not _is_sudden(
-        excess, earlier := _error_before(excess, found, baseline, candidate)
-    ):
-        control = runs.control(_perturbation_for(earlier))
-        problem = deviations.first_excess(found, deviations.between(baseline, control, MATHS))
-    if problem:
-        return Finding("different", f"the maths differs: {problem} in float64")
-    return Finding("same", f"{matched} differ no more than a control with perturbed weights does")
+def judge(runs: Runs) -> Finding:
+    baseline, candidate = runs.baseline, runs.candidate
+    if structural := _structural_difference(baseline, candidate):
+        return _different(runs, structural)
+    found = deviations.between(baseline, candidate, MATHS)
+    if excess := deviations.first_excess(found):
+        earlier = _error_before(excess, found, baseline, candidate)
+        if not _is_sudden(excess, earlier):
+            control = runs.control(_perturbation_for(earlier))
+            excess = deviations.first_excess(found, deviations.between(baseline, control, MATHS))
+    if excess:
+        return _different(runs, excess)
+
+    drifted = [d for d in found if d.kind == "gradient" and d.error > _MAX_TELLING_ERROR]
+    if drifted and (slowed := runs.slowed()):
+        return judge(slowed)
+    error = max(deviations.largest(found, "gradient", runs.plan.steps), _LAST_BIT)
+    outcome = (
+        f"agree until rounding takes over at step {drifted[0].step}, as it does in a control"
+        if drifted
+        else f"give gradients within {error:.0e}"
+    )
+    steps = f"{len(baseline.losses)} steps without dropout{runs.rate_note}"
+    return Finding("same", f"the maths is the same: in float64, {steps} {outcome}")
 
 
-def with_the_baselines_gelu(runs: Runs) -> ProbeResult | None:
-    """The candidate with its change between GELU and GELU's tanh approximation undone."""
+def with_the_baselines_gelu(runs: Runs) -> Runs | None:
+    """Undoes a change between GELU and its tanh approximation. None if there is no such change."""
     before, after = (evidence_in(side).gelu_calls for side in (runs.baseline, runs.candidate))
     more_tanh, more_exact = (after.get(form, 0) - before.get(form, 0) for form in ("tanh", "none"))
     if more_tanh <= 0 and more_exact <= 0:
         return None
-    return runs.under(gelu="none" if more_tanh > more_exact else "tanh").candidate
+    return runs.under(gelu="none" if more_tanh > more_exact else "tanh")
+
+
+def _different(runs: Runs, problem: Deviation | str) -> Finding:
+    if own := _sudden_difference(runs.baseline, runs.repeat):
+        return unrepeatable(own)
+    return Finding("different", f"the maths differs: {problem} in float64")
 
 
 def _structural_difference(first: ProbeResult, second: ProbeResult) -> str | None:

@@ -12,6 +12,9 @@ from profine_ls.comparison.runs import Finding, Runs, evidence_in
 from profine_ls.comparison.tolerances import FLOAT32, REDUCED_PRECISIONS, Precision
 from profine_ls.records.probe import ProbeResult
 
+# Gradients that are this far apart say nothing about the step that computed them.
+_UNRELATED = 0.3
+
 
 def precision_in_use(results: Iterable[ProbeResult]) -> Precision:
     """The coarsest that any of the runs asked for."""
@@ -19,8 +22,13 @@ def precision_in_use(results: Iterable[ProbeResult]) -> Precision:
     return next((p for p in REDUCED_PRECISIONS if p.name in names), FLOAT32)
 
 
-def judge(runs: Runs, precision: Precision, loss_tolerance: LossTolerance) -> Finding:
-    """The reason describes the error, and leaves it to the caller to say what was compared."""
+def judge(
+    runs: Runs, precision: Precision, loss_tolerance: LossTolerance, every_step_counts: bool
+) -> Finding:
+    """The reason describes the error, and leaves it to the caller to say what was compared.
+
+    If `every_step_counts`, runs that rounding has driven apart are made again, slowed.
+    """
     baseline, candidate = runs.baseline, runs.candidate
     found = deviations.between(baseline, candidate, precision.tolerance)
     controls: list[ProbeResult] = []
@@ -42,9 +50,10 @@ def judge(runs: Runs, precision: Precision, loss_tolerance: LossTolerance) -> Fi
         return Finding("different", f"{problem}, where {cause} gives {expected}")
     if problem:
         return Finding("different", problem)
-    error, expected = (
-        percentage(deviations.largest(side, "gradient", runs.plan.steps))
-        for side in (found, explained)
-    )
+    first, worst = (deviations.largest(found, "gradient", step) for step in (1, runs.plan.steps))
+    if every_step_counts and first < _UNRELATED < worst and (slowed := runs.slowed()):
+        return judge(slowed, precision, loss_tolerance, every_step_counts)
+    expected = percentage(deviations.largest(explained, "gradient", runs.plan.steps))
     yardstick = f"and {cause} gives {expected}" if controls else f"as is usual in {precision.name}"
-    return Finding("same", f"gradients are up to {error} off, {yardstick}")
+    errors = f"{percentage(first)} at first and {percentage(worst)} at most{runs.rate_note}"
+    return Finding("same", f"gradients differ by {errors}, {yardstick}")

@@ -8,6 +8,8 @@ from profine_ls.records.probe import Evidence, EvidencePlan, ProbeResult
 
 Role = Literal["baseline", "repeat", "candidate"]
 
+_SLOW_RATE = 2**-12
+
 
 class CannotRun(Exception):
     """The script works as written, but not under the conditions that the check set."""
@@ -20,27 +22,46 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Runs:
-    """Both sides under one plan. `start` runs a side, or remembers its result."""
+    """Both sides under one plan. `start` runs a side, or remembers its result.
+
+    The plan's `gelu` applies to the candidate alone.
+    """
 
     start: Callable[[Role, EvidencePlan], ProbeResult]
     plan: EvidencePlan
 
     @property
     def baseline(self) -> ProbeResult:
-        return self.start("baseline", self.plan)
+        return self.start("baseline", self.under(gelu=None).plan)
 
     @property
     def repeat(self) -> ProbeResult:
         """The baseline once more."""
-        return self.start("repeat", self.plan)
+        return self.start("repeat", self.under(gelu=None).plan)
 
     @property
     def candidate(self) -> ProbeResult:
         return self.start("candidate", self.plan)
 
+    @property
+    def rate_note(self) -> str:
+        return "" if self.plan.rate_scale == 1 else " at a lowered learning rate"
+
     def control(self, perturbation: float) -> ProbeResult:
         """The baseline with its weights moved by this part of their size."""
         return self.under(perturbation=perturbation).baseline
+
+    def slowed(self) -> "Runs | None":
+        """With learning rates so low that rounding cannot grow from step to step.
+
+        None if they are already, or if a side updates by hand and so cannot be slowed.
+        """
+        steps = (
+            step for side in (self.baseline, self.candidate) for step in evidence_in(side).steps
+        )
+        has_optimizers = all(update.settings for step in steps for update in step)
+        is_possible = has_optimizers and self.plan.rate_scale == 1
+        return self.under(rate_scale=_SLOW_RATE) if is_possible else None
 
     def under(self, **conditions: object) -> "Runs":
         return replace(self, plan=self.plan.model_copy(update=conditions))

@@ -122,6 +122,7 @@ class EvidencePlan(Model):
     # "float32" switches off autocast and TF32. Only "as_written" compiles.
     arithmetic: Literal["as_written", "float32", "float64"] = "as_written"
     perturbation: float = 0.0  # of a control's weights, relative to their size
+    rate_scale: float = 1.0  # of every optimizer's learning rate
     gelu: Literal["none", "tanh"] | None = None  # in float64, the approximation for every call
 
 

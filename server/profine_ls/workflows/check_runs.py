@@ -87,4 +87,6 @@ def _conditions(plan: EvidencePlan | TimingPlan, attempt: int) -> str:
         text += " with perturbed weights"
     if isinstance(plan, EvidencePlan) and plan.arithmetic != "as_written":
         text += f" in {plan.arithmetic}"
+    if isinstance(plan, EvidencePlan) and plan.rate_scale != 1:
+        text += " at a lowered learning rate"
     return text

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import struct
 from collections import Counter
 from typing import Any, Callable
 
 import torch
-from torch.optim.optimizer import (
-    register_optimizer_step_post_hook,
-    register_optimizer_step_pre_hook,
-)
 from torch.overrides import TorchFunctionMode
 
 from .patching import wrap
@@ -101,7 +96,6 @@ class _Float64(TorchFunctionMode):  # type: ignore[misc]
         wrap(torch._utils, "_rebuild_tensor", _without_widening)
         if hasattr(torch.autograd, "_engine_run_backward"):
             wrap(torch.autograd, "_engine_run_backward", self._run_backward)
-        _RoundedRates().install()
         self.__enter__()
 
     def __torch_function__(
@@ -163,29 +157,3 @@ def _call_with_float32(function: Function, first: int, args: Any, kwargs: Any) -
     for original, copy in copies:  # the kernel may have written to it
         original.copy_(copy)
     return result
-
-
-class _RoundedRates:
-    """A CUDA graph holds its learning rates in float32, so every update uses that value."""
-
-    def __init__(self) -> None:
-        self._rates: list[list[tuple[Any, float]]] = []  # for each step() that is running
-
-    def install(self) -> None:
-        register_optimizer_step_pre_hook(self._round)
-        register_optimizer_step_post_hook(self._restore)
-
-    def _round(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        groups = optimizer.param_groups
-        self._rates.append([(g, g["lr"]) for g in groups if isinstance(g.get("lr"), float)])
-        for group, rate in self._rates[-1]:
-            group["lr"] = _in_float32(rate)
-
-    def _restore(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        for group, rate in self._rates.pop():
-            if group["lr"] == _in_float32(rate):  # or else the optimizer has set its own
-                group["lr"] = rate
-
-
-def _in_float32(number: float) -> float:
-    return float(struct.unpack("f", struct.pack("f", number))[0])

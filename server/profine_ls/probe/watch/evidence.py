@@ -17,6 +17,7 @@ from .line_hook import LineHook
 from .models import ModelFinder
 from .patching import wrap
 from .perturbation import Perturbation
+from .rates import Rates
 from .recorder import Recorder, parameters_of
 from .run_length import planned_steps
 from .sketches import Sketcher, difference
@@ -58,6 +59,8 @@ class EvidenceRecorder(Recorder):
         self._finder.install()
         self._perturbation.install()
         self._arithmetic.install()
+        if self.plan["arithmetic"] == "float64" or self.plan["rate_scale"] != 1:
+            Rates(self.plan["rate_scale"]).install()
         imports.after("torch._inductor.config", draw_as_eager_code_does)
 
     def compiler_loaded(self) -> None:

@@ -1,0 +1,180 @@
+"""Real runs of edits that rounding would condemn, and of mistakes that it would hide."""
+
+import shutil
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from profine_ls.records.base import EditClass
+from profine_ls.settings.project import RunSettings
+from profine_ls.workflows.bench import Bench
+from profine_ls.workflows.claims import claim_for
+from profine_ls.workflows.launcher import open_launcher
+from profine_ls.workflows.versions import current_version
+from support import REPOSITORY, Sandbox
+
+SCRIPTS = REPOSITORY / "tests" / "data" / "proof"
+
+
+class Subject:
+    """A script, and a bench that remembers its runs."""
+
+    def __init__(self, launcher):
+        self.script, self.bench = launcher.script, Bench(launcher)
+        self.original = current_version(launcher.context, self.script)
+
+    def edit(self, *replacements):
+        source = self.original.files[self.script]
+        for old, new in replacements:
+            assert old in source.text
+            source = source.with_text(source.text.replace(old, new))
+        edited = self.original.edited("edited", {self.script: source})
+        claim = claim_for(self.script, self.original, edited, EditClass.REORDERED)
+        return self.original, edited, claim
+
+    def check(self, *replacements):
+        return self.bench.check_first_steps(*self.edit(*replacements))
+
+
+@contextmanager
+def opened(folders, script, text=None):
+    sandbox = Sandbox(folders.mktemp("proof").resolve())
+    if text is None:
+        shutil.copy(SCRIPTS / script, sandbox.root)
+    else:
+        sandbox.write(script, text)
+    with open_launcher(sandbox.context, script, RunSettings(steps=30, warmup=2)) as launcher:
+        yield Subject(launcher)
+
+
+@pytest.fixture(scope="module")
+def resnet(tmp_path_factory):
+    with opened(tmp_path_factory, "resnet.py") as subject:
+        yield subject
+
+
+CHANNELS_LAST = ("model.to(device)", "model.to(device, memory_format=torch.channels_last)")
+BF16 = ("loss = F.", "with torch.autocast(device, torch.bfloat16):\n            loss = F.")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("edit", [CHANNELS_LAST, BF16], ids=["channels_last", "bf16"])
+def test_a_correct_edit_of_a_resnet_is_the_same_through_a_benchmark(resnet, edit):
+    record = resnet.bench.compare(*resnet.edit(edit), deadline=0)
+    assert record.equivalence.status == "same", record.equivalence.reasons
+    maths, rounding, timed = record.equivalence.reasons
+    assert "the maths is the same: in float64" in maths
+    assert "the rounding is sound" in rounding
+    assert "30 steps" in timed
+
+
+@pytest.mark.gpu
+def test_bfloat16_does_not_hide_a_bug_in_a_resnet(resnet):
+    result = resnet.check(BF16, ("(model(x), y)", "(model(x), y, label_smoothing=0.02)"))
+    assert result.status == "different"
+    assert "step 1" in result.reasons[0]
+    assert "in float64" in result.reasons[0]
+
+
+# Without an optimizer, whose first use doubles the time to start.
+SMALL = """
+    import torch
+    import torch.nn.functional as F
+    first, last = torch.nn.Linear(4, 16), torch.nn.Linear(16, 1)
+    model = torch.nn.Sequential(first, last)
+    for step in range(100):
+        x = first(torch.randn(600, 4))
+        h = 0.5 * x * (1 + torch.tanh(0.79788 * (x + 0.044715 * x**3)))
+        total = (1 + last(h).square()).sum()
+        model.zero_grad()
+        (total / 600).square().backward()
+        for p in model.parameters():
+            p.data -= 0.01 * p.grad
+"""
+GELU = "0.5 * x * (1 + torch.tanh(0.79788 * (x + 0.044715 * x**3)))"
+SUM = "(1 + last(h).square()).sum()"
+AUTOCAST = ("x = first(", "with torch.autocast('cpu'): x = first(")
+WIDENED = ("    h = ", "    x = x.float()\n    h = ")
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    with opened(tmp_path_factory, "train.py", SMALL) as subject:
+        yield subject
+
+
+def test_an_edit_that_agrees_as_written_takes_one_run_a_side(tmp_path_factory):
+    with opened(tmp_path_factory, "train.py", SMALL) as subject:
+        assert subject.check(("x**3", "x * x * x")).status == "same"
+        assert subject.bench.starts == 2
+
+
+def test_a_running_sum_in_bfloat16_is_found_by_its_rounding(small):
+    result = small.check((SUM, "sum((1 + last(h).square()).bfloat16().flatten()).float()"))
+    assert result.status == "different"
+    assert result.reasons[0].startswith("as written, it strays too far")
+    assert "bfloat16" in result.reasons[0]
+
+
+def test_an_overflow_that_float64_hides_is_found(small):
+    result = small.check((SUM, f"({SUM} * 1000).half().float() / 1000"))
+    assert result.status == "different"
+    assert "not finite" in result.reasons[0]
+
+
+@pytest.mark.parametrize(("form", "is_approximation"), [("tanh", False), ("none", True)])
+def test_a_rounded_constant_is_no_change_and_another_gelu_is_named(small, form, is_approximation):
+    result = small.check((GELU, f"F.gelu(x, approximate='{form}')"), AUTOCAST, WIDENED)
+    assert result.status == "same", result.reasons
+    assert any("tanh approximation" in reason for reason in result.reasons) == is_approximation
+
+
+@pytest.mark.slow
+def test_another_gelu_hides_no_mistake(small):
+    assert small.check((GELU, "1.001 * F.gelu(x)")).status == "different"
+
+
+def test_a_small_mistake_that_begins_at_the_seventh_step_is_found(small):
+    result = small.check(("randn(600, 4)", "randn(600, 4) * (1.001 if step > 5 else 1)"))
+    assert result.status == "different"
+    assert ", step 7, " in result.reasons[0]
+
+
+NEEDS_FLOAT32 = ("    for step", "    assert first.weight.element_size() == 4\n    for step")
+
+
+@pytest.mark.parametrize(
+    ("factor", "status"), [("1", "same"), pytest.param("1.01", "different", marks=pytest.mark.slow)]
+)
+def test_float32_takes_over_where_float64_cannot_run(tmp_path_factory, factor, status):
+    with opened(tmp_path_factory, "train.py", SMALL.replace(*NEEDS_FLOAT32)) as subject:
+        result = subject.check(AUTOCAST, WIDENED, ("0.5 * x", f"{factor} * 0.5 * x"))
+    assert result.status == status, result.reasons
+    assert "float64 could not be used" in result.reasons[0]
+    assert "in float32" in result.reasons[0]
+
+
+def test_float64_reaches_every_source_of_float32(tmp_path_factory):
+    with opened(tmp_path_factory, "float32_everywhere.py") as subject:
+        result = subject.check(
+            ("Net()", "Net().to(memory_format=torch.channels_last)"),
+            ("norm.parameters()]", "norm.parameters()], fused=True"),
+            ("loss = ", "with torch.autocast('cpu'): loss = "),
+        )
+    assert result.status == "same", result.reasons
+    assert "the maths is the same: in float64" in result.reasons[0]
+
+
+def test_workers_pass_a_screening_though_they_draw_other_numbers(tmp_path_factory):
+    """Python's generator is not torch's, whose state is the same on both sides."""
+    script = (SCRIPTS / "augmented.py").read_text().replace("0.3 *", "3 * random.random() *")
+    script = "import random\n" + script.replace("torch.randn(64)", "torch.ones(64)")
+    with opened(tmp_path_factory, "train.py", script) as subject:
+        original, edited, claim = subject.edit(("shuffle=True", "shuffle=True, num_workers=2"))
+        assert subject.bench.check_first_steps(original, edited, claim).status == "same"
+        pairs = subject.bench.pairs(original, edited)
+        pairs.add()
+        result = subject.bench.check_losses(pairs, replace(claim, rtol=0.001))
+    assert result.status == "same", result.reasons
+    assert "different random numbers" in result.reasons[0]
