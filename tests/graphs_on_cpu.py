@@ -81,7 +81,7 @@ def _capture(graph, *_, **__):
 def install():
     """Below torch's Python class, whose methods Profine's probe may have wrapped already."""
     base = torch._C._CUDAGraph
-    if not hasattr(torch._C, "_CudaStreamBase"):  # a CPU build's class refuses to be made
+    if not torch.backends.cuda.is_built():  # a CPU build's class refuses to be made
         base.__new__ = staticmethod(lambda kind, *_: object.__new__(kind))
         base.__init__ = lambda *_: None
     base.capture_begin = base.capture_end = base.pool = lambda *_, **__: None

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 import yaml
 
+from gpu_stand_ins import helper_on_cpu
 from profine_ls.reading.program import Program
 from profine_ls.records.base import EditClass
 from profine_ls.rules.engine import find_issues
@@ -104,14 +105,15 @@ def check_by_running(case, on_gpu):
     after = files.pop("main.py")
     shows = case["shows"] if on_gpu or not case.get("needs_gpu") else None
     expected, was_shown = _execute(case["code"], shows, {})
-    versions = [(after, shows)]
-    if not on_gpu and (stand_ins := case.get("on_cpu")):
-        for old, new in stand_ins.items():
+    versions = [(after, shows, files)]
+    if not on_gpu and (files or case.get("on_cpu")):
+        for old, new in (case.get("on_cpu") or {}).items():
             after = after.replace(old, new)
-        versions.append((after, case["shows"]))
+        emulated = {path: helper_on_cpu(text) for path, text in files.items()}
+        versions.append((after, case["shows"], emulated))
     assert not was_shown
-    for code, condition in versions:
-        actual, is_shown = _execute(code, condition, files)
+    for code, condition, helpers in versions:
+        actual, is_shown = _execute(code, condition, helpers)
         assert is_shown or condition is None
         tolerance = _TOLERANCES[case.get("tolerance", CATALOG[case["rule"]].edit_class)]
         torch.testing.assert_close(actual, expected, **tolerance)
@@ -123,6 +125,7 @@ def _execute(code, shows, helpers):
     main = types.ModuleType("__main__")
     for path, text in helpers.items():
         Path(path).write_text(text)
+        sys.modules.pop(Path(path).stem, None)
     with _fresh_process_state(main), warnings.catch_warnings(record=True, action="always") as said:
         with torch.profiler.profile() as profiler:
             exec(code, vars(main))
@@ -142,8 +145,11 @@ def _execute(code, shows, helpers):
 def _fresh_process_state(main):
     own, sys.modules["__main__"] = sys.modules["__main__"], main
     torch.set_warn_always(True)
+    graph, replay = torch.cuda.CUDAGraph, torch.cuda.CUDAGraph.replay
     try:
         with (
+            mock.patch.object(graph, "replay", torch.profiler.record_function("replay")(replay)),
+            mock.patch("sys.dont_write_bytecode", True),
             mock.patch.dict(os.environ),
             mock.patch("sys.path", [os.getcwd(), *sys.path]),
             mock.patch("torch.cuda.empty_cache", wraps=torch.cuda.empty_cache),

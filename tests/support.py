@@ -122,3 +122,15 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)
     return result
+
+
+def assert_took_effect(rules, result):
+    """An edit that is switched off on this machine would pass any check."""
+    signs = {
+        "bf16_mixed_precision": "bfloat16" in result.evidence.precisions,
+        "fp16_mixed_precision": "float16" in result.evidence.precisions,
+        "cuda_graph_step": result.replays_graphs,
+        "dataloader_workers": result.evidence.loader_workers,
+        "torch_compile": result.compiles,
+    }
+    assert [rule for rule in rules if not signs.get(rule, True)] == []

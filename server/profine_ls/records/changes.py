@@ -93,6 +93,7 @@ class RejectedEdit(SkippedEdit):
     verdict: Verdict | None = None  # None if it was not benchmarked
     speedup: Speedup | None = None
     unverified: bool = False  # it may well be right, but the runs could not show it
+    was_tried: bool = True
 
 
 Ending = Literal["finished", "budget", "cancelled", "interrupted"]

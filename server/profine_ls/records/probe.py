@@ -352,6 +352,7 @@ class ProbeResult(ProcessResult):
     growing_containers: list[str] = []  # names of the script's that gain tensors every step
     other_device_users: int = 0
     compiles: bool = False
+    replays_graphs: bool = False
     modules: list[SeenModule] = []
     silenced_profilers: list[str] = []
     python_profiler: bool = False  # one of the script's own ran in the clean timing

@@ -169,7 +169,7 @@ def _optimize_result(record: OptimizeRecord) -> str:
         rules = ", ".join(edit.rule for edit in record.accepted)
         memory = f"Peak memory: {memory_change(proof)}. " if record.goal == "memory" else ""
         return f"{memory}{benchmark_summary(proof)} Kept: {rules}."
-    if not record.rejected:
-        return "No rule applies to this script, so nothing was changed."
+    if not any(edit.was_tried for edit in record.rejected) and record.ending == "finished":
+        return "No edit was worth trying on this script, so nothing was changed."
     better = "faster" if record.goal == "speed" else "smaller"
     return f"No edit proved both {better} and the same, so nothing was kept."

@@ -197,7 +197,10 @@ def _accepted(search: Standing) -> list[AcceptedEdit]:
 def _rejected(search: Standing, ending: Ending) -> list[RejectedEdit]:
     reasons = search.passed_over | {rule: _UNJUDGED.get(ending, "") for rule in search.pending}
     reasons |= search.absent
-    untried = {rule: RejectedEdit(rule=rule, reason=reason) for rule, reason in reasons.items()}
+    untried = {
+        rule: RejectedEdit(rule=rule, reason=reason, was_tried=False)
+        for rule, reason in reasons.items()
+    }
     everything = search.rejected | {
         r: edit for r, edit in untried.items() if r not in search.rejected
     }

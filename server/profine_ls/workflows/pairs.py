@@ -71,9 +71,7 @@ class Pairs:
     @property
     def replays_graphs(self) -> bool:
         """A CUDA graph's memory shows only as reserved."""
-        return any(
-            "CUDAGraph" in side.runs[0].step_source for side in (self.baseline, self.candidate)
-        )
+        return any(side.runs[0].replays_graphs for side in (self.baseline, self.candidate))
 
     @property
     def memory_ratio(self) -> float | None:

@@ -1,10 +1,10 @@
 needs_gpu: true
-shows: graphed_step.graph is not None
+shows: ran("replay") > 3
 script: imports model
 prelude: |
   optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
-  schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.7)
-  batches = [*batches, *batches, (batches[0][0][:2], batches[0][1][:2]), *batches]
+  schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+  batches = [*batches * 3, (batches[0][0][:2], batches[0][1][:2]), *batches * 2]
   seen = []
 change: { "optimizer = torch.optim.SGD(model.parameters(), lr=0.1)\n": "" }
 fixes:
@@ -23,7 +23,8 @@ fixes:
           schedule.step()
       result = seen, model.state_dict()
     becomes: |
-      def train_step(x, y):
+      @graphed_step
+      def train_step(model, x, y, optimizer):
           logits = model(x)
           loss = F.cross_entropy(logits, y)
 
@@ -33,10 +34,10 @@ fixes:
           optimizer.step()
           return loss
 
-      graphed_step = GraphedStep(train_step, optimizer)
+
       for x, y in batches:
           # forward
-          loss = graphed_step(x, y)
+          loss = train_step(model, x, y, optimizer)
           seen.append(loss.item())  # for the plot
           schedule.step()
   cleared early, and clipped:
@@ -53,9 +54,8 @@ fixes:
               optimizer.step()
               seen.append((out.argmax(1), norm))
       result = seen, model.state_dict()
-    becomes: "in batch)\n        out, norm = graphed_step(inputs, targets)"
+    becomes: "in batch)\n        out, norm = train_step("
   a method, and a model that needs a fix first:
-    shows: coach.graph is not None
     code: |
       class Shifted(nn.Module):
           def forward(self, x):
@@ -67,11 +67,62 @@ fixes:
                   self.loss.backward()
                   optimizer.step()
                   optimizer.zero_grad()
-                  self.graph = getattr(locals().get("graphed_step"), "graph", None)
       coach = Coach()
       coach.run(nn.Sequential(Shifted(), model))
       result = coach.loss, model.state_dict()
-    becomes: "        self.loss = graphed_step(x, y)"
+    becomes: "        self.loss = self.train_step("
+  SGD stays outside:
+    like: a schedule, a short batch and logging
+    change: { "AdamW(model.parameters(), lr=0.01)": "SGD(model.parameters(), 0.1, 0.9)" }
+    becomes: "    loss = compute_gradients(\n"
+  Adadelta, cleared early and clipped:
+    like: cleared early, and clipped
+    change: { "AdamW(model.parameters(), lr=0.01)": "Adadelta(model.parameters())" }
+    becomes: "compute_gradients(model, inputs, targets)\n        norm = "
+  gradients that are zeroed in place:
+    like: SGD stays outside
+    change: { zero_grad(): zero_grad(set_to_none=False) }
+  accumulation:
+    code: |
+      for step, (x, y) in enumerate(batches * 2):
+          loss = F.cross_entropy(model(x), y) / 3
+          loss.backward()
+          if step % 3 == 2:
+              optimizer.step()
+              optimizer.zero_grad()
+              schedule.step()
+    becomes: "    compute_gradients(model, x, y)\n    if step % 3 == 2:"
+  a scaler:
+    code: |
+      scaler = torch.amp.GradScaler(device, growth_interval=2)
+      for x, y in batches:
+          optimizer.zero_grad()
+          loss = F.cross_entropy(model(x), y)
+          scaler.scale(loss).backward()
+          scaler.step(optimizer)
+          scaler.update()
+      result = scaler.get_scale(), model.state_dict()
+    becomes: "    compute_gradients(model, x, y)\n    scaler.step(optimizer)"
+  a nested batch:
+    code: |
+      for batch in [{"inputs": {"x": x}, "labels": [y]} for x, y in batches]:
+          loss = F.cross_entropy(model(batch["inputs"]["x"]), batch["labels"][0])
+          loss.backward()
+          optimizer.step()
+          optimizer.zero_grad()
+    becomes: "    train_step(model, batch, optimizer)"
+  a change in place keeps its order:
+    like: a schedule, a short batch and logging
+    change: { "    loss = F.": "    logits.div_(3)\n    loss = F." }
+    becomes: "    logits = model(x)\n    logits.div_(3)\n    loss = "
+  a value that is read before it changes:
+    like: a schedule, a short batch and logging
+    change: { "    loss = F.": "    seen.append(logits.mean().item())\n    logits /= 3\n    loss = F." }
+    becomes: "    logits_value = logits.mean()\n    logits /= 3"
+  a schedule in the middle:
+    like: a schedule, a short batch and logging
+    change: { "seen.append(loss.item())": schedule.step() }
+    becomes: compute_gradients(
 declines:
   a branch on the data:
     like: a method, and a model that needs a fix first
@@ -94,19 +145,13 @@ declines:
     change: { "seen.append(loss.item())": "if loss.isnan(): continue" }
     because: halfway
   a counter:
+    like: accumulation
+    change: { "/ 3": "/ (1 + step)" }
+    because: changes from step to step
+  FSDP2:
     like: cleared early, and clipped
-    change: { "(out, targets)": "(out, targets) * epoch" }
-    because: "`epoch` changes"
-  accumulation:
-    like: a schedule, a short batch and logging
-    change: { "    optimizer.step()": "    if ready: optimizer.step()" }
-    because: every forward pass
-  a schedule in the middle:
-    like: a schedule, a short batch and logging
-    change: { "seen.append(loss.item())": schedule.step() }
-    because: in the middle
-  padded batches: { like: "cleared early, and clipped", code: pad_sequence(rows), because: vary in shape }
-  another optimizer: { like: "cleared early, and clipped", change: { AdamW: SGD }, because: fused=True }
+    change: { "seen = []": "torch.distributed.fsdp.fully_shard(model)" }
+    because: several GPUs
 quiet:
   a graph by hand: { like: "cleared early, and clipped", code: torch.cuda.CUDAGraph() }
   a script for the CPU:

@@ -58,6 +58,7 @@ class Recorder:
         self.loop = None if loop is None else NamedLoop(files, loop)
         self.steps = 0
         self.wants_losses = True
+        self.replays_graphs = False
         self.device = Device(torch.device("cpu"))
         self.rank, self.ranks = 0, 1
         self.step_started: Any = None
@@ -159,6 +160,7 @@ class Recorder:
                 for losses in self._losses
             ],
             "compiles": has_compiled(),
+            "replays_graphs": self.replays_graphs,
             "imported": self.files.imported(),
             **own,
         }

@@ -61,7 +61,7 @@ class BlockEdits:
         self, line: Any, start: Position | None
     ) -> tuple[list[Line], list[cst.EmptyLine]]:
         """The lines that stand for one, and the comments that still need a line."""
-        code = self._before[start] if start in self._before else ""
+        code = self._before.get(start, "") if start else ""
         new = _parse(code) if code else []
         if start in self._moved:
             return _below(line.leading_lines, new), []

@@ -1,0 +1,69 @@
+"""Fixes that are built from a profile reach the ways in which real scripts are written."""
+
+import shutil
+from contextlib import ExitStack
+
+import pytest
+import torch
+
+from gpu_stand_ins import on_cpu
+from profine_ls.settings.project import RunSettings
+from profine_ls.workflows.analysis import latest_measurements
+from profine_ls.workflows.bench import Bench
+from profine_ls.workflows.claims import claim_for
+from profine_ls.workflows.edit import Stack
+from profine_ls.workflows.launcher import open_launcher
+from profine_ls.workflows.profile import profile_version
+from profine_ls.workflows.versions import current_version
+from support import REPOSITORY, Sandbox, assert_took_effect
+
+FOLDER = REPOSITORY / "tests" / "data" / "spellings"
+OFFERS = {
+    path.name: path.read_text().partition("\n")[0].removeprefix("# Offer: ").split(", ")
+    for path in sorted(FOLDER.glob("*.py"))
+}
+
+
+@pytest.fixture(scope="module", params=OFFERS)
+def profiled(request, tmp_path_factory):
+    script = request.param
+    sandbox = Sandbox(tmp_path_factory.mktemp("spellings").resolve())
+    shutil.copy(FOLDER / script, sandbox.root)
+    context = sandbox.context
+    with ExitStack() as stack:
+        settings = RunSettings(steps=8, warmup=2)
+        launcher = stack.enter_context(open_launcher(context, script, settings))
+        _, version = profile_version(launcher, current_version(context, script))
+        measured = latest_measurements(context.store, script)
+        yield launcher, Bench(launcher), Stack(version, measured=measured)
+
+
+def assert_same(profiled, rules):
+    launcher, bench, stack = profiled
+    for rule in rules:
+        stack = stack.extended(launcher.context, rule)
+    original, edited = stack.original, stack.version
+    if not torch.cuda.is_available():
+        edited = on_cpu(original, edited)
+    claim = claim_for(launcher.script, original, edited, stack.edit_class, stack.edits)
+    result = bench.check_first_steps(original, edited, claim)
+    assert result.status == "same", result.reasons
+    assert_took_effect(rules, bench.evidence_of("candidate", edited).result)
+
+
+def test_each_edit_is_offered(profiled):
+    launcher, _, stack = profiled
+    for rule in OFFERS[launcher.script]:
+        assert stack.extended(launcher.context, rule).version.changes_from(stack.original)
+
+
+@pytest.mark.gpu
+def test_the_edits_that_keep_the_precision_train_the_same(profiled):
+    apart = ("torch_compile", "bf16_mixed_precision")
+    assert_same(profiled, [rule for rule in OFFERS[profiled[0].script] if rule not in apart])
+
+
+@pytest.mark.gpu
+@pytest.mark.timeout(900)
+def test_the_compiled_model_trains_the_same_in_bfloat16(profiled):
+    assert_same(profiled, ["bf16_mixed_precision", "torch_compile"])
