@@ -38,10 +38,17 @@ def profiled(request, tmp_path_factory):
         yield launcher, Bench(launcher), Stack(version, measured=measured)
 
 
-def assert_same(profiled, rules):
-    launcher, bench, stack = profiled
-    for rule in rules:
+def stacked(profiled, rules):
+    """In the catalog's order, as a search does it."""
+    launcher, _, stack = profiled
+    for rule in filter(rules.__contains__, launcher.context.catalog):
         stack = stack.extended(launcher.context, rule)
+    return stack
+
+
+def assert_same(profiled, rules):
+    launcher, bench, _ = profiled
+    stack = stacked(profiled, rules)
     original, edited = stack.original, stack.version
     if not torch.cuda.is_available():
         edited = on_cpu(original, edited)
@@ -51,10 +58,11 @@ def assert_same(profiled, rules):
     assert_took_effect(rules, bench.evidence_of("candidate", edited).result)
 
 
-def test_each_edit_is_offered(profiled):
-    launcher, _, stack = profiled
-    for rule in OFFERS[launcher.script]:
-        assert stack.extended(launcher.context, rule).version.changes_from(stack.original)
+def test_each_edit_is_offered_alone_and_on_top_of_the_others(profiled):
+    offers = OFFERS[profiled[0].script]
+    for rule in offers:
+        assert stacked(profiled, [rule]).rules[-1] == rule
+    assert set(stacked(profiled, offers).rules) >= set(offers)
 
 
 @pytest.mark.gpu
