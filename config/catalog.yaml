@@ -191,7 +191,9 @@ item_in_step:
      if step % 50 == 0:
     -    print(total / (step + 1))
     +    print(float(total) / (step + 1))
-  limits: Quiet if the step needs any value at once, as for a branch, a scheduler or a log line.
+  limits: >-
+    It follows values into meters such as `AverageMeter`. It is quiet if the step needs any value at
+    once, as for a branch, a scheduler or a log line.
 
 eval_without_no_grad:
   title: Evaluate without gradients
@@ -257,8 +259,8 @@ fused_adamw:
     -optimizer = torch.optim.AdamW(model.parameters(), lr=3e-4)
     +optimizer = torch.optim.AdamW(model.parameters(), lr=3e-4, fused=True)
   limits: >-
-    Quiet if an implementation was chosen, or with complex or sparse parameters. No fix if the model
-    is moved to its device afterwards.
+    It is quiet if an implementation was chosen, or with complex or sparse parameters. There is no fix
+    if the model is moved to its device afterwards. A profile finds optimizers that a factory builds.
 
 foreach_adamw:
   title: Use the foreach optimizer
@@ -316,9 +318,9 @@ dataloader_workers:
     -loader = DataLoader(dataset, batch_size=64)
     +loader = DataLoader(dataset, batch_size=64, num_workers=min(8, os.cpu_count() or 1))
   limits: >-
-    Quiet for tensors in memory. No fix without a main guard, or if the dataset has lambdas, device
-    tensors, a cache, an open file or its own random generator, or is an iterable that does not
-    divide itself among workers.
+    It is quiet for tensors in memory. A script without a main guard, or with lambdas, gets workers
+    only on platforms that fork. There is no fix if the dataset has device tensors, a cache, an open
+    file or its own random generator, or is an iterable that does not divide itself among workers.
 
 non_blocking:
   title: Copy batches from pinned memory, without blocking
@@ -382,8 +384,9 @@ bf16_mixed_precision:
     +        loss = criterion(model(x), y)
          loss.backward()
   limits: >-
-    Also in Lightning's Trainer and TrainingArguments. No fix with BCELoss or several backward passes,
-    or if a half-precision result would reach NumPy, a running sum or another model.
+    It also edits Lightning's Trainer, TrainingArguments and Accelerator, and turns on an autocast block
+    that is switched off. After a profile, results that reach NumPy, a running sum or another model
+    are cast back to float32. There is no fix for a loss that takes the output of `nn.Sigmoid`.
 
 fp16_mixed_precision:
   title: Run the forward pass in float16
@@ -434,7 +437,9 @@ channels_last:
   example: |2
     -model = ResNet()
     +model = ResNet().to(memory_format=torch.channels_last)
-  limits: No fix if the model calls `.view()`, which may raise.
+  limits: >-
+    A `.view()` of an activation may raise in this layout. After a profile it becomes `.reshape()`;
+    without one there is no fix.
 
 gradient_checkpointing:
   title: Checkpoint the layers
@@ -512,8 +517,9 @@ torch_compile:
     -    logits = model(x)
     +    logits = compiled_model(x)
   limits: >-
-    Also for Lightning and TrainingArguments. Quiet for recurrent layers. No fix with DataParallel,
-    TorchScript, `create_graph` or `retain_graph`.
+    It also edits Lightning's `fit` and TrainingArguments. After a profile it reaches models that are
+    called through a method or a wrapper. There is no fix for DataParallel on several GPUs, or for a
+    call whose second derivative is taken.
 
 torch_compile_reduce_overhead:
   title: Compile the model, with CUDA graphs
@@ -558,36 +564,37 @@ torch_compile_max_autotune_no_cudagraphs:
     +compiled_model = torch.compile(model, mode="max-autotune-no-cudagraphs")
 
 cuda_graph_step:
-  title: Replay the whole step as a CUDA graph
+  title: Replay the step as a CUDA graph
   edit_class: reordered_arithmetic
   level: suggestion
   prerequisites: [create_on_device]
   relieves: [launch, synchronization]
   needs_gpu: true
   explanation: >-
-    The forward pass, backward pass and update become a function, which a small helper,
-    `graphed_step.py`, captures after three steps and then replays with one launch. Logging stays
-    outside. Schedulers keep working, and short batches and CPUs run the function as written. It is
-    shown when a profile is bound by launches, and otherwise on request.
+    The forward and backward passes become a function, which a small helper, `graphed_step.py`,
+    captures after three calls and then replays with one launch. Adam and AdamW are captured too. Any
+    other optimizer stays outside, as do schedulers, scalers and logging. Batches may be nested, and
+    may come in up to eight shapes. On a CPU the function runs as written. It is shown when a profile
+    is bound by launches, and otherwise on request.
   example: |2
-    +def train_step(x, y):
+    +@graphed_step
+    +def train_step(model, x, y, optimizer):
     +    loss = criterion(model(x), y)
     +    optimizer.zero_grad()
     +    loss.backward()
     +    optimizer.step()
     +    return loss
     +
-    +graphed_step = GraphedStep(train_step, optimizer)
      for x, y in loader:
     -    loss = criterion(model(x), y)
     -    optimizer.zero_grad()
     -    loss.backward()
     -    optimizer.step()
-    +    loss = graphed_step(x, y)
+    +    loss = train_step(model, x, y, optimizer)
   limits: >-
-    It needs Adam or AdamW, one backward pass a step, one device, and a model whose code is in view.
-    No fix if the step branches on data, has side effects in Python, reads from the GPU, uses a
-    gradient scaler, or has shapes that vary.
+    The fix always needs proof. There is none on several GPUs, or if the captured part branches on
+    data, reads from the GPU, has side effects in Python, or uses a Python value that changes from
+    step to step, such as a counter or a number from `random`.
 
 ddp:
   title: Use DistributedDataParallel

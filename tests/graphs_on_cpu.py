@@ -57,7 +57,9 @@ class Recording(TorchDispatchMode):
 def _needs_the_host(operator, args):
     if operator is aten.index.Tensor:
         return any(index is not None and index.dtype == torch.bool for index in args[1])
-    return operator is aten.lift_fresh.default or not _NEED_THE_HOST.isdisjoint(operator.tags)
+    if operator is aten.lift_fresh.default:  # a single number can stay on the host
+        return args[0].dim() > 0
+    return not _NEED_THE_HOST.isdisjoint(operator.tags)
 
 
 def _tensors(*trees):

@@ -89,3 +89,14 @@ async def test_ignoring_adds_a_comment_where_one_fits(editor):
         edited = editor.applied("data.py", (await action(editor, "Ignore")).edit)
         assert edited == DATA.replace("(ROWS)\n", after)
         assert await editor.show("data.py", edited) == []
+
+
+async def test_a_fix_that_needs_proof_cannot_be_applied_untried(editor):
+    editor.project.copy_example("char_lm")
+    await editor.start({"select": ["cuda_graph_step"]})
+    await editor.show("train.py")
+    _, line = editor.project.place_of("train.py", "= model(")
+    offered = await editor.actions("train.py", line)
+    actions = [a for a in offered if "the step as a CUDA graph" in a.title]
+    assert [a.title.partition(":")[0] for a in actions] == ["Preview", "Benchmark, then apply"]
+    assert not any(a.edit for a in actions)

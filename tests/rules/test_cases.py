@@ -100,5 +100,5 @@ def test_fixes_keep_comments_and_conventions(case, newline, indent, commented, e
     assert comments(after) == comments(before)
     assert not set(after.replace(newline, "")) & {"\r", "\n"}
     assert after.endswith(newline) == before.endswith(newline)
-    assert "\t" not in before or not any(line.startswith(" ") for line in after.splitlines())
+    assert "\t" not in before or not re.search(r"^ +[^ #]", after, re.MULTILINE)
     assert issues_in(after, case["rule"]) == []

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -183,14 +184,12 @@ def test_the_memory_goal_keeps_a_slower_edit_that_saves_memory(project):
 
 def test_a_new_file_is_added_but_never_overwritten(project):
     project.copy_example("char_lm")
-    fix = ("check", "--fix", "--unsafe-fixes", "--select", "cuda_graph_step")
+    edit = ("edit", "train.py", "--optimization", "cuda_graph_step")
     project.write("graphed_step.py", "mine = 1\n")
-    before = contents_of(project.root)
-    assert "exists already" in project.profine(*fix).out
-    assert contents_of(project.root) == before
+    assert "exists already" in project.profine(*edit).out
     (project.root / "graphed_step.py").unlink()
-    assert project.profine(*fix).code == 0
-    assert "class GraphedStep" in project.read("graphed_step.py")
+    assert "graphed_step.py" in project.record(*edit)["files"]
+    shutil.copytree(project.root / "profine_output/edit/files", project.root, dirs_exist_ok=True)
     assert project.record("profile", "train.py", "--steps", 6)["timed_steps"] == 3
 
 

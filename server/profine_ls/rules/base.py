@@ -45,13 +45,20 @@ class Fix:
         merged = {name: a + b if isinstance(a, tuple) else a | b for name, (a, b) in both.items()}
         for name in ("before", "after"):
             for statement in both[name][0].keys() & both[name][1].keys():
-                merged[name][statement] = "\n".join(dict.fromkeys(c[statement] for c in both[name]))
+                merged[name][statement] = _one_after_another(*(c[statement] for c in both[name]))
         for module in self.elsewhere.keys() & other.elsewhere.keys():
             merged["elsewhere"][module] = self.elsewhere[module] | other.elsewhere[module]
         return Fix(**merged)
 
     def in_file(self, module: Module) -> "Fix":
         return Fix(elsewhere={module: self})
+
+
+def _one_after_another(first: str, second: str) -> str:
+    """If each asks for blank lines between them, they count once."""
+    if first == second:
+        return first
+    return first + second.lstrip("\n") if first.endswith("\n\n") else f"{first}\n{second}"
 
 
 def combined(fixes: Iterable[Fix]) -> Fix:

@@ -17,6 +17,11 @@ fixes:
     script: imports model class
     becomes: "    out = self.net(x)\n                self.loss ="
   a helper: { script: imports model helper, becomes: ">= 8\n    with torch.autocast" }
+  two backward passes:
+    like: backward stays outside
+    code: "    model(x).sum().backward()"
+    becomes: "    with torch.autocast"
+  one statement: { script: imports model dataset loaded, becomes: "    with torch.autocast" }
   lightning:
     script: imports dataset lightning
     on_cpu: { if use_bf16: if True }
@@ -41,11 +46,6 @@ declines:
     like: backward stays outside
     code: "    print(model(logits))"
     because: outside autocast
-  two backward passes:
-    like: backward stays outside
-    code: "    model(x).sum().backward()"
-    because: several backward
-  one statement: { script: imports model dataset loaded, because: must stay outside }
 quiet:
   already mixed:
     like: backward stays outside

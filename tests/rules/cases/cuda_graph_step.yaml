@@ -119,6 +119,26 @@ fixes:
     like: a schedule, a short batch and logging
     change: { "    loss = F.": "    seen.append(logits.mean().item())\n    logits /= 3\n    loss = F." }
     becomes: "    logits_value = logits.mean()\n    logits /= 3"
+  a constant tensor on the host:
+    like: a schedule, a short batch and logging
+    change: { model(x): model(x * torch.tensor(2 / math.pi).sqrt()) }
+    becomes: "    loss = train_step("
+  two models in turn:
+    code: |
+      critic = nn.Linear(2, 1).to(device)
+      other = torch.optim.RMSprop(critic.parameters())
+      for step, (x, y) in enumerate(batches):
+          other.zero_grad()
+          loss = critic(model(x).detach()).mean()
+          loss.backward()
+          other.step()
+          if step % 2:
+              optimizer.zero_grad()
+              loss = -critic(model(x)).mean()
+              loss.backward()
+              optimizer.step()
+      result = model.state_dict(), critic.state_dict()
+    becomes: "    return loss\n\n\n@graphed_step"
   a schedule in the middle:
     like: a schedule, a short batch and logging
     change: { "seen.append(loss.item())": schedule.step() }

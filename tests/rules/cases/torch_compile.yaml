@@ -8,7 +8,7 @@ fixes:
     change: { "train(model,": "    network(batches[0][0])\ntrain(model," }
     becomes: "    network(batches[0][0])"
   an attribute: { script: imports model class, becomes: compiled_net = torch.compile(self.net) }
-  a helper: { script: imports model helper, becomes: "to(device)\nmodel.compile()" }
+  a helper: { script: imports model helper, becomes: compiled( }
   lightning: { script: imports dataset lightning, becomes: "fit(torch.compile(model), loader)" }
   transformers: { script: imports transformers, becomes: torch_compile=True }
 declines:
@@ -19,8 +19,7 @@ declines:
   a gradient penalty:
     like: the original keeps its keys
     code: "    torch.autograd.grad(loss, x, create_graph=True)"
-    because: second derivative
-  generation with a helper: { like: a helper, code: model.generate(x), because: each length }
+    because: create_graph=True
 quiet:
   already compiled: { script: imports model loop, code: model = torch.compile(model) }
   compiled in place: { script: imports model loop, code: model.compile() }

@@ -1,7 +1,7 @@
 shows: ran("Torch-Compiled Region")
 fixes:
   a loop: { script: imports model loop, becomes: 'torch.compile(model, mode="max-autotune")' }
-  a helper: { script: imports model helper, becomes: 'model.compile(mode="max-autotune")' }
+  a helper: { script: imports model helper, becomes: ', mode="max-autotune")(' }
   transformers: { script: imports transformers, becomes: 'torch_compile_mode="max-autotune"' }
 declines:
   two calls: { like: a loop, change: { model(x): model(x) + model(-x) }, because: several times }

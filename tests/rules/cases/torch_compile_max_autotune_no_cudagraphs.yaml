@@ -1,7 +1,7 @@
 shows: ran("Torch-Compiled Region")
 fixes:
   a loop: { script: imports model loop, becomes: 'torch.compile(model, mode="max-autotune-no-cudagraphs")' }
-  a helper: { script: imports model helper, becomes: 'model.compile(mode="max-autotune-no-cudagraphs")' }
+  a helper: { script: imports model helper, becomes: ', mode="max-autotune-no-cudagraphs")(' }
   transformers: { script: imports transformers, becomes: 'torch_compile_mode="max-autotune-no-cudagraphs"' }
 quiet:
   already compiled: { like: a loop, code: model.compile() }

@@ -7,12 +7,11 @@ shapes vary, do not compile again.
 import ast
 from collections.abc import Iterator, Sequence
 
-from profine_ls.reading.creation import creation_of
 from profine_ls.reading.facts import StepFacts, facts_of
 from profine_ls.reading.frameworks import lightning_trainers, may_use_gpu, training_arguments
 from profine_ls.reading.models import calls_among, parts_of
 from profine_ls.reading.module import Module
-from profine_ls.reading.origins import called_name, origin_calls, trail
+from profine_ls.reading.origins import called_name, trail
 from profine_ls.reading.program import Program
 from profine_ls.reading.steps import Step, steps_by_region
 from profine_ls.reading.syntax import (
@@ -20,12 +19,10 @@ from profine_ls.reading.syntax import (
     calls_in,
     last_name,
     method_name,
-    variable,
     variables_read,
     variables_written,
     words_in,
 )
-from profine_ls.reading.training import enclosing_loops
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, combined
 from profine_ls.rules.spelling import fresh_name, quoted, spell, text_of, with_options
 from profine_ls.rules.switches import is_off, why_no_step
@@ -92,6 +89,7 @@ def _compiles(module: Module) -> bool:
     decorators = (d for f in module.nodes(ast.FunctionDef) for d in f.decorator_list)
     return (
         any(callee in (None, "torch.compile") for callee in callees)
+        or any(module.qualified(node) == "torch.compile" for node in module.nodes(ast.Attribute))
         or any(module.qualified(decorator) == "torch.compile" for decorator in decorators)
         or not all(is_off(call, "torch_compile") for call in training_arguments(module))
         or module.mentions("CUDAGraph", "make_graphed_callables", "torch_xla")
@@ -130,12 +128,10 @@ def _from_facts(facts: StepFacts, step: Step, calls: Sequence[ast.Call], options
     is_inline = any(event.site.module.is_within(event.site.node, step.region) for event in twice)
     if is_inline or not calls:
         return f"{twice[0].place} needs a second derivative, and compiled code has none"
-    if fix := _before_the_loop(step, calls, options):
-        return fix
-    fixes = [fix for call in calls if (fix := _where_it_is_defined(facts, call, options))]
-    if not fixes:
-        return f"the model that line {calls[0].lineno} calls is never assigned to a variable"
-    return combined(fixes)
+    return _before_the_loop(step, calls, options) or combined(
+        _decorated(facts, call, options) or _at_the_call(step.module, call, options)
+        for call in calls
+    )
 
 
 def _from_text(program: Program, step: Step, calls: Sequence[ast.Call], options: str) -> Fix | str:
@@ -146,16 +142,9 @@ def _from_text(program: Program, step: Step, calls: Sequence[ast.Call], options:
     for flag in ("create_graph", "retain_graph"):
         if program.any_related(module, Module.passes_flag, flag):
             return f"the step may use {flag}=True, which only a profile can tell"
-    if fix := _before_the_loop(step, calls, options):
-        return fix
-    if program.any_related(module, Module.calls_named, "generate", "sample"):
-        return "generation would compile the model again for each length"
-    match origin_calls(program, module, model):
-        case [(where, creation)] if not enclosing_loops(where, creation):
-            match where.statement_of(creation):
-                case ast.Assign(targets=[target]) if variable(target):
-                    return _in_place(where, target, options)
-    return "the place where the model is created is not in view"
+    return _before_the_loop(step, calls, options) or combined(
+        _at_the_call(module, call, options) for call in calls
+    )
 
 
 def _before_the_loop(step: Step, calls: Sequence[ast.Call], options: str) -> Fix | None:
@@ -180,21 +169,28 @@ def _before_the_loop(step: Step, calls: Sequence[ast.Call], options: str) -> Fix
     )
 
 
-def _where_it_is_defined(facts: StepFacts, call: ast.Call, options: str) -> Fix | None:
-    """For a step in a function, which has no loop to compile before."""
+def _decorated(facts: StepFacts, call: ast.Call, options: str) -> Fix | None:
+    """For a function or a method of the project's, other than a model's `forward`."""
     function = facts.function_called_by(call)
-    if function and function.node.name == last_name(call.func):
-        torch = spell(function.module, "torch", function.node)
-        decorator = f"{torch.code}.compile" + (f"({options})" if options else "")
-        fix = Fix(decorators={function.node: decorator}, imports=torch.imports)
-        return fix.in_file(function.module)
-    for event in facts.under(call, "forward"):
-        model = None if event.subject is None else facts.record.models[event.subject]
-        if model and (creation := creation_of(facts, model)) and creation.target:
-            return _in_place(creation.module, creation.target, options)
-    return None
+    if function is None or function.node.name != last_name(call.func):
+        return None
+    torch = spell(function.module, "torch", function.node)
+    decorator = f"{torch.code}.compile" + (f"({options})" if options else "")
+    fix = Fix(decorators={function.node: decorator}, imports=torch.imports)
+    return fix.in_file(function.module)
 
 
-def _in_place(module: Module, model: ast.expr, options: str) -> Fix:
-    code = f"{text_of(module, model)}.compile({options})"
-    return Fix(after={module.statement_of(model): code}).in_file(module)
+def _at_the_call(module: Module, call: ast.Call, options: str) -> Fix:
+    """For a step in a function, which has no loop to compile before.
+
+    `model.compile()` would be shorter, but it compiles nothing for an `nn.Sequential`.
+    """
+    first = next(s for s in module.tree.body if module.is_within(call, s))
+    torch, cache = spell(module, "torch", first), spell(module, "functools", first)
+    name = fresh_name(module, "compiled", call)
+    arguments = ", ".join(filter(None, [text_of(module, call.func), options]))
+    return Fix(
+        before={first: f"\n\n{name} = {cache.code}.cache({torch.code}.compile)\n\n\n"},
+        replacements={call.func: f"{name}({arguments})"},
+        imports=(*cache.imports, *torch.imports),
+    )

@@ -14,6 +14,8 @@ from profine_ls.rules.compiler.graph.plan import Plan
 from profine_ls.rules.compiler.graph.variables import inputs_of, outputs_of
 from profine_ls.rules.spelling import MAX_LINE_LENGTH, text_of
 
+_CONDITIONAL = (ast.If, ast.IfExp, ast.BoolOp, ast.For, ast.While, ast.Try, ast.Match, ast.Lambda)
+
 
 def decorator_of(plan: Plan) -> str:
     return "graphed_step" if plan.updates else "graphed_gradients"
@@ -38,7 +40,7 @@ def extraction(program: Program, plan: Plan, name: str) -> Fix:
     call = "\n".join([*early, _wrapped(callee, arguments, "", unit, margin)])
     return combined(
         [
-            *_first_values(module, first, inputs),
+            *_first_values(module, first, set(inputs) - _always_read(module, plan.captured)),
             _placed(module, first, "\n".join(definition), is_method),
             Fix(before={first: call}, moved=(*plan.captured, *plan.hoisted), replacements=kept),
             plan.preparations,
@@ -63,10 +65,21 @@ def _placed(module: Module, statement: ast.stmt, definition: str, is_method: boo
     return Fix(before={loop: f"{gap}{definition}\n{gap}"})
 
 
+def _always_read(module: Module, statements: list[ast.stmt]) -> set[str]:
+    names = set()
+    for statement in statements:
+        for node in ast.walk(statement):
+            around = (a for a in module.ancestors(node) if module.is_within(a, statement))
+            is_read = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+            if is_read and not any(isinstance(a, _CONDITIONAL) for a in around):
+                names.add(ast.unparse(node))
+    return names
+
+
 def _first_values(module: Module, call_site: ast.stmt, inputs: Collection[str]) -> Iterator[Fix]:
     """A variable that only some branches set and use is now passed in all of them."""
     scope = module.scope_of(call_site)
-    for name in inputs:
+    for name in sorted(inputs):
         bound = [binding.node for binding in module.bindings(name, call_site)]
         if not bound or is_assigned_at(module, name, call_site):
             continue

@@ -89,7 +89,7 @@ def _python_hazard(module: Module, node: ast.AST, code: ast.AST) -> str | None:
         case ast.Call():
             callee, name = module.callee(node) or "", method_name(node) or variable(node.func)
             if callee in (f"torch.{name}" for name in _FROM_THE_HOST):
-                return "copies from the host"
+                return None if _is_host_constant(module, node) else "copies from the host"
             is_placed = keyword(node, "device") or any(given.arg is None for given in node.keywords)
             if callee in (f"torch.{name}" for name in _FACTORIES) and not is_placed:
                 return "makes a tensor on the host"
@@ -97,6 +97,21 @@ def _python_hazard(module: Module, node: ast.AST, code: ast.AST) -> str | None:
             if name == "print" or is_kept or callee.startswith(_HOST_STATE):
                 return _SIDE_EFFECT
     return None
+
+
+def _is_host_constant(module: Module, call: ast.Call) -> bool:
+    """Such as `torch.tensor(2 / math.pi)`, which a kernel takes like any other number."""
+    if len(call.args) != 1 or call.keywords or module.callee(call) != "torch.tensor":
+        return False
+    users = (getattr(a, "attr", None) for a in module.ancestors(call))
+    return _is_number(module, call.args[0]) and {"to", "cuda", "type_as"}.isdisjoint(users)
+
+
+def _is_number(module: Module, node: ast.expr) -> bool:
+    if isinstance(node, ast.BinOp):
+        return _is_number(module, node.left) and _is_number(module, node.right)
+    is_named = (module.qualified(node) or "").endswith((".pi", ".e"))
+    return is_named or isinstance(node, ast.Constant)
 
 
 def _outlives(module: Module, container: ast.expr | None, code: ast.AST) -> bool:

@@ -70,7 +70,7 @@ def inputs_of(
     holders = {name for name, seen in variables.items() if seen.has_parameters}
     for call in calls_in(*captured):
         if is_model(program, module, call.func) or call in update_calls(program, module, call):
-            holders |= names_in(call.func)
+            holders |= names_in(call.func) - {variable(c.func) for c in calls_in(call.func)}
     names = []
     for node in read_before_assigned(captured):
         if isinstance(node, ast.Name) and (bindings := module.bindings(node.id, node)):
