@@ -14,6 +14,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 aten = torch.ops.aten
 _NEED_THE_HOST = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+_NATIVE_METHODS = (
+    "capture_begin capture_end capture_end_pre capture_end_post instantiate pool reset".split()
+)
 
 
 class Recording(TorchDispatchMode):
@@ -82,12 +85,14 @@ def _capture(graph, *_, **__):
 
 def install():
     """Below torch's Python class, whose methods Profine's probe may have wrapped already."""
-    base = torch._C._CUDAGraph
-    if not torch.backends.cuda.is_built():  # a CPU build's class refuses to be made
+    base, kind = torch._C._CUDAGraph, torch.cuda.CUDAGraph
+    if not torch.backends.cuda.is_built():  # where the class refuses to be made
         base.__new__ = staticmethod(lambda kind, *_: object.__new__(kind))
-        base.__init__ = lambda *_: None
-    base.capture_begin = base.capture_end = base.pool = lambda *_, **__: None
+    for name in _NATIVE_METHODS:
+        setattr(base, name, lambda *_, **__: None)
+    base._has_graph_exec = True
     base.replay = lambda graph: graph.recording.replay()
-    cuda = mock.MagicMock(CUDAGraph=torch.cuda.CUDAGraph, graph=_capture)
+    # Without __init__, which needs a driver.
+    cuda = mock.MagicMock(CUDAGraph=lambda: kind.__new__(kind), graph=_capture)
     cuda.stream = lambda _: contextlib.nullcontext()
     return cuda

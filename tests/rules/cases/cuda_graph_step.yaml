@@ -139,6 +139,13 @@ fixes:
               optimizer.step()
       result = model.state_dict(), critic.state_dict()
     becomes: "    return loss\n\n\n@graphed_step"
+  statements on one line:
+    code: |
+      for x, y in batches:
+          x = x * 2; loss = F.cross_entropy(model(x), y)  # forward
+          # learn
+          optimizer.zero_grad(); loss.backward(); optimizer.step(); schedule.step()  # all
+    becomes: "    x = x * 2\n    train_step(model, x, y, optimizer)\n    schedule.step()  # all"
   a schedule in the middle:
     like: a schedule, a short batch and logging
     change: { "seen.append(loss.item())": schedule.step() }

@@ -112,7 +112,9 @@ def _wrapped(start: str, arguments: list[str], end: str, unit: str, margin: str)
 
 
 def _margin(module: Module, statement: ast.stmt) -> str:
-    return module.source.line(statement.lineno)[: module.source.span(statement).start.column]
+    """What precedes the first statement of its line."""
+    first = next(s for s in module.block_of(statement) if s.lineno == statement.lineno)
+    return module.source.line(first.lineno)[: module.source.span(first).start.column]
 
 
 def _indentation(module: Module, statement: ast.stmt) -> str:
@@ -127,11 +129,16 @@ def _lines(module: Module, statement: ast.stmt, margin: str, with_comments: bool
     """A statement's own lines without their indentation, and perhaps the comments above it."""
     block, source = module.block_of(statement), module.source
     start, end = statement.lineno, statement.end_lineno or statement.lineno
-    neighbours = (s for s in block if s is not statement)
-    is_shared = any(start in (s.lineno, s.end_lineno) or end == s.lineno for s in neighbours)
     strings = (n for n in ast.walk(statement) if isinstance(n, ast.Constant | ast.JoinedStr))
-    if is_shared or margin.strip() or any(text.lineno != text.end_lineno for text in strings):
+    if margin.strip() or any(text.lineno != text.end_lineno for text in strings):
         raise Unsuitable(f"line {start} cannot be moved as it is written")
-    while with_comments and source.line(start - 1).strip()[:1] in ("", "#"):
+    lines = [source.line(number) for number in range(start, end + 1)]
+    span, position = source.span(statement), block.index(statement)
+    if any(later.lineno == end for later in block[position + 1 :]):  # after a semicolon
+        lines[-1] = lines[-1][: span.end.column]
+    lines[0] = margin + lines[0][span.start.column :]
+    starts_its_line = all(earlier.end_lineno != start for earlier in block[:position])
+    while with_comments and starts_its_line and source.line(start - 1).strip()[:1] in ("", "#"):
         start -= 1
-    return [source.line(number).removeprefix(margin).rstrip() for number in range(start, end + 1)]
+        lines.insert(0, source.line(start))
+    return [line.removeprefix(margin).rstrip() for line in lines]
