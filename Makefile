@@ -28,7 +28,7 @@ test-slow: $(PYTHON_READY) vsix
 
 # Needs only pytest, the package and a CUDA build of torch in $(PYTHON).
 test-gpu:
-	$(PYTHON) -m pytest -m gpu tests/gpu tests/comparison
+	$(PYTHON) -m pytest -m gpu tests/gpu tests/comparison tests/rules tests/running
 
 test-editor: $(PYTHON_READY) vsix
 	npm test --silent

@@ -97,7 +97,10 @@ def search(script: Script, budget_s: float) -> dict[str, Any]:
     for edit in record["rejected"]:
         print(f"  left out {edit['rule']}: {edit['reason']}")
     print(f"  gained, in {seconds:.0f} s: {describe(proof)}")
-    return {"speedup": proof["speedup"]["estimate"] if proof else 1.0, "seconds": seconds}
+    if proof is None:
+        return {"speedup": 1.0, "seconds": seconds}
+    step_ms = proof["candidate"]["step_ms"]["mean"]
+    return {"speedup": proof["speedup"]["estimate"], "seconds": seconds, "step_ms": step_ms}
 
 
 def device_of(python: str) -> str:

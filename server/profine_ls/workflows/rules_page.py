@@ -24,9 +24,9 @@ The class also sets the [tolerance](method.md#is-it-the-same-training) of the pr
 
 **Needs proof.** A profile records which objects are the models, optimizers and loaders, and which
 lines run the forward pass, the loss and the backward pass. Rules build fixes from these facts where
-the text alone cannot tell. A run sees only one path through the code, so `check --fix` never applies
-such a fix. `optimize` and the editor's "Benchmark, then apply" try it, and `edit` writes it for you
-to benchmark.
+the text alone cannot tell. A run sees only one path through the code, so `check --fix` never
+applies such a fix. `optimize` and the editor's "Benchmark, then apply" try it, and `edit` writes it
+for you to benchmark.
 
 **Level.** A *warning* is a slowdown in the code. A *suggestion* is a switch that is off. A rule
 *on request* suits only some scripts: name it in `--select` or `edit --optimization`, or pick it
