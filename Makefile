@@ -42,7 +42,7 @@ benchmarks: $(PYTHON_READY)
 	$(BIN)/python benchmarks/search_on_cpu.py
 
 docs: $(PYTHON_READY)
-	$(BIN)/python -m profine_ls.workflows.rules_page
+	$(BIN)/python tools/rules_page.py
 
 vsix: $(NODE_READY) wheel
 	npm run --silent package

@@ -17,12 +17,12 @@ from pathlib import Path
 
 from commands import EXAMPLES
 
+from profine_ls.context import Context
+from profine_ls.editor.inspection import Inspector
 from profine_ls.source.parsing import collect_garbage_rarely
 from profine_ls.source.project import Project, python_files
 from profine_ls.source.text import SourceFile
-from profine_ls.workflows.context import Context
-from profine_ls.workflows.inspection import Inspector
-from profine_ls.workflows.store import Store
+from profine_ls.store.folder import Store
 
 ROUNDS, MAX_FILES = 5, 20
 MIN_ADVANTAGE, MAX_GROWTH, MAX_PROJECT_COST = 10, 1.5, 1.25

@@ -14,7 +14,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from profine_ls.reading.program import Program
+from profine_ls.analysis.python.program import Program
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.fixing import fix_all
 from profine_ls.settings.tables import load_catalog

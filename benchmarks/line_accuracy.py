@@ -10,16 +10,16 @@ from cases import CASES, Case
 from line_profiler import LineProfiler
 
 from profine_ls.comparison.timing import speedup
+from profine_ls.context import Context
+from profine_ls.measure.launcher import open_launcher
+from profine_ls.measure.pairs import Pairs
+from profine_ls.measure.profiling import profile_version
+from profine_ls.measure.versions import current_version
 from profine_ls.records.probe import TimingPlan
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.project import Project
 from profine_ls.source.text import SourceFile
-from profine_ls.workflows.context import Context
-from profine_ls.workflows.launcher import open_launcher
-from profine_ls.workflows.pairs import Pairs
-from profine_ls.workflows.profile import profile_version
-from profine_ls.workflows.store import Store
-from profine_ls.workflows.versions import current_version
+from profine_ls.store.folder import Store
 
 SCRIPT = "train.py"
 MAX_ERROR, MIN_ATTRIBUTED = 0.10, 0.98
@@ -35,8 +35,8 @@ def profine_figures(case: Case, root: Path) -> tuple[float, float, float]:
     with open_launcher(context, SCRIPT, RunSettings()) as launcher:
         profiles = []
         plan = TimingPlan(steps=10, pause_after=[], settles=False)
-        pilots = launcher.run("Pilot", {"a": original, "b": removed}, plan)
-        pairs = Pairs(launcher, original, removed, [pilots["a"], pilots["b"]])
+        short_runs = launcher.run("Pilot", {"a": original, "b": removed}, plan)
+        pairs = Pairs(launcher, original, removed, [short_runs["a"], short_runs["b"]])
         for _ in range(ROUNDS):
             profiles.append(profile_version(launcher, original)[0])
             pairs.add()

@@ -19,17 +19,17 @@ from typing import Any
 from checkouts import TABLE, Script, load_table, prepare
 from commands import CommandFailed, describe, profine
 
+from profine_ls.context import Context
+from profine_ls.edits.stack import Stack
 from profine_ls.errors import ProfineError
+from profine_ls.measure.claims import claim_for
+from profine_ls.measure.comparer import Comparer
+from profine_ls.measure.launcher import open_launcher
+from profine_ls.measure.versions import current_version
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.project import Project
-from profine_ls.workflows.analysis import latest_measurements
-from profine_ls.workflows.bench import Bench
-from profine_ls.workflows.claims import claim_for
-from profine_ls.workflows.context import Context
-from profine_ls.workflows.edit import Stack
-from profine_ls.workflows.launcher import open_launcher
-from profine_ls.workflows.store import Store
-from profine_ls.workflows.versions import current_version
+from profine_ls.store.folder import Store
+from profine_ls.store.measurements import latest_measurements
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from gpu_stand_ins import on_cpu
@@ -73,13 +73,13 @@ def check(script: Script, edits: list[str], device: str) -> list[str]:
     assert measured is not None
     original, rejected = current_version(context, script.path, also=measured.snapshot), []
     with open_launcher(context, script.path, RunSettings()) as launcher:
-        bench = Bench(launcher)
+        comparer = Comparer(launcher)
         for name in edits:
             stack = Stack(original, measured=measured).extended(context, EDITS[name])
             edited = on_cpu(original, stack.version) if device == "cpu" else stack.version
             claim = claim_for(script.path, original, edited, stack.edit_class, stack.edits)
             try:
-                result = bench.check_first_steps(original, edited, claim)
+                result = comparer.check_first_steps(original, edited, claim)
                 status, reason = result.status, "; ".join(result.reasons)
             except ProfineError as error:
                 status, reason = "failed", str(error)

@@ -16,7 +16,7 @@ import torch
 import yaml
 
 from gpu_stand_ins import helper_on_cpu
-from profine_ls.reading.program import Program
+from profine_ls.analysis.python.program import Program
 from profine_ls.records.base import EditClass
 from profine_ls.rules.engine import find_issues
 from profine_ls.rules.fixing import fix_all

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from profine_ls.cli.main import run
+from profine_ls.context import Context
 from profine_ls.source.project import Project
-from profine_ls.workflows.context import Context
-from profine_ls.workflows.store import Store
+from profine_ls.store.folder import Store
 
 REPOSITORY = Path(__file__).parents[1]
 EXAMPLES = REPOSITORY / "examples"

@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from profine_ls.errors import ProfineError
+from profine_ls.measure.versions import current_version, store_run
 from profine_ls.records.base import EditClass
 from profine_ls.records.probe import Environment
-from profine_ls.workflows.benchmark import choose_sides
-from profine_ls.workflows.versions import current_version, store_run
+from profine_ls.stages.benchmark import choose_sides
 from support import TRACES, contents_of
 
 

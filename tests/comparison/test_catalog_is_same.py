@@ -6,13 +6,13 @@ from contextlib import ExitStack
 import pytest
 import torch
 
+from profine_ls.edits.stack import Stack
+from profine_ls.measure.claims import claim_for
+from profine_ls.measure.comparer import Comparer
+from profine_ls.measure.launcher import open_launcher
+from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass
 from profine_ls.settings.project import RunSettings
-from profine_ls.workflows.bench import Bench
-from profine_ls.workflows.claims import claim_for
-from profine_ls.workflows.edit import Stack
-from profine_ls.workflows.launcher import open_launcher
-from profine_ls.workflows.versions import current_version
 from rule_cases import CATALOG
 from support import REPOSITORY, Sandbox
 
@@ -40,7 +40,7 @@ CASES = [(script, stack.split()) for script, stacks in STACKS.items() for stack 
 
 
 @pytest.fixture(scope="module")
-def benches(tmp_path_factory):
+def comparers(tmp_path_factory):
     """One for each script, so that its baseline runs once."""
     sandbox = Sandbox(tmp_path_factory.mktemp("slow").resolve())
     shutil.copytree(REPOSITORY / "tests" / "data" / "slow", sandbox.root, dirs_exist_ok=True)
@@ -49,7 +49,7 @@ def benches(tmp_path_factory):
         opened = {
             s: launchers.enter_context(open_launcher(context, s, RunSettings())) for s in STACKS
         }
-        yield context, {script: Bench(launcher) for script, launcher in opened.items()}
+        yield context, {script: Comparer(launcher) for script, launcher in opened.items()}
 
 
 def test_no_rewrite_is_left_out():
@@ -73,17 +73,17 @@ def is_slow(script, rules):
         for case in CASES
     ],
 )
-def test_the_rewrites_train_the_same(benches, script, rules):
+def test_the_rewrites_train_the_same(comparers, script, rules):
     if rules[-1].startswith(("torch_compile_", "flash")) and not torch.cuda.is_available():
         pytest.skip("it does nothing without a CUDA device")
     if script == "pretrained.py":
         pytest.importorskip("transformers")
-    context, bench = benches
+    context, comparer = comparers
     stack = Stack(current_version(context, script))
     for rule in rules:
         stack = stack.extended(context, rule)
     # On a CPU, the call to synchronize() never runs.
     edits = [edit for edit in stack.edits if edit.rule != "synchronize_in_step"]
     claim = claim_for(script, stack.original, stack.version, stack.edit_class, edits)
-    result = bench[script].check_first_steps(stack.original, stack.version, claim)
+    result = comparer[script].check_first_steps(stack.original, stack.version, claim)
     assert result.status == "same", result.reasons

@@ -7,14 +7,14 @@ import pytest
 from profine_ls.comparison import losses
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.comparison.verdict import verdict
+from profine_ls.edits.stack import Stack
+from profine_ls.measure.claims import claim_for
+from profine_ls.measure.comparer import Comparer
+from profine_ls.measure.launcher import open_launcher
+from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Speedup
 from profine_ls.settings.project import RunSettings
-from profine_ls.workflows.bench import Bench
-from profine_ls.workflows.claims import claim_for
-from profine_ls.workflows.edit import Stack
-from profine_ls.workflows.launcher import open_launcher
-from profine_ls.workflows.versions import current_version
 from support import REPOSITORY, Sandbox, quick_script
 
 OWN_EDIT = Claim(EditClass.REORDERED)
@@ -29,7 +29,7 @@ def char_lm(tmp_path_factory):
         stack = Stack(current_version(context, "train.py"))
         for rule in ("sdpa", "fused_adamw", "create_on_device", "empty_cache_in_step"):
             stack = stack.extended(context, rule)
-        yield Bench(launcher), stack
+        yield Comparer(launcher), stack
 
 
 def changed(version, path, old, new):
@@ -40,8 +40,8 @@ def changed(version, path, old, new):
 
 @pytest.mark.slow
 def test_the_rules_together_train_the_same(char_lm):
-    bench, stack = char_lm
-    result = bench.check_first_steps(stack.original, stack.version, Claim(stack.edit_class))
+    comparer, stack = char_lm
+    result = comparer.check_first_steps(stack.original, stack.version, Claim(stack.edit_class))
     assert result.status == "same", result.reasons
 
 
@@ -90,8 +90,8 @@ def test_the_rules_together_train_the_same(char_lm):
     skipped_step shifted_labels renamed_keys epochs early_end compiled_keys""".split(),
 )
 def test_a_planted_bug_is_named(char_lm, path, old, new, reason):
-    bench, stack = char_lm
-    result = bench.check_first_steps(
+    comparer, stack = char_lm
+    result = comparer.check_first_steps(
         stack.original, changed(stack.version, path, old, new), OWN_EDIT
     )
     assert verdict(Speedup(estimate=2, low=2, high=2), result) == "incorrect"
@@ -100,11 +100,11 @@ def test_a_planted_bug_is_named(char_lm, path, old, new, reason):
 
 @pytest.mark.parametrize(("scale", "status"), [("", "same"), (", scale=1.0", "different")])
 def test_the_room_for_bfloat16_does_not_hide_a_bug(char_lm, scale, status):
-    bench, stack = char_lm
+    comparer, stack = char_lm
     mixed = "with torch.autocast('cpu'): logits = model(inputs).float()"
     version = changed(stack.version, "train.py", "logits = model(inputs)", mixed)
     version = changed(version, "model.py", "is_causal=True", f"is_causal=True{scale}")
-    result = bench.check_first_steps(stack.original, version, Claim(EditClass.REDUCED_PRECISION))
+    result = comparer.check_first_steps(stack.original, version, Claim(EditClass.REDUCED_PRECISION))
     assert result.status == status, result.reasons
 
 
@@ -114,7 +114,7 @@ def first_steps(project, path, old, new):
     candidate = changed(baseline, path, old, new)
     claim = claim_for("train.py", baseline, candidate, EditClass.REORDERED)
     with open_launcher(context, "train.py", RunSettings()) as launcher:
-        return Bench(launcher).check_first_steps(baseline, candidate, claim)
+        return Comparer(launcher).check_first_steps(baseline, candidate, claim)
 
 
 def test_a_script_without_seeds_is_seeded_from_outside(project):
@@ -226,7 +226,7 @@ def test_other_shapes_of_script_are_compared_too(project, shape):
     context = project.context
     baseline = current_version(context, "train.py")
     with open_launcher(context, "train.py", RunSettings()) as launcher:
-        check = Bench(launcher).check_first_steps
+        check = Comparer(launcher).check_first_steps
         assert check(baseline, baseline, OWN_EDIT).status == "same"
         wrong = changed(baseline, "parts.py", "Tanh", "Sigmoid")
         assert check(baseline, wrong, OWN_EDIT).status == "different"

@@ -6,22 +6,22 @@ from dataclasses import replace
 
 import pytest
 
+from profine_ls.measure.claims import claim_for
+from profine_ls.measure.comparer import Comparer
+from profine_ls.measure.launcher import open_launcher
+from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass
 from profine_ls.settings.project import RunSettings
-from profine_ls.workflows.bench import Bench
-from profine_ls.workflows.claims import claim_for
-from profine_ls.workflows.launcher import open_launcher
-from profine_ls.workflows.versions import current_version
 from support import REPOSITORY, Sandbox
 
 SCRIPTS = REPOSITORY / "tests" / "data" / "proof"
 
 
 class Subject:
-    """A script, and a bench that remembers its runs."""
+    """A script, and a comparer that remembers its runs."""
 
     def __init__(self, launcher):
-        self.script, self.bench = launcher.script, Bench(launcher)
+        self.script, self.comparer = launcher.script, Comparer(launcher)
         self.original = current_version(launcher.context, self.script)
 
     def edit(self, *replacements):
@@ -34,7 +34,7 @@ class Subject:
         return self.original, edited, claim
 
     def check(self, *replacements):
-        return self.bench.check_first_steps(*self.edit(*replacements))
+        return self.comparer.check_first_steps(*self.edit(*replacements))
 
 
 @contextmanager
@@ -61,7 +61,7 @@ BF16 = ("loss = F.", "with torch.autocast(device, torch.bfloat16):\n            
 @pytest.mark.gpu
 @pytest.mark.parametrize("edit", [CHANNELS_LAST, BF16], ids=["channels_last", "bf16"])
 def test_a_correct_edit_of_a_resnet_is_the_same_through_a_benchmark(resnet, edit):
-    record = resnet.bench.compare(*resnet.edit(edit), deadline=0)
+    record = resnet.comparer.compare(*resnet.edit(edit), deadline=0)
     assert record.equivalence.status == "same", record.equivalence.reasons
     maths, rounding, timed = record.equivalence.reasons
     assert "the maths is the same: in float64" in maths
@@ -107,7 +107,7 @@ def small(tmp_path_factory):
 def test_an_edit_that_agrees_as_written_takes_one_run_a_side(tmp_path_factory):
     with opened(tmp_path_factory, "train.py", SMALL) as subject:
         assert subject.check(("x**3", "x * x * x")).status == "same"
-        assert subject.bench.starts == 2
+        assert subject.comparer.starts == 2
 
 
 def test_a_running_sum_in_bfloat16_is_found_by_its_rounding(small):
@@ -172,9 +172,9 @@ def test_workers_pass_a_screening_though_they_draw_other_numbers(tmp_path_factor
     script = "import random\n" + script.replace("torch.randn(64)", "torch.ones(64)")
     with opened(tmp_path_factory, "train.py", script) as subject:
         original, edited, claim = subject.edit(("shuffle=True", "shuffle=True, num_workers=2"))
-        assert subject.bench.check_first_steps(original, edited, claim).status == "same"
-        pairs = subject.bench.pairs(original, edited)
+        assert subject.comparer.check_first_steps(original, edited, claim).status == "same"
+        pairs = subject.comparer.pairs(original, edited)
         pairs.add()
-        result = subject.bench.check_losses(pairs, replace(claim, rtol=0.001))
+        result = subject.comparer.check_losses(pairs, replace(claim, rtol=0.001))
     assert result.status == "same", result.reasons
     assert "different random numbers" in result.reasons[0]

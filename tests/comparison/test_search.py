@@ -8,10 +8,10 @@ import pytest
 from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.search import Trial
-from profine_ls.workflows.optimize import ending_of
-from profine_ls.workflows.search.options import SearchOptions
-from profine_ls.workflows.search.rounds import Search, Standing
-from profine_ls.workflows.search.trials import OutOfBudget
+from profine_ls.search.options import SearchOptions
+from profine_ls.search.rounds import Search, SearchState
+from profine_ls.search.trials import OutOfBudget
+from profine_ls.stages.optimize import ending_of
 from rule_cases import CATALOG
 
 
@@ -23,13 +23,13 @@ def stack_of(rules):
 
 def suggestion(rule, share):
     entry = CATALOG[rule]
-    texts = {"title": "", "explanation": "", "findings": [], "no_effect": None, "cost_ms": None}
+    texts = {"title": "", "explanation": "", "results": [], "no_effect": None, "cost_ms": None}
     return Suggestion(
         rank=0, rule=rule, edit_class=entry.edit_class, fixable=True, share=share, **texts
     )
 
 
-class Laboratory:
+class TrialRunner:
     def __init__(self, speed, broken=(), screenings=math.inf, seconds_left=600):
         self.speed, self.broken, self.screenings = speed, set(broken), screenings
         self.seconds_left, self.checks = seconds_left, 0
@@ -81,14 +81,16 @@ def test_an_edit_that_loses_alone_is_kept_if_it_wins_in_the_stack():
         half = 1.5 if "cuda_graph_step" in rules else 0.8
         return product(cuda_graph_step=3, bf16_mixed_precision=half)(rules)
 
-    search = searched(Laboratory(speed), ["cuda_graph_step", "bf16_mixed_precision", "fused_adamw"])
+    search = searched(
+        TrialRunner(speed), ["cuda_graph_step", "bf16_mixed_precision", "fused_adamw"]
+    )
     assert search.best.rules == ["fused_adamw", "bf16_mixed_precision", "cuda_graph_step"]
     assert search.gains["bf16_mixed_precision"].gain == pytest.approx(1.5)
 
 
 def test_edits_that_add_nothing_or_slow_it_are_dropped():
     speed = product(sdpa=1.5, native_gelu=1.001, channels_last=0.7)
-    search = searched(Laboratory(speed), ["sdpa", "native_gelu", "channels_last"])
+    search = searched(TrialRunner(speed), ["sdpa", "native_gelu", "channels_last"])
     assert search.best.rules == ["sdpa"]
     assert "adds nothing" in search.rejected["native_gelu"].reason
     assert "0.70×" in search.rejected["channels_last"].reason
@@ -97,19 +99,19 @@ def test_edits_that_add_nothing_or_slow_it_are_dropped():
 def test_many_small_gains_are_not_all_dropped():
     rules = ["sdpa", "native_gelu", "native_silu", "native_layer_norm", "gc_in_step"]
     speed = product(**dict.fromkeys(rules, 1.015))
-    assert len(searched(Laboratory(speed), rules).best.rules) == 4
+    assert len(searched(TrialRunner(speed), rules).best.rules) == 4
 
 
 def test_a_failure_is_found_by_bisection():
     rules = [name for name, e in CATALOG.items() if e.level == "warning" and not e.advice_only][:16]
-    laboratory = Laboratory(product(**dict.fromkeys(rules, 1.1)), broken=[rules[5]])
+    laboratory = TrialRunner(product(**dict.fromkeys(rules, 1.1)), broken=[rules[5]])
     search = searched(laboratory, rules)
     assert {rule: edit.reason for rule, edit in search.rejected.items()} == {rules[5]: "it crashed"}
     assert laboratory.checks == 9
 
 
 def test_a_new_profile_brings_in_what_was_too_small():
-    laboratory = Laboratory(product(tensor_from_arrays=8, sdpa=1.2))
+    laboratory = TrialRunner(product(tensor_from_arrays=8, sdpa=1.2))
     search = search_for(laboratory, {"tensor_from_arrays": 0.9, "sdpa": 0.01}, {"sdpa": 0.3})
     search.run("first")
     assert search.best.rules == ["tensor_from_arrays", "sdpa"]
@@ -120,14 +122,14 @@ def test_one_of_an_exclusive_group_is_kept():
         torch_compile=1.3, torch_compile_reduce_overhead=2, torch_compile_max_autotune=3
     )
     rules = ["torch_compile_max_autotune", "torch_compile", "torch_compile_reduce_overhead"]
-    search = searched(Laboratory(speed), rules)
+    search = searched(TrialRunner(speed), rules)
     assert search.best.rules == ["torch_compile_reduce_overhead"]
     assert "does better" in search.rejected["torch_compile"].reason
     assert "budget" in search.passed_over["torch_compile_max_autotune"]
 
 
 def test_the_next_of_a_group_is_tried_when_the_first_fails():
-    laboratory = Laboratory(product(foreach_adamw=1.2), broken=["fused_adamw"])
+    laboratory = TrialRunner(product(foreach_adamw=1.2), broken=["fused_adamw"])
     assert searched(laboratory, ["fused_adamw", "foreach_adamw"]).best.rules == ["foreach_adamw"]
 
 
@@ -143,11 +145,11 @@ def test_the_next_of_a_group_is_tried_when_the_first_fails():
 def test_options_decide_what_is_tried(options, kept):
     rules = ["tf32_matmul", "larger_batch", "gradient_checkpointing"]
     speed = product(**dict.fromkeys(rules, 1.5))
-    assert searched(Laboratory(speed), rules, **options).best.rules == kept
+    assert searched(TrialRunner(speed), rules, **options).best.rules == kept
 
 
 def test_when_time_runs_out_the_stack_so_far_is_confirmed():
-    laboratory = Laboratory(product(sdpa=2), screenings=1)
+    laboratory = TrialRunner(product(sdpa=2), screenings=1)
     search = search_for(laboratory, {"sdpa": 0.5, "native_gelu": 0.3, "native_silu": 0.1})
     with pytest.raises(OutOfBudget):
         search.run("first")
@@ -155,12 +157,12 @@ def test_when_time_runs_out_the_stack_so_far_is_confirmed():
 
 
 def test_a_gain_that_fresh_runs_do_not_confirm_is_not_kept():
-    search = searched(Laboratory(product(sdpa=1.01)), ["sdpa"])
+    search = searched(TrialRunner(product(sdpa=1.01)), ["sdpa"])
     assert (search.best.rules, search.rejected["sdpa"].verdict) == ([], "no_change")
 
 
 def test_an_unscreened_stack_never_replaces_a_better_one():
-    laboratory = Laboratory(product(sdpa=2, torch_compile=0.8), screenings=0)
+    laboratory = TrialRunner(product(sdpa=2, torch_compile=0.8), screenings=0)
     search = search_for(laboratory, {"sdpa": 0.5, "torch_compile": 0.5})
     with pytest.raises(OutOfBudget):
         search.run("first")
@@ -173,7 +175,9 @@ def test_a_lost_machine_does_not_take_the_proven_result_with_it():
 
     notices = []
     context = SimpleNamespace(observer=SimpleNamespace(notice=notices.append))
-    assert ending_of(context, Standing(stack_of(["sdpa"]), proof=object()), search) == "interrupted"
+    assert (
+        ending_of(context, SearchState(stack_of(["sdpa"]), proof=object()), search) == "interrupted"
+    )
     assert notices == ["The Sandbox reached its cap."]
     with pytest.raises(ProfineError):
-        ending_of(context, Standing(stack_of([])), search)
+        ending_of(context, SearchState(stack_of([])), search)

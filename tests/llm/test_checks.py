@@ -10,7 +10,7 @@ from profine_ls.llm.masking import MASKED, Mask
 from profine_ls.llm.replacements import Refused, apply_replacements
 from profine_ls.records.base import Location
 from profine_ls.source.text import SourceFile
-from profine_ls.source.touched import touched_statements, witnesses
+from profine_ls.source.touched import proving_lines, touched_statements
 from support import EXAMPLES
 
 RANDOM = "q7Zt2LxP9vKd4RmW8yHc3NbF6sJg1TaE"
@@ -136,4 +136,4 @@ def test_a_changed_signature_is_tested_by_its_body():
     before = SourceFile("a.py", "def f(\n    x,\n):\n    y = x\n    return y\n")
     after = before.with_text("import os\n" + before.text.replace("x,", "x=1,"))
     assert touched_statements(after, before) == [2]
-    assert witnesses(after)[2] == range(5, 7)
+    assert proving_lines(after)[2] == range(5, 7)

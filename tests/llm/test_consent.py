@@ -10,10 +10,10 @@ import pytest
 
 from llm_cases import FEATURES, HOT_LINE, SCRIPT
 from llm_loopback import KEYS, Loopback, Raw
+from profine_ls.context import UserInterface
 from profine_ls.llm.endpoint import DEFAULTS
 from profine_ls.settings.llm import llm_settings
-from profine_ls.workflows import analysis
-from profine_ls.workflows.context import Observer
+from profine_ls.stages import suggest as analysis
 
 NOTHING = {"parts": []}
 
@@ -64,16 +64,16 @@ def test_a_projects_variables_and_prompts_do_not_count(profiled, server):
 
 
 def test_what_is_shown_is_what_is_sent(profiled, server, provider):
-    class Watcher(Observer):
+    class Watcher(UserInterface):
         def review_request(self, request):
             self.request, self.sent_before = request, len(server.requests)
             return True
 
     server.will_say(NOTHING)
-    context = replace(profiled.context, observer=Watcher(), llm=llm_settings(provider=provider[1]))
+    context = replace(profiled.context, ui=Watcher(), llm=llm_settings(provider=provider[1]))
     analysis.read(context, "train.py")
-    shown, body = context.observer.request, server.requests[0].body
-    assert context.observer.sent_before == 0
+    shown, body = context.ui.request, server.requests[0].body
+    assert context.ui.sent_before == 0
     texts = [body.get("system"), *(message["content"] for message in body["messages"])]
     assert list(filter(None, texts)) == [shown.system, shown.prompt]
     assert json.dumps(shown.reply_schema) in json.dumps(body)

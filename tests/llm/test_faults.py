@@ -11,7 +11,8 @@ from llm_cases import FEATURES, HOT_LINE, SCRIPT
 from llm_loopback import KEYS, Loopback, Raw, Silence, Text, error
 from profine_ls.errors import Cancelled
 from profine_ls.settings.llm import llm_settings
-from profine_ls.workflows import analysis, doctor
+from profine_ls.stages import doctor
+from profine_ls.stages import suggest as analysis
 
 TOO_LONG = error(400, "prompt is too long: 250000 tokens > 200000 maximum")
 OVER_THE_CONTEXT = error(400, "This model's maximum context length is 4096 tokens.")

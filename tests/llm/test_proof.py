@@ -19,18 +19,18 @@ from llm_cases import (
     rewrite,
 )
 from llm_loopback import INPUT_TOKENS, error
+from profine_ls.context import UserInterface
 from profine_ls.records.base import Location
+from profine_ls.search.options import SearchOptions
 from profine_ls.settings.llm import llm_settings
 from profine_ls.settings.project import RunSettings
-from profine_ls.workflows.context import Observer
-from profine_ls.workflows.rewrite import rewrite_line
-from profine_ls.workflows.search.options import SearchOptions
+from profine_ls.stages.rewrite import rewrite_line
 from support import FEW_STEPS, contents_of
 
 ONE_EDIT = ("--run-unseen", "--llm", "edits=1", *FEW_STEPS)
 
 
-class Reviewer(Observer):
+class Reviewer(UserInterface):
     def __init__(self, agrees):
         self.agrees, self.proposals, self.runs = agrees, [], 0
 
@@ -43,16 +43,14 @@ class Reviewer(Observer):
 
 
 def rewritten(project, reviewer, provider="anthropic", **settings):
-    context = replace(
-        project.context, observer=reviewer, llm=llm_settings(provider=provider, **settings)
-    )
+    context = replace(project.context, ui=reviewer, llm=llm_settings(provider=provider, **settings))
     place, steps = Location(file="features.py", line=7), RunSettings(steps=8, warmup=2)
     return rewrite_line(context, "train.py", place, steps, SearchOptions())
 
 
 def test_optimize_refuses_then_rejects_then_keeps_the_repair(profiled, server, monkeypatch):
     # The verdict is wanted here, and not the further runs that narrow its interval.
-    monkeypatch.setattr("profine_ls.workflows.bench._VAGUE_MARGIN", math.inf)
+    monkeypatch.setattr("profine_ls.measure.comparer._VAGUE_MARGIN", math.inf)
     profiled.write("pyproject.toml", NO_RULES)
     outside = profiled.write("../outside.py", FEATURES)
     before = contents_of(profiled.root)

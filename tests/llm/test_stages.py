@@ -7,13 +7,13 @@ import pytest
 
 from llm_cases import DECLINED, FEATURES, HOT_LINE, NO_RULES, RIGHT, SCRIPT, VECTORIZED, rewrite
 from llm_loopback import INPUT_TOKENS, OUTPUT_TOKENS
+from profine_ls.assist.explaining import explain_line
+from profine_ls.measure.claims import claim_for
 from profine_ls.records.base import Location
 from profine_ls.report.llm import line_explanation
 from profine_ls.settings.llm import llm_settings
 from profine_ls.source.text import SourceFile
-from profine_ls.workflows.assist.explaining import explain_line
-from profine_ls.workflows.benchmark import choose_sides
-from profine_ls.workflows.claims import claim_for
+from profine_ls.stages.benchmark import choose_sides
 from support import TRACES, contents_of
 
 OPENAI = ("--provider", "openai")

@@ -1,6 +1,6 @@
 import pytest
 
-from profine_ls.workflows.entry_scripts import entry_script, entry_scripts
+from profine_ls.editor.entry_scripts import entry_script, entry_scripts
 from support import training_script
 
 MODEL = "import torch\nclass Net(torch.nn.Module): pass\n"

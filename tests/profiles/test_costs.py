@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from profine_ls.profiles.attribution import attribute
-from profine_ls.profiles.chrome import Place, read_trace
-from profine_ls.profiles.costs import measured_costs
-from profine_ls.profiles.host_time import line_times
-from profine_ls.profiles.spikes import without_rare_spikes
-from profine_ls.profiles.timeline import Timeline
+from profine_ls.attribution.attribute import attribute
+from profine_ls.attribution.chrome import Place, read_trace
+from profine_ls.attribution.costs import measured_costs
+from profine_ls.attribution.host_time import line_times
+from profine_ls.attribution.spikes import without_rare_spikes
+from profine_ls.attribution.timeline import Timeline
 from profine_ls.records.probe import LineSample, ProbeResult
 from profine_ls.settings.kernels import Categories
 from support import TRACES

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from profine_ls.rules.registry import built_in_rule, sections
 from profine_ls.settings.tables import RULES_PAGE
-from profine_ls.workflows.rules_page import render
 from rule_cases import (
     CATALOG,
     TABLES,
@@ -20,6 +19,7 @@ from rule_cases import (
     fixed_files,
     issues_in,
 )
+from rules_page import render
 
 FIXES = cases("fixes")
 

@@ -7,14 +7,14 @@ import pytest
 import torch
 
 from gpu_stand_ins import on_cpu
+from profine_ls.edits.stack import Stack
+from profine_ls.measure.claims import claim_for
+from profine_ls.measure.comparer import Comparer
+from profine_ls.measure.launcher import open_launcher
+from profine_ls.measure.profiling import profile_version
+from profine_ls.measure.versions import current_version
 from profine_ls.settings.project import RunSettings
-from profine_ls.workflows.analysis import latest_measurements
-from profine_ls.workflows.bench import Bench
-from profine_ls.workflows.claims import claim_for
-from profine_ls.workflows.edit import Stack
-from profine_ls.workflows.launcher import open_launcher
-from profine_ls.workflows.profile import profile_version
-from profine_ls.workflows.versions import current_version
+from profine_ls.store.measurements import latest_measurements
 from support import REPOSITORY, Sandbox, assert_took_effect
 
 FOLDER = REPOSITORY / "tests" / "data" / "spellings"
@@ -35,7 +35,7 @@ def profiled(request, tmp_path_factory):
         launcher = stack.enter_context(open_launcher(context, script, settings))
         _, version = profile_version(launcher, current_version(context, script))
         measured = latest_measurements(context.store, script)
-        yield launcher, Bench(launcher), Stack(version, measured=measured)
+        yield launcher, Comparer(launcher), Stack(version, measured=measured)
 
 
 def stacked(profiled, rules):
@@ -47,15 +47,15 @@ def stacked(profiled, rules):
 
 
 def assert_same(profiled, rules):
-    launcher, bench, _ = profiled
+    launcher, comparer, _ = profiled
     stack = stacked(profiled, rules)
     original, edited = stack.original, stack.version
     if not torch.cuda.is_available():
         edited = on_cpu(original, edited)
     claim = claim_for(launcher.script, original, edited, stack.edit_class, stack.edits)
-    result = bench.check_first_steps(original, edited, claim)
+    result = comparer.check_first_steps(original, edited, claim)
     assert result.status == "same", result.reasons
-    assert_took_effect(rules, bench.evidence_of("candidate", edited).result)
+    assert_took_effect(rules, comparer.evidence_of("candidate", edited).result)
 
 
 def test_each_edit_is_offered_alone_and_on_top_of_the_others(profiled):

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from gpu_stand_ins import on_cpu
+from profine_ls.edits.stack import Stack
+from profine_ls.measure.launcher import open_launcher
+from profine_ls.measure.versions import current_version
+from profine_ls.search.journal import Journal
+from profine_ls.search.options import SearchOptions
+from profine_ls.search.trials import Trials
 from profine_ls.settings.project import RunSettings
-from profine_ls.workflows.edit import Stack
-from profine_ls.workflows.launcher import open_launcher
-from profine_ls.workflows.search.journal import Journal
-from profine_ls.workflows.search.options import SearchOptions
-from profine_ls.workflows.search.trials import Trials
-from profine_ls.workflows.versions import current_version
 from support import contents_of, quick_script, training_script
 
 ON_A_GPU = 'device = "cuda" if torch.cuda.is_available() else "cpu"'

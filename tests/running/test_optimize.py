@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import pytest
 
+from profine_ls.context import UserInterface
+from profine_ls.edits.stack import Stack
+from profine_ls.measure.launcher import open_launcher
+from profine_ls.measure.versions import current_version
+from profine_ls.search.journal import Journal
+from profine_ls.search.options import SearchOptions
+from profine_ls.search.trials import Trials
 from profine_ls.settings.project import RunSettings
-from profine_ls.workflows.context import Observer
-from profine_ls.workflows.edit import Stack
-from profine_ls.workflows.launcher import open_launcher
-from profine_ls.workflows.optimize import optimize
-from profine_ls.workflows.search.journal import Journal
-from profine_ls.workflows.search.options import SearchOptions
-from profine_ls.workflows.search.trials import Trials
-from profine_ls.workflows.versions import current_version
+from profine_ls.stages.optimize import optimize
 from support import contents_of, quick_script
 
 SHORT = ("--steps", 14, "--warmup", 2)
@@ -111,7 +111,7 @@ def test_a_candidate_that_hangs_is_rejected(project):
             assert "hung" in trials.check(original.extended(context, "tensor_from_arrays")).failure
 
 
-class Canceller(Observer):
+class Canceller(UserInterface):
     """Cancels once the first result is confirmed and the script is being profiled again."""
 
     def __init__(self, cancel, is_confirmed):
@@ -132,11 +132,11 @@ def test_a_cancelled_search_keeps_its_result_and_resumes(project):
 
     def run(is_confirmed):
         context = project.context
-        observer = Canceller(context.cancel, is_confirmed)
+        ui = Canceller(context.cancel, is_confirmed)
         result = optimize(
-            replace(context, observer=observer), "train.py", RunSettings(steps=8), SearchOptions()
+            replace(context, ui=ui), "train.py", RunSettings(steps=8), SearchOptions()
         )
-        return result.record, observer.activities
+        return result.record, ui.activities
 
     first, _ = run(is_confirmed=False)
     assert (first.ending, first.benchmark.verdict) == ("cancelled", "faster")

@@ -10,10 +10,10 @@ import uuid
 import psutil
 import pytest
 
+from profine_ls.context import Context
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.text import SourceFile
-from profine_ls.workflows.context import Context
-from profine_ls.workflows.profile import profile
+from profine_ls.stages.profile import profile
 from support import FEW_STEPS, PROFINE, contents_of, training_script, wait_until
 
 LARGE = b"precious" * 500_000  # too large to be copied into the mirror

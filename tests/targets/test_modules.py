@@ -2,12 +2,12 @@
 
 import pytest
 
+from profine_ls.editor.entry_scripts import entry_script
 from profine_ls.errors import ProfineError
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.workflows import reporting
-from profine_ls.workflows.analysis import latest_measurements
-from profine_ls.workflows.entry_scripts import entry_script
-from profine_ls.workflows.module_profile import profile_module
+from profine_ls.stages.module_profile import profile_module
+from profine_ls.store import reporting
+from profine_ls.store.measurements import latest_measurements
 from support import FEW_STEPS, top_line
 
 QUICK = (*FEW_STEPS, "--detail", "lines")

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from profine_ls.report import html
-from profine_ls.workflows import reporting
-from profine_ls.workflows.analysis import latest_measurements
+from profine_ls.store import reporting
+from profine_ls.store.measurements import latest_measurements
 from support import FEW_STEPS, TRACES, quick_script, top_line
 
 OWN_PROFILER = """

@@ -4,22 +4,26 @@ from pathlib import Path
 
 import click
 
+from profine_ls.assist.explaining import explain_line
+from profine_ls.assist.tasks import place_named
 from profine_ls.cli import console
 from profine_ls.cli.options import PATH, Common, line_in, with_common
+from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import ArchitectureRecord, BottleneckReport, SuggestionReport
 from profine_ls.records.base import ScriptRecord
 from profine_ls.records.changes import ChangeManifest
 from profine_ls.records.llm import LineExplanation
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.report import terminal, terminal_profile
-from profine_ls.workflows import analysis, edit
-from profine_ls.workflows.assist.explaining import explain_line
-from profine_ls.workflows.assist.tasks import place_named
-from profine_ls.workflows.context import Context
-from profine_ls.workflows.import_trace import import_trace
-from profine_ls.workflows.measurements import Measurements
-from profine_ls.workflows.store import Store
+from profine_ls.report.terminal import profile as terminal_profile
+from profine_ls.report.terminal import stages as terminal
+from profine_ls.stages import edit
+from profine_ls.stages.import_trace import import_trace
+from profine_ls.stages.interpret import interpret
+from profine_ls.stages.read import read
+from profine_ls.stages.suggest import suggest
+from profine_ls.store.folder import Store
+from profine_ls.store.measurements import Measurements, latest_measurements
 
 _PROFILE_DIR = click.option("--profile-dir", type=PATH, help="A folder that `profile` wrote.")
 
@@ -29,8 +33,8 @@ _PROFILE_DIR = click.option("--profile-dir", type=PATH, help="A folder that `pro
 @with_common
 def read_command(script: Path, common: Common) -> None:
     """List the script's models, optimizers, loaders and loops."""
-    with console.progress(common) as observer:
-        record = analysis.read(*common.for_script(script, observer))
+    with console.progress(common) as ui:
+        record = read(*common.for_script(script, ui))
     console.show(common, record, terminal.architecture(record))
 
 
@@ -55,12 +59,12 @@ def interpret_command(profile_dir: Path | None, line: str | None, common: Common
         raise click.UsageError("Give either --line or --profile-dir.")
     folder = profile_dir or common.store.folder_of(ProfileRecord)
     profile = common.store.load(ProfileRecord, folder)
-    with console.progress(common) as observer:
-        context = common.for_record(profile, folder, observer)
+    with console.progress(common) as ui:
+        context = common.for_record(profile, folder, ui)
         record: LineExplanation | BottleneckReport = (
             explain_line(context, line_in(context.project, line))
             if line
-            else analysis.interpret(context, profile, Store(folder.resolve().parent))
+            else interpret(context, profile, Store(folder.resolve().parent))
         )
     if isinstance(record, LineExplanation):
         return console.show(common, record, terminal.line_explanation(record))
@@ -98,10 +102,10 @@ def suggest_command(
     if isinstance(first, ProfileRecord):
         measurements: Measurements | None = Measurements.of(origin, first)
     else:
-        measurements = analysis.latest_measurements(origin, scripts[0])
-    with console.progress(common) as observer:
-        context = common.for_record(first, folder, observer)
-        report = analysis.suggest(context, scripts[0], measurements)
+        measurements = latest_measurements(origin, scripts[0])
+    with console.progress(common) as ui:
+        context = common.for_record(first, folder, ui)
+        report = suggest(context, scripts[0], measurements)
     console.show(common, report, terminal.suggestions(report))
 
 
@@ -126,8 +130,8 @@ def edit_command(
     """Write edited copies of the script's files. Your own stay as they are."""
     if optimization and top:
         raise click.UsageError("Give either --optimization or --top.")
-    with console.progress(common) as observer:
-        context, path = common.for_script(script, observer)
+    with console.progress(common) as ui:
+        context, path = common.for_script(script, ui)
         report = context.store.load(SuggestionReport, suggestion_dir) if suggestion_dir else None
         chosen = [str(line_in(context.project, n)) if place_named(n) else n for n in optimization]
         record = edit.edit(context, path, report, chosen, top or 1)

@@ -8,9 +8,9 @@ import click
 
 from profine_ls.cli import console
 from profine_ls.cli.options import PATH, Common, with_common
-from profine_ls.report import terminal
-from profine_ls.workflows.check import Action, check
-from profine_ls.workflows.context import Context
+from profine_ls.context import Context
+from profine_ls.report.terminal import stages as terminal
+from profine_ls.stages.check import Action, check
 
 
 @click.command("check")

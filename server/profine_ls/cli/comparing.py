@@ -20,12 +20,13 @@ from profine_ls.cli.options import (
 from profine_ls.cli.running import describe_dry_run
 from profine_ls.errors import Cancelled
 from profine_ls.records.changes import ChangeManifest
-from profine_ls.report import terminal, terminal_profile
+from profine_ls.report.terminal import profile as terminal_profile
+from profine_ls.report.terminal import stages as terminal
+from profine_ls.search.options import DEFAULT_BUDGET_S, search_options
 from profine_ls.settings.project import RunSettings
-from profine_ls.workflows import benchmark, optimize
-from profine_ls.workflows.measurements import Measurements
-from profine_ls.workflows.rewrite import rewrite_line
-from profine_ls.workflows.search.options import DEFAULT_BUDGET_S, search_options
+from profine_ls.stages import benchmark, optimize
+from profine_ls.stages.rewrite import rewrite_line
+from profine_ls.store.measurements import Measurements
 
 _TOLERANCE = click.FloatRange(min=0, max=1e9)
 
@@ -63,8 +64,8 @@ def benchmark_command(
     """
     if dry_run:
         return describe_dry_run(common, script, settings, budget)
-    with console.progress(common, yes) as observer:
-        context, path = common.for_script(script, observer)
+    with console.progress(common, yes) as ui:
+        context, path = common.for_script(script, ui)
         sides = benchmark.choose_sides(context, path, optimized, edit_dir)
         settings = from_here(settings, context, path)
         record = benchmark.benchmark(context, path, sides, settings, rtol, atol, budget)
@@ -97,14 +98,14 @@ def optimize_command(
     dry_run: bool,
     yes: bool,
     common: Common,
-    **wishes: object,
+    **choices: object,
 ) -> None:
     """Search for the best stack of edits that trains the same. Run again, it resumes."""
-    options = search_options(**wishes)
+    options = search_options(**choices)
     if dry_run:
         return describe_dry_run(common, script, settings, options.budget, options.parallel)
-    with console.progress(common, yes) as observer:
-        context, path = common.for_script(script, observer)
+    with console.progress(common, yes) as ui:
+        context, path = common.for_script(script, ui)
         settings = from_here(settings, context, path)
         result = (
             rewrite_line(context, path, line_in(context.project, line), settings, options)

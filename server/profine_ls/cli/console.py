@@ -12,13 +12,13 @@ from rich.status import Status
 from rich.table import Table
 
 from profine_ls.cli.options import Common
+from profine_ls.context import LlmRewrite, UserInterface
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.records.base import Record
 from profine_ls.records.llm import LlmRequest
 from profine_ls.report import llm
-from profine_ls.report.terminal import diff, plain, printable
-from profine_ls.workflows.context import Observer, Proposal
-from profine_ls.workflows.store import serialize
+from profine_ls.report.terminal.stages import diff, plain, printable
+from profine_ls.store.folder import serialize
 
 _PIPED_WIDTH = 140
 
@@ -46,13 +46,13 @@ def short_path(path: Path) -> str:
 
 
 @contextmanager
-def progress(common: Common, agreed: bool = False) -> Iterator[Observer]:
+def progress(common: Common, agreed: bool = False) -> Iterator[UserInterface]:
     # Redrawing takes processor time from the script that is being timed.
     with Console(stderr=True).status("Starting", refresh_per_second=2) as status:
-        yield _TerminalObserver(status, common, agreed)
+        yield _Terminal(status, common, agreed)
 
 
-class _TerminalObserver(Observer):
+class _Terminal(UserInterface):
     def __init__(self, status: Status, common: Common, agreed: bool) -> None:
         self._status, self._common, self._agreed = status, common, agreed
         self._activity = ""
@@ -82,7 +82,7 @@ class _TerminalObserver(Observer):
         self.notice(llm.request_text(request) + llm.request_summary(request))
         return sys.stdin.isatty() and self._ask("Send it?")
 
-    def review_edit(self, proposal: Proposal) -> bool:
+    def review_edit(self, proposal: LlmRewrite) -> bool:
         self._status.console.print(diff(proposal.diff), soft_wrap=True)
         self.notice("\n".join([f"{proposal.title}.", *llm.edit_notes(proposal.llm)]))
         if not sys.stdin.isatty():

@@ -9,14 +9,14 @@ from typing import Any, get_args
 
 import click
 
+from profine_ls.assist.tasks import place_named
+from profine_ls.context import Context, UserInterface
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location, ScriptRecord
 from profine_ls.settings.llm import LlmSettings, Provider, llm_settings, read_prefs
 from profine_ls.settings.project import DEFAULT_OUTPUT, RunSettings, run_settings
 from profine_ls.source.project import Project, find_root
-from profine_ls.workflows.assist.tasks import place_named
-from profine_ls.workflows.context import Context, Observer
-from profine_ls.workflows.store import Store
+from profine_ls.store.folder import Store
 
 Command = Callable[..., Any]
 
@@ -102,24 +102,24 @@ class Common:
     def project_around(self, path: Path) -> Project:
         return Project(self.root.resolve() if self.root else find_root(path, Path.cwd()))
 
-    def context(self, project: Project, observer: Observer | None = None) -> Context:
-        return Context(project, self.store, observer or Observer(), llm=self.llm)
+    def context(self, project: Project, ui: UserInterface | None = None) -> Context:
+        return Context(project, self.store, ui or UserInterface(), llm=self.llm)
 
-    def for_script(self, script: Path, observer: Observer | None = None) -> tuple[Context, str]:
+    def for_script(self, script: Path, ui: UserInterface | None = None) -> tuple[Context, str]:
         if not script.is_file():
             problem = "This is not a file." if script.exists() else "No such file."
             raise ProfineError(problem, str(script))
         project = self.project_around(script)
-        return self.context(project, observer), project.relative(script)
+        return self.context(project, ui), project.relative(script)
 
     def for_record(
-        self, record: ScriptRecord, folder: Path, observer: Observer | None = None
+        self, record: ScriptRecord, folder: Path, ui: UserInterface | None = None
     ) -> Context:
         """The project that a record in a stage's folder was made from."""
         root = self.root or folder.parent / record.project_root
         is_there = record.script is None or (root / record.script).is_file()
         project = Project(root.resolve()) if is_there else self.project_around(Path.cwd())
-        return self.context(project, observer)
+        return self.context(project, ui)
 
 
 class ScriptCommand(click.Command):

@@ -12,12 +12,12 @@ from profine_ls.records.base import Record
 from profine_ls.records.views import ViewName, ViewRecord
 from profine_ls.report import sentences
 from profine_ls.report.contents import Report
-from profine_ls.report.terminal import plain
+from profine_ls.report.terminal.stages import plain
 from profine_ls.report.views.tables import Grouping, Options, text_lines
 from profine_ls.settings.project import run_settings
-from profine_ls.workflows import reporting
-from profine_ls.workflows.doctor import doctor
-from profine_ls.workflows.exports import EXPORTS, export
+from profine_ls.stages.doctor import doctor
+from profine_ls.store import reporting
+from profine_ls.store.exports import EXPORTS, export
 
 _STYLES = {"ok": "", "absent": "yellow", "broken": "bold red"}
 

@@ -14,15 +14,18 @@ from profine_ls.cli.options import (
     with_run_settings,
 )
 from profine_ls.cli.targeting import Named, with_target
+from profine_ls.context import Context
+from profine_ls.measure import machines
+from profine_ls.measure.profiling import EXPECTED_S
 from profine_ls.records.cloud import HardwareComparison
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.report import money, terminal_profile
+from profine_ls.report import money
+from profine_ls.report.terminal import profile as terminal_profile
 from profine_ls.settings.project import RunSettings, run_settings
-from profine_ls.workflows import machines, profile
-from profine_ls.workflows.context import Context
-from profine_ls.workflows.hardware_comparison import compare_hardware
-from profine_ls.workflows.measurements import Measurements
-from profine_ls.workflows.module_profile import profile_module
+from profine_ls.stages import profile
+from profine_ls.stages.hardware_comparison import compare_hardware
+from profine_ls.stages.module_profile import profile_module
+from profine_ls.store.measurements import Measurements
 
 
 @click.command("profile", cls=ScriptCommand)
@@ -49,10 +52,10 @@ def profile_command(
     """
     settings = settings.overridden_by(run_settings(**own))
     if dry_run:
-        return describe_dry_run(common, named.file, settings, profile.EXPECTED_S)
+        return describe_dry_run(common, named.file, settings, EXPECTED_S)
     record: ProfileRecord | HardwareComparison
-    with console.progress(common, yes) as observer:
-        context, path = common.for_script(named.file, observer)
+    with console.progress(common, yes) as ui:
+        context, path = common.for_script(named.file, ui)
         settings = from_here(settings, context, path)
         chosen = context.settings.for_script(path).overridden_by(settings)
 

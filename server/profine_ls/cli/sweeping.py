@@ -17,11 +17,13 @@ from profine_ls.cli.options import (
 from profine_ls.cli.running import describe_dry_run
 from profine_ls.cli.targeting import Named, with_target
 from profine_ls.errors import ProfineError
-from profine_ls.report import terminal_sweep
-from profine_ls.report.terminal import plain
+from profine_ls.measure.sweeps import script as script_sweep
+from profine_ls.measure.sweeps import target as sweep
+from profine_ls.report.terminal import sweep as terminal_sweep
+from profine_ls.report.terminal.stages import plain
 from profine_ls.settings.project import RunSettings
 from profine_ls.settings.sweeps import RUNTIMES, sweep_settings
-from profine_ls.workflows import reporting, script_sweep, sweep
+from profine_ls.store import reporting
 
 
 def _listed(_context: click.Context, _flag: click.Parameter, text: str | None) -> list[str] | None:
@@ -64,8 +66,8 @@ def sweep_command(
         settings = context.settings.for_script(path).overridden_by(settings)
         settings = sweep.with_packages(settings, options)
         return describe_dry_run(common, named.file, settings, sweep.expected_s(options))
-    with console.progress(common, yes) as observer:
-        context, path = common.for_script(named.file, observer)
+    with console.progress(common, yes) as ui:
+        context, path = common.for_script(named.file, ui)
         settings = from_here(settings, context, path)
         if named.name is None:
             record = script_sweep.sweep_script(context, path, settings, options)

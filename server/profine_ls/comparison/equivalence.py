@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from profine_ls.comparison import deviations, evidence, losses, maths, rounding
 from profine_ls.comparison.coverage import Change, untested
-from profine_ls.comparison.runs import CannotRun, Finding, Runs, evidence_in, unrepeatable
+from profine_ls.comparison.runs import CannotRun, Result, Runs, evidence_in, unrepeatable
 from profine_ls.comparison.tolerances import (
     BFLOAT16,
     CLOSE,
@@ -59,21 +59,21 @@ def compare_first_steps(runs: Runs, claim: Claim) -> Equivalence:
     """`runs` are those of the scripts as written."""
     check = _Check(runs, claim)
     try:
-        findings = check.findings()
+        results = check.results()
     except CannotRun as error:
-        findings = [Finding("unknown", f"a run that the check needs failed: {error}")]
+        results = [Result("unknown", f"a run that the check needs failed: {error}")]
     nothing_yet = Equivalence(
         status="same", reasons=[], tolerance_class=claim.class_in(check.precision)
     )
-    return extended(nothing_yet, *findings)
+    return extended(nothing_yet, *results)
 
 
-def extended(so_far: Equivalence, *findings: Finding) -> Equivalence:
+def extended(so_far: Equivalence, *results: Result) -> Equivalence:
     """Only a difference is reported if there is one, and else only a doubt."""
     for status in ("different", "unknown"):
-        if reasons := [finding.reason for finding in findings if finding.status == status]:
+        if reasons := [result.reason for result in results if result.status == status]:
             return so_far.model_copy(update={"status": status, "reasons": reasons[:1]})
-    reasons = [*so_far.reasons, *(finding.reason for finding in findings)]
+    reasons = [*so_far.reasons, *(result.reason for result in results)]
     return so_far.model_copy(update={"reasons": reasons})
 
 
@@ -87,45 +87,45 @@ class _Check:
     def _loss_tolerance(self) -> losses.LossTolerance:
         return self._claim.loss_tolerance(self._claim.class_in(self.precision))
 
-    def findings(self) -> list[Finding]:
+    def results(self) -> list[Result]:
         runs = self._runs
         first, second = evidence_in(runs.baseline), evidence_in(runs.candidate)
         if problem := evidence.first_not_finite(first):
-            return [Finding("unknown", f"in the baseline, the {problem}")]
+            return [Result("unknown", f"in the baseline, the {problem}")]
         if self._claim.edit_class is EditClass.CHANGES_TRAINING:
             problem = evidence.outward_difference(first, second)
-            findings = [self._broken(runs, problem) or Finding("same", _ONLY_LOSSES)]
+            results = [self._broken(runs, problem) or Result("same", _ONLY_LOSSES)]
         elif evidence.workers_changed_the_batches(first, second):
-            findings = self._compared(runs.under(without_workers=True))
-            findings.append(self._broken(runs, None) or Finding("same", _SAME_BATCHES))
+            results = self._compared(runs.under(without_workers=True))
+            results.append(self._broken(runs, None) or Result("same", _SAME_BATCHES))
         else:
-            findings = self._compared(runs)
+            results = self._compared(runs)
         if doubt := _doubt(runs.baseline, runs.candidate, self._claim):
-            findings.append(Finding("unknown", doubt))
+            results.append(Result("unknown", doubt))
         if first.evaluation_dropout is None:
-            findings.append(Finding("same", "evaluation mode could not be checked"))
-        return findings
+            results.append(Result("same", "evaluation mode could not be checked"))
+        return results
 
-    def _compared(self, runs: Runs) -> list[Finding]:
+    def _compared(self, runs: Runs) -> list[Result]:
         first, second = evidence_in(runs.baseline), evidence_in(runs.candidate)
         problem = evidence.structural_difference(first, second)
         if broken := self._broken(runs, problem or evidence.dropout_difference(first, second)):
             return [broken]
         if deviations.first_excess(deviations.between(runs.baseline, runs.candidate, CLOSE)):
-            findings = self._maths(runs)
+            results = self._maths(runs)
         else:
             steps = f"{len(first.steps)} steps without dropout"
             match = f"as written, {steps} give gradients within {CLOSE.first_gradients:.0e}"
-            findings = [Finding("same", f"the maths is the same: {match}")]
-        if any(finding.status != "same" for finding in findings):
-            return findings
+            results = [Result("same", f"the maths is the same: {match}")]
+        if any(result.status != "same" for result in results):
+            return results
         # Compiled code runs only as written, and only from the second step on.
         compiles = runs.candidate.compiles
         status, errors = rounding.judge(runs, self.precision, self._loss_tolerance, compiles)
         lead = "the rounding is sound" if status == "same" else "as written, it strays too far"
-        return [*findings, Finding(status, f"{lead}: {errors}")]
+        return [*results, Result(status, f"{lead}: {errors}")]
 
-    def _broken(self, runs: Runs, problem: str | None) -> Finding | None:
+    def _broken(self, runs: Runs, problem: str | None) -> Result | None:
         """A plain difference, unless the baseline differs from itself in such a way too."""
         first = evidence_in(runs.baseline)
         if problem:
@@ -134,24 +134,24 @@ class _Check:
             if own := own or evidence.dropout_difference(first, again):
                 return unrepeatable(own)
         problem = problem or evidence.first_not_finite(evidence_in(runs.candidate))
-        return Finding("different", problem) if problem else None
+        return Result("different", problem) if problem else None
 
-    def _maths(self, runs: Runs) -> list[Finding]:
+    def _maths(self, runs: Runs) -> list[Result]:
         try:
             wide = maths.in_float64(runs)
             sides = [runs.baseline, runs.candidate, wide.baseline, wide.candidate]
             self.precision = rounding.precision_in_use(sides)
-            finding = maths.judge(wide)
-            if finding.status == "different" and (undone := maths.with_the_baselines_gelu(wide)):
+            result = maths.judge(wide)
+            if result.status == "different" and (undone := maths.with_the_baselines_gelu(wide)):
                 approximated = maths.judge(undone)
                 if approximated.status == "same":
                     self.precision = BFLOAT16  # whose rounding is larger than that approximation
-                    return [approximated, Finding("same", _APPROXIMATES)]
-            return [finding]
+                    return [approximated, Result("same", _APPROXIMATES)]
+            return [result]
         except CannotRun as error:
             return [self._maths_without_float64(runs, f"float64 could not be used ({error})")]
 
-    def _maths_without_float64(self, runs: Runs, cause: str) -> Finding:
+    def _maths_without_float64(self, runs: Runs, cause: str) -> Result:
         precision = self.precision
         if precision is not FLOAT32:
             with suppress(CannotRun):  # it may not fit either
@@ -170,13 +170,13 @@ class _Check:
         error = first_step_error(runs.candidate)
         if status == "same" and error <= _MAX_TELLING_ERROR:
             weaker = f"the maths was compared in {precision.name}, which is a weaker test"
-            return Finding("same", f"{cause}, so {weaker}: {errors}")
+            return Result("same", f"{cause}, so {weaker}: {errors}")
         if (own := first_step_error(runs.repeat)) > _MAX_TELLING_ERROR:
             return unrepeatable(f"its first step is {deviations.percentage(own)} off")
         if status == "same":
             hidden = f"rounding in {precision.name} is large enough to hide a mistake"
-            return Finding("unknown", f"{cause}, and {hidden}: {errors}")
-        return Finding("different", f"the maths differs: {errors}; {cause}")
+            return Result("unknown", f"{cause}, and {hidden}: {errors}")
+        return Result("different", f"the maths differs: {errors}; {cause}")
 
 
 def _doubt(baseline: ProbeResult, candidate: ProbeResult, claim: Claim) -> str | None:

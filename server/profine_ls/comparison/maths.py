@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from profine_ls.comparison import deviations, evidence, losses
 from profine_ls.comparison.deviations import Deviation
-from profine_ls.comparison.runs import CannotRun, Finding, Runs, evidence_in, unrepeatable
+from profine_ls.comparison.runs import CannotRun, Result, Runs, evidence_in, unrepeatable
 from profine_ls.comparison.tolerances import MATHS
 from profine_ls.records.probe import ProbeResult
 
@@ -43,7 +43,7 @@ def in_float64(as_written: Runs) -> Runs:
     return runs
 
 
-def judge(runs: Runs) -> Finding:
+def judge(runs: Runs) -> Result:
     baseline, candidate = runs.baseline, runs.candidate
     if structural := _structural_difference(baseline, candidate):
         return _different(runs, structural)
@@ -66,7 +66,7 @@ def judge(runs: Runs) -> Finding:
         else f"give gradients within {error:.0e}"
     )
     steps = f"{len(baseline.losses)} steps without dropout{runs.rate_note}"
-    return Finding("same", f"the maths is the same: in float64, {steps} {outcome}")
+    return Result("same", f"the maths is the same: in float64, {steps} {outcome}")
 
 
 def with_the_baselines_gelu(runs: Runs) -> Runs | None:
@@ -78,10 +78,10 @@ def with_the_baselines_gelu(runs: Runs) -> Runs | None:
     return runs.under(gelu="none" if more_tanh > more_exact else "tanh")
 
 
-def _different(runs: Runs, problem: Deviation | str) -> Finding:
+def _different(runs: Runs, problem: Deviation | str) -> Result:
     if own := _sudden_difference(runs.baseline, runs.repeat):
         return unrepeatable(own)
-    return Finding("different", f"the maths differs: {problem} in float64")
+    return Result("different", f"the maths differs: {problem} in float64")
 
 
 def _structural_difference(first: ProbeResult, second: ProbeResult) -> str | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from profine_ls.comparison import deviations, losses
 from profine_ls.comparison.deviations import Deviation, percentage
 from profine_ls.comparison.losses import LossTolerance
-from profine_ls.comparison.runs import Finding, Runs, evidence_in
+from profine_ls.comparison.runs import Result, Runs, evidence_in
 from profine_ls.comparison.tolerances import FLOAT32, REDUCED_PRECISIONS, Precision
 from profine_ls.records.probe import ProbeResult
 
@@ -24,7 +24,7 @@ def precision_in_use(results: Iterable[ProbeResult]) -> Precision:
 
 def judge(
     runs: Runs, precision: Precision, loss_tolerance: LossTolerance, every_step_counts: bool
-) -> Finding:
+) -> Result:
     """The reason describes the error, and leaves it to the caller to say what was compared.
 
     If `every_step_counts`, runs that rounding has driven apart are made again, slowed.
@@ -47,13 +47,13 @@ def judge(
     problem = unexplained()
     if isinstance(problem, Deviation):
         expected = percentage(deviations.largest(explained, problem.kind, problem.step))
-        return Finding("different", f"{problem}, where {cause} gives {expected}")
+        return Result("different", f"{problem}, where {cause} gives {expected}")
     if problem:
-        return Finding("different", problem)
+        return Result("different", problem)
     first, worst = (deviations.largest(found, "gradient", step) for step in (1, runs.plan.steps))
     if every_step_counts and first < _UNRELATED < worst and (slowed := runs.slowed()):
         return judge(slowed, precision, loss_tolerance, every_step_counts)
     expected = percentage(deviations.largest(explained, "gradient", runs.plan.steps))
     yardstick = f"and {cause} gives {expected}" if controls else f"as is usual in {precision.name}"
     errors = f"{percentage(first)} at first and {percentage(worst)} at most{runs.rate_note}"
-    return Finding("same", f"gradients differ by {errors}, {yardstick}")
+    return Result("same", f"gradients differ by {errors}, {yardstick}")

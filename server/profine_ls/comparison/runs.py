@@ -15,7 +15,7 @@ class CannotRun(Exception):
     """The script works as written, but not under the conditions that the check set."""
 
 
-class Finding(NamedTuple):
+class Result(NamedTuple):
     status: Literal["same", "different", "unknown"]
     reason: str
 
@@ -72,5 +72,5 @@ def evidence_in(result: ProbeResult) -> Evidence:
     return result.evidence
 
 
-def unrepeatable(problem: object) -> Finding:
-    return Finding("unknown", f"the baseline does not repeat itself when seeded: {problem}")
+def unrepeatable(problem: object) -> Result:
+    return Result("unknown", f"the baseline does not repeat itself when seeded: {problem}")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from profine_ls.comparison import losses
 from profine_ls.comparison.losses import Losses, LossTolerance
-from profine_ls.comparison.runs import Finding
+from profine_ls.comparison.runs import Result
 from profine_ls.comparison.tolerances import Precision
 from profine_ls.records.probe import ProbeResult, TimingPlan
 
@@ -16,18 +16,18 @@ def judge(
     precision: Precision,
     draws_may_differ: bool,
     run_baseline: Callable[[TimingPlan], ProbeResult],
-) -> Finding:
+) -> Result:
     """`draws_may_differ` if generators in the same state need not give the same numbers."""
     baseline = baselines[0]
     if len(baseline.step_ms) != len(candidate.step_ms):
         counts = len(baseline.step_ms), len(candidate.step_ms)
-        return Finding("different", "{} training steps became {}".format(*counts))
+        return Result("different", "{} training steps became {}".format(*counts))
     if all(loss is None for loss in baseline.losses):
-        return Finding("same", "no scalar loss was seen")
+        return Result("same", "no scalar loss was seen")
     steps = min(losses.COMPARED_STEPS, len(baseline.losses))
     matched = f"losses match at each of {steps} steps as the script runs"
     if not losses.stepwise_difference(baseline.losses, candidate.losses, tolerance):
-        return Finding("same", matched)
+        return Result("same", matched)
 
     repeats = not any(
         losses.stepwise_difference(baseline.losses, other.losses, tolerance) for other in baselines
@@ -45,12 +45,12 @@ def judge(
             controls.append(run_baseline(plan).losses)
             problem = difference(baseline.losses, candidate.losses, tolerance, controls)
     if problem:
-        return Finding("different", problem)
+        return Result("different", problem)
     if is_stepwise:
         cause = f"rounding the baseline's weights in {precision.name}"
-        return Finding("same", f"{matched}, as far as {cause} lets them")
+        return Result("same", f"{matched}, as far as {cause} lets them")
     other_draws = "the runs draw different random numbers"
-    return Finding("same", f"{other_draws}; their mean loss over {steps} steps matches")
+    return Result("same", f"{other_draws}; their mean loss over {steps} steps matches")
 
 
 def _draw_alike(baseline: ProbeResult, candidate: ProbeResult) -> bool:

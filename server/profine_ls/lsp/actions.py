@@ -7,8 +7,11 @@ from typing import Any
 
 from lsprotocol import types
 
+from profine_ls.editor.inspection import Inspection
+from profine_ls.edits import proposals
+from profine_ls.edits.proposals import Proposal
 from profine_ls.errors import ProfineError
-from profine_ls.lsp.diagnostics import issue_note
+from profine_ls.lsp.display.diagnostics import issue_note
 from profine_ls.lsp.documents import View
 from profine_ls.lsp.edits import workspace_edit
 from profine_ls.lsp.names import Command
@@ -17,9 +20,6 @@ from profine_ls.lsp.server import Server
 from profine_ls.records.base import EditClass
 from profine_ls.report.sentences import counted
 from profine_ls.rules.engine import Issue
-from profine_ls.workflows import proposals
-from profine_ls.workflows.inspection import Inspection
-from profine_ls.workflows.proposals import Proposal
 
 FIX_ALL = "source.fixAll.profine"
 _QUICK_FIX, _REWRITE = types.CodeActionKind.QuickFix, types.CodeActionKind.RefactorRewrite

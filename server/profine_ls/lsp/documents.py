@@ -1,4 +1,4 @@
-"""The editor's open files, as projects that the workflows understand."""
+"""The editor's open files, as projects that the stages understand."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,12 +6,12 @@ from pathlib import Path
 from pygls.uris import to_fs_path
 from pygls.workspace import Workspace
 
+from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.settings.project import DEFAULT_OUTPUT
 from profine_ls.source.project import Project, find_root
 from profine_ls.source.text import SourceFile
-from profine_ls.workflows.context import Context
-from profine_ls.workflows.store import Store
+from profine_ls.store.folder import Store
 
 
 @dataclass(frozen=True)

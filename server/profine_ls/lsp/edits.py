@@ -2,12 +2,12 @@
 
 from lsprotocol import types
 
+from profine_ls.edits.proposals import Proposal
 from profine_ls.errors import ProfineError
 from profine_ls.lsp.documents import View
 from profine_ls.lsp.positions import Columns
 from profine_ls.source.edits import minimal_edits
 from profine_ls.source.writing import require_absent, require_unchanged
-from profine_ls.workflows.proposals import Proposal
 
 
 def workspace_edit(

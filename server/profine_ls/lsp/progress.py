@@ -9,11 +9,11 @@ from typing import TypeVar
 
 from lsprotocol import types
 
+from profine_ls.context import Context
 from profine_ls.errors import ProfineError
+from profine_ls.lsp.dialogs import ClientDialogs
 from profine_ls.lsp.documents import View
-from profine_ls.lsp.observer import ClientObserver
 from profine_ls.lsp.server import Server
-from profine_ls.workflows.context import Context
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ async def run_with_progress(
     server.clear_crash()
     try:
         token = await _begin(server, title, token)
-        context = replace(view.context, observer=ClientObserver(server, view, token, show_prompts))
+        context = replace(view.context, ui=ClientDialogs(server, view, token, show_prompts))
         if token is not None:
             server.work_done_progress.tokens[token].add_done_callback(
                 lambda _: context.cancel.set()

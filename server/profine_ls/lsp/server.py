@@ -12,12 +12,12 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol
 
+from profine_ls.editor.inspection import Inspection, Inspector
 from profine_ls.errors import ProfineError
+from profine_ls.lsp.display.marks import Marker, Marks
 from profine_ls.lsp.documents import View, location_of, view_of
-from profine_ls.lsp.marks import Marker, Marks
 from profine_ls.lsp.names import EXECUTE, HEAT
 from profine_ls.lsp.positions import Columns
-from profine_ls.workflows.inspection import Inspection, Inspector
 
 T = TypeVar("T")
 

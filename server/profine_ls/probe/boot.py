@@ -11,8 +11,8 @@ from . import marks, seeding
 from .files import guard, landlock
 from .files.overlay import Overlay
 from .imports import ImportWatcher, ProjectFiles
+from .recorders.whole_run import WholeRun
 from .run import Run
-from .whole_run import WholeRun
 
 
 def start(folder: str) -> None:
@@ -37,7 +37,7 @@ def _prepare(run: Run) -> None:
 
     def attach(torch: ModuleType) -> None:
         try:
-            from .watch.attach import attach
+            from .attach import attach
 
             attach(run, files, imports)
         except Exception as error:
@@ -50,4 +50,4 @@ def _prepare(run: Run) -> None:
         imports.after("torch", attach)
     # If a profile finds no step, it has at least timed the whole run.
     if run.plan["mode"] in ("whole", "profile"):
-        WholeRun(run, files, run.plan.get("observer")).start(imports)
+        WholeRun(run, files, run.plan.get("profiler")).start(imports)

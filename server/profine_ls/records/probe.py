@@ -10,7 +10,7 @@ from profine_ls.records.facts import Facts
 from profine_ls.records.targets import SeenModule, Target
 
 Detail = Literal["timing", "lines", "full"]
-Observer = Literal["lines", "actions", "functions"]
+Profiler = Literal["lines", "actions", "functions"]
 Runtime = Literal[
     "eager",
     "autocast",
@@ -99,7 +99,7 @@ class WholeRunPlan(Model):
     """Let the script end by itself."""
 
     mode: Literal["whole"] = "whole"
-    observer: Observer | None
+    profiler: Profiler | None
 
 
 class TimingPlan(Model):
@@ -184,7 +184,7 @@ class FunctionTotal(Location, CallTotal):
 
 
 class Period(Model):
-    """The part of a run that one observer saw."""
+    """The part of a run that one profiler saw."""
 
     steps: int | None  # None for the whole run
     ms: float

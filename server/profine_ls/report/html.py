@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
+from profine_ls.attribution.bottlenecks import explain, interpret
 from profine_ls.errors import ProfineError
-from profine_ls.profiles.bottlenecks import explain, interpret
 from profine_ls.records.views import ViewName, ViewRecord, ViewTable
 from profine_ls.report import charts, facts, sweeps
 from profine_ls.report.contents import Report

@@ -2,7 +2,7 @@
 
 import re
 
-from profine_ls.profiles.bottlenecks import explain
+from profine_ls.attribution.bottlenecks import explain
 from profine_ls.records.profile import LineCost, ProfileRecord
 from profine_ls.report import sentences
 from profine_ls.report.sentences import milliseconds, percent

@@ -2,7 +2,7 @@
 
 from profine_ls.records.cloud import DryRun, HardwareComparison, Quote, SandboxList
 from profine_ls.report import sentences
-from profine_ls.report.terminal import View, new_table, plain
+from profine_ls.report.terminal.stages import View, new_table, plain
 from profine_ls.settings.hardware import Hardware
 
 _MAX_LISTED_DATA = 20

@@ -6,10 +6,10 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 
-from profine_ls.reading.facts import StepFacts
-from profine_ls.reading.module import Function, Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import keyword
+from profine_ls.analysis.facts import StepFacts
+from profine_ls.analysis.python.module import Function, Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import keyword
 from profine_ls.records.profile import ProfileRecord
 
 Lines = frozenset[tuple[str, int]]

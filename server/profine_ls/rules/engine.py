@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from profine_ls.reading.facts import facts_of
-from profine_ls.reading.frameworks import LIBRARIES
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import lines_of
+from profine_ls.analysis.facts import facts_of
+from profine_ls.analysis.frameworks import LIBRARIES
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import lines_of
 from profine_ls.records.analysis import FindingEntry, FixLevel, Level
 from profine_ls.records.base import EditClass
 from profine_ls.rules.base import Finding, Fix, Rule

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
 from profine_ls.errors import ProfineError
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
 from profine_ls.rules.base import Fix
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.source.text import SourceFile
@@ -33,11 +33,11 @@ def fix_all(
     issues: Sequence[Issue],
     order: Iterable[str],
     paths: Collection[str] | None = None,
-    unproven: bool = False,
+    without_benchmark: bool = False,
 ) -> Fixed:
     """The issues' rules, one after another, in the issues' files. Only `paths` may change.
 
-    `unproven` says that no benchmark will follow, which rules out the fixes that need one.
+    `without_benchmark` says that no benchmark will follow, which rules out the fixes that need one.
     """
     fixed = Fixed(program)
     entries = {issue.rule: issue.entry for issue in issues}
@@ -51,7 +51,7 @@ def fix_all(
                 issue
                 for issue in found
                 if paths is None or all(module.path in paths for module, _ in _parts(issue))
-                if not (unproven and issue.fix_level == "needs_proof")
+                if not (without_benchmark and issue.fix_level == "needs_proof")
             ]
             changed = _fix_round(fixed, _compatible(allowed))
             # Only what had to wait is tried again, or a batch would keep doubling.

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 
-from profine_ls.reading.frameworks import lightning_trainers, training_arguments
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.training import Training
+from profine_ls.analysis.frameworks import lightning_trainers, training_arguments
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.training import Training
 from profine_ls.rules.base import WHOLE_STEP, Finding, Rule
 from profine_ls.settings.tables import Optimization
 

@@ -3,9 +3,9 @@
 import ast
 import re
 
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.syntax import lines_of
 from profine_ls.errors import ProfineError
-from profine_ls.reading.module import Module
-from profine_ls.reading.syntax import lines_of
 from profine_ls.source.parsing import parse
 from profine_ls.source.text import SourceFile
 

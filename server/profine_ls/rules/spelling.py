@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.syntax import keyword, words_in
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.syntax import keyword, words_in
 from profine_ls.rules.base import Fix, with_keywords
 
 _ATOMS = ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.Constant

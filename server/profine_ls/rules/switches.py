@@ -3,14 +3,14 @@
 import ast
 from collections.abc import Sequence
 
-from profine_ls.reading.facts import StepFacts, facts_of
-from profine_ls.reading.frameworks import lightning_trainers, on_gpu
-from profine_ls.reading.module import Module
-from profine_ls.reading.origins import trail
-from profine_ls.reading.program import Program
-from profine_ls.reading.steps import Step, steps_in
-from profine_ls.reading.syntax import is_constant, keyword, method_name
-from profine_ls.reading.training import Training, enclosing_loops
+from profine_ls.analysis.facts import StepFacts, facts_of
+from profine_ls.analysis.frameworks import lightning_trainers, on_gpu
+from profine_ls.analysis.origins import trail
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import is_constant, keyword, method_name
+from profine_ls.analysis.steps import Step, steps_in
+from profine_ls.analysis.training import Training, enclosing_loops
 from profine_ls.records.facts import Built
 from profine_ls.records.profile import ProfileRecord
 

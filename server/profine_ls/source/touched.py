@@ -18,7 +18,7 @@ def touched_statements(file: SourceFile, other: SourceFile) -> list[int]:
     return sorted({statement.lineno for statement in touched})
 
 
-def witnesses(file: SourceFile) -> dict[int, range]:
+def proving_lines(file: SourceFile) -> dict[int, range]:
     """By a statement's first line, the lines of which one runs if it does."""
     found = {}
     for statement in _statements(file):

@@ -8,12 +8,12 @@ from pygls.exceptions import JsonRpcInvalidParams
 
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.lsp.handlers import assist, fixes, queries, stages
-from profine_ls.lsp.handlers.request import Outcome, Request
+from profine_ls.lsp.handlers.request import Reply, Request
 from profine_ls.lsp.names import Command
 from profine_ls.lsp.results import Choice, announce, show_file
 from profine_ls.lsp.server import Server
 
-_ACTIONS: dict[Command, Callable[[Request], Awaitable[Outcome]]] = {
+_ACTIONS: dict[Command, Callable[[Request], Awaitable[Reply]]] = {
     Command.PROFILE: stages.profile,
     Command.BENCHMARK: stages.benchmark,
     Command.OPTIMIZE: stages.optimize,

@@ -6,33 +6,33 @@ from functools import partial
 
 from lsprotocol import types
 
+from profine_ls.context import Context
+from profine_ls.edits.pending import proven_edit
+from profine_ls.edits.proposals import Proposal, between
+from profine_ls.edits.stack import NoFix, Stack
 from profine_ls.errors import ProfineError
 from profine_ls.lsp import actions
-from profine_ls.lsp.handlers.request import Outcome, Request
+from profine_ls.lsp.handlers.request import Reply, Request
 from profine_ls.lsp.handlers.stages import message_type, report_button
 from profine_ls.lsp.names import Command
 from profine_ls.lsp.results import Choice, announce
+from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.report import sentences
-from profine_ls.workflows.analysis import latest_measurements
-from profine_ls.workflows.benchmark import Sides, benchmark
-from profine_ls.workflows.context import Context
-from profine_ls.workflows.edit import NoFix, Stack
-from profine_ls.workflows.pending import proven_edit
-from profine_ls.workflows.proposals import Proposal, between
-from profine_ls.workflows.versions import current_version
+from profine_ls.stages.benchmark import Sides, benchmark
+from profine_ls.store.measurements import latest_measurements
 
 
-async def apply_fix(request: Request) -> Outcome:
+async def apply_fix(request: Request) -> Reply:
     proposal = await _proposal(request)
     if proposal.needs_proof:
         raise ProfineError(f'This fix needs proof. Choose "{actions.BENCHMARK_FIRST}".')
     await request.apply(proposal)
-    return Outcome(None, f"Applied: {proposal.title}.")
+    return Reply(None, f"Applied: {proposal.title}.")
 
 
-async def preview_fix(request: Request) -> Outcome:
+async def preview_fix(request: Request) -> Reply:
     proposal = await _proposal(request)
     await request.preview(proposal)
     measure = partial(request.follow_with, Command.BENCHMARK_FIX, fix=request.subject.fix)
@@ -40,10 +40,10 @@ async def preview_fix(request: Request) -> Outcome:
     choices[actions.BENCHMARK_FIRST] = Choice(measure)
     message = f"{proposal.title}. {proposal.evidence}"
     announce(request.server, message, types.MessageType.Info, choices)
-    return Outcome(None, message)
+    return Reply(None, message)
 
 
-async def benchmark_fix(request: Request) -> Outcome:
+async def benchmark_fix(request: Request) -> Reply:
     proposal, script = await _proposal(request), await request.script()
 
     def stage(context: Context) -> BenchmarkRecord:
@@ -69,7 +69,7 @@ async def benchmark_fix(request: Request) -> Outcome:
         if is_proven or (record.verdict != "incorrect" and not proposal.needs_proof):
             choices["Apply Anyway"] = Choice(partial(request.apply, proposal))
     announce(request.server, summary, message_type(record), choices)
-    return Outcome(record, summary)
+    return Reply(record, summary)
 
 
 async def _proposal(request: Request) -> Proposal:

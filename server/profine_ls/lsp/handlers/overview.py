@@ -5,16 +5,16 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from profine_ls.attribution.bottlenecks import explain, interpret
+from profine_ls.edits.pending import proven_edit
+from profine_ls.edits.suggestions import suggestions_for
 from profine_ls.errors import ProfineError
 from profine_ls.lsp.documents import View
-from profine_ls.profiles.bottlenecks import explain, interpret
 from profine_ls.records.base import Location
 from profine_ls.report import markdown, sentences
 from profine_ls.report.run_comparison import result_in_brief, run_name, subject_of
-from profine_ls.workflows.analysis import suggestions_for
-from profine_ls.workflows.history import measurements_for, past_run, stored_runs
-from profine_ls.workflows.measurements import Measurements
-from profine_ls.workflows.pending import proven_edit
+from profine_ls.store.history import measurements_for, past_run, stored_runs
+from profine_ls.store.measurements import Measurements
 
 Row = dict[str, Any]
 

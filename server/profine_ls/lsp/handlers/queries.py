@@ -4,18 +4,18 @@ import asyncio
 from itertools import chain
 from typing import Any
 
+from profine_ls.editor.entry_scripts import entry_scripts
 from profine_ls.lsp.handlers.overview import overview_of
-from profine_ls.lsp.handlers.request import Outcome, Request
+from profine_ls.lsp.handlers.request import Reply, Request
 from profine_ls.lsp.names import OPEN_LINE, Command, command_link
 from profine_ls.lsp.results import open_file
 from profine_ls.report import money, run_comparison, sentences
 from profine_ls.report.contents import Report
 from profine_ls.settings.hardware import all_hardware
-from profine_ls.workflows import doctor as doctoring
-from profine_ls.workflows import reporting
-from profine_ls.workflows.entry_scripts import entry_scripts
-from profine_ls.workflows.history import stored_runs
-from profine_ls.workflows.run_comparison import compare_runs
+from profine_ls.stages import doctor as doctoring
+from profine_ls.store import reporting
+from profine_ls.store.history import stored_runs
+from profine_ls.store.run_comparison import compare_runs
 
 
 async def hardware(request: Request) -> list[dict[str, str]]:
@@ -58,14 +58,14 @@ async def report(request: Request) -> dict[str, str]:
     return {"html": await asyncio.to_thread(render)}
 
 
-async def open_report(request: Request) -> Outcome:
+async def open_report(request: Request) -> Reply:
     """For clients without a view of their own."""
     store = request.context.store
     page, _ = await asyncio.to_thread(
         lambda: reporting.write_report(store, _chosen_report(request))
     )
     await open_file(request.server, page, external=True)
-    return Outcome(None, f"Wrote {page}.")
+    return Reply(None, f"Wrote {page}.")
 
 
 async def compare(request: Request) -> dict[str, Any]:

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 from lsprotocol import types
 from pydantic import Field, ValidationError
 
+from profine_ls.context import Context
+from profine_ls.editor.entry_scripts import entry_script
+from profine_ls.edits.proposals import Proposal
 from profine_ls.errors import ProfineError
 from profine_ls.lsp.documents import View
 from profine_ls.lsp.edits import workspace_edit
@@ -16,17 +19,14 @@ from profine_ls.lsp.progress import run_with_progress
 from profine_ls.lsp.server import Server
 from profine_ls.lsp.showing import show_diff
 from profine_ls.records.base import Model, Record, describe_invalid
+from profine_ls.search.options import SearchOptions, search_options
 from profine_ls.settings.llm import llm_settings
 from profine_ls.settings.project import RunSettings, run_settings
-from profine_ls.workflows.context import Context
-from profine_ls.workflows.entry_scripts import entry_script
-from profine_ls.workflows.proposals import Proposal
-from profine_ls.workflows.search.options import SearchOptions, search_options
 
 T = TypeVar("T")
 
 
-class Outcome(NamedTuple):
+class Reply(NamedTuple):
     record: Record | None
     message: str
 

@@ -7,32 +7,32 @@ from typing import TypeVar
 
 from lsprotocol import types
 
+from profine_ls.context import Context
+from profine_ls.edits.proposals import Proposal
 from profine_ls.errors import ProfineError
-from profine_ls.lsp.handlers.request import Outcome, Request
+from profine_ls.lsp.handlers.request import Reply, Request
 from profine_ls.lsp.names import Command
 from profine_ls.lsp.results import Choice, announce, can_show_documents, show_file
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.report import llm, sentences
 from profine_ls.runners.failures import ScriptFailed
-from profine_ls.workflows import benchmark as benchmarking
-from profine_ls.workflows import module_profile
-from profine_ls.workflows import optimize as optimizing
-from profine_ls.workflows import profile as profiling
-from profine_ls.workflows.context import Context
-from profine_ls.workflows.proposals import Proposal
-from profine_ls.workflows.run_comparison import sides_of_runs
+from profine_ls.stages import benchmark as benchmarking
+from profine_ls.stages import module_profile
+from profine_ls.stages import optimize as optimizing
+from profine_ls.stages import profile as profiling
+from profine_ls.stages.benchmark import sides_of_runs
 
 T = TypeVar("T")
 
 
-async def profile(request: Request) -> Outcome:
+async def profile(request: Request) -> Reply:
     script = await request.script()
     stage = partial(profiling.profile, script=script, overrides=request.settings)
     return _profiled(request, await run_current_code(request, "Profile", stage))
 
 
-async def profile_module(request: Request) -> Outcome:
+async def profile_module(request: Request) -> Reply:
     if (name := request.subject.name) is None:
         raise ProfineError("This command needs the option `name`.")
     path, settings = request.view.path, request.settings
@@ -40,7 +40,7 @@ async def profile_module(request: Request) -> Outcome:
     return _profiled(request, await run_current_code(request, "Profile", stage))
 
 
-async def benchmark(request: Request) -> Outcome:
+async def benchmark(request: Request) -> Reply:
     script = await request.script()
 
     def stage(context: Context) -> BenchmarkRecord:
@@ -50,7 +50,7 @@ async def benchmark(request: Request) -> Outcome:
     return _verdict(request, await request.run("Benchmark", stage))
 
 
-async def benchmark_runs(request: Request) -> Outcome:
+async def benchmark_runs(request: Request) -> Reply:
     def stage(context: Context) -> BenchmarkRecord:
         script, sides = sides_of_runs(context.store, *request.two_runs())
         return benchmarking.benchmark(context, script, sides, request.settings)
@@ -58,7 +58,7 @@ async def benchmark_runs(request: Request) -> Outcome:
     return _verdict(request, await request.run("Benchmark", stage))
 
 
-async def optimize(request: Request) -> Outcome:
+async def optimize(request: Request) -> Reply:
     script, settings, options = await request.script(), request.settings, request.search
     stage = partial(optimizing.optimize, script=script, overrides=settings, options=options)
     return await search(request, "Optimize", stage)
@@ -66,7 +66,7 @@ async def optimize(request: Request) -> Outcome:
 
 async def search(
     request: Request, title: str, stage: Callable[[Context], optimizing.Optimized]
-) -> Outcome:
+) -> Reply:
     results: list[optimizing.Optimized] = []
     try:
         await run_current_code(request, title, lambda context: results.append(stage(context)))
@@ -75,7 +75,7 @@ async def search(
             if result.edited:  # what was confirmed is still worth having
                 _offer(request, title, result)
         raise
-    return Outcome(results[0].record, _offer(request, title, results[0]))
+    return Reply(results[0].record, _offer(request, title, results[0]))
 
 
 async def run_current_code(request: Request, title: str, stage: Callable[[Context], T]) -> T:
@@ -97,7 +97,7 @@ def message_type(record: BenchmarkRecord) -> types.MessageType:
     return types.MessageType.Warning if is_bad else types.MessageType.Info
 
 
-def _profiled(request: Request, record: ProfileRecord) -> Outcome:
+def _profiled(request: Request, record: ProfileRecord) -> Reply:
     summary = " ".join([sentences.profile_summary(record), *record.warnings])
     choices: dict[str, Choice] = {}
     for top in record.lines[:1]:
@@ -105,13 +105,13 @@ def _profiled(request: Request, record: ProfileRecord) -> Outcome:
         choices = show_file(request.server, "Show Line", location, top.line)
     choices |= report_button(request, record.run_id)
     announce(request.server, summary, types.MessageType.Info, choices)
-    return Outcome(record, summary)
+    return Reply(record, summary)
 
 
-def _verdict(request: Request, record: BenchmarkRecord) -> Outcome:
+def _verdict(request: Request, record: BenchmarkRecord) -> Reply:
     summary = f"{sentences.benchmark_summary(record)} Compared with {record.baseline.name}."
     announce(request.server, summary, message_type(record), report_button(request))
-    return Outcome(record, summary)
+    return Reply(record, summary)
 
 
 def _offer(request: Request, title: str, result: optimizing.Optimized) -> str:

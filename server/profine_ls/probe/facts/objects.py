@@ -10,11 +10,11 @@ from typing import Any, Callable, NamedTuple
 import torch
 from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset
 
+from ..hooks.compiler import is_compiling
+from ..hooks.patching import wrap
 from ..imports import ProjectFiles
-from ..watch.arguments import type_name
-from ..watch.compiler import is_compiling
-from ..watch.line_hook import ProjectPaths
-from ..watch.patching import wrap
+from ..lines.hook import ProjectPaths
+from .arguments import type_name
 from .sites import Site, first_argument, frames_from, site_of
 
 PROBE_FOLDER = os.path.dirname(os.path.dirname(__file__))

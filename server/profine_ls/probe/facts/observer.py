@@ -15,14 +15,14 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
+from ..hooks.compiler import has_compiled
 from ..imports import ProjectFiles
-from ..watch.compiler import has_compiled
-from ..watch.line_hook import LineHook
-from ..watch.named_loop import NamedLoop
-from ..watch.observing import MODULE_CALL, autocast_types
+from ..lines.hook import LineHook
+from ..lines.named_loop import NamedLoop
 from . import operators
 from .objects import PROBE_FOLDER, Objects
 from .sites import Site, first_argument, frames_from, site_of
+from .usage import MODULE_CALL, autocast_types
 from .variables import Variable, values_in
 
 _NEXT_BATCH = _BaseDataLoaderIter.__next__.__code__

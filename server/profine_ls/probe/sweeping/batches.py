@@ -7,10 +7,10 @@ import time
 import traceback
 from typing import Any, NoReturn
 
+from ..devices.torch_device import device_of
+from ..recorders.base import Recorder, environment_of
+from ..targets.built import RunnableTarget
 from ..targets.problems import Problem, cause_of
-from ..targets.subject import Subject
-from ..watch.devices import device_of
-from ..watch.recorder import Recorder, environment_of
 from . import outputs, runtimes
 from .memory import PeakMemory, has_run_out
 from .stopping import Windows, doubling, is_saturated, would_not_fit
@@ -21,10 +21,10 @@ _MAX_FAILURES = 2
 
 
 class BatchSweep:
-    def __init__(self, subject: Subject, recorder: Recorder) -> None:
-        self._subject, self._run, self._plan = subject, recorder.run, recorder.plan
+    def __init__(self, target: RunnableTarget, recorder: Recorder) -> None:
+        self._target, self._run, self._plan = target, recorder.run, recorder.plan
         self._runtime: str = self._plan["runtime"]
-        self._device = device_of(subject.witness())
+        self._device = device_of(target.device_tensor())
         self._memory = PeakMemory(self._device.device, self._runtime in runtimes.OWN_ALLOCATORS)
         usable_s = _USABLE_PART_OF_TIMEOUT * self._run.config["timeout_s"]
         self._deadline = self._run.started + usable_s
@@ -33,7 +33,7 @@ class BatchSweep:
     def run(self) -> NoReturn:
         self._run.emit("stepping", ranks=1)
         try:
-            runtimes.require(self._runtime, self._subject)
+            runtimes.require(self._runtime, self._target)
             ending = self._grow()
         except Problem as problem:
             self._points.append({"batch": None, "error": str(problem)})
@@ -43,7 +43,7 @@ class BatchSweep:
 
     def _grow(self) -> str:
         given = self._plan["batch_sizes"]
-        if given is None and not self._subject.has_batches:
+        if given is None and not self._target.has_batches:
             given = [None]
         failures = 0
         for size in given or doubling(self._plan["max_batch_size"]):
@@ -69,7 +69,7 @@ class BatchSweep:
     def _eager_works(self) -> bool:
         """Then the runtime is at fault, and no other size would help."""
         try:
-            self._subject.step()
+            self._target.step()
         except Exception:
             return False
         return True
@@ -89,11 +89,11 @@ class BatchSweep:
     def _measure(self, size: int | None) -> dict[str, Any]:
         phase = f"batch {size}" if size else "measuring"
         self._run.report_progress(phase, 0)
-        subject, rules = self._subject, self._plan["rules"]
+        target, rules = self._target, self._plan["rules"]
         self._memory.reset()
-        subject.use_batch(size)
+        target.use_batch(size)
         started = time.perf_counter()
-        function = runtimes.convert(self._runtime, subject)
+        function = runtimes.convert(self._runtime, target)
         for _ in range(self._plan["warmup"]):
             self._time(function)
         prepare_s = time.perf_counter() - started
@@ -114,7 +114,7 @@ class BatchSweep:
 
     def _time(self, function: Any) -> float:
         started = time.perf_counter()
-        self._subject.step(function)
+        self._target.step(function)
         self._device.synchronize()
         return (time.perf_counter() - started) * 1000
 
@@ -122,7 +122,7 @@ class BatchSweep:
         if self._runtime == "eager":
             return None
         try:
-            return outputs.check(self._subject, function, self._runtime, self._plan["rtol"])
+            return outputs.check(self._target, function, self._runtime, self._plan["rtol"])
         except Exception as error:  # eager may not fit where the runtime did
             return {"status": "unknown", "reason": f"comparing failed ({cause_of(error)})"}
 

@@ -6,34 +6,36 @@ from typing import Any, Callable
 
 import torch
 
-from ..targets.subject import Subject
+from ..targets.built import RunnableTarget
 from ..targets.values import tensors_in
 
 _FULL_PRECISION_RTOL, _REDUCED_PRECISION_RTOL = 2e-3, 5e-2
 _HALF_TYPES = (torch.float16, torch.bfloat16)
 
 
-def outputs_of(subject: Subject, function: Callable[..., Any]) -> list[Any]:
-    args, kwargs = subject.inputs(subject.calls[0])
-    with torch.set_grad_enabled(subject.backward), subject.precision():
+def outputs_of(target: RunnableTarget, function: Callable[..., Any]) -> list[Any]:
+    args, kwargs = target.inputs(target.calls[0])
+    with torch.set_grad_enabled(target.backward), target.precision():
         output = function(*args, **kwargs)
     output = output() if callable(output) else output
     return [tensor.detach().to("cpu", copy=True) for tensor in tensors_in(output)]
 
 
-def check(subject: Subject, function: Any, runtime: str, rtol: float | None) -> dict[str, Any]:
-    if subject.kind == "steppable":
+def check(
+    target: RunnableTarget, function: Any, runtime: str, rtol: float | None
+) -> dict[str, Any]:
+    if target.kind == "steppable":
         return {"status": "unknown", "reason": "a step() cannot be repeated"}
-    expected = outputs_of(subject, subject.function)
+    expected = outputs_of(target, target.function)
     if not expected:
         return {"status": "unknown", "reason": "the target returns no tensor"}
-    is_reduced = runtime.startswith("autocast") or subject.is_autocast
+    is_reduced = runtime.startswith("autocast") or target.is_autocast
     if is_reduced or any(tensor.dtype in _HALF_TYPES for tensor in expected):
         rtol = rtol or _REDUCED_PRECISION_RTOL
     rtol = rtol or _FULL_PRECISION_RTOL
-    if not _error(expected, outputs_of(subject, subject.function)) <= rtol / 10:
+    if not _error(expected, outputs_of(target, target.function)) <= rtol / 10:
         return {"status": "unknown", "reason": "eager does not repeat its own outputs"}
-    actual = outputs_of(subject, function)
+    actual = outputs_of(target, function)
     if [tensor.shape for tensor in actual] != [tensor.shape for tensor in expected]:
         return {"status": "different", "reason": "their number or shapes differ"}
     error = _error(expected, actual)

@@ -12,8 +12,8 @@ from typing import Any, Callable
 import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from ..targets.built import RunnableTarget
 from ..targets.problems import Problem
-from ..targets.subject import Subject
 from ..targets.values import tensors_in
 
 Function = Callable[..., Any]
@@ -28,8 +28,8 @@ _PACKAGES = {
 }
 
 
-def require(runtime: str, subject: Subject) -> None:
-    on_gpu = subject.device.type == "cuda"
+def require(runtime: str, target: RunnableTarget) -> None:
+    on_gpu = target.device.type == "cuda"
     missing = [name for name in _PACKAGES.get(runtime, []) if not importlib.util.find_spec(name)]
     if missing:
         names = " ".join(missing).replace("_", "-")
@@ -39,38 +39,38 @@ def require(runtime: str, subject: Subject) -> None:
         raise Problem("It needs a CUDA GPU. Pass --hardware, or --device cuda.")
     if runtime.partition("-")[0] in ("eager", "autocast", "compile"):
         return
-    if subject.kind == "steppable":
+    if target.kind == "steppable":
         raise Problem("It needs a module or a function with inputs, and not a step().")
-    if subject.backward and not runtime.startswith("torchscript"):
+    if target.backward and not runtime.startswith("torchscript"):
         raise Problem("It has no backward pass. Pass --forward-only.")
 
 
-def convert(runtime: str, subject: Subject) -> Function:
+def convert(runtime: str, target: RunnableTarget) -> Function:
     family, _, variant = runtime.partition("-")
     if family == "eager":
-        return subject.function  # type: ignore[no-any-return]
+        return target.function  # type: ignore[no-any-return]
     if family == "autocast":
-        return _autocast(subject, torch.float16 if variant else torch.bfloat16)
+        return _autocast(target, torch.float16 if variant else torch.bfloat16)
     if family == "compile":
         torch.compiler.reset()  # each size is compiled for itself
-        return torch.compile(subject.function, mode=variant or None, dynamic=False)  # type: ignore[no-any-return]
+        return torch.compile(target.function, mode=variant or None, dynamic=False)  # type: ignore[no-any-return]
     if variant == "script":
-        return torch.jit.script(subject.function)  # type: ignore[no-any-return]
-    flat = _Flat(subject)
-    with torch.set_grad_enabled(subject.backward), subject.precision():
-        converted = _CONVERTERS[family](flat, flat.inputs, subject.device)
+        return torch.jit.script(target.function)  # type: ignore[no-any-return]
+    flat = _Flat(target)
+    with torch.set_grad_enabled(target.backward), target.precision():
+        converted = _CONVERTERS[family](flat, flat.inputs, target.device)
     return lambda *_, **__: converted(*flat.inputs)
 
 
 class _Flat(torch.nn.Module):  # type: ignore[misc]
     """Tensors in and tensors out, which is all that the exporters agree on."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, target: RunnableTarget) -> None:
         super().__init__()
-        self.target = subject.function
-        self._leaves, self._structure = tree_flatten(subject.calls[0])
+        self.target = target.function
+        self._leaves, self._structure = tree_flatten(target.calls[0])
         self.inputs = tuple(tensors_in(self._leaves))
-        self.training = getattr(subject.module, "training", False)
+        self.training = getattr(target.module, "training", False)
 
     def forward(self, *tensors: Any) -> tuple[Any, ...]:
         given = iter(tensors)
@@ -79,11 +79,11 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
         return tuple(tensors_in(self.target(*args, **kwargs)))
 
 
-def _autocast(subject: Subject, dtype: Any) -> Function:
-    @functools.wraps(subject.function, updated=())
+def _autocast(target: RunnableTarget, dtype: Any) -> Function:
+    @functools.wraps(target.function, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
-        with torch.autocast(subject.device.type, dtype):
-            return subject.function(*args, **kwargs)
+        with torch.autocast(target.device.type, dtype):
+            return target.function(*args, **kwargs)
 
     return call
 

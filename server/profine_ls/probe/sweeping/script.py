@@ -6,7 +6,7 @@ import sys
 import time
 from types import FrameType
 
-from ..watch.profiling import ProfileRecorder, Steps
+from ..recorders.profile import ProfileRecorder, Steps
 from .stopping import Windows, is_saturated
 
 _OBSERVED_STEPS = 2
@@ -41,14 +41,14 @@ class WindowRecorder(ProfileRecorder):
     def _count_samples(self) -> Steps:
         def see(frame: FrameType, event: str, _: object) -> None:
             if event == "call":
-                self.observations.see_call(frame)
+                self.usage.see_call(frame)
 
         theirs = sys.getprofile()
         sys.setprofile(see)
         yield from self.phase("warming up", lambda steps: len(steps) >= _OBSERVED_STEPS)
         sys.setprofile(theirs if callable(theirs) else None)
-        seen = self.results["observed"] = self.observations.summary(_OBSERVED_STEPS)
-        batch, shape = self.plan["batch_size"], self.observations.input_shape
+        seen = self.results["observed"] = self.usage.summary(_OBSERVED_STEPS)
+        batch, shape = self.plan["batch_size"], self.usage.input_shape
         if batch is None or seen["samples_from"] == "loader":
             return
         if batch in shape and seen["samples_per_step"]:  # a sequence may come first

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from ..watch import attach
-from ..watch.patching import wrap
-from ..watch.recorder import Recorder
+from .. import attach
+from ..hooks.patching import wrap
+from ..recorders.base import Recorder
+from .built import RunnableTarget
 from .problems import Problem, place_of
-from .subject import Subject
 
 
 def main(recorder: Recorder) -> None:
@@ -26,7 +26,7 @@ def main(recorder: Recorder) -> None:
         device = _device(target["device"])
         if run.plan["mode"] != "sweep":
             _join_ranks(device)
-        subject = Subject(target, root, device)
+        subject = RunnableTarget(target, root, device)
         subject.first_step()
         run.save("target", subject.summary())
     except Problem as problem:
@@ -37,9 +37,9 @@ def main(recorder: Recorder) -> None:
         from ..sweeping.batches import BatchSweep  # it imports the exporters
 
         BatchSweep(subject, recorder).run()
-    source, witness = f"calls of {subject.name}", subject.witness()
+    source, device_tensor = f"calls of {subject.name}", subject.device_tensor()
     while True:
-        recorder.end_step(source, [], witness)
+        recorder.end_step(source, [], device_tensor)
         subject.step()
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_map
 
-from ..watch.arguments import Described, type_name
+from ..facts.arguments import Described, type_name
 from .loading import Loader
 from .problems import Problem, blamed_on
 

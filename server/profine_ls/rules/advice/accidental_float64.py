@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import keyword, last_name, variables_written
-from profine_ls.reading.training import Training
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import keyword, last_name, variables_written
+from profine_ls.analysis.training import Training
 from profine_ls.rules.base import Finding, Rule
 
 _DOUBLE_BY_DEFAULT = {

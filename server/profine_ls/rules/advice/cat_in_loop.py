@@ -3,10 +3,15 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import simple_statements, variable, variables_read, variables_written
-from profine_ls.reading.training import enclosing_loops, is_conditional
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import (
+    simple_statements,
+    variable,
+    variables_read,
+    variables_written,
+)
+from profine_ls.analysis.training import enclosing_loops, is_conditional
 from profine_ls.rules.base import Finding, Rule
 
 _JOINERS = [f"torch.{name}" for name in ("cat", "concat", "concatenate", "vstack", "hstack")]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from profine_ls.reading.frameworks import lightning_trainers
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import keyword, string
+from profine_ls.analysis.frameworks import lightning_trainers
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import keyword, string
 from profine_ls.rules.base import WHOLE_STEP, Finding, Rule
 
 _MESSAGE = (

@@ -3,18 +3,18 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.models import is_model
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import (
+from profine_ls.analysis.models import is_model
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import (
     calls_in,
     names_in,
     variable,
     variables_read,
     variables_written,
 )
-from profine_ls.reading.tensors import is_tensor
-from profine_ls.reading.training import Training
+from profine_ls.analysis.tensors import is_tensor
+from profine_ls.analysis.training import Training
 from profine_ls.rules.base import Finding, Rule
 
 

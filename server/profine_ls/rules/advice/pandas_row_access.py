@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import last_name
-from profine_ls.reading.training import Training
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import last_name
+from profine_ls.analysis.training import Training
 from profine_ls.rules.base import Finding, Rule
 
 

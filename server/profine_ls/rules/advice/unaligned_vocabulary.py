@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Iterator
 
-from profine_ls.reading.frameworks import may_use_gpu
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import argument, last_name, number
+from profine_ls.analysis.frameworks import may_use_gpu
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import argument, last_name, number
 from profine_ls.rules.base import WHOLE_STEP, Finding, Rule
 
 _NAME = re.compile("vocab|n_?tokens?$", re.IGNORECASE)

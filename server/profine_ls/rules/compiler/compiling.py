@@ -7,14 +7,13 @@ shapes vary, do not compile again.
 import ast
 from collections.abc import Iterator, Sequence
 
-from profine_ls.reading.facts import StepFacts, facts_of
-from profine_ls.reading.frameworks import lightning_trainers, may_use_gpu, training_arguments
-from profine_ls.reading.models import calls_among, parts_of
-from profine_ls.reading.module import Module
-from profine_ls.reading.origins import called_name, trail
-from profine_ls.reading.program import Program
-from profine_ls.reading.steps import Step, steps_by_region
-from profine_ls.reading.syntax import (
+from profine_ls.analysis.facts import StepFacts, facts_of
+from profine_ls.analysis.frameworks import lightning_trainers, may_use_gpu, training_arguments
+from profine_ls.analysis.models import calls_among, parts_of
+from profine_ls.analysis.origins import called_name, trail
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import (
     argument,
     calls_in,
     last_name,
@@ -23,6 +22,7 @@ from profine_ls.reading.syntax import (
     variables_written,
     words_in,
 )
+from profine_ls.analysis.steps import Step, steps_by_region
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, combined
 from profine_ls.rules.spelling import fresh_name, quoted, spell, text_of, with_options
 from profine_ls.rules.switches import is_off, why_no_step

@@ -5,14 +5,13 @@ import contextlib
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from profine_ls.reading.assignment import read_before_assigned
-from profine_ls.reading.facts import StepFacts, facts_of
-from profine_ls.reading.frameworks import may_use_gpu
-from profine_ls.reading.module import Module
-from profine_ls.reading.origins import origin_calls
-from profine_ls.reading.program import Program
-from profine_ls.reading.steps import Step, steps_in, update_calls
-from profine_ls.reading.syntax import (
+from profine_ls.analysis.facts import StepFacts, facts_of
+from profine_ls.analysis.frameworks import may_use_gpu
+from profine_ls.analysis.origins import origin_calls
+from profine_ls.analysis.python.assignment import read_before_assigned
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import (
     is_constant,
     is_main_guard,
     keyword,
@@ -22,6 +21,7 @@ from profine_ls.reading.syntax import (
     variable,
     variables_written,
 )
+from profine_ls.analysis.steps import Step, steps_in, update_calls
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, combined
 from profine_ls.rules.compiler.graph.extraction import decorator_of, extraction

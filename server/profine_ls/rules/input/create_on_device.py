@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.devices import is_device
-from profine_ls.reading.models import forward_around
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import has_unpacking, is_constant, keyword, method_name
-from profine_ls.reading.training import Training
+from profine_ls.analysis.devices import is_device
+from profine_ls.analysis.models import forward_around
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import has_unpacking, is_constant, keyword, method_name
+from profine_ls.analysis.training import Training
 from profine_ls.rules.base import Finding, Fix, Rule
 from profine_ls.rules.spelling import quoted, text_of
 

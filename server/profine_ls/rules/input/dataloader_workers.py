@@ -3,14 +3,20 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.facts import StepFacts, facts_of
-from profine_ls.reading.frameworks import training_arguments
-from profine_ls.reading.loaders import dataset_origins, loading_code, training_loaders
-from profine_ls.reading.models import calls_among
-from profine_ls.reading.module import Module
-from profine_ls.reading.origins import called_name, setting
-from profine_ls.reading.program import Located, Program
-from profine_ls.reading.syntax import has_unpacking, is_main_guard, keyword, number, words_in
+from profine_ls.analysis.facts import StepFacts, facts_of
+from profine_ls.analysis.frameworks import training_arguments
+from profine_ls.analysis.loaders import dataset_origins, loading_code, training_loaders
+from profine_ls.analysis.models import calls_among
+from profine_ls.analysis.origins import called_name, setting
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Located, Program
+from profine_ls.analysis.python.syntax import (
+    has_unpacking,
+    is_main_guard,
+    keyword,
+    number,
+    words_in,
+)
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.input.worker_safety import (

@@ -3,18 +3,18 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.devices import moves_to_device
-from profine_ls.reading.frameworks import (
+from profine_ls.analysis.devices import moves_to_device
+from profine_ls.analysis.frameworks import (
     lightning_trainers,
     may_use_gpu,
     on_gpu,
     training_arguments,
 )
-from profine_ls.reading.loaders import loaders_of, training_loaders
-from profine_ls.reading.module import Module
-from profine_ls.reading.origins import called_name
-from profine_ls.reading.program import Located, Program
-from profine_ls.reading.syntax import (
+from profine_ls.analysis.loaders import loaders_of, training_loaders
+from profine_ls.analysis.origins import called_name
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Located, Program
+from profine_ls.analysis.python.syntax import (
     calls_in,
     has_unpacking,
     is_constant,
@@ -23,7 +23,7 @@ from profine_ls.reading.syntax import (
     names_in,
     receiver,
 )
-from profine_ls.reading.training import Loop, Training
+from profine_ls.analysis.training import Loop, Training
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
 from profine_ls.rules.input.worker_safety import device_obstacles
 from profine_ls.rules.spelling import spell

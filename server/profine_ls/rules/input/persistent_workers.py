@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.frameworks import training_arguments
-from profine_ls.reading.loaders import training_loaders
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import keyword, number, receiver, variable, variables_written
-from profine_ls.reading.training import enclosing_loops
+from profine_ls.analysis.frameworks import training_arguments
+from profine_ls.analysis.loaders import training_loaders
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import keyword, number, receiver, variable, variables_written
+from profine_ls.analysis.training import enclosing_loops
 from profine_ls.rules.base import WHOLE_STEP, Finding, Rule, with_keywords
 from profine_ls.rules.spelling import operand
 

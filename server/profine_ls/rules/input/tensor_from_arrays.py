@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from profine_ls.reading.arrays import is_array
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import has_unpacking, keyword, last_name, method_name
+from profine_ls.analysis.arrays import is_array
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import has_unpacking, keyword, last_name, method_name
 from profine_ls.rules.base import Finding, Fix, Rule
 from profine_ls.rules.spelling import spell
 

@@ -4,13 +4,13 @@ import ast
 from collections.abc import Iterator
 from itertools import chain
 
-from profine_ls.reading.devices import moves_to_device
-from profine_ls.reading.loaders import building_code, dataset_origins, loading_code
-from profine_ls.reading.models import calls_among, class_made_by
-from profine_ls.reading.module import Function, Module
-from profine_ls.reading.origins import called_name, origins
-from profine_ls.reading.program import Located, Program
-from profine_ls.reading.syntax import (
+from profine_ls.analysis.devices import moves_to_device
+from profine_ls.analysis.loaders import building_code, dataset_origins, loading_code
+from profine_ls.analysis.models import calls_among, class_made_by
+from profine_ls.analysis.origins import called_name, origins
+from profine_ls.analysis.python.module import Function, Module
+from profine_ls.analysis.python.program import Located, Program
+from profine_ls.analysis.python.syntax import (
     is_main_guard,
     keyword,
     method_name,
@@ -20,7 +20,7 @@ from profine_ls.reading.syntax import (
     variables_written,
     words_in,
 )
-from profine_ls.reading.training import Training
+from profine_ls.analysis.training import Training
 
 _GENERATORS = ("default_rng", "RandomState", "Random", "Generator")
 _HANDLES = ("open", "File", "ZipFile", "connect", "VideoCapture")

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 from functools import lru_cache
 
-from profine_ls.reading.module import Function, Module
-from profine_ls.reading.syntax import method_name, names_in
+from profine_ls.analysis.python.module import Function, Module
+from profine_ls.analysis.python.syntax import method_name, names_in
 
 
 class Chain:

@@ -3,14 +3,14 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.creation import creation_of
-from profine_ls.reading.facts import StepFacts, facts_of
-from profine_ls.reading.models import calls_among, has_convolutions, parts_of
-from profine_ls.reading.module import Module
-from profine_ls.reading.origins import called_name, origin_calls
-from profine_ls.reading.program import Located, Program
-from profine_ls.reading.steps import Step, first_steps
-from profine_ls.reading.syntax import calls_in, has_unpacking, method_name
+from profine_ls.analysis.creation import creation_of
+from profine_ls.analysis.facts import StepFacts, facts_of
+from profine_ls.analysis.models import calls_among, has_convolutions, parts_of
+from profine_ls.analysis.origins import called_name, origin_calls
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Located, Program
+from profine_ls.analysis.python.syntax import calls_in, has_unpacking, method_name
+from profine_ls.analysis.steps import Step, first_steps
 from profine_ls.records.facts import ModelFacts
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, combined
 from profine_ls.rules.spelling import spell

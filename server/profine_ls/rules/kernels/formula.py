@@ -10,8 +10,8 @@ import statistics
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.syntax import argument, is_constant, keyword, number
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.syntax import argument, is_constant, keyword, number
 from profine_ls.rules.kernels.chain import Chain
 from profine_ls.rules.kernels.operations import operation_of, runs_with_its_statement
 

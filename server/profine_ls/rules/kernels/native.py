@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import argument, lines_of, number, variable, words_in
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import argument, lines_of, number, variable, words_in
 from profine_ls.rules.base import Finding, Fix
 from profine_ls.rules.kernels.formula import Formula, Row, formulas_around
 from profine_ls.rules.kernels.operations import FUNCTIONAL

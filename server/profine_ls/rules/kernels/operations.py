@@ -4,8 +4,8 @@ import ast
 from itertools import takewhile
 from typing import NamedTuple
 
-from profine_ls.reading.module import Comprehension, Module
-from profine_ls.reading.syntax import has_unpacking
+from profine_ls.analysis.python.module import Comprehension, Module
+from profine_ls.analysis.python.syntax import has_unpacking
 
 FUNCTIONAL = "torch.nn.functional"
 

@@ -2,9 +2,9 @@
 
 import ast
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import has_unpacking
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import has_unpacking
 
 
 def loaded_models(module: Module) -> list[ast.Call]:

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.origins import origins
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import has_unpacking, is_constant, keyword, number, variable
+from profine_ls.analysis.origins import origins
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import has_unpacking, is_constant, keyword, number, variable
 from profine_ls.rules.base import Finding, Fix, Rule, with_keywords
 from profine_ls.rules.kernels.operations import differentiates_twice
 

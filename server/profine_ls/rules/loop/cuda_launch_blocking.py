@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import string
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import string
 from profine_ls.rules.base import WHOLE_STEP, Finding, Rule
 from profine_ls.rules.loop.removal import call_statements, is_always_on, removal
 

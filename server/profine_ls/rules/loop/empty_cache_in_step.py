@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from profine_ls.reading.frameworks import training_arguments
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import keyword, number
+from profine_ls.analysis.frameworks import training_arguments
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import keyword, number
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.loop.removal import on_every_step, removal_from_step
 

@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator
 from itertools import takewhile
 
-from profine_ls.reading.calls import CallGraph
-from profine_ls.reading.models import parts_of
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import (
+from profine_ls.analysis.models import parts_of
+from profine_ls.analysis.python.calls import CallGraph
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import (
     calls_in,
     lines_of,
     method_name,
@@ -20,7 +20,7 @@ from profine_ls.reading.syntax import (
     variables_written,
     words_in,
 )
-from profine_ls.reading.training import GRADIENT_SWITCHES, Training
+from profine_ls.analysis.training import GRADIENT_SWITCHES, Training
 from profine_ls.rules.base import Finding, Fix, Rule
 from profine_ls.rules.spelling import spell
 from profine_ls.rules.switches import with_block

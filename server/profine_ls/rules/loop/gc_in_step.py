@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
 from profine_ls.rules.base import Finding, Rule
 from profine_ls.rules.loop.removal import on_every_step, removal_from_step
 

@@ -3,10 +3,10 @@
 import ast
 from typing import Literal, NamedTuple
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import method_name, receiver, variable, words_in
-from profine_ls.reading.tensors import is_loss, is_tensor
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import method_name, receiver, variable, words_in
+from profine_ls.analysis.tensors import is_loss, is_tensor
 
 _ON_THE_WAY = ("cpu", "detach", "item", "numpy", "tolist")
 

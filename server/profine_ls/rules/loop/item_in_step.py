@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.calls import CallGraph
-from profine_ls.reading.frameworks import may_use_gpu
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import calls_in, method_name, number, self_attribute
-from profine_ls.reading.tensors import is_tensor
-from profine_ls.reading.training import Loop, Training, enclosing_loops, is_conditional
+from profine_ls.analysis.frameworks import may_use_gpu
+from profine_ls.analysis.python.calls import CallGraph
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import calls_in, method_name, number, self_attribute
+from profine_ls.analysis.tensors import is_tensor
+from profine_ls.analysis.training import Loop, Training, enclosing_loops, is_conditional
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.loop.host_reads import HostRead, host_read, is_count, is_fraction
 from profine_ls.rules.loop.meters import fields_fed_by

@@ -3,17 +3,17 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.steps import Step, steps_in
-from profine_ls.reading.syntax import (
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import (
     method_name,
     receiver,
     variable,
     variables_read,
     variables_written,
 )
-from profine_ls.reading.training import is_conditional
+from profine_ls.analysis.steps import Step, steps_in
+from profine_ls.analysis.training import is_conditional
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 
 

@@ -2,10 +2,10 @@
 
 import ast
 
-from profine_ls.reading.calls import CallGraph
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import self_attribute, variable, variables_read
+from profine_ls.analysis.python.calls import CallGraph
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import self_attribute, variable, variables_read
 
 _ARITHMETIC = ast.BinOp | ast.operator | ast.Name | ast.Attribute | ast.Constant | ast.Tuple
 

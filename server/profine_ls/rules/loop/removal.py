@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.training import Training, is_conditional
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.training import Training, is_conditional
 from profine_ls.rules.base import Fix
 
 

@@ -2,9 +2,9 @@
 
 import ast
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Located, Program
-from profine_ls.reading.syntax import (
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Located, Program
+from profine_ls.analysis.python.syntax import (
     calls_in,
     has_unpacking,
     last_name,
@@ -12,7 +12,7 @@ from profine_ls.reading.syntax import (
     method_name,
     receiver,
 )
-from profine_ls.reading.training import stepped_optimizer
+from profine_ls.analysis.training import stepped_optimizer
 from profine_ls.rules.base import WHOLE_STEP, Lines
 
 _OPTIMIZERS = [f"torch.optim.{name}" for name in ("Adam", "AdamW", "adam.Adam", "adamw.AdamW")]

@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.origins import origins
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import method_name, variable, words_in
-from profine_ls.reading.tensors import is_tensor
-from profine_ls.reading.training import Training
+from profine_ls.analysis.origins import origins
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import method_name, variable, words_in
+from profine_ls.analysis.tensors import is_tensor
+from profine_ls.analysis.training import Training
 from profine_ls.rules.base import Finding, Fix, Rule
 from profine_ls.rules.optimizer.linear_update import Update, read_update
 from profine_ls.rules.spelling import fresh_name, spell, text_of

@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.facts import StepFacts, facts_of
-from profine_ls.reading.frameworks import training_arguments
-from profine_ls.reading.module import Module
-from profine_ls.reading.origins import called_name
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import keyword, lines_of, method_name, string
+from profine_ls.analysis.facts import StepFacts, facts_of
+from profine_ls.analysis.frameworks import training_arguments
+from profine_ls.analysis.origins import called_name
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import keyword, lines_of, method_name, string
 from profine_ls.records.facts import OptimizerFacts
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
 from profine_ls.rules.optimizer.adam import adam_calls, has_unusual_parameters, step_lines

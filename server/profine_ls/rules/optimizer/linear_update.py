@@ -3,7 +3,14 @@
 import ast
 from typing import NamedTuple
 
-from profine_ls.reading.syntax import keyword, method_name, names_in, number, receiver, variable
+from profine_ls.analysis.python.syntax import (
+    keyword,
+    method_name,
+    names_in,
+    number,
+    receiver,
+    variable,
+)
 
 _ONE = ast.Constant(1)
 

@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.frameworks import may_use_gpu, on_gpu, training_arguments
-from profine_ls.reading.module import Module
-from profine_ls.reading.origins import called_name
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import keyword, string
+from profine_ls.analysis.frameworks import may_use_gpu, on_gpu, training_arguments
+from profine_ls.analysis.origins import called_name
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import keyword, string
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, with_keywords
 from profine_ls.rules.optimizer.adam import adam_calls, has_unusual_parameters
 from profine_ls.rules.spelling import fresh_name, quoted, spell, text_of

@@ -3,18 +3,18 @@
 import ast
 from collections.abc import Sequence
 
-from profine_ls.reading.calls import CallGraph
-from profine_ls.reading.facts import StepFacts, facts_of
-from profine_ls.reading.frameworks import (
+from profine_ls.analysis.facts import StepFacts, facts_of
+from profine_ls.analysis.frameworks import (
     lightning_trainers,
     may_use_gpu,
     on_gpu,
     training_arguments,
 )
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.steps import Step, steps_by_region
-from profine_ls.reading.syntax import calls_in, keyword, method_name, receiver, words_in
+from profine_ls.analysis.python.calls import CallGraph
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import calls_in, keyword, method_name, receiver, words_in
+from profine_ls.analysis.steps import Step, steps_by_region
 from profine_ls.rules.base import Fix, combined
 from profine_ls.rules.precision.half_results import unsafe_results
 from profine_ls.rules.spelling import fresh_name, operand, quoted, spell, text_of

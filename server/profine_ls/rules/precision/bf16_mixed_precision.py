@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Callable, Iterator, Sequence
 
-from profine_ls.reading.facts import facts_of
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.steps import Step
-from profine_ls.reading.syntax import argument, keyword, string
+from profine_ls.analysis.facts import facts_of
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import argument, keyword, string
+from profine_ls.analysis.steps import Step
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, combined, with_keywords
 from profine_ls.rules.precision import autocast
 from profine_ls.rules.spelling import fresh_name, operand, quoted, spell, text_of, with_options

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from profine_ls.reading.calls import CallGraph
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.steps import Step
-from profine_ls.reading.syntax import receiver, simple_statements, words_in
+from profine_ls.analysis.python.calls import CallGraph
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import receiver, simple_statements, words_in
+from profine_ls.analysis.steps import Step
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.precision import autocast
 from profine_ls.rules.spelling import fresh_name, operand, quoted, spell, text_of, with_options

@@ -3,12 +3,11 @@
 import ast
 from collections.abc import Sequence
 
-from profine_ls.reading.calls import CallGraph
-from profine_ls.reading.models import is_model
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.steps import Step
-from profine_ls.reading.syntax import (
+from profine_ls.analysis.models import is_model
+from profine_ls.analysis.python.calls import CallGraph
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import (
     calls_in,
     simple_statements,
     variable,
@@ -16,7 +15,8 @@ from profine_ls.reading.syntax import (
     variables_written,
     words_in,
 )
-from profine_ls.reading.tensors import is_loss
+from profine_ls.analysis.steps import Step
+from profine_ls.analysis.tensors import is_loss
 
 # After any of these, a value is no longer in half precision.
 _WIDENING = {"argmax", "double", "eq", "float", "item", "size", "shape", "tolist", "type_as"}

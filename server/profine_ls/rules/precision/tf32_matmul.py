@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.frameworks import may_use_gpu, on_gpu, training_arguments
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.steps import first_steps
+from profine_ls.analysis.frameworks import may_use_gpu, on_gpu, training_arguments
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.steps import first_steps
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
 from profine_ls.rules.precision.autocast import has_ampere, is_mixed
 from profine_ls.rules.spelling import quoted, spell

@@ -10,8 +10,8 @@ import libcst as cst
 import libcst.matchers as m
 from libcst.metadata import MetadataWrapper
 
+from profine_ls.analysis.python.module import Module, load_module
 from profine_ls.errors import ProfineError
-from profine_ls.reading.module import Module, load_module
 from profine_ls.rules.base import Fix
 from profine_ls.rules.rewriting.transformer import Rewriter
 from profine_ls.source.edits import restore_untouched_lines

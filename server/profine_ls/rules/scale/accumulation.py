@@ -3,8 +3,8 @@
 import ast
 from typing import NamedTuple
 
-from profine_ls.reading.steps import Step
-from profine_ls.reading.syntax import number
+from profine_ls.analysis.python.syntax import number
+from profine_ls.analysis.steps import Step
 
 
 class Accumulation(NamedTuple):

@@ -3,18 +3,18 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.origins import called_name, setting, trail
-from profine_ls.reading.program import Located, Program
-from profine_ls.reading.steps import Step, first_steps
-from profine_ls.reading.syntax import (
+from profine_ls.analysis.origins import called_name, setting, trail
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Located, Program
+from profine_ls.analysis.python.syntax import (
     calls_in,
     method_name,
     number,
     variables_read,
     variables_written,
 )
-from profine_ls.reading.training import is_conditional
+from profine_ls.analysis.steps import Step, first_steps
+from profine_ls.analysis.training import is_conditional
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.scale.accumulation import Accumulation, accumulation_of
 from profine_ls.rules.spelling import operand, spell_member

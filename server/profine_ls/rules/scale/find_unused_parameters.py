@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.frameworks import lightning_trainers, training_arguments
-from profine_ls.reading.models import class_made_by
-from profine_ls.reading.module import Function, Module
-from profine_ls.reading.origins import origins
-from profine_ls.reading.program import Located, Program
-from profine_ls.reading.syntax import (
+from profine_ls.analysis.frameworks import lightning_trainers, training_arguments
+from profine_ls.analysis.models import class_made_by
+from profine_ls.analysis.origins import origins
+from profine_ls.analysis.python.module import Function, Module
+from profine_ls.analysis.python.program import Located, Program
+from profine_ls.analysis.python.syntax import (
     argument,
     calls_in,
     is_constant,

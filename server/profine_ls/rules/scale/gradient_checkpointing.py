@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.reading.frameworks import training_arguments
-from profine_ls.reading.models import calls_among, forward_around, parts_of
-from profine_ls.reading.module import Module
-from profine_ls.reading.origins import called_name
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import calls_in, keyword, self_attribute, variable
+from profine_ls.analysis.frameworks import training_arguments
+from profine_ls.analysis.models import calls_among, forward_around, parts_of
+from profine_ls.analysis.origins import called_name
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import calls_in, keyword, self_attribute, variable
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
 from profine_ls.rules.spelling import call_text, quoted, spell_member, text_of
 

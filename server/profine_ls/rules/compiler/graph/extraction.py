@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Collection, Iterator
 
-from profine_ls.reading.assignment import is_assigned_at
-from profine_ls.reading.module import Function, Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import variable
-from profine_ls.reading.training import enclosing_loops
+from profine_ls.analysis.python.assignment import is_assigned_at
+from profine_ls.analysis.python.module import Function, Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import variable
+from profine_ls.analysis.training import enclosing_loops
 from profine_ls.rules.base import Fix, combined
 from profine_ls.rules.compiler.graph.hazards import Unsuitable
 from profine_ls.rules.compiler.graph.plan import Plan

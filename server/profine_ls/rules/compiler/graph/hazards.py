@@ -4,13 +4,13 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from profine_ls.reading.calls import CallGraph
-from profine_ls.reading.facts import facts_of
-from profine_ls.reading.models import is_model, parts_of
-from profine_ls.reading.module import Function, Module
-from profine_ls.reading.program import Located, Program
-from profine_ls.reading.syntax import calls_in, keyword, method_name, receiver, variable
-from profine_ls.reading.tensors import is_tensor
+from profine_ls.analysis.facts import facts_of
+from profine_ls.analysis.models import is_model, parts_of
+from profine_ls.analysis.python.calls import CallGraph
+from profine_ls.analysis.python.module import Function, Module
+from profine_ls.analysis.python.program import Located, Program
+from profine_ls.analysis.python.syntax import calls_in, keyword, method_name, receiver, variable
+from profine_ls.analysis.tensors import is_tensor
 from profine_ls.records.facts import EventKind
 from profine_ls.rules.advice.boolean_mask_sync import is_mask
 

@@ -7,11 +7,10 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from profine_ls.reading.facts import facts_of
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.steps import backward_calls, runs_a_model, update_calls
-from profine_ls.reading.syntax import (
+from profine_ls.analysis.facts import facts_of
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import (
     calls_in,
     last_name,
     method_name,
@@ -21,7 +20,8 @@ from profine_ls.reading.syntax import (
     variables_written,
     words_in,
 )
-from profine_ls.reading.training import Loop
+from profine_ls.analysis.steps import backward_calls, runs_a_model, update_calls
+from profine_ls.analysis.training import Loop
 from profine_ls.rules.base import Fix
 from profine_ls.rules.compiler.graph.hazards import Hazard, Unsuitable, hazards_in
 from profine_ls.rules.compiler.graph.variables import varying_in

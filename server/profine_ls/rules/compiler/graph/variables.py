@@ -3,15 +3,15 @@
 import ast
 from collections.abc import Collection, Iterator, Sequence
 
-from profine_ls.reading.assignment import read_before_assigned, surely_assigned
-from profine_ls.reading.calls import CallGraph
-from profine_ls.reading.facts import facts_of
-from profine_ls.reading.models import is_model
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Located, Program
-from profine_ls.reading.steps import update_calls
-from profine_ls.reading.syntax import calls_in, names_in, self_attribute, variable
-from profine_ls.reading.training import Loop, Training, enclosing_loops
+from profine_ls.analysis.facts import facts_of
+from profine_ls.analysis.models import is_model
+from profine_ls.analysis.python.assignment import read_before_assigned, surely_assigned
+from profine_ls.analysis.python.calls import CallGraph
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Located, Program
+from profine_ls.analysis.python.syntax import calls_in, names_in, self_attribute, variable
+from profine_ls.analysis.steps import update_calls
+from profine_ls.analysis.training import Loop, Training, enclosing_loops
 from profine_ls.rules.compiler.graph.hazards import Unsuitable, functions_run_by
 
 # The helper notices these itself.

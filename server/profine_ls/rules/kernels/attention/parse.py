@@ -4,9 +4,9 @@ import ast
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import argument, has_unpacking, last_name, number
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import argument, has_unpacking, last_name, number
 from profine_ls.rules.kernels.attention.products import (
     is_product,
     queries_and_keys,

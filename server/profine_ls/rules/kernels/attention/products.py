@@ -2,8 +2,8 @@
 
 import ast
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.syntax import last_name, method_name, number, string
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.syntax import last_name, method_name, number, string
 from profine_ls.rules.kernels.chain import Chain
 from profine_ls.rules.kernels.operations import Operation, operation_of
 

@@ -2,9 +2,9 @@
 
 import ast
 
-from profine_ls.reading.module import Module
-from profine_ls.reading.program import Program
-from profine_ls.reading.syntax import method_name, number, same
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import method_name, number, same
 from profine_ls.rules.kernels.attention.parse import Attention, Factor
 from profine_ls.rules.spelling import operand, text_of
 

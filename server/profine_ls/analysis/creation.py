@@ -1,0 +1,45 @@
+"""Where a script makes its models, by a run's facts."""
+
+import ast
+from typing import NamedTuple
+
+from profine_ls.analysis.facts import StepFacts
+from profine_ls.analysis.origins import RETURN_SELF
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.syntax import method_name, variable
+from profine_ls.records.facts import ModelFacts
+
+
+class Creation(NamedTuple):
+    module: Module
+    call: ast.Call  # that gives the model: its constructor, or a factory
+    target: ast.expr | None  # the variable that it is assigned to
+
+
+def creation_of(facts: StepFacts, model: ModelFacts) -> Creation | None:
+    """Outside any factory, so that an edit holds for whichever class the factory chooses."""
+    found = None
+    for module, call in reversed(facts.building_calls(model)):
+        value = _with_moves(module, call)
+        holder = module.parent(value)
+        targets = holder.targets if isinstance(holder, ast.Assign) else []
+        target = targets[0] if len(targets) == 1 and variable(targets[0]) else None
+        if found and targets and target is None:  # one of several results
+            break
+        found = Creation(module, call, target)
+        if not (isinstance(holder, ast.Return | ast.Lambda) or _is_returned(module, target)):
+            break
+    return found
+
+
+def _with_moves(module: Module, call: ast.expr) -> ast.expr:
+    """`Net().to(device)` is still the model."""
+    outer = module.parent(module.parent(call) or call)
+    if isinstance(outer, ast.Call) and method_name(outer) in RETURN_SELF:
+        return _with_moves(module, outer) if module.parent(call) is outer.func else call
+    return call
+
+
+def _is_returned(module: Module, target: ast.expr | None) -> bool:
+    reads = module.reads(target) if isinstance(target, ast.Name) else []
+    return any(isinstance(module.parent(_with_moves(module, read)), ast.Return) for read in reads)

@@ -1,0 +1,191 @@
+"""What a run saw, tied to the nodes of the code as it is now."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from profine_ls.analysis.python.matching import Code, Matching
+from profine_ls.analysis.python.module import Function, Module, load_module
+from profine_ls.analysis.python.program import Located, Program
+from profine_ls.errors import ProfineError
+from profine_ls.records.facts import Built, EventKind, Facts, ModelFacts, Site, Variable
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Something that the step did."""
+
+    kind: EventKind
+    path: tuple[Located[Code], ...]  # the calls that led to it, outermost first, and then itself
+    direct: bool
+    subject: int | None
+
+    @property
+    def site(self) -> Located[Code]:
+        return self.path[-1]
+
+    @property
+    def place(self) -> str:
+        return f"{self.site.module.path}:{self.site.node.lineno}"
+
+
+def facts_of(program: Program, module: Module | None = None) -> "StepFacts | None":
+    """None without a profile, if its step has been edited away, or if it did not use the file."""
+    if program.run is None or (module is not None and module.path not in program.run.sources):
+        return None
+    facts = program.analysis(StepFacts)
+    return facts if facts.events("backward", "update", "replay") else None
+
+
+class StepFacts:
+    def __init__(self, program: Program) -> None:
+        assert program.run is not None
+        self.record: Facts = program.run.facts
+        self._program, self._sources = program, program.run.sources
+        self._matchings: dict[str, Matching | None] = {}
+        self._paths: list[tuple[Located[Code], ...]] = []  # of the calls that led to each frame
+        for frame in self.record.frames:
+            caller = () if frame.caller is None else self._paths[frame.caller]
+            self._paths.append((*caller, *self._nodes_at([frame.called_at])))
+        events = [
+            Seen(event.kind, (*self._paths[event.frame], site), event.direct, event.subject)
+            for event in self.record.events
+            for site in self._nodes_at([event.site])
+        ]
+        # A module also has methods that compute nothing, such as one that makes a first state.
+        computing = {n for e in events if e.kind == "differentiable" for _, n in e.path}
+        self._events = [e for e in events if e.kind != "forward" or e.site.node in computing]
+
+    @property
+    def files(self) -> list[str]:
+        return [path for path in self._sources if path in self._program.modules]
+
+    def events(self, *kinds: EventKind) -> list[Seen]:
+        return [event for event in self._events if event.kind in kinds]
+
+    def under(self, node: ast.AST, *kinds: EventKind) -> list[Seen]:
+        """What happened in a statement or an expression, or in what it called."""
+        return [event for event in self._events_under.get(node, ()) if event.kind in kinds]
+
+    def functions_under(self, node: ast.AST) -> list[Located[Function]]:
+        """The project's functions that ran because of it."""
+        found = (
+            function
+            for path, function in zip(self._paths, self._functions, strict=True)
+            if function and any(where.is_within(call, node) for where, call in path)
+        )
+        return list(dict.fromkeys(found))
+
+    def loading_functions(self) -> list[Located[Function]]:
+        both = zip(self.record.frames, self._functions, strict=True)
+        return list(dict.fromkeys(found for frame, found in both if found and frame.in_loader))
+
+    def function_called_by(self, call: ast.Call) -> Located[Function] | None:
+        """None if it led to several, as a library's loop over hooks does."""
+        called = self._called.get(call, set())
+        return next(iter(called)) if len(called) == 1 else None
+
+    def never_ran(self, statement: ast.stmt) -> bool:
+        """In the steps that were watched. A statement that is new may have."""
+        return statement in self._skipped
+
+    def variables(self, scope: ast.AST) -> dict[str, Variable]:
+        """Of a function, or a module's tree, that led to a backward pass."""
+        return self._variables.get(scope, {})
+
+    @cached_property
+    def trained_models(self) -> list[ModelFacts]:
+        called = {event.subject for event in self.events("forward")}
+        return [model for number, model in enumerate(self.record.models) if number in called]
+
+    def building_calls(self, built: Built) -> list[Located[ast.Call]]:
+        """The calls that led to an object's constructor, outermost first. Empty if it is gone."""
+        nodes = self._nodes_at(built.built_at)
+        if not self._nodes_at(built.built_at[-1:]) or not isinstance(nodes[-1].node, ast.Call):
+            return []
+        return [Located(where, node) for where, node in nodes if isinstance(node, ast.Call)]
+
+    def has_gained(self, text: str) -> bool:
+        """Whether an edit since the run wrote this, so that its facts do not tell of it."""
+        return any(
+            module.source.text.count(text) > self._sources[path].text.count(text)
+            for path, module in self._program.modules.items()
+            if path in self._sources and module.source != self._sources[path]
+        )
+
+    def _nodes_at(self, sites: Iterable[Site | None]) -> list[Located[Code]]:
+        return [
+            Located(self._program.modules[site.file], node)
+            for site in sites
+            if site and (matching := self._matching(site.file))
+            if (node := matching.node_at(site))
+        ]
+
+    def _matching(self, path: str) -> Matching | None:
+        if path not in self._matchings:
+            try:
+                then, now = load_module(self._sources[path]), self._program.modules[path]
+                self._matchings[path] = Matching(now if then.source == now.source else then, now)
+            except (KeyError, ProfineError):
+                self._matchings[path] = None
+        return self._matchings[path]
+
+    @cached_property
+    def _events_under(self) -> dict[ast.AST, Sequence[Seen]]:
+        index: dict[ast.AST, dict[Seen, None]] = defaultdict(dict)
+        for event in self._events:
+            for where, node in event.path:
+                for outer in (node, *where.ancestors(node)):
+                    index[outer][event] = None
+        return {node: list(events) for node, events in index.items()}
+
+    @cached_property
+    def _scopes(self) -> list[Located[Function | ast.Module] | None]:
+        """Of each frame. A lambda or a comprehension has none."""
+        return [
+            Located(self._program.modules[frame.file], scope)
+            if (matching := self._matching(frame.file))
+            and (scope := matching.scope_named(frame.name, frame.first_line))
+            else None
+            for frame in self.record.frames
+        ]
+
+    @cached_property
+    def _functions(self) -> list[Located[Function] | None]:
+        return [
+            Located(found.module, found.node)
+            if found and isinstance(found.node, Function)
+            else None
+            for found in self._scopes
+        ]
+
+    @cached_property
+    def _called(self) -> dict[ast.AST, set[Located[Function]]]:
+        called = defaultdict(set)
+        for frame, function in zip(self.record.frames, self._functions, strict=True):
+            for _, call in self._nodes_at([frame.called_at]) if function else ():
+                called[call].add(function)
+        return {call: set(filter(None, functions)) for call, functions in called.items()}
+
+    @cached_property
+    def _variables(self) -> dict[ast.AST, dict[str, Variable]]:
+        found: dict[ast.AST, dict[str, Variable]] = defaultdict(dict)
+        for frame, scope in zip(self.record.frames, self._scopes, strict=True):
+            if scope is not None:
+                found[scope.node] |= frame.variables
+        return found
+
+    @cached_property
+    def _skipped(self) -> set[ast.stmt]:
+        lines: dict[str, set[int]] = defaultdict(set)
+        for frame in self.record.frames:
+            lines[frame.file].update(frame.lines)
+        return {
+            statement
+            for path, ran in lines.items()
+            if (matching := self._matching(path))
+            for statement, has_run in matching.statements_on(ran)
+            if not has_run
+        }

@@ -1,0 +1,1 @@
+"""What any Python code means: scopes, imports and calls."""

@@ -1,0 +1,159 @@
+"""Finds the nodes of a file, as a run saw it, in the file as it is now."""
+
+import ast
+import difflib
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from profine_ls.analysis.python.module import Function, Module
+from profine_ls.analysis.python.syntax import last_name
+from profine_ls.records.facts import Site
+
+Code = ast.expr | ast.stmt
+
+
+class Matching:
+    """Statements are matched by their text; in those that changed, expressions are."""
+
+    def __init__(self, then: Module, now: Module) -> None:
+        self._then, self._now = then, now
+
+    def node_at(self, site: Site) -> Code | None:
+        """None if it has been edited away."""
+        node = _node_at(self._then, site)
+        return None if node is None else self.today(node)
+
+    def today(self, node: Code) -> Code | None:
+        return node if self._then is self._now else self._pairs.get(node)
+
+    def scope_named(self, name: str, first_line: int) -> Function | ast.Module | None:
+        """Today's form of the function that a code object came from."""
+        if name == "<module>":
+            return self._now.tree
+        for function in self._then.nodes(ast.FunctionDef):
+            start = min([function.lineno, *(node.lineno for node in function.decorator_list)])
+            if (function.name, start) == (name, first_line):
+                title = _title(self._then, function)
+                today = self._now.nodes(ast.FunctionDef)
+                namesakes = [f for f in today if f.name == name and _title(self._now, f) == title]
+                return next((f for f in namesakes if f is self.today(function)), None) or next(
+                    iter(namesakes), None
+                )
+        return None
+
+    def statements_on(self, lines: set[int]) -> Iterator[tuple[ast.stmt, bool]]:
+        """Today's unchanged statements, each with whether it had one of the lines."""
+        for statement in self._then.fact(_statements):
+            if isinstance(same := self.today(statement), ast.stmt):
+                own = range(statement.lineno, (statement.end_lineno or 0) + 1)
+                yield same, not lines.isdisjoint(own)
+
+    @cached_property
+    def _pairs(self) -> dict[Code, Code]:
+        old, new = self._then.fact(_statements), self._now.fact(_statements)
+        old_list, new_list = list(old), list(new)
+        pairs: dict[Code, Code] = {}
+        matcher = difflib.SequenceMatcher(
+            None, list(old.values()), list(new.values()), autojunk=False
+        )
+        for start, new_start, size in matcher.get_matching_blocks():
+            for offset in range(size):
+                both = old_list[start + offset], new_list[new_start + offset]
+                pairs.update(zip(*map(_own_nodes, both), strict=False))
+        matched = set(pairs.values())
+        left = [node for s in old if s not in pairs for node in _own_nodes(s)[1:]]
+        right = [node for s in new if s not in matched for node in _own_nodes(s)[1:]]
+        for key in (ast.unparse, _called_name, _arguments):
+            found = dict(_paired(left, right, key))
+            pairs |= found
+            taken = set(found.values())
+            left, right = [n for n in left if n not in found], [n for n in right if n not in taken]
+        return pairs
+
+
+def _title(module: Module, function: Function) -> list[str]:
+    return [
+        getattr(outer, "name", "") for outer in module.ancestors(function) if hasattr(outer, "name")
+    ]
+
+
+def _paired(
+    left: list[Code], right: list[Code], key: Callable[[Code], str]
+) -> Iterator[tuple[Code, Code]]:
+    """In order, wherever a key is as frequent on both sides."""
+    groups: dict[str, tuple[list[Code], list[Code]]] = defaultdict(lambda: ([], []))
+    for side, nodes in enumerate((left, right)):
+        for node in nodes:
+            groups[key(node)][side].append(node)
+    for text, (old, new) in groups.items():
+        if text and len(old) == len(new):
+            yield from zip(old, new, strict=True)
+
+
+def _called_name(node: Code) -> str:
+    return last_name(node.func) if isinstance(node, ast.Call) else ""
+
+
+def _arguments(node: ast.AST) -> str:
+    """`model(x)` may have become `compiled_model(x)`, and so may the calls among its arguments."""
+    if not isinstance(node, ast.Call):
+        return ""
+    given = [*node.args, *node.keywords]
+    return f"({', '.join(_arguments(part) or ast.unparse(part) for part in given)})"
+
+
+def _statements(module: Module) -> dict[ast.stmt, str]:
+    """In order, each with its text, less its body and its spacing."""
+    found = sorted(
+        (node for node in ast.walk(module.tree) if isinstance(node, ast.stmt)),
+        key=lambda node: (node.lineno, node.col_offset),
+    )
+    return {statement: _own_text(module, statement) for statement in found}
+
+
+def _own_text(module: Module, statement: ast.stmt) -> str:
+    is_compound = hasattr(statement, "body") or hasattr(statement, "cases")
+    parts = _own_expressions(statement) if is_compound else [statement]
+    text = "".join(module.source.segment(part) for part in parts)
+    return f"{type(statement).__name__} {getattr(statement, 'name', '')} {''.join(text.split())}"
+
+
+def _own_expressions(node: ast.AST) -> Iterator[Code]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.expr):
+            yield child
+        elif not isinstance(child, ast.stmt):
+            yield from _own_expressions(child)
+
+
+def _own_nodes(statement: ast.stmt) -> list[Code]:
+    inner = (node for top in _own_expressions(statement) for node in ast.walk(top))
+    return [statement, *(node for node in inner if isinstance(node, ast.expr))]
+
+
+def _node_at(module: Module, site: Site) -> Code | None:
+    """Without a column, a line's only call stands for it, or else its statement."""
+    on_line = module.fact(_nodes_by_last_line)
+    if site.span is not None:
+        *start, last_line, end = site.span
+        ending = [node for node in on_line.get(last_line, []) if node.end_col_offset == end]
+        exact = [node for node in ending if [node.lineno, node.col_offset] == start]
+        # A method call that spans lines is reported from the line of its name.
+        if found := exact or [node for node in ending if isinstance(node, ast.Call)]:
+            return found[-1]
+    around = (s for s in module.fact(_statements) if s.lineno <= site.line <= (s.end_lineno or 0))
+    statement = next(reversed(list(around)), None)
+    if statement is None or site.span is not None:
+        return statement
+    calls = [n for n in _own_nodes(statement) if isinstance(n, ast.Call) and n.lineno == site.line]
+    return calls[0] if len(calls) == 1 else statement
+
+
+def _nodes_by_last_line(module: Module) -> dict[int | None, list[Code]]:
+    """Outer nodes come first."""
+    nodes = defaultdict(list)
+    for node in ast.walk(module.tree):
+        if isinstance(node, Code):
+            nodes[node.end_lineno].append(node)
+    return nodes

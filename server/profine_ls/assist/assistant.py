@@ -1,0 +1,177 @@
+"""The one way to an LLM: fits a prompt, masks it, offers it for review, and counts the tokens."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from profine_ls.assist.replies import Replies
+from profine_ls.assist.sharing import shareable
+from profine_ls.context import Context
+from profine_ls.errors import ProfineError
+from profine_ls.llm import faults, prompts
+from profine_ls.llm.answers import AnswerT, parse_answer
+from profine_ls.llm.connection import Connection
+from profine_ls.llm.endpoint import DEFAULTS, Endpoint, endpoint_of
+from profine_ls.llm.excerpts import Excerpts
+from profine_ls.llm.faults import LlmFault, Oversized, Unavailable
+from profine_ls.llm.grounding import Grounding
+from profine_ls.records.base import Location
+from profine_ls.records.llm import LlmRequest, LlmUse
+from profine_ls.settings.llm import LlmSettings
+from profine_ls.source.project import Files
+
+_SHRINKINGS = 2  # times that the code is halved for a model with a small context
+_MODELS_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Question:
+    template: str
+    purpose: str  # completes "Asking the LLM to"
+    files: Files  # in order of importance
+    places: Sequence[Location] = ()  # whose surroundings come first
+    needs_first_place: bool = False
+    values: Mapping[str, object] = field(default_factory=dict)
+
+
+class Assistant:
+    """Lasts for one command."""
+
+    def __init__(self, context: Context, settings: LlmSettings) -> None:
+        self.context, self.settings = context, settings
+        defaults = DEFAULTS[settings.provider]
+        self.model = settings.model or defaults.model
+        self.outage: LlmFault | None = None  # once set, nothing more is sent
+        self._prompt_tokens = settings.prompt_tokens or defaults.prompt_tokens
+        self._reply_tokens = settings.reply_tokens or defaults.reply_tokens
+        self._replies = Replies(context.store)
+        self._tokens: list[tuple[int | None, int | None]] = []  # of each request
+        self._groundings: list[Grounding] = []
+        self._faults: list[str] = []
+        self._cached = 0
+
+    @property
+    def use(self) -> LlmUse:
+        return LlmUse(
+            provider=self.settings.provider,
+            model=self.model,
+            requests=len(self._tokens),
+            cached_replies=self._cached,
+            input_tokens=_total([sent for sent, _ in self._tokens]),
+            output_tokens=_total([received for _, received in self._tokens]),
+            dropped_claims=sum(grounding.dropped for grounding in self._groundings),
+            faults=self._faults,
+        )
+
+    def check_settings(self) -> None:
+        """Sends nothing. It is for commands that run for minutes before their first request."""
+        try:
+            self._endpoint.require_key()
+        except LlmFault as fault:
+            self._note(fault, "The LLM will not be able to help")
+
+    def ask(self, question: Question, kind: type[AnswerT]) -> tuple[AnswerT, Grounding]:
+        """A fault is recorded and shown to the user before it is raised."""
+        if self.outage is not None:
+            raise self.outage
+        try:
+            answer, shown = self._ask_within_the_context(question, kind)
+        except LlmFault as fault:
+            self._note(fault, f"The LLM did not help to {question.purpose}")
+            raise
+        self._groundings.append(Grounding(shown, self.context.catalog))
+        return answer, self._groundings[-1]
+
+    def _note(self, fault: LlmFault, consequence: str) -> None:
+        self.outage = fault if isinstance(fault, Unavailable) else None
+        self._faults.append(fault.message)
+        self.context.ui.notice(f"{consequence}: {fault}.")
+
+    @cached_property
+    def _endpoint(self) -> Endpoint:
+        return endpoint_of(self.settings)
+
+    @property
+    def _connection(self) -> Connection:
+        return Connection(self._endpoint, self.context.cancel)
+
+    def _ask_within_the_context(
+        self, question: Question, kind: type[AnswerT]
+    ) -> tuple[AnswerT, Excerpts]:
+        self.model = self.model or only_model(self._connection.models())
+        files = shareable(self.context.project.root, question.files)
+        spare = self._prompt_tokens - self._request(question, kind, None).estimated_tokens
+        room = spare * prompts.CHARACTERS_PER_TOKEN
+        for shrinkings in range(_SHRINKINGS + 1):
+            shown = Excerpts(files, question.places, room, self._endpoint.mask)
+            needed = question.places[:1] if question.needs_first_place else []
+            if room < 0 or not all(shown.shows(place.file, place.line) for place in needed):
+                raise Oversized if shrinkings else faults.over_budget(self._prompt_tokens)
+            try:
+                return self._answer(self._request(question, kind, shown), kind), shown
+            except Oversized:
+                if not (room := len(str(shown)) // 2):
+                    break
+        raise Oversized
+
+    def _request(
+        self, question: Question, kind: type[AnswerT], shown: Excerpts | None
+    ) -> LlmRequest:
+        system = prompts.render("system")
+        prompt = prompts.render(
+            question.template, code=str(shown or ""), prefs=self.settings.prefs, **question.values
+        )
+        prompt = self._endpoint.mask(prompt.encode(errors="replace").decode())
+        return LlmRequest(
+            purpose=question.purpose,
+            provider=self.settings.provider,
+            url=self._endpoint.url,
+            model=self.model,
+            system=system,
+            prompt=prompt,
+            reply_schema=kind.model_json_schema(),
+            files=shown.paths if shown else [],
+            estimated_tokens=prompts.estimated_tokens(system, prompt),
+        )
+
+    def _answer(self, request: LlmRequest, kind: type[AnswerT]) -> AnswerT:
+        if self.settings.cache and (known := self._replies.get(request)) is not None:
+            self._cached += 1
+            return parse_answer(kind, known)
+        agrees = self.context.ui.review_request(request)
+        self.context.raise_if_cancelled()
+        if not agrees:
+            raise LlmFault("the request was not approved, so it was not sent")
+        self.context.ui.progress(f"Asking {self.model} to {request.purpose}")
+        reply = self._connection.complete(request, self._reply_tokens)
+        self._tokens.append((reply.input_tokens, reply.output_tokens))
+        if reply.ending == "oversized":
+            raise Oversized
+        if reply.ending != "finished":
+            is_cut = reply.ending == "truncated"
+            raise faults.truncated(self._reply_tokens) if is_cut else faults.refused()
+        text = self._endpoint.mask.known_only(reply.text.encode(errors="replace").decode())
+        answer = parse_answer(kind, text)
+        self._replies.put(request, text)
+        return answer
+
+
+def assistant_for(context: Context) -> Assistant | None:
+    return Assistant(context, context.llm) if context.llm else None
+
+
+def required_assistant(context: Context) -> Assistant:
+    if context.llm is None:
+        raise ProfineError("This needs an LLM. Choose a provider: openai, anthropic or local.")
+    return Assistant(context, context.llm)
+
+
+def only_model(models: Sequence[str]) -> str:
+    if len(models) != 1:
+        offered = ", ".join(models[:_MODELS_NAMED]) or "none"
+        raise Unavailable(f"no model was chosen; the server has {offered}")
+    return models[0]
+
+
+def _total(counts: Sequence[int | None]) -> int | None:
+    return None if None in counts else sum(filter(None, counts))

@@ -1,0 +1,75 @@
+"""A profile as a prompt tells it, with its lines where they are today."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from profine_ls.attribution import bottlenecks
+from profine_ls.errors import ProfineError
+from profine_ls.records.base import Location
+from profine_ls.records.profile import LineCost
+from profine_ls.report import facts, sentences
+from profine_ls.source.project import Files
+from profine_ls.store.measurements import Measurements
+
+_LINES_TOLD, _OPERATORS_TOLD, _MIN_SHARE = 10, 3, 0.01
+
+
+@dataclass(frozen=True)
+class Briefing:
+    script: str | None
+    files: Files
+    measurements: Measurements | None
+
+    @cached_property
+    def costs(self) -> list[LineCost]:
+        """Of the lines that have not changed since the profile, the costliest first."""
+        if self.measurements is None:
+            return []
+        costs = (
+            cost.model_copy(update={"line": line})
+            for file in self.files.values()
+            for line, cost in self.measurements.line_costs(file).items()
+            if cost is not None
+        )
+        return sorted(costs, key=lambda cost: (-cost.share, cost.file, cost.line))
+
+    @property
+    def hot_lines(self) -> list[LineCost]:
+        return [cost for cost in self.costs[:_LINES_TOLD] if cost.share >= _MIN_SHARE]
+
+    def cost_at(self, place: Location) -> LineCost:
+        if self.measurements is None:
+            raise ProfineError("Nothing was measured yet. Profile the script first.", self.script)
+        for cost in self.costs:
+            if (cost.file, cost.line) == (place.file, place.line):
+                return cost
+        message = "The profile has no cost for this line. If it has changed, profile again."
+        raise ProfineError(message, place.file, place.line)
+
+    def files_by_cost(self, *also: str) -> Files:
+        """Only those that cost time, the script, and `also`: no other code needs to leave."""
+        paths = [*also, *(cost.file for cost in self.hot_lines), self.script or ""]
+        return {path: self.files[path] for path in paths if path in self.files}
+
+    def told(self, *also: LineCost) -> list[str]:
+        if self.measurements is None:
+            return []
+        profile = self.measurements.profile
+        machine = f"{sentences.machine(profile)}, with torch {profile.environment.torch}"
+        others = (cost for cost in also if cost not in self.hot_lines)
+        return [
+            f"{sentences.step_with_mean(profile)} on the {machine}.",
+            bottlenecks.interpret(profile).summary,
+            *(f"{label}: {text}" for label, text in facts.profile_facts(profile)),
+            *(facts.observed_facts(profile.observed) if profile.observed else ()),
+            *map(_line, [*self.hot_lines, *others]),
+        ]
+
+
+def _line(cost: LineCost) -> str:
+    operators = "; ".join(
+        f"{found.calls:g} × {found.name} {found.shapes}"
+        for found in cost.operators[:_OPERATORS_TOLD]
+    )
+    told = f"{cost}: {sentences.cost(cost.cost_ms, cost.share)}. {bottlenecks.explain(cost)}"
+    return f"{told} Operators: {operators}" if operators else told

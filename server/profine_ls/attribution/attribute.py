@@ -1,0 +1,198 @@
+"""Charges a trace's host and device time to source lines."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from profine_ls.attribution.chrome import Operator, Place, Trace
+from profine_ls.attribution.chronology import chronology
+from profine_ls.attribution.layout import Layout, Window
+from profine_ls.attribution.memory import LineMemory, line_memory
+from profine_ls.attribution.operators import operator_totals
+from profine_ls.attribution.spikes import without_rare_spikes
+from profine_ls.attribution.timeline import Timeline
+from profine_ls.records.profile import Chronology, Communication, Precision
+from profine_ls.records.views import OperatorTotals
+from profine_ls.settings.kernels import Categories
+
+COMMUNICATION, BLOCKED = "communication", "blocked"
+
+# On a CPU, an operator this quick is nearly all dispatch.
+_DISPATCH_US = 25.0
+
+
+class Charge(NamedTuple):
+    running: Place | None
+    owner: Place | None
+    region: str | None
+    category: str | None = None  # of the kernel or operator; None for the host's own work
+
+
+@dataclass
+class Amounts:
+    """Milliseconds per step."""
+
+    host: float = 0.0
+    wait: float = 0.0
+    idle: float = 0.0
+    device: float = 0.0
+    kernels: float = 0.0
+
+
+@dataclass
+class OperatorUse:
+    ms: float = 0.0
+    calls: float = 0.0
+
+
+@dataclass
+class Attribution:
+    categories: Categories
+    granularity: Literal["line", "function"]
+    step_source: str
+    step_ms: list[float]
+    has_device: bool
+    entry_file: str | None
+    memory: LineMemory | None
+    operator_totals: OperatorTotals | None = None
+    chronology: Chronology | None = None
+    busy_ms: float = 0.0
+    flops: float = 0.0
+    precision: Precision = "fp32"
+    communication: Communication | None = None
+    charges: dict[Charge, Amounts] = field(default_factory=lambda: defaultdict(Amounts))
+    # By line, name and shapes.
+    operators: dict[tuple[Place | None, str, str], OperatorUse] = field(
+        default_factory=lambda: defaultdict(OperatorUse)
+    )
+
+
+def attribute(
+    trace: Trace, categories: Categories, own_file: Callable[[str], str | None] = lambda file: file
+) -> Attribution:
+    return _Attributor(Layout(trace, own_file), categories).attribute()
+
+
+class _Attributor:
+    def __init__(self, layout: Layout, categories: Categories) -> None:
+        self._layout, self._trace, self._categories = layout, layout.trace, categories
+        self._busy = Timeline((kernel.start, kernel.end, True) for kernel in self._trace.kernels)
+        windows = self._with_device_tails(layout.steps)
+        kept = without_rare_spikes([end - start for start, end in windows])
+        # The host's own steps, and the same steps as the device sees them.
+        self._steps = [layout.steps[index] for index in kept]
+        self._windows = [windows[index] for index in kept]
+        self._in_step = Timeline((start, end, True) for start, end in self._steps)
+        self._to_ms = 1 / (1000 * len(kept))
+        self._result = Attribution(
+            categories=categories,
+            granularity="line" if layout.main.lines else "function",
+            step_source=layout.step_source,
+            step_ms=[(end - start) / 1000 for start, end in self._windows],
+            has_device=bool(self._trace.kernels),
+            entry_file=layout.entry_file,
+            memory=line_memory(layout, self._steps),
+            operator_totals=operator_totals(layout, self._steps),
+            chronology=chronology(layout, self._steps[-1]),
+        )
+
+    def attribute(self) -> Attribution:
+        self._charge_host()
+        self._charge_kernels()
+        self._count_operators()
+        self._count_arithmetic()
+        self._measure_communication()
+        return self._result
+
+    def _with_device_tails(self, steps: list[Window]) -> list[Window]:
+        """A step is over when the device has done what the step launched."""
+        launched = sorted(
+            (self._layout.launch_time(k) or k.start, k.end) for k in self._trace.kernels
+        )
+        done_by, latest, index = {}, float("-inf"), 0
+        for moment in sorted({moment for step in steps for moment in step}):
+            while index < len(launched) and launched[index][0] < moment:
+                latest, index = max(latest, launched[index][1]), index + 1
+            done_by[moment] = max(moment, latest)
+        return [(done_by[start], done_by[end]) for start, end in steps]
+
+    def _charge_host(self) -> None:
+        in_window = Timeline((start, end, True) for start, end in self._windows)
+        for start, end in self._layout.segments(self._steps + self._windows):
+            charge = Charge(*self._layout.activity_at(start), self._host_category(start))
+            amounts, busy = self._result.charges[charge], self._busy.covered(start, end)
+            if self._in_step.at(start):
+                wait = busy if charge.category == BLOCKED else 0.0
+                amounts.wait += wait * self._to_ms
+                amounts.host += (end - start - wait) * self._to_ms
+            if in_window.at(start):
+                self._result.busy_ms += busy * self._to_ms
+                amounts.idle += (end - start - busy) * self._to_ms
+
+    def _host_category(self, moment: float) -> str | None:
+        if self._result.has_device:
+            return BLOCKED if self._layout.blocking.at(moment) else None
+        operator = self._layout.operators.at(moment)
+        if operator is None:
+            return COMMUNICATION if self._layout.messages.at(moment) else None
+        is_dispatch = operator.end - operator.start < _DISPATCH_US
+        return None if is_dispatch else self._categories.of(operator.name)
+
+    def _charge_kernels(self) -> None:
+        for kernel in self._trace.kernels:
+            launched = self._layout.launch_time(kernel)
+            if not self._in_step.at(kernel.start if launched is None else launched):
+                continue
+            ms = (kernel.end - kernel.start) * self._to_ms
+            charge = Charge(None, None, None, self._categories.of(kernel.name))
+            if launched is not None:
+                charge = Charge(*self._layout.activity_at(launched), charge.category)
+                if operator := self._layout.operators.at(launched):
+                    self._use_of(operator).ms += ms
+            self._result.charges[charge].device += ms
+            self._result.charges[charge].kernels += 1 / len(self._steps)
+
+    def _count_operators(self) -> None:
+        for operator in self._layout.outermost:
+            if self._in_step.at(operator.start):
+                use = self._use_of(operator)
+                use.calls += 1 / len(self._steps)
+                if not self._result.has_device:
+                    use.ms += (operator.end - operator.start) * self._to_ms
+
+    def _use_of(self, operator: Operator) -> OperatorUse:
+        owner = self._layout.activity_at(operator.start).owner
+        return self._result.operators[owner, operator.name, operator.shapes]
+
+    def _count_arithmetic(self) -> None:
+        counted = [found for found in self._trace.arithmetic if self._in_step.at(found.start)]
+        # A convolution on a CPU may be made of matrix products.
+        outer = Timeline((found.start, found.end, True) for found in counted if found.is_whole)
+        counted = [found for found in counted if found.is_whole or not outer.at(found.start)]
+        total = sum(found.flops for found in counted)
+        self._result.flops = total / len(self._steps)
+        if sum(found.flops for found in counted if found.is_half) > total / 2:
+            self._result.precision = "half"
+        elif any("tf32" in kernel.name for kernel in self._trace.kernels):
+            self._result.precision = "tf32"
+
+    def _measure_communication(self) -> None:
+        charges = self._result.charges
+        talk = [amounts for charge, amounts in charges.items() if charge.category == COMMUNICATION]
+        if self._result.has_device:
+            others = (
+                k for k in self._trace.kernels if self._categories.of(k.name) != COMMUNICATION
+            )
+            working = Timeline((kernel.start, kernel.end, True) for kernel in others)
+            total = sum(amounts.device for amounts in talk)
+            exposed = self._result.busy_ms - self._covered(working)
+        else:
+            total = self._covered(self._layout.messages)
+            exposed = sum(amounts.host for amounts in talk)
+        if total:
+            exposed = min(max(0.0, exposed), total)
+            self._result.communication = Communication(total_ms=total, exposed_ms=exposed)
+
+    def _covered(self, timeline: Timeline[bool]) -> float:
+        return sum(timeline.covered(*window) for window in self._windows) * self._to_ms

@@ -1,0 +1,218 @@
+"""Reads the parts of a torch.profiler Chrome trace that attribution needs, as a stream."""
+
+import codecs
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import ijson
+
+from profine_ls.attribution import flops
+from profine_ls.errors import ProfineError
+
+MAX_EVENTS = 10_000_000
+
+Thread = tuple[object, object]  # process and thread
+
+_DEVICE_CATEGORIES = {"kernel", "gpu_memcpy", "gpu_memset"}
+_LAUNCH_CATEGORIES = {"cuda_runtime", "cuda_driver"}
+_HOST_CATEGORIES = {"cpu_op", "user_annotation"}
+_BLOCKING_CALL = re.compile("Synchronize|Memcpy|Free")
+# A launch that takes this long was held up by a full queue.
+_BLOCKED_LAUNCH_US = 500.0
+_OPERATOR = re.compile(
+    r"(?!line::|step::|module::|autograd::|torch::|profiler::)\w+::|triton_|CompiledFunction"
+)
+_MAX_SHAPES = 4
+_FUNCTION = re.compile(r"(.+\.py)\((\d+)\): ")
+_DEVICE_NAME = re.compile(rb'"deviceProperties"[^\]]*?"name"\s*:\s*"([^"]+)"')
+_REGIONS = {
+    "Optimizer.": "optimizer",
+    "enumerate(DataLoader)#_MultiProcessing": "workers",
+    "enumerate(DataLoader)#": "data",
+}
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+
+class Kernel(NamedTuple):
+    start: float
+    end: float
+    correlation: int | None
+    name: str
+
+
+class Operator(NamedTuple):
+    start: float
+    end: float
+    name: str
+    shapes: str
+
+
+class Arithmetic(NamedTuple):
+    start: float
+    end: float
+    flops: float
+    is_half: bool
+    is_whole: bool  # operators inside it are part of its count
+
+
+class Allocation(NamedTuple):
+    moment: float
+    address: int
+    size: int  # negative for a release
+    on_device: bool
+
+
+@dataclass
+class HostThread:
+    """Times are microseconds."""
+
+    lines: list[tuple[float, float, Place]] = field(default_factory=list)
+    functions: list[tuple[float, float, Place]] = field(default_factory=list)
+    modules: list[tuple[float, float, str]] = field(default_factory=list)
+    regions: list[tuple[float, float, str]] = field(default_factory=list)
+    # The value is a sequence number, which links a backward operator to its forward one.
+    backward: list[tuple[float, float, int]] = field(default_factory=list)
+    forward: list[tuple[float, float, int]] = field(default_factory=list)
+    blocking: list[tuple[float, float, bool]] = field(default_factory=list)
+    messages: list[tuple[float, float, bool]] = field(default_factory=list)
+    operators: list[Operator] = field(default_factory=list)
+    step_marks: list[float] = field(default_factory=list)
+    profiler_steps: list[tuple[float, float]] = field(default_factory=list)
+    optimizer_steps: list[float] = field(default_factory=list)
+    first: float = float("inf")
+    last: float = float("-inf")
+
+
+@dataclass
+class Trace:
+    threads: dict[Thread, HostThread] = field(default_factory=lambda: defaultdict(HostThread))
+    kernels: list[Kernel] = field(default_factory=list)
+    launches: dict[int, float] = field(default_factory=dict)
+    arithmetic: list[Arithmetic] = field(default_factory=list)
+    allocations: list[Allocation] = field(default_factory=list)
+    device_name: str | None = None
+
+
+def read_trace(chunks: Iterable[bytes], name: str) -> Trace:
+    trace = Trace()
+    stream = _Stream(iter(chunks))
+    if found := _DEVICE_NAME.search(stream.head):
+        trace.device_name = found[1].decode()
+    prefix = "item" if stream.head.lstrip().startswith(b"[") else "traceEvents.item"
+    try:
+        for count, event in enumerate(ijson.items(stream, prefix)):
+            if count == MAX_EVENTS:
+                raise ProfineError(f"The trace has more than {MAX_EVENTS:,} events.", name)
+            if event.get("ph") == "X":
+                _add(trace, event)
+            elif event.get("name") == "[memory]":
+                trace.allocations.append(_allocation(event))
+    except ijson.JSONError as error:
+        cause = str(error).partition("\n")[0]
+        raise ProfineError(f"The trace is cut short or is not JSON ({cause}).", name) from error
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ProfineError("The file's events are not those of a Chrome trace.", name) from error
+    if not any(thread.first < thread.last for thread in trace.threads.values()):
+        message = "This is not a torch.profiler trace with CPU activity: it has no operators."
+        raise ProfineError(message, name)
+    return trace
+
+
+def _add(trace: Trace, event: dict[str, Any]) -> None:
+    category, name, args = event.get("cat"), event["name"], event.get("args") or {}
+    start = float(event["ts"])
+    end = start + float(event.get("dur", 0))
+    if category in _DEVICE_CATEGORIES:
+        trace.kernels.append(Kernel(start, end, args.get("correlation"), sys.intern(name)))
+        return
+    thread = trace.threads[event.get("pid"), event.get("tid")]
+    if category in _LAUNCH_CATEGORIES:
+        if "correlation" in args:
+            trace.launches[args["correlation"]] = start
+        if end - start > _BLOCKED_LAUNCH_US or _BLOCKING_CALL.search(name):
+            thread.blocking.append((start, end, True))
+    elif category == "python_function":
+        if place := _function_place(name):
+            thread.functions.append((start, end, place))
+        elif name.startswith("nn.Module: "):
+            thread.modules.append((start, end, sys.intern(name.removeprefix("nn.Module: "))))
+    elif category in _HOST_CATEGORIES:
+        thread.first, thread.last = min(thread.first, start), max(thread.last, end)
+        _add_host_range(thread, name, start, end, args)
+        if category == "cpu_op" and _OPERATOR.match(name):
+            thread.operators.append(Operator(start, end, sys.intern(name), _shapes(args)))
+            if counted := flops.count(name, args):
+                trace.arithmetic.append(Arithmetic(start, end, *counted, "mm" not in name))
+
+
+def _allocation(event: dict[str, Any]) -> Allocation:
+    args = event["args"]
+    return Allocation(float(event["ts"]), args["Addr"], args["Bytes"], args["Device Type"] != 0)
+
+
+def _shapes(args: dict[str, Any]) -> str:
+    tensors = [shape for shape in args.get("Input Dims", [])[:_MAX_SHAPES] if shape]
+    # A foreach operator takes lists of tensors.
+    texts = (f"{len(s)} tensors" if isinstance(s[0], list) else str(s) for s in tensors)
+    return sys.intern(", ".join(texts))
+
+
+def _add_host_range(
+    thread: HostThread, name: str, start: float, end: float, args: dict[str, Any]
+) -> None:
+    if name.startswith("line::"):
+        thread.lines.append((start, end, _line_place(name)))
+    elif name.startswith("module::"):
+        thread.modules.append((start, end, sys.intern(name.removeprefix("module::"))))
+    elif name.startswith("step::"):
+        thread.step_marks.append(start)
+    elif name.startswith("autograd::engine::evaluate_function"):
+        thread.backward.append((start, end, int(args.get("Sequence number", -1))))
+    elif "Sequence number" in args:
+        if not args.get("Fwd thread id"):
+            thread.forward.append((start, end, int(args["Sequence number"])))
+    elif name.startswith("gloo:"):
+        thread.messages.append((start, end, True))
+    elif name.startswith("ProfilerStep#"):
+        thread.profiler_steps.append((start, end))
+    elif name.startswith(tuple(_REGIONS)):
+        region = next(region for prefix, region in _REGIONS.items() if name.startswith(prefix))
+        thread.regions.append((start, end, region))
+        if name.startswith("Optimizer.step"):
+            thread.optimizer_steps.append(start)
+
+
+@lru_cache(maxsize=4096)
+def _line_place(name: str) -> Place:
+    file, _, line = name.removeprefix("line::").rpartition(":")
+    return Place(file, int(line))
+
+
+@lru_cache(maxsize=4096)
+def _function_place(name: str) -> Place | None:
+    found = _FUNCTION.match(name)
+    return Place(found[1], int(found[2])) if found else None
+
+
+class _Stream:
+    """A file of valid UTF-8: the profiler sometimes writes stray bytes into names."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = codecs.iterdecode(chunks, "utf-8-sig", "replace")
+        self.head = next(self._chunks, "").encode()
+        self._pending = memoryview(self.head)
+
+    def read(self, size: int) -> bytes:
+        if size and not self._pending:
+            self._pending = memoryview(next(self._chunks, "").encode())
+        data, self._pending = self._pending[:size], self._pending[size:]
+        return bytes(data)

@@ -1,0 +1,243 @@
+"""Each line's share of the step."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from profine_ls.attribution import host_time
+from profine_ls.attribution.attribute import BLOCKED, COMMUNICATION, Amounts, Attribution, Charge
+from profine_ls.attribution.chrome import Place
+from profine_ls.attribution.spikes import steady_mean
+from profine_ls.records.probe import ProbeResult, WorkerResult
+from profine_ls.records.profile import (
+    Arithmetic,
+    Bound,
+    Breakdown,
+    DeviceUse,
+    Growth,
+    LineCost,
+    OperatorCost,
+    Precision,
+)
+
+Key = TypeVar("Key")
+Entry = tuple[Charge, Amounts]
+Peaks = Mapping[Precision, float]  # TFLOP/s
+
+_PHASES = ("data", "transfer", "forward", "backward", "optimizer", "communication", "other")
+_TOP_OPERATORS = 3
+
+
+def traced_costs(attribution: Attribution, peaks: Peaks) -> Breakdown:
+    """From a trace alone, whose host times include the profiler's cost."""
+    step_ms = sum(attribution.step_ms) / len(attribution.step_ms)
+    return _Ledger(attribution, attribution.charges, step_ms, {}).breakdown(peaks)
+
+
+def measured_costs(
+    attribution: Attribution,
+    clean_ms: Sequence[float],
+    result: ProbeResult,
+    workers: Sequence[WorkerResult],
+    peaks: Peaks,
+) -> Breakdown:
+    step_ms = steady_mean(clean_ms)
+    merged = {Place(*place) for place in result.merged_lines}
+    times = host_time.line_times(result.line_steps, clean_ms, result.sampled_steps)
+    in_workers = host_time.worker_times(workers)
+    charges = host_time.rescale(attribution.charges, times, merged)
+    charges = host_time.pass_on_to_workers(charges, in_workers)
+    return _Ledger(attribution, charges, step_ms, in_workers).breakdown(peaks)
+
+
+def untraced_costs(
+    clean_ms: Sequence[float], steps: host_time.Steps, sampled: host_time.Steps = ()
+) -> Breakdown:
+    """From the line timer alone, if it ran. Backward work stays on the line that starts it."""
+    times = host_time.line_times(steps, clean_ms, sampled) if steps else {}
+    step_ms = steady_mean(clean_ms)
+    lines = [
+        LineCost(
+            file=place.file,
+            line=place.line,
+            share=ms / step_ms,
+            cost_ms=ms,
+            host_ms=ms,
+            device_ms=None,
+            backward_ms=None,
+        )
+        for place, ms in times.items()
+        if place is not None
+    ]
+    return Breakdown(
+        granularity="line" if steps else "step",
+        traced_steps=0,
+        device=None,
+        phases_ms={},
+        categories_ms={},
+        category_bounds={},
+        arithmetic=None,
+        communication=None,
+        growth=[],
+        unattributed_share=max(0.0, 1 - sum(line.share for line in lines)),
+        lines=sorted(lines, key=lambda line: (-line.share, line.file, line.line)),
+    )
+
+
+class _Ledger:
+    """A line costs the device time it launched, plus the time the device sat idle under it.
+
+    Without a device, all host time is such idle time.
+    """
+
+    def __init__(
+        self,
+        attribution: Attribution,
+        charges: dict[Charge, Amounts],
+        step_ms: float,
+        in_workers: host_time.LineTimes,
+    ) -> None:
+        self._attribution, self._entries = attribution, list(charges.items())
+        self._step_ms, self._in_workers = step_ms, in_workers
+        self._has_device = attribution.has_device
+        self._busy_ms = min(attribution.busy_ms, step_ms)
+        self._device_ms = sum(amounts.device for amounts in charges.values())
+        idle = sum(self._raw_idle(amounts) for amounts in charges.values())
+        self._idle_scale = (step_ms - self._busy_ms) / idle if idle else 0.0
+        # Communication that overlaps computation costs nothing.
+        talk = attribution.communication
+        self._exposed_part = talk.exposed_ms / talk.total_ms if talk else 1.0
+        device = sum(self._raw_device(entry) for entry in self._entries)
+        self._device_scale = self._busy_ms / device if device else 0.0
+        self._operators = self._top_operators()
+
+    def breakdown(self, peaks: Peaks) -> Breakdown:
+        by_line: dict[Place, list[Entry]] = defaultdict(list)
+        for entry in self._entries:
+            if entry[0].owner is not None:
+                by_line[entry[0].owner].append(entry)
+        lines = [self._line_cost(place, entries) for place, entries in by_line.items()]
+        lines.sort(key=lambda line: (-line.share, line.file, line.line))
+        memory = self._attribution.memory
+        growth = [
+            Growth(file=place.file, line=place.line, bytes_per_step=size)
+            for place, size in (memory.growth.items() if memory else ())
+            if place is not None
+        ]
+        phases = _totals((_phase(entry[0]), self._cost(entry)) for entry in self._entries)
+        categories = self._categories()
+        return Breakdown(
+            granularity=self._attribution.granularity,
+            traced_steps=len(self._attribution.step_ms),
+            device=self._device_use(),
+            phases_ms=dict.fromkeys(_PHASES, 0.0) | phases,
+            categories_ms=categories,
+            category_bounds={
+                name: self._attribution.categories.bound_of(name) for name in categories
+            },
+            arithmetic=self._arithmetic(peaks),
+            communication=self._attribution.communication,
+            growth=sorted(growth, key=lambda found: -found.bytes_per_step),
+            unattributed_share=max(0.0, 1 - sum(line.share for line in lines)),
+            lines=lines,
+        )
+
+    def _line_cost(self, place: Place, entries: list[Entry]) -> LineCost:
+        def on_device(values: Iterable[float]) -> float | None:
+            return round(sum(values), 6) if self._has_device else None
+
+        cost, memory = sum(map(self._cost, entries)), self._attribution.memory
+        amounts = [own for _, own in entries]
+        return LineCost(
+            file=place.file,
+            line=place.line,
+            share=cost / self._step_ms,
+            cost_ms=cost,
+            host_ms=sum(own.host for own in amounts),
+            device_ms=on_device(own.device for own in amounts),
+            backward_ms=sum(
+                self._cost(entry) for entry in entries if entry[0].region == "backward"
+            ),
+            idle_ms=on_device(map(self._idle, amounts)),
+            wait_ms=on_device(own.wait for own in amounts),
+            kernels=on_device(own.kernels for own in amounts),
+            worker_ms=self._in_workers.get(place),
+            bounds_ms=_totals(part for entry in entries for part in self._bounds(entry)),
+            operators=self._operators.get(place, []),
+            allocated_bytes=memory.allocated.get(place, 0) if memory else None,
+            saved_bytes=memory.saved.get(place, 0) if memory else None,
+        )
+
+    def _bounds(self, entry: Entry) -> Iterator[tuple[Bound, float]]:
+        charge, amounts = entry
+        of_category = self._attribution.categories.bound_of(charge.category)
+        yield of_category, self._raw_device(entry) * self._device_scale
+        if charge.region in ("data", "workers"):
+            yield "input", self._idle(amounts)
+        elif self._has_device:
+            yield "synchronization" if charge.category == BLOCKED else "launch", self._idle(amounts)
+        else:
+            yield "host" if charge.category is None else of_category, self._idle(amounts)
+
+    def _categories(self) -> dict[str, float]:
+        return _totals(
+            (charge.category, amounts.device if self._has_device else self._idle(amounts))
+            for charge, amounts in self._entries
+            if charge.category is not None
+        )
+
+    def _top_operators(self) -> dict[Place | None, list[OperatorCost]]:
+        top: dict[Place | None, list[OperatorCost]] = defaultdict(list)
+        uses = sorted(self._attribution.operators.items(), key=lambda item: -item[1].ms)
+        for (place, name, shapes), use in uses:
+            if use.ms and len(top[place]) < _TOP_OPERATORS:
+                calls = round(use.calls, 3)
+                top[place].append(OperatorCost(name=name, shapes=shapes, ms=use.ms, calls=calls))
+        return top
+
+    def _arithmetic(self, peaks: Peaks) -> Arithmetic | None:
+        flops, precision = self._attribution.flops, self._attribution.precision
+        if not flops:
+            return None
+        return Arithmetic(
+            flops_per_step=flops,
+            flops_per_second=flops / self._step_ms * 1000,
+            precision=precision,
+            peak_flops_per_second=peaks[precision] * 1e12 if precision in peaks else None,
+        )
+
+    def _device_use(self) -> DeviceUse | None:
+        if not self._has_device:
+            return None
+        return DeviceUse(
+            device_ms=self._device_ms,
+            busy_ms=self._busy_ms,
+            idle_ms=self._step_ms - self._busy_ms,
+            kernels=round(sum(amounts.kernels for _, amounts in self._entries), 3),
+        )
+
+    def _cost(self, entry: Entry) -> float:
+        return self._raw_device(entry) * self._device_scale + self._idle(entry[1])
+
+    def _raw_device(self, entry: Entry) -> float:
+        return entry[1].device * (self._exposed_part if entry[0].category == COMMUNICATION else 1.0)
+
+    def _idle(self, amounts: Amounts) -> float:
+        return self._raw_idle(amounts) * self._idle_scale
+
+    def _raw_idle(self, amounts: Amounts) -> float:
+        return amounts.idle if self._has_device else amounts.host
+
+
+def _phase(charge: Charge) -> str:
+    if charge.category in ("transfer", COMMUNICATION):
+        return charge.category
+    return "data" if charge.region == "workers" else charge.region or "other"
+
+
+def _totals(parts: Iterable[tuple[Key, float]]) -> dict[Key, float]:
+    """Sums by key, largest first, without the empty ones."""
+    totals: dict[Key, float] = defaultdict(float)
+    for key, value in parts:
+        totals[key] += value
+    return {key: value for key, value in sorted(totals.items(), key=lambda i: -i[1]) if value > 0}

@@ -1,0 +1,127 @@
+"""Replaces a trace's inflated host times with those of the line timer."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from profine_ls.attribution.attribute import Amounts, Charge
+from profine_ls.attribution.chrome import Place
+from profine_ls.attribution.spikes import steady_mean, usual_steps
+from profine_ls.records.probe import LineSample, WorkerResult
+
+# More than this for each event is the machine's noise, not the timer's own cost.
+_MAX_EVENT_COST_MS = 0.0005
+# A line is sampled instead if the timer may have caused this much of its time.
+_DISTORTED_PART = 0.1
+
+Steps = Sequence[Sequence[LineSample]]
+LineTimes = dict[Place | None, float]
+
+
+def line_times(steps: Steps, clean_ms: Sequence[float], sampled: Steps = ()) -> LineTimes:
+    """Host time per step on each line, without the timer's own cost. Sums to the clean step."""
+    usual = set(_usual(steps))
+    usual_ms = statistics.fmean(clean_ms[index] for index in usual_steps(clean_ms))
+    times, events = _averages([steps[index] for index in usual])
+    excess = max(0.0, sum(times.values()) - usual_ms)
+    event_cost = min(excess / max(1.0, sum(events.values())), _MAX_EVENT_COST_MS)
+    corrected = {place: max(0.0, ms - event_cost * events[place]) for place, ms in times.items()}
+    if any(sampled):
+        at_most = {place: count * _MAX_EVENT_COST_MS for place, count in events.items()}
+        distorted = {place for place in times if at_most[place] > _DISTORTED_PART * times[place]}
+        samples, _ = _averages([sampled[index] for index in _usual(sampled)])
+        corrected = _with_samples(corrected, samples, distorted)
+
+    # The lines say what a slow step does; the clean timing says how often one comes.
+    slow, _ = _averages([step for index, step in enumerate(steps) if index not in usual])
+    extra = {place: max(0.0, ms - times.get(place, 0.0)) for place, ms in slow.items()}
+    recurring_ms = steady_mean(clean_ms) - usual_ms
+    result = _scaled(corrected, usual_ms)
+    for place, ms in _scaled(extra or corrected, recurring_ms).items():
+        result[place] = result.get(place, 0.0) + ms
+    return result
+
+
+def _with_samples(times: LineTimes, samples: LineTimes, distorted: set[Place | None]) -> LineTimes:
+    """Samples give the distorted lines' times; the timer, which is finer, divides the rest."""
+    result = {place: samples.get(place, 0.0) for place in distorted}
+    rest = {place: ms for place, ms in times.items() if place not in distorted}
+    result |= _scaled(rest, sum(samples.values()) - sum(result.values()))
+    return result if any(result.values()) else times
+
+
+def _usual(steps: Steps) -> list[int]:
+    return usual_steps([sum(sample.ms for sample in step) for step in steps])
+
+
+def _averages(steps: Steps) -> tuple[LineTimes, LineTimes]:
+    """Time, and events of the timer, per step."""
+    times: LineTimes = defaultdict(float)
+    events: LineTimes = defaultdict(float)
+    for sample in (sample for step in steps for sample in step):
+        times[_place(sample)] += sample.ms / len(steps)
+        events[_place(sample)] += (sample.hits + sample.calls) / len(steps)
+    return times, events
+
+
+def _scaled(times: LineTimes, total_ms: float) -> LineTimes:
+    scale = total_ms / (sum(times.values()) or 1.0)
+    return {place: ms * scale for place, ms in times.items() if ms * scale > 0}
+
+
+def worker_times(workers: Sequence[WorkerResult]) -> LineTimes:
+    """Time per batch on each line, in data loader workers."""
+    batches = sum(worker.batches for worker in workers)
+    times: LineTimes = defaultdict(float)
+    for sample in (sample for worker in workers for sample in worker.lines):
+        times[_place(sample)] += sample.ms / batches
+    return dict(times)
+
+
+def rescale(
+    charges: dict[Charge, Amounts], times: LineTimes, merged: set[Place]
+) -> dict[Charge, Amounts]:
+    """The trace says how a line's time divides; the line timer says how much there is."""
+    traced: dict[Place | None, Amounts] = defaultdict(Amounts)
+    for charge, amounts in charges.items():
+        traced[charge.running].host += amounts.host
+        traced[charge.running].wait += amounts.wait
+        traced[charge.running].idle += amounts.idle
+
+    result = {}
+    for charge, amounts in charges.items():
+        total, measured = traced[charge.running], times.get(charge.running, 0.0)
+        # Tracing only slows the host, so on a line that waits, any surplus is more waiting.
+        working = min(measured, total.host) if total.wait else measured
+        ratio = working / total.host if total.host else 0.0
+        wait = (measured - working) * amounts.wait / total.wait if total.wait else 0.0
+        idle = amounts.idle * ratio
+        result[charge] = replace(amounts, host=amounts.host * ratio, idle=idle, wait=wait)
+
+    for place in times.keys() - traced.keys():
+        peers = [traced[peer] for peer in traced if place not in merged or peer in merged]
+        host = sum(peer.host for peer in peers)
+        idle_share = min(1.0, sum(peer.idle for peer in peers) / host) if host else 1.0
+        result[Charge(place, place, None)] = Amounts(times[place], idle=times[place] * idle_share)
+    return result
+
+
+def pass_on_to_workers(charges: dict[Charge, Amounts], times: LineTimes) -> dict[Charge, Amounts]:
+    """Waiting for a batch is the cost of the lines that make it."""
+    total = sum(times.values())
+    result = dict(charges)
+    for charge, amounts in charges.items():
+        if charge.region != "workers" or not total:
+            continue
+        for place, ms in times.items():
+            part = Amounts(host=amounts.host * ms / total, idle=amounts.idle * ms / total)
+            if place is not None:
+                result[charge._replace(owner=place)] = part
+        rest = times.get(None, 0.0) / total
+        result[charge] = replace(amounts, host=amounts.host * rest, idle=amounts.idle * rest)
+    return result
+
+
+def _place(sample: LineSample) -> Place | None:
+    return Place(sample.file, sample.line) if sample.file else None

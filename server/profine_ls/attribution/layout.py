@@ -1,0 +1,109 @@
+"""What the training thread was doing at each moment of a trace."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sized
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from profine_ls.attribution.chrome import HostThread, Kernel, Operator, Place, Trace
+from profine_ls.attribution.timeline import Timeline
+
+Window = tuple[float, float]
+
+
+class Activity(NamedTuple):
+    running: Place | None  # the line that the host was on
+    owner: Place | None  # the line that pays: in backward, the forward line
+    region: str | None  # forward, backward, optimizer, data or workers
+
+
+class Layout:
+    def __init__(self, trace: Trace, own_file: Callable[[str], str | None]) -> None:
+        """`own_file` gives the project's path for a file in the trace, or None for a library."""
+        self.trace = trace
+        self.main = main = max(trace.threads.values(), key=_main_thread_evidence)
+        self.step_source, self.steps = _find_steps(main)
+        places = [
+            (start, end, Place(file, place.line))
+            for start, end, place in main.lines or main.functions
+            if (file := own_file(place.file)) is not None
+        ]
+        self.entry_file = min(places, key=lambda item: item[0])[2].file if places else None
+        self._places = Timeline(places)
+        threads = trace.threads.values()
+        self.backward = Timeline(item for thread in threads for item in thread.backward)
+        self._regions = Timeline([*main.regions, *self._forward_passes()])
+        self.blocking = Timeline(item for thread in threads for item in thread.blocking)
+        self.messages = Timeline(item for thread in threads for item in thread.messages)
+        # On a GPU, backward has a thread of its own.
+        self.workers = [thread for thread in threads if thread is main or thread.backward]
+        self.outermost = [
+            found for thread in self.workers for found in _outermost(thread.operators)
+        ]
+        self.operators = Timeline((found.start, found.end, found) for found in self.outermost)
+        # Operators share a number until one adds to the graph, so the latest of them did.
+        self._forward_starts = {n: start for start, _, n in sorted(main.forward)}
+        self._forward_lines = {n: self._places.at(at) for n, at in self._forward_starts.items()}
+        self._modules = Timeline(main.modules)
+
+    def activity_at(self, moment: float) -> Activity:
+        running = self._places.at(moment)
+        number = self.backward.at(moment)
+        if number is not None:
+            return Activity(running, self._forward_lines.get(number) or running, "backward")
+        return Activity(running, running, self._regions.at(moment))
+
+    def module_at(self, moment: float) -> str:
+        number = self.backward.at(moment)
+        began = moment if number is None else self._forward_starts.get(number, moment)
+        return self._modules.at(began) or ""
+
+    def segments(self, windows: list[Window]) -> Iterator[Window]:
+        """The windows, cut wherever the activity may change."""
+        inside = Timeline((start, end, True) for start, end in windows)
+        moments: set[float] = set()
+        timelines: list[Timeline[Any]] = [inside, self._places, self._regions, self.backward]
+        for timeline in (*timelines, self.blocking, self.messages, self.operators):
+            moments.update(timeline.starts, timeline.ends)
+        return (segment for segment in pairwise(sorted(moments)) if inside.at(segment[0]))
+
+    def launch_time(self, kernel: Kernel) -> float | None:
+        return None if kernel.correlation is None else self.trace.launches.get(kernel.correlation)
+
+    def _forward_passes(self) -> list[tuple[float, float, str]]:
+        """From the first to the last operator that backward returns to, with what lies between."""
+        differentiated = set(self.backward.values)
+        latest = {n: (start, end) for start, end, n in sorted(self.main.forward)}
+        ends_of_passes = sorted([*self.backward.starts, *(item[0] for item in self.main.regions)])
+        passes: dict[int, Window] = {}
+        for start, end in sorted(latest[number] for number in latest.keys() & differentiated):
+            index = bisect_left(ends_of_passes, start)
+            passes[index] = (passes.get(index, (start, end))[0], end)
+        return [(start, end, "forward") for start, end in passes.values()]
+
+
+def _main_thread_evidence(thread: HostThread) -> tuple[int, ...]:
+    marks: list[Sized] = [thread.step_marks, thread.lines, thread.profiler_steps]
+    return tuple(map(len, [*marks, thread.optimizer_steps, thread.forward, thread.operators]))
+
+
+def _find_steps(main: HostThread) -> tuple[str, list[Window]]:
+    if len(main.step_marks) >= 2:
+        return "step marks", list(pairwise(sorted(main.step_marks)))
+    if main.profiler_steps:
+        # A profiler that stops between steps leaves an empty last one.
+        longest = max(end - start for start, end in main.profiler_steps)
+        steps = sorted(main.profiler_steps)
+        is_empty = steps[-1][1] - steps[-1][0] < longest / 10
+        return "profiler steps", steps[:-1] if is_empty else steps
+    if len(main.optimizer_steps) >= 2:
+        return "optimizer.step()", list(pairwise(sorted(main.optimizer_steps)))
+    return "the whole trace", [(main.first, main.last)]
+
+
+def _outermost(operators: list[Operator]) -> Iterator[Operator]:
+    busy_until = float("-inf")
+    for operator in sorted(operators, key=lambda found: (found.start, -found.end)):
+        if operator.start >= busy_until:
+            busy_until = operator.end
+            yield operator

@@ -1,0 +1,120 @@
+"""What every stage needs: the project, its settings, the output folder and an ui."""
+
+import difflib
+import os
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from profine_ls.analysis.python.program import Program
+from profine_ls.errors import Cancelled, ProfineError
+from profine_ls.records.base import EditClass
+from profine_ls.records.llm import LlmEdit, LlmRequest
+from profine_ls.settings.llm import LlmSettings
+from profine_ls.settings.project import ProjectSettings, load_settings
+from profine_ls.settings.tables import Optimization, load_catalog
+from profine_ls.source.project import Files, Project
+from profine_ls.store.folder import Store
+
+
+@dataclass(frozen=True)
+class LlmRewrite:
+    """An LLM's edit that parses, and has not been run."""
+
+    rule: str
+    title: str
+    edit_class: EditClass
+    llm: LlmEdit
+    originals: Files  # with any edits that the search has already kept
+    edited: Files
+    diff: str
+
+
+class UserInterface:
+    """Hears what a long stage is doing, on the thread that runs it."""
+
+    def progress(self, message: str) -> None:
+        """A short description of the current activity."""
+
+    def output(self, text: str) -> None:
+        """Something that the script printed."""
+
+    def notice(self, message: str) -> None:
+        """Something that the user should read, such as what a run cost."""
+
+    def confirm(self, offer: str, is_large: bool) -> bool:
+        """Whether the user agrees to spend money."""
+        return not is_large
+
+    def review_request(self, request: LlmRequest) -> bool:
+        """Whether to send this to the LLM. Choosing a provider was consent; this is a last look."""
+        return True
+
+    def review_edit(self, proposal: LlmRewrite) -> bool:
+        """Whether the user has seen this edit and agrees to run it. `run_unseen` skips this."""
+        return False
+
+
+@dataclass(frozen=True)
+class Context:
+    project: Project
+    store: Store
+    ui: UserInterface = field(default_factory=UserInterface)
+    cancel: threading.Event = field(default_factory=threading.Event)
+    # `id` and `secret`, from an editor's own storage. Otherwise Modal's configuration applies.
+    modal_token: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # Only the user sets this, by a flag or in an editor. Without it, no LLM is contacted.
+    llm: LlmSettings | None = None
+
+    @cached_property
+    def settings(self) -> ProjectSettings:
+        return load_settings(self.project.root)
+
+    @cached_property
+    def catalog(self) -> dict[str, Optimization]:
+        """The entries that the project's settings leave selected."""
+        return self.selected(self.settings.select, self.settings.ignore, "pyproject.toml")
+
+    @property
+    def requested(self) -> list[str]:
+        """Selecting a rule by name is asking for it."""
+        return self.settings.select or []
+
+    @property
+    def root_from_output(self) -> str:
+        try:
+            return Path(os.path.relpath(self.project.root, self.store.folder)).as_posix()
+        except ValueError:  # another drive
+            return self.project.root.as_posix()
+
+    def selected(
+        self, select: list[str] | None, ignore: list[str], origin: str | None = None
+    ) -> dict[str, Optimization]:
+        catalog = load_catalog(self.project.root)
+        for name in (*(select or []), *ignore):
+            if name not in catalog:
+                raise ProfineError(f"Unknown rule {name!r}. {_rules_like(name, catalog)}", origin)
+        wanted = catalog if select is None else select
+        return {
+            name: entry for name, entry in catalog.items() if name in wanted and name not in ignore
+        }
+
+    def program(self, script: str) -> Program:
+        """The script with what it imports. The script itself must parse."""
+        if script.endswith(".ipynb"):
+            raise ProfineError("Profine runs scripts. Export the notebook as a .py file.", script)
+        program = Program(self.project, [script])
+        if script in program.errors:
+            raise program.errors[script]
+        return program
+
+    def raise_if_cancelled(self) -> None:
+        if self.cancel.is_set():
+            raise Cancelled
+
+
+def _rules_like(name: str, catalog: dict[str, Optimization]) -> str:
+    similar = difflib.get_close_matches(name, catalog, n=1)
+    return f"Did you mean {similar[0]}?" if similar else f"The rules are {', '.join(catalog)}."

@@ -1,0 +1,1 @@
+"""What an editor shows for a file, without the protocol."""

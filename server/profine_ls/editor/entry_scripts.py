@@ -1,0 +1,119 @@
+"""Which script to run for a file, and from which lines."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path, PurePosixPath
+
+from profine_ls.analysis.frameworks import LIBRARIES
+from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import is_main_guard
+from profine_ls.analysis.training import Training
+from profine_ls.context import Context
+from profine_ls.errors import ProfineError
+from profine_ls.records.runs import SCRIPT_KINDS
+from profine_ls.source.project import Project, python_files
+from profine_ls.store.history import stored_runs
+
+_MAX_SEARCHED_FILES = 3000
+_MAX_IMPORTERS = 200
+_IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t][^(\n]*(?:\([^)]*)?", re.MULTILINE)
+
+
+def entry_script(context: Context, path: str) -> str:
+    """The likeliest one, without a search of the project if a run has shown it."""
+    if _is_entry(context, path):
+        return path
+    return next(chain(_ran_with(context, path), _importing_scripts(context.project, path)), path)
+
+
+def entry_scripts(context: Context, path: str) -> list[str]:
+    """At least one, the likeliest first."""
+    if _is_entry(context, path):
+        return [path]
+    found = chain(_ran_with(context, path), _importing_scripts(context.project, path))
+    return list(dict.fromkeys(found)) or [path]
+
+
+def launch_line(program: Program, module: Module) -> int | None:
+    """Where a lens belongs: on the training loop, or else on a script's main guard."""
+    if not program.any_related(module, Module.imports_library, *LIBRARIES):
+        return None
+    if loops := program.analysis(Training).loops_in(module):
+        return min(loop.lineno for loop in loops)
+    guard = _main_guard(module)
+    if guard is None and module.imports_library(*LIBRARIES):
+        starts = [c for c in _trainer_calls(module) if module.function_of(c) is None]
+        return starts[0].lineno if starts else None
+    return guard.lineno if guard else None
+
+
+def _is_entry(context: Context, path: str) -> bool:
+    return path in _ran_with(context, path) or _trains(Program(context.project, [path]), path)
+
+
+def _ran_with(context: Context, path: str) -> list[str]:
+    runs = (run for run in stored_runs(context.store) if run.kind in SCRIPT_KINDS)
+    scripts = [run.script for run in runs if run.script and path in run.files]
+    return list(filter(context.project.exists, scripts))
+
+
+def _trains(program: Program, path: str) -> bool:
+    """Whether running the file starts something, and its program holds a training."""
+    if (module := program.modules.get(path)) is None:
+        return False
+    training = program.analysis(Training)
+    starts = [*training.loops, *program.gather(_trainer_calls)]
+    at_top = (
+        site.module is module for start in starts for site in training.top_level_callers(*start)
+    )
+    return bool(starts) and (_main_guard(module) is not None or any(at_top))
+
+
+def _trainer_calls(module: Module) -> list[ast.Call]:
+    uses_one = module.mentions("Trainer", "SFTTrainer", "Seq2SeqTrainer", "DPOTrainer")
+    calls = module.calls_named("fit", "train") if uses_one else []
+    calls = [call for call in calls if "trainer" in ast.unparse(call.func).lower()]
+    return [*calls, *module.calls_named("LightningCLI")]
+
+
+def _importing_scripts(project: Project, path: str) -> Iterator[str]:
+    """Parsing a whole project is slow, so the words of its import lines narrow it down first."""
+    locations = islice(python_files(project.root), _MAX_SEARCHED_FILES)
+    words = {
+        other: _imported_words(project, other)
+        for other in (location.relative_to(project.root).as_posix() for location in locations)
+    }
+    reached = [path]
+    for imported in reached:
+        name = PurePosixPath(imported.removesuffix("/__init__.py")).stem
+        importers = [other for other in words if name in words[other] and other not in reached]
+        reached += importers[: _MAX_IMPORTERS - len(reached)]
+    for other in reached[1:]:
+        if path in (program := Program(project, [other])).modules and _trains(program, other):
+            yield other
+
+
+def _imported_words(project: Project, path: str) -> frozenset[str]:
+    try:
+        if path in project.overlays:
+            return _words_in(project.overlays[path].text)
+        return _words_on_disk(project.root, path, (project.root / path).stat().st_mtime_ns)
+    except (OSError, ProfineError):
+        return frozenset()
+
+
+@lru_cache(maxsize=_MAX_SEARCHED_FILES)
+def _words_on_disk(root: Path, path: str, _changed: int) -> frozenset[str]:
+    return _words_in(Project(root).read(path).text)
+
+
+def _words_in(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", " ".join(_IMPORT.findall(text))))
+
+
+def _main_guard(module: Module) -> ast.stmt | None:
+    return next(filter(is_main_guard, module.tree.body), None)

@@ -1,0 +1,149 @@
+"""Everything that an editor shows for one file."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.training import is_model_class
+from profine_ls.attribution.waiting import awaited_line
+from profine_ls.context import Context
+from profine_ls.editor.entry_scripts import launch_line
+from profine_ls.records.base import Location
+from profine_ls.records.profile import LineCost, ProfileRecord
+from profine_ls.rules.engine import Issue, find_issues
+from profine_ls.source.project import Project
+from profine_ls.source.text import SourceFile
+from profine_ls.store.history import measurements_for
+from profine_ls.store.measurements import Cost, Measurements
+
+
+@dataclass(frozen=True)
+class RatedIssue:
+    issue: Issue
+    cost: Cost | None
+    no_effect: str | None
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """Each part is worked out when it is first asked for, so ask on the thread that analyses."""
+
+    context: Context
+    source: SourceFile
+    program: Program
+    measurements: Measurements | None
+    _everywhere: dict[str, list[Issue]] = field(default_factory=dict)
+
+    @property
+    def parses(self) -> bool:
+        return self.source.path in self.program.modules
+
+    @property
+    def profile(self) -> ProfileRecord | None:
+        return self.program.profile
+
+    @cached_property
+    def issues(self) -> list[RatedIssue]:
+        context, measured = self.context, self.measurements
+        found = find_issues(self.program, context.catalog, [self.source.path], context.requested)
+        if measured is None:
+            return [RatedIssue(issue, None, None) for issue in found]
+        sources = self.program.sources
+        return [
+            RatedIssue(i, measured.cost_of([i], sources), measured.why_no_effect(i.rule, i.entry))
+            for i in found
+        ]
+
+    @cached_property
+    def alternatives(self) -> list[Issue]:
+        """What is shown only on request."""
+        shown = {(rated.issue.rule, rated.issue.span) for rated in self.issues}
+        catalog = self.context.catalog
+        found = find_issues(self.program, catalog, [self.source.path], requested=catalog)
+        return [issue for issue in found if (issue.rule, issue.span) not in shown]
+
+    @cached_property
+    def line_costs(self) -> dict[int, LineCost]:
+        costs = self.measurements.line_costs(self.source) if self.measurements else {}
+        return {line: cost for line, cost in costs.items() if cost is not None}
+
+    @cached_property
+    def stale_costs(self) -> dict[int, LineCost]:
+        return self.measurements.stale_costs(self.source) if self.measurements else {}
+
+    @cached_property
+    def launch_line(self) -> int | None:
+        module = self.program.modules.get(self.source.path)
+        return launch_line(self.program, module) if module else None
+
+    @cached_property
+    def module_classes(self) -> list[ast.ClassDef]:
+        """The torch modules that can be imported from the file."""
+        if (module := self.program.modules.get(self.source.path)) is None:
+            return []
+        return [
+            node
+            for node in module.nodes(ast.ClassDef)
+            if not (module.function_of(node) or module.class_of(node))
+            if is_model_class(self.program, module, node)
+        ]
+
+    def fixable_everywhere(self, issue: Issue) -> list[Issue]:
+        """The findings of the same rule, in all files."""
+        if issue.rule not in self._everywhere:
+            rules = {issue.rule: issue.entry}
+            found = find_issues(self.program, rules, None, self.context.requested)
+            self._everywhere[issue.rule] = [other for other in found if other.fixable]
+        return self._everywhere[issue.rule]
+
+    def awaited_by(self, cost: LineCost) -> Location | None:
+        """Where the line that this one waits for is today."""
+        if self.measurements is None:
+            return None
+        awaited = awaited_line(self.measurements.profile, cost)
+        return awaited and self.measurements.today(awaited, self.program.project)
+
+
+class Inspector:
+    """Keeps programs between keystrokes, so that one costs only the file that it changed."""
+
+    def __init__(self) -> None:
+        self._programs: dict[object, Program] = {}
+        self._last: dict[object, tuple[object, Inspection]] = {}
+
+    def forget(self) -> None:
+        """For when files may have changed on the disk."""
+        self._programs, self._last = {}, {}
+
+    def inspect(self, context: Context, path: str, open_files: Iterable[str] = ()) -> Inspection:
+        project = context.project
+        measurements = measurements_for(context.store, path)
+        profile = measurements.profile if measurements else None
+        others = (file for file in open_files if file != path)
+        importers = [file for file in others if path in self._program(project, (file,)).modules]
+        entries = (path, *filter(None, [profile.script if profile else None]), *importers)
+        program = self._program(project, entries, measurements)
+        inputs = (program, context.catalog, context.requested)
+        known = self._last.get((project.root, path))
+        if known is None or known[0] != inputs:
+            known = (inputs, Inspection(context, project.read(path), program, measurements))
+            self._last[project.root, path] = known
+        return known[1]
+
+    def _program(
+        self, project: Project, entries: tuple[str, ...], measured: Measurements | None = None
+    ) -> Program:
+        profile, run = (measured.profile, measured.run) if measured else (None, None)
+        key = (project.root, entries, profile and profile.run_id)
+        if program := self._programs.get(key):
+            changed = [
+                file
+                for path, file in project.overlays.items()
+                if path in program.modules or path in program.errors
+                if file != program.project.overlays.get(path)
+            ]
+            program = program.revised(changed) if changed else program
+        self._programs[key] = program = program or Program(project, entries, profile, run)
+        return program

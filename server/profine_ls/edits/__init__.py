@@ -1,0 +1,1 @@
+"""From findings, or an LLM's answer, to edited versions of the project."""

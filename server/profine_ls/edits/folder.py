@@ -1,0 +1,93 @@
+"""A stack of edits as files, written beside the user's files and never over them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from profine_ls.context import Context
+from profine_ls.edits.stack import Stack
+from profine_ls.errors import ProfineError
+from profine_ls.measure.versions import Version, current_version, digest
+from profine_ls.records.base import EditClass
+from profine_ls.records.changes import AppliedEdit, ChangeManifest, SkippedEdit
+from profine_ls.records.llm import LlmUse
+from profine_ls.source.project import read_source
+from profine_ls.store.folder import PATCH, file_name, serialize
+
+EDITED_SCRIPT = "edited_train.py"
+_NOT_IN_A_NAME = re.compile(r"[^\w.-]")
+
+
+def save_edit(
+    context: Context,
+    script: str,
+    stack: Stack,
+    skipped: Iterable[SkippedEdit],
+    llm: LlmUse | None = None,
+) -> ChangeManifest:
+    manifest, files = _folder_contents(context, script, stack, list(skipped), llm)
+    for count, rule in enumerate(stack.rules, 1):
+        _, own = _folder_contents(context, script, replace(stack, steps=stack.steps[:count]), [])
+        folder = f"{count:02}_{_NOT_IN_A_NAME.sub('_', rule)}"
+        files |= {f"{folder}/{name}": data for name, data in own.items()}
+    context.store.replace_folder(ChangeManifest, files)
+    return manifest
+
+
+def load_edit(
+    context: Context, script: str, folder: Path | None
+) -> tuple[Version, Version, EditClass, list[AppliedEdit] | None]:
+    """The current code, the edited code in a folder, its class, and its edits if untouched."""
+    folder = folder or context.store.folder_of(ChangeManifest)
+    manifest = context.store.load(ChangeManifest, folder)
+    if manifest.script != script:
+        raise ProfineError(f"The edit in {folder} is for {manifest.script}, not for {script}.")
+    current = current_version(context, script, also=manifest.files)
+    for path, expected in manifest.original_digests.items():
+        if path not in current.files or digest(current.files[path]) != expected:
+            raise ProfineError("The file changed after the edit was made. Run `edit` again.", path)
+    files = {path: read_source(folder / "files" / path, path) for path in manifest.files}
+    files[script] = read_source(folder / EDITED_SCRIPT, script)
+    rules = ", ".join(applied.rule for applied in manifest.applied)
+    edited = current.edited(f"with {rules}" if rules else str(folder), files)
+    if not edited.changes_from(current):
+        raise ProfineError(f"There is nothing to compare: the edit in {folder} changes nothing.")
+    # A class holds only for the text that the edits wrote.
+    untouched = edited.diff_from(current) == manifest.diff
+    classes = [applied.edit_class for applied in manifest.applied]
+    return (
+        current,
+        edited,
+        EditClass.loosest(*classes, *([] if untouched else [EditClass.REORDERED])),
+        manifest.applied if untouched else None,
+    )
+
+
+def _folder_contents(
+    context: Context,
+    script: str,
+    stack: Stack,
+    skipped: list[SkippedEdit],
+    llm: LlmUse | None = None,
+) -> tuple[ChangeManifest, dict[str, bytes]]:
+    changed = stack.version.changes_from(stack.original)
+    manifest = ChangeManifest(
+        script=script,
+        project_root=context.root_from_output,
+        applied=stack.edits,
+        skipped=skipped,
+        files=sorted(changed),
+        original_digests={
+            path: digest(stack.original.files[path])
+            for path in (script, *changed)
+            if path in stack.original.files
+        },
+        diff=stack.version.diff_from(stack.original),
+        llm=llm,
+    )
+    files = {f"files/{path}": file.encode() for path, file in changed.items()}
+    files[EDITED_SCRIPT] = stack.version.files[script].encode()
+    files[PATCH] = manifest.diff.encode()
+    files[file_name(ChangeManifest)] = serialize(manifest)
+    return manifest, files

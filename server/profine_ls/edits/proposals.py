@@ -1,0 +1,70 @@
+"""An edit that the user has not accepted yet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from profine_ls.analysis.python.program import Program
+from profine_ls.measure.versions import Version
+from profine_ls.records.base import Location
+from profine_ls.records.changes import AppliedEdit
+from profine_ls.rules.engine import Issue
+from profine_ls.rules.fixing import apply_fixes, fix_all
+from profine_ls.rules.silencing import silenced
+from profine_ls.source.project import Files
+
+
+@dataclass(frozen=True)
+class Proposal:
+    title: str
+    originals: Files
+    edited: Files  # the files that change, or are new
+    edits: Sequence[AppliedEdit] = ()  # what a benchmark would test
+    evidence: str = "This edit has not been benchmarked."
+    needs_proof: bool = False  # so it is applied only after a benchmark
+
+
+def between(
+    title: str,
+    before: Version,
+    after: Version,
+    edits: Sequence[AppliedEdit],
+    evidence: str = Proposal.evidence,
+) -> Proposal:
+    edited = after.changes_from(before)
+    originals = {path: before.files[path] for path in edited if path in before.files}
+    return Proposal(title, originals, edited, edits, evidence)
+
+
+def fixing(title: str, program: Program, issues: Sequence[Issue]) -> Proposal:
+    entries = {issue.rule: issue.entry for issue in issues}
+    needs_proof = any(issue.fix_level == "needs_proof" for issue in issues)
+    if len(issues) == 1:
+        edited = apply_fixes(issues)
+    else:
+        fixed = fix_all(program, issues, entries, without_benchmark=not needs_proof)
+        for error in fixed.errors:
+            raise error
+        edited = fixed.files
+    edits = [
+        AppliedEdit(
+            rule=rule,
+            title=entry.title,
+            edit_class=entry.edit_class,
+            files=sorted(edited),
+            found_at=[
+                Location(file=issue.path, line=line)
+                for issue in issues
+                if issue.rule == rule
+                for line in issue.found_lines
+            ],
+        )
+        for rule, entry in entries.items()
+    ]
+    originals = {path: program.modules[path].source for path in edited if path in program.modules}
+    return Proposal(title, originals, edited, edits, needs_proof=needs_proof)
+
+
+def ignoring(title: str, issue: Issue) -> Proposal:
+    module = issue.finding.module
+    edited = silenced(module, issue.finding.node, issue.rule)
+    return Proposal(title, {module.path: module.source}, {module.path: edited})

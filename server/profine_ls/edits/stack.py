@@ -1,0 +1,133 @@
+"""Edits that are applied one after another, to copies."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from profine_ls.analysis.python.program import Program
+from profine_ls.context import Context, LlmRewrite
+from profine_ls.errors import ProfineError
+from profine_ls.measure.versions import Version, moved_places
+from profine_ls.records.base import EditClass, Location
+from profine_ls.records.changes import AppliedEdit
+from profine_ls.rules.engine import Issue, find_issues, why_nothing_was_found
+from profine_ls.rules.fixing import fix_all
+from profine_ls.source.edits import unchanged_lines
+from profine_ls.source.project import Files
+from profine_ls.source.touched import touched_statements
+from profine_ls.store.measurements import Measurements
+
+
+class NoFix(ProfineError):
+    """A rule has nothing that it can change."""
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Edits that were applied one after another, each with the version that it gave."""
+
+    original: Version
+    steps: tuple[tuple[AppliedEdit, Version], ...] = ()
+    measured: Measurements | None = None  # a profile, whose facts the fixes are built from
+    needs_proof: bool = False
+
+    @property
+    def version(self) -> Version:
+        return self.steps[-1][1] if self.steps else self.original
+
+    @property
+    def edits(self) -> list[AppliedEdit]:
+        return [self._as_it_stands(applied, version) for applied, version in self.steps]
+
+    @property
+    def edit_class(self) -> EditClass:
+        return EditClass.loosest(*(applied.edit_class for applied, _ in self.steps))
+
+    @property
+    def rules(self) -> list[str]:
+        return [applied.rule for applied, _ in self.steps]
+
+    def extended(self, context: Context, rule: str) -> "Stack":
+        """With a rule's fixes, after those of its prerequisites that find anything."""
+        entry, stack = context.catalog[rule], self
+        if rule in self.rules:
+            return self
+        self.refuse_alternatives(context, rule)
+        for needed in filter(context.catalog.__contains__, entry.prerequisites):
+            with contextlib.suppress(NoFix):
+                stack = stack._with(context, needed)
+        return stack._with(context, rule)
+
+    def refuse_alternatives(self, context: Context, rule: str) -> None:
+        for applied in filter(context.catalog.__contains__, self.rules):
+            if context.catalog[rule].excludes(context.catalog[applied]):
+                raise NoFix(f"it is an alternative to {applied}")
+
+    def with_proposal(self, proposal: LlmRewrite) -> "Stack":
+        removed = _touched(proposal.originals, proposal.edited)
+        written = _touched(proposal.edited, proposal.originals)
+        applied = AppliedEdit(
+            rule=proposal.rule,
+            title=f"{proposal.title} (written by an LLM)",
+            edit_class=proposal.edit_class,
+            files=sorted(proposal.edited),
+            found_at=moved_places(removed, self.version.files, self.original.files),
+            llm=proposal.llm.model_copy(update={"written": written}),
+        )
+        return self._followed_by(applied, proposal.edited)
+
+    def _followed_by(self, applied: AppliedEdit, files: Files) -> "Stack":
+        version = self.version.edited("with " + ", ".join([*self.rules, applied.rule]), files)
+        return replace(self, steps=(*self.steps, (applied, version)))
+
+    def _as_it_stands(self, applied: AppliedEdit, version: Version) -> AppliedEdit:
+        """Later edits move the lines that an LLM wrote, or take them over."""
+        if applied.llm is None:
+            return applied
+        written = moved_places(applied.llm.written, version.files, self.version.files)
+        return applied.model_copy(
+            update={"llm": applied.llm.model_copy(update={"written": written})}
+        )
+
+    def _with(self, context: Context, rule: str) -> "Stack":
+        entry, files = context.catalog[rule], self.version.files
+        profile, run = (self.measured.profile, self.measured.run) if self.measured else (None, None)
+        program = Program(context.project.overlaid(files), files, profile, run)
+        issues = [] if rule in self.rules else find_issues(program, {rule: entry}, files, [rule])
+        fixed = fix_all(program, issues, [rule])
+        if fixed.errors:
+            raise NoFix(str(fixed.errors[0]))
+        if not fixed.files:
+            reasons = (
+                str(issue.finding.fix or "it is advice, with no rewrite") for issue in issues
+            )
+            raise NoFix(next(reasons, None) or why_nothing_was_found(program, rule, entry))
+        applied = AppliedEdit(
+            rule=rule,
+            title=entry.title,
+            edit_class=entry.edit_class,
+            files=sorted(fixed.files),
+            found_at=self._in_the_original(fixed.issues),
+        )
+        needs_proof = self.needs_proof or any(i.fix_level == "needs_proof" for i in fixed.issues)
+        return replace(self._followed_by(applied, fixed.files), needs_proof=needs_proof)
+
+    def _in_the_original(self, issues: Sequence[Issue]) -> list[Location]:
+        """Lines that an earlier edit wrote are left out; that edit answers for them."""
+        places = []
+        for issue in issues:
+            module = issue.finding.module
+            origins = unchanged_lines(
+                module.source, self.original.files.get(issue.path, module.source)
+            )
+            lines = map(origins.get, issue.found_lines)
+            places += [Location(file=issue.path, line=line) for line in lines if line]
+        return places
+
+
+def _touched(files: Files, others: Files) -> list[Location]:
+    return [
+        Location(file=path, line=line)
+        for path, file in files.items()
+        for line in touched_statements(file, others[path])
+    ]

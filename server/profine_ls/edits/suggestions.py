@@ -1,0 +1,69 @@
+"""Findings grouped by rule, and ranked by what they could save."""
+
+from profine_ls.analysis.python.program import Program, RecordedRun
+from profine_ls.context import Context
+from profine_ls.records.analysis import Suggestion
+from profine_ls.rules.engine import find_issues
+from profine_ls.rules.registry import is_accounted_for
+from profine_ls.store.measurements import Measurements
+
+_SWITCH_YIELD = 0.1
+
+
+def suggestions_for(
+    context: Context, script: str, measurements: Measurements | None, run: RecordedRun | None = None
+) -> list[Suggestion]:
+    """One for each rule that fires, the costliest lines first.
+
+    `run` gives the facts, if the measurements are of an edited version.
+    """
+    program = program_with_profile(context, script, measurements, run)
+    issues = find_issues(program, context.catalog, requested=context.catalog)
+    suggestions = []
+    for rule, entry in context.catalog.items():
+        if not (own := [issue for issue in issues if issue.rule == rule]):
+            continue
+        fixable = [issue for issue in own if issue.fixable]
+        cost = measurements and measurements.cost_of(fixable or own, program.sources)
+        suggestions.append(
+            Suggestion(
+                rank=0,
+                rule=rule,
+                title=entry.title,
+                explanation=entry.explanation,
+                edit_class=entry.edit_class,
+                fixable=bool(fixable),
+                share=cost.share if cost else None,
+                cost_ms=cost.ms if cost else None,
+                no_effect=measurements.why_no_effect(rule, entry) if measurements else None,
+                findings=[issue.to_entry() for issue in own],
+                level=entry.level if any(i.level == entry.level for i in own) else "on_request",
+                whole_step=bool(cost and cost.whole_step),
+                always_listed=is_accounted_for(rule),
+            )
+        )
+    ranked = enumerate(sorted(suggestions, key=_rank), 1)
+    return [found.model_copy(update={"rank": rank}) for rank, found in ranked]
+
+
+def program_with_profile(
+    context: Context, script: str, measurements: Measurements | None, run: RecordedRun | None = None
+) -> Program:
+    context.program(script)
+    # A run may have shown the script to load files by other means than imports.
+    if measurements is None:
+        return Program(context.project, [script])
+    files = [script, *measurements.snapshot]
+    return Program(context.project, files, measurements.profile, run or measurements.run)
+
+
+def _rank(found: Suggestion) -> tuple[bool, bool, bool, float]:
+    """A line's cost can go altogether; a switch takes only a part of the time that it acts on."""
+    expected = (found.share or 0.0) * (_SWITCH_YIELD if found.whole_step else 1)
+    is_optional = found.level == "on_request"
+    return (
+        found.no_effect is not None,
+        is_optional,
+        found.share is None and found.level != "warning",
+        -expected,
+    )

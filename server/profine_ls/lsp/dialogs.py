@@ -1,0 +1,88 @@
+"""A stage's progress and questions, carried from its thread to the client."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from lsprotocol import types
+
+from profine_ls.context import LlmRewrite, UserInterface
+from profine_ls.lsp.documents import View
+from profine_ls.lsp.server import Server, as_plain_text
+from profine_ls.lsp.showing import show_diff, show_text
+from profine_ls.records.llm import LlmRequest
+from profine_ls.report import llm
+
+_CANCEL_POLL_S = 0.1
+_SEND, _SHOW, _RUN = "Send", "Show Request", "Run and Benchmark"
+
+
+class ClientDialogs(UserInterface):
+    def __init__(
+        self, server: Server, view: View, token: types.ProgressToken | None, show_prompts: bool
+    ) -> None:
+        self._server, self._view, self._token = server, view, token
+        self._show_prompts = show_prompts
+        self._loop = asyncio.get_running_loop()
+
+    def progress(self, message: str) -> None:
+        if self._token is not None:
+            report = types.WorkDoneProgressReport(message=as_plain_text(message))
+            self._send(self._server.work_done_progress.report, self._token, report)
+
+    def output(self, text: str) -> None:
+        if text.strip():
+            self._send(self._server.log, text.rstrip("\n"))
+
+    def notice(self, message: str) -> None:
+        self._send(self._server.log, message)
+        self._send(self._server.say, message)
+
+    def confirm(self, offer: str, is_large: bool) -> bool:
+        """An editor always asks, since a click starts a run so easily."""
+        self.progress("Waiting for you to agree to the cost")
+        return self._wait_for(self._ask(offer, "Run")) is not None
+
+    def review_request(self, request: LlmRequest) -> bool:
+        async def review() -> str | None:
+            while (answer := await self._ask(summary, _SEND, _SHOW)) == _SHOW:
+                await show_text(self._server, self._view, "request.txt", llm.request_text(request))
+            return answer
+
+        summary = llm.request_summary(request)
+        self._send(self._server.log, summary)
+        if not self._show_prompts:
+            return True
+        self.progress("Waiting for you to agree to the request")
+        return self._wait_for(review()) == _SEND
+
+    def review_edit(self, proposal: LlmRewrite) -> bool:
+        async def review() -> str | None:
+            sides = proposal.originals, proposal.edited
+            await show_diff(self._server, self._view, proposal.title, *sides)
+            notes = " ".join([f"{proposal.title}.", *llm.edit_notes(proposal.llm)])
+            return await self._ask(notes, _RUN, "Skip")
+
+        self.progress("Waiting for you to read the edit")
+        return self._wait_for(review()) == _RUN
+
+    async def _ask(self, message: str, *buttons: str) -> str | None:
+        items = [types.MessageActionItem(title) for title in buttons]
+        params = types.ShowMessageRequestParams(
+            types.MessageType.Info, as_plain_text(message), items
+        )
+        answer = await self._server.window_show_message_request_async(params)
+        return answer.title if answer else None
+
+    def _wait_for(self, question: Coroutine[Any, Any, str | None]) -> str | None:
+        answer = asyncio.run_coroutine_threadsafe(question, self._loop)
+        while not concurrent.futures.wait([answer], _CANCEL_POLL_S).done:
+            if self._view.context.cancel.is_set():
+                return None
+        return None if answer.exception() else answer.result()
+
+    def _send(self, send: Callable[..., None], *arguments: object) -> None:
+        with contextlib.suppress(RuntimeError):  # the server is shutting down
+            self._loop.call_soon_threadsafe(send, *arguments)

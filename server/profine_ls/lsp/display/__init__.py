@@ -1,0 +1,1 @@
+"""Findings and costs as diagnostics, hints, hovers and lenses."""

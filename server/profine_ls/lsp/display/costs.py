@@ -1,0 +1,42 @@
+"""Measured costs in the code: heat and inlay hints."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lsprotocol import types
+
+from profine_ls.editor.inspection import Inspection
+from profine_ls.lsp.documents import View
+from profine_ls.lsp.positions import Columns
+from profine_ls.records.profile import LineCost
+from profine_ls.report import markdown
+from profine_ls.report.sentences import milliseconds
+
+_MIN_SHARE = 0.01
+
+
+def heat(inspection: Inspection) -> list[dict[str, Any]]:
+    return [
+        {"line": line, "share": cost.share, "stale": is_stale}
+        for line, cost, is_stale in _costs(inspection)
+        if cost.share >= _MIN_SHARE
+    ]
+
+
+def inlay_hints(columns: Columns, _: View, inspection: Inspection) -> list[types.InlayHint]:
+    source, profile = inspection.source, inspection.profile
+    hints = []
+    for line, cost, is_stale in _costs(inspection):
+        parts = [markdown.brief_cost(cost)] if cost.share >= _MIN_SHARE else []
+        if profile and cost.wait_ms and cost.wait_ms >= _MIN_SHARE * profile.step_ms.mean:
+            parts.append(f"waits {milliseconds(cost.wait_ms)}")
+        if parts:
+            label = "stale: " * is_stale + " · ".join(parts)
+            end = columns.range(source, source.line_span(line)).end
+            hints.append(types.InlayHint(end, label, padding_left=True))
+    return hints
+
+
+def _costs(inspection: Inspection) -> Iterator[tuple[int, LineCost, bool]]:
+    for costs, is_stale in ((inspection.line_costs, False), (inspection.stale_costs, True)):
+        yield from ((line, cost, is_stale) for line, cost in costs.items())

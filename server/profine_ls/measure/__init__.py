@@ -1,0 +1,1 @@
+"""Runs versions of a script: profiles, checks and timed pairs."""

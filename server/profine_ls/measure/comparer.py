@@ -1,0 +1,166 @@
+"""Compares versions of a script: first what they compute, then how long they take."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from profine_ls.comparison import equivalence, rounding, timed_losses, timing
+from profine_ls.comparison.equivalence import Claim
+from profine_ls.comparison.payoff import payoff
+from profine_ls.comparison.runs import Runs, evidence_in
+from profine_ls.comparison.tolerances import BFLOAT16, FLOAT32
+from profine_ls.comparison.verdict import timing_verdict, verdict
+from profine_ls.measure.check_runs import AS_WRITTEN, CheckRuns
+from profine_ls.measure.claims import LlmClaim
+from profine_ls.measure.launcher import Launcher, RunResult
+from profine_ls.measure.pairs import BASELINE, Pairs
+from profine_ls.measure.versions import Version
+from profine_ls.records.base import EditClass
+from profine_ls.records.changes import BenchmarkRecord, Equivalence, Payoff, Speedup
+from profine_ls.records.probe import ProbeResult
+
+# A first interval this wide may settle the verdict, but says too little about the gain.
+_VAGUE_MARGIN = 1.25
+_FULL_PRECISION = (EditClass.EXACT, EditClass.REORDERED)
+
+
+def is_decided(speedup: Speedup) -> bool:
+    return timing_verdict(speedup) != "inconclusive"
+
+
+class Comparer:
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self._runs = CheckRuns(launcher)
+
+    @property
+    def starts(self) -> int:
+        """How often the script has run for checks."""
+        return len(self._runs)
+
+    def on(self, launcher: Launcher) -> "Comparer":
+        """A comparer on a like machine, which need not repeat this one's first steps."""
+        other = Comparer(launcher)
+        other._runs = self._runs.on(launcher)
+        return other
+
+    def check_first_steps(self, baseline: Version, candidate: Version, claim: Claim) -> Equivalence:
+        runs = Runs(partial(self._runs.of_role, baseline, candidate), AS_WRITTEN)
+        sameness = equivalence.compare_first_steps(runs, claim)
+        sides = [runs.baseline, runs.candidate]
+        if isinstance(claim, LlmClaim) and (problem := _other_length(sides, claim)):
+            return sameness.model_copy(update={"status": "different", "reasons": [problem]})
+        return sameness
+
+    def check_losses(
+        self, pairs: Pairs, claim: Claim, first_steps: Equivalence | None = None
+    ) -> Equivalence:
+        """Adds the evidence of the timed runs to that of the first steps, if there is any."""
+        before, after = pairs.baseline, pairs.candidate
+        short_runs = [
+            short_run.result for short_run in self._short_runs(before.version, after.version)
+        ]
+        precision = rounding.precision_in_use(short_runs)
+        so_far = first_steps or Equivalence(
+            status="same", reasons=[], tolerance_class=claim.class_in(precision)
+        )
+        if so_far.status != "same":
+            return so_far
+        if precision is FLOAT32 and so_far.tolerance_class not in _FULL_PRECISION:
+            precision = BFLOAT16  # the short_runs did not show which
+        draws_may_differ = (
+            so_far.tolerance_class is EditClass.CHANGES_TRAINING
+            or self._runs.known(after.version) is None
+            or any(evidence_in(short_run).draws_depend_on_format for short_run in short_runs)
+        )
+        result = timed_losses.judge(
+            before.runs,
+            after.runs[0],
+            claim.loss_tolerance(so_far.tolerance_class),
+            precision,
+            draws_may_differ,
+            lambda plan: self._runs.outcome(BASELINE, before.version, plan).result,
+        )
+        return equivalence.extended(so_far, result)
+
+    def pairs(self, baseline: Version, candidate: Version, cold: bool = False) -> Pairs:
+        short_runs = self._short_runs(baseline, candidate)
+        return Pairs(self._launcher, baseline, candidate, short_runs, cold)
+
+    def compare(
+        self,
+        baseline: Version,
+        candidate: Version,
+        claim: Claim,
+        deadline: float,
+        is_enough: Callable[[Speedup], bool] = is_decided,
+    ) -> BenchmarkRecord:
+        """Adds pairs of runs until the interval `is_enough`, or one more would end too late."""
+        first_steps = self.check_first_steps(baseline, candidate, claim)
+        pairs = self.pairs(baseline, candidate, cold=True)
+        before, after = pairs.baseline, pairs.candidate
+        for count in range(1, timing.MAX_PAIRS + 1):
+            started = time.monotonic()
+            pairs.add()
+            pair_s = time.monotonic() - started
+            if count < timing.MIN_PAIRS:
+                continue
+            speedup = timing.speedup(pairs.totals)
+            sameness = self.check_losses(pairs, claim, first_steps)
+            is_vague = count == timing.MIN_PAIRS and speedup.high > _VAGUE_MARGIN * speedup.estimate
+            is_settled = count in timing.LOOKS and is_enough(speedup) and not is_vague
+            next_end = time.monotonic() + pair_s
+            if is_settled or sameness.status != "same" or next_end > deadline:
+                break
+        result = verdict(speedup, sameness)
+        return BenchmarkRecord(
+            script=self._launcher.script,
+            project_root=self._launcher.context.root_from_output,
+            verdict=result,
+            speedup=speedup,
+            equivalence=sameness,
+            confidence=timing.CONFIDENCE,
+            pairs=count,
+            timed_steps=len(before.steps[0]),
+            interleaving="blocks" if pairs.take_turns else "runs",
+            baseline=before.summary(pairs.replays_graphs),
+            candidate=after.summary(pairs.replays_graphs),
+            memory_ratio=pairs.memory_ratio,
+            payoff=self.payoff_of(pairs, is_faster=result == "faster"),
+            spent_dollars=self._launcher.spent_dollars,
+            hardware=self._launcher.hardware,
+            environment=after.runs[0].environment,
+            diff=candidate.diff_from(baseline),
+        )
+
+    def payoff_of(self, pairs: Pairs, is_faster: bool) -> Payoff:
+        launcher, short_run = self._launcher, self.evidence_of(BASELINE, pairs.baseline.version)
+        before, after = (side.summary().step_ms.mean for side in (pairs.baseline, pairs.candidate))
+        evidence = short_run.result.evidence
+        return payoff(
+            pairs.extra_startups_ms,
+            compiles=any(side.runs[0].compiles for side in (pairs.baseline, pairs.candidate)),
+            saved_ms=before - after if is_faster else None,
+            total_steps=launcher.settings.total_steps
+            or (evidence.planned_steps if evidence else None),
+            dollars_per_hour=launcher.dollars_per_hour(short_run),
+        )
+
+    def evidence_of(
+        self, name: str, version: Version, attempt: int = 1, without_workers: bool = False
+    ) -> RunResult:
+        plan = AS_WRITTEN.model_copy(update={"without_workers": without_workers})
+        return self._runs.outcome(name, version, plan, attempt)
+
+    def _short_runs(self, baseline: Version, candidate: Version) -> list[RunResult]:
+        """A version that has not run yet is taken to resemble the other."""
+        known = [self._runs.known(side) for side in (baseline, candidate)]
+        stand_in = next(filter(None, known), None) or self.evidence_of(BASELINE, baseline)
+        return [outcome or stand_in for outcome in known]
+
+
+def _other_length(sides: Sequence[ProbeResult], claim: Claim) -> str | None:
+    before, after = (side.evidence.planned_steps if side.evidence else None for side in sides)
+    if before and after and before != after and claim.edit_class is not EditClass.CHANGES_TRAINING:
+        return f"{before:,} planned steps became {after:,}"
+    return None

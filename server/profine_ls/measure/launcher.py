@@ -1,0 +1,260 @@
+"""Runs versions of one script on one machine, and collects what the probe wrote."""
+
+import itertools
+import json
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version as installed_version
+
+from profine_ls.context import Context
+from profine_ls.errors import ProfineError
+from profine_ls.measure.machines import open_runners, preset_names
+from profine_ls.measure.starting import module_name, named_loop, with_import_hint
+from profine_ls.measure.versions import Version
+from profine_ls.records.probe import Environment, Plan, ProbeResult, WorkerResult
+from profine_ls.records.runs import RunKind, RunRecord
+from profine_ls.runners.failures import failure_of
+from profine_ls.runners.local import PROBE_NAME
+from profine_ls.runners.protocol import Ended, Failed, Job, Output, Progress, RunSpec, Workspace
+from profine_ls.settings.hardware import find_device
+from profine_ls.settings.project import DEFAULT_TIMEOUT_S, MIN_TIMED_STEPS, RunSettings
+
+_TARGET_DRIVER = f"{PROBE_NAME}.targets"
+
+
+@dataclass(frozen=True)
+class Execution:
+    job: Job
+    ended: Ended
+
+
+@dataclass(frozen=True)
+class RunResult(Execution):
+    ranks: list[ProbeResult]
+    workers: list[WorkerResult]
+
+    @property
+    def result(self) -> ProbeResult:
+        return self.ranks[0]
+
+
+@contextmanager
+def open_launcher(
+    context: Context, script: str, overrides: RunSettings, work_s: float = 0.0, machines: int = 1
+) -> Iterator["Launcher"]:
+    """`work_s` is how long the machine will probably be needed, for the estimate of its cost."""
+    settings = context.settings.for_script(script).overridden_by(overrides)
+    with launcher_with(context, script, settings, work_s, machines) as launcher:
+        yield launcher
+
+
+@contextmanager
+def launcher_with(
+    context: Context, script: str, settings: RunSettings, work_s: float, machines: int = 1
+) -> Iterator["Launcher"]:
+    """The same, with settings that are final."""
+    if (settings.warmup or 0) + MIN_TIMED_STEPS > (settings.steps or float("inf")):
+        message = f"--steps includes the warm-up, and must exceed it by at least {MIN_TIMED_STEPS}."
+        raise ProfineError(message)
+    if not (context.project.root / (settings.cwd or ".")).is_dir():
+        raise ProfineError(f"The working directory {settings.cwd} does not exist.")
+    # Better to fail now than after a run, or after renting a machine.
+    context.store.prepare()
+    named_loop(context, script, settings)
+    with (
+        open_runners(context, script, settings, work_s, machines) as runners,
+        ExitStack() as opened,
+    ):
+
+        def another() -> Launcher:
+            return Launcher(context, script, settings, opened.enter_context(runners().open()))
+
+        first = another()
+        first.another = another
+        yield first
+
+
+class Launcher:
+    def __init__(
+        self,
+        context: Context,
+        script: str,
+        settings: RunSettings,
+        workspace: Workspace,
+    ) -> None:
+        self.context, self.script, self.settings = context, script, settings
+        self.hardware = preset_names(settings)[0]
+        # Opens a launcher on a further machine, as many times as were asked for.
+        self.another: Callable[[], Launcher] | None = None
+        self.arguments = settings.args or []
+        self.timeout_s = settings.timeout or DEFAULT_TIMEOUT_S
+        self._module = module_name(context, script, settings)
+        self._loop = named_loop(context, script, settings)
+        self._workspace = workspace
+        self._sent: set[str] = set()
+        self._job_numbers = itertools.count(1)
+
+    @property
+    def can_take_turns(self) -> bool:
+        return self._workspace.can_take_turns
+
+    @property
+    def spent_dollars(self) -> float | None:
+        return self._workspace.spent_dollars
+
+    def requested_steps(self) -> tuple[int | None, int | None]:
+        """Warm-up and timed steps. None where the user left the choice to Profine."""
+        steps, warmup = self.settings.steps, self.settings.warmup
+        if warmup is None and steps is not None:
+            warmup = steps // 2
+        if warmup is None:
+            return None, None
+        warmup = max(1, warmup)  # the first step has no known start
+        return warmup, None if steps is None else steps - warmup
+
+    @contextmanager
+    def limited_to(self, seconds: float) -> Iterator[float]:
+        """Shortens the timeout of each run. Gives the one that is in force."""
+        usual, self.timeout_s = self.timeout_s, min(self.timeout_s, seconds)
+        try:
+            yield self.timeout_s
+        finally:
+            self.timeout_s = usual
+
+    @contextmanager
+    def with_arguments(self, arguments: list[str]) -> Iterator[None]:
+        usual, self.arguments = self.arguments, arguments
+        try:
+            yield
+        finally:
+            self.arguments = usual
+
+    def dollars_per_hour(self, outcome: RunResult) -> float | None:
+        if self._workspace.dollars_per_hour is not None:
+            return self._workspace.dollars_per_hour
+        known = find_device(self.context.project.root, outcome.result.environment.device_name)
+        listed = (
+            known.dollars_per_hour * len(outcome.ranks)
+            if known and known.dollars_per_hour
+            else None
+        )
+        return listed if self.settings.dollars_per_hour is None else self.settings.dollars_per_hour
+
+    def run(
+        self,
+        activity: str,
+        versions: Mapping[str, Version],
+        plan: Plan,
+        seed: int | None = None,
+        compile_cache: str | None = None,
+    ) -> dict[str, RunResult]:
+        """Start the versions together. The first that fails raises, and ends the others."""
+        job = self._job(versions, plan, seed, compile_cache)
+        with closing(self._endings(activity, job)) as endings:
+            return {ended.run: self.collect(Execution(job, ended)) for ended in endings}
+
+    def attempt(self, activity: str, version: Version, plan: Plan) -> Execution:
+        """One run, whose files can be fetched however it ends."""
+        job = self._job({"only": version}, plan)
+        return Execution(job, list(self._endings(activity, job))[-1])
+
+    def failure_of(self, execution: Execution) -> ProfineError | None:
+        failure = failure_of(execution.ended, execution.job)
+        return failure and with_import_hint(failure, self.context)
+
+    def collect(self, execution: Execution) -> RunResult:
+        if failure := self.failure_of(execution):
+            raise failure
+        results = self.contents(execution, "result-")
+        ranks = sorted(map(ProbeResult.model_validate_json, results), key=lambda r: r.rank)
+        # A worker may have been killed in the middle of its last line.
+        files = self.contents(execution, "lines-")
+        noted = (line for data in files for line in data.split(b"\n")[:-1])
+        lines_run = sorted({(path, line) for path, line in map(json.loads, noted)})
+        ranks[0] = ranks[0].model_copy(update={"lines_run": lines_run})
+        workers = map(WorkerResult.model_validate_json, self.contents(execution, "worker-"))
+        return RunResult(execution.job, execution.ended, ranks, list(workers))
+
+    def contents(self, execution: Execution, prefix: str) -> list[bytes]:
+        names = (name for name in execution.ended.files if name.startswith(prefix))
+        return [b"".join(self.fetch(execution, name)) for name in names]
+
+    def _job(
+        self,
+        versions: Mapping[str, Version],
+        plan: Plan,
+        seed: int | None = None,
+        compile_cache: str | None = None,
+    ) -> Job:
+        self.context.raise_if_cancelled()
+        return Job(
+            id=str(next(self._job_numbers)),
+            runs=[
+                RunSpec(
+                    name=name,
+                    files=self._send(v),
+                    plan=plan,
+                    compile_cache=compile_cache and f"{compile_cache}-{name}",
+                )
+                for name, v in versions.items()
+            ],
+            script=self.script,
+            module=_TARGET_DRIVER if getattr(plan, "target", None) else self._module,
+            loop=self._loop,
+            cwd=self.settings.cwd or ".",
+            arguments=self.arguments,
+            env=self.settings.env,
+            shared_folders=self.settings.shared_folders or [],
+            seed=seed,
+            timeout_s=self.timeout_s,
+        )
+
+    def _endings(self, activity: str, job: Job) -> Generator[Ended, None, None]:
+        ui = self.context.ui
+        ui.progress(f"{activity}: starting {self.script}")
+        with closing(self._workspace.execute(job, self.context.cancel)) as events:
+            for event in events:
+                match event:
+                    case Output():
+                        ui.output(event.text)
+                    case Progress():
+                        ui.progress(f"{activity}: {event.phase}, step {event.step}")
+                    case Failed():
+                        raise ProfineError(f"The run could not be set up: {event.message}")
+                    case Ended():
+                        yield event
+
+    def fetch(self, execution: Execution, name: str) -> Iterator[bytes]:
+        return self._workspace.fetch(execution.job, execution.ended.run, name)
+
+    def store_run(
+        self,
+        run_id: str,
+        kind: RunKind,
+        environment: Environment,
+        version: Version,
+        files: Mapping[str, bytes],
+        target: str | None = None,
+    ) -> None:
+        run = RunRecord(
+            id=run_id,
+            kind=kind,
+            created=datetime.now(UTC),
+            script=None if target else self.script,
+            target=target,
+            arguments=self.arguments,
+            hardware=self.hardware,
+            environment=environment,
+            profine_version=installed_version("profine-ls"),
+            files=sorted(version.files),
+        )
+        self.context.store.add_run(run, version.files, files, self.context.settings.keep_runs)
+
+    def _send(self, version: Version) -> str:
+        if version.key not in self._sent:
+            files = {**self.context.project.overlays, **version.files}
+            self._workspace.put(version.key, {path: file.encode() for path, file in files.items()})
+            self._sent.add(version.key)
+        return version.key

@@ -1,0 +1,169 @@
+"""Chooses the runner for a hardware preset. Nothing is rented before its price is agreed."""
+
+import ast
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+
+from profine_ls.analysis.frameworks import LIBRARIES
+from profine_ls.context import Context
+from profine_ls.errors import Cancelled, ProfineError
+from profine_ls.records.cloud import DryRun, ImageRecipe, Quote, SandboxList, SentFile
+from profine_ls.report.money import describe_quote
+from profine_ls.runners.cloud import pricing
+from profine_ls.runners.cloud.recipe import image_recipe
+from profine_ls.runners.cloud.upload import plan_upload
+from profine_ls.runners.interpreter import find_command
+from profine_ls.runners.local import LocalRunner
+from profine_ls.runners.protocol import Runner
+from profine_ls.settings.hardware import LOCAL, Hardware, find_hardware
+from profine_ls.settings.project import RunSettings
+from profine_ls.source.imports import find_module
+
+# Each call gives a runner with a machine of its own.
+Runners = Callable[[], Runner]
+
+
+def preset_names(settings: RunSettings) -> list[str]:
+    return list(dict.fromkeys((settings.hardware or LOCAL).replace(",", " ").split())) or [LOCAL]
+
+
+@contextmanager
+def open_runners(
+    context: Context, script: str, settings: RunSettings, work_s: float, machines: int = 1
+) -> Iterator[Runners]:
+    root, (name, *others) = context.project.root, preset_names(settings)
+    if others:
+        raise ProfineError("Only `profile` compares several presets. Give one.")
+    preset = find_hardware(root, name)
+    if preset.runner == "modal":
+        with _rented(context, script, settings, name, work_s, machines) as runners:
+            yield runners
+    elif machines > 1:
+        raise ProfineError(
+            "--parallel needs Modal hardware: runs on one machine disturb each other."
+        )
+    else:
+        libraries = _libraries(context, script) - sys.stdlib_module_names
+        is_plain = libraries.isdisjoint(LIBRARIES)
+        command = find_command(root, settings, sorted(libraries) if is_plain else None)
+        yield lambda: LocalRunner(root, command)
+
+
+def quotes_for(
+    context: Context,
+    settings: RunSettings,
+    work_s: float,
+    machines: int = 1,
+    live: Mapping[str, float] | None = None,
+) -> list[Quote]:
+    """One for each rented preset. They share the user's cap."""
+    presets = {name: find_hardware(context.project.root, name) for name in preset_names(settings)}
+    rented = {name: preset for name, preset in presets.items() if preset.runner == "modal"}
+    prices = {
+        name: pricing.price_of(preset, settings, live or {}) for name, preset in rented.items()
+    }
+    total, quotes = sum(price.per_hour for price in prices.values()), []
+    for name, price in prices.items():
+        share = settings.max_cost and settings.max_cost * price.per_hour / total
+        quotes.append(
+            pricing.quote(
+                name, price, settings.model_copy(update={"max_cost": share}), work_s, machines
+            )
+        )
+    return quotes
+
+
+def agree(context: Context, settings: RunSettings, quotes: list[Quote]) -> None:
+    is_large = sum(quote.dollars for quote in quotes) > settings.modal.confirm_above
+    if not context.ui.confirm(" ".join(map(describe_quote, quotes)), is_large):
+        raise Cancelled
+
+
+def dry_run(
+    context: Context, script: str, overrides: RunSettings, work_s: float, machines: int = 1
+) -> DryRun:
+    """Needs neither an account nor the network."""
+    settings = context.settings.for_script(script).overridden_by(overrides)
+    if not (quotes := quotes_for(context, settings, work_s, machines)):
+        raise ProfineError(
+            "--dry-run describes a run on Modal. Name a preset, such as --hardware 1x_a100."
+        )
+    upload, recipe = (
+        plan_upload(context.project.root, settings.modal),
+        _recipe(context, script, settings),
+    )
+    sizes = {path: len(file.encode()) for path, file in context.program(script).sources.items()}
+    sizes |= {path: status.st_size for path, status in upload.files.items()}
+    return DryRun(
+        script=script,
+        project_root=context.root_from_output,
+        quotes=quotes,
+        image=recipe.without_passwords(),
+        files=[SentFile(path=path, size=size) for path, size in sorted(sizes.items())],
+        data=[SentFile(path=path, size=status.st_size) for path, status in upload.data.items()],
+        withheld=upload.withheld,
+    )
+
+
+def sandboxes(context: Context, stop: bool) -> SandboxList:
+    from profine_ls.runners.cloud.account import open_account  # the SDK is slow to import
+
+    with open_account(context.modal_token, context.cancel) as account:
+        running = account.sandboxes()
+        record = SandboxList(sandboxes=list(map(account.describe, running)), stopped=stop)
+        for sandbox in running if stop else []:
+            account.stop(sandbox)
+    return record
+
+
+@contextmanager
+def _rented(
+    context: Context, script: str, settings: RunSettings, name: str, work_s: float, machines: int
+) -> Iterator[Runners]:
+    root, ui, wishes = context.project.root, context.ui, settings.modal
+    preset = find_hardware(root, name)
+    upload, recipe = plan_upload(root, wishes), _recipe(context, script, settings)
+    ui.progress("Preparing: connecting to Modal")
+    # The SDK is slow to import.
+    from profine_ls.runners.cloud.account import open_account
+    from profine_ls.runners.cloud.machine import Order
+    from profine_ls.runners.cloud.provisions import provide
+    from profine_ls.runners.cloud.runner import ModalRunner
+
+    with open_account(context.modal_token, context.cancel) as account:
+        (quote,) = quotes_for(context, settings, work_s, machines, account.live_rates())
+        pricing.lifetime_s(quote)
+        agree(context, settings, [quote])
+        order = Order(
+            name,
+            f"{preset.gpu}:{preset.count}",
+            *pricing.resources(preset, settings),
+            provide(account, recipe, upload, wishes, ui.progress),
+            upload,
+            wishes.data,
+            wishes.warm_seconds if settings.warmstart else None,
+        )
+        orders = [order, *[replace(order, warm_s=None)] * (machines - 1)]
+        launcher = settings.launcher or _launcher_for(preset)
+        yield lambda: ModalRunner(account, orders.pop(0), quote, launcher, ui.progress, ui.notice)
+
+
+def _launcher_for(preset: Hardware) -> str | None:
+    return f"torchrun --standalone --nproc-per-node {preset.count}" if preset.count > 1 else None
+
+
+def _recipe(context: Context, script: str, settings: RunSettings) -> ImageRecipe:
+    return image_recipe(context.project.root, settings, _libraries(context, script))
+
+
+def _libraries(context: Context, script: str) -> set[str]:
+    return {
+        library
+        for module in context.program(script).modules.values()
+        for _, binding in module.imports()
+        if (library := (binding.imported or "").partition(".")[0])
+        if not any(isinstance(outer, ast.Try) for outer in module.ancestors(binding.node))
+        if not find_module(context.project, module.path, library)
+    }

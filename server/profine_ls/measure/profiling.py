@@ -1,0 +1,141 @@
+"""Plans a profile, runs it and stores it."""
+
+import gzip
+import io
+from collections.abc import Iterable
+from typing import TypeVar
+
+from profine_ls.errors import ProfineError
+from profine_ls.measure.launcher import Execution, Launcher, RunResult
+from profine_ls.measure.profile_record import Measured, build_record
+from profine_ls.measure.versions import Version, readable_files
+from profine_ls.records.probe import ProbeResult, ProfilePlan
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.runs import RunKind
+from profine_ls.records.views import Counts
+from profine_ls.store.folder import TRACE, XLA_TRACE, file_name, serialize
+
+ProfileT = TypeVar("ProfileT", bound=ProfileRecord)
+EXPECTED_S = 60.0
+_MIN_STEPS = 4  # one for each phase
+_TRACED_RANKS = 8
+_OBSERVED_STEPS = 12
+_MAX_PHASE_S = 20.0
+
+
+def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Version]:
+    """Also returns the version with the files that only the run showed to be imported."""
+    plan = usual_plan(launcher).model_copy(update={"viewed": None, "observed": _OBSERVED_STEPS})
+    measured = measure_with(launcher, version, plan)
+    return keep(launcher, version, measured, measured.record, "profile")
+
+
+def measure(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Execution]:
+    """A profile that is not stored, and so needs no views and no facts."""
+    measured = measure_with(launcher, version, usual_plan(launcher))
+    return measured.record, measured.execution
+
+
+def usual_plan(launcher: Launcher) -> ProfilePlan:
+    warmup, timed = launcher.requested_steps()
+    plan = ProfilePlan(
+        warmup=warmup,
+        timed=timed,
+        traced_ranks=launcher.settings.trace_ranks or list(range(_TRACED_RANKS)),
+        phase_budget_s=min(_MAX_PHASE_S, launcher.timeout_s / 8),
+        wait=launcher.settings.wait or 0,
+    )
+    return plan.model_copy(update={"traced": launcher.settings.trace_steps or plan.traced})
+
+
+def chosen_plan(launcher: Launcher) -> ProfilePlan:
+    """With the settings that only `profile` follows."""
+    settings = launcher.settings
+    if settings.whole_run and (settings.nvtx or settings.xla_trace or settings.step_line):
+        raise ProfineError("--whole-run has no steps for --nvtx, --xla-trace or --step-line.")
+    own = {
+        "detail": settings.detail or "full",
+        "viewed": None,
+        "observed": 0 if settings.nvtx else _OBSERVED_STEPS,
+        "nvtx": bool(settings.nvtx),
+        "xla_port": settings.xla_trace,
+    }
+    return usual_plan(launcher).model_copy(update=own)
+
+
+def measure_with(
+    launcher: Launcher, version: Version, plan: ProfilePlan, first: Execution | None = None
+) -> Measured:
+    """`first` is a run of the plan that has already been made."""
+    outcome = launcher.collect(first or launcher.attempt("Profiling", version, plan))
+    warnings = []
+    if not outcome.result.finished:
+        steps = outcome.result.phase_ends["all"]
+        outcome = _run_again(launcher, version, plan, steps)
+        warnings = [f"The script ends after {steps} steps, so the phases were fitted into them."]
+    launcher.context.ui.progress("Profiling: reading the trace")
+    return build_record(launcher, version, outcome, plan, warnings)
+
+
+def keep(
+    launcher: Launcher, version: Version, measured: Measured, record: ProfileT, kind: RunKind
+) -> tuple[ProfileT, Version]:
+    """Stores the run, and makes its record the latest."""
+    context = launcher.context
+    seen = {*measured.ranks[0].imported, *(line.file for line in record.lines)}
+    unknown = readable_files(context.project, seen - version.files.keys())
+    version = version.edited(version.name, unknown)
+    files = {file_name(ProfileRecord): serialize(record)}
+    for number, (rank, counts) in enumerate(zip(measured.ranks, measured.counts, strict=True)):
+        folder = f"ranks/{number}"
+        files[f"{folder}/{file_name(Counts)}"] = counts.model_dump_json().encode()
+        if not isinstance(rank, ProbeResult):
+            continue
+        in_counts = {"line_totals", "actions", "functions"}
+        files[f"{folder}/result.json"] = rank.model_dump_json(exclude=in_counts).encode()
+        if rank.trace is not None:
+            files[f"{folder}/{TRACE}"] = _compressed(launcher.fetch(measured.execution, rank.trace))
+        if rank.xla_trace is not None:
+            chunks = launcher.fetch(measured.execution, rank.xla_trace)
+            files[f"{folder}/{XLA_TRACE}"] = b"".join(chunks)
+    target = record.target.label if record.target else None
+    launcher.store_run(record.run_id, kind, record.environment, version, files, target)
+    return context.store.save(record), version
+
+
+def _run_again(launcher: Launcher, version: Version, plan: ProfilePlan, steps: int) -> RunResult:
+    if steps < _MIN_STEPS:
+        message = f"The script ended after {steps} training step(s); a profile needs {_MIN_STEPS}."
+        raise ProfineError(f"{message} --whole-run profiles it without steps.", launcher.script)
+    outcome = launcher.collect(launcher.attempt("Profiling", version, _fitted(plan, steps)))
+    if not outcome.result.finished:
+        message = "The script ends after a different number of steps each time. Let it run longer."
+        if plan.xla_port is not None:
+            message = "The script ended before XLA's trace did. Let it run longer."
+        raise ProfineError(message, launcher.script)
+    return outcome
+
+
+def _fitted(plan: ProfilePlan, steps: int) -> ProfilePlan:
+    traced = min(plan.traced, max(1, steps // 8))
+    trace_warmup = min(plan.trace_warmup, steps // 8)
+    line_timed = max(1, steps // 6, min(steps // 3, steps - 60))
+    viewed = 0 if plan.viewed == 0 else min(3, steps // 16)
+    observed = min(plan.observed, 2, steps // 8) if plan.detail == "full" else 0
+    rest = steps - traced - trace_warmup - line_timed - (2 * viewed + 1 if viewed else 0) - observed
+    if plan.detail == "timing" and not plan.nvtx:
+        rest = steps
+    wanted = plan.warmup and plan.warmup + plan.wait
+    warmup = min(wanted or 30 + plan.wait, max(1, rest // 2 if wanted else rest // 3))
+    timed = min(plan.timed or rest, rest - warmup)
+    counts = {"wait": 0, "warmup": warmup, "timed": timed, "line_timed": line_timed}
+    others = {"viewed": viewed, "trace_warmup": trace_warmup, "traced": traced}
+    return plan.model_copy(update=counts | others | {"observed": observed})
+
+
+def _compressed(chunks: Iterable[bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=3) as file:
+        for chunk in chunks:
+            file.write(chunk)
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""Throughput over batch sizes and runtimes, or over one argument of a script."""

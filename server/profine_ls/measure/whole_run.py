@@ -1,0 +1,77 @@
+"""A profile of a script from its first line to its last, as a line profiler takes it."""
+
+from profine_ls.attribution.costs import untraced_costs
+from profine_ls.errors import ProfineError
+from profine_ls.measure.launcher import Execution, Launcher
+from profine_ls.measure.profile_record import HOST_ONLY, Measured, counts_of, step_time
+from profine_ls.measure.versions import Version
+from profine_ls.records.probe import Detail, Profiler, WholeRunPlan, WholeRunResult
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.store.folder import new_run_id
+
+_NO_STEPS = (
+    "No training step was seen, so the whole run was profiled. "
+    "If it has a loop to measure, name that with --step-line."
+)
+
+
+def measure_whole_run(
+    launcher: Launcher, version: Version, detail: Detail, clean: Execution | None
+) -> Measured:
+    """The script runs once for each profiler. `clean` is a run that found no steps."""
+    warnings = [] if clean is None else [_NO_STEPS]
+
+    def run(activity: str, profiler: Profiler | None) -> Execution:
+        execution = launcher.attempt(activity, version, WholeRunPlan(profiler=profiler))
+        if failure := launcher.failure_of(execution):
+            raise failure
+        return execution
+
+    # Timing a few actions a step costs next to nothing, so they share the clean run.
+    may_have_actions = detail != "timing" and (clean is None or clean.ended.reached == "torch")
+    if clean is None or may_have_actions:
+        clean = run("Timing the whole run", "actions" if may_have_actions else None)
+    ranks = _ranks(launcher, clean)
+    later: list[tuple[str, Profiler, tuple[str, ...]]] = [
+        ("Timing the lines", "lines", ("line_steps", "line_totals")),
+        ("Counting the calls", "functions", ("functions",)),
+    ]
+    for activity, profiler, fields in later[: ("timing", "lines", "full").index(detail)]:
+        for number, seen in _ranks(launcher, run(activity, profiler)).items():
+            if number in ranks:
+                ranks[number] = ranks[number].model_copy(
+                    update={field: getattr(seen, field) for field in fields}
+                )
+    first = next(iter(ranks.values()))
+    if first.line_steps and first.environment.device != "cpu":
+        warnings.append(HOST_ONLY)
+    record = ProfileRecord(
+        **dict(untraced_costs([first.ms], first.line_steps)),
+        script=launcher.script,
+        project_root=launcher.context.root_from_output,
+        run_id=new_run_id(),
+        arguments=launcher.arguments,
+        hardware=launcher.hardware,
+        environment=first.environment,
+        step_source="the whole run",
+        step_ms=step_time([first.ms]),
+        step_timing="clean",
+        warmup_steps=None,
+        timed_steps=1,
+        losses=[],
+        spent_dollars=launcher.spent_dollars,
+        warnings=warnings,
+        detail=detail,
+        whole_run=True,
+    )
+    return Measured(record, clean, list(ranks.values()), list(map(counts_of, ranks.values())))
+
+
+def _ranks(launcher: Launcher, execution: Execution) -> dict[int, WholeRunResult]:
+    """Of the processes that share a rank, the script's own is the one that lived longest."""
+    results = map(WholeRunResult.model_validate_json, launcher.contents(execution, "whole-"))
+    ranks = {result.rank: result for result in sorted(results, key=lambda r: (r.rank, r.ms))}
+    if not ranks:
+        message = "The script ended abruptly, before its measurements could be saved."
+        raise ProfineError(message, launcher.script)
+    return ranks

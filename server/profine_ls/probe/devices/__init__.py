@@ -1,0 +1,1 @@
+"""Clocks and memory on a CPU, a CUDA GPU and XLA."""

@@ -1,0 +1,1 @@
+"""What the check compares, and the conditions under which it runs."""

@@ -1,0 +1,159 @@
+"""Runs an unmodified script in wider arithmetic than it asks for, and notes what it asked for."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, Callable
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from ..hooks.patching import wrap
+
+Function = Callable[..., Any]
+
+HALF_PRECISIONS = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
+_WIDER = {
+    **dict.fromkeys((torch.float32, *HALF_PRECISIONS), torch.float64),
+    torch.complex64: torch.complex128,
+}
+_CASTS = {"float": torch.float32, "half": torch.float16, "bfloat16": torch.bfloat16}
+_LEGACY_TYPES = ("FloatTensor", "HalfTensor", "BFloat16Tensor")
+# For these, a dtype says how to read bytes that exist already.
+_REINTERPRETING = {"view", "frombuffer", "from_file"}
+# Kernels that take step counts, rates and scales only in float32, from this argument on.
+_FLOAT32_ARGUMENTS = {
+    "_amp_foreach_non_finite_check_and_unscale_": 1,
+    "_amp_update_scale_": 0,
+    "_fused_adagrad_": 3,
+    "_fused_adam_": 5,
+    "_fused_adamw_": 5,
+    "_fused_sgd_": 3,
+}
+
+
+class Arithmetic:
+    """`name` is "float64", "float32" (no autocast and no TF32), or "as_written"."""
+
+    def __init__(self, name: str, gelu: str | None) -> None:
+        self.name = name
+        self.precisions: set[str] = set()  # narrower than float32, that the script asked for
+        self.gelu_calls: Counter[str] = Counter()  # by approximation
+        self._gelu = gelu  # the approximation to use, whichever the script asks for
+
+    def install(self) -> None:
+        if self.name != "as_written":
+            wrap(torch.autocast, "__enter__", self._enter_autocast)
+        if self.name == "float32":
+            wrap(torch.nn.Module, "__call__", _call_without_tf32)
+        if self.name == "float64":
+            _Float64(self).install()
+
+    def note(self, dtype: Any) -> None:
+        if dtype in HALF_PRECISIONS:
+            self.precisions.add(HALF_PRECISIONS[dtype])
+
+    def gelu(self, original: Function, input: Any, approximate: str = "none") -> Any:
+        self.gelu_calls[approximate] += 1
+        return original(input, approximate=self._gelu or approximate)
+
+    def _enter_autocast(self, original: Function, autocast: Any) -> Any:
+        if autocast._enabled:
+            self.note(autocast.fast_dtype)
+        autocast._enabled = False
+        return original(autocast)
+
+
+def uses_tf32(uses_cudnn: bool) -> bool:
+    """On a CUDA device, where cuDNN uses it by default."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    if hasattr(matmul, "fp32_precision"):
+        in_products = matmul.fp32_precision == "tf32"
+        in_cudnn = cudnn.conv.fp32_precision == "tf32"
+    else:
+        in_products, in_cudnn = matmul.allow_tf32, cudnn.allow_tf32
+    return bool(in_products or (in_cudnn and uses_cudnn))
+
+
+def _call_without_tf32(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    # At each call, because the script can switch it on at any time.
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
+    return original(*args, **kwargs)
+
+
+class _Float64(TorchFunctionMode):  # type: ignore[misc]
+    """Widens every dtype and tensor that is passed to torch."""
+
+    def __init__(self, arithmetic: Arithmetic) -> None:
+        super().__init__()
+        self._arithmetic = arithmetic
+
+    def install(self) -> None:
+        torch.set_default_dtype(torch.float64)
+        wrap(torch, "set_default_dtype", lambda original, dtype: original(self._widen(dtype)))
+        wrap(torch, "load", _without_widening)
+        wrap(torch._utils, "_rebuild_tensor", _without_widening)
+        if hasattr(torch.autograd, "_engine_run_backward"):
+            wrap(torch.autograd, "_engine_run_backward", self._run_backward)
+        self.__enter__()
+
+    def __torch_function__(
+        self, function: Function, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name, kwargs = getattr(function, "__name__", ""), kwargs or {}
+        if name in _REINTERPRETING:
+            return function(*self._widen(args[:1]), *args[1:], **kwargs)
+        args = self._widen(args)
+        kwargs = {key: self._widen(value) for key, value in kwargs.items()}
+        if name in _CASTS:
+            self._arithmetic.note(_CASTS[name])
+            return args[0].double(**kwargs)
+        if name == "type" and len(args) > 1 and any(t in str(args[1]) for t in _LEGACY_TYPES):
+            return args[0].to("cuda" if "cuda" in str(args[1]) else "cpu", torch.float64)
+        if name in _FLOAT32_ARGUMENTS:
+            return _call_with_float32(function, _FLOAT32_ARGUMENTS[name], args, kwargs)
+        if function is torch.nn.functional.gelu:
+            return self._arithmetic.gelu(function, *args, **kwargs)
+        return function(*args, **kwargs)
+
+    def _widen(self, value: Any) -> Any:
+        if type(value) in (tuple, list):
+            return type(value)(map(self._widen, value))
+        if isinstance(value, torch.dtype):
+            self._arithmetic.note(value)
+            return _WIDER.get(value, value)
+        if isinstance(value, torch.Tensor) and value.dtype in _WIDER:
+            if value.grad_fn is not None:
+                return value.to(_WIDER[value.dtype])
+            # From NumPy, a file or a legacy constructor. In place, so that writes reach it.
+            value.data = value.data.to(_WIDER[value.dtype])
+        return value
+
+    def _run_backward(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+        # Torch leaves a mode during each call, but checkpoints and hooks run Python inside this.
+        with self:
+            return original(*args, **kwargs)
+
+
+def _without_widening(original: Function, *args: Any, **kwargs: Any) -> Any:
+    with torch._C.DisableTorchFunction():
+        return original(*args, **kwargs)
+
+
+def _call_with_float32(function: Function, first: int, args: Any, kwargs: Any) -> Any:
+    copies = []
+
+    def narrow(value: Any) -> Any:
+        if isinstance(value, (tuple, list)):
+            return [narrow(item) for item in value]
+        if isinstance(value, torch.Tensor) and value.is_floating_point():
+            copies.append((value, value.float()))
+            return copies[-1][1]
+        return value
+
+    narrowed = {key: narrow(value) for key, value in kwargs.items()}
+    result = function(*args[:first], *narrow(args[first:]), **narrowed)
+    for original, copy in copies:  # the kernel may have written to it
+        original.copy_(copy)
+    return result

@@ -1,0 +1,53 @@
+"""What the data loaders deliver."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any, Callable
+
+import torch
+from torch.utils._pytree import tree_flatten
+from torch.utils.data.dataloader import _BaseDataLoaderIter, _MultiProcessingDataLoaderIter
+
+from ..hooks.patching import wrap
+
+_MAX_BATCHES = 64
+_MAX_ELEMENTS = 4096
+
+
+class WorkerCounter:
+    """Adds no work to a step."""
+
+    def __init__(self) -> None:
+        self.workers = 0  # the most that one loader started
+
+    def install(self) -> None:
+        wrap(_MultiProcessingDataLoaderIter, "__init__", self._start)
+
+    def _start(self, original: Callable[..., None], iterator: Any, loader: Any) -> None:
+        self.workers = max(self.workers, loader.num_workers)
+        original(iterator, loader)
+
+
+class BatchRecorder:
+    def __init__(self) -> None:
+        self.digests: list[str] = []
+
+    def install(self, without_workers: bool) -> None:
+        wrap(_BaseDataLoaderIter, "__next__", self._next)
+        if without_workers:
+            wrap(torch.utils.data.DataLoader, "__iter__", _iterate_in_this_process)
+
+    def _next(self, original: Callable[[Any], Any], iterator: Any) -> Any:
+        batch = original(iterator)
+        tensors = [leaf for leaf in tree_flatten(batch)[0] if isinstance(leaf, torch.Tensor)]
+        dense = [tensor for tensor in tensors if tensor.layout == torch.strided]
+        if dense and len(self.digests) < _MAX_BATCHES:
+            parts = (t.reshape(-1)[:: 1 + t.numel() // _MAX_ELEMENTS].tolist() for t in dense)
+            self.digests.append(hashlib.sha256(repr(list(parts)).encode()).hexdigest())
+        return batch
+
+
+def _iterate_in_this_process(original: Callable[[Any], Any], loader: Any) -> Any:
+    vars(loader).update(num_workers=0, persistent_workers=False, timeout=0, prefetch_factor=None)
+    return original(loader)

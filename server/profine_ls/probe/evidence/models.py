@@ -1,0 +1,115 @@
+"""Finds the script's models by watching which modules are called."""
+
+from __future__ import annotations
+
+import contextlib
+from types import FrameType, ModuleType
+from typing import Any, Callable
+
+import torch
+
+from ..hooks.compiler import is_compiling
+from ..hooks.patching import wrap
+
+# Wrappers that rename parameters without changing them.
+_WRAPPER_PREFIXES = ("_orig_mod.", "_fsdp_wrapped_module.", "_checkpoint_wrapped_module.")
+
+
+class ModelFinder:
+    def __init__(self) -> None:
+        self.output_dtypes: set[Any] = set()
+        self.samples = 0  # given to the first model while it trains
+        self._calls: dict[int, tuple[Any, Any, Any]] = {}  # outermost module, and its first input
+        self._seen: set[int] = set()
+        self._saved: set[int] = set()
+        self._originals: dict[int, Any] = {}  # of compiled wrappers
+
+    def install(self) -> None:
+        wrap(torch.nn.Module, "__call__", self._call)
+        wrap(torch.nn.Module, "state_dict", self._state_dict)
+
+    @property
+    def models(self) -> list[Any]:
+        return [model for model, _, _ in self._calls.values()]
+
+    @property
+    def uses_cudnn(self) -> bool:
+        kinds = (torch.nn.modules.conv._ConvNd, torch.nn.RNNBase)
+        return any(isinstance(part, kinds) for model in self.models for part in model.modules())
+
+    def parameter_names(self) -> dict[int, str]:
+        names: dict[int, str] = {}
+        for prefix, model in self._with_prefixes():
+            for name, parameter in model.named_parameters():
+                for wrapper in _WRAPPER_PREFIXES:
+                    name = name.replace(wrapper, "")
+                names.setdefault(id(parameter), prefix + name)
+        return names
+
+    def find_originals(self, frames: list[FrameType]) -> None:
+        """A script that keeps the uncompiled model at hand can save it with its keys unchanged."""
+        values = [
+            value for f in frames for scope in (f.f_locals, f.f_globals) for value in scope.values()
+        ]
+        owners = (value for value in values if not isinstance(value, (torch.nn.Module, ModuleType)))
+        held = {id(value) for value in values}
+        for owner in owners:
+            with contextlib.suppress(TypeError):
+                held.update(map(id, vars(owner).values()))
+        for model in self.models:
+            original = model._modules.get("_orig_mod")
+            if original is not None and id(original) in held:
+                self._originals[id(model)] = original
+
+    def checkpoint(self) -> dict[str, str]:
+        return {
+            prefix + key: f"{list(value.shape)} {str(value.dtype).replace('torch.', '')}"
+            for prefix, model in self._with_prefixes()
+            for key, value in self._as_saved(model).state_dict().items()
+            if isinstance(value, torch.Tensor)
+        }
+
+    def evaluate(self) -> bool:
+        """Repeat each model's first call in evaluation mode. False if one cannot be repeated."""
+        try:
+            with torch.no_grad():
+                for model, args, kwargs in list(self._calls.values()):
+                    model.eval()
+                    model(*args, **kwargs)
+        except Exception:  # the user's code, called in a way that it may not expect
+            return False
+        return True
+
+    def _as_saved(self, model: Any) -> Any:
+        return model if id(model) in self._saved else self._originals.get(id(model), model)
+
+    def _state_dict(
+        self, original: Callable[..., Any], module: Any, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        self._saved.add(id(module))
+        return original(module, *args, **kwargs)
+
+    def _with_prefixes(self) -> list[tuple[str, Any]]:
+        models = self.models
+        if len(models) == 1:
+            return [("", models[0])]
+        return [(f"model {number}: ", model) for number, model in enumerate(models, 1)]
+
+    def _call(self, original: Callable[..., Any], module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if is_compiling():
+            return original(module, *args, **kwargs)
+        if id(module) not in self._seen and next(module.parameters(), None) is not None:
+            self._adopt(module, args, kwargs)
+        if id(module) == next(iter(self._calls), None) and torch.is_grad_enabled():
+            tensors = (x for x in (*args, *kwargs.values()) if isinstance(x, torch.Tensor))
+            self.samples += next((len(tensor) for tensor in tensors if tensor.dim()), 0)
+        output = original(module, *args, **kwargs)
+        if isinstance(output, torch.Tensor):
+            self.output_dtypes.add(output.dtype)
+        return output
+
+    def _adopt(self, model: Any, args: Any, kwargs: Any) -> None:
+        for part in model.modules():
+            self._seen.add(id(part))
+            self._calls.pop(id(part), None)
+        self._calls[id(model)] = (model, args, kwargs)

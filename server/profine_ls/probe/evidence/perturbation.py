@@ -1,0 +1,49 @@
+"""Makes a run a control: its weights are moved as far as rounding would move them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Callable
+
+import torch
+
+from ..hooks.compiler import is_compiling
+from ..hooks.patching import wrap
+
+
+class Perturbation:
+    """Weights move before their first use, and again before their first update.
+
+    The second covers those that no module holds, and those that were loaded in between.
+    """
+
+    def __init__(self, size: float) -> None:
+        self._size = size  # relative; 0 in a run that is no control
+        self._used: set[int] = set()
+        self._updated: set[int] = set()
+        self._generator = torch.Generator().manual_seed(0)  # leaves the script's generator alone
+
+    def install(self) -> None:
+        if self._size:
+            wrap(torch.nn.Module, "__call__", self._call)
+
+    def before_update(self, parameters: Iterable[Any]) -> None:
+        if self._size:
+            self._move(parameters, self._updated)
+
+    def _call(self, original: Callable[..., Any], module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not is_compiling():
+            self._move(module.parameters(), self._used)
+        return original(module, *args, **kwargs)
+
+    def _move(self, parameters: Iterable[Any], moved: set[int]) -> None:
+        for parameter in parameters:
+            if id(parameter) in moved or torch.nn.parameter.is_lazy(parameter):
+                continue
+            moved.add(id(parameter))
+            weights = parameter.data
+            if hasattr(weights, "to_local"):  # sharded
+                weights = weights.to_local()
+            if weights.is_floating_point():
+                noise = torch.rand(weights.shape, generator=self._generator, device="cpu")
+                weights += weights * (self._size * (2 * noise - 1)).to(weights.device)

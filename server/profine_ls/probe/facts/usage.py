@@ -1,0 +1,135 @@
+"""What the script really trains, read from the calls that the line hook sees anyway.
+
+Module hooks would do too, but adding one makes torch.compile compile again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import os
+import shutil
+from types import FrameType
+from typing import Any, Callable
+
+import torch
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from .arguments import type_name
+
+MODULE_CALL = torch.nn.Module._wrapped_call_impl.__code__
+_NEXT_BATCH = _BaseDataLoaderIter.__next__.__code__
+_STRATEGIES = ("DistributedDataParallel", "FullyShardedDataParallel", "FSDPModule", "DataParallel")
+
+
+class Usage:
+    def __init__(self) -> None:
+        self.on_call: Callable[[Any, Any, Any], None] | None = None
+        self._names: dict[int, str] = {}
+        self._models: dict[int, Any] = {}
+        self._parts: set[int] = set()
+        self._optimizers: dict[int, Any] = {}
+        self._loaders: dict[int, dict[str, Any]] = {}
+        self._precisions: set[str] = set()
+        self._loaded_samples = 0
+        self._input_rows = 0
+        self.input_shape: tuple[int, ...] = ()
+        self._input_shapes: set[tuple[int, ...]] = set()
+
+    def see_call(self, frame: FrameType) -> bool:
+        """Returns whether a module is being called."""
+        if frame.f_code is MODULE_CALL:
+            with contextlib.suppress(Exception):  # it would be raised inside the script
+                self._see_module(frame.f_locals)
+            return True
+        if frame.f_code is _NEXT_BATCH and torch.is_grad_enabled():
+            with contextlib.suppress(AttributeError):  # a library's own iterator
+                self._see_loader(frame.f_locals["self"])
+        return False
+
+    def name_of(self, module: Any) -> str:
+        """Its path within the outermost module that has been called."""
+        if id(module) not in self._names:
+            with contextlib.suppress(Exception):
+                parts = module.named_modules(prefix=type(module).__name__)
+                self._names.update((id(part), name) for name, part in parts)
+        return self._names.get(id(module), type(module).__name__)
+
+    def see_optimizer(self, optimizer: Any) -> None:
+        self._optimizers[id(optimizer)] = optimizer
+
+    def summary(self, steps: int) -> dict[str, Any]:
+        models = list(self._models.values())
+        parts = (part for model in models for part in model.modules())
+        classes = {kind.__name__ for part in parts for kind in type(part).__mro__}
+        samples = self._loaded_samples or self._input_rows
+        return {
+            "models": [_describe_model(model) for model in models],
+            "module_classes": sorted(classes),
+            "optimizers": [type(optimizer).__name__ for optimizer in self._optimizers.values()],
+            "loaders": list(self._loaders.values()),
+            "precisions": sorted(self._precisions),
+            "strategy": next((name for name in _STRATEGIES if name in classes), None),
+            "samples_per_step": samples / steps if samples and steps else None,
+            "samples_from": "loader" if self._loaded_samples else "model input",
+            "shapes_vary": len(self._input_shapes) > 1,
+            "tools": _tools(),
+        }
+
+    def _see_module(self, variables: dict[str, Any]) -> None:
+        module = variables["self"]
+        if self.on_call is not None:
+            self.on_call(module, variables["args"], variables["kwargs"])
+        if not torch.is_grad_enabled():
+            return
+        if id(module) not in self._parts and next(module.parameters(), None) is not None:
+            for part in module.modules():
+                self._parts.add(id(part))
+                self._models.pop(id(part), None)
+            self._models[id(module)] = module
+        if id(module) in self._parts:
+            self._precisions.update(autocast_types())
+        if module is next(iter(self._models.values()), None):
+            inputs = (*variables["args"], *variables["kwargs"].values())
+            first = next((x for x in inputs if isinstance(x, torch.Tensor) and x.dim()), None)
+            if first is not None:
+                self.input_shape = self.input_shape or tuple(first.shape)
+                self._input_rows += int(first.shape[0])
+                self._input_shapes.add(tuple(first.shape[1:]))
+
+    def _see_loader(self, iterator: Any) -> None:
+        size = getattr(iterator._index_sampler, "batch_size", None)
+        size = size if isinstance(size, int) else None
+        self._loaded_samples += size or 0
+        self._loaders[id(iterator._dataset)] = {
+            "dataset": type(iterator._dataset).__name__,
+            "batch_size": size,
+            "workers": iterator._num_workers,
+            "pin_memory": bool(iterator._pin_memory),
+        }
+
+
+def _tools() -> list[str]:
+    found = [name for name in ("bitsandbytes", "flash_attn") if importlib.util.find_spec(name)]
+    compilers = (os.environ.get("CXX", "g++"), os.environ.get("CC", "gcc"), "clang++", "cl")
+    return found + ["compiler"] * any(map(shutil.which, compilers))
+
+
+def _describe_model(model: Any) -> dict[str, Any]:
+    while type(model).__name__ in (*_STRATEGIES, "OptimizedModule"):
+        model = next(model.children())
+    parameters = list(model.parameters())
+    return {
+        "name": type(model).__name__,
+        "parameters": sum(parameter.numel() for parameter in parameters),
+        "dtypes": sorted({type_name(parameter.dtype) for parameter in parameters}),
+    }
+
+
+def autocast_types() -> list[str]:
+    if hasattr(torch, "get_autocast_dtype"):
+        enabled = filter(torch.is_autocast_enabled, ("cpu", "cuda"))
+        return [type_name(torch.get_autocast_dtype(device)) for device in enabled]
+    on_gpu = [type_name(torch.get_autocast_gpu_dtype())] if torch.is_autocast_enabled() else []
+    on_cpu = [type_name(torch.get_autocast_cpu_dtype())] if torch.is_autocast_cpu_enabled() else []
+    return on_gpu + on_cpu

@@ -1,0 +1,96 @@
+"""Names the user's lines in a trace."""
+
+from __future__ import annotations
+
+from types import FrameType
+from typing import Any, Callable
+
+from ..facts.usage import Usage
+from ..imports import ProjectFiles
+from ..profilers.tracing import open_range
+from .hook import LineHook
+from .named_loop import NamedLoop
+
+# Lines and module calls, each of which stands for tens of events and kilobytes of memory.
+MAX_TRACED_CALLS = 30_000
+
+
+class LineRanges(LineHook):
+    """Opens a range for each line and module call: `line::<path>:<line>`, `module::<name>`.
+
+    Consecutive `merged` lines share one range, or a hot Python loop would flood the trace.
+    """
+
+    def __init__(
+        self,
+        files: ProjectFiles,
+        loop: NamedLoop | None,
+        usage: Usage,
+        on_full: Callable[[], None],
+    ) -> None:
+        super().__init__(files)
+        self.merged: set[tuple[str, int]] = set()
+        self._loop, self._usage, self._on_full = loop, usage, on_full
+        self._calls = 0
+        self._open = open_range
+        self._ranges: list[Any] = []  # one for each running frame; None if it has none open
+        self._in_merged: list[bool] = []
+
+    def start(self, opener: Callable[[str], Any]) -> None:
+        self._open = opener
+        for frame in self._attach(self._on_call, self._on_line):
+            self._ranges.append(None)
+            self._in_merged.append(False)
+            self._enter_line(frame)
+
+    def stop(self) -> None:
+        self._detach()
+        while self._ranges:
+            self._close()
+            self._ranges.pop()
+
+    def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
+        if self._paths[frame.f_code.co_filename] is None:
+            if not self._usage.see_call(frame):
+                return None
+            self._calls += 1
+            if self._calls > MAX_TRACED_CALLS:
+                self._on_full()
+                return None
+            frame.f_trace_lines = False
+            opened = self._open(f"module::{self._usage.name_of(frame.f_locals['self'])}")
+            opened.__enter__()
+        else:
+            opened = None
+        self._ranges.append(opened)
+        self._in_merged.append(bool(self._in_merged and self._in_merged[-1]))
+        return self._on_line
+
+    def _on_line(self, frame: FrameType, event: str, _: object) -> None:
+        if not self._ranges:
+            return
+        if event == "line":
+            self._enter_line(frame)
+            if self._calls > MAX_TRACED_CALLS:
+                self._on_full()
+            if self._loop is not None:
+                self._loop.see(frame)
+        elif event == "return":
+            self._close()
+            self._ranges.pop()
+            self._in_merged.pop()
+
+    def _enter_line(self, frame: FrameType) -> None:
+        place = (self._paths[frame.f_code.co_filename], frame.f_lineno or 0)
+        merged = place in self.merged
+        if not (merged and self._in_merged[-1]):
+            self._close()
+            self._calls += 1
+            self._in_merged[-1] = merged
+            self._ranges[-1] = self._open(f"line::{place[0]}:{place[1]}")
+            self._ranges[-1].__enter__()
+
+    def _close(self) -> None:
+        if self._ranges[-1] is not None:
+            self._ranges[-1].__exit__(None, None, None)
+            self._ranges[-1] = None

@@ -1,0 +1,126 @@
+"""Self time by line. Far lighter than the profiler, so the proportions stay true."""
+
+from __future__ import annotations
+
+import sys
+from time import perf_counter_ns
+from types import FrameType
+from typing import Any
+
+from ..imports import ProjectFiles
+from .hook import LineHook
+from .named_loop import NamedLoop
+
+
+class _Counter:
+    __slots__ = ("caller", "calls", "function", "hits", "place", "time", "total_hits", "total_time")
+
+    def __init__(self, place: tuple[str, int], function: str, caller: _Counter | None) -> None:
+        self.place, self.function, self.caller = place, function, caller
+        self.time = self.hits = self.calls = 0  # since they were last taken
+        self.total_time = self.total_hits = 0
+
+
+class LineTimer(LineHook):
+    def __init__(self, files: ProjectFiles, loop: NamedLoop | None = None) -> None:
+        super().__init__(files)
+        self._loop = loop
+        self._counters: dict[tuple[str, int, str], _Counter] = {}
+        self._callers: list[_Counter] = []
+        self._elsewhere = _Counter(("", 0), "", None)
+        self._current = self._elsewhere
+        self._since = 0
+        self._below: dict[_Counter, int] = {}  # time in the user's functions that a line called
+        self._entered: list[int] = []
+
+    def start(self, count_running_frames: bool = True) -> None:
+        self._callers = [self._elsewhere]
+        for frame in self._attach(self._on_call, self._on_line):
+            if count_running_frames:
+                self._callers.append(self._counter(frame))
+        self._current = self._callers.pop()
+        self._since = perf_counter_ns()
+        self._entered = [self._since] * len(self._callers)
+
+    def stop(self) -> None:
+        self._detach()
+
+    def take(self) -> list[dict[str, Any]]:
+        """The times since the last call. An empty file name stands for time outside the project."""
+        now = perf_counter_ns()
+        self._current.time += now - self._since
+        sys.settrace(None)
+        for caller, entered in dict(zip(self._callers[::-1], self._entered[::-1])).items():
+            caller.total_time += now - entered
+        samples: dict[tuple[str, int], dict[str, Any]] = {}
+        for counter in (*self._counters.values(), self._elsewhere):
+            if counter.time:
+                self._add_sample(samples, counter)
+            counter.total_time += counter.time + self._below.get(counter, 0)
+            counter.total_hits += counter.hits
+            counter.time = counter.hits = counter.calls = 0
+        self._below.clear()
+        sys.settrace(self._on_call)
+        self._since = perf_counter_ns()
+        self._entered = [self._since] * len(self._callers)
+        return list(samples.values())
+
+    def totals(self) -> list[dict[str, Any]]:
+        """Of all that was taken, with the time in the user's functions that a line called."""
+        return [
+            {
+                "file": counter.place[0],
+                "line": counter.place[1],
+                "function": counter.function,
+                "hits": counter.total_hits,
+                "ms": counter.total_time / 1e6,
+            }
+            for counter in self._counters.values()
+        ]
+
+    def _add_sample(
+        self, samples: dict[tuple[str, int], dict[str, Any]], counter: _Counter
+    ) -> None:
+        own: dict[str, Any] = {
+            "file": counter.place[0],
+            "line": counter.place[1],
+            "ms": counter.time / 1e6,
+            "callee_ms": self._below.get(counter, 0) / 1e6,
+            "hits": counter.hits,
+            "calls": counter.calls,
+            "caller": counter.caller and counter.caller.place,
+        }
+        sample = samples.setdefault(counter.place, own)
+        if sample is not own:  # a comprehension or a lambda on the same line
+            for key in ("ms", "hits", "calls"):
+                sample[key] += own[key]
+
+    def _counter(self, frame: FrameType) -> _Counter:
+        code, line = frame.f_code, frame.f_lineno or 0
+        caller = self._callers[-1] if self._callers else None
+        new = _Counter((self._paths[code.co_filename], line), code.co_name, caller)
+        return self._counters.setdefault((code.co_filename, line, code.co_name), new)
+
+    def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
+        self._current.calls += 1
+        if self._paths[frame.f_code.co_filename] is None:
+            return None
+        self._callers.append(self._current)
+        self._entered.append(perf_counter_ns())
+        return self._on_line
+
+    def _on_line(self, frame: FrameType, event: str, _: object) -> None:
+        now = perf_counter_ns()
+        self._current.time += now - self._since
+        if event == "line":
+            code = frame.f_code
+            key = (code.co_filename, frame.f_lineno, code.co_name)
+            self._current = self._counters.get(key) or self._counter(frame)
+            self._current.hits += 1
+            if self._loop is not None:
+                self._since = now
+                self._loop.see(frame)
+        elif event == "return" and self._callers:
+            self._current = caller = self._callers.pop()
+            self._below[caller] = self._below.get(caller, 0) + now - self._entered.pop()
+        self._since = perf_counter_ns()

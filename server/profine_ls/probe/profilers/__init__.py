@@ -1,0 +1,1 @@
+"""cProfile, torch.profiler, Lightning's hooks, and the script's own profilers."""

@@ -1,0 +1,1 @@
+"""One recorder for each kind of plan."""

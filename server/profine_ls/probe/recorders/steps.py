@@ -1,0 +1,212 @@
+"""Decides where a training step ends, and what its loss was."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Callable
+
+import torch
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+
+from ..devices.torch_device import Unsupported, is_xla
+from ..hooks.compiler import is_compiling, uncompiled
+from ..hooks.patching import wrap
+from .base import Recorder
+
+Function = Callable[..., Any]
+
+_MAX_UNEXECUTED_UPDATES = 10
+_REPLAY = "CUDAGraph.replay()"
+
+
+class StepDetector:
+    """A step ends when the leading optimizer has stepped; without any optimizer, at backward."""
+
+    def __init__(self, recorder: Recorder, named_loop: str | None) -> None:
+        self._recorder = recorder
+        self._named_loop = named_loop  # if given, only its iterations end steps
+        self._has_optimizer = False
+        self._updates = 0
+        self._open_optimizer: Any = None  # the outermost one whose step() is running
+        self._open_depth = 0
+        self._leader: Any = None
+        self._followers: set[int] = set()  # optimizers that have stepped since the leader did
+        self._in_backward = False
+        self._scaled: tuple[int, Any] | None = None
+        self._losses: list[Any] = []
+        self._parameter: Any = None  # tells the device when there is no loss
+        self._capturing: Any = None
+        # For each CUDA graph, what its backward passes and updates would have told, in order.
+        self._graph_calls: dict[int, list[Callable[[], None]]] = {}
+        self._unexecuted: list[str] = []  # steps that XLA has only recorded
+
+    def install(self) -> None:
+        register_optimizer_step_pre_hook(uncompiled(self._before_optimizer))
+        register_optimizer_step_post_hook(uncompiled(self._after_optimizer))
+        wrap(torch.autograd, "backward", self._differentiate)
+        wrap(torch.autograd, "grad", self._take_gradients)
+        wrap(torch.optim.Optimizer, "__init__", self._create_optimizer)
+        scaler = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
+        wrap(scaler, "scale", self._scale)
+        wrap(scaler, "step", self._step_scaler)
+        wrap(torch.cuda.CUDAGraph, "capture_begin", self._begin_capture)
+        wrap(torch.cuda.CUDAGraph, "capture_end", self._end_capture)
+        wrap(torch.cuda.CUDAGraph, "replay", self._replay)
+
+    def follow_xla(self, torch_xla: Any) -> None:
+        wrap(torch_xla._XLAC, "_xla_step_marker", self._execute_graph)
+
+    def loop_repeated(self) -> None:
+        if self._capturing is None:
+            self._report_step(f"the loop at {self._named_loop}")
+
+    def _create_optimizer(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+        self._has_optimizer = True
+        return original(*args, **kwargs)
+
+    def _scale(self, original: Function, scaler: Any, outputs: Any) -> Any:
+        scaled = original(scaler, outputs)
+        if isinstance(outputs, torch.Tensor) and not is_compiling():
+            self._scaled = (id(scaled), outputs.detach())
+        return scaled
+
+    def _step_scaler(
+        self, original: Function, scaler: Any, optimizer: Any, *a: Any, **k: Any
+    ) -> Any:
+        updates = self._updates
+        result = original(scaler, optimizer, *a, **k)
+        if self._updates == updates and not is_compiling():  # skipped after an overflow
+            self._optimizer_finished(optimizer)
+        return result
+
+    def _take_gradients(self, original: Function, outputs: Any, *args: Any, **kwargs: Any) -> Any:
+        # With an optimizer or a graph of its own, this is a penalty or an attack, not the step.
+        if self._has_optimizer or kwargs.get("create_graph"):
+            return original(outputs, *args, **kwargs)
+        return self._differentiate(original, outputs, *args, **kwargs)
+
+    def _differentiate(self, original: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._in_backward or is_compiling():  # reentrant checkpoints nest backward calls
+            return original(tensors, *args, **kwargs)
+        loss = tensors[0] if isinstance(tensors, (list, tuple)) and tensors else tensors
+        self._keep_loss(loss)
+        self._in_backward = True
+        try:
+            result = original(tensors, *args, **kwargs)
+        finally:
+            self._in_backward = False
+        if not self._has_optimizer and isinstance(loss, torch.Tensor):
+            source = f"{original.__name__}()" if self._capturing is None else _REPLAY
+            self._now_or_on_replay(partial(self._backward_finished, loss, source))
+        return result
+
+    def _backward_finished(self, loss: Any, source: str) -> None:
+        self._parameter = torch.empty(0, device=loss.device) if is_xla(loss) else loss.detach()
+        self._recorder.updating_by_hand(loss)
+        self._end_step(source)
+
+    def _keep_loss(self, loss: Any) -> None:
+        # LBFGS evaluates its closure many times; the first value is the step's loss.
+        repeated = self._losses and isinstance(self._open_optimizer, torch.optim.LBFGS)
+        if repeated or not isinstance(loss, torch.Tensor) or loss.numel() != 1:
+            return
+        if is_xla(loss):  # holding it would add an output to the graph, which then compiles again
+            return
+        if self._scaled is not None and self._scaled[0] == id(loss):
+            loss = self._scaled[1]
+        if self._recorder.wants_losses:
+            # In a capture, this copy is part of the graph, and each replay refills it.
+            kept = loss.detach() if self._capturing is None else loss.detach().clone()
+            self._now_or_on_replay(partial(self._add_loss, kept))
+
+    def _add_loss(self, loss: Any) -> None:
+        if self._recorder.wants_losses:
+            # A copy, because scripts divide in place and CUDA graphs reuse their outputs.
+            self._losses.append(loss.clone())
+
+    def _now_or_on_replay(self, action: Callable[[], None]) -> None:
+        if self._capturing is None:
+            action()
+        else:
+            self._graph_calls[id(self._capturing)].append(action)
+
+    def _before_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        if self._open_optimizer is None:
+            self._open_optimizer = optimizer
+            closure = args[1] if len(args) > 1 else kwargs.get("closure")
+            if self._capturing is None:
+                self._recorder.before_update(optimizer, has_closure=callable(closure))
+            else:
+                self._now_or_on_replay(self._recorder.capturing_update(optimizer))
+        self._open_depth += 1
+
+    def _after_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        if self._open_optimizer is None:
+            return
+        self._open_depth -= 1
+        if self._open_depth:
+            return
+        self._open_optimizer = None
+        self._updates += 1
+        if self._capturing is None:
+            self._recorder.after_update(optimizer)
+        source = None if self._capturing is None else _REPLAY
+        self._now_or_on_replay(partial(self._optimizer_finished, optimizer, source))
+
+    def _optimizer_finished(self, optimizer: Any, source: str | None = None) -> None:
+        if self._leader is None or id(optimizer) in self._followers:
+            self._leader = optimizer  # the old leader has paused, as in a GAN's long blocks
+        if optimizer is self._leader:
+            self._followers.clear()
+            parameters = (p for group in optimizer.param_groups for p in group["params"])
+            self._parameter = next(parameters, None)
+            self._end_step(source or f"{type(optimizer).__name__}.step()")
+        else:
+            self._followers.add(id(optimizer))
+
+    def _begin_capture(self, original: Function, graph: Any, *args: Any, **kwargs: Any) -> Any:
+        self._capturing = graph
+        self._graph_calls[id(graph)] = []
+        return original(graph, *args, **kwargs)
+
+    def _end_capture(self, original: Function, graph: Any) -> Any:
+        self._capturing = None
+        return original(graph)
+
+    def _replay(self, original: Function, graph: Any) -> Any:
+        # A replay fires no hook and calls no backward.
+        result = original(graph)
+        self._recorder.replays_graphs = True
+        for replayed in self._graph_calls.get(id(graph), ()):
+            replayed()
+        return result
+
+    def _end_step(self, source: str) -> None:
+        if self._named_loop is None:
+            self._report_step(source)
+
+    def _execute_graph(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+        if self._unexecuted:
+            source, self._unexecuted = self._unexecuted[-1], []
+            self._recorder.device.synchronize()
+            self._recorder.end_step(f"XLA's execution after {source}", [], self._parameter)
+        return original(*args, **kwargs)
+
+    def _await_execution(self, source: str) -> None:
+        self._unexecuted.append(source)
+        with self._recorder.failures_reported():
+            if len(self._unexecuted) > _MAX_UNEXECUTED_UPDATES:
+                raise Unsupported(
+                    f"The script made {len(self._unexecuted)} updates on XLA without executing "
+                    "them, so a step has no end. Call torch_xla.sync() after each."
+                )
+
+    def _report_step(self, source: str) -> None:
+        if is_xla(self._parameter) and self._recorder.follows_xla:
+            self._await_execution(source)
+            return
+        losses, self._losses = self._losses, []
+        self._recorder.end_step(source, losses, losses[0] if losses else self._parameter)

@@ -1,1 +1,0 @@
-"""Measurement inside the script. Imported only after the script has imported torch."""

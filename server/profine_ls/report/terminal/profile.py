@@ -1,0 +1,48 @@
+"""A profile as terminal output."""
+
+from rich.table import Table
+
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.report import sentences
+from profine_ls.report.facts import profile_facts
+from profine_ls.report.sentences import milliseconds, percent
+from profine_ls.report.terminal.stages import View, new_table, plain
+from profine_ls.source.project import Files
+
+_SHOWN_LINES = 10
+_MIN_SHOWN_SHARE = 0.005
+
+
+def profile(record: ProfileRecord, sources: Files) -> View:
+    timing = f" (median of {record.timed_steps}; mean {milliseconds(record.step_ms.mean)})"
+    timing = "" if record.whole_run else timing
+    yield plain(f"{sentences.step(record)}{timing} on the {sentences.machine(record)}.", "bold")
+    if device := record.device:
+        work = f"{milliseconds(device.device_ms)} in {device.kernels:g} kernels"
+        yield plain(f"The GPU works {work}, and is idle {milliseconds(device.idle_ms)}.")
+    on_device = ["Device"] if record.device else []
+    backward = ["Backward"] if record.traced_steps else []
+    numbers = ["Share", "Cost", *on_device, *backward]
+    table = new_table(record.granularity.capitalize(), *numbers, "Source", right_aligned=numbers)
+    for line in record.lines[:_SHOWN_LINES]:
+        if line.share < _MIN_SHOWN_SHARE:
+            break
+        times = [
+            line.cost_ms,
+            *[line.device_ms] * len(on_device),
+            *[line.backward_ms] * len(backward),
+        ]
+        source = plain(sources[line.file].line(line.line).strip() if line.file in sources else "")
+        source.no_wrap, source.overflow = True, "ellipsis"
+        cells = [milliseconds(ms) if ms and ms >= 0.005 else "" for ms in times]
+        table.add_row(plain(line), percent(line.share), *cells, source)
+    if table.rows:
+        yield table
+    if record.unattributed_share >= _MIN_SHOWN_SHARE and record.granularity != "step":
+        share = f"{percent(record.unattributed_share)} of the {sentences.unit(record)}"
+        yield plain(f"{share} is on no line of yours.")
+    facts = Table.grid(padding=(0, 2))
+    for label, text in profile_facts(record):
+        facts.add_row(plain(label, "dim"), plain(text))
+    yield from ("", facts) if facts.rows else ()
+    yield from (plain(warning, "yellow") for warning in record.warnings)

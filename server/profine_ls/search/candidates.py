@@ -1,0 +1,91 @@
+"""Which of the suggestions a profile makes worth a trial."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from profine_ls.records.analysis import Suggestion
+from profine_ls.records.base import EditClass
+from profine_ls.rules.registry import is_accounted_for
+from profine_ls.search.options import SearchOptions
+from profine_ls.settings.tables import Optimization
+
+# Small gains add up in a stack; a switch takes only a part of the time that it acts on.
+_MIN_LINE_SHARE, _MIN_SWITCH_SHARE, _MIN_OPTIONAL_SHARE = 0.015, 0.05, 0.15
+# A trial compiles for the check, for the timing and for the confirmation.
+_STARTS_PER_TRIAL = 3
+_WAITING = "the search ended before its turn came"
+
+
+@dataclass
+class Choice:
+    rules: list[str] = field(default_factory=list)  # to try together, most promising first
+    passed_over: dict[str, str] = field(default_factory=dict)
+
+
+def choose(
+    suggestions: Sequence[Suggestion],
+    catalog: Mapping[str, Optimization],
+    options: SearchOptions,
+    settled: Collection[str],
+    kept: Collection[str],
+    seconds_left: float,
+) -> Choice:
+    """All that start quickly; when none is left, the first that starts slowly."""
+    choice, worthwhile = Choice(), []
+    for found in suggestions:
+        entry = catalog[found.rule]
+        if found.rule in settled or found.rule in kept or options.goal not in entry.goals:
+            continue
+        if reason := _why_not(found, entry, options, seconds_left):
+            if found.level != "on_request" or is_accounted_for(found.rule):
+                choice.passed_over[found.rule] = reason
+        else:
+            worthwhile.append(found.rule)
+    # Within a group, the catalog has the likelier one first.
+    order = list(catalog)
+    for rule in worthwhile:
+        entry = catalog[rule]
+        rivals = [other for other in worthwhile if entry.excludes(catalog[other])]
+        is_replaced = not entry.startup_s and any(entry.excludes(catalog[other]) for other in kept)
+        if not is_replaced and all(order.index(rule) < order.index(other) for other in rivals):
+            choice.rules.append(rule)
+    quick = [rule for rule in choice.rules if not catalog[rule].startup_s]
+    choice.rules = quick or choice.rules[:1]
+    for rule in filter(is_accounted_for, worthwhile):
+        rival = next((other for other in kept if catalog[rule].excludes(catalog[other])), None)
+        choice.passed_over[rule] = f"it is an alternative to {rival}" if rival else _WAITING
+    return choice
+
+
+def why_not_allowed(edit_class: EditClass, options: SearchOptions) -> str | None:
+    if edit_class is EditClass.CHANGES_TRAINING and not options.allow_training_changes:
+        return "it changes the training, which needs --allow-training-changes"
+    if edit_class is EditClass.REDUCED_PRECISION and options.full_precision:
+        return "--full-precision rules it out"
+    return None
+
+
+def _why_not(
+    found: Suggestion, entry: Optimization, options: SearchOptions, seconds_left: float
+) -> str | None:
+    if found.no_effect:
+        return found.no_effect
+    if not found.fixable:
+        first = found.findings[0]
+        return f"there is no automatic fix at {first}" + (
+            f": {first.obstacle}" if first.obstacle else ""
+        )
+    if reason := why_not_allowed(found.edit_class, options):
+        return reason
+    if options.goal == "speed" and found.share is not None and found.share < _least_share(found):
+        subject = "it acts on" if found.whole_step else "its lines take"
+        return f"{subject} {found.share:.1%} of the step, too little to matter"
+    if entry.startup_s and _STARTS_PER_TRIAL * entry.startup_s > seconds_left:
+        return "it takes longer to compile than the budget has left"
+    return None
+
+
+def _least_share(found: Suggestion) -> float:
+    if not found.whole_step:
+        return _MIN_LINE_SHARE
+    return _MIN_OPTIONAL_SHARE if found.level == "on_request" else _MIN_SWITCH_SHARE

@@ -1,0 +1,49 @@
+"""Remembers each trial. Run again, the search asks the same questions and gets them answered."""
+
+import contextlib
+import hashlib
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from profine_ls.errors import ProfineError
+from profine_ls.records.search import SearchJournal, Trial
+from profine_ls.store.folder import Store, file_name
+
+# Data, libraries and the machine's load are not part of the identity, so it does not hold for long.
+_LIFETIME = timedelta(days=1)
+
+
+class Journal:
+    def __init__(self, store: Store | None, *identity: object) -> None:
+        """Without a store it only remembers, and leaves an unfinished search's journal alone."""
+        digest, now = hashlib.sha256(repr(identity).encode()).hexdigest(), datetime.now(UTC)
+        self._store, self._writing = store, threading.Lock()
+        self._record = SearchJournal(identity=digest, started=now, trials={})
+        with contextlib.suppress(ProfineError):
+            earlier = store.load(SearchJournal) if store else self._record
+            if earlier.identity == digest and now - earlier.started < _LIFETIME:
+                self._record = earlier
+        self.resumed = bool(self._record.trials)
+
+    def __contains__(self, question: str) -> bool:
+        return question in self._record.trials
+
+    def answer(self, question: str, run: Callable[[], Trial]) -> Trial:
+        if question not in self:
+            started = time.monotonic()
+            trial = run()
+            with self._writing:
+                self._record.trials[question] = trial.model_copy(
+                    update={"seconds": time.monotonic() - started}
+                )
+                if self._store:
+                    self._store.save(self._record)
+        return self._record.trials[question]
+
+    def close(self) -> None:
+        if self._store:
+            (self._store.folder_of(SearchJournal) / file_name(SearchJournal)).unlink(
+                missing_ok=True
+            )

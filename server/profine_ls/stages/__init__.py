@@ -1,0 +1,1 @@
+"""What the commands do, one file each. Both front ends call these."""

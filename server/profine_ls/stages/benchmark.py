@@ -1,0 +1,116 @@
+"""The benchmark stage: chooses the two sides, compares them, and stores the result."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from profine_ls.context import Context
+from profine_ls.edits.folder import EDITED_SCRIPT, load_edit
+from profine_ls.errors import ProfineError
+from profine_ls.measure.claims import claim_for
+from profine_ls.measure.comparer import Comparer
+from profine_ls.measure.launcher import Launcher, open_launcher
+from profine_ls.measure.pairs import BASELINE
+from profine_ls.measure.versions import Version, current_version, previous_version
+from profine_ls.records.base import EditClass
+from profine_ls.records.changes import AppliedEdit, BenchmarkRecord, ChangeManifest
+from profine_ls.runners.failures import ScriptFailed
+from profine_ls.settings.project import RunSettings
+from profine_ls.source.parsing import parse
+from profine_ls.source.project import read_source
+from profine_ls.source.writing import write_atomically
+from profine_ls.store.folder import PATCH, Store, file_name, new_run_id, serialize
+from profine_ls.store.run_comparison import (
+    _in_order,
+    _version,
+)
+
+DEFAULT_BUDGET_S = 300.0
+# Nothing is known about the user's own edits, so they may reorder arithmetic.
+_OWN_EDIT = EditClass.REORDERED
+
+
+@dataclass(frozen=True)
+class Sides:
+    baseline: Version
+    candidate: Version
+    current: Version  # whichever of the two the user has now
+    edit_class: EditClass
+    edits: Sequence[AppliedEdit] | None = None  # if they make the whole difference
+
+
+def sides_from_history(context: Context, script: str) -> Sides:
+    stored, current = previous_version(context, script)
+    return Sides(stored, current, current, _OWN_EDIT)
+
+
+def choose_sides(
+    context: Context, script: str, optimized: Path | None, edit_folder: Path | None
+) -> Sides:
+    """The current code against an edit; with no edit pending, its past against the current code."""
+    if optimized is not None and edit_folder is None and _belongs_to_an_edit(optimized):
+        edit_folder, optimized = optimized.parent, None
+    if optimized is None and edit_folder is None:
+        with contextlib.suppress(ProfineError):
+            current, edited, edit_class, edits = load_edit(context, script, None)
+            return Sides(current, edited, current, edit_class, edits)
+        return sides_from_history(context, script)
+    current = edited = current_version(context, script)
+    edit_class, edits = _OWN_EDIT, None
+    if edit_folder is not None:
+        current, edited, edit_class, edits = load_edit(context, script, edit_folder)
+    if optimized is not None:
+        replacement = read_source(optimized, str(optimized))
+        parse(replacement)
+        edited = edited.edited(str(optimized), {script: replace(replacement, path=script)})
+        edit_class, edits = EditClass.loosest(edit_class, _OWN_EDIT), None
+    return Sides(current, edited, current, edit_class, edits)
+
+
+def _belongs_to_an_edit(path: Path) -> bool:
+    return path.name == EDITED_SCRIPT and (path.parent / file_name(ChangeManifest)).is_file()
+
+
+def benchmark(
+    context: Context,
+    script: str,
+    sides: Sides,
+    overrides: RunSettings,
+    rtol: float | None = None,
+    atol: float | None = None,
+    budget_s: float = DEFAULT_BUDGET_S,
+) -> BenchmarkRecord:
+    claim = claim_for(script, sides.baseline, sides.candidate, sides.edit_class, sides.edits)
+    claim = replace(claim, rtol=rtol, atol=atol)
+    with open_launcher(context, script, overrides, budget_s) as launcher:
+        deadline = time.monotonic() + budget_s
+        try:
+            record = Comparer(launcher).compare(sides.baseline, sides.candidate, claim, deadline)
+        except ScriptFailed as error:
+            version = sides.baseline if error.run == BASELINE else sides.candidate
+            message = f"{error.message} [in the {error.run}: {version.name}]"
+            raise ProfineError(message, error.file, error.line) from error
+        return save_benchmark(launcher, record, sides.current)
+
+
+def save_benchmark(
+    launcher: Launcher, record: BenchmarkRecord, current: Version
+) -> BenchmarkRecord:
+    files = {file_name(BenchmarkRecord): serialize(record)}
+    launcher.store_run(new_run_id(), "benchmark", record.environment, current, files)
+    store = launcher.context.store
+    write_atomically(store.folder_of(BenchmarkRecord) / PATCH, record.diff.encode())
+    return store.save(record)
+
+
+def sides_of_runs(store: Store, first: str, second: str) -> tuple[str, Sides]:
+    """The runs' script, and their code as the sides of a benchmark."""
+    earlier, later = _in_order(store, first, second)
+    if earlier.run.script is None or earlier.run.script != later.run.script:
+        raise ProfineError("Only runs of the same script can be benchmarked against each other.")
+    old, new = _version(store, earlier), _version(store, later)
+    if not new.changes_from(old):
+        raise ProfineError("There is nothing to benchmark: both runs had the same code.")
+    return earlier.run.script, Sides(old, new, old, EditClass.REORDERED)

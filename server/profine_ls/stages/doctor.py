@@ -1,0 +1,139 @@
+"""Checks what runs depend on, and says how to put each right.
+
+It uses no network, except to ask a chosen LLM provider for its list of models.
+"""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from profine_ls.assist.assistant import only_model
+from profine_ls.context import Context
+from profine_ls.errors import ProfineError
+from profine_ls.llm.connection import Connection
+from profine_ls.llm.endpoint import DEFAULTS, endpoint_of
+from profine_ls.llm.faults import LlmFault
+from profine_ls.records.health import Check, DoctorRecord
+from profine_ls.records.probe import release_of
+from profine_ls.runners.interpreter import find_interpreter
+from profine_ls.settings.project import RunSettings
+
+_MIN_TORCH = (2, 1)
+_LLM_TIMEOUT_S = 20.0
+_INSPECT = """
+import json, os, platform, shutil, torch
+compilers = (os.environ.get("CXX", "g++"), "clang++", "cl")
+print(json.dumps({
+    "python": platform.python_version(),
+    "torch": str(torch.__version__),
+    "has_cuda_build": bool(torch.version.cuda or torch.version.hip),
+    "gpus": [torch.cuda.get_device_name(n) for n in range(torch.cuda.device_count())],
+    "compiler": next(filter(None, map(shutil.which, compilers)), None),
+}))
+"""
+_USE_MODAL = "Without one, scripts run on the CPU, or on Modal with --hardware."
+
+
+def doctor(context: Context, overrides: RunSettings) -> DoctorRecord:
+    return DoctorRecord(
+        checks=[*_local_checks(context, overrides), _modal(context), llm_check(context)]
+    )
+
+
+def _local_checks(context: Context, overrides: RunSettings) -> Iterator[Check]:
+    try:
+        settings = context.settings.overridden_by(overrides)
+        context.catalog  # noqa: B018  (it raises on a wrong table)
+    except ProfineError as error:
+        yield Check(name="Settings", status="broken", found=str(error), remedy="Correct that file.")
+        return
+    try:
+        command = find_interpreter(context.project.root, settings)
+    except ProfineError as error:
+        remedy = "Runs on Modal need no local torch."
+        yield Check(name="Interpreter", status="broken", found=str(error), remedy=remedy)
+        return
+    yield Check(name="Interpreter", status="ok", found=" ".join(command))
+    try:
+        yield from _torch_checks(_inspect(command, settings))
+    except ProfineError as error:
+        yield Check(name="torch", status="broken", found=str(error), remedy="Install torch again.")
+
+
+def _inspect(command: list[str], settings: RunSettings) -> dict[str, Any]:
+    try:
+        answer = subprocess.run(
+            [*command, "-B", "-c", _INSPECT],
+            env={**os.environ, **settings.env},
+            cwd=Path(__file__).parent,  # where no file of the user's can stand in for a library
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=120,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise ProfineError(f"It could not be imported: {error}") from error
+    if answer.returncode:
+        last = answer.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ProfineError(f"It could not be imported: {last}")
+    found: dict[str, Any] = json.loads(answer.stdout.splitlines()[-1])
+    return found
+
+
+def _torch_checks(found: dict[str, Any]) -> Iterator[Check]:
+    versions = f"{found['torch']} on Python {found['python']}"
+    if release_of(found["torch"]) < _MIN_TORCH:
+        remedy = "Upgrade to torch {}.{} or newer.".format(*_MIN_TORCH)
+        yield Check(name="torch", status="broken", found=versions, remedy=remedy)
+    else:
+        yield Check(name="torch", status="ok", found=versions)
+    if found["gpus"]:
+        yield Check(name="GPU", status="ok", found=", ".join(found["gpus"]))
+    elif found["has_cuda_build"]:
+        remedy = f"If there is one, check its driver with nvidia-smi. {_USE_MODAL}"
+        yield Check(name="GPU", status="absent", found="torch sees none", remedy=remedy)
+    else:
+        remedy = f"If there is one, install a CUDA build of torch. {_USE_MODAL}"
+        yield Check(
+            name="GPU", status="absent", found="this torch is built for CPUs", remedy=remedy
+        )
+    if found["compiler"]:
+        yield Check(name="Compiler", status="ok", found=found["compiler"])
+    else:
+        remedy = "torch.compile needs one: install g++ or clang, or set CXX."
+        yield Check(name="Compiler", status="absent", found="no C++ compiler", remedy=remedy)
+
+
+def _modal(context: Context) -> Check:
+    from profine_ls.runners.cloud.account import (
+        SIGN_IN,
+        has_token,  # the SDK is slow to import
+    )
+
+    if context.modal_token or has_token():
+        return Check(
+            name="Modal", status="ok", found="a token is set; `profine sandboxes` tries it"
+        )
+    return Check(name="Modal", status="absent", found="no token", remedy=SIGN_IN)
+
+
+def llm_check(context: Context) -> Check:
+    if (settings := context.llm) is None:
+        remedy = "None is needed. For edits beyond the rules, choose openai, anthropic or local."
+        return Check(name="LLM", status="absent", found="no provider is chosen", remedy=remedy)
+    try:
+        endpoint = replace(endpoint_of(settings), timeout_s=min(settings.timeout, _LLM_TIMEOUT_S))
+        models = Connection(endpoint, context.cancel).models()
+        model = settings.model or DEFAULTS[settings.provider].model or only_model(models)
+    except LlmFault as fault:
+        remedy = "The rules work without it."
+        return Check(name="LLM", status="broken", found=fault.message, remedy=remedy)
+    # A listing may give a dated or a tagged name, where a request takes the short one too.
+    if any(name == model or name.startswith((f"{model}-2", f"{model}:")) for name in models):
+        return Check(name="LLM", status="ok", found=f"{model} at {endpoint.url}")
+    found = f"{endpoint.url} answers, but does not list {model}"
+    remedy = f"Choose a model that it has, such as {models[0]}." if models else "Load a model."
+    return Check(name="LLM", status="broken", found=found, remedy=remedy)

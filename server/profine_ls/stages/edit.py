@@ -1,0 +1,131 @@
+"""The edit stage: stacks of fixes, written beside the user's files and never over them."""
+
+import contextlib
+from collections.abc import Sequence
+
+from profine_ls.analysis.python.program import Program
+from profine_ls.assist import tasks
+from profine_ls.assist.assistant import Assistant, assistant_for, required_assistant
+from profine_ls.assist.author import Author
+from profine_ls.assist.briefing import Briefing
+from profine_ls.context import Context
+from profine_ls.edits.folder import (
+    save_edit,
+)
+from profine_ls.edits.stack import NoFix, Stack
+from profine_ls.errors import ProfineError
+from profine_ls.measure.versions import current_version, moved_places
+from profine_ls.records.analysis import Suggestion, SuggestionReport
+from profine_ls.records.base import EditClass
+from profine_ls.records.changes import ChangeManifest, SkippedEdit
+from profine_ls.stages.suggest import suggest_with
+from profine_ls.store.measurements import Measurements, latest_measurements
+
+
+def edit(
+    context: Context,
+    script: str,
+    report: SuggestionReport | None,
+    chosen: Sequence[str] = (),
+    top: int = 1,
+) -> ChangeManifest:
+    """Apply the `chosen` ranks, rules or hot lines, or else the `top` best suggestions.
+
+    With an LLM, those include advice, and after them the hot spots that no rule covers.
+    """
+    names_a_line = any(map(tasks.place_named, chosen))
+    assistant = required_assistant(context) if names_a_line else assistant_for(context)
+    measurements = latest_measurements(context.store, script)
+    if report is None and chosen:
+        report = _ranked_by_an_llm(context, script, measurements)
+    report = report or suggest_with(None if chosen else assistant, context, script, measurements)
+    if report.script != script:
+        raise ProfineError(f"These suggestions are for {report.script}, not for {script}.")
+    files = [finding.file for found in report.suggestions for finding in found.findings]
+    files += measurements.snapshot if measurements else []
+    stack = Stack(current_version(context, script, also=files), measured=measurements)
+    unasked = {} if chosen else _unasked(context, report)
+    rules = [_rule_named(context, report.suggestions, name) for name in chosen]
+    for place in filter(None, map(tasks.place_named, rules)):
+        Briefing(script, stack.original.files, measurements).cost_at(place)
+    skipped = []
+    for rule in dict.fromkeys(rules or unasked):
+        if not chosen and len(stack.steps) >= top:
+            break
+        try:
+            if reason := unasked.get(rule):
+                raise NoFix(reason)
+            if assistant and (task := _task_for(context, stack, rule, is_chosen=bool(chosen))):
+                briefing = Briefing(script, stack.version.files, measurements)
+                stack = _written(assistant, stack, task, briefing)
+            else:
+                stack = stack.extended(context, rule)
+        except ProfineError as error:
+            skipped.append(SkippedEdit(rule=rule, reason=str(error)))
+    return save_edit(context, script, stack, skipped, assistant.use if assistant else None)
+
+
+def _ranked_by_an_llm(
+    context: Context, script: str, measurements: Measurements | None
+) -> SuggestionReport | None:
+    """A rank means what the user last saw, and such an order cannot be worked out again."""
+    with contextlib.suppress(ProfineError):
+        stored = context.store.load(SuggestionReport)
+        run_id = measurements.profile.run_id if measurements else None
+        if stored.llm and (stored.script, stored.run_id) == (script, run_id):
+            return stored
+    return None
+
+
+def _unasked(context: Context, report: SuggestionReport) -> dict[str, str | None]:
+    """What is next in line, each with the reason to pass it over."""
+    reasons = {}
+    for found in (found for found in report.suggestions if found.rule in context.catalog):
+        entry = context.catalog[found.rule]
+        if context.llm and tasks.is_advice(found.rule, entry):
+            found = found.model_copy(update={"fixable": True, "edit_class": tasks.class_of(entry)})
+        reasons[found.rule] = _why_not_unasked(found)
+    spots = report.hot_spots[: context.llm.edits] if context.llm else []
+    return reasons | dict.fromkeys(map(tasks.line_rule, spots))
+
+
+def _why_not_unasked(found: Suggestion) -> str | None:
+    asking = f"ask for it with --optimization {found.rule}"
+    if found.no_effect or not found.fixable:
+        return found.no_effect
+    if found.against_prefs:
+        return f"by the LLM's reading, your preferences rule it out; {asking}"
+    if found.edit_class is EditClass.CHANGES_TRAINING:
+        return f"it changes the training; {asking}"
+    return f"it suits only some scripts; {asking}" if found.level == "on_request" else None
+
+
+def _rule_named(context: Context, suggestions: Sequence[Suggestion], name: str) -> str:
+    if place := tasks.place_named(name):
+        return tasks.line_rule(place)
+    rule = next((found.rule for found in suggestions if str(found.rank) == name), name)
+    if rule not in context.catalog:
+        offered = ", ".join(f"{found.rank} ({found.rule})" for found in suggestions) or "none"
+        raise ProfineError(f"No optimization is called {name!r}. The suggestions are: {offered}.")
+    return rule
+
+
+def _task_for(context: Context, stack: Stack, rule: str, is_chosen: bool) -> tasks.Task | None:
+    """None if it is a rule's to write. Past a rule's obstacle, the LLM goes only on request."""
+    files = stack.version.files
+    if place := tasks.place_named(rule):
+        for moved in moved_places([place], stack.original.files, files):
+            return tasks.line_task(moved, place)
+        raise NoFix("an earlier edit has changed that line")
+    entry = context.catalog[rule]
+    if not is_chosen and not tasks.is_advice(rule, entry):
+        return None
+    stack.refuse_alternatives(context, rule)
+    return tasks.entry_task(Program(context.project.overlaid(files), files), rule, entry)
+
+
+def _written(assistant: Assistant, stack: Stack, task: tasks.Task, briefing: Briefing) -> Stack:
+    author = Author(assistant, task, briefing)
+    for proposal in author.proposals():
+        return stack.with_proposal(proposal)
+    raise NoFix(author.reason)

@@ -1,0 +1,98 @@
+"""A profile from a trace that was recorded elsewhere."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from profine_ls.attribution.attribute import attribute
+from profine_ls.attribution.chrome import read_trace
+from profine_ls.attribution.costs import traced_costs
+from profine_ls.attribution.foreign_paths import own_files
+from profine_ls.context import Context
+from profine_ls.errors import ProfineError
+from profine_ls.measure.profile_record import step_time
+from profine_ls.measure.versions import readable_files, store_run
+from profine_ls.records.probe import Environment
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.views import Counts
+from profine_ls.settings.hardware import find_device
+from profine_ls.settings.kernels import Categories
+from profine_ls.settings.tables import load_kernel_categories
+from profine_ls.store.folder import file_name, new_run_id, serialize
+
+_CHUNK_BYTES = 1 << 20
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def import_trace(context: Context, path: Path) -> ProfileRecord:
+    project = context.project
+    trace = read_trace(_chunks(path), str(path))
+    paths = own_files(trace, project.exists)
+    attribution = attribute(trace, Categories(load_kernel_categories(project.root)), paths.get)
+    if not sum(attribution.step_ms) > 0:
+        raise ProfineError("The trace's steps take no time.", str(path))
+    known = find_device(project.root, trace.device_name if attribution.has_device else None)
+    costs = traced_costs(attribution, known.tflops if known else {})
+    snapshot = readable_files(project, filter(_is_inside_project, paths.values()))
+
+    warnings = ["The step time is traced: the profiler slows the host, so real steps are faster."]
+    if not costs.lines:
+        warnings.append("The trace names no source of yours. Record it with with_stack=True.")
+    elif attribution.granularity == "function":
+        warnings.append("The trace has no line marks, so each cost is a whole function's.")
+    if costs.lines and not snapshot:
+        warnings.append(
+            f"The trace's files are not in {project.root}. Name their folder with --root."
+        )
+    device = "cuda" if attribution.has_device else "cpu"
+    record = ProfileRecord(
+        **dict(costs),
+        script=attribution.entry_file if attribution.entry_file in snapshot else None,
+        project_root=context.root_from_output,
+        run_id=new_run_id(),
+        hardware=None,
+        environment=Environment(
+            device=device, device_name=trace.device_name if attribution.has_device else None
+        ),
+        step_source=attribution.step_source,
+        step_ms=step_time(attribution.step_ms),
+        step_timing="traced",
+        warmup_steps=None,
+        timed_steps=len(attribution.step_ms),
+        losses=[],
+        chronology=attribution.chronology,
+        warnings=warnings,
+    )
+    counts = Counts(operators=attribution.operator_totals)
+    store_run(
+        context,
+        record.run_id,
+        "import",
+        script=record.script,
+        arguments=[],
+        hardware=None,
+        environment=record.environment,
+        snapshot=snapshot,
+        files={
+            file_name(ProfileRecord): serialize(record),
+            f"ranks/0/{file_name(Counts)}": counts.model_dump_json().encode(),
+        },
+    )
+    return context.store.save(record)
+
+
+def _is_inside_project(path: str) -> bool:
+    return path.endswith(".py") and not Path(path).anchor and ".." not in Path(path).parts
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as raw:
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
+            while chunk := file.read(_CHUNK_BYTES):
+                yield chunk
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ProfineError("The compressed trace is cut short or damaged.", str(path)) from error
+    except OSError as error:
+        raise ProfineError(f"Cannot read the trace: {error.strerror}.", str(path)) from error

@@ -1,0 +1,127 @@
+"""A stored profile, seen from the code as it is now."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from profine_ls.analysis.python.program import RecordedRun
+from profine_ls.errors import ProfineError
+from profine_ls.records.base import Location
+from profine_ls.records.probe import release_of
+from profine_ls.records.profile import LineCost, ProfileRecord
+from profine_ls.records.runs import RunRecord
+from profine_ls.rules.engine import Issue
+from profine_ls.rules.registry import rule_for
+from profine_ls.settings.tables import Optimization
+from profine_ls.source.edits import rewritten_lines, unchanged_lines
+from profine_ls.source.project import Files, Project
+from profine_ls.source.text import SourceFile
+from profine_ls.store.folder import Store, read_record
+
+_MIN_FOLLOWED_SHARE = 0.01
+
+
+class Cost(NamedTuple):
+    share: float
+    ms: float
+    whole_step: bool = False  # not of lines, but the time that a switch can act on
+
+
+@dataclass(frozen=True)
+class Measurements:
+    profile: ProfileRecord
+    snapshot: Files
+
+    @classmethod
+    def of(cls, store: Store, profile: ProfileRecord) -> "Measurements":
+        try:
+            return cls(
+                profile, store.snapshot(read_record(RunRecord, store.run_folder(profile.run_id)))
+            )
+        except ProfineError:  # the run was pruned, so no line can be matched
+            return cls(profile, {})
+
+    @property
+    def run(self) -> RecordedRun | None:
+        facts = self.profile.facts
+        return RecordedRun(facts, self.snapshot) if facts and self.snapshot else None
+
+    def line_costs(self, file: SourceFile) -> dict[int, LineCost | None]:
+        """By today's line number: a cost, or None for a line that never ran in the step.
+
+        Lines that changed since the profile are absent.
+        """
+        if file.path not in self.snapshot:
+            return {}
+        costs = {cost.line: cost for cost in self.profile.lines if cost.file == file.path}
+        moved = unchanged_lines(self.snapshot[file.path], file)
+        return {now: costs.get(then) for then, now in moved.items()}
+
+    def stale_costs(self, file: SourceFile) -> dict[int, LineCost]:
+        """By today's line number, what the noticeable lines that have changed used to cost."""
+        if file.path not in self.snapshot:
+            return {}
+        own = (cost for cost in self.profile.lines if cost.file == file.path)
+        costs = {cost.line: cost for cost in own if cost.share >= _MIN_FOLLOWED_SHARE}
+        rewritten = rewritten_lines(self.snapshot[file.path], file, costs)
+        return {now: costs[then] for then, now in rewritten.items()}
+
+    def today(self, place: Location, project: Project) -> Location | None:
+        """Where a profiled line is now, changed or not. None if it is gone."""
+        try:
+            then, now = self.snapshot[place.file], project.read(place.file)
+        except (KeyError, ProfineError):
+            return None
+        moved = unchanged_lines(then, now) | rewritten_lines(then, now, [place.line])
+        return Location(file=place.file, line=moved[place.line]) if place.line in moved else None
+
+    def cost_of(self, issues: Sequence[Issue], sources: Files) -> Cost | None:
+        """What the issues' lines cost together. None if that was not measured."""
+        lines = {place for issue in issues for place in issue.cost_lines}
+        if issues and not lines:
+            return self.relieved_by(issues[0].entry)
+        by_file = {path: self.line_costs(sources[path]) for path in {path for path, _ in lines}}
+        known = [by_file[path][line] for path, line in lines if line in by_file[path]]
+        if not known or self.profile.granularity != "line":
+            return None
+        costs = [cost for cost in known if cost is not None]
+        if not costs and len(known) < len(lines):
+            return None
+        return Cost(sum(cost.share for cost in costs), sum(cost.cost_ms for cost in costs))
+
+    def relieved_by(self, entry: Optimization) -> Cost | None:
+        lines = self.profile.lines
+        total = sum(line.cost_ms for line in lines)
+        if not (entry.relieves and total and self.profile.traced_steps):
+            return None
+        ms = sum(line.bounds_ms.get(bound, 0.0) for line in lines for bound in entry.relieves)
+        return Cost(ms / total * sum(line.share for line in lines), ms, whole_step=True)
+
+    def why_no_effect(self, rule: str, entry: Optimization) -> str | None:
+        return _missing_need(entry, self.profile) or rule_for(rule, entry).no_effect(self.profile)
+
+
+def _missing_need(entry: Optimization, profile: ProfileRecord) -> str | None:
+    environment = profile.environment
+    on_cpu, capability = environment.device == "cpu", environment.compute_capability
+    version = release_of(environment.torch or "")
+    tools = profile.observed.tools if profile.observed else None
+    if on_cpu and entry.needs_gpu:
+        return "it helps only on a GPU, and the profile ran on a CPU"
+    if capability and capability < (entry.min_compute_capability or 0):
+        return f"it needs compute capability {entry.min_compute_capability}, not {capability}"
+    if version and entry.min_torch and version < entry.min_torch:
+        return "it needs torch {}.{}".format(*entry.min_torch)
+    if version and on_cpu and entry.min_torch_on_cpu and version < entry.min_torch_on_cpu:
+        return "on a CPU it needs torch {}.{}".format(*entry.min_torch_on_cpu)
+    if entry.needs_tool and tools is not None and entry.needs_tool not in tools:
+        return f"it needs {entry.needed_tool}, which is not installed"
+    return None
+
+
+def latest_measurements(store: Store, script: str) -> Measurements | None:
+    for run in store.runs():
+        if run.script == script and run.kind != "benchmark":
+            profile = store.load(ProfileRecord, store.run_folder(run.id))
+            return Measurements(profile, store.snapshot(run))
+    return None

@@ -1,1 +1,0 @@
-"""The stages that both front ends offer."""

@@ -1,0 +1,95 @@
+"""Writes docs/rules.md from the catalog: `make docs`."""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from profine_ls.analysis.python.program import MAX_IMPORTED_FILES
+from profine_ls.rules.registry import SECTIONS, sections
+from profine_ls.settings.tables import RULES_PAGE, Optimization, load_catalog
+from profine_ls.source.parsing import MAX_NESTING, MAX_SOURCE_BYTES
+
+_INTRODUCTION = f"""\
+# Rules
+
+<!-- Generated from config/catalog.yaml by `make docs`. -->
+
+Rules resolve imports, follow calls across the project's files, and know whether code runs in the
+training step, in evaluation, in a dataset or once. A rule that is unsure reports the line and says
+why it offers no fix. After a profile, a finding shows its cost, or fades to a hint if it has none.
+
+**Class.** `check --fix` and the editor's fix-all apply *exact* fixes. `--unsafe-fixes` adds
+*reordered arithmetic* and *reduced precision*. What *changes training* is applied only when named.
+The class also sets the [tolerance](method.md#is-it-the-same-training) of the proof.
+
+**Needs proof.** A profile records which objects are the models, optimizers and loaders, and which
+lines run the forward pass, the loss and the backward pass. Rules build fixes from these facts where
+the text alone cannot tell. A run sees only one path through the code, so `check --fix` never
+applies such a fix. `optimize` and the editor's "Benchmark, then apply" try it, and `edit` writes it
+for you to benchmark.
+
+**Level.** A *warning* is a slowdown in the code. A *suggestion* is a switch that is off. A rule
+*on request* suits only some scripts: name it in `--select` or `edit --optimization`, or pick it
+under Refactor in the editor. `optimize` tries those that the profile speaks for.
+
+Silence a line with `# profine: ignore[id]`. The [settings](settings.md) select and ignore rules,
+and add your own. Files over {MAX_SOURCE_BYTES // 1_000_000} MB or nested more than {MAX_NESTING}
+levels deep are not analysed, nor are a script's imports past the first {MAX_IMPORTED_FILES:,}.
+
+*Unverified* means that the rewrite has run only on a CPU, and its GPU test has not run yet.
+"""
+
+
+def render(catalog: Mapping[str, Optimization]) -> str:
+    parts = [_INTRODUCTION.rstrip(), "\n".join(_index(catalog))]
+    for section in SECTIONS:
+        parts.append(f"## {section.capitalize()}")
+        for name in (name for name in catalog if sections()[name] == section):
+            parts += _entry(name, catalog)
+    return "\n\n".join(parts) + "\n"
+
+
+def _index(catalog: Mapping[str, Optimization]) -> Iterator[str]:
+    for section in SECTIONS:
+        links = (f"[{name}](#{name})" for name in catalog if sections()[name] == section)
+        yield f"- {section.capitalize()}: {', '.join(links)}"
+
+
+def _entry(name: str, catalog: Mapping[str, Optimization]) -> Iterator[str]:
+    entry = catalog[name]
+    yield f"### {name}"
+    yield _filled(f"**{entry.title}.** {entry.explanation}")
+    yield f"```diff\n{entry.example.rstrip()}\n```"
+    if entry.limits:
+        yield _filled(entry.limits)
+    yield _filled(f"*{'; '.join(_facts(entry, catalog))}.*")
+
+
+def _facts(entry: Optimization, catalog: Mapping[str, Optimization]) -> Iterator[str]:
+    yield entry.level.replace("_", " ").capitalize()
+    yield "advice only" if entry.advice_only else entry.edit_class.replace("_", " ")
+    if "memory" in entry.goals:
+        yield "saves memory"
+    if entry.needs_gpu:
+        capability = entry.min_compute_capability
+        yield "helps on a GPU" + (
+            f" of compute capability {capability:g} or more" if capability else ""
+        )
+    if entry.needs_gpu and not entry.advice_only and not entry.verified_on_gpu:
+        yield "unverified"
+    if entry.min_torch:
+        yield "needs torch {}.{}".format(*entry.min_torch)
+    if entry.needs_tool:
+        yield f"needs {entry.needed_tool}"
+    if entry.prerequisites:
+        yield f"goes after {', '.join(f'`{name}`' for name in entry.prerequisites)}"
+    if rivals := [f"`{name}`" for name, other in catalog.items() if entry.excludes(other)]:
+        yield f"excludes {', '.join(rivals)}"
+
+
+def _filled(text: str) -> str:
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
+
+
+if __name__ == "__main__":
+    RULES_PAGE.write_text(render(load_catalog(Path(__file__).parent)), "utf-8")
