@@ -15,7 +15,7 @@ from profine_ls.measure.launcher import open_launcher
 from profine_ls.measure.pairs import Pairs
 from profine_ls.measure.profiling import profile_version
 from profine_ls.measure.versions import current_version
-from profine_ls.records.probe import TimingPlan
+from profine_ls.probe.wire.jobs import TimingPlan
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.project import Project
 from profine_ls.source.text import SourceFile

@@ -67,6 +67,8 @@ class Context:
     modal_token: Mapping[str, str] = field(default_factory=dict, repr=False)
     # Only the user sets this, by a flag or in an editor. Without it, no LLM is contacted.
     llm: LlmSettings | None = None
+    is_price_agreed: bool = False
+    keeps_run_folder: bool = False
 
     @cached_property
     def settings(self) -> ProjectSettings:

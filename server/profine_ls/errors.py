@@ -1,4 +1,6 @@
-"""Failures that are the user's to read."""
+"""Failures that are the user's to read, and the log for those who work on Profine."""
+
+import logging
 
 
 class ProfineError(Exception):
@@ -19,3 +21,9 @@ class ProfineError(Exception):
 
 class Cancelled(Exception):
     """The user stopped the work."""
+
+
+def start_logging(debug: bool) -> None:
+    """To stderr. With `debug`, each process and the traceback of each rule that crashed."""
+    logging.basicConfig(format="%(levelname)s: %(message)s", force=True)
+    logging.getLogger("profine_ls").setLevel(logging.DEBUG if debug else logging.WARNING)

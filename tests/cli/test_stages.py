@@ -7,8 +7,8 @@ import pytest
 
 from profine_ls.errors import ProfineError
 from profine_ls.measure.versions import current_version, store_run
+from profine_ls.probe.wire.results import Environment
 from profine_ls.records.base import EditClass
-from profine_ls.records.probe import Environment
 from profine_ls.stages.benchmark import choose_sides
 from support import TRACES, contents_of
 

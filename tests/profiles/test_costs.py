@@ -12,7 +12,7 @@ from profine_ls.attribution.costs import measured_costs
 from profine_ls.attribution.host_time import line_times
 from profine_ls.attribution.spikes import without_rare_spikes
 from profine_ls.attribution.timeline import Timeline
-from profine_ls.records.probe import LineSample, ProbeResult
+from profine_ls.probe.wire.results import LineSample, ProbeResult
 from profine_ls.settings.kernels import Categories
 from support import TRACES
 

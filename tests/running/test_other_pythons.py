@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from profine_ls.records.probe import EvidencePlan
+from profine_ls.probe.wire.events import Ended
+from profine_ls.probe.wire.jobs import EvidencePlan, Job, RunSpec
 from profine_ls.runners.local import LocalRunner
-from profine_ls.runners.protocol import Ended, Job, RunSpec
 from support import contents_of
 
 SCRIPT = """

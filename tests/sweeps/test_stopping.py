@@ -4,8 +4,9 @@ import pytest
 
 from profine_ls.measure.sweeps.rows import latency_of, with_best_marked
 from profine_ls.measure.sweeps.script import with_argument
-from profine_ls.probe.sweeping.stopping import Windows, doubling, is_saturated, would_not_fit
-from profine_ls.records.probe import OutputCheck, StoppingRules
+from profine_ls.probe.recorders.stopping import Windows, doubling, is_saturated, would_not_fit
+from profine_ls.probe.wire.jobs import StoppingRules
+from profine_ls.probe.wire.results import OutputCheck
 from profine_ls.records.sweep import SweepRow
 
 

@@ -7,7 +7,7 @@ from profine_ls.analysis.facts import StepFacts
 from profine_ls.analysis.origins import RETURN_SELF
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.syntax import method_name, variable
-from profine_ls.records.facts import ModelFacts
+from profine_ls.probe.wire.facts import ModelFacts
 
 
 class Creation(NamedTuple):

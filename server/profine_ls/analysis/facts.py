@@ -10,7 +10,7 @@ from profine_ls.analysis.python.matching import Code, Matching
 from profine_ls.analysis.python.module import Function, Module, load_module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.errors import ProfineError
-from profine_ls.records.facts import Built, EventKind, Facts, ModelFacts, Site, Variable
+from profine_ls.probe.wire.facts import Built, EventKind, Facts, ModelFacts, Site, Variable
 
 
 @dataclass(frozen=True)

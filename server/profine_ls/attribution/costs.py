@@ -8,7 +8,7 @@ from profine_ls.attribution import host_time
 from profine_ls.attribution.attribute import BLOCKED, COMMUNICATION, Amounts, Attribution, Charge
 from profine_ls.attribution.chrome import Place
 from profine_ls.attribution.spikes import steady_mean
-from profine_ls.records.probe import ProbeResult, WorkerResult
+from profine_ls.probe.wire.results import ProbeResult, WorkerResult
 from profine_ls.records.profile import (
     Arithmetic,
     Bound,

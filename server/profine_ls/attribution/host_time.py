@@ -8,7 +8,7 @@ from dataclasses import replace
 from profine_ls.attribution.attribute import Amounts, Charge
 from profine_ls.attribution.chrome import Place
 from profine_ls.attribution.spikes import steady_mean, usual_steps
-from profine_ls.records.probe import LineSample, WorkerResult
+from profine_ls.probe.wire.results import LineSample, WorkerResult
 
 # More than this for each event is the machine's noise, not the timer's own cost.
 _MAX_EVENT_COST_MS = 0.0005

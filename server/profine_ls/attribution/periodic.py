@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from profine_ls.attribution.spikes import without_rare_spikes
-from profine_ls.records.probe import LineSample
+from profine_ls.probe.wire.results import LineSample
 from profine_ls.records.profile import PeriodicWork, SlowStep
 
 _MIN_PART_OF_A_STEP = 0.1

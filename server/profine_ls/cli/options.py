@@ -11,7 +11,7 @@ import click
 
 from profine_ls.assist.tasks import place_named
 from profine_ls.context import Context, UserInterface
-from profine_ls.errors import ProfineError
+from profine_ls.errors import ProfineError, start_logging
 from profine_ls.records.base import Location, ScriptRecord
 from profine_ls.settings.llm import LlmSettings, Provider, llm_settings, read_prefs
 from profine_ls.settings.project import DEFAULT_OUTPUT, RunSettings, run_settings
@@ -46,6 +46,8 @@ _COMMON = [
     ),
     click.option("--json", "as_json", is_flag=True, help="Print the record alone on stdout."),
     click.option("-v", "--verbose", is_flag=True, help="Show the script's output on stderr."),
+    click.option("--debug", is_flag=True, help="Log each process, its command and its duration."),
+    click.option("--keep-run-folder", is_flag=True, help="Keep the files of local runs."),
     click.option(
         "--provider", type=click.Choice(get_args(Provider)), help="Send code to this LLM for help."
     ),
@@ -92,6 +94,8 @@ class Common:
     root: Path | None
     as_json: bool
     verbose: bool
+    debug: bool
+    keep_run_folder: bool
     show_prompts: bool
     llm: LlmSettings | None
 
@@ -103,7 +107,8 @@ class Common:
         return Project(self.root.resolve() if self.root else find_root(path, Path.cwd()))
 
     def context(self, project: Project, ui: UserInterface | None = None) -> Context:
-        return Context(project, self.store, ui or UserInterface(), llm=self.llm)
+        ui, keeps = ui or UserInterface(), self.keep_run_folder
+        return Context(project, self.store, ui, llm=self.llm, keeps_run_folder=keeps)
 
     def for_script(self, script: Path, ui: UserInterface | None = None) -> tuple[Context, str]:
         if not script.is_file():
@@ -148,6 +153,7 @@ def with_common(command: Command) -> Command:
         names = [*(field.name for field in fields(Common) if field.name != "llm"), *_LLM_FLAGS]
         given = {name: values.pop(name) or earlier[name] for name in names}
         llm = _llm_choice(**{name: given.pop(name) for name in _LLM_FLAGS})
+        start_logging(given["debug"])
         return command(common=Common(**given, llm=llm), **values)
 
     return declare_common(wrapper)

@@ -12,4 +12,4 @@ def serve_command(stdio: bool, common: Common) -> None:
     """Run the language server on stdin and stdout."""
     from profine_ls.lsp.main import serve  # pygls is slow to import
 
-    serve()
+    serve(common.debug)

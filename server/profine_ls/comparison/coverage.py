@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from profine_ls.records.probe import ProbeResult
+from profine_ls.probe.wire.results import ProbeResult
 
 Lines = frozenset[tuple[str, int]]
 

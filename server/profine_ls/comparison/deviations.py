@@ -7,7 +7,7 @@ from profine_ls.comparison import evidence, sketches
 from profine_ls.comparison.runs import evidence_in
 from profine_ls.comparison.sketches import Sketches
 from profine_ls.comparison.tolerances import CONTROL_FACTOR, Tolerance
-from profine_ls.records.probe import ProbeResult
+from profine_ls.probe.wire.results import ProbeResult
 
 Kind = Literal["initial", "gradient", "whole update", "update"]
 

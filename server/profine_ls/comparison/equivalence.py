@@ -15,9 +15,9 @@ from profine_ls.comparison.tolerances import (
     LOSS_RTOL,
     Precision,
 )
+from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Equivalence
-from profine_ls.records.probe import ProbeResult
 
 # Without float64, rounding that moves the first gradients further than this could hide a mistake.
 _MAX_TELLING_ERROR = 0.01

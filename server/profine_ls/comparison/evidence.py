@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from profine_ls.comparison import sketches
 from profine_ls.comparison.sketches import Sketches
-from profine_ls.records.probe import Evidence, UpdateEvidence
+from profine_ls.probe.wire.results import Evidence, UpdateEvidence
 
 _SAME_DATA = 0.03
 

@@ -7,7 +7,7 @@ from profine_ls.comparison import deviations, evidence, losses
 from profine_ls.comparison.deviations import Deviation
 from profine_ls.comparison.runs import CannotRun, Result, Runs, evidence_in, unrepeatable
 from profine_ls.comparison.tolerances import MATHS
-from profine_ls.records.probe import ProbeResult
+from profine_ls.probe.wire.results import ProbeResult
 
 # Float64 needs at least twice the memory.
 _MAX_MEMORY_SHARE = 0.45

@@ -4,8 +4,8 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.changes import Payoff
-from profine_ls.records.probe import ProbeResult
 
 _MS_PER_HOUR = 3_600_000
 # Warm-up steps vary by themselves; compiling or capturing takes far longer than this.

@@ -4,7 +4,7 @@ import math
 import random
 from dataclasses import dataclass
 
-from profine_ls.records.probe import TimingPlan
+from profine_ls.probe.wire.jobs import TimingPlan
 
 _USUAL_STEPS = 30
 _MAX_TIMED_STEPS = 2000

@@ -10,7 +10,7 @@ from profine_ls.comparison.deviations import Deviation, percentage
 from profine_ls.comparison.losses import LossTolerance
 from profine_ls.comparison.runs import Result, Runs, evidence_in
 from profine_ls.comparison.tolerances import FLOAT32, REDUCED_PRECISIONS, Precision
-from profine_ls.records.probe import ProbeResult
+from profine_ls.probe.wire.results import ProbeResult
 
 # Gradients that are this far apart say nothing about the step that computed them.
 _UNRELATED = 0.3

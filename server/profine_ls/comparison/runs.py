@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from profine_ls.records.probe import Evidence, EvidencePlan, ProbeResult
+from profine_ls.probe.wire.jobs import EvidencePlan
+from profine_ls.probe.wire.results import Evidence, ProbeResult
 
 Role = Literal["baseline", "repeat", "candidate"]
 
@@ -63,8 +64,8 @@ class Runs:
         is_possible = has_optimizers and self.plan.rate_scale == 1
         return self.under(rate_scale=_SLOW_RATE) if is_possible else None
 
-    def under(self, **conditions: object) -> "Runs":
-        return replace(self, plan=self.plan.model_copy(update=conditions))
+    def under(self, **conditions: Any) -> "Runs":
+        return replace(self, plan=replace(self.plan, **conditions))
 
 
 def evidence_in(result: ProbeResult) -> Evidence:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from profine_ls.records.probe import TensorSketch
+from profine_ls.probe.wire.results import TensorSketch
 
 Sketches = Mapping[str, TensorSketch]
 

@@ -6,7 +6,8 @@ from profine_ls.comparison import losses
 from profine_ls.comparison.losses import Losses, LossTolerance
 from profine_ls.comparison.runs import Result
 from profine_ls.comparison.tolerances import Precision
-from profine_ls.records.probe import ProbeResult, TimingPlan
+from profine_ls.probe.wire.jobs import TimingPlan
+from profine_ls.probe.wire.results import ProbeResult
 
 
 def judge(

@@ -8,11 +8,12 @@ from pathlib import Path
 from profine_ls.context import Context
 from profine_ls.edits.stack import Stack
 from profine_ls.errors import ProfineError
-from profine_ls.measure.versions import Version, current_version, digest
+from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import AppliedEdit, ChangeManifest, SkippedEdit
 from profine_ls.records.llm import LlmUse
 from profine_ls.source.project import read_source
+from profine_ls.source.versions import Version, digest
 from profine_ls.store.folder import PATCH, file_name, serialize
 
 EDITED_SCRIPT = "edited_train.py"

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from profine_ls.analysis.python.program import Program
-from profine_ls.measure.versions import Version
 from profine_ls.records.base import Location
 from profine_ls.records.changes import AppliedEdit
 from profine_ls.rules.engine import Issue
 from profine_ls.rules.fixing import apply_fixes, fix_all
 from profine_ls.rules.silencing import silenced
 from profine_ls.source.project import Files
+from profine_ls.source.versions import Version
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from profine_ls.analysis.python.program import Program
 from profine_ls.context import Context, LlmRewrite
 from profine_ls.errors import ProfineError
-from profine_ls.measure.versions import Version, moved_places
+from profine_ls.measure.versions import moved_places
 from profine_ls.records.base import EditClass, Location
 from profine_ls.records.changes import AppliedEdit
 from profine_ls.rules.engine import Issue, find_issues, why_nothing_was_found
@@ -15,6 +15,7 @@ from profine_ls.rules.fixing import fix_all
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.project import Files
 from profine_ls.source.touched import touched_statements
+from profine_ls.source.versions import Version
 from profine_ls.store.measurements import Measurements
 
 

@@ -3,13 +3,14 @@
 import logging
 import sys
 
+from profine_ls.errors import start_logging
 from profine_ls.lsp import commands, features
 from profine_ls.lsp.server import Server
 from profine_ls.source.parsing import collect_garbage_rarely
 
 
-def serve() -> None:
-    logging.basicConfig(stream=sys.stderr, level=logging.WARNING)
+def serve(debug: bool) -> None:
+    start_logging(debug)
     logging.getLogger("pygls").setLevel(logging.ERROR)
     collect_garbage_rarely()
     server = Server(commands.CommandProtocol)
@@ -24,4 +25,4 @@ def main() -> None:
     if {"-h", "--help"}.intersection(sys.argv):
         print("The Profine language server. It speaks the protocol on stdin and stdout.")
     else:
-        serve()
+        serve(debug="--debug" in sys.argv)

@@ -1,11 +1,14 @@
 """Starts the runs that checks ask for, each only once."""
 
+from dataclasses import replace
+
 from profine_ls.comparison.runs import CannotRun, Role, evidence_in
 from profine_ls.measure.launcher import Launcher, RunResult
 from profine_ls.measure.pairs import BASELINE, CANDIDATE, SEED
-from profine_ls.measure.versions import Version
-from profine_ls.records.probe import EvidencePlan, ProbeResult, TimingPlan
+from profine_ls.probe.wire.jobs import EvidencePlan, TimingPlan
+from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.runners.failures import ScriptFailed
+from profine_ls.source.versions import Version
 
 # A CUDA graph is captured by the fifth step, and what it freezes shows in the replays after that.
 AS_WRITTEN = EvidencePlan(steps=8)
@@ -53,7 +56,7 @@ class CheckRuns:
         name, version = (CANDIDATE, candidate) if is_edited else (BASELINE, baseline)
         attempt = 2 if is_repeat else 1
         if not evidence_in(self.outcome(name, version, AS_WRITTEN).result).loader_workers:
-            plan = plan.model_copy(update={"without_workers": False})  # which is the same run
+            plan = replace(plan, without_workers=False)  # which is the same run
         if plan == AS_WRITTEN:
             return self.outcome(name, version, plan, attempt).result
 
@@ -78,7 +81,7 @@ class CheckRuns:
 
 
 def _key(version: Version, plan: EvidencePlan | TimingPlan, attempt: int) -> _Key:
-    return version.key, plan.model_dump_json(), attempt
+    return version.key, repr(plan), attempt
 
 
 def _conditions(plan: EvidencePlan | TimingPlan, attempt: int) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from profine_ls.comparison.coverage import Change, Lines
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.errors import ProfineError
-from profine_ls.measure.versions import Version
 from profine_ls.records.base import EditClass, Location
 from profine_ls.records.changes import AppliedEdit
 from profine_ls.source.statements import differences
 from profine_ls.source.touched import proving_lines
+from profine_ls.source.versions import Version
 
 
 class LlmClaim(Claim):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from profine_ls.comparison import equivalence, rounding, timed_losses, timing
@@ -14,10 +15,10 @@ from profine_ls.measure.check_runs import AS_WRITTEN, CheckRuns
 from profine_ls.measure.claims import LlmClaim
 from profine_ls.measure.launcher import Launcher, RunResult
 from profine_ls.measure.pairs import BASELINE, Pairs
-from profine_ls.measure.versions import Version
+from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import BenchmarkRecord, Equivalence, Payoff, Speedup
-from profine_ls.records.probe import ProbeResult
+from profine_ls.source.versions import Version
 
 # A first interval this wide may settle the verdict, but says too little about the gain.
 _VAGUE_MARGIN = 1.25
@@ -149,7 +150,7 @@ class Comparer:
     def evidence_of(
         self, name: str, version: Version, attempt: int = 1, without_workers: bool = False
     ) -> RunResult:
-        plan = AS_WRITTEN.model_copy(update={"without_workers": without_workers})
+        plan = replace(AS_WRITTEN, without_workers=without_workers)
         return self._runs.outcome(name, version, plan, attempt)
 
     def _short_runs(self, baseline: Version, candidate: Version) -> list[RunResult]:

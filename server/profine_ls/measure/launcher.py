@@ -2,26 +2,33 @@
 
 import itertools
 import json
+import logging
+import shlex
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from importlib.metadata import version as installed_version
+from typing import TypeVar
 
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
-from profine_ls.measure.machines import open_runners, preset_names
+from profine_ls.measure.machines import open_machines, preset_names
 from profine_ls.measure.starting import module_name, named_loop, with_import_hint
-from profine_ls.measure.versions import Version
-from profine_ls.records.probe import Environment, Plan, ProbeResult, WorkerResult
+from profine_ls.probe.wire.events import Ended, Failed, Output, Progress
+from profine_ls.probe.wire.jobs import Job, Plan, RunSpec
+from profine_ls.probe.wire.results import Environment, ProbeResult, WorkerResult
+from profine_ls.records.base import parse_result
 from profine_ls.records.runs import RunKind, RunRecord
 from profine_ls.runners.failures import failure_of
 from profine_ls.runners.local import PROBE_NAME
-from profine_ls.runners.protocol import Ended, Failed, Job, Output, Progress, RunSpec, Workspace
+from profine_ls.runners.protocol import Workspace
 from profine_ls.settings.hardware import find_device
 from profine_ls.settings.project import DEFAULT_TIMEOUT_S, MIN_TIMED_STEPS, RunSettings
+from profine_ls.source.versions import Version
 
-_TARGET_DRIVER = f"{PROBE_NAME}.targets"
+T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
+_TARGET_DRIVER = f"{PROBE_NAME}.target_driver"
 
 
 @dataclass(frozen=True)
@@ -64,12 +71,12 @@ def launcher_with(
     context.store.prepare()
     named_loop(context, script, settings)
     with (
-        open_runners(context, script, settings, work_s, machines) as runners,
+        open_machines(context, script, settings, work_s, machines) as open_workspace,
         ExitStack() as opened,
     ):
 
         def another() -> Launcher:
-            return Launcher(context, script, settings, opened.enter_context(runners().open()))
+            return Launcher(context, script, settings, opened.enter_context(open_workspace()))
 
         first = another()
         first.another = another
@@ -167,17 +174,18 @@ class Launcher:
     def collect(self, execution: Execution) -> RunResult:
         if failure := self.failure_of(execution):
             raise failure
-        results = self.contents(execution, "result-")
-        ranks = sorted(map(ProbeResult.model_validate_json, results), key=lambda r: r.rank)
+        ranks = sorted(self.results(execution, "result-", ProbeResult), key=lambda r: r.rank)
         # A worker may have been killed in the middle of its last line.
-        files = self.contents(execution, "lines-")
+        files = self._contents(execution, "lines-")
         noted = (line for data in files for line in data.split(b"\n")[:-1])
-        lines_run = sorted({(path, line) for path, line in map(json.loads, noted)})
-        ranks[0] = ranks[0].model_copy(update={"lines_run": lines_run})
-        workers = map(WorkerResult.model_validate_json, self.contents(execution, "worker-"))
-        return RunResult(execution.job, execution.ended, ranks, list(workers))
+        ranks[0].lines_run = sorted({(path, line) for path, line in map(json.loads, noted)})
+        workers = self.results(execution, "worker-", WorkerResult)
+        return RunResult(execution.job, execution.ended, ranks, workers)
 
-    def contents(self, execution: Execution, prefix: str) -> list[bytes]:
+    def results(self, execution: Execution, prefix: str, kind: type[T]) -> list[T]:
+        return [parse_result(kind, data) for data in self._contents(execution, prefix)]
+
+    def _contents(self, execution: Execution, prefix: str) -> list[bytes]:
         names = (name for name in execution.ended.files if name.startswith(prefix))
         return [b"".join(self.fetch(execution, name)) for name in names]
 
@@ -224,6 +232,11 @@ class Launcher:
                     case Failed():
                         raise ProfineError(f"The run could not be set up: {event.message}")
                     case Ended():
+                        _log.debug(
+                            "%s (job %s, %s): `%s` %s after %.1f s",
+                            *(activity, job.id, event.run, shlex.join(event.command)),
+                            *(event.outcome, event.seconds),
+                        )
                         yield event
 
     def fetch(self, execution: Execution, name: str) -> Iterator[bytes]:
@@ -241,14 +254,11 @@ class Launcher:
         run = RunRecord(
             id=run_id,
             kind=kind,
-            created=datetime.now(UTC),
             script=None if target else self.script,
             target=target,
             arguments=self.arguments,
             hardware=self.hardware,
             environment=environment,
-            profine_version=installed_version("profine-ls"),
-            files=sorted(version.files),
         )
         self.context.store.add_run(run, version.files, files, self.context.settings.keep_runs)
 

@@ -2,9 +2,11 @@
 
 import ast
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from profine_ls.analysis.frameworks import LIBRARIES
 from profine_ls.context import Context
@@ -15,14 +17,14 @@ from profine_ls.runners.cloud import pricing
 from profine_ls.runners.cloud.recipe import image_recipe
 from profine_ls.runners.cloud.upload import plan_upload
 from profine_ls.runners.interpreter import find_command
-from profine_ls.runners.local import LocalRunner
-from profine_ls.runners.protocol import Runner
+from profine_ls.runners.local import local_workspace
+from profine_ls.runners.protocol import Workspace
 from profine_ls.settings.hardware import LOCAL, Hardware, find_hardware
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.imports import find_module
 
-# Each call gives a runner with a machine of its own.
-Runners = Callable[[], Runner]
+# Each call opens a machine of its own.
+OpenWorkspace = Callable[[], AbstractContextManager[Workspace]]
 
 
 def preset_names(settings: RunSettings) -> list[str]:
@@ -30,16 +32,16 @@ def preset_names(settings: RunSettings) -> list[str]:
 
 
 @contextmanager
-def open_runners(
+def open_machines(
     context: Context, script: str, settings: RunSettings, work_s: float, machines: int = 1
-) -> Iterator[Runners]:
+) -> Iterator[OpenWorkspace]:
     root, (name, *others) = context.project.root, preset_names(settings)
     if others:
         raise ProfineError("Only `profile` compares several presets. Give one.")
     preset = find_hardware(root, name)
     if preset.runner == "modal":
-        with _rented(context, script, settings, name, work_s, machines) as runners:
-            yield runners
+        with _rented(context, script, settings, name, work_s, machines) as open_workspace:
+            yield open_workspace
     elif machines > 1:
         raise ProfineError(
             "--parallel needs Modal hardware: runs on one machine disturb each other."
@@ -48,7 +50,11 @@ def open_runners(
         libraries = _libraries(context, script) - sys.stdlib_module_names
         is_plain = libraries.isdisjoint(LIBRARIES)
         command = find_command(root, settings, sorted(libraries) if is_plain else None)
-        yield lambda: LocalRunner(root, command)
+        kept = None
+        if context.keeps_run_folder:
+            kept = Path(tempfile.mkdtemp(prefix="profine-kept-")).resolve()
+            context.ui.notice(f"The runs' files are kept in {kept}.")
+        yield lambda: local_workspace(root, command, kept)
 
 
 def quotes_for(
@@ -77,7 +83,8 @@ def quotes_for(
 
 def agree(context: Context, settings: RunSettings, quotes: list[Quote]) -> None:
     is_large = sum(quote.dollars for quote in quotes) > settings.modal.confirm_above
-    if not context.ui.confirm(" ".join(map(describe_quote, quotes)), is_large):
+    offer = " ".join(map(describe_quote, quotes))
+    if not (context.is_price_agreed or context.ui.confirm(offer, is_large)):
         raise Cancelled
 
 
@@ -121,7 +128,7 @@ def sandboxes(context: Context, stop: bool) -> SandboxList:
 @contextmanager
 def _rented(
     context: Context, script: str, settings: RunSettings, name: str, work_s: float, machines: int
-) -> Iterator[Runners]:
+) -> Iterator[OpenWorkspace]:
     root, ui, wishes = context.project.root, context.ui, settings.modal
     preset = find_hardware(root, name)
     upload, recipe = plan_upload(root, wishes), _recipe(context, script, settings)
@@ -130,7 +137,7 @@ def _rented(
     from profine_ls.runners.cloud.account import open_account
     from profine_ls.runners.cloud.machine import Order
     from profine_ls.runners.cloud.provisions import provide
-    from profine_ls.runners.cloud.runner import ModalRunner
+    from profine_ls.runners.cloud.runner import modal_workspace
 
     with open_account(context.modal_token, context.cancel) as account:
         (quote,) = quotes_for(context, settings, work_s, machines, account.live_rates())
@@ -147,7 +154,9 @@ def _rented(
         )
         orders = [order, *[replace(order, warm_s=None)] * (machines - 1)]
         launcher = settings.launcher or _launcher_for(preset)
-        yield lambda: ModalRunner(account, orders.pop(0), quote, launcher, ui.progress, ui.notice)
+        yield lambda: modal_workspace(
+            account, orders.pop(0), quote, launcher, ui.progress, ui.notice
+        )
 
 
 def _launcher_for(preset: Hardware) -> str | None:

@@ -10,10 +10,10 @@ from profine_ls.comparison.payoff import startup_ms
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launcher import Launcher, RunResult
 from profine_ls.measure.profile_record import step_time
-from profine_ls.measure.versions import Version
+from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.changes import Side
-from profine_ls.records.probe import ProbeResult
 from profine_ls.runners.failures import ScriptFailed
+from profine_ls.source.versions import Version
 
 BASELINE, CANDIDATE = "baseline", "candidate"
 SEED = 0

@@ -12,8 +12,8 @@ from profine_ls.attribution.chrome import read_trace
 from profine_ls.attribution.costs import measured_costs, untraced_costs
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launcher import Execution, Launcher, RunResult
-from profine_ls.measure.versions import Version
-from profine_ls.records.probe import ProbeResult, ProcessResult, ProfilePlan, WholeRunResult
+from profine_ls.probe.wire.jobs import ProfilePlan
+from profine_ls.probe.wire.results import ProbeResult, ProcessResult, WholeRunResult
 from profine_ls.records.profile import (
     Breakdown,
     Growth,
@@ -27,6 +27,7 @@ from profine_ls.records.views import Counts, LineTotals
 from profine_ls.settings.hardware import find_device
 from profine_ls.settings.kernels import Categories
 from profine_ls.settings.tables import load_kernel_categories
+from profine_ls.source.versions import Version
 from profine_ls.store.folder import new_run_id
 
 # A rank is a straggler if another waits this part of a step longer than it does.

@@ -3,16 +3,20 @@
 import gzip
 import io
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TypeVar
 
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launcher import Execution, Launcher, RunResult
 from profine_ls.measure.profile_record import Measured, build_record
-from profine_ls.measure.versions import Version, readable_files
-from profine_ls.records.probe import ProbeResult, ProfilePlan
+from profine_ls.measure.versions import readable_files
+from profine_ls.probe.wire.jobs import ProfilePlan
+from profine_ls.probe.wire.results import ProbeResult
+from profine_ls.records.base import dump_result
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.runs import RunKind
 from profine_ls.records.views import Counts
+from profine_ls.source.versions import Version
 from profine_ls.store.folder import TRACE, XLA_TRACE, file_name, serialize
 
 ProfileT = TypeVar("ProfileT", bound=ProfileRecord)
@@ -20,12 +24,11 @@ EXPECTED_S = 60.0
 _MIN_STEPS = 4  # one for each phase
 _TRACED_RANKS = 8
 _OBSERVED_STEPS = 12
-_MAX_PHASE_S = 20.0
 
 
 def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Version]:
     """Also returns the version with the files that only the run showed to be imported."""
-    plan = usual_plan(launcher).model_copy(update={"viewed": None, "observed": _OBSERVED_STEPS})
+    plan = replace(usual_plan(launcher), viewed=None, observed=_OBSERVED_STEPS)
     measured = measure_with(launcher, version, plan)
     return keep(launcher, version, measured, measured.record, "profile")
 
@@ -38,14 +41,14 @@ def measure(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Execut
 
 def usual_plan(launcher: Launcher) -> ProfilePlan:
     warmup, timed = launcher.requested_steps()
-    plan = ProfilePlan(
+    return ProfilePlan(
         warmup=warmup,
         timed=timed,
+        traced=launcher.settings.trace_steps or ProfilePlan.traced,
         traced_ranks=launcher.settings.trace_ranks or list(range(_TRACED_RANKS)),
-        phase_budget_s=min(_MAX_PHASE_S, launcher.timeout_s / 8),
+        phase_budget_s=min(ProfilePlan.phase_budget_s, launcher.timeout_s / 8),
         wait=launcher.settings.wait or 0,
     )
-    return plan.model_copy(update={"traced": launcher.settings.trace_steps or plan.traced})
 
 
 def chosen_plan(launcher: Launcher) -> ProfilePlan:
@@ -53,14 +56,14 @@ def chosen_plan(launcher: Launcher) -> ProfilePlan:
     settings = launcher.settings
     if settings.whole_run and (settings.nvtx or settings.xla_trace or settings.step_line):
         raise ProfineError("--whole-run has no steps for --nvtx, --xla-trace or --step-line.")
-    own = {
-        "detail": settings.detail or "full",
-        "viewed": None,
-        "observed": 0 if settings.nvtx else _OBSERVED_STEPS,
-        "nvtx": bool(settings.nvtx),
-        "xla_port": settings.xla_trace,
-    }
-    return usual_plan(launcher).model_copy(update=own)
+    return replace(
+        usual_plan(launcher),
+        detail=settings.detail or "full",
+        viewed=None,
+        observed=0 if settings.nvtx else _OBSERVED_STEPS,
+        nvtx=bool(settings.nvtx),
+        xla_port=settings.xla_trace,
+    )
 
 
 def measure_with(
@@ -91,8 +94,8 @@ def keep(
         files[f"{folder}/{file_name(Counts)}"] = counts.model_dump_json().encode()
         if not isinstance(rank, ProbeResult):
             continue
-        in_counts = {"line_totals", "actions", "functions"}
-        files[f"{folder}/result.json"] = rank.model_dump_json(exclude=in_counts).encode()
+        not_in_counts = replace(rank, line_totals=[], actions=None, functions=None)
+        files[f"{folder}/result.json"] = dump_result(not_in_counts)
         if rank.trace is not None:
             files[f"{folder}/{TRACE}"] = _compressed(launcher.fetch(measured.execution, rank.trace))
         if rank.xla_trace is not None:
@@ -128,9 +131,8 @@ def _fitted(plan: ProfilePlan, steps: int) -> ProfilePlan:
     wanted = plan.warmup and plan.warmup + plan.wait
     warmup = min(wanted or 30 + plan.wait, max(1, rest // 2 if wanted else rest // 3))
     timed = min(plan.timed or rest, rest - warmup)
-    counts = {"wait": 0, "warmup": warmup, "timed": timed, "line_timed": line_timed}
-    others = {"viewed": viewed, "trace_warmup": trace_warmup, "traced": traced}
-    return plan.model_copy(update=counts | others | {"observed": observed})
+    plan = replace(plan, wait=0, warmup=warmup, timed=timed, line_timed=line_timed, viewed=viewed)
+    return replace(plan, trace_warmup=trace_warmup, traced=traced, observed=observed)
 
 
 def _compressed(chunks: Iterable[bytes]) -> bytes:

@@ -9,7 +9,7 @@ from profine_ls.analysis.python.module import load_module
 from profine_ls.analysis.training import Loop
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
-from profine_ls.records.probe import NamedLoop
+from profine_ls.probe.wire.jobs import LoopLines
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.imports import find_module
 
@@ -32,7 +32,7 @@ def module_name(context: Context, script: str, settings: RunSettings) -> str | N
     return ".".join(parts).removesuffix(".__main__")
 
 
-def named_loop(context: Context, script: str, settings: RunSettings) -> NamedLoop | None:
+def named_loop(context: Context, script: str, settings: RunSettings) -> LoopLines | None:
     if settings.step_line is None:
         return None
     file, _, number = settings.step_line.rpartition(":")
@@ -42,7 +42,7 @@ def named_loop(context: Context, script: str, settings: RunSettings) -> NamedLoo
     for loop in loops:
         if loop.lineno == line < loop.body[0].lineno:
             end = loop.body[-1].end_lineno or line
-            return NamedLoop(file=path, line=line, body_start=loop.body[0].lineno, body_end=end)
+            return LoopLines(file=path, line=line, body_start=loop.body[0].lineno, body_end=end)
     raise ProfineError("--step-line must name the first line of a for or while loop.", path, line)
 
 

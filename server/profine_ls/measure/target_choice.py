@@ -10,10 +10,11 @@ from profine_ls.analysis.python.module import load_module
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.measure.machines import preset_names
-from profine_ls.measure.versions import Version, current_version
-from profine_ls.records.probe import ProbeResult
+from profine_ls.measure.versions import current_version
+from profine_ls.probe.wire.results import ProbeResult
+from profine_ls.probe.wire.targets import Arguments, BuiltTarget, SeenModule, Target
+from profine_ls.records.base import parse_result
 from profine_ls.records.runs import RunRecord
-from profine_ls.records.targets import Arguments, BuiltTarget, SeenModule, Target
 from profine_ls.settings.project import RunSettings
 from profine_ls.settings.targets import (
     FOLDER,
@@ -22,6 +23,7 @@ from profine_ls.settings.targets import (
     as_value,
     load_target_settings,
 )
+from profine_ls.source.versions import Version
 
 _SHOWN_NAMES = 8
 # A script's own way of starting and stepping says nothing about one of its modules.
@@ -36,7 +38,7 @@ class Choice:
     settings: RunSettings
     version: Version
     seen: SeenModule | None
-    seen_in: RunRecord | None
+    seen_in_run: str | None
     is_as_seen: bool  # nothing was typed that changes what is built
 
     def warnings(self, built: BuiltTarget) -> list[str]:
@@ -90,7 +92,7 @@ def choose(
     target = Target(
         file=file,
         name=name,
-        import_name=seen and seen.import_name,
+        import_name=seen.import_name if seen else None,
         script=script,
         init=Arguments(
             positional=init.positional,
@@ -105,11 +107,13 @@ def choose(
         training=seen.training if seen and keeps_mode else given.training,
         optimizer=given.optimizer,
         device=given.device or ("cpu" if stays_on_cpu else None),
-        dtype=given.dtype or (seen and seen.dtype),
+        dtype=given.dtype or (seen.dtype if seen else None),
         autocast=given.autocast or (seen.autocast if seen and not for_inference else None),
     )
     version = current_version(context, file, also=run.files if run else ())
-    return Choice(target, settings, version, seen, run, is_as_seen=not given.init)
+    return Choice(
+        target, settings, version, seen, run.id if run else None, is_as_seen=not given.init
+    )
 
 
 def last_seen(
@@ -121,7 +125,7 @@ def last_seen(
             continue
         for path in sorted(context.store.run_folder(run.id).glob("ranks/*/result.json")):
             try:
-                modules = ProbeResult.model_validate_json(path.read_bytes()).modules
+                modules = parse_result(ProbeResult, path.read_bytes()).modules
             except (OSError, ValidationError):
                 continue
             for module in modules:

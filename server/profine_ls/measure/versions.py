@@ -1,54 +1,14 @@
-"""Versions of a script's source: what gets run, stored and compared."""
+"""The current version of a script, and its stored ones."""
 
 import contextlib
-import hashlib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from functools import cached_property
-from importlib.metadata import version as installed_version
+from collections.abc import Iterable
 
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location
-from profine_ls.records.probe import Environment
-from profine_ls.records.runs import RunKind, RunRecord
-from profine_ls.source.edits import unchanged_lines, unified_diff
+from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.project import Files, Project
-from profine_ls.source.text import SourceFile
-
-CURRENT = "the current code"
-
-
-def digest(file: SourceFile) -> str:
-    """Blind to line endings, which an editor may normalize."""
-    return hashlib.sha256(
-        "\n".join(line.rstrip("\r\n") for line in file.lines).encode()
-    ).hexdigest()
-
-
-@dataclass(frozen=True)
-class Version:
-    name: str
-    files: Files  # laid over the project when it runs
-
-    @cached_property
-    def key(self) -> str:
-        contents = sorted((path, digest(file)) for path, file in self.files.items())
-        return hashlib.sha256(repr(contents).encode()).hexdigest()[:16]
-
-    def edited(self, name: str, files: Files) -> "Version":
-        return Version(name, {**self.files, **files})
-
-    def changes_from(self, other: "Version") -> Files:
-        return {
-            path: file
-            for path, file in self.files.items()
-            if path not in other.files or digest(file) != digest(other.files[path])
-        }
-
-    def diff_from(self, other: "Version") -> str:
-        return unified_diff(other.files, self.changes_from(other))
+from profine_ls.source.versions import CURRENT, Version
 
 
 def moved_places(places: Iterable[Location], before: Files, after: Files) -> list[Location]:
@@ -89,29 +49,3 @@ def previous_version(context: Context, script: str) -> tuple[Version, Version]:
         raise ProfineError(message, script)
     message = "There is nothing to compare with. Profile the script, change it, then benchmark."
     raise ProfineError(message, script)
-
-
-def store_run(
-    context: Context,
-    run_id: str,
-    kind: RunKind,
-    *,
-    script: str | None,
-    arguments: list[str],
-    hardware: str | None,
-    environment: Environment,
-    snapshot: Files,
-    files: Mapping[str, bytes],
-) -> None:
-    run = RunRecord(
-        id=run_id,
-        kind=kind,
-        created=datetime.now(UTC),
-        script=script,
-        arguments=arguments,
-        hardware=hardware,
-        environment=environment,
-        profine_version=installed_version("profine-ls"),
-        files=sorted(snapshot),
-    )
-    context.store.add_run(run, snapshot, files, keep=context.settings.keep_runs)

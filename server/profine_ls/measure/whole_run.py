@@ -4,9 +4,10 @@ from profine_ls.attribution.costs import untraced_costs
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launcher import Execution, Launcher
 from profine_ls.measure.profile_record import HOST_ONLY, Measured, counts_of, step_time
-from profine_ls.measure.versions import Version
-from profine_ls.records.probe import Detail, Profiler, WholeRunPlan, WholeRunResult
+from profine_ls.probe.wire.jobs import Detail, Profiler, WholeRunPlan
+from profine_ls.probe.wire.results import WholeRunResult
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.source.versions import Version
 from profine_ls.store.folder import new_run_id
 
 _NO_STEPS = (
@@ -38,10 +39,9 @@ def measure_whole_run(
     ]
     for activity, profiler, fields in later[: ("timing", "lines", "full").index(detail)]:
         for number, seen in _ranks(launcher, run(activity, profiler)).items():
-            if number in ranks:
-                ranks[number] = ranks[number].model_copy(
-                    update={field: getattr(seen, field) for field in fields}
-                )
+            for field in fields if number in ranks else ():
+                setattr(ranks[number], field, getattr(seen, field))
+
     first = next(iter(ranks.values()))
     if first.line_steps and first.environment.device != "cpu":
         warnings.append(HOST_ONLY)
@@ -69,7 +69,7 @@ def measure_whole_run(
 
 def _ranks(launcher: Launcher, execution: Execution) -> dict[int, WholeRunResult]:
     """Of the processes that share a rank, the script's own is the one that lived longest."""
-    results = map(WholeRunResult.model_validate_json, launcher.contents(execution, "whole-"))
+    results = launcher.results(execution, "whole-", WholeRunResult)
     ranks = {result.rank: result for result in sorted(results, key=lambda r: (r.rank, r.ms))}
     if not ranks:
         message = "The script ended abruptly, before its measurements could be saved."

@@ -14,37 +14,39 @@ from .recorders.evidence import EvidenceRecorder
 from .recorders.profile import ProfileRecorder
 from .recorders.steps import StepDetector
 from .recorders.timing import TimingRecorder
+from .recorders.windows import WindowRecorder
 from .run import Run
-from .sweeping.script import WindowRecorder
+from .wire.events import Reached
+from .wire.jobs import EvidencePlan, ProfilePlan, SweepPlan, TimingPlan, WindowsPlan
 
-_RECORDERS: dict[str, type[Recorder]] = {
-    "profile": ProfileRecorder,
-    "windows": WindowRecorder,
-    "sweep": Recorder,
-    "timing": TimingRecorder,
-    "evidence": EvidenceRecorder,
+_RECORDERS: dict[type, type[Recorder]] = {
+    ProfilePlan: ProfileRecorder,
+    WindowsPlan: WindowRecorder,
+    SweepPlan: Recorder,
+    TimingPlan: TimingRecorder,
+    EvidencePlan: EvidenceRecorder,
 }
-
 
 # This process's recorder, for a target's driver.
 recorders: list[Recorder] = []
 
 
 def attach(run: Run, files: ProjectFiles, imports: ImportWatcher) -> None:
-    run.emit("torch")
-    recorder = _RECORDERS[run.plan["mode"]](run, files)
+    run.emit(Reached("torch"))
+    plan = run.config.plan
+    recorder = _RECORDERS[type(plan)](run, files)
     recorders.append(recorder)
-    if run.plan["mode"] == "sweep":  # which times its own calls, and hooks nothing
+    if isinstance(plan, SweepPlan):  # which times its own calls, and hooks nothing
         return
     recorder.install(imports)
     detector = StepDetector(recorder, recorder.loop.name if recorder.loop else None)
-    if run.plan.get("target") is None:  # whose driver ends the steps itself
+    if getattr(plan, "target", None) is None:  # whose driver ends the steps itself
         detector.install()
         imports.after("torch_xla", detector.follow_xla)
     if recorder.loop is not None:
         recorder.loop.on_repeat = detector.loop_repeated
         recorder.loop.start()
-    if run.plan["mode"] == "evidence" and run.plan["arithmetic"] == "as_written":
+    if isinstance(plan, EvidencePlan) and plan.arithmetic == "as_written":
         coverage = Coverage(run, files, recorder.loop)
         coverage.start()
         imports.around_libraries = coverage.paused

@@ -13,6 +13,8 @@ from .files.overlay import Overlay
 from .imports import ImportWatcher, ProjectFiles
 from .recorders.whole_run import WholeRun
 from .run import Run
+from .wire.events import Reached, Refused
+from .wire.jobs import ProfilePlan, WholeRunPlan
 
 
 def start(folder: str) -> None:
@@ -25,15 +27,15 @@ def start(folder: str) -> None:
 
 
 def _prepare(run: Run) -> None:
-    config = run.config
-    overlay = Overlay(config["overlay"], config["project"], config["writable"])
-    files = ProjectFiles(config["project"], overlay.inside(config["project"]))
+    config, plan = run.config, run.config.plan
+    overlay = Overlay(config.overlay, config.project, config.writable)
+    files = ProjectFiles(config.project, overlay.inside(config.project))
     imports = ImportWatcher(files)
     imports.install()
-    landlock.restrict_writes(config["writable"])
+    landlock.restrict_writes(config.writable)
     guard.install(overlay, imports)
-    if config["seed"] is not None:
-        seeding.install(config["seed"], imports)
+    if config.job.seed is not None:
+        seeding.install(config.job.seed, imports)
 
     def attach(torch: ModuleType) -> None:
         try:
@@ -42,12 +44,13 @@ def _prepare(run: Run) -> None:
             attach(run, files, imports)
         except Exception as error:
             cause = f"torch {getattr(torch, '__version__', '')}; it needs 2.1 or newer ({error!r})"
-            run.stop("refused", message=f"Profine could not attach to {cause}.")
+            run.stop(Refused(f"Profine could not attach to {cause}."))
 
     marks.install()
-    run.emit("started")
-    if run.plan["mode"] != "whole":
+    run.emit(Reached("started"))
+    if isinstance(plan, WholeRunPlan):
+        WholeRun(run, files, plan.profiler).start(imports)
+    else:
         imports.after("torch", attach)
-    # If a profile finds no step, it has at least timed the whole run.
-    if run.plan["mode"] in ("whole", "profile"):
-        WholeRun(run, files, run.plan.get("profiler")).start(imports)
+    if type(plan) is ProfilePlan:  # if it finds no step, it has at least timed the whole run
+        WholeRun(run, files, None).start(imports)

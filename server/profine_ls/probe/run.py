@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import io
-import json
 import os
 import signal
 import sys
 import time
-from typing import Any, NoReturn
+from typing import NoReturn
+
+from .wire.codec import decode, encode
+from .wire.events import Finished, ProcessEvent, Progress, Refused, Turn
+from .wire.jobs import RunConfig
 
 _POLL_S = 0.002
 _PROGRESS_INTERVAL_S = 0.5
@@ -22,30 +25,29 @@ class Run:
         self.started = time.perf_counter()
         self.folder = folder
         with _open(os.path.join(folder, "run.json"), encoding="utf-8") as file:
-            self.config: dict[str, Any] = json.load(file)
-        self.plan: dict[str, Any] = self.config["plan"]
+            self.config: RunConfig = decode(file.read())
         self._turns_taken = 0
         self._last_progress = 0.0
 
-    def emit(self, kind: str, **fields: object) -> None:
+    def emit(self, event: ProcessEvent) -> None:
         path = os.path.join(self.folder, "events", self._process_name())
         with _open(path, "a", encoding="utf-8") as file:
-            file.write(json.dumps({"type": kind, **fields}) + "\n")
+            file.write(encode(event) + "\n")
 
     def report_progress(self, phase: str, step: int) -> None:
         now = time.perf_counter()
         if now - self._last_progress >= _PROGRESS_INTERVAL_S:
             self._last_progress = now
             self._exit_if_abandoned()
-            self.emit("progress", phase=phase, step=step)
+            self.emit(Progress(phase, step))
 
     def output_path(self, kind: str, suffix: str = "json") -> str:
         return os.path.join(self.folder, "out", f"{kind}-{self._process_name()}.{suffix}")
 
-    def save(self, kind: str, data: dict[str, Any]) -> None:
+    def save(self, kind: str, result: object) -> None:
         path = self.output_path(kind)
         with _open(f"{path}.part", "w", encoding="utf-8") as file:
-            json.dump(data, file, allow_nan=False)
+            file.write(encode(result))
         _replace(f"{path}.part", path)
 
     def append(self, kind: str, line: str) -> None:
@@ -64,21 +66,21 @@ class Run:
 
     def wait_for_turn(self) -> None:
         self._turns_taken += 1
-        self.emit("paused", turn=self._turns_taken)
+        self.emit(Turn(self._turns_taken, has_begun=False))
         # At once: until the supervisor noticed, loader workers would work for free.
         os.killpg(0, signal.SIGSTOP)
         while not self.has_flag(f"turn-{self._turns_taken}"):
             self._exit_if_abandoned()
             time.sleep(_POLL_S)
-        self.emit("resumed", turn=self._turns_taken)
+        self.emit(Turn(self._turns_taken, has_begun=True))
 
-    def stop(self, kind: str, **fields: object) -> NoReturn:
+    def stop(self, event: Finished | Refused) -> NoReturn:
         """Wait to be killed. An exception could be swallowed, or start a final save."""
         for stream in (sys.stdout, sys.stderr):
             if stream is not None and not getattr(stream, "closed", False):
                 stream.flush()
-        self.emit(kind, **fields)
-        deadline = time.monotonic() + self.config["timeout_s"]
+        self.emit(event)
+        deadline = time.monotonic() + self.config.job.timeout_s
         while time.monotonic() < deadline:
             self._exit_if_abandoned()
             time.sleep(0.1)

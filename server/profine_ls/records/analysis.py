@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from profine_ls.probe.wire.results import Observed
 from profine_ls.records.base import EditClass, Location, Model, Record, ScriptRecord
 from profine_ls.records.llm import Explanation, HotSpot, LlmPart, LlmUse
-from profine_ls.records.probe import Observed
 from profine_ls.records.profile import Bound
 
 

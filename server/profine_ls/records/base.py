@@ -1,9 +1,11 @@
 """What all records share."""
 
+import re
 from enum import StrEnum
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from profine_ls.errors import ProfineError
 
@@ -45,6 +47,7 @@ class EditClass(StrEnum):
         return max(classes, key=list(cls).index, default=cls.EXACT)
 
 
+T = TypeVar("T")
 RecordT = TypeVar("RecordT", bound=Record)
 
 
@@ -57,8 +60,28 @@ def load_record(kind: type[RecordT], data: bytes, name: str) -> RecordT:
         raise ProfineError(f"The record is damaged: {describe_invalid(error)}", name) from error
 
 
+def parse_result(kind: type[T], data: bytes) -> T:
+    """One of the probe's results, checked against its type hints."""
+    result: T = _adapter(kind).validate_json(data)  # type: ignore[arg-type]
+    return result
+
+
+def dump_result(result: object) -> bytes:
+    return _adapter(type(result)).dump_json(result)  # type: ignore[arg-type]
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
 def describe_invalid(error: ValidationError) -> str:
     first = error.errors()[0]
     key = ".".join(str(part) for part in first["loc"])
     problem = "unknown key" if first["type"] == "extra_forbidden" else first["msg"]
     return f"{key}: {problem}" if key else problem
+
+
+def release_of(version: str) -> tuple[int, ...]:
+    """The major and minor number, also of a nightly or a vendor's build."""
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from profine_ls.probe.wire.results import Environment
 from profine_ls.records.base import EditClass, Location, Model, ScriptRecord
 from profine_ls.records.llm import Attempt, LlmEdit, LlmUse
-from profine_ls.records.probe import Environment
 from profine_ls.records.profile import StepTime
 
 

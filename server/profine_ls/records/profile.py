@@ -2,10 +2,11 @@
 
 from typing import Literal
 
+from profine_ls.probe.wire.facts import Facts
+from profine_ls.probe.wire.jobs import Detail
+from profine_ls.probe.wire.results import Compilation, Environment, Observed
+from profine_ls.probe.wire.targets import BuiltTarget
 from profine_ls.records.base import Location, Model, ScriptRecord
-from profine_ls.records.facts import Facts
-from profine_ls.records.probe import Compilation, Detail, Environment, Observed
-from profine_ls.records.targets import BuiltTarget
 
 # "host" is Python and dispatch on a CPU; beside a GPU, the same time is "launch".
 Bound = Literal[

@@ -1,10 +1,13 @@
 """The description of a stored run."""
 
-from datetime import datetime
+from datetime import UTC, datetime
+from importlib.metadata import version
 from typing import Literal
 
+from pydantic import Field
+
+from profine_ls.probe.wire.results import Environment
 from profine_ls.records.base import Record
-from profine_ls.records.probe import Environment
 
 RunKind = Literal["profile", "benchmark", "import", "timing", "module", "sweep"]
 
@@ -16,11 +19,11 @@ SCRIPT_KINDS: tuple[RunKind, ...] = (*PROFILE_KINDS, "benchmark")
 class RunRecord(Record):
     id: str
     kind: RunKind
-    created: datetime
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     script: str | None  # None for a target, which is nobody's entry script
     arguments: list[str]
     hardware: str | None
     environment: Environment
-    profine_version: str
-    files: list[str]  # the snapshot, under source/
+    profine_version: str = Field(default_factory=lambda: version("profine-ls"))
+    files: list[str] = []  # the snapshot, under source/
     target: str | None = None  # such as model.py:Attention

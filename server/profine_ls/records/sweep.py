@@ -2,9 +2,10 @@
 
 from typing import Literal
 
+from profine_ls.probe.wire.jobs import StoppingRules
+from profine_ls.probe.wire.results import Environment, OutputCheck, SweepEnding
+from profine_ls.probe.wire.targets import BuiltTarget
 from profine_ls.records.base import Model, ScriptRecord
-from profine_ls.records.probe import Environment, OutputCheck, StoppingRules, SweepEnding
-from profine_ls.records.targets import BuiltTarget
 
 
 class Latency(Model):

@@ -1,9 +1,10 @@
 """What one rank's observers counted, stored beside a profile, and the views made of it."""
 
+from dataclasses import dataclass
 from typing import Literal
 
+from profine_ls.probe.wire.results import ActionTotals, FunctionTotals, LineTotal, Period
 from profine_ls.records.base import Model, Record
-from profine_ls.records.probe import ActionTotals, FunctionTotals, LineTotal, Period
 
 ViewName = Literal["lines", "actions", "functions", "operators"]
 
@@ -24,10 +25,12 @@ class OperatorTotal(Model):
     allocated_bytes: int | None
 
 
+@dataclass
 class OperatorTotals(Period):
     rows: list[OperatorTotal]
 
 
+@dataclass
 class LineTotals(Period):
     rows: list[LineTotal]
 

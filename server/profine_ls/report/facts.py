@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from profine_ls.probe.wire.results import Observed
+from profine_ls.probe.wire.targets import BuiltTarget
 from profine_ls.records.changes import BenchmarkRecord
-from profine_ls.records.probe import Observed
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.targets import BuiltTarget
 from profine_ls.report import sentences
 from profine_ls.report.sentences import counted, milliseconds, percent, size
 

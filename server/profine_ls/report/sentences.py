@@ -1,5 +1,6 @@
 """Results in a sentence, for every front end."""
 
+from profine_ls.probe.wire.results import Environment
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import (
     BenchmarkRecord,
@@ -9,7 +10,6 @@ from profine_ls.records.changes import (
     Speedup,
 )
 from profine_ls.records.health import Check
-from profine_ls.records.probe import Environment
 from profine_ls.records.profile import ProfileRecord
 
 _UNEVEN = 1.2

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from profine_ls.records.probe import SweepEnding
+from profine_ls.probe.wire.results import SweepEnding
 from profine_ls.records.sweep import SweepRecord, SweepRow
 from profine_ls.report.facts import Facts, target_facts
 from profine_ls.report.sentences import duration, milliseconds, size

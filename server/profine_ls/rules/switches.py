@@ -11,7 +11,7 @@ from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import is_constant, keyword, method_name
 from profine_ls.analysis.steps import Step, steps_in
 from profine_ls.analysis.training import Training, enclosing_loops
-from profine_ls.records.facts import Built
+from profine_ls.probe.wire.facts import Built
 from profine_ls.records.profile import ProfileRecord
 
 

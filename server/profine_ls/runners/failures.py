@@ -6,7 +6,8 @@ import signal
 from pathlib import PureWindowsPath
 
 from profine_ls.errors import ProfineError
-from profine_ls.runners.protocol import Ended, Job
+from profine_ls.probe.wire.events import Ended
+from profine_ls.probe.wire.jobs import Job, WholeRunPlan
 
 _FRAME = re.compile(r'^\s+File "(?P<file>[^"]+)", line (?P<line>\d+)')
 _RANK_PREFIX = re.compile(r"^\[rank\d+\]: ?", re.MULTILINE)
@@ -36,9 +37,9 @@ def failure_of(ended: Ended, job: Job) -> ProfineError | None:
 
 def _diagnose(ended: Ended, job: Job) -> ProfineError | None:
     output = _RANK_PREFIX.sub("", _COLOUR.sub("", ended.output_tail))
-    is_whole = any(run.plan.mode == "whole" for run in job.runs)
-    if ended.outcome == "refused":
-        return ScriptFailed(ended.refusal or "", *(ended.refused_at or (job.script, None)))
+    is_whole = any(isinstance(run.plan, WholeRunPlan) for run in job.runs)
+    if ended.refusal is not None:
+        return ScriptFailed(ended.refusal.message, *(ended.refusal.place or (job.script, None)))
     if ended.outcome == "timeout" and is_whole:
         message = f"The script did not end within {job.timeout_s:g} s. Raise --timeout."
         return ScriptFailed(message, job.script)

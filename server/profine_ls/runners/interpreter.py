@@ -1,16 +1,19 @@
 """Choosing the Python that runs the user's script."""
 
+import logging
 import os
 import shlex
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from profine_ls.errors import ProfineError
 from profine_ls.settings.project import RunSettings
 
+_log = logging.getLogger(__name__)
 _BINARY = "Scripts/python.exe" if os.name == "nt" else "bin/python"
 _INSPECT = (
     "import sys\n"
@@ -107,6 +110,7 @@ def _candidates(root: Path, preferred: str | None) -> Iterator[str]:
 
 
 def _problem_with(python: str, env: dict[str, str], libraries: Sequence[str]) -> str | None:
+    started = time.monotonic()
     try:
         check = subprocess.run(
             [python, "-B", "-c", _INSPECT, *libraries],
@@ -117,6 +121,10 @@ def _problem_with(python: str, env: dict[str, str], libraries: Sequence[str]) ->
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"could not be started ({error})"
+    seconds, wanted = time.monotonic() - started, " ".join(libraries)
+    _log.debug(
+        "`%s -c <import %s>` gave %d after %.1f s", python, wanted, check.returncode, seconds
+    )
     if check.returncode == 0:
         return None
     return _PROBLEMS.get(check.returncode, "is not a working Python")

@@ -1,6 +1,5 @@
 """Runs jobs on this machine."""
 
-import json
 import os
 import queue
 import subprocess
@@ -12,10 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from pydantic import TypeAdapter
-
 from profine_ls.errors import Cancelled, ProfineError
-from profine_ls.runners.protocol import Event, Job
+from profine_ls.probe.wire.codec import decode, encode
+from profine_ls.probe.wire.events import JobEvent
+from profine_ls.probe.wire.jobs import Job, Machine
 
 PROBE_NAME = "_profine_probe"
 
@@ -33,23 +32,22 @@ def probe_files() -> dict[str, bytes]:
     return {**files, "sitecustomize.py": files[f"{PROBE_NAME}/sitecustomize.py"]}
 
 
-class LocalRunner:
-    def __init__(self, root: Path, command: list[str]) -> None:
-        self._root, self._command = root, command
-
-    @contextmanager
-    def open(self) -> Iterator["LocalWorkspace"]:
-        with tempfile.TemporaryDirectory(prefix="profine-", ignore_cleanup_errors=True) as scratch:
-            yield LocalWorkspace(self._root, self._command, Path(scratch).resolve())
+@contextmanager
+def local_workspace(
+    root: Path, command: list[str], keep_in: Path | None
+) -> Iterator["LocalWorkspace"]:
+    """Its files are removed afterwards, unless there is a folder to keep them in."""
+    with tempfile.TemporaryDirectory(prefix="profine-", ignore_cleanup_errors=True) as temporary:
+        scratch = str(keep_in or Path(temporary).resolve())
+        yield LocalWorkspace(Machine(str(root), command, scratch, keeps_files=bool(keep_in)))
 
 
 class LocalWorkspace:
     dollars_per_hour = spent_dollars = None
 
-    def __init__(self, root: Path, command: list[str], scratch: Path) -> None:
-        self._root, self._command, self._scratch = root, command, scratch
-        self._probe_path = scratch / "probe"
-        self._events: TypeAdapter[Event] = TypeAdapter(Event)
+    def __init__(self, machine: Machine) -> None:
+        self._machine, self._scratch = machine, Path(machine.scratch)
+        self._probe_path = self._scratch / "probe"
         for path, data in probe_files().items():
             (self._probe_path / path).parent.mkdir(parents=True, exist_ok=True)
             (self._probe_path / path).write_bytes(data)
@@ -57,7 +55,7 @@ class LocalWorkspace:
     @property
     def can_take_turns(self) -> bool:
         # Signals may not reach through a launcher.
-        return os.name == "posix" and len(self._command) == 1
+        return os.name == "posix" and len(self._machine.command) == 1
 
     def put(self, name: str, files: Mapping[str, bytes]) -> None:
         folder = self._scratch / "sets" / name
@@ -67,7 +65,7 @@ class LocalWorkspace:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(data)
 
-    def execute(self, job: Job, cancel: threading.Event) -> Generator[Event, None, None]:
+    def execute(self, job: Job, cancel: threading.Event) -> Generator[JobEvent, None, None]:
         with self._start_supervisor(job) as supervisor:
             assert supervisor.stdin and supervisor.stdout and supervisor.stderr
             lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -75,7 +73,7 @@ class LocalWorkspace:
             reader.start()
             try:
                 while line := _next_line(lines, cancel):
-                    yield self._events.validate_json(line)
+                    yield decode(line)
             finally:
                 supervisor.stdin.close()
                 supervisor.wait()
@@ -94,14 +92,7 @@ class LocalWorkspace:
     def _start_supervisor(self, job: Job) -> subprocess.Popen[bytes]:
         folder = self._scratch / job.id
         folder.mkdir()
-        machine = {
-            "project": str(self._root),
-            "command": self._command,
-            "probe_path": str(self._probe_path),
-            "file_sets": str(self._scratch / "sets"),
-            "compile_caches": str(self._scratch / "caches"),
-        }
-        (folder / "job.json").write_text(json.dumps(job.model_dump() | machine), "utf-8")
+        (folder / "job.json").write_text(encode([job, self._machine]), "utf-8")
         return subprocess.Popen(
             [sys.executable, "-S", "-E", "-m", f"{PROBE_NAME}.host.supervisor", str(folder)],
             cwd=self._probe_path,

@@ -16,12 +16,12 @@ from profine_ls.measure.comparer import Comparer, is_decided
 from profine_ls.measure.launcher import Launcher
 from profine_ls.measure.pairs import BASELINE, Pairs
 from profine_ls.measure.profiling import measure
-from profine_ls.measure.versions import Version
 from profine_ls.records.changes import Equivalence, Speedup
 from profine_ls.records.search import Trial
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.search.journal import Journal
 from profine_ls.search.options import SearchOptions
+from profine_ls.source.versions import Version
 
 MIN_GAIN = 1.02  # for an edit to earn its place in the diff
 

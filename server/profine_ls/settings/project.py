@@ -15,8 +15,8 @@ from pydantic import (
 )
 
 from profine_ls.errors import ProfineError
+from profine_ls.probe.wire.jobs import Detail
 from profine_ls.records.base import Model, describe_invalid
-from profine_ls.records.probe import Detail
 
 DEFAULT_OUTPUT = "profine_output"
 DEFAULT_TIMEOUT_S = 900.0

@@ -1,12 +1,13 @@
 """What a sweep varies, and when it stops."""
 
+from dataclasses import asdict
 from typing import get_args
 
 from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from profine_ls.errors import ProfineError
+from profine_ls.probe.wire.jobs import Runtime, StoppingRules
 from profine_ls.records.base import Model, describe_invalid
-from profine_ls.records.probe import Runtime, StoppingRules
 
 RUNTIMES: tuple[Runtime, ...] = get_args(Runtime)
 USUAL_RUNTIMES: tuple[Runtime, ...] = (
@@ -36,7 +37,7 @@ class SweepSettings(Model):
 def sweep_settings(**values: object) -> SweepSettings:
     """From flags, where None stands for the default."""
     given = {name: value for name, value in values.items() if value is not None}
-    rules = {name: given.pop(name) for name in StoppingRules.model_fields if name in given}
+    rules = {name: given.pop(name) for name in asdict(StoppingRules()) if name in given}
     try:
         settings = SweepSettings.model_validate({**given, "rules": rules})
     except ValidationError as error:

@@ -11,8 +11,8 @@ import yaml
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
 
 from profine_ls.errors import ProfineError
+from profine_ls.probe.wire.targets import Arguments, TensorSpec, Value
 from profine_ls.records.base import Model, describe_invalid
-from profine_ls.records.targets import Arguments, TensorSpec, Value
 
 FOLDER = "profine_config/targets"
 

@@ -13,13 +13,14 @@ from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launcher import Launcher, open_launcher
 from profine_ls.measure.pairs import BASELINE
-from profine_ls.measure.versions import Version, current_version, previous_version
+from profine_ls.measure.versions import current_version, previous_version
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import AppliedEdit, BenchmarkRecord, ChangeManifest
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.parsing import parse
 from profine_ls.source.project import read_source
+from profine_ls.source.versions import Version
 from profine_ls.source.writing import write_atomically
 from profine_ls.store.folder import PATCH, Store, file_name, new_run_id, serialize
 from profine_ls.store.run_comparison import (

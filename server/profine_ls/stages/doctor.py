@@ -17,8 +17,8 @@ from profine_ls.errors import ProfineError
 from profine_ls.llm.connection import Connection
 from profine_ls.llm.endpoint import DEFAULTS, endpoint_of
 from profine_ls.llm.faults import LlmFault
+from profine_ls.records.base import release_of
 from profine_ls.records.health import Check, DoctorRecord
-from profine_ls.records.probe import release_of
 from profine_ls.runners.interpreter import find_interpreter
 from profine_ls.settings.project import RunSettings
 

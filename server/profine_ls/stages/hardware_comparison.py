@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from profine_ls.context import Context, UserInterface
+from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.measure import machines
 from profine_ls.measure.profiling import EXPECTED_S
@@ -23,7 +23,7 @@ def compare_hardware(
     if quotes:
         machines.agree(context, settings, quotes)
     caps = {quote.hardware: quote.cap_dollars for quote in quotes}
-    agreed = replace(context, ui=_Agreed(context.ui))
+    agreed = replace(context, is_price_agreed=True)
     rows = [
         _row(
             agreed,
@@ -63,22 +63,3 @@ def _row(context: Context, measure: Measure, settings: RunSettings) -> HardwareR
         dollars_per_1000_steps=record.dollars_per_1000_steps,
         run_id=record.run_id,
     )
-
-
-class _Agreed(UserInterface):
-    """The price of all presets was agreed at once."""
-
-    def __init__(self, ui: UserInterface) -> None:
-        self._observer = ui
-
-    def progress(self, message: str) -> None:
-        self._observer.progress(message)
-
-    def output(self, text: str) -> None:
-        self._observer.output(text)
-
-    def notice(self, message: str) -> None:
-        self._observer.notice(message)
-
-    def confirm(self, offer: str, is_large: bool) -> bool:
-        return True

@@ -1,8 +1,5 @@
 """A profile from a trace that was recorded elsewhere."""
 
-import gzip
-import zlib
-from collections.abc import Iterator
 from pathlib import Path
 
 from profine_ls.attribution.attribute import attribute
@@ -12,22 +9,21 @@ from profine_ls.attribution.foreign_paths import own_files
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.measure.profile_record import step_time
-from profine_ls.measure.versions import readable_files, store_run
-from profine_ls.records.probe import Environment
+from profine_ls.measure.versions import readable_files
+from profine_ls.probe.wire.results import Environment
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.runs import RunRecord
 from profine_ls.records.views import Counts
 from profine_ls.settings.hardware import find_device
 from profine_ls.settings.kernels import Categories
 from profine_ls.settings.tables import load_kernel_categories
 from profine_ls.store.folder import file_name, new_run_id, serialize
-
-_CHUNK_BYTES = 1 << 20
-_GZIP_MAGIC = b"\x1f\x8b"
+from profine_ls.store.traces import trace_chunks
 
 
 def import_trace(context: Context, path: Path) -> ProfileRecord:
     project = context.project
-    trace = read_trace(_chunks(path), str(path))
+    trace = read_trace(trace_chunks(path), str(path))
     paths = own_files(trace, project.exists)
     attribution = attribute(trace, Categories(load_kernel_categories(project.root)), paths.get)
     if not sum(attribution.step_ms) > 0:
@@ -65,34 +61,21 @@ def import_trace(context: Context, path: Path) -> ProfileRecord:
         warnings=warnings,
     )
     counts = Counts(operators=attribution.operator_totals)
-    store_run(
-        context,
-        record.run_id,
-        "import",
+    run = RunRecord(
+        id=record.run_id,
+        kind="import",
         script=record.script,
         arguments=[],
         hardware=None,
         environment=record.environment,
-        snapshot=snapshot,
-        files={
-            file_name(ProfileRecord): serialize(record),
-            f"ranks/0/{file_name(Counts)}": counts.model_dump_json().encode(),
-        },
     )
+    files = {
+        file_name(ProfileRecord): serialize(record),
+        f"ranks/0/{file_name(Counts)}": serialize(counts),
+    }
+    context.store.add_run(run, snapshot, files, context.settings.keep_runs)
     return context.store.save(record)
 
 
 def _is_inside_project(path: str) -> bool:
     return path.endswith(".py") and not Path(path).anchor and ".." not in Path(path).parts
-
-
-def _chunks(path: Path) -> Iterator[bytes]:
-    try:
-        with path.open("rb") as raw:
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
-            while chunk := file.read(_CHUNK_BYTES):
-                yield chunk
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ProfineError("The compressed trace is cut short or damaged.", str(path)) from error
-    except OSError as error:
-        raise ProfineError(f"Cannot read the trace: {error.strerror}.", str(path)) from error

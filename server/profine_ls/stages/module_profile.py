@@ -5,12 +5,14 @@ or if `profine_config/targets/Attention.yaml` describes it. Otherwise its Profin
 to supply. The run is stored with the kind "module", apart from the scripts' profiles.
 """
 
+from dataclasses import replace
+
 from profine_ls.context import Context
 from profine_ls.measure import profiling
 from profine_ls.measure.launcher import launcher_with
 from profine_ls.measure.target_choice import choose
+from profine_ls.probe.wire.targets import BuiltTarget
 from profine_ls.records.profile import ModuleProfile
-from profine_ls.records.targets import BuiltTarget
 from profine_ls.settings.project import RunSettings
 from profine_ls.settings.targets import TargetSettings
 
@@ -24,10 +26,10 @@ def profile_module(
 ) -> ModuleProfile:
     choice = choose(context, file, name, given or TargetSettings(), overrides or RunSettings())
     with launcher_with(context, file, choice.settings, profiling.EXPECTED_S) as launcher:
-        plan = profiling.chosen_plan(launcher).model_copy(update={"target": choice.target})
+        plan = replace(profiling.chosen_plan(launcher), target=choice.target)
         measured = profiling.measure_with(launcher, choice.version, plan)
-        built = BuiltTarget.model_validate_json(launcher.contents(measured.execution, "target-")[0])
-        built = built.model_copy(update={"seen_in": choice.seen_in and choice.seen_in.id})
+        built = launcher.results(measured.execution, "target-", BuiltTarget)[0]
+        built = replace(built, seen_in=choice.seen_in_run)
         found = measured.record
         rows = built.batch and built.batch * len(measured.ranks)
         warnings = [*choice.warnings(built), *found.warnings]

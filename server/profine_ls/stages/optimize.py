@@ -13,7 +13,7 @@ from profine_ls.edits.suggestions import suggestions_for
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.measure.launcher import Launcher, open_launcher
 from profine_ls.measure.profiling import profile_version
-from profine_ls.measure.versions import Version, current_version, readable_files
+from profine_ls.measure.versions import current_version, readable_files
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.changes import AcceptedEdit, Ending, OptimizeRecord, RejectedEdit
 from profine_ls.records.profile import ProfileRecord
@@ -25,6 +25,7 @@ from profine_ls.search.rounds import Builder, Search, SearchState
 from profine_ls.search.trials import OutOfBudget, Trials
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.project import Files
+from profine_ls.source.versions import Version
 from profine_ls.source.writing import apply_to_disk
 from profine_ls.stages.benchmark import save_benchmark
 from profine_ls.stages.interpret import interpret

@@ -1,7 +1,6 @@
 """A stored profile's data as files for other tools, one folder a rank."""
 
 import csv
-import gzip
 import io
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -19,11 +18,10 @@ from profine_ls.report.views.functions import as_pstats
 from profine_ls.source.writing import write_atomically
 from profine_ls.store.folder import TRACE, XLA_TRACE, Store
 from profine_ls.store.reporting import FOLDER, ranks_of
+from profine_ls.store.traces import trace_chunks
 
 Export = Literal["trace", "memory", "summary", "pstats"]
 EXPORTS: tuple[Export, ...] = get_args(Export)
-
-_CHUNK_BYTES = 1 << 20
 
 
 def export(
@@ -50,7 +48,7 @@ def _write(store: Store, profile: ProfileRecord, rank: Rank, kind: Export) -> It
     has_trace, counts = (stored / TRACE).is_file(), rank.counts
     files: dict[str, Callable[[], bytes]] = {}
     if kind == "trace" and has_trace:
-        files["trace.json"] = lambda: b"".join(_chunks(stored / TRACE))
+        files["trace.json"] = lambda: b"".join(trace_chunks(stored / TRACE))
     elif kind == "trace" and (stored / XLA_TRACE).is_file():
         # Where TensorBoard's profiler looks.
         files[f"plugins/profile/{profile.run_id}/{XLA_TRACE}"] = (stored / XLA_TRACE).read_bytes
@@ -71,16 +69,7 @@ def _memory(path: Path) -> bytes:
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
     table.writerow(["ms", "change_bytes", "held_bytes", "phase", "file", "line"])
-    layout = Layout(read_trace(_chunks(path), str(path)), lambda file: file)
+    layout = Layout(read_trace(trace_chunks(path), str(path)), lambda file: file)
     for ms, change, held, activity in memory_events(layout):
         table.writerow([round(ms, 3), change, held, activity.region, *(activity.owner or ("", ""))])
     return text.getvalue().encode(errors="replace")
-
-
-def _chunks(path: Path) -> Iterator[bytes]:
-    try:
-        with gzip.open(path) as file:
-            while chunk := file.read(_CHUNK_BYTES):
-                yield chunk
-    except (OSError, EOFError) as error:
-        raise ProfineError("The stored trace is damaged. Profile again.", str(path)) from error

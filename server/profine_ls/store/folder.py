@@ -107,6 +107,7 @@ class Store:
     def add_run(
         self, run: RunRecord, snapshot: Files, files: Mapping[str, bytes], keep: int
     ) -> None:
+        run = run.model_copy(update={"files": sorted(snapshot)})
         sources = {f"source/{path}": file.encode() for path, file in snapshot.items()}
         with self._draft() as draft:
             _write_all(draft, {**files, **sources, file_name(RunRecord): serialize(run)})

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from profine_ls.analysis.python.program import RecordedRun
 from profine_ls.errors import ProfineError
-from profine_ls.records.base import Location
-from profine_ls.records.probe import release_of
+from profine_ls.records.base import Location, release_of
 from profine_ls.records.profile import LineCost, ProfileRecord
 from profine_ls.records.runs import RunRecord
 from profine_ls.rules.engine import Issue

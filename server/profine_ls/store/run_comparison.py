@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from profine_ls.errors import ProfineError
-from profine_ls.measure.versions import CURRENT, Version
 from profine_ls.records.base import Location
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.profile import ProfileRecord
@@ -12,6 +11,7 @@ from profine_ls.records.sweep import SweepRecord
 from profine_ls.report.run_comparison import subject_of
 from profine_ls.source.edits import rewritten_lines, unchanged_lines
 from profine_ls.source.project import Files
+from profine_ls.source.versions import CURRENT, Version
 from profine_ls.store.folder import Store
 from profine_ls.store.history import PastRun, past_run
 

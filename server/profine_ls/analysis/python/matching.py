@@ -8,7 +8,7 @@ from functools import cached_property
 
 from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.syntax import last_name
-from profine_ls.records.facts import Site
+from profine_ls.probe.wire.facts import Site
 
 Code = ast.expr | ast.stmt
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from profine_ls.analysis.python.module import Function, Module, load_module
 from profine_ls.analysis.python.syntax import self_attribute
 from profine_ls.errors import ProfineError
-from profine_ls.records.facts import Facts
+from profine_ls.probe.wire.facts import Facts
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.source.imports import find_module
 from profine_ls.source.project import Files, Project

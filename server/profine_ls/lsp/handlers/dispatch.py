@@ -1,6 +1,7 @@
 """Finds a command's handler, and turns its failure into a message."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from lsprotocol import types
@@ -45,7 +46,7 @@ async def execute(
 ) -> Any:
     request = None
     try:
-        request = Request.of(server, uri, options, token)
+        request = Request.of(server, partial(execute, server), uri, options, token)
         if command in _QUERIES:
             return await _QUERIES[command](request)
         record, message = await _ACTIONS[command](request)

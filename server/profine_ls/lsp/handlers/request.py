@@ -1,7 +1,7 @@
 """A command's arguments, checked."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,6 +24,7 @@ from profine_ls.settings.llm import llm_settings
 from profine_ls.settings.project import RunSettings, run_settings
 
 T = TypeVar("T")
+Execute = Callable[[Command, str, dict[str, Any], None], Awaitable[Any]]
 
 
 class Reply(NamedTuple):
@@ -53,6 +54,7 @@ class Subject(Model):
 @dataclass(frozen=True)
 class Request:
     server: Server
+    execute: Execute
     uri: str
     options: dict[str, Any]
     token: types.ProgressToken | None
@@ -63,7 +65,12 @@ class Request:
 
     @classmethod
     def of(
-        cls, server: Server, uri: str, options: dict[str, Any], token: types.ProgressToken | None
+        cls,
+        server: Server,
+        execute: Execute,
+        uri: str,
+        options: dict[str, Any],
+        token: types.ProgressToken | None,
     ) -> "Request":
         view, given = server.view(uri), {**server.initial_settings, **options}
 
@@ -79,7 +86,9 @@ class Request:
         context = replace(view.context, modal_token=modal_token, llm=llm)
         view = replace(view, context=context)
         search = search_options(**take(SearchOptions))
-        return cls(server, uri, options, token, view, subject, run_settings(**given), search)
+        return cls(
+            server, execute, uri, options, token, view, subject, run_settings(**given), search
+        )
 
     @property
     def context(self) -> Context:
@@ -115,7 +124,5 @@ class Request:
 
     async def follow_with(self, command: Command, **subject: object) -> None:
         """Starts another command for the same file, as if the user had."""
-        from profine_ls.lsp.handlers.dispatch import execute  # which imports this file
-
         if not self.server.ask_client_to(command, self.uri, subject):
-            await execute(self.server, command, self.uri, {**self.options, **subject}, None)
+            await self.execute(command, self.uri, {**self.options, **subject}, None)

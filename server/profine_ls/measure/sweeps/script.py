@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
@@ -10,12 +10,14 @@ from profine_ls.measure import profiling
 from profine_ls.measure.launcher import Launcher, open_launcher
 from profine_ls.measure.sweeps.rows import latency_of, with_best_marked
 from profine_ls.measure.sweeps.target import keep_sweep
-from profine_ls.measure.versions import Version, current_version
-from profine_ls.records.probe import ProbeResult, SweepEnding, WindowsPlan
+from profine_ls.measure.versions import current_version
+from profine_ls.probe.wire.jobs import WindowsPlan
+from profine_ls.probe.wire.results import ProbeResult, SweepEnding
 from profine_ls.records.sweep import SweepRecord, SweepRow
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.settings.project import MIN_TIMED_STEPS, RunSettings
 from profine_ls.settings.sweeps import SweepSettings
+from profine_ls.source.versions import Version
 from profine_ls.store.folder import new_run_id
 
 _BATCH = re.compile(r"(batch[-_]?(size)?|\bbsz?|_bsz?|^-b)=?$", re.IGNORECASE)
@@ -100,7 +102,7 @@ def _run_all(
     for value in options.values or _doubling(with_argument(usual, argument, "")[1], options):
         earlier = [run.throughput(of_samples=True) for run in runs if run.result]
         plan = WindowsPlan(
-            **profiling.usual_plan(launcher).model_dump(exclude={"mode", "detail"}),
+            **vars(replace(profiling.usual_plan(launcher), detail="timing")),
             rules=options.rules,
             batch_size=int(value) if _BATCH.search(argument) and value.isdecimal() else None,
             earlier_throughputs=earlier,

@@ -4,19 +4,21 @@ The run is stored with the kind "sweep", and holds no line costs.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launcher import Launcher, launcher_with
 from profine_ls.measure.sweeps.rows import latency_of, with_best_marked
 from profine_ls.measure.target_choice import Choice, choose
-from profine_ls.measure.versions import Version
-from profine_ls.records.probe import Runtime, SweepPlan, SweepPoint, SweepResult
+from profine_ls.probe.wire.jobs import Runtime, SweepPlan
+from profine_ls.probe.wire.results import SweepPoint, SweepResult
+from profine_ls.probe.wire.targets import BuiltTarget
 from profine_ls.records.sweep import SweepRecord, SweepRow
-from profine_ls.records.targets import BuiltTarget
 from profine_ls.settings.project import RunSettings
 from profine_ls.settings.sweeps import USUAL_RUNTIMES, SweepSettings
 from profine_ls.settings.targets import TargetSettings
+from profine_ls.source.versions import Version
 from profine_ls.store.folder import file_name, new_run_id, serialize
 
 _EXPECTED_S = 120.0  # for each runtime
@@ -74,7 +76,7 @@ def sweep_target(
             script=file,
             project_root=context.root_from_output,
             run_id=new_run_id(),
-            target=built.model_copy(update={"seen_in": choice.seen_in and choice.seen_in.id}),
+            target=replace(built, seen_in=choice.seen_in_run),
             argument=None,
             hardware=launcher.hardware,
             environment=environment,
@@ -104,7 +106,7 @@ def _run(
 ) -> tuple[BuiltTarget, SweepResult]:
     """A target that cannot be built is an error. Once it has been, any failure is a row."""
     plan = SweepPlan(
-        target=choice.target.model_copy(update={"first_batch": min(options.batch_sizes or [2])}),
+        target=replace(choice.target, first_batch=min(options.batch_sizes or [2])),
         runtime=runtime,
         batch_sizes=options.batch_sizes and sorted(set(options.batch_sizes)),
         max_batch_size=options.max_batch_size,
@@ -113,9 +115,8 @@ def _run(
         rules=options.rules,
     )
     execution = launcher.attempt(f"Sweeping {runtime}", choice.version, plan)
-    summaries = map(BuiltTarget.model_validate_json, launcher.contents(execution, "target-"))
-    saved = map(SweepResult.model_validate_json, launcher.contents(execution, "sweep-"))
-    built, result = built or next(summaries, None), next(saved, SweepResult())
+    built = built or next(iter(launcher.results(execution, "target-", BuiltTarget)), None)
+    result = next(iter(launcher.results(execution, "sweep-", SweepResult)), SweepResult())
     if built is not None and result.ending is not None:
         return built, result
     failure = launcher.failure_of(execution) or ProfineError("The process ended by itself.")
@@ -125,9 +126,7 @@ def _run(
     late = f"It did not finish within {launcher.timeout_s:g} s. Raise --timeout."
     cause = late if is_late else failure.message.replace("The script", "The process")
     points = [*result.points, SweepPoint(batch=result.attempting, error=cause)]
-    return built, result.model_copy(
-        update={"points": points, "ending": "time" if is_late else None}
-    )
+    return built, replace(result, points=points, ending="time" if is_late else None)
 
 
 def _row(runtime: Runtime, point: SweepPoint) -> SweepRow:

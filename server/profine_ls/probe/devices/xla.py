@@ -10,8 +10,8 @@ import socket
 import sys
 import tempfile
 import threading
-from typing import Any
 
+from ..wire.results import XlaCounters
 from .torch_device import Device, Unsupported
 
 _TRACE_MS = (1000, 20_000)
@@ -45,17 +45,17 @@ class Xla(Device):
         return None
 
 
-def counters() -> dict[str, Any]:
+def counters() -> XlaCounters:
     """Since the process began."""
     from torch_xla.debug import metrics
 
     compilations, nanoseconds, _ = metrics.metric_data("CompileTime") or (0, 0, ())
     on_host = (name for name in metrics.counter_names() if name.startswith("aten::"))
-    return {
-        "compilations": compilations,
-        "compile_ms": nanoseconds / 1e6,
-        "fallbacks": {name: metrics.counter_value(name) for name in on_host},
-    }
+    return XlaCounters(
+        compilations=compilations,
+        compile_ms=nanoseconds / 1e6,
+        fallbacks={name: metrics.counter_value(name) for name in on_host},
+    )
 
 
 class XlaTrace:

@@ -5,11 +5,13 @@ A sketch is linear, and the distance between two sketches estimates that between
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from ..hooks.queries import finite
+from ..wire.results import TensorSketch
 
 _WIDTH = 32
 _CHUNK = 1 << 20
@@ -19,7 +21,7 @@ class Sketcher:
     def __init__(self) -> None:
         self._signs: dict[Any, Any] = {}
 
-    def sketch(self, tensor: Any) -> dict[str, Any]:
+    def sketch(self, tensor: Any) -> TensorSketch:
         with torch.no_grad():
             flat = _plain(tensor).reshape(-1)
             total = torch.zeros(_WIDTH, dtype=torch.float64, device=flat.device)
@@ -29,7 +31,7 @@ class Sketcher:
                 padded = torch.cat([signed, signed.new_zeros(-len(signed) % _WIDTH)])
                 total += padded.view(-1, _WIDTH).sum(0)
         values = [finite(value) for value in total.tolist()]
-        return {"size": len(flat), "rank": tensor.dim(), "values": values}
+        return TensorSketch(size=len(flat), rank=tensor.dim(), values=values)
 
     def _signs_on(self, device: Any) -> Any:
         if device not in self._signs:
@@ -39,9 +41,9 @@ class Sketcher:
         return self._signs[device]
 
 
-def difference(after: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:
-    pairs = zip(after["values"], before["values"])
-    return {**after, "values": [None if a is None or b is None else a - b for a, b in pairs]}
+def difference(after: TensorSketch, before: TensorSketch) -> TensorSketch:
+    pairs = zip(after.values, before.values)
+    return replace(after, values=[None if a is None or b is None else a - b for a, b in pairs])
 
 
 def _plain(tensor: Any) -> Any:

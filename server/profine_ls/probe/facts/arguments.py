@@ -9,11 +9,12 @@ import base64
 import io
 import math
 import pickle
+from dataclasses import asdict
 from typing import Any, Callable
 
 import torch
 
-Described = dict[str, Any]
+from ..wire.targets import Arguments, TensorSpec, Value
 
 _MAX_PICKLE_BYTES = 200_000
 _SAMPLED_VALUES = 50_000
@@ -23,19 +24,19 @@ def type_name(dtype: Any) -> str:
     return str(dtype).replace("torch.", "")
 
 
-def describe(value: Any, construction_of: Callable[[Any], Described | None]) -> Described:
+def describe(value: Any, construction_of: Callable[[Any], Arguments | None]) -> Value:
     """`construction_of` tells how a module was made, if that is known."""
     try:
         if value is None or type(value) in (bool, int) or _is_short_or_finite(value):
-            return {"kind": "literal", "literal": value}
+            return Value(kind="literal", literal=value)
         if isinstance(value, torch.Tensor) and not isinstance(value, torch.nn.Parameter):
-            return {"kind": "tensor", "tensor": _tensor(value)}
+            return Value(kind="tensor", tensor=_tensor(value))
         file = _LimitedFile()
         _Pickler(file, construction_of).dump(value)
         data = base64.b64encode(file.getvalue()).decode()
-        return {"kind": "pickle", "pickle": data, "text": type(value).__name__}
+        return Value(kind="pickle", pickle=data, text=type(value).__name__)
     except Exception:  # any of the user's objects may refuse
-        return {"kind": "missing", "text": type(value).__name__}
+        return Value(kind="missing", text=type(value).__name__)
 
 
 def _is_short_or_finite(value: Any) -> bool:
@@ -44,23 +45,24 @@ def _is_short_or_finite(value: Any) -> bool:
     return type(value) is float and math.isfinite(value)
 
 
-def _tensor(tensor: Any) -> Described:
+def _tensor(tensor: Any) -> TensorSpec:
     if tensor.layout != torch.strided or tensor.is_nested:
         raise TypeError("only dense tensors can be made at random")
-    spec = {
-        "shape": [int(size) for size in tensor.shape],
-        "dtype": type_name(tensor.dtype),
-        "requires_grad": tensor.requires_grad,
-    }
+    spec = TensorSpec(
+        shape=[int(size) for size in tensor.shape],
+        dtype=type_name(tensor.dtype),
+        requires_grad=tensor.requires_grad,
+    )
     if _can_be_read(tensor):
         values = tensor.detach()
         if values.is_floating_point():
             # An odd stride, so that it does not follow one column.
             values = values.reshape(-1)[:: values.numel() // _SAMPLED_VALUES | 1]
             values = values.float().nan_to_num(0, 0, 0)
-            spread = {"mean": float(values.mean()), "std": float(values.std(unbiased=False))}
-            spec.update(spread if all(map(math.isfinite, spread.values())) else {})
-        spec.update(low=float(values.min()), high=float(values.max()))
+            mean, std = float(values.mean()), float(values.std(unbiased=False))
+            if math.isfinite(mean) and math.isfinite(std):
+                spec.mean, spec.std = mean, std
+        spec.low, spec.high = float(values.min()), float(values.max())
     return spec
 
 
@@ -81,19 +83,21 @@ class _LimitedFile(io.BytesIO):
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, file: Any, construction_of: Callable[[Any], Described | None]) -> None:
+    def __init__(self, file: Any, construction_of: Callable[[Any], Arguments | None]) -> None:
         super().__init__(file, protocol=4)
         self._construction_of = construction_of
 
     def persistent_id(self, obj: Any) -> Any:
+        """Pickles are stored with a run, so they hold dicts and none of the probe's classes."""
         if isinstance(obj, torch.Tensor):
-            return ("parameter" if isinstance(obj, torch.nn.Parameter) else "tensor", _tensor(obj))
+            kind = "parameter" if isinstance(obj, torch.nn.Parameter) else "tensor"
+            return kind, asdict(_tensor(obj))
         if isinstance(obj, torch.device):
             return ("device", obj.type)
         if isinstance(obj, torch.nn.Module):
             # One that cannot be constructed again is pickled with random weights.
             init = self._construction_of(obj)
-            return init and ("module", type(obj), init)
+            return init and ("module", type(obj), asdict(init))
         if getattr(type(obj), "__array_interface__", None) and obj.nbytes > _MAX_PICKLE_BYTES:
             raise OverflowError  # before it is copied
         return None

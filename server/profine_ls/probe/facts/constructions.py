@@ -16,7 +16,8 @@ import torch
 from ..hooks.compiler import is_compiling
 from ..imports import ImportWatcher, ProjectFiles
 from ..lines.hook import ProjectPaths
-from .arguments import Described, describe, type_name
+from ..wire.targets import Arguments, SeenModule
+from .arguments import describe, type_name
 from .usage import autocast_types
 
 _SHARDING = "torch.distributed."  # which gives a module a subclass of its own
@@ -29,10 +30,10 @@ _MAX_SPENT_S = 5.0
 class Constructions:
     def __init__(self, files: ProjectFiles) -> None:
         self.watching = True
-        self.seen: dict[type, Described] = {}
+        self.seen: dict[type, SeenModule] = {}
         self._paths = ProjectPaths(files)
-        self._made: dict[int, tuple[Any, Described]] = {}
-        self._by_class: dict[type, list[Described]] = {}
+        self._made: dict[int, tuple[Any, Arguments]] = {}
+        self._by_class: dict[type, list[Arguments]] = {}
         self._spent_s = 0.0
 
     def install(self, imports: ImportWatcher, on_construction: Callable[[Any], None]) -> None:
@@ -57,19 +58,19 @@ class Constructions:
             return
         parameters = list(module.parameters())
         dtypes = {type_name(p.dtype) for p in parameters if p.is_floating_point()}
-        self.seen[kind] = {
-            "file": file,
-            "name": kind.__qualname__,
-            "import_name": kind.__module__.replace("__mp_main__", "__main__"),
-            "init": self._construction_of(module) or self._only_construction_of(kind),
-            "inputs": self._described(args, kwargs),
-            "parameters": sum(p.numel() for p in parameters),
-            "trainable": sum(p.numel() for p in parameters if p.requires_grad),
-            "dtype": dtypes.pop() if len(dtypes) == 1 else None,
-            "autocast": next(iter(autocast_types()), None),
-            "training": bool(module.training),
-            "backward": torch.is_grad_enabled(),
-        }
+        self.seen[kind] = SeenModule(
+            file=file,
+            name=kind.__qualname__,
+            import_name=kind.__module__.replace("__mp_main__", "__main__"),
+            init=self._construction_of(module) or self._only_construction_of(kind),
+            inputs=self._described(args, kwargs),
+            parameters=sum(p.numel() for p in parameters),
+            trainable=sum(p.numel() for p in parameters if p.requires_grad),
+            dtype=dtypes.pop() if len(dtypes) == 1 else None,
+            autocast=next(iter(autocast_types()), None),
+            training=bool(module.training),
+            backward=torch.is_grad_enabled(),
+        )
 
     def _see_construction(self, module: Any, on_construction: Callable[[Any], None]) -> None:
         started = time.perf_counter()
@@ -98,20 +99,20 @@ class Constructions:
             self._by_class.setdefault(kind, []).append(arguments)
             self._made[id(module)] = (weakref.ref(module), arguments)
 
-    def _construction_of(self, module: Any) -> Described | None:
+    def _construction_of(self, module: Any) -> Arguments | None:
         reference, arguments = self._made.get(id(module), (lambda: None, None))
         return arguments if reference() is module else None
 
-    def _only_construction_of(self, kind: type) -> Described | None:
+    def _only_construction_of(self, kind: type) -> Arguments | None:
         """Layers are often copies of one that is never called."""
         made = self._by_class.get(kind, [])
         return made[0] if made and all(other == made[0] for other in made) else None
 
-    def _described(self, args: Any, kwargs: Any) -> Described:
-        return {
-            "positional": [describe(value, self._construction_of) for value in args],
-            "named": {name: describe(kwargs[name], self._construction_of) for name in kwargs},
-        }
+    def _described(self, args: Any, kwargs: Any) -> Arguments:
+        return Arguments(
+            positional=[describe(value, self._construction_of) for value in args],
+            named={name: describe(kwargs[name], self._construction_of) for name in kwargs},
+        )
 
     def _file_of(self, kind: type) -> str | None:
         filename = getattr(sys.modules.get(kind.__module__), "__file__", None)

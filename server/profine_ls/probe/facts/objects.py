@@ -12,10 +12,12 @@ from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset
 
 from ..hooks.compiler import is_compiling
 from ..hooks.patching import wrap
+from ..hooks.queries import parameters_of
 from ..imports import ProjectFiles
 from ..lines.hook import ProjectPaths
+from ..wire.facts import Layer, LoaderFacts, ModelFacts, OptimizerFacts, Site
 from .arguments import type_name
-from .sites import Site, first_argument, frames_from, site_of
+from .sites import Instruction, first_argument, frames_from, site_of
 
 PROBE_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
@@ -25,7 +27,7 @@ _WRAPPERS = (
     "FullyShardedDataParallel",
     "OptimizedModule",
 )
-_LAYERS = {
+_LAYERS: dict[Layer, Any] = {
     "conv2d": (torch.nn.Conv2d, torch.nn.ConvTranspose2d),
     "conv3d": (torch.nn.Conv3d, torch.nn.ConvTranspose3d),
 }
@@ -33,7 +35,7 @@ _LAYERS = {
 
 class _Origin(NamedTuple):
     made: weakref.ref[Any]
-    sites: list[Site]
+    sites: list[Instruction]
     direct: bool
     devices: set[str]  # of an optimizer's parameters
 
@@ -53,58 +55,55 @@ class Objects:
     def see_module(self, module: Any) -> None:
         self._note(module, set())
 
-    def loader_behind(self, iterator: Any) -> dict[str, Any] | None:
+    def loader_behind(self, iterator: Any) -> LoaderFacts | None:
         return self._loaders.get(iterator)
 
-    def describe_model(self, model: Any) -> dict[str, Any]:
+    def describe_model(self, model: Any) -> ModelFacts:
         parts, parameters = list(model.modules()), list(model.parameters())
         classes = {kind.__name__ for part in parts for kind in type(part).__mro__}
         replicated = (p for p in parts if isinstance(p, torch.nn.DataParallel))
         kernels = [p for p in parameters if p.dim() == 4 and not p.is_contiguous()]
         while type(model).__name__ in _WRAPPERS:
             model = next(model.children())
-        return {
-            **self._built(type(model).__name__, self._origin_of(model)),
-            "wrappers": sorted(classes & {*_WRAPPERS, "FSDPModule", "ScriptModule"}),
-            "replicas": max((len(part.device_ids) for part in replicated), default=0),
-            "dtypes": sorted({type_name(p.dtype) for p in parameters}),
-            "layers": [
-                n for n, kinds in _LAYERS.items() if any(isinstance(p, kinds) for p in parts)
-            ],
-            "channels_last": bool(kernels),
-        }
+        return ModelFacts(
+            *_built(type(model).__name__, self._origin_of(model)),
+            wrappers=sorted(classes & {*_WRAPPERS, "FSDPModule", "ScriptModule"}),
+            replicas=max((len(part.device_ids) for part in replicated), default=0),
+            dtypes=sorted({type_name(p.dtype) for p in parameters}),
+            layers=[n for n, kinds in _LAYERS.items() if any(isinstance(p, kinds) for p in parts)],
+            channels_last=bool(kernels),
+        )
 
-    def describe_optimizer(self, optimizer: Any) -> dict[str, Any]:
+    def describe_optimizer(self, optimizer: Any, steady: bool) -> OptimizerFacts:
         while "optimizer" in vars(optimizer):  # a framework's wrapper
             optimizer = optimizer.optimizer
-        origin, parameters = self._origin_of(optimizer), _parameters_of(optimizer)
+        origin, parameters = self._origin_of(optimizer), parameters_of(optimizer)
         options = ("fused", "foreach", "differentiable")
         gradients = [p.grad for p in parameters if p.grad is not None]
-        return {
-            **self._built(type(optimizer).__name__, origin),
-            "from_torch": type(optimizer).__module__.startswith("torch.optim."),
-            "options": [o for o in options if any(g.get(o) for g in optimizer.param_groups)],
-            "fusable": not any(t.is_complex() or t.is_sparse for t in (*parameters, *gradients)),
-            "moved": origin is not None and origin.devices != _devices_of(parameters),
-        }
+        return OptimizerFacts(
+            *_built(type(optimizer).__name__, origin),
+            from_torch=type(optimizer).__module__.startswith("torch.optim."),
+            options=[o for o in options if any(g.get(o) for g in optimizer.param_groups)],
+            fusable=not any(t.is_complex() or t.is_sparse for t in (*parameters, *gradients)),
+            steady=steady,
+            moved=origin is not None and origin.devices != _devices_of(parameters),
+        )
 
-    def _describe_loader(self, loader: Any) -> dict[str, Any]:
+    def _describe_loader(self, loader: Any) -> LoaderFacts:
         dataset, origin = loader.dataset, self._origin_of(loader)
         if origin is None or not origin.direct:  # frameworks build the script's loader again
             origin = self._first_loaders.get(id(dataset), origin)
         while isinstance(dataset, Subset):
             dataset = dataset.dataset
-        return {
-            **self._built(type(dataset).__name__, origin),
-            "workers": loader.num_workers,
-            "iterable": isinstance(dataset, IterableDataset),
-            "in_memory": type(dataset) in (TensorDataset, list, torch.Tensor)
-            and loader.collate_fn is torch.utils.data.default_collate,
-        }
-
-    def _built(self, name: str, origin: _Origin | None) -> dict[str, Any]:
-        sites = [site.describe() for site in origin.sites] if origin else []
-        return {"name": name, "built_at": sites, "direct": bool(origin and origin.direct)}
+        return LoaderFacts(
+            *_built(type(dataset).__name__, origin),
+            workers=loader.num_workers,
+            iterable=isinstance(dataset, IterableDataset),
+            in_memory=(
+                type(dataset) in (TensorDataset, list, torch.Tensor)
+                and loader.collate_fn is torch.utils.data.default_collate
+            ),
+        )
 
     def _origin_of(self, made: Any) -> _Origin | None:
         origin = self._origins.get(id(made))
@@ -113,7 +112,7 @@ class Objects:
     def _build_optimizer(self, original: Callable[..., None], made: Any, *a: Any, **k: Any) -> None:
         original(made, *a, **k)
         if not is_compiling():
-            self._note(made, _devices_of(_parameters_of(made)))
+            self._note(made, _devices_of(parameters_of(made)))
 
     def _build_loader(self, original: Callable[..., None], made: Any, *a: Any, **k: Any) -> None:
         original(made, *a, **k)
@@ -127,7 +126,7 @@ class Objects:
         return iterator
 
     def _note(self, made: Any, devices: set[str]) -> _Origin:
-        sites: list[Site] = []
+        sites: list[Instruction] = []
         direct, is_module = True, isinstance(made, torch.nn.Module)
         for frame in frames_from(sys._getframe()):
             filename = frame.f_code.co_filename
@@ -143,8 +142,12 @@ class Objects:
         return origin
 
 
-def _parameters_of(optimizer: Any) -> list[Any]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+def _built(name: str, origin: _Origin | None) -> tuple[str, list[Site], bool]:
+    return (
+        (name, [at.describe() for at in origin.sites], origin.direct)
+        if origin
+        else (name, [], False)
+    )
 
 
 def _devices_of(parameters: list[Any]) -> set[str]:

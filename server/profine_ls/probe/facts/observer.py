@@ -19,11 +19,12 @@ from ..hooks.compiler import has_compiled
 from ..imports import ProjectFiles
 from ..lines.hook import LineHook
 from ..lines.named_loop import NamedLoop
+from ..wire.facts import Event, EventKind, Facts, Frame, LoaderFacts, Variable
 from . import operators
 from .objects import PROBE_FOLDER, Objects
-from .sites import Site, first_argument, frames_from, site_of
+from .sites import Instruction, first_argument, frames_from, site_of
 from .usage import MODULE_CALL, autocast_types
-from .variables import Variable, values_in
+from .variables import WatchedVariable, values_in
 
 _NEXT_BATCH = _BaseDataLoaderIter.__next__.__code__
 _ENTER_AUTOCAST = torch.autocast.__enter__.__code__
@@ -39,12 +40,12 @@ class _Frame:
         self.number, self.file, self.code, self.caller = number, file, code, caller
         self.in_loader = False
         self.lines: set[int] = set()
-        self.variables: dict[str, Variable] = defaultdict(Variable)
+        self.variables: dict[str, WatchedVariable] = defaultdict(WatchedVariable)
 
 
 class _Place(NamedTuple):
     frame: _Frame
-    site: Site
+    site: Instruction
     direct: bool
 
 
@@ -64,11 +65,11 @@ class FactObserver(LineHook):
         self._loop, self._objects = loop, objects
         self._frames: dict[Any, _Frame] = {}
         self._running: dict[FrameType, _Frame] = {}
-        self._events: dict[tuple[str, _Place, Any], None] = {}  # by kind, place and subject
+        self._events: dict[tuple[EventKind, _Place, Any], None] = {}  # by kind, place and subject
         self._modules: dict[int, Any] = {}
         self._optimizers: dict[int, Any] = {}
         self._settings: dict[int, set[str]] = defaultdict(set)  # of each optimizer
-        self._loaders: list[dict[str, Any]] = []
+        self._loaders: list[LoaderFacts] = []
         self._sigmoids: dict[Any, _Place] = {}
         self._shapes: dict[_Place, dict[int, set[Any]]] = defaultdict(lambda: defaultdict(set))
         self._numbers: dict[_Place, dict[int, set[Any]]] = defaultdict(lambda: defaultdict(set))
@@ -94,7 +95,7 @@ class FactObserver(LineHook):
                 "update", self._place(sys._getframe(), (*_DISPATCH, *_STEPPING)), id(optimizer)
             )
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Facts:
         self._detach()
         for place in self._places_with_varying_numbers():
             self._note("varying_number", place)
@@ -106,22 +107,22 @@ class FactObserver(LineHook):
             for kind, place, subject in self._events
         }
         shapes = ({frozenset(s) for s in by_step.values()} for by_step in self._shapes.values())
-        return {
-            "steps": self.steps,
-            "shapes": max(map(len, shapes), default=0),
-            "compiled": has_compiled(),
-            "frames": [_describe_frame(frame, models) for frame in self._frames.values()],
-            "events": [_describe_event(*event) for event in events],
-            "models": [self._objects.describe_model(model) for model in models],
-            "optimizers": [
-                {
-                    **self._objects.describe_optimizer(optimizer),
-                    "steady": len(self._settings[key]) < 2,
-                }
+        return Facts(
+            steps=self.steps,
+            shapes=max(map(len, shapes), default=0),
+            compiled=has_compiled(),
+            frames=[_describe_frame(frame, models) for frame in self._frames.values()],
+            events=[
+                Event(kind, at.frame.number, at.site.describe(), at.direct, subject)
+                for kind, at, subject in events
+            ],
+            models=[self._objects.describe_model(model) for model in models],
+            optimizers=[
+                self._objects.describe_optimizer(optimizer, steady=len(self._settings[key]) < 2)
                 for key, optimizer in self._optimizers.items()
             ],
-            "loaders": self._loaders,
-        }
+            loaders=self._loaders,
+        )
 
     def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
         code = frame.f_code
@@ -177,7 +178,7 @@ class FactObserver(LineHook):
             direct = direct and filename.startswith(passing)
         return None
 
-    def _note(self, kind: str, place: _Place | None, subject: int | None = None) -> None:
+    def _note(self, kind: EventKind, place: _Place | None, subject: int | None = None) -> None:
         if place is not None:
             self._events[kind, place, subject] = None
 
@@ -271,32 +272,22 @@ def _outermost(modules: list[Any]) -> list[Any]:
     return [module for module in modules if id(module) not in parts]
 
 
-def _describe_frame(frame: _Frame, models: list[Any]) -> dict[str, Any]:
-    return {
-        "file": frame.file,
-        "name": frame.code.co_name,
-        "first_line": frame.code.co_firstlineno,
-        "caller": frame.caller.frame.number if frame.caller else None,
-        "called_at": frame.caller.site.describe() if frame.caller else None,
-        "in_loader": frame.in_loader,
-        "lines": sorted(frame.lines),
-        "variables": {
-            name: {
-                "kind": variable.kind,
-                "varies": variable.varies,
-                "models": [n for n, model in enumerate(models) if id(model) in variable.modules],
-                "has_parameters": variable.has_parameters,
-            }
+def _describe_frame(frame: _Frame, models: list[Any]) -> Frame:
+    return Frame(
+        file=frame.file,
+        name=frame.code.co_name,
+        first_line=frame.code.co_firstlineno,
+        caller=frame.caller.frame.number if frame.caller else None,
+        called_at=frame.caller.site.describe() if frame.caller else None,
+        in_loader=frame.in_loader,
+        lines=sorted(frame.lines),
+        variables={
+            name: Variable(
+                kind=variable.kind,
+                varies=variable.varies,
+                models=[n for n, model in enumerate(models) if id(model) in variable.modules],
+                has_parameters=variable.has_parameters,
+            )
             for name, variable in frame.variables.items()
         },
-    }
-
-
-def _describe_event(kind: str, place: _Place, subject: int | None) -> dict[str, Any]:
-    return {
-        "kind": kind,
-        "frame": place.frame.number,
-        "site": place.site.describe(),
-        "direct": place.direct,
-        "subject": subject,
-    }
+    )

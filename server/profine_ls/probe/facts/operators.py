@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from ..wire.facts import EventKind
+
 _READS = frozenset(
     """__array__ __bool__ __contains__ __float__ __format__ __index__ __int__ __repr__ allclose cpu
     equal is_nonzero item numpy tolist""".split()
@@ -24,7 +26,7 @@ def name_of(function: Any) -> str:
     return f".{getattr(function.__self__, '__name__', '')}" if name == "__get__" else name
 
 
-def kinds_of_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[str]:
+def kinds_of_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[EventKind]:
     first = args[0] if args else None
     if name in _READS:
         yield "read"

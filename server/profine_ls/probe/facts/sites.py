@@ -7,24 +7,30 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from ..wire.facts import Site
 
-class Site(NamedTuple):
+
+class Instruction(NamedTuple):
     file: str
     line: int
     code: CodeType
     offset: int  # of the instruction
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Site:
         span = None
         if hasattr(self.code, "co_positions"):
             positions = itertools.islice(self.code.co_positions(), self.offset // 2, None)
             line, end_line, column, end_column = next(positions)
-            span = None if column is None else (line, column, end_line, end_column)
-        return {"file": self.file, "line": self.line, "span": span}
+            span = (
+                None
+                if line is None or column is None
+                else (line, column, end_line or line, end_column or 0)
+            )
+        return Site(self.file, self.line, span)
 
 
-def site_of(file: str, frame: FrameType) -> Site:
-    return Site(file, frame.f_lineno or 1, frame.f_code, frame.f_lasti)
+def site_of(file: str, frame: FrameType) -> Instruction:
+    return Instruction(file, frame.f_lineno or 1, frame.f_code, frame.f_lasti)
 
 
 def frames_from(frame: FrameType | None) -> Iterator[FrameType]:

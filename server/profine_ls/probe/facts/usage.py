@@ -15,6 +15,7 @@ from typing import Any, Callable
 import torch
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
+from ..wire.results import Observed, ObservedLoader, ObservedModel
 from .arguments import type_name
 
 MODULE_CALL = torch.nn.Module._wrapped_call_impl.__code__
@@ -29,7 +30,7 @@ class Usage:
         self._models: dict[int, Any] = {}
         self._parts: set[int] = set()
         self._optimizers: dict[int, Any] = {}
-        self._loaders: dict[int, dict[str, Any]] = {}
+        self._loaders: dict[int, ObservedLoader] = {}
         self._precisions: set[str] = set()
         self._loaded_samples = 0
         self._input_rows = 0
@@ -58,23 +59,23 @@ class Usage:
     def see_optimizer(self, optimizer: Any) -> None:
         self._optimizers[id(optimizer)] = optimizer
 
-    def summary(self, steps: int) -> dict[str, Any]:
+    def summary(self, steps: int) -> Observed:
         models = list(self._models.values())
         parts = (part for model in models for part in model.modules())
         classes = {kind.__name__ for part in parts for kind in type(part).__mro__}
         samples = self._loaded_samples or self._input_rows
-        return {
-            "models": [_describe_model(model) for model in models],
-            "module_classes": sorted(classes),
-            "optimizers": [type(optimizer).__name__ for optimizer in self._optimizers.values()],
-            "loaders": list(self._loaders.values()),
-            "precisions": sorted(self._precisions),
-            "strategy": next((name for name in _STRATEGIES if name in classes), None),
-            "samples_per_step": samples / steps if samples and steps else None,
-            "samples_from": "loader" if self._loaded_samples else "model input",
-            "shapes_vary": len(self._input_shapes) > 1,
-            "tools": _tools(),
-        }
+        return Observed(
+            models=[_describe_model(model) for model in models],
+            module_classes=sorted(classes),
+            optimizers=[type(optimizer).__name__ for optimizer in self._optimizers.values()],
+            loaders=list(self._loaders.values()),
+            precisions=sorted(self._precisions),
+            strategy=next((name for name in _STRATEGIES if name in classes), None),
+            samples_per_step=samples / steps if samples and steps else None,
+            samples_from="loader" if self._loaded_samples else "model input",
+            shapes_vary=len(self._input_shapes) > 1,
+            tools=_tools(),
+        )
 
     def _see_module(self, variables: dict[str, Any]) -> None:
         module = variables["self"]
@@ -101,12 +102,12 @@ class Usage:
         size = getattr(iterator._index_sampler, "batch_size", None)
         size = size if isinstance(size, int) else None
         self._loaded_samples += size or 0
-        self._loaders[id(iterator._dataset)] = {
-            "dataset": type(iterator._dataset).__name__,
-            "batch_size": size,
-            "workers": iterator._num_workers,
-            "pin_memory": bool(iterator._pin_memory),
-        }
+        self._loaders[id(iterator._dataset)] = ObservedLoader(
+            dataset=type(iterator._dataset).__name__,
+            batch_size=size,
+            workers=iterator._num_workers,
+            pin_memory=bool(iterator._pin_memory),
+        )
 
 
 def _tools() -> list[str]:
@@ -115,15 +116,15 @@ def _tools() -> list[str]:
     return found + ["compiler"] * any(map(shutil.which, compilers))
 
 
-def _describe_model(model: Any) -> dict[str, Any]:
+def _describe_model(model: Any) -> ObservedModel:
     while type(model).__name__ in (*_STRATEGIES, "OptimizedModule"):
         model = next(model.children())
     parameters = list(model.parameters())
-    return {
-        "name": type(model).__name__,
-        "parameters": sum(parameter.numel() for parameter in parameters),
-        "dtypes": sorted({type_name(parameter.dtype) for parameter in parameters}),
-    }
+    return ObservedModel(
+        name=type(model).__name__,
+        parameters=sum(parameter.numel() for parameter in parameters),
+        dtypes=sorted({type_name(parameter.dtype) for parameter in parameters}),
+    )
 
 
 def autocast_types() -> list[str]:

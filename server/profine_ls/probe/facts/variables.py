@@ -9,15 +9,17 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten
 
+from ..wire.facts import VariableKind
+
 # As far as config/templates/graphed_step.py looks for modules in an argument.
 _MAX_DEPTH, _MAX_ITEMS = 2, 100
 _PLAIN = (bool, int, float, str, type(None), torch.device, torch.dtype)
 _MAX_LEAVES = 1000
 
 
-class Variable:
+class WatchedVariable:
     def __init__(self) -> None:
-        self.kind = "other"
+        self.kind: VariableKind = "other"
         self.modules: dict[int, Any] = {}
         self.has_parameters = False
         self.varies = False

@@ -8,6 +8,7 @@ from typing import Any, Callable
 import torch
 
 from ..imports import ProjectFiles
+from ..wire.results import Compilation, CompilerEvent
 
 is_compiling: Callable[[], bool] = getattr(torch.compiler, "is_compiling", None) or getattr(
     torch._utils, "is_compiling", lambda: False
@@ -35,7 +36,7 @@ def has_compiled() -> bool:
     return bool(counters.get("stats", {}).get("unique_graphs"))
 
 
-def compile_report(files: ProjectFiles) -> dict[str, Any] | None:
+def compile_report(files: ProjectFiles) -> Compilation | None:
     """What the compiler spent and stumbled on. None if nothing was compiled."""
     utils = sys.modules.get("torch._dynamo.utils")
     times = getattr(utils, "compilation_time_metrics", {})
@@ -49,18 +50,13 @@ def compile_report(files: ProjectFiles) -> dict[str, Any] | None:
         places = [
             (files.relative(frame.filename), frame.lineno) for frame in graph_break.user_stack
         ]
-        for file, line in [place for place in places if place[0]][-1:]:
-            events.append(("graph_break", file, line, _first_line(graph_break.reason)))
+        for file, line in [(file, line) for file, line in places if file][-1:]:
+            events.append(CompilerEvent(file, line, "graph_break", _first_line(graph_break.reason)))
     for code, failures in getattr(utils, "guard_failures", {}).items():
-        file = files.relative(code.co_filename)
-        if file and failures:
+        if (path := files.relative(code.co_filename)) and failures:
             reason = _first_line(getattr(failures[-1], "reason", failures[-1]))
-            events.append(("recompile", file, code.co_firstlineno, reason))
-    fields = ("kind", "file", "line", "reason")
-    return {
-        "ms": seconds * 1000,
-        "events": [dict(zip(fields, event)) for event in dict.fromkeys(events)],
-    }
+            events.append(CompilerEvent(path, code.co_firstlineno, "recompile", reason))
+    return Compilation(seconds * 1000, list(dict.fromkeys(events)))
 
 
 def _first_line(reason: object) -> str:

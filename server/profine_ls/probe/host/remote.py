@@ -16,6 +16,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ..wire.codec import decode, encode
+from ..wire.jobs import PROJECT_MARK, Machine
 from .script_run import output_files
 from .supervisor import Supervisor
 
@@ -60,28 +62,12 @@ def settle(data_folder: str) -> int:
 
 def run(job_id: str) -> int:
     folder = TOP / "jobs" / job_id
-    job: dict[str, Any] = json.loads((folder / "request.json").read_text("utf-8"))
-
-    def here(text: str) -> str:
-        return text.replace(job["project_mark"], str(PROJECT))
-
-    program, *arguments = job["launcher"] or [sys.executable]
-    job.update(
-        project=str(PROJECT),
-        command=[
-            shutil.which(program, path=os.path.dirname(sys.executable)) or program,
-            *arguments,
-        ],
-        probe_path=str(TOP / "probe"),
-        file_sets=str(TOP / "sets"),
-        compile_caches=str(TOP / "caches"),
-        lease=str(LEASE),
-        env={name: here(value) for name, value in job["env"].items()},
-        arguments=[here(argument) for argument in job["arguments"]],
-    )
-    (PROJECT / job["cwd"]).mkdir(parents=True, exist_ok=True)
-    (folder / "job.json").write_text(json.dumps(job), "utf-8")
-    Supervisor(folder).run()
+    request = (folder / "request.json").read_text("utf-8")
+    job, launcher = decode(request.replace(PROJECT_MARK, encode(str(PROJECT))[1:-1]))
+    program, *arguments = launcher or [sys.executable]
+    command = [shutil.which(program, path=os.path.dirname(sys.executable)) or program, *arguments]
+    (PROJECT / job.cwd).mkdir(parents=True, exist_ok=True)
+    Supervisor(job, Machine(str(PROJECT), command, str(TOP), str(LEASE)), folder).run()
     with tarfile.open(folder / "results.tar.gz", "w:gz", compresslevel=3) as archive:
         for path in (path for each in folder.glob("*/") for path in output_files(each)):
             archive.add(path, f"{path.parents[1].name}/{path.name}")

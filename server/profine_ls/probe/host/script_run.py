@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
-from typing import Any, Callable
+from typing import Callable, get_args
 
 from ..files import mirror
 from ..files.overlay import Overlay
+from ..wire import events
+from ..wire.codec import decode, encode
+from ..wire.jobs import Job, Machine, RunConfig, RunSpec
 from . import environment, processes
 from .output import OutputReader
 
-Emit = Callable[..., None]
+Emit = Callable[[events.JobEvent], None]
 
 # multiprocessing puts sockets in the temporary folder, and their paths are limited.
 _MAX_TEMPORARY_PATH = 60
@@ -27,51 +30,53 @@ def output_files(folder: Path) -> list[Path]:
 
 
 class ScriptRun:
-    def __init__(self, job: dict[str, Any], spec: dict[str, Any], folder: Path, emit: Emit) -> None:
-        self._job, self._spec, self._folder, self._emit = job, spec, folder, emit
+    def __init__(self, job: Job, machine: Machine, spec: RunSpec, folder: Path, emit: Emit) -> None:
+        self._job, self._machine, self._spec = job, machine, spec
+        self._folder, self._emit = folder, emit
+        self._command: list[str] = []
+        self._started = time.monotonic()
         self._process: subprocess.Popen[bytes] | None = None
         self._output: OutputReader | None = None
         self._temporary = folder / "tmp"
         self._read_offsets: dict[str, int] = {}
-        self._reached = "launch"
+        self._reached: events.Stage = "launch"
         self._trainers: dict[str, int] = {}  # process: the turn that it waits for
         self._expected_trainers = 1
         self._finished: set[str] = set()
-        self._refusal: str | None = None
-        self._refused_at: list[Any] | None = None
+        self._refusal: events.Refused | None = None
         self._frozen = False
         self._turns_resumed = 0
         self._turns_given = 0
-        self.outcome: str | None = None
+        self.outcome: events.Outcome | None = None
 
     def start(self) -> None:
-        job, project = self._job, self._job["project"]
+        job, project, scratch = self._job, self._machine.project, Path(self._machine.scratch)
         for name in ("events", "flags", "out", "tmp"):
             (self._folder / name).mkdir(parents=True)
         (self._folder / "flags" / "supervised").touch()
         if len(str(self._temporary)) > _MAX_TEMPORARY_PATH and os.access("/tmp", os.W_OK):
             self._temporary = Path(tempfile.mkdtemp(prefix="profine-", dir="/tmp")).resolve()
 
-        env = environment.variables(job["env"], job["probe_path"], job["seed"])
-        if self._spec["compile_cache"] is not None:
-            caches = os.path.join(job["compile_caches"], self._spec["compile_cache"])
+        env = environment.variables(job.env, str(scratch / "probe"), job.seed)
+        if self._spec.compile_cache is not None:
+            caches = str(scratch / "caches" / self._spec.compile_cache)
             env.update(
                 TORCHINDUCTOR_CACHE_DIR=caches, TRITON_CACHE_DIR=os.path.join(caches, "triton")
             )
-        writable = environment.writable_folders(env, project, job["shared_folders"])
+        writable = environment.writable_folders(env, project, job.shared_folders)
         writable += [str(self._folder), str(self._temporary)]
         overlay = Overlay(str(self._folder / "fs"), project, writable)
-        mirror.build(overlay, project, os.path.join(job["file_sets"], self._spec["files"]))
-        cwd = os.path.normpath(os.path.join(project, job["cwd"]))
+        mirror.build(overlay, project, str(scratch / "sets" / self._spec.files))
+        cwd = os.path.normpath(os.path.join(project, job.cwd))
         overlay.open_up(cwd)
 
-        config = {key: job[key] for key in ("project", "seed", "timeout_s", "loop")}
-        config.update(plan=self._spec["plan"], overlay=overlay.top, writable=writable)
-        (self._folder / "run.json").write_text(json.dumps(config), encoding="utf-8")
+        config = RunConfig(job, self._spec.plan, project, overlay.top, writable)
+        (self._folder / "run.json").write_text(encode(config), encoding="utf-8")
         env.update(PROFINE_RUN=str(self._folder), TMPDIR=str(self._temporary))
         env["PWD"] = overlay.inside(cwd)
+        self._command = [*self._machine.command, *self._target(cwd), *job.arguments]
         self._process = subprocess.Popen(
-            [*job["command"], *self._target(cwd), *job["arguments"]],
+            self._command,
             cwd=overlay.inside(cwd),
             env=env,
             stdin=subprocess.DEVNULL,
@@ -120,7 +125,7 @@ class ScriptRun:
         elif self._turns_resumed < self._turns_given:
             processes.thaw(self._process.pid)  # it may have stopped itself after the first signal
 
-    def end(self, outcome: str) -> None:
+    def end(self, outcome: events.Outcome) -> None:
         if self.outcome is not None or self._process is None or self._output is None:
             return
         self.outcome = outcome
@@ -128,32 +133,35 @@ class ScriptRun:
         (self._folder / "flags" / "supervised").unlink()
         if self._output.is_alive():
             self._output.join(timeout=2)
-        self._emit(
-            "ended",
-            run=self._spec["name"],
+        if self._machine.keeps_files:
+            (self._folder / "output.log").write_text(self._output.tail, "utf-8")
+        ended = events.Ended(
+            run=self._spec.name,
             outcome=outcome,
             exit_code=self._process.returncode if outcome == "exited" else None,
             reached=self._reached,
             refusal=self._refusal,
-            refused_at=self._refused_at,
+            command=self._command,
+            seconds=time.monotonic() - self._started,
             output_tail=self._output.tail,
             files=sorted(path.name for path in output_files(self._folder)),
         )
+        self._emit(ended)
 
     def remove_mirror(self) -> None:
         for folder in (self._folder / "fs", self._temporary):
             shutil.rmtree(folder, ignore_errors=True)
 
     def _target(self, cwd: str) -> list[str]:
-        if self._job["module"] is not None:
-            return ["-m", self._job["module"]]
-        script = os.path.relpath(os.path.join(self._job["project"], self._job["script"]), cwd)
+        if self._job.module is not None:
+            return ["-m", self._job.module]
+        script = os.path.relpath(os.path.join(self._machine.project, self._job.script), cwd)
         return [os.path.join(os.curdir, script) if script.startswith("-") else script]
 
     def _forward(self, text: str) -> None:
-        self._emit("output", run=self._spec["name"], text=text)
+        self._emit(events.Output(self._spec.name, text))
 
-    def _new_events(self, path: Path) -> list[dict[str, Any]]:
+    def _new_events(self, path: Path) -> list[events.ProcessEvent]:
         offset = self._read_offsets.get(path.name, 0)
         with path.open("rb") as file:
             file.seek(offset)
@@ -161,23 +169,21 @@ class ScriptRun:
         if not complete:
             return []
         self._read_offsets[path.name] = offset + len(complete) + 1
-        return [json.loads(line) for line in complete.split(b"\n")]
+        return [decode(line) for line in complete.split(b"\n")]
 
-    def _handle(self, process: str, event: dict[str, Any]) -> None:
-        kind = event["type"]
-        stages = ["launch", "started", "torch", "stepping"]
-        if kind in stages:
-            self._reached = max(self._reached, kind, key=stages.index)
-        if kind == "stepping":
-            self._trainers[process] = 0
-            self._expected_trainers = max(self._expected_trainers, event["ranks"])
-        elif kind == "paused":
-            self._trainers[process] = event["turn"]
-        elif kind == "resumed":
-            self._turns_resumed = event["turn"]
-        elif kind == "finished":
+    def _handle(self, process: str, event: events.ProcessEvent) -> None:
+        if isinstance(event, events.Reached):
+            self._reached = max(self._reached, event.stage, key=get_args(events.Stage).index)
+            if event.stage == "stepping":
+                self._trainers[process] = 0
+                self._expected_trainers = max(self._expected_trainers, event.ranks)
+        elif isinstance(event, events.Turn) and event.has_begun:
+            self._turns_resumed = event.number
+        elif isinstance(event, events.Turn):
+            self._trainers[process] = event.number
+        elif isinstance(event, events.Finished):
             self._finished.add(process)
-        elif kind == "refused":
-            self._refusal, self._refused_at = event["message"], event.get("place")
-        elif kind == "progress" and process == next(iter(self._trainers), None):
-            self._emit("progress", run=self._spec["name"], phase=event["phase"], step=event["step"])
+        elif isinstance(event, events.Refused):
+            self._refusal = event
+        elif process == next(iter(self._trainers), None):
+            self._emit(event)

@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import json
 import os
 import signal
 import sys
 import threading
 import time
 from pathlib import Path
-from typing import Any
 
+from ..wire.codec import decode, encode
+from ..wire.events import Failed, JobEvent
+from ..wire.jobs import Job, Machine
 from . import processes
 from .script_run import ScriptRun
 
@@ -23,11 +24,11 @@ _POLL_S, _TURN_POLL_S = 0.05, 0.01
 
 
 class Supervisor:
-    def __init__(self, folder: Path) -> None:
-        self._job: dict[str, Any] = json.loads((folder / "job.json").read_text("utf-8"))
+    def __init__(self, job: Job, machine: Machine, folder: Path) -> None:
+        self._job, self._machine = job, machine
         self._runs = [
-            ScriptRun(self._job, spec, folder / str(index), self._emit)
-            for index, spec in enumerate(self._job["runs"])
+            ScriptRun(job, machine, spec, folder / str(index), self._emit)
+            for index, spec in enumerate(self._job.runs)
         ]
         # A B, B A: steady drift in the machine's speed then favours neither side.
         self._turn_order = itertools.cycle(self._runs + self._runs[::-1])
@@ -46,17 +47,17 @@ class Supervisor:
                 run.forward_output()
             self._watch()
         except OSError as error:
-            self._emit("failed", message=str(error))
+            self._emit(Failed(str(error)))
         finally:
             for run in self._runs:
                 run.end("cancelled")
             processes.kill_orphans()
-            for run in self._runs:
+            for run in [] if self._machine.keeps_files else self._runs:
                 run.remove_mirror()
 
     def _watch(self) -> None:
-        deadline = time.monotonic() + self._job["timeout_s"] * len(self._runs)
-        lease = self._job.get("lease")  # on a rented machine, it goes when the client does
+        deadline = time.monotonic() + self._job.timeout_s * len(self._runs)
+        lease = self._machine.lease
         while not self._cancelled and (lease is None or os.path.exists(lease)):
             for run in self._runs:
                 if run.outcome is None:
@@ -88,12 +89,13 @@ class Supervisor:
             pass
         self._cancel()
 
-    def _emit(self, kind: str, **fields: object) -> None:
-        line = (json.dumps({"type": kind, **fields}) + "\n").encode()
+    def _emit(self, event: JobEvent) -> None:
+        line = (encode(event) + "\n").encode()
         with self._emitting, contextlib.suppress(OSError):
             while line:
                 line = line[os.write(1, line) :]
 
 
 if __name__ == "__main__":
-    Supervisor(Path(sys.argv[1])).run()
+    job, machine = decode(Path(sys.argv[1], "job.json").read_bytes())
+    Supervisor(job, machine, Path(sys.argv[1])).run()

@@ -6,18 +6,19 @@ from types import FrameType
 from typing import Any, Callable
 
 from ..imports import ProjectFiles
+from ..wire.jobs import LoopLines
 from .hook import LineHook
 
 
 class NamedLoop(LineHook):
     """Only one hook can be attached at a time, so the others pass their lines on to this one."""
 
-    def __init__(self, files: ProjectFiles, loop: dict[str, Any]) -> None:
+    def __init__(self, files: ProjectFiles, loop: LoopLines) -> None:
         super().__init__(files)
         self.on_repeat: Callable[[], None] = lambda: None
-        self.name = f"{loop['file']}:{loop['line']}"
-        self._file, self._header = loop["file"], loop["line"]
-        self._body = range(loop["body_start"], loop["body_end"] + 1)
+        self.name = str(loop)
+        self._file, self._header = loop.file, loop.line
+        self._body = range(loop.body_start, loop.body_end + 1)
         self._ran_body = False
 
     def start(self) -> None:

@@ -10,9 +10,9 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from typing import Any
 
 from ..imports import ProjectFiles
+from ..wire.results import LineSample
 from .hook import ProjectPaths
 
 _INTERVAL_S = 0.002
@@ -38,11 +38,10 @@ class LineSampler:
         self._running = False
         sys.setswitchinterval(self._usual_switch_interval)
 
-    def take(self) -> list[dict[str, Any]]:
+    def take(self) -> list[LineSample]:
         taken, self._seconds = self._seconds, defaultdict(float)
         return [
-            {"file": file, "line": line, "ms": seconds * 1000, "hits": 0, "calls": 0}
-            for (file, line), seconds in list(taken.items())
+            LineSample(file, line, seconds * 1000) for (file, line), seconds in list(taken.items())
         ]
 
     def _sample(self, thread: int) -> None:

@@ -8,8 +8,17 @@ from types import FrameType
 from typing import Any
 
 from ..imports import ProjectFiles
+from ..wire.results import LineSample, LineTotal
 from .hook import LineHook
 from .named_loop import NamedLoop
+
+
+def add_sample(totals: dict[tuple[str, int], LineSample], sample: LineSample) -> None:
+    total = totals.setdefault((sample.file, sample.line), sample)
+    if total is not sample:
+        total.ms += sample.ms
+        total.hits += sample.hits
+        total.calls += sample.calls
 
 
 class _Counter:
@@ -45,17 +54,17 @@ class LineTimer(LineHook):
     def stop(self) -> None:
         self._detach()
 
-    def take(self) -> list[dict[str, Any]]:
+    def take(self) -> list[LineSample]:
         """The times since the last call. An empty file name stands for time outside the project."""
         now = perf_counter_ns()
         self._current.time += now - self._since
         sys.settrace(None)
         for caller, entered in dict(zip(self._callers[::-1], self._entered[::-1])).items():
             caller.total_time += now - entered
-        samples: dict[tuple[str, int], dict[str, Any]] = {}
+        samples: dict[tuple[str, int], LineSample] = {}
         for counter in (*self._counters.values(), self._elsewhere):
             if counter.time:
-                self._add_sample(samples, counter)
+                add_sample(samples, self._sample_of(counter))
             counter.total_time += counter.time + self._below.get(counter, 0)
             counter.total_hits += counter.hits
             counter.time = counter.hits = counter.calls = 0
@@ -65,35 +74,19 @@ class LineTimer(LineHook):
         self._entered = [self._since] * len(self._callers)
         return list(samples.values())
 
-    def totals(self) -> list[dict[str, Any]]:
+    def totals(self) -> list[LineTotal]:
         """Of all that was taken, with the time in the user's functions that a line called."""
         return [
-            {
-                "file": counter.place[0],
-                "line": counter.place[1],
-                "function": counter.function,
-                "hits": counter.total_hits,
-                "ms": counter.total_time / 1e6,
-            }
+            LineTotal(
+                *counter.place, counter.function, counter.total_hits, counter.total_time / 1e6
+            )
             for counter in self._counters.values()
         ]
 
-    def _add_sample(
-        self, samples: dict[tuple[str, int], dict[str, Any]], counter: _Counter
-    ) -> None:
-        own: dict[str, Any] = {
-            "file": counter.place[0],
-            "line": counter.place[1],
-            "ms": counter.time / 1e6,
-            "callee_ms": self._below.get(counter, 0) / 1e6,
-            "hits": counter.hits,
-            "calls": counter.calls,
-            "caller": counter.caller and counter.caller.place,
-        }
-        sample = samples.setdefault(counter.place, own)
-        if sample is not own:  # a comprehension or a lambda on the same line
-            for key in ("ms", "hits", "calls"):
-                sample[key] += own[key]
+    def _sample_of(self, counter: _Counter) -> LineSample:
+        callee_ms, caller = self._below.get(counter, 0) / 1e6, counter.caller
+        amounts = counter.time / 1e6, counter.hits, counter.calls, callee_ms
+        return LineSample(*counter.place, *amounts, caller.place if caller else None)
 
     def _counter(self, frame: FrameType) -> _Counter:
         code, line = frame.f_code, frame.f_lineno or 0

@@ -11,7 +11,8 @@ from ..hooks.patching import wrap
 from ..hooks.queries import current_rank
 from ..imports import ProjectFiles
 from ..run import Run
-from .timer import LineTimer
+from ..wire.results import LineSample, WorkerResult
+from .timer import LineTimer, add_sample
 
 START_FLAG, STOP_FLAG = "time-lines", "tracing"
 
@@ -26,7 +27,7 @@ class _WorkerTimer:
     def __init__(self, run: Run, files: ProjectFiles) -> None:
         self._run = run
         self._timer = LineTimer(files)
-        self._totals: dict[tuple[str, int], dict[str, Any]] = {}
+        self._totals: dict[tuple[str, int], LineSample] = {}
         self._batches = 0
 
     def fetch(self, original: Callable[..., Any], *args: Any) -> Any:
@@ -44,12 +45,9 @@ class _WorkerTimer:
             self._timer.stop()
             self._add(samples)
 
-    def _add(self, samples: list[dict[str, Any]]) -> None:
+    def _add(self, samples: list[LineSample]) -> None:
         self._batches += 1
         for sample in samples:
-            total = self._totals.setdefault((sample["file"], sample["line"]), sample)
-            if total is not sample:
-                for key in ("ms", "hits", "calls"):
-                    total[key] += sample[key]
-        totals = {"batches": self._batches, "lines": list(self._totals.values())}
-        self._run.save("worker", {"rank": current_rank()[0], **totals})
+            add_sample(self._totals, sample)
+        result = WorkerResult(current_rank()[0], self._batches, list(self._totals.values()))
+        self._run.save("worker", result)

@@ -7,6 +7,7 @@ from time import perf_counter_ns
 from typing import Any, Callable
 
 from ..hooks.patching import wrap
+from ..wire.results import ActionKind, ActionTotal
 
 LIGHTNING = ("lightning.pytorch.profilers", "pytorch_lightning.profilers")
 RANGES = "torch.autograd.profiler"
@@ -18,7 +19,7 @@ _NOT_THE_SCRIPTS = ("ProfilerStep#", "line::", "step::", "module::")
 class Actions:
     def __init__(self) -> None:
         self._started: dict[tuple[int, str], int] = {}
-        self._totals: dict[tuple[str, str], list[int]] = {}
+        self._totals: dict[tuple[ActionKind, str], list[int]] = {}
         self._undo: list[Callable[[], None]] = []
         self._watched: set[type] = set()
 
@@ -44,11 +45,11 @@ class Actions:
             self._watch_profiler(kind)
         self._undo.append(wrap(profilers.Profiler, "__init__", self._create_profiler))
 
-    def take(self) -> list[dict[str, Any]]:
+    def take(self) -> list[ActionTotal]:
         """Those that have ended since the last call, each with its whole duration."""
         totals, self._totals = self._totals, {}
         return [
-            {"kind": kind, "name": name, "count": count, "total_ms": nanoseconds / 1e6}
+            ActionTotal(kind, name, count, nanoseconds / 1e6)
             for (kind, name), (count, nanoseconds) in list(totals.items())
             if not name.startswith(_NOT_THE_SCRIPTS)
         ]
@@ -83,7 +84,7 @@ class Actions:
         self._end("range", id(opened), opened.name)
         return original(opened, *failure)
 
-    def _end(self, kind: str, owner: int, name: str) -> None:
+    def _end(self, kind: ActionKind, owner: int, name: str) -> None:
         now, started = perf_counter_ns(), self._started.pop((owner, name), None)
         if started is not None and ((kind, name) in self._totals or len(self._totals) < _MAX_NAMES):
             total = self._totals.setdefault((kind, name), [0, 0])

@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 from ..imports import ProjectFiles
+from ..wire.results import CallTotal, FunctionTotal
 
 try:
     # cProfile itself imports `profile`, which is also a common name for a file of the user's.
@@ -35,43 +36,28 @@ class CallCounter:
         if self._profiler is not None:
             self._profiler.disable()
 
-    def take(self) -> list[dict[str, Any]] | None:
+    def take(self) -> list[FunctionTotal] | None:
         if self._profiler is None:
             return None
         self.stop()
         entries, self._profiler = self._profiler.getstats(), None
         numbers = {id(entry.code): number for number, entry in enumerate(entries)}
-        return [
-            {
-                **self._place(entry.code),
-                **_amounts(entry),
-                "callees": {
-                    numbers[id(call.code)]: _amounts(call)
-                    for call in entry.calls or ()
-                    if id(call.code) in numbers
-                },
-            }
-            for entry in entries
-        ]
+        return [self._total(entry, numbers) for entry in entries]
 
-    def _place(self, code: Any) -> dict[str, Any]:
+    def _total(self, entry: Any, numbers: dict[int, int]) -> FunctionTotal:
+        calls = (call for call in entry.calls or () if id(call.code) in numbers)
+        callees = {numbers[id(call.code)]: CallTotal(*_amounts(call)) for call in calls}
+        amounts, code = _amounts(entry), entry.code
         if isinstance(code, str):
-            return {"origin": "builtin", "file": "~", "line": 0, "name": code}
-        place = {"line": code.co_firstlineno, "name": code.co_name}
+            return FunctionTotal(*amounts, "~", 0, "builtin", code, callees)
+        line, name = code.co_firstlineno, code.co_name
         if code.co_filename.startswith(_PROBE):
-            return {
-                "origin": "probe",
-                "file": f"<profine>/{code.co_filename[len(_PROBE) :]}",
-                **place,
-            }
-        own = self._files.relative(code.co_filename)
-        return {"origin": "project" if own else "library", "file": own or code.co_filename, **place}
+            file = f"<profine>/{code.co_filename[len(_PROBE) :]}"
+            return FunctionTotal(*amounts, file, line, "probe", name, callees)
+        if own := self._files.relative(code.co_filename):
+            return FunctionTotal(*amounts, own, line, "project", name, callees)
+        return FunctionTotal(*amounts, code.co_filename, line, "library", name, callees)
 
 
-def _amounts(entry: Any) -> dict[str, Any]:
-    return {
-        "calls": entry.callcount,
-        "recursive_calls": entry.reccallcount,
-        "own_ms": entry.inlinetime * 1000,
-        "cumulative_ms": entry.totaltime * 1000,
-    }
+def _amounts(entry: Any) -> tuple[int, int, float, float]:
+    return entry.callcount, entry.reccallcount, entry.inlinetime * 1000, entry.totaltime * 1000

@@ -20,35 +20,37 @@ from ..hooks.queries import current_rank, finite
 from ..imports import ImportWatcher, ProjectFiles
 from ..lines.named_loop import NamedLoop
 from ..run import Run
+from ..wire.events import Finished, Reached, Refused
+from ..wire.results import Environment, ProbeResult
 
 
-def environment_of(device: Device) -> dict[str, Any]:
-    return {
-        "python": platform.python_version(),
-        "torch": str(torch.__version__),
-        "device": device.device.type,
-        "device_name": device.name(),
-        "threads": torch.get_num_threads(),
-        "compute_capability": device.capability(),
-    }
+def environment_of(device: Device) -> Environment:
+    return Environment(
+        python=platform.python_version(),
+        torch=str(torch.__version__),
+        device=device.device.type,
+        device_name=device.name(),
+        threads=torch.get_num_threads(),
+        compute_capability=device.capability(),
+    )
 
 
 class Recorder:
     follows_xla = False
 
     def __init__(self, run: Run, files: ProjectFiles) -> None:
-        self.run, self.files, self.plan = run, files, run.plan
-        loop = run.config["loop"]
+        self.run, self.files = run, files
+        self.plan: Any = run.config.plan  # a subclass knows its kind
+        self.result = ProbeResult()
+        loop = run.config.job.loop
         self.loop = None if loop is None else NamedLoop(files, loop)
         self.steps = 0
         self.wants_losses = True
-        self.replays_graphs = False
         self.device = Device(torch.device("cpu"))
         self.rank, self.ranks = 0, 1
         self.step_started: Any = None
         self._intervals: list[tuple[Any, Any]] = []
         self._losses: list[list[Any]] = []
-        self._facts: dict[str, Any] = {}
         self._pid: int | None = None
 
     def install(self, imports: ImportWatcher) -> None:
@@ -73,15 +75,15 @@ class Recorder:
     def step_ended(self) -> None:
         raise NotImplementedError
 
-    def own_results(self, finished: bool) -> dict[str, Any]:
-        return {}
+    def complete_result(self) -> None:
+        """The result is about to be saved."""
 
     def end_step(self, source: str, losses: list[Any], tensor: Any) -> None:
         with self.failures_reported():
             if self._pid is None:
                 self._begin(tensor)
             self.steps += 1
-            self._facts["step_source"] = source
+            self.result.step_source = source
             if self.wants_losses:
                 start, self.step_started = self.step_started, self.device.mark()
                 self._intervals.append((start, self.step_started))
@@ -89,14 +91,19 @@ class Recorder:
             self.step_ended()
 
     def note_memory(self) -> None:
-        self._facts.setdefault("peak_memory_bytes", self.device.peak_memory())
-        self._facts.setdefault("memory_share", self.device.memory_share())
-        self._facts.setdefault("reserved_memory_bytes", self.device.reserved_memory())
-        self._facts.setdefault("total_memory_bytes", self.device.total_memory())
+        """The first call counts, because later phases allocate for themselves."""
+        result, device = self.result, self.device
+        if result.peak_memory_bytes is None:
+            result.peak_memory_bytes, result.memory_share = (
+                device.peak_memory(),
+                device.memory_share(),
+            )
+            result.reserved_memory_bytes = device.reserved_memory()
+            result.total_memory_bytes = device.total_memory()
 
     def finish(self) -> NoReturn:
         self._save(finished=True)
-        self.run.stop("finished")
+        self.run.stop(Finished())
 
     def script_ended(self) -> None:
         if self._pid == os.getpid():
@@ -111,11 +118,11 @@ class Recorder:
         try:
             yield
         except Unsupported as error:
-            self.run.stop("refused", message=str(error))
+            self.run.stop(Refused(str(error)))
         except Exception as error:
             traceback.print_exc()
             cause = f"{type(error).__name__}: {error}"
-            self.run.stop("refused", message=f"Profine could not measure this script ({cause}).")
+            self.run.stop(Refused(f"Profine could not measure this script ({cause})."))
 
     def _begin(self, tensor: Any) -> None:
         self._pid = os.getpid()
@@ -123,29 +130,22 @@ class Recorder:
             Xla(tensor.device) if self.follows_xla and is_xla(tensor) else device_of(tensor)
         )
         self.rank, self.ranks = current_rank()
-        startup_ms = (time.perf_counter() - self.run.started) * 1000
-        self._facts["startup_ms"] = startup_ms
-        self.run.emit("stepping", ranks=self.ranks)
+        self.result.startup_ms = (time.perf_counter() - self.run.started) * 1000
+        self.run.emit(Reached("stepping", ranks=self.ranks))
 
     def _save(self, finished: bool) -> None:
         self.note_memory()
-        own = self.own_results(finished)
-        result = {
-            **self._facts,
-            "rank": self.rank,
-            "environment": environment_of(self.device),
-            "finished": finished,
-            "step_ms": [
-                None if start is None else self.device.elapsed_ms(start, end)
-                for start, end in self._intervals
-            ],
-            "losses": [
-                finite(sum(float(loss) for loss in losses)) if losses else None
-                for losses in self._losses
-            ],
-            "compiles": has_compiled(),
-            "replays_graphs": self.replays_graphs,
-            "imported": self.files.imported(),
-            **own,
-        }
+        self.complete_result()
+        result, device = self.result, self.device
+        result.rank, result.environment, result.finished = (
+            self.rank,
+            environment_of(device),
+            finished,
+        )
+        result.step_ms = [
+            None if start is None else device.elapsed_ms(start, end)
+            for start, end in self._intervals
+        ]
+        result.losses = [finite(sum(map(float, step))) if step else None for step in self._losses]
+        result.compiles, result.imported = has_compiled(), self.files.imported()
         self.run.save("result", result)

@@ -21,9 +21,12 @@ from ..hooks.queries import parameters_of
 from ..imports import ImportWatcher, ProjectFiles
 from ..lines.hook import LineHook
 from ..run import Run
+from ..wire.jobs import EvidencePlan
+from ..wire.results import Evidence, TensorSketch, UpdateEvidence
 from .base import Recorder
 
-Sketches = dict[int, dict[str, Any]]  # by the id of a parameter
+Sketches = dict[int, TensorSketch]  # by the id of a parameter
+_Update = tuple[Sketches, Sketches, dict[int, Any]]  # gradients, changes and settings
 
 # These choose an implementation, not a result.
 _IGNORED_SETTINGS = {"params", "param_names", "fused", "foreach", "capturable"}
@@ -31,12 +34,14 @@ _LOW_SCALE = 1024.0
 
 
 class EvidenceRecorder(Recorder):
+    plan: EvidencePlan
+
     def __init__(self, run: Run, files: ProjectFiles) -> None:
         super().__init__(run, files)
         self._sketcher = Sketcher()
-        self._arithmetic = Arithmetic(self.plan["arithmetic"], self.plan["gelu"])
-        self._compiles = self.plan["arithmetic"] == "as_written"
-        self._perturbation = Perturbation(self.plan["perturbation"])
+        self._arithmetic = Arithmetic(self.plan.arithmetic, self.plan.gelu)
+        self._compiles = self.plan.arithmetic == "as_written"
+        self._perturbation = Perturbation(self.plan.perturbation)
         self._draws = Draws()
         self._dropout = DropoutRecorder(self._draws)
         self._finder = ModelFinder()
@@ -44,24 +49,25 @@ class EvidenceRecorder(Recorder):
         self._initial: Sketches = {}
         self._latest: Sketches = {}
         self._gradients: Sketches | None = None
-        self._updates: list[dict[str, dict[int, Any]]] = []
-        self._updates_by_step: list[list[dict[str, dict[int, Any]]]] = []
+        self._updates: list[_Update] = []
+        self._updates_by_step: list[list[_Update]] = []
         self._training_dropout: dict[str, int] = {}
         self._batches = BatchRecorder()
         self._workers = WorkerCounter()
-        self._first_step: dict[str, Any] = {}
+        self._samples = 0
+        self._planned_steps: int | None = None
 
     def install(self, imports: ImportWatcher) -> None:
         self._workers.install()
-        self._batches.install(self.plan["without_workers"])
+        self._batches.install(self.plan.without_workers)
         wrap(getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler), "__init__", _start_low)
         self._dropout.install()
         self._draws.install()
         self._finder.install()
         self._perturbation.install()
         self._arithmetic.install()
-        if self.plan["arithmetic"] == "float64" or self.plan["rate_scale"] != 1:
-            Rates(self.plan["rate_scale"]).install()
+        if self.plan.arithmetic == "float64" or self.plan.rate_scale != 1:
+            Rates(self.plan.rate_scale).install()
         imports.after("torch._inductor.config", draw_as_eager_code_does)
 
     def compiler_loaded(self) -> None:
@@ -109,17 +115,15 @@ class EvidenceRecorder(Recorder):
         if self.steps == 1:
             self._training_dropout = self._dropout.take()
             self._finder.find_originals(LineHook(self.files).running_frames())
-            self._first_step = {
-                "samples": self._finder.samples,
-                "planned_steps": planned_steps(self.files, len(self._losses[0])),
-            }
+            self._samples = self._finder.samples
+            self._planned_steps = planned_steps(self.files, len(self._losses[0]))
             self._track([p for model in self._finder.models for p in model.parameters()])
             force_eager(not self._compiles)
-        if self.steps >= self.plan["steps"]:
+        if self.steps >= self.plan.steps:
             self.finish()
         self.run.report_progress("comparing", self.steps)
 
-    def own_results(self, finished: bool) -> dict[str, Any]:
+    def complete_result(self) -> None:
         known = self._finder.parameter_names()
         names = {
             key: known.get(key, f"parameter {number}")
@@ -129,23 +133,23 @@ class EvidenceRecorder(Recorder):
         def named(values: dict[int, Any]) -> dict[str, Any]:
             return {names[key]: value for key, value in values.items()}
 
-        evidence = {
-            **self._first_step,
-            "loader_workers": self._workers.workers,
-            "batches": self._batches.digests,
-            "initial": named(self._initial),
-            "steps": [
-                [{kind: named(values) for kind, values in update.items()} for update in updates]
+        self.result.evidence = Evidence(
+            samples=self._samples,
+            planned_steps=self._planned_steps,
+            loader_workers=self._workers.workers,
+            batches=self._batches.digests,
+            initial=named(self._initial),
+            steps=[
+                [UpdateEvidence(*map(named, update)) for update in updates]
                 for updates in self._updates_by_step
             ],
-            "training_dropout": self._training_dropout,
-            "checkpoint": self._finder.checkpoint(),
-            "precisions": self._precisions(),
-            "gelu_calls": dict(self._arithmetic.gelu_calls),
-            "draws_depend_on_format": self._draws.depend_on_format,
-            "evaluation_dropout": self._evaluation_dropout(),
-        }
-        return {"evidence": evidence}
+            training_dropout=self._training_dropout,
+            checkpoint=self._finder.checkpoint(),
+            precisions=self._precisions(),
+            gelu_calls=dict(self._arithmetic.gelu_calls),
+            draws_depend_on_format=self._draws.depend_on_format,
+            evaluation_dropout=self._evaluation_dropout(),
+        )
 
     def _evaluation_dropout(self) -> dict[str, int] | None:
         force_eager(True)
@@ -176,7 +180,7 @@ class EvidenceRecorder(Recorder):
         for parameter in parameters:
             key, now = id(parameter), self._sketcher.sketch(parameter)
             changes[key], self._latest[key] = difference(now, self._latest[key]), now
-        self._updates.append({"gradients": gradients, "changes": changes, "settings": settings})
+        self._updates.append((gradients, changes, settings))
 
 
 def _start_low(original: Callable[..., None], scaler: Any, *args: Any, **kwargs: Any) -> None:

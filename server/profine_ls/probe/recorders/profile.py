@@ -17,14 +17,16 @@ from ..facts.usage import Usage
 from ..hooks.compiler import compile_report, force_eager, has_compiled
 from ..imports import ImportWatcher, ProjectFiles
 from ..lines import workers
-from ..lines.ranges import LineRanges
 from ..lines.sampler import LineSampler
 from ..lines.timer import LineTimer
 from ..profilers.actions import Actions
 from ..profilers.calls import CallCounter
 from ..profilers.foreign import OtherProfilers
+from ..profilers.ranges import LineRanges
 from ..profilers.tracing import NvtxTracer, Tracer, require_nvtx
 from ..run import Run
+from ..wire.jobs import ProfilePlan
+from ..wire.results import ActionTotals, FunctionTotals
 from .base import Recorder
 from .schedule import Schedule
 
@@ -36,19 +38,17 @@ Steps = Iterator[None]
 
 
 class ProfileRecorder(Recorder):
+    plan: ProfilePlan
     follows_xla = True
 
     def __init__(self, run: Run, files: ProjectFiles) -> None:
         super().__init__(run, files)
         self.schedule = Schedule(self.plan)
         self.durations: list[float] = []  # of this phase's steps
-        self.results: dict[str, Any] = {}
         self._phases = self.phases()
         self._phase = "warming up"
-        self._phase_ends: dict[str, int] = {}
         self._last_step_end = time.perf_counter()
         self._timer = LineTimer(files, self.loop)
-        self._line_steps: list[list[dict[str, Any]]] = []
         self._constructions = Constructions(files)
         self.usage = Usage()
         self._containers = GrowingContainers()
@@ -60,9 +60,9 @@ class ProfileRecorder(Recorder):
 
     def install(self, imports: ImportWatcher) -> None:
         self._others.install(imports)
-        if self.plan["detail"] != "timing":
+        if self.plan.detail != "timing":
             workers.install(self.run, self.files)
-        if self.plan["detail"] == "full" and self.plan["target"] is None:
+        if self.plan.detail == "full" and self.plan.target is None:
             self._constructions.install(imports, self._objects.see_module)
             self._objects.install()
 
@@ -89,48 +89,44 @@ class ProfileRecorder(Recorder):
             self.finish()
         self.run.report_progress(self._phase, self.steps)
 
-    def own_results(self, finished: bool) -> dict[str, Any]:
+    def complete_result(self) -> None:
         self._stop_trace(export=False)
+        result = self.result
         if self._observer is not None and self._observer.steps:
-            self.results["facts"] = self._observer.summary()
-        return {
-            "phase_ends": {**self._phase_ends, "all": self.steps},
-            "line_steps": self._line_steps,
-            "line_totals": self._timer.totals(),
-            "merged_lines": sorted(self._ranges.merged),
-            "growing_containers": self._containers.names(),
-            "compilation": compile_report(self.files),
-            "other_device_users": self.device.other_users(self.ranks),
-            "modules": list(self._constructions.seen.values()),
-            "silenced_profilers": sorted(self._others.silenced),
-            **self.results,
-        }
+            result.facts = self._observer.summary()
+        result.phase_ends["all"] = self.steps
+        result.line_totals, result.merged_lines = self._timer.totals(), sorted(self._ranges.merged)
+        result.growing_containers = self._containers.names()
+        result.compilation = compile_report(self.files)
+        result.other_device_users = self.device.other_users(self.ranks)
+        result.modules = list(self._constructions.seen.values())
+        result.silenced_profilers = sorted(self._others.silenced)
 
     def phases(self) -> Steps:
-        detail, on_xla = self.plan["detail"], isinstance(self.device, xla.Xla)
-        if self.plan["nvtx"]:
+        detail, on_xla = self.plan.detail, isinstance(self.device, xla.Xla)
+        if self.plan.nvtx:
             require_nvtx()
-        port = self.plan["xla_port"] if on_xla and self.rank in self.plan["traced_ranks"] else None
+        port = self.plan.xla_port if on_xla and self.rank in self.plan.traced_ranks else None
         xla_trace = None if port is None else xla.XlaTrace(port + self.rank)
         yield from self.warm_up()
         yield from self._time_cleanly()
         if detail != "timing":
             yield from self._time_lines()
-        if detail != "timing" and self.plan["viewed"] != 0:
+        if detail != "timing" and self.plan.viewed != 0:
             yield from self._time_actions()
-        if detail == "full" and self.plan["viewed"] != 0:
+        if detail == "full" and self.plan.viewed != 0:
             yield from self._count_calls()
-        if on_xla and self.plan["xla_port"] is not None:
+        if on_xla and self.plan.xla_port is not None:
             yield from self._trace_xla(xla_trace)
-        elif self.plan["nvtx"] or (detail == "full" and not on_xla):
+        elif self.plan.nvtx or (detail == "full" and not on_xla):
             yield from self._trace()
             yield from self._record_facts()
 
     def warm_up(self) -> Steps:
-        wait = self.plan["wait"]
+        wait = self.plan.wait
         while len(self.durations) <= wait or not self.schedule.warmed_up(self.durations[wait:]):
             yield
-        self._phase_ends["warmup"] = self.steps
+        self.result.phase_ends["warmup"] = self.steps
 
     def phase(self, name: str, enough: Callable[[list[float]], bool]) -> Steps:
         self._phase, self.durations = name, []
@@ -141,13 +137,13 @@ class ProfileRecorder(Recorder):
     def _time_cleanly(self) -> Steps:
         before = xla.counters() if isinstance(self.device, xla.Xla) else None
         yield from self.phase("timing", self.schedule.timed_enough)
-        self._phase_ends["timed"] = self.steps
+        self.result.phase_ends["timed"] = self.steps
         self.schedule.plan_line_timing(self.durations)
         self.wants_losses = False
         self.note_memory()
-        self.results["python_profiler"] = sys.getprofile() is not None
+        self.result.python_profiler = sys.getprofile() is not None
         if before is not None:
-            self.results["xla"] = [before, xla.counters()]
+            self.result.xla = before, xla.counters()
 
     def _time_lines(self) -> Steps:
         self._containers.look(self._timer.running_frames())
@@ -155,23 +151,23 @@ class ProfileRecorder(Recorder):
         self._timer.start()
         for _ in self.phase("timing lines", self.schedule.lines_timed_enough):
             yield
-            self._line_steps.append(self._timer.take())
+            self.result.line_steps.append(self._timer.take())
         self._timer.stop()
         self.run.set_flag(workers.STOP_FLAG)
-        self._phase_ends["line_timed"] = self.steps
+        self.result.phase_ends["line_timed"] = self.steps
         if self.loop is not None:
             self.loop.start()
-        elif self.schedule.needs_sampling(self._line_steps):
+        elif self.schedule.needs_sampling(self.result.line_steps):
             yield from self._sample_lines()
 
     def _sample_lines(self) -> Steps:
-        sampler, steps = LineSampler(self.files), self.results.setdefault("sampled_steps", [])
+        sampler = LineSampler(self.files)
         sampler.start()
         for _ in self.phase("sampling lines", self.schedule.sampled_enough):
             yield
-            steps.append(sampler.take())
+            self.result.sampled_steps.append(sampler.take())
         sampler.stop()
-        self._phase_ends["sampled"] = self.steps
+        self.result.phase_ends["sampled"] = self.steps
 
     def _time_actions(self) -> Steps:
         actions = Actions()
@@ -180,17 +176,17 @@ class ProfileRecorder(Recorder):
         actions.take()
         yield from self.phase("timing actions", self.schedule.viewed_enough)
         actions.stop()
-        self.results["actions"] = self._over_the_phase(actions.take())
+        self.result.actions = ActionTotals(*self._phase_length(), actions.take())
 
     def _count_calls(self) -> Steps:
         counter = CallCounter(self.files)
         counter.start()
         yield from self.phase("counting calls", self.schedule.viewed_enough)
         if (functions := counter.take()) is not None:
-            self.results["functions"] = self._over_the_phase(functions)
+            self.result.functions = FunctionTotals(*self._phase_length(), functions)
 
-    def _over_the_phase(self, rows: list[dict[str, Any]]) -> dict[str, Any]:
-        return {"steps": len(self.durations), "ms": 1000 * sum(self.durations), "rows": rows}
+    def _phase_length(self) -> tuple[int, float]:
+        return len(self.durations), 1000 * sum(self.durations)
 
     def _trace_xla(self, trace: xla.XlaTrace | None) -> Steps:
         if trace is not None:
@@ -200,35 +196,35 @@ class ProfileRecorder(Recorder):
         )
         path = self.run.output_path("xla", "pb")
         if trace is not None and trace.export(path):
-            self.results["xla_trace"] = os.path.basename(path)
+            self.result.xla_trace = os.path.basename(path)
 
     def _trace(self) -> Steps:
         self._containers.look(self._timer.running_frames())
         self._ranges.merged.update(
-            (sample["file"], sample["line"])
-            for step in self._line_steps
+            (sample.file, sample.line)
+            for step in self.result.line_steps
             for sample in step
-            if sample["hits"] > max(_MERGED_ABOVE_HITS, sample["ms"] / _MERGED_BELOW_MS)
+            if sample.hits > max(_MERGED_ABOVE_HITS, sample.ms / _MERGED_BELOW_MS)
         )
-        if self.rank in self.plan["traced_ranks"]:
+        if self.rank in self.plan.traced_ranks:
             self._start_tracer()
         self._phase, self.durations = "tracing", []
         # The profiler's first step is slow, so the marks that count steps begin after it.
-        for index in range(-self.plan["trace_warmup"], self.plan["traced"] + 1):
+        for index in range(-self.plan.trace_warmup, self.plan.traced + 1):
             if index >= 0 and self._tracer is not None:
                 with self._tracer.open_range(f"step::{index}"):
                     pass
             # Describing a call reads its tensors, which would show in the steps that count.
-            is_spare = index < 0 or index + self.plan["trace_warmup"] == 0
-            describes = is_spare and self.plan["target"] is None
+            is_spare = index < 0 or index + self.plan.trace_warmup == 0
+            describes = is_spare and self.plan.target is None
             self.usage.on_call = self._constructions.see_call if describes else None
-            if index < self.plan["traced"] and not self.results.get("trace_cut"):
+            if index < self.plan.traced and not self.result.trace_cut:
                 yield
         self._stop_trace(export=True)
         self._containers.look(self._timer.running_frames())
 
     def _record_facts(self) -> Steps:
-        if not self.plan["observed"]:
+        if not self.plan.observed:
             return
         if has_compiled():  # compiled code hides its calls
             force_eager(True)
@@ -240,7 +236,7 @@ class ProfileRecorder(Recorder):
 
     def _start_tracer(self) -> None:
         self.device.synchronize()
-        self._tracer = (NvtxTracer if self.plan["nvtx"] else Tracer)(self.device)
+        self._tracer = (NvtxTracer if self.plan.nvtx else Tracer)(self.device)
         with self._others.ours():
             self._tracer.start()
         self._ranges.start(self._tracer.open_range)
@@ -248,8 +244,9 @@ class ProfileRecorder(Recorder):
     def _cut_trace(self) -> None:
         with self.failures_reported():
             self._stop_trace(export=True)
-            self.results["trace_cut"] = True
-            self.results["observed"]["samples_per_step"] = None
+            self.result.trace_cut = True
+            if self.result.observed is not None:
+                self.result.observed.samples_per_step = None
             # Other ranks would wait for this one.
             if self.ranks == 1 and not self.schedule.has_time_to_observe:
                 self.finish()
@@ -267,5 +264,5 @@ class ProfileRecorder(Recorder):
         if export:
             path = self.run.output_path("trace")
             if tracer.export(path):
-                self.results["trace"] = os.path.basename(path)
-            self.results["observed"] = self.usage.summary(len(self.durations))
+                self.result.trace = os.path.basename(path)
+            self.result.observed = self.usage.summary(len(self.durations))

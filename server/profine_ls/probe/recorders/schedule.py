@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import statistics
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import torch
+
+from ..wire.jobs import ProfilePlan
+from ..wire.results import LineSample
 
 _Decision = TypeVar("_Decision", bool, int)
 
@@ -25,9 +29,9 @@ _STABLE_WITHIN = 0.1
 class Schedule:
     """Each method takes the durations, in seconds, of the phase's steps so far."""
 
-    def __init__(self, plan: dict[str, Any]) -> None:
-        self._plan = dict(plan)
-        self._budget_s: float = plan["phase_budget_s"]
+    def __init__(self, plan: ProfilePlan) -> None:
+        self._plan = plan
+        self._budget_s = plan.phase_budget_s
         self._group: Any = None
         self._wanted_line_steps = _USUAL_STEPS
         self._clean_step_s = 0.0
@@ -37,8 +41,8 @@ class Schedule:
         self._group = torch.distributed.new_group(backend="gloo")
 
     def warmed_up(self, steps: list[float]) -> bool:
-        if self._plan["warmup"] is not None:
-            return bool(len(steps) >= self._plan["warmup"])
+        if self._plan.warmup is not None:
+            return len(steps) >= self._plan.warmup
         # The first step holds start-up and compilation, which say nothing about the others.
         out_of_time = len(steps) >= 3 and sum(steps[1:]) >= self._budget_s / 2
         settled = len(steps) >= _USUAL_STEPS and _stable(steps)
@@ -48,8 +52,8 @@ class Schedule:
         return done
 
     def timed_enough(self, steps: list[float]) -> bool:
-        if self._plan["timed"] is not None:
-            return bool(len(steps) >= self._plan["timed"])
+        if self._plan.timed is not None:
+            return len(steps) >= self._plan.timed
         if self._group is not None:
             self._fix_timed_steps(steps[0])
             return False
@@ -63,33 +67,33 @@ class Schedule:
             self._wanted_line_steps = max(_USUAL_STEPS, len(timed))
 
     def lines_timed_enough(self, steps: list[float]) -> bool:
-        if self._plan["line_timed"] is not None:
-            return bool(len(steps) >= self._plan["line_timed"])
+        if self._plan.line_timed is not None:
+            return len(steps) >= self._plan.line_timed
         return bool(self.shared(len(steps) >= self._line_steps(statistics.fmean(steps))))
 
-    def needs_sampling(self, line_steps: list[list[dict[str, Any]]]) -> bool:
-        events = (sum(line["hits"] + line["calls"] for line in step) for step in line_steps)
+    def needs_sampling(self, line_steps: list[list[LineSample]]) -> bool:
+        events = (sum(line.hits + line.calls for line in step) for step in line_steps)
         slowed = statistics.median(events) > _DENSE_EVENTS_PER_S * self._clean_step_s
         # A fixed count means that the script has no steps to spare.
-        return self._plan["line_timed"] is None and self.shared(slowed)
+        return self._plan.line_timed is None and self.shared(slowed)
 
     def sampled_enough(self, steps: list[float]) -> bool:
         done = sum(steps) >= _SAMPLED_S or len(steps) >= _MAX_TIMED_STEPS
         return self.shared(done and len(steps) >= 2)
 
     def viewed_enough(self, steps: list[float]) -> bool:
-        if self._plan["viewed"] is not None:
-            return bool(len(steps) >= self._plan["viewed"])
+        if self._plan.viewed is not None:
+            return len(steps) >= self._plan.viewed
         return self.shared(len(steps) >= _VIEWED_STEPS or sum(steps) >= _VIEWED_S)
 
     def observed_enough(self, steps: list[float]) -> bool:
         """Two steps show what varies; more show work that does not run in every step."""
         is_enough = len(steps) >= 2 and sum(steps) >= _OBSERVED_S
-        return self.shared(is_enough or len(steps) >= self._plan["observed"])
+        return self.shared(is_enough or len(steps) >= self._plan.observed)
 
     @property
     def has_time_to_observe(self) -> bool:
-        return bool(self._plan["observed"]) and 10 * self._clean_step_s < self._budget_s
+        return bool(self._plan.observed) and 10 * self._clean_step_s < self._budget_s
 
     def _timed_steps(self, step_s: float) -> int:
         wanted = min(max(_USUAL_STEPS, _MIN_TIMED_S / step_s), _MAX_TIMED_STEPS)
@@ -100,8 +104,8 @@ class Schedule:
 
     def _fix_timed_steps(self, step_s: float) -> None:
         # Once, so that no talk between ranks falls into the clean timing.
-        if self._plan["timed"] is None:
-            self._plan["timed"] = self.shared(self._timed_steps(step_s))
+        if self._plan.timed is None:
+            self._plan = replace(self._plan, timed=self.shared(self._timed_steps(step_s)))
 
     def shared(self, value: _Decision) -> _Decision:
         if self._group is None:

@@ -179,7 +179,7 @@ class StepDetector:
     def _replay(self, original: Function, graph: Any) -> Any:
         # A replay fires no hook and calls no backward.
         result = original(graph)
-        self._recorder.replays_graphs = True
+        self._recorder.result.replays_graphs = True
         for replayed in self._graph_calls.get(id(graph), ()):
             replayed()
         return result

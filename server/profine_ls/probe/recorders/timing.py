@@ -13,40 +13,42 @@ from ..evidence.perturbation import Perturbation
 from ..hooks.queries import parameters_of
 from ..imports import ImportWatcher, ProjectFiles
 from ..run import Run
+from ..wire.jobs import TimingPlan
 from .base import Recorder
 
 
 class TimingRecorder(Recorder):
+    plan: TimingPlan
+
     def __init__(self, run: Run, files: ProjectFiles) -> None:
         super().__init__(run, files)
-        self._pause_after = set(self.plan["pause_after"])
-        self._random_state: str | None = None
+        self._pause_after = set(self.plan.pause_after)
         self._workers = WorkerCounter()
-        self._perturbation = Perturbation(self.plan["perturbation"])
+        self._perturbation = Perturbation(self.plan.perturbation)
 
     def install(self, imports: ImportWatcher) -> None:
         self._workers.install()
         self._perturbation.install()
 
     def before_update(self, optimizer: Any, has_closure: bool) -> None:
-        if self.plan["perturbation"]:
+        if self.plan.perturbation:
             self._perturbation.before_update(parameters_of(optimizer))
 
     def step_ended(self) -> None:
         if self.steps == 1:
-            self._random_state = self._random_digest()
-            if self.plan["reseed"] is not None:
-                seeding.reseed(self.plan["reseed"])
-        if self.steps >= self.plan["steps"]:
+            self.result.random_state = self._random_digest()
+            if self.plan.reseed is not None:
+                seeding.reseed(self.plan.reseed)
+        if self.steps >= self.plan.steps:
             self.finish()
         if self.steps in self._pause_after:
             self.device.synchronize()
             self.run.wait_for_turn()
-            self.step_started = None if self.plan["settles"] else self.device.mark()
+            self.step_started = None if self.plan.settles else self.device.mark()
         self.run.report_progress("timing", self.steps)
 
-    def own_results(self, finished: bool) -> dict[str, Any]:
-        return {"random_state": self._random_state, "loader_workers": self._workers.workers}
+    def complete_result(self) -> None:
+        self.result.loader_workers = self._workers.workers
 
     def _random_digest(self) -> str:
         states = [torch.get_rng_state()]

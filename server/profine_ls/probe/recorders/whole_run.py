@@ -7,19 +7,20 @@ import os
 import platform
 import sys
 import time
-from typing import Any
 
 from ..imports import ImportWatcher, ProjectFiles
 from ..lines.timer import LineTimer
 from ..profilers.actions import LIGHTNING, RANGES, Actions
 from ..profilers.calls import CallCounter
 from ..run import Run
+from ..wire.jobs import Profiler
+from ..wire.results import ActionTotals, Environment, FunctionTotals, WholeRunResult
 
 
 class WholeRun:
     """One profiler a run, so that none is timed by another. Without any, the time is clean."""
 
-    def __init__(self, run: Run, files: ProjectFiles, profiler: str | None) -> None:
+    def __init__(self, run: Run, files: ProjectFiles, profiler: Profiler | None) -> None:
         self._run, self._files, self._profiler = run, files, profiler
         self._timer, self._actions, self._calls = LineTimer(files), Actions(), CallCounter(files)
         self._pid, self._started = os.getpid(), 0.0
@@ -42,31 +43,30 @@ class WholeRun:
         self._calls.stop()
         if self._pid != os.getpid():
             return
-        result: dict[str, Any] = {}
+        result = WholeRunResult(ms=ms)
         if self._profiler == "lines":
-            result.update(line_steps=[self._timer.take()], line_totals=self._timer.totals())
+            result.line_steps, result.line_totals = [self._timer.take()], self._timer.totals()
             self._timer.stop()
-        elif self._profiler is not None:
-            rows = (self._actions if self._profiler == "actions" else self._calls).take()
-            if rows is not None:
-                result[self._profiler] = {"steps": None, "ms": ms, "rows": rows}
+        elif self._profiler == "actions":
+            result.actions = ActionTotals(None, ms, self._actions.take())
+        elif (functions := self._calls.take()) is not None:
+            result.functions = FunctionTotals(None, ms, functions)
         # A launcher and its helpers have the probe too, and import nothing of the project.
-        imported = self._files.imported()
-        if imported or result.get("line_totals") or self._is_the_script():
+        result.imported = self._files.imported()
+        if result.imported or result.line_totals or self._is_the_script():
             rank = os.environ.get("RANK", "")
-            result.update(ms=ms, rank=int(rank) if rank.isdecimal() else 0, imported=imported)
-            self._run.save("whole", {**result, **_machine()})
+            result.rank, result.environment = int(rank) if rank.isdecimal() else 0, _environment()
+            self._run.save("whole", result)
 
     def _is_the_script(self) -> bool:
         return os.path.isfile(sys.argv[0]) and self._files.relative(sys.argv[0]) is not None
 
 
-def _machine() -> dict[str, Any]:
+def _environment() -> Environment:
     torch = sys.modules.get("torch")
     on_gpu = hasattr(torch, "cuda") and torch is not None and torch.cuda.is_initialized()
-    environment = {
-        "python": platform.python_version(),
-        "torch": torch and str(getattr(torch, "__version__", "")),
-        "device": "xla" if "torch_xla" in sys.modules else "cuda" if on_gpu else "cpu",
-    }
-    return {"environment": environment}
+    return Environment(
+        python=platform.python_version(),
+        torch=None if torch is None else str(getattr(torch, "__version__", "")),
+        device="xla" if "torch_xla" in sys.modules else "cuda" if on_gpu else "cpu",
+    )

@@ -1,1 +1,1 @@
-"""Measures one runtime over batch sizes, or one run of a script, until the time is stable."""
+"""Measures one runtime over batch sizes, until the time is stable."""

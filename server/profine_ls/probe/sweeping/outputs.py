@@ -8,6 +8,7 @@ import torch
 
 from ..targets.built import RunnableTarget
 from ..targets.values import tensors_in
+from ..wire.results import OutputCheck
 
 _FULL_PRECISION_RTOL, _REDUCED_PRECISION_RTOL = 2e-3, 5e-2
 _HALF_TYPES = (torch.float16, torch.bfloat16)
@@ -21,30 +22,28 @@ def outputs_of(target: RunnableTarget, function: Callable[..., Any]) -> list[Any
     return [tensor.detach().to("cpu", copy=True) for tensor in tensors_in(output)]
 
 
-def check(
-    target: RunnableTarget, function: Any, runtime: str, rtol: float | None
-) -> dict[str, Any]:
+def check(target: RunnableTarget, function: Any, runtime: str, rtol: float | None) -> OutputCheck:
     if target.kind == "steppable":
-        return {"status": "unknown", "reason": "a step() cannot be repeated"}
+        return OutputCheck("unknown", "a step() cannot be repeated")
     expected = outputs_of(target, target.function)
     if not expected:
-        return {"status": "unknown", "reason": "the target returns no tensor"}
+        return OutputCheck("unknown", "the target returns no tensor")
     is_reduced = runtime.startswith("autocast") or target.is_autocast
     if is_reduced or any(tensor.dtype in _HALF_TYPES for tensor in expected):
         rtol = rtol or _REDUCED_PRECISION_RTOL
     rtol = rtol or _FULL_PRECISION_RTOL
     if not _error(expected, outputs_of(target, target.function)) <= rtol / 10:
-        return {"status": "unknown", "reason": "eager does not repeat its own outputs"}
+        return OutputCheck("unknown", "eager does not repeat its own outputs")
     actual = outputs_of(target, function)
     if [tensor.shape for tensor in actual] != [tensor.shape for tensor in expected]:
-        return {"status": "different", "reason": "their number or shapes differ"}
+        return OutputCheck("different", "their number or shapes differ")
     error = _error(expected, actual)
     if error == float("inf"):
-        return {"status": "different", "reason": "they differ in which values are finite"}
+        return OutputCheck("different", "they differ in which values are finite")
     if not any(tensor.isfinite().any() for tensor in expected):
-        return {"status": "unknown", "reason": "no eager output is finite"}
+        return OutputCheck("unknown", "no eager output is finite")
     reason = f"the relative error is {error:.2g}, against a limit of {rtol:g}"
-    return {"status": "same" if error <= rtol else "different", "error": error, "reason": reason}
+    return OutputCheck("same" if error <= rtol else "different", reason, error)
 
 
 def _error(expected: list[Any], actual: list[Any]) -> float:

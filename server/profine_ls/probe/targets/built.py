@@ -13,7 +13,8 @@ from typing import Any, Callable
 import torch
 from torch.utils._pytree import tree_map_only
 
-from ..facts.arguments import Described, type_name
+from ..facts.arguments import type_name
+from ..wire.targets import BuiltTarget, Target, TargetKind, TensorSpec, Value
 from .loading import Loader
 from .losses import Objective
 from .problems import Problem, blamed_on
@@ -24,22 +25,22 @@ _INPUT_EXAMPLE = "--input 8,128,64 or --input 8,128:int64:0..999"
 
 
 class RunnableTarget:
-    def __init__(self, target: Described, root: str, device: Any) -> None:
-        self.device, self.name = device, target["name"]
+    def __init__(self, target: Target, root: str, device: Any) -> None:
+        self.device, self.name = device, target.name
         self._target = target
-        loader = Loader(root, target["script"])
-        file = loader.load(target["file"], _names_read(target), target["import_name"])
-        dims = {"batch": target["first_batch"]} if target["first_batch"] else {}
-        self._maker = Maker(vars(file), loader, {**dims, **target["dims"]}, device)
+        loader = Loader(root, target.script)
+        file = loader.load(target.file, _names_read(target), target.import_name)
+        dims = {"batch": target.first_batch} if target.first_batch else {}
+        self._maker = Maker(vars(file), loader, {**dims, **target.dims}, device)
         self._construction: str | None = None
-        with blamed_on(f"{target['file']} does not define {self.name}"):
+        with blamed_on(f"{target.file} does not define {self.name}"):
             self._found = functools.reduce(getattr, self.name.split("."), file)
-        self.is_autocast = target["autocast"] is not None
+        self.is_autocast = target.autocast is not None
         self._names_batch = "batch" in _words(target) and "batch" in self._maker.dims
-        self._is_built_for_a_batch = "batch" in _words(target["init"])
+        self._is_built_for_a_batch = "batch" in _words(target.init)
         self._copies_inputs = False
         self._build()
-        self._make_inputs(target["dims"].get("batch"))
+        self._make_inputs(target.dims.get("batch"))
         self.backward = self._has_backward()
         self._prepare_module()
 
@@ -103,24 +104,24 @@ class RunnableTarget:
         return torch.empty(0, device=torch.cuda.current_device() if on_gpu else "cpu")
 
     def precision(self) -> Any:
-        if self._target["autocast"] is None:
+        if self._target.autocast is None:
             return contextlib.nullcontext()
-        return torch.autocast(self.device.type, getattr(torch, self._target["autocast"]))
+        return torch.autocast(self.device.type, getattr(torch, self._target.autocast))
 
-    def summary(self) -> Described:
+    def summary(self) -> BuiltTarget:
         parameters = self._parameters
         counted = self.module is not None
-        return {
-            "label": f"{self._target['file']}:{self.name}",
-            "kind": self.kind,
-            "construction": self._construction,
-            "inputs": shown(self.calls[0]),
-            "batch": self.batch,
-            "batch_is_named": self._names_batch,
-            "parameters": sum(p.numel() for p in parameters) if counted else None,
-            "trainable": sum(p.numel() for p in parameters if p.requires_grad) if counted else None,
-            "backward": None if self.kind == "steppable" else self.backward,
-        }
+        return BuiltTarget(
+            label=str(self._target),
+            kind=self.kind,
+            construction=self._construction,
+            inputs=shown(self.calls[0]),
+            batch=self.batch,
+            batch_is_named=self._names_batch,
+            parameters=sum(p.numel() for p in parameters) if counted else None,
+            trainable=sum(p.numel() for p in parameters if p.requires_grad) if counted else None,
+            backward=None if self.kind == "steppable" else self.backward,
+        )
 
     def _build(self) -> None:
         self.function, self.kind = self._built(self._found)
@@ -128,7 +129,7 @@ class RunnableTarget:
         self._parameters = [] if self.module is None else list(self.module.parameters())
 
     def _prepare_module(self) -> None:
-        self._optimizer, training = self._new_optimizer(), self._target["training"]
+        self._optimizer, training = self._new_optimizer(), self._target.training
         if self.module is not None:
             self.module.train(self.backward if training is None else training)
 
@@ -137,7 +138,7 @@ class RunnableTarget:
         if size is not None:
             maker.dims["batch"] = size
         self.calls = self._new_calls(count)
-        labels = target["labels"] and maker.value(target["labels"], "labels")
+        labels = target.labels and maker.value(target.labels, "labels")
         self.batch = maker.dims["batch"] if self._names_batch else batch_of(self.calls[0])
         if size is not None and not self._names_batch:
             if not self.batch:
@@ -146,12 +147,12 @@ class RunnableTarget:
             self.calls = [_resized(call, size) for call in self.calls]
             self.batch = size
         self._turns = itertools.cycle([(call, tensors_in(call)) for call in self.calls])
-        self._objective = Objective(target["loss"], labels, maker.scope())
+        self._objective = Objective(target.loss, labels, maker.scope())
 
-    def _built(self, found: Any) -> tuple[Any, str]:
+    def _built(self, found: Any) -> tuple[Any, TargetKind]:
         target = self._target
         is_instance = isinstance(found, torch.nn.Module) or _can_step(found)
-        has_init = target["init"]["positional"] or target["init"]["named"]
+        has_init = target.init.positional or target.init.named
         if inspect.isclass(found) or (
             not is_instance and callable(found) and (has_init or not _unfilled(found, ((), {})))
         ):
@@ -160,8 +161,8 @@ class RunnableTarget:
                 found = made
         is_module = isinstance(found, torch.nn.Module)
         if is_module:
-            _cast(found.to(self.device), target["dtype"])
-        has_inputs = target["inputs"] is not None or target["samples"] is not None
+            _cast(found.to(self.device), target.dtype)
+        has_inputs = target.inputs is not None or target.samples is not None
         if _can_step(found) and not has_inputs and not _unfilled(found.step, ((), {})):
             return found.step, "steppable"
         if not callable(found):
@@ -173,7 +174,7 @@ class RunnableTarget:
         return found, "module" if is_module else "steppable" if is_plain_step else "function"
 
     def _constructed(self, factory: Any) -> Any:
-        call = self._maker.call(self._target["init"], "--init")
+        call = self._maker.call(self._target.init, "--init")
         if missing := _unfilled(factory, call):
             flags = " ".join(f"--init {name}=..." for name in missing)
             raise Problem(
@@ -186,16 +187,16 @@ class RunnableTarget:
 
     def _new_calls(self, count: int) -> list[Call]:
         target = self._target
-        if target["samples"] is not None:
-            given = self._maker.value(target["samples"], "--samples")
+        if target.samples is not None:
+            given = self._maker.value(target.samples, "--samples")
             with blamed_on("--samples must give a list of inputs"):
                 samples = itertools.islice(given() if callable(given) else given, count)
                 calls = [self._on_device(_as_call(sample)) for sample in samples]
             if not calls:
                 raise Problem("--samples gave no input.")
             return calls
-        if target["inputs"] is not None:
-            return [self._on_device(self._maker.call(target["inputs"], "--input"))]
+        if target.inputs is not None:
+            return [self._on_device(self._maker.call(target.inputs, "--input"))]
         forward = self.function if self.module is None else self.module.forward
         missing = _unfilled(forward, ((), {}))
         if self.kind != "steppable" and _parameters_of(forward):
@@ -213,14 +214,14 @@ class RunnableTarget:
         return tree_map_only(torch.Tensor, moved, call)  # type: ignore[no-any-return]
 
     def _has_backward(self) -> bool:
-        if self._target["backward"] is not None:
-            return bool(self._target["backward"])
+        if self._target.backward is not None:
+            return bool(self._target.backward)
         return any(
             tensor.requires_grad for tensor in (*self._parameters, *tensors_in(self.calls[0]))
         )
 
     def _new_optimizer(self) -> Any:
-        name = self._target["optimizer"]
+        name = self._target.optimizer
         if name is None:
             return None
         if self.module is None or not self.backward:
@@ -286,18 +287,19 @@ def _unfilled(function: Any, call: Call) -> list[str]:
 
 def _words(described: Any) -> set[str]:
     """The names that the shapes and expressions in a description may read."""
-    if isinstance(described, dict) and described.get("kind") == "tensor":
-        return {size for size in described["tensor"]["shape"] if isinstance(size, str)}
-    if isinstance(described, dict) and described.get("kind") in ("python", "word"):
-        return set(re.findall(r"(?<![\w.])\w+\b(?!\s*=[^=])", described["text"]))
-    parts = described.values() if isinstance(described, dict) else described
-    return set().union(*map(_words, parts)) if isinstance(described, (dict, list)) else set()
+    if isinstance(described, TensorSpec):
+        return {size for size in described.shape if isinstance(size, str)}
+    if isinstance(described, Value) and described.kind in ("python", "word"):
+        return set(re.findall(r"(?<![\w.])\w+\b(?!\s*=[^=])", described.text))
+    parts = getattr(described, "__dict__", described)
+    parts = list(parts.values()) if isinstance(parts, dict) else parts
+    return set().union(*map(_words, parts)) if isinstance(parts, list) else set()
 
 
-def _names_read(target: Described) -> list[str]:
-    in_loss = re.findall(r"\w+", target["loss"] or "")
+def _names_read(target: Target) -> list[str]:
+    in_loss = re.findall(r"\w+", target.loss or "")
     own = set(in_loss) - {"output", "labels"}
     return [
-        target["name"].partition(".")[0],
-        *sorted((_words(target) | own) - {"batch", *target["dims"]}),
+        target.name.partition(".")[0],
+        *sorted((_words(target) | own) - {"batch", *target.dims}),
     ]

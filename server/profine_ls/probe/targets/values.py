@@ -13,7 +13,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_map
 
-from ..facts.arguments import Described, type_name
+from ..facts.arguments import type_name
+from ..wire.targets import Arguments, TensorSpec, Value
 from .loading import Loader
 from .problems import Problem, blamed_on
 
@@ -29,53 +30,53 @@ class Maker:
         self.loader, self.dims, self.device = loader, dict(dims), device
         self._scope = scope
 
-    def call(self, arguments: Described, flag: str) -> Call:
-        positional, named = arguments["positional"], arguments["named"]
+    def call(self, arguments: Arguments, flag: str) -> Call:
+        positional, named = arguments.positional, arguments.named
         return (
             tuple(self.value(v, f"{flag} number {n}") for n, v in enumerate(positional, 1)),
             {name: self.value(value, f"{flag} {name}") for name, value in named.items()},
         )
 
-    def value(self, given: Described, name: str) -> Any:
-        kind = given["kind"]
-        if kind == "tensor":
-            return self.tensor(given["tensor"])
+    def value(self, given: Value, name: str) -> Any:
+        kind = given.kind
+        if given.tensor is not None:
+            return self.tensor(given.tensor)
         if kind == "list":
-            return [self.value(item, name) for item in given["items"]]
+            return [self.value(item, name) for item in given.items]
         if kind == "dict":
-            return {key: self.value(entry, name) for key, entry in given["entries"].items()}
+            return {key: self.value(entry, name) for key, entry in given.entries.items()}
         if kind in ("python", "word"):
-            if kind == "word" and not self._is_name(given["text"]):
-                return given["text"]
-            with blamed_on(f"{name}: {given['text']} could not be evaluated"):
-                return eval(given["text"], self.scope())
+            if kind == "word" and not self._is_name(given.text):
+                return given.text
+            with blamed_on(f"{name}: {given.text} could not be evaluated"):
+                return eval(given.text, self.scope())
         if kind == "pickle":
-            with blamed_on(f"The profile's {given['text']} could not be rebuilt", f"Give {name}."):
-                return _Unpickler(base64.b64decode(given["pickle"]), self).load()
+            with blamed_on(f"The profile's {given.text} could not be rebuilt", f"Give {name}."):
+                return _Unpickler(base64.b64decode(given.pickle), self).load()
         if kind == "missing":
-            cause = f"The profile could not record an argument of type {given['text']}"
+            cause = f"The profile could not record an argument of type {given.text}"
             raise Problem(f"{cause}. Give {name}.")
-        return given["literal"]
+        return given.literal
 
     def scope(self) -> dict[str, Any]:
         """What an expression sees."""
         usual = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "device": self.device}
         return {**usual, **self._scope, **self.dims}
 
-    def tensor(self, spec: Described) -> Any:
-        shape = [self._size(size) for size in spec["shape"]]
-        dtype, low, high = getattr(torch, spec["dtype"]), spec.get("low"), spec.get("high")
+    def tensor(self, spec: TensorSpec) -> Any:
+        shape = [self._size(size) for size in spec.shape]
+        dtype, low, high = getattr(torch, spec.dtype), spec.low, spec.high
         if not (dtype.is_floating_point or dtype.is_complex):
             low, high = (0, 1) if low is None or high is None else (math.ceil(low), int(high))
             return torch.randint(low, high + 1, shape, device=self.device).to(dtype)
         if low is None or high is None:
             values = torch.randn(shape, dtype=dtype, device=self.device)
-        elif spec.get("std") is None:
+        elif spec.std is None or spec.mean is None:
             values = torch.rand(shape, device=self.device) * (high - low) + low
         else:
-            values = torch.randn(shape, device=self.device) * spec["std"] + spec["mean"]
+            values = torch.randn(shape, device=self.device) * spec.std + spec.mean
             values = values.clamp(low, high)
-        return values.to(dtype).requires_grad_(spec["requires_grad"])
+        return values.to(dtype).requires_grad_(spec.requires_grad)
 
     def _size(self, size: int | str) -> int:
         if isinstance(size, int):
@@ -105,12 +106,23 @@ class _Unpickler(pickle.Unpickler):
         if kind == "device":
             return torch.device("cpu") if parts[0] == "cpu" else self._maker.device
         if kind == "module":
-            args, kwargs = self._maker.call(parts[1], f"--init for {parts[0].__name__}:")
+            args, kwargs = self._maker.call(
+                _arguments_from(parts[1]), f"--init for {parts[0].__name__}:"
+            )
             return parts[0](*args, **kwargs)
-        tensor = self._maker.tensor(parts[0])
+        tensor = self._maker.tensor(TensorSpec(**parts[0]))
         if kind == "parameter":
             return torch.nn.Parameter(tensor.detach(), tensor.requires_grad)
         return tensor
+
+
+def _arguments_from(stored: dict[str, Any]) -> Arguments:
+    def value(given: dict[str, Any]) -> Value:
+        spec = given.get("tensor")
+        return Value(**{**given, "tensor": spec and TensorSpec(**spec)})
+
+    named = {name: value(given) for name, given in stored["named"].items()}
+    return Arguments(list(map(value, stored["positional"])), named)
 
 
 def tensors_in(value: Any) -> list[Any]:

@@ -1,6 +1,6 @@
 """Phases, Lightning's hooks, and `record_function` ranges."""
 
-from profine_ls.records.probe import ActionTotals
+from profine_ls.probe.wire.results import ActionTotals
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.views import ViewTable
 from profine_ls.report.views import tables

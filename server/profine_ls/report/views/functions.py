@@ -3,7 +3,7 @@
 import marshal
 import re
 
-from profine_ls.records.probe import CallTotal, FunctionTotal, FunctionTotals
+from profine_ls.probe.wire.results import CallTotal, FunctionTotal, FunctionTotals
 from profine_ls.records.views import ViewTable
 from profine_ls.report.views import tables
 from profine_ls.report.views.tables import Options, Row

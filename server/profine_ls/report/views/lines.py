@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from profine_ls.errors import ProfineError
-from profine_ls.records.probe import LineTotal
+from profine_ls.probe.wire.results import LineTotal
 from profine_ls.records.views import LineTotals, ViewTable
 from profine_ls.report import sentences
 from profine_ls.report.views import tables

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from profine_ls.errors import ProfineError
-from profine_ls.records.probe import Period
+from profine_ls.probe.wire.results import Period
 from profine_ls.records.views import Column, ViewRecord, ViewTable
 from profine_ls.report import sentences
 

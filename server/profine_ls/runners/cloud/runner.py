@@ -1,7 +1,6 @@
 """The runner protocol, over a Sandbox."""
 
 import io
-import json
 import os
 import re
 import shlex
@@ -9,72 +8,57 @@ import tarfile
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from profine_ls.errors import ProfineError
+from profine_ls.probe.wire.codec import decode, encode
+from profine_ls.probe.wire.events import Ended, JobEvent, Output
+from profine_ls.probe.wire.jobs import PROJECT_MARK, Job
 from profine_ls.records.cloud import Quote
 from profine_ls.runners.cloud.account import Account, translated_errors
 from profine_ls.runners.cloud.machine import Machine, Order, Preempted
 from profine_ls.runners.cloud.pricing import lifetime_s
 from profine_ls.runners.cloud.upload import is_secret, missing_file_hint
-from profine_ls.runners.protocol import Ended, Event, Job, Output
 
-_PROJECT_MARK = "<the project's folder>"
 _CHUNK_BYTES = 1 << 20
 _MIN_SECRET_LENGTH = 8
 
 
-class ModalRunner:
-    def __init__(
-        self,
-        account: Account,
-        order: Order,
-        agreed: Quote,
-        launcher: str | None,
-        progress: Callable[[str], None],
-        notice: Callable[[str], None],
-    ) -> None:
-        self._account, self._order, self._agreed = account, order, agreed
-        self._launcher, self._progress, self._notice = launcher, progress, notice
-
-    @contextmanager
-    def open(self) -> Iterator["ModalWorkspace"]:
-        workspace = ModalWorkspace(
-            lambda: Machine(self._account, self._order, self._progress),
-            self._order,
-            self._agreed,
-            shlex.split(self._launcher or ""),
-        )
-        is_sound = False
-        try:
-            workspace.start()
-            yield workspace
-            is_sound = True
-        finally:
-            stays = workspace.stop(may_stay=is_sound and not self._account.is_cancelled)
-            if spent := workspace.spent_dollars:
-                warm_s = self._order.warm_s or 0
-                more = self._agreed.price.of(warm_s)
-                warm = f" It stays warm for {warm_s} s, for up to ${more:.2f} more."
-                self._notice(f"{self._order.hardware} cost about ${spent:.2f}.{warm * stays}")
+@contextmanager
+def modal_workspace(
+    account: Account,
+    order: Order,
+    agreed: Quote,
+    launcher: str | None,
+    progress: Callable[[str], None],
+    notice: Callable[[str], None],
+) -> Iterator["ModalWorkspace"]:
+    new_machine = partial(Machine, account, order, progress)
+    workspace = ModalWorkspace(new_machine, order, agreed, shlex.split(launcher or ""))
+    is_sound = False
+    try:
+        workspace.start()
+        yield workspace
+        is_sound = True
+    finally:
+        stays = workspace.stop(may_stay=is_sound and not account.is_cancelled)
+        if spent := workspace.spent_dollars:
+            warm_s = order.warm_s or 0
+            warm = f" It stays warm for {warm_s} s, for up to ${agreed.price.of(warm_s):.2f} more."
+            notice(f"{order.hardware} cost about ${spent:.2f}.{warm if stays else ''}")
 
 
 class ModalWorkspace:
     def __init__(
         self, new_machine: Callable[[], Machine], order: Order, agreed: Quote, launcher: list[str]
     ) -> None:
-        self._new_machine, self._upload, self._agreed, self._launcher = (
-            new_machine,
-            order.upload,
-            agreed,
-            launcher,
-        )
+        self._new_machine, self._upload = new_machine, order.upload
+        self._agreed, self._launcher = agreed, launcher
         self._machines: list[Machine] = []
         self._sets: dict[str, bytes] = {}
         self._results: dict[str, bytes] = {}
-        self._events: TypeAdapter[Event] = TypeAdapter(Event)
 
     @property
     def can_take_turns(self) -> bool:
@@ -106,16 +90,12 @@ class ModalWorkspace:
             f"sets/{name}/{path}": data for path, data in files.items() if not is_secret(path)
         }
 
-    def execute(self, job: Job, cancel: threading.Event) -> Generator[Event, None, None]:
+    def execute(self, job: Job, cancel: threading.Event) -> Generator[JobEvent, None, None]:
         try:
             yield from self._attempt(job)
         except Preempted:
             self._replace_machine()
-            yield Output(
-                type="output",
-                run=job.runs[0].name,
-                text="Modal took the Sandbox back; starting again.\n",
-            )
+            yield Output(job.runs[0].name, "Modal took the Sandbox back; starting again.\n")
             yield from self._attempt(job)
 
     def fetch(self, job: Job, run: str, name: str) -> Iterator[bytes]:
@@ -135,7 +115,7 @@ class ModalWorkspace:
         self.stop(may_stay=False)
         self.start()
 
-    def _attempt(self, job: Job) -> Iterator[Event]:
+    def _attempt(self, job: Job) -> Iterator[JobEvent]:
         """A run that ended well is reported once its files are here."""
         machine, prefixes = self._machines[-1], tuple(f"sets/{run.files}/" for run in job.runs)
         files = {path: data for path, data in self._sets.items() if path.startswith(prefixes)}
@@ -143,14 +123,14 @@ class ModalWorkspace:
         finished: list[Ended] = []
         with closing(machine.lines_of("run", job.id)) as lines:
             for line in lines:
-                event = self._events.validate_json(_without_secrets(line))
+                event = decode(_without_secrets(line))
                 if not isinstance(event, Ended):
                     yield event
                 elif event.outcome in ("finished", "exited") and not event.exit_code:
                     finished.append(event)
                 else:
                     machine.require_running()
-                    yield event.model_copy(update={"hint": self._hint(event, job)})
+                    yield replace(event, hint=self._hint(event, job))
         self._results[job.id] = machine.receive(f"jobs/{job.id}/results.tar.gz")
         yield from finished
 
@@ -160,16 +140,11 @@ class ModalWorkspace:
             raise ProfineError(
                 f"On Modal, the script must start within the project, not in {job.cwd}."
             )
-        env = {name: value.replace(str(root), _PROJECT_MARK) for name, value in job.env.items()}
+        env = {name: value.replace(str(root), PROJECT_MARK) for name, value in job.env.items()}
         env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), *_import_path(root)]))
-        arguments = [argument.replace(str(root), _PROJECT_MARK) for argument in job.arguments]
-        own = {
-            "env": env,
-            "arguments": arguments,
-            "project_mark": _PROJECT_MARK,
-            "launcher": self._launcher,
-        }
-        return json.dumps({**job.model_dump(), **own, "shared_folders": []}).encode()
+        arguments = [argument.replace(str(root), PROJECT_MARK) for argument in job.arguments]
+        job = replace(job, env=env, arguments=arguments, shared_folders=[])
+        return encode([job, self._launcher]).encode()
 
     def _hint(self, ended: Ended, job: Job) -> str | None:
         tail = ended.output_tail
@@ -189,7 +164,7 @@ def _import_path(root: Path) -> Iterator[str]:
     ]
     for entry in (*entries, root / "src", root):
         if entry.is_relative_to(root) and entry.is_dir():
-            yield f"{_PROJECT_MARK}/{entry.relative_to(root).as_posix()}".removesuffix("/.")
+            yield f"{PROJECT_MARK}/{entry.relative_to(root).as_posix()}".removesuffix("/.")
 
 
 def _without_secrets(line: bytes) -> bytes:

@@ -11,7 +11,7 @@ from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import calls_in, keyword, method_name, receiver, variable
 from profine_ls.analysis.tensors import is_tensor
-from profine_ls.records.facts import EventKind
+from profine_ls.probe.wire.facts import EventKind
 from profine_ls.rules.advice.boolean_mask_sync import is_mask
 
 _READ = "reads a value from the GPU"

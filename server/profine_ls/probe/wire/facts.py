@@ -1,9 +1,14 @@
 """What a run saw the training step do, tied to the source that it ran. Fixes are built from it."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass, field
 from typing import Literal
 
-from profine_ls.records.base import Location, Model
+from .place import Place
 
+Layer = Literal["conv2d", "conv3d"]
+VariableKind = Literal["differentiable", "tensor", "batch", "other"]
 EventKind = Literal[
     "forward",  # a model was called with gradients on
     "inference",  # and with them off
@@ -26,20 +31,23 @@ EventKind = Literal[
 ]
 
 
-class Site(Location):
+@dataclass(frozen=True)
+class Site(Place):
     # The expression's first line and byte column, and its last. None before Python 3.11.
     span: tuple[int, int, int, int] | None = None
 
 
-class Variable(Model):
+@dataclass(frozen=True)
+class Variable:
     # "differentiable": a floating-point tensor with a graph. "batch": nested tensors.
-    kind: Literal["differentiable", "tensor", "batch", "other"]
+    kind: VariableKind
     varies: bool  # from step to step, in something other than its tensors
     models: list[int]  # those that it is or holds
     has_parameters: bool  # it is or holds a module, an optimizer or a parameter
 
 
-class Frame(Model):
+@dataclass(frozen=True)
+class Frame:
     """One of the project's functions, as one chain of calls reached it."""
 
     file: str
@@ -49,10 +57,11 @@ class Frame(Model):
     called_at: Site | None
     in_loader: bool  # it ran to prepare a batch
     lines: list[int]  # that ran
-    variables: dict[str, Variable] = {}  # as they were when a backward pass began beneath it
+    variables: dict[str, Variable] = field(default_factory=dict)  # when a backward pass began
 
 
-class Event(Model):
+@dataclass(frozen=True)
+class Event:
     kind: EventKind
     frame: int
     site: Site
@@ -61,22 +70,25 @@ class Event(Model):
     subject: int | None = None  # a position among the models, the optimizers or the loaders
 
 
-class Built(Model):
+@dataclass(frozen=True)
+class Built:
     name: str  # of its class
     built_at: list[Site]  # the project's calls that led to its constructor, outermost first
     direct: bool  # the last of them is the constructor's call
 
 
+@dataclass(frozen=True)
 class ModelFacts(Built):
     """A module with parameters that is part of no other, described without its wrappers."""
 
     wrappers: list[str]
     replicas: int  # the GPUs of DataParallel
     dtypes: list[str]
-    layers: list[Literal["conv2d", "conv3d"]]
+    layers: list[Layer]
     channels_last: bool
 
 
+@dataclass(frozen=True)
 class OptimizerFacts(Built):
     from_torch: bool
     options: list[str]  # those of fused, foreach and differentiable that are on
@@ -85,6 +97,7 @@ class OptimizerFacts(Built):
     moved: bool  # they went to another device after it was built
 
 
+@dataclass(frozen=True)
 class LoaderFacts(Built):
     """Its name is the dataset's."""
 
@@ -93,7 +106,8 @@ class LoaderFacts(Built):
     in_memory: bool  # the dataset is a list, or slices tensors
 
 
-class Facts(Model):
+@dataclass(frozen=True)
+class Facts:
     steps: int
     shapes: int  # how many different ones the models' inputs had, at the call that had most
     compiled: bool  # the script used torch.compile

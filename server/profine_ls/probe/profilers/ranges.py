@@ -7,9 +7,9 @@ from typing import Any, Callable
 
 from ..facts.usage import Usage
 from ..imports import ProjectFiles
-from ..profilers.tracing import open_range
-from .hook import LineHook
-from .named_loop import NamedLoop
+from ..lines.hook import LineHook
+from ..lines.named_loop import NamedLoop
+from .tracing import open_range
 
 # Lines and module calls, each of which stands for tens of events and kilobytes of memory.
 MAX_TRACED_CALLS = 30_000

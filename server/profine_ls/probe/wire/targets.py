@@ -1,13 +1,15 @@
 """A module, function or steppable object that is measured without its training script."""
 
-from typing import Literal
+from __future__ import annotations
 
-from pydantic import JsonValue
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from profine_ls.records.base import Model
+TargetKind = Literal["module", "function", "steppable"]
 
 
-class TensorSpec(Model):
+@dataclass
+class TensorSpec:
     """Filled at random: normally if `std` is known, else evenly. Both limits can occur."""
 
     shape: list[int | str]  # a name stands for one of the target's `dims`
@@ -19,24 +21,27 @@ class TensorSpec(Model):
     requires_grad: bool = False
 
 
-class Value(Model):
+@dataclass
+class Value:
     """An argument. `word` is a name in the target's file if there is one, and otherwise text."""
 
     kind: Literal["literal", "tensor", "list", "dict", "python", "word", "pickle", "missing"]
-    literal: JsonValue = None
+    literal: Any = None
     tensor: TensorSpec | None = None
-    items: list["Value"] = []
-    entries: dict[str, "Value"] = {}
+    items: list[Value] = field(default_factory=list)
+    entries: dict[str, Value] = field(default_factory=dict)
     text: str = ""  # the expression, or the name of the type that was pickled or is missing
     pickle: str = ""  # in base64
 
 
-class Arguments(Model):
-    positional: list[Value] = []
-    named: dict[str, Value] = {}
+@dataclass
+class Arguments:
+    positional: list[Value] = field(default_factory=list)
+    named: dict[str, Value] = field(default_factory=dict)
 
 
-class SeenModule(Model):
+@dataclass
+class SeenModule:
     """The first instance of one of the project's classes that a profile's traced steps called."""
 
     file: str
@@ -52,15 +57,16 @@ class SeenModule(Model):
     backward: bool
 
 
-class Target(Model):
+@dataclass
+class Target:
     file: str
     name: str
     import_name: str | None = None
     script: str | None = None  # the one whose profile saw it
-    init: Arguments = Arguments()
+    init: Arguments = field(default_factory=Arguments)
     inputs: Arguments | None = None
     samples: Value | None = None  # a list of inputs, used in turn
-    dims: dict[str, int] = {}
+    dims: dict[str, int] = field(default_factory=dict)
     first_batch: int | None = None  # for a dimension `batch` that was given no size
     loss: str | None = None
     labels: Value | None = None
@@ -75,11 +81,12 @@ class Target(Model):
         return f"{self.file}:{self.name}"
 
 
-class BuiltTarget(Model):
+@dataclass
+class BuiltTarget:
     """What the probe made of a target."""
 
     label: str
-    kind: Literal["module", "function", "steppable"]
+    kind: TargetKind
     construction: str | None
     inputs: str
     batch: int | None

@@ -9,22 +9,24 @@ from typing import Any
 
 import torch
 
-from .. import attach
-from ..hooks.patching import wrap
-from ..recorders.base import Recorder
-from .built import RunnableTarget
-from .problems import Problem, place_of
+from . import attach
+from .hooks.patching import wrap
+from .recorders.base import Recorder
+from .targets.built import RunnableTarget
+from .targets.problems import Problem, place_of
+from .wire.events import Refused
+from .wire.jobs import SweepPlan
 
 
 def main(recorder: Recorder) -> None:
-    run, target = recorder.run, recorder.plan["target"]
-    if run.plan["mode"] == "sweep" and os.environ.get("RANK", "0") != "0":
+    run, target, is_sweep = recorder.run, recorder.plan.target, isinstance(recorder.plan, SweepPlan)
+    if is_sweep and os.environ.get("RANK", "0") != "0":
         return  # a preset with several GPUs starts a process for each
-    root = recorder.files.in_mirror(run.config["project"])
-    sys.argv[0] = target["script"] or target["file"]
+    root = recorder.files.in_mirror(run.config.project)
+    sys.argv[0] = target.script or target.file
     try:
-        device = _device(target["device"])
-        if run.plan["mode"] != "sweep":
+        device = _device(target.device)
+        if not is_sweep:
             _join_ranks(device)
         subject = RunnableTarget(target, root, device)
         subject.first_step()
@@ -32,9 +34,9 @@ def main(recorder: Recorder) -> None:
     except Problem as problem:
         if problem.__cause__ is not None:
             traceback.print_exception(None, problem.__cause__, problem.__cause__.__traceback__)
-        run.stop("refused", message=str(problem), place=place_of(problem, recorder.files))
-    if run.plan["mode"] == "sweep":
-        from ..sweeping.batches import BatchSweep  # it imports the exporters
+        run.stop(Refused(str(problem), place_of(problem, recorder.files)))
+    if is_sweep:
+        from .sweeping.batches import BatchSweep  # it imports the exporters
 
         BatchSweep(subject, recorder).run()
     source, device_tensor = f"calls of {subject.name}", subject.device_tensor()

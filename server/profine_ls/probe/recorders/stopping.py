@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterator, Sequence
-from typing import Any
+
+from ..wire.jobs import StoppingRules
 
 
 class Windows:
     """Latencies in windows of a fixed size. The last few of them are the result."""
 
-    def __init__(self, rules: dict[str, Any]) -> None:
+    def __init__(self, rules: StoppingRules) -> None:
         self._rules = rules
         self._windows: list[Sequence[float]] = []
 
@@ -27,28 +28,28 @@ class Windows:
 
     @property
     def is_stable(self) -> bool:
-        if self.count < max(self._rules["stabilization_windows"], self._rules["min_trials"]):
+        if self.count < max(self._rules.stabilization_windows, self._rules.min_trials):
             return False
         means = [statistics.fmean(window) for window in self._last]
         middle = statistics.fmean(means)
-        return all(abs(mean - middle) < middle * self._rules["stability"] / 100 for mean in means)
+        return all(abs(mean - middle) < middle * self._rules.stability / 100 for mean in means)
 
     @property
     def is_done(self) -> bool:
-        return self.is_stable or self.count >= self._rules["max_trials"]
+        return self.is_stable or self.count >= self._rules.max_trials
 
     @property
     def _last(self) -> list[Sequence[float]]:
-        return self._windows[-self._rules["stabilization_windows"] :]
+        return self._windows[-self._rules.stabilization_windows :]
 
 
-def is_saturated(throughputs: Sequence[float], rules: dict[str, Any]) -> bool:
+def is_saturated(throughputs: Sequence[float], rules: StoppingRules) -> bool:
     """Whether the latest sizes, as many as the back-off limit, each failed to gain the cutoff."""
     highest, misses = 0.0, 0
     for throughput in throughputs:
-        misses = misses + 1 if throughput < highest * (1 + rules["throughput_cutoff"]) else 0
+        misses = misses + 1 if throughput < highest * (1 + rules.throughput_cutoff) else 0
         highest = max(highest, throughput)
-    return misses >= max(1, int(rules["backoff_limit"]))
+    return misses >= max(1, rules.backoff_limit)
 
 
 def would_not_fit(peaks: Sequence[int], available: int | None) -> bool:

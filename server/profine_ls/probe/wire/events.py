@@ -1,0 +1,70 @@
+"""What a process tells its supervisor, and what the supervisor tells the server."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, Union
+
+Stage = Literal["launch", "started", "torch", "stepping"]
+# "finished": the plan was completed. "exited": the script ended first.
+Outcome = Literal["finished", "exited", "timeout", "refused", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Reached:
+    stage: Stage
+    ranks: int = 1
+
+
+@dataclass(frozen=True)
+class Turn:
+    number: int
+    has_begun: bool  # if not, the process waits for it
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The process has carried out the plan."""
+
+
+@dataclass(frozen=True)
+class Refused:
+    message: str
+    place: tuple[str, int] | None = None
+
+
+@dataclass(frozen=True)
+class Output:
+    run: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: str
+    step: int
+
+
+@dataclass(frozen=True)
+class Ended:
+    run: str
+    outcome: Outcome
+    exit_code: int | None
+    reached: Stage
+    refusal: Refused | None
+    command: list[str]
+    seconds: float
+    output_tail: str
+    files: list[str]
+    hint: str | None = None  # the runner's advice, if it knows why the run failed there
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The runs could not be set up."""
+
+    message: str
+
+
+ProcessEvent = Union[Reached, Turn, Progress, Finished, Refused]
+JobEvent = Union[Output, Progress, Ended, Failed]

@@ -1,0 +1,172 @@
+"""What the server asks of the probe."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, Union
+
+from .place import Place
+from .targets import Target
+
+Detail = Literal["timing", "lines", "full"]
+Profiler = Literal["lines", "actions", "functions"]
+Runtime = Literal[
+    "eager",
+    "autocast",
+    "autocast-fp16",
+    "compile",
+    "compile-reduce-overhead",
+    "compile-max-autotune",
+    "compile-max-autotune-no-cudagraphs",
+    "torchscript",
+    "torchscript-script",
+    "export",
+    "onnx",
+    "tensorrt",
+]
+
+
+@dataclass(frozen=True)
+class LoopLines(Place):
+    """A loop whose iterations are the steps."""
+
+    body_start: int
+    body_end: int
+
+
+@dataclass(frozen=True)
+class ProfilePlan:
+    """Warm up, time cleanly, time lines, then trace. A count that is None adapts to the script."""
+
+    warmup: int | None = None
+    timed: int | None = None
+    line_timed: int | None = None
+    trace_warmup: int = 1
+    traced: int = 3
+    traced_ranks: list[int] = field(default_factory=list)
+    phase_budget_s: float = 20.0
+    wait: int = 0  # steps before the warm-up
+    viewed: int | None = 0  # steps for timing actions, and as many for counting calls
+    observed: int = 0  # the most steps in which to record facts for fixes, after all the others
+    nvtx: bool = False  # in place of the trace
+    xla_port: int | None = None
+    target: Target | None = None  # stepped in place of the script
+    detail: Detail = "full"
+
+
+@dataclass(frozen=True)
+class StoppingRules:
+    """The metadata are the limits that the server validates."""
+
+    window_size: int = field(default=25, metadata={"ge": 1, "le": 100_000})
+    stabilization_windows: int = field(default=3, metadata={"ge": 1})
+    stability: float = field(default=10, metadata={"gt": 0, "allow_inf_nan": False})  # percent
+    min_trials: int = field(default=3, metadata={"ge": 1})
+    max_trials: int = field(default=10, metadata={"ge": 1, "le": 1000})
+    throughput_cutoff: float = field(default=0.05, metadata={"ge": 0, "allow_inf_nan": False})
+    backoff_limit: int = field(default=2, metadata={"ge": 0})
+
+
+@dataclass(frozen=True)
+class WindowsPlan(ProfilePlan):
+    """Warm up, then time a script's steps in windows."""
+
+    rules: StoppingRules = field(default_factory=StoppingRules)
+    batch_size: int | None = None  # the swept value, if its name says that it is one
+    earlier_throughputs: list[float] = field(default_factory=list)  # to judge saturation by
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    """Time a target in one runtime."""
+
+    target: Target
+    runtime: Runtime
+    batch_sizes: list[int] | None  # None: double until there is a reason to stop
+    max_batch_size: int
+    warmup: int
+    rtol: float | None
+    rules: StoppingRules
+
+
+@dataclass(frozen=True)
+class WholeRunPlan:
+    """Let the script end by itself."""
+
+    profiler: Profiler | None
+
+
+@dataclass(frozen=True)
+class TimingPlan:
+    """Time every step, and wait for a turn after each step in `pause_after`."""
+
+    steps: int
+    pause_after: list[int]
+    settles: bool  # the step after a pause is not timed
+    perturbation: float = 0.0  # of a control's weights, relative to their size
+    reseed: int | None = None  # a control's seed from its second step on
+
+
+@dataclass(frozen=True)
+class EvidencePlan:
+    """Record what the first steps compute, with dropout neutralized."""
+
+    steps: int
+    without_workers: bool = False
+    # "float32" switches off autocast and TF32. Only "as_written" compiles.
+    arithmetic: Literal["as_written", "float32", "float64"] = "as_written"
+    perturbation: float = 0.0  # of a control's weights, relative to their size
+    rate_scale: float = 1.0  # of every optimizer's learning rate
+    gelu: Literal["none", "tanh"] | None = None  # in float64, the approximation for every call
+
+
+Plan = Union[ProfilePlan, SweepPlan, WholeRunPlan, TimingPlan, EvidencePlan]
+# Stands for the project's folder in a job for another machine.
+PROJECT_MARK = "<the project's folder>"
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    name: str
+    files: str  # the name of a file set
+    plan: Plan
+    compile_cache: str | None = None  # names one that starts empty, in place of the usual one
+
+
+@dataclass(frozen=True)
+class Job:
+    """Runs that start together, each in a fresh mirror of the project. Paused runs take turns."""
+
+    id: str
+    runs: list[RunSpec]
+    script: str
+    module: str | None  # the script's name for `python -m`, if it is run that way
+    loop: LoopLines | None
+    cwd: str  # like the script, relative to the project root
+    arguments: list[str]
+    env: dict[str, str]
+    shared_folders: list[str]
+    seed: int | None
+    timeout_s: float  # for each run
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Where a job runs. Only that machine's own side fills this in."""
+
+    project: str
+    command: list[str]  # that stands for `python`
+    scratch: str  # holds the folders `probe`, `sets` and `caches`
+    lease: str | None = None  # on a rented machine, a file that goes when the client does
+    keeps_files: bool = False
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    """What each process of a run reads when it starts."""
+
+    job: Job
+    plan: Plan
+    project: str
+    overlay: str
+    writable: list[str]

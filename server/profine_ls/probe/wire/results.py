@@ -1,0 +1,276 @@
+"""What the probe measured. Each process saves its own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .facts import Facts
+from .place import Place
+from .targets import SeenModule
+
+ActionKind = Literal["hook", "range"]
+SweepEnding = Literal["given", "saturated", "memory", "time", "limit", "short", "failed"]
+
+
+@dataclass
+class Environment:
+    python: str | None = None
+    torch: str | None = None
+    device: str = "cpu"  # torch's device type
+    device_name: str | None = None
+    threads: int | None = None
+    compute_capability: float | None = None
+
+
+@dataclass
+class LineSample:
+    """Host time on one line while only the line timer was attached."""
+
+    file: str
+    line: int
+    ms: float
+    hits: float = 0
+    calls: float = 0  # Python calls made from the line, each of which the timer slows
+    callee_ms: float = 0.0  # in the user's own functions, called from the line
+    caller: tuple[str, int] | None = None
+
+
+@dataclass(frozen=True)
+class LineTotal(Place):
+    """Over all the steps that the line timer saw."""
+
+    function: str
+    hits: int
+    ms: float  # with what the line calls
+
+
+@dataclass
+class ActionTotal:
+    kind: ActionKind
+    name: str
+    count: int
+    total_ms: float
+
+
+@dataclass(frozen=True)
+class CallTotal:
+    calls: int
+    recursive_calls: int
+    own_ms: float
+    cumulative_ms: float
+
+
+@dataclass(frozen=True)
+class FunctionTotal(Place, CallTotal):
+    origin: Literal["project", "library", "builtin", "probe"]
+    name: str
+    callees: dict[int, CallTotal]  # by their position among the rows
+
+
+@dataclass
+class Period:
+    """The part of a run that one profiler saw."""
+
+    steps: int | None  # None for the whole run
+    ms: float
+
+
+@dataclass
+class ActionTotals(Period):
+    rows: list[ActionTotal]
+
+
+@dataclass
+class FunctionTotals(Period):
+    rows: list[FunctionTotal]
+
+
+@dataclass
+class XlaCounters:
+    compilations: int
+    compile_ms: float
+    fallbacks: dict[str, int]  # operators that ran on the host
+
+
+@dataclass
+class TensorSketch:
+    """A random projection that preserves distances between tensors."""
+
+    size: int
+    rank: int
+    values: list[float | None]  # None where not finite
+
+
+@dataclass
+class UpdateEvidence:
+    """One call of an optimizer, by parameter name."""
+
+    gradients: dict[str, TensorSketch]
+    changes: dict[str, TensorSketch]
+    settings: dict[str, dict[str, str]]
+
+
+@dataclass
+class Evidence:
+    initial: dict[str, TensorSketch]
+    steps: list[list[UpdateEvidence]]
+    # Elements that dropout was asked to act on, by probability.
+    training_dropout: dict[str, int]
+    evaluation_dropout: dict[str, int] | None  # None if the model could not be evaluated
+    checkpoint: dict[str, str]  # key: shape and dtype
+    precisions: list[str] = field(default_factory=list)  # narrower than float32
+    gelu_calls: dict[str, int] = field(default_factory=dict)  # by approximation; only in float64
+    draws_depend_on_format: bool = False  # it drew into a 16-bit or non-contiguous tensor
+    samples: int = 0  # the first dimension of the model's inputs, summed over the first step
+    planned_steps: int | None = None  # of the whole training
+    loader_workers: int = 0
+    batches: list[str] = field(default_factory=list)  # a digest of each
+
+    @property
+    def repeated_batches(self) -> int:
+        return len(self.batches) - len(set(self.batches))
+
+
+@dataclass
+class ObservedModel:
+    name: str
+    parameters: int
+    dtypes: list[str]
+
+
+@dataclass
+class ObservedLoader:
+    dataset: str
+    batch_size: int | None
+    workers: int
+    pin_memory: bool
+
+
+@dataclass
+class Observed:
+    """What the traced steps really used."""
+
+    models: list[ObservedModel]
+    module_classes: list[str]
+    optimizers: list[str]
+    loaders: list[ObservedLoader]
+    precisions: list[str]  # of autocast
+    strategy: str | None
+    samples_per_step: float | None
+    samples_from: Literal["loader", "model input", "argument"]
+    shapes_vary: bool = False  # of the model's input, beyond the size of the batch
+    tools: list[str] | None = None  # those at hand of the ones that some edits need
+
+
+@dataclass(frozen=True)
+class CompilerEvent(Place):
+    kind: Literal["graph_break", "recompile"]
+    reason: str
+
+
+@dataclass
+class Compilation:
+    ms: float
+    events: list[CompilerEvent]
+
+
+@dataclass
+class OutputCheck:
+    status: Literal["same", "different", "unknown"]
+    reason: str
+    error: float | None = None  # relative
+
+
+@dataclass
+class SweepPoint:
+    batch: int | None
+    error: str | None = None
+    latencies_ms: list[float] = field(default_factory=list)  # of the windows that count
+    windows: int | None = None
+    stable: bool | None = None
+    peak_memory_bytes: int | None = None
+    prepare_s: float | None = None
+    outputs: OutputCheck | None = None
+
+
+@dataclass
+class SweepResult:
+    """Saved before each batch size, so that a crash loses only that one."""
+
+    environment: Environment | None = None
+    points: list[SweepPoint] = field(default_factory=list)
+    attempting: int | None = None
+    ending: SweepEnding | None = None
+
+
+@dataclass
+class WindowsResult:
+    count: int
+    stable: bool
+    steps: int  # the last ones, which count
+    saturated: bool
+
+
+@dataclass
+class ProcessResult:
+    rank: int = 0
+    environment: Environment = field(default_factory=Environment)
+    imported: list[str] = field(default_factory=list)
+    line_steps: list[list[LineSample]] = field(default_factory=list)
+    line_totals: list[LineTotal] = field(default_factory=list)
+    actions: ActionTotals | None = None
+    functions: FunctionTotals | None = None
+
+
+@dataclass
+class WholeRunResult(ProcessResult):
+    """A process from its start to its end, which counts as one step."""
+
+    ms: float = 0.0
+
+
+@dataclass
+class ProbeResult(ProcessResult):
+    """What one training process measured."""
+
+    step_source: str = ""
+    finished: bool = False  # False if the script ended before the plan did
+    startup_ms: float = 0.0  # from the start of the process to the end of the first step
+    step_ms: list[float | None] = field(default_factory=list)  # None where not timed
+    losses: list[float | None] = field(default_factory=list)  # None if missing or not finite
+    peak_memory_bytes: int | None = None
+    reserved_memory_bytes: int | None = None
+    total_memory_bytes: int | None = None
+    memory_share: float | None = None  # of the device's memory
+    random_state: str | None = None  # a digest, taken after the first step
+    loader_workers: int = 0  # the most that one loader started, in a timed run
+    phase_ends: dict[str, int] = field(default_factory=dict)
+    sampled_steps: list[list[LineSample]] = field(default_factory=list)  # if dense with Python
+    merged_lines: list[tuple[str, int]] = field(default_factory=list)  # too hot to mark each hit
+    trace: str | None = None
+    trace_cut: bool = False  # the trace reached its size limit
+    observed: Observed | None = None
+    facts: Facts | None = None
+    compilation: Compilation | None = None
+    growing_containers: list[str] = field(default_factory=list)  # that gain tensors every step
+    other_device_users: int = 0
+    compiles: bool = False
+    replays_graphs: bool = False
+    modules: list[SeenModule] = field(default_factory=list)
+    silenced_profilers: list[str] = field(default_factory=list)
+    python_profiler: bool = False  # one of the script's own ran in the clean timing
+    xla: tuple[XlaCounters, XlaCounters] | None = None  # before and after the clean timing
+    xla_trace: str | None = None
+    windows: WindowsResult | None = None
+    evidence: Evidence | None = None
+    lines_run: list[tuple[str, int]] = field(default_factory=list)  # in any process
+
+
+@dataclass
+class WorkerResult:
+    """Line times in one data loader worker."""
+
+    rank: int
+    batches: int
+    lines: list[LineSample]
