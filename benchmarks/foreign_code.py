@@ -15,6 +15,7 @@ import sys
 from pathlib import Path
 
 from profine_ls.analysis.python.program import Program
+from profine_ls.report.reasons import message_of
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.fixing import fix_all
 from profine_ls.settings.tables import load_catalog
@@ -72,7 +73,7 @@ def sample(folders: list[Path]) -> int:
         found = by_rule[chance.choice(sorted(rule for rule in by_rule if by_rule[rule]))]
         folder, issue = found.pop(chance.randrange(len(found)))
         line, source = issue.span.start.line, issue.finding.module.source
-        print(f"\n{number}. {folder.name}/{issue.path}:{line} {issue.rule}: {issue.message}")
+        print(f"\n{number}. {folder.name}/{issue.path}:{line} {issue.rule}: {message_of(issue)}")
         print("".join(source.lines[max(0, line - 4) : line + 4]), end="")
     return 0
 

@@ -6,6 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from profine_ls.report.reasons import message_of
 from profine_ls.rules.registry import built_in_rule, sections
 from profine_ls.settings.tables import RULES_PAGE
 from rule_cases import (
@@ -73,7 +74,7 @@ def test_advice_names_the_line(case):
 def test_finding_without_a_fix_says_why(case):
     (issue,) = issues_in(case["code"], case["rule"], case.get("files"))
     assert not issue.fixable
-    assert case["because"] in issue.message
+    assert case["because"] in message_of(issue)
 
 
 @pytest.mark.parametrize("case", cases("quiet"), ids=case_id)

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
+from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.facts import facts_of
 from profine_ls.analysis.models import class_made_by
 from profine_ls.analysis.origins import called_name, origins
-from profine_ls.analysis.python.calls import CallGraph
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import argument, calls_in, has_unpacking, keyword

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.calls import CallGraph
+from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.python.module import Binding, Function, Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import (

@@ -6,9 +6,9 @@ With a run's facts, these are the steps that ran. Without, they are what the tex
 import ast
 from dataclasses import dataclass
 
+from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.facts import Seen, StepFacts, facts_of
 from profine_ls.analysis.models import is_model
-from profine_ls.analysis.python.calls import CallGraph
 from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import (

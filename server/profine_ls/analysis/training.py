@@ -4,8 +4,8 @@ import ast
 import re
 from collections.abc import Iterator
 
+from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.facts import facts_of
-from profine_ls.analysis.python.calls import CallGraph
 from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import is_main_guard, last_name, method_name, words_in

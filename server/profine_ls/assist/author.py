@@ -14,17 +14,23 @@ from profine_ls.llm.excerpts import Excerpts
 from profine_ls.llm.faults import LlmFault
 from profine_ls.llm.replacements import Refused, apply_replacements
 from profine_ls.records.llm import Attempt, LlmEdit
+from profine_ls.records.reasons import Reason, because
+from profine_ls.report.reasons import sentence
 from profine_ls.source.edits import unified_diff
 from profine_ls.source.project import Files
 
-_UNJUDGED = "the search ended before it was judged"
+_UNJUDGED = sentence(because("not_judged"))
 _OWN_PACKAGES = ("profine", "profine_ls")
 
 
 @dataclass(frozen=True)
 class _Failure:
     answer: Rewrite
-    reason: str
+    cause: Reason
+
+    @property
+    def reason(self) -> str:
+        return sentence(self.cause)
 
 
 class Author:
@@ -32,14 +38,16 @@ class Author:
         self._assistant, self._task, self._briefing = assistant, task, briefing
         self._failures: list[_Failure] = []
         self.attempts: list[Attempt] = []
-        self._ending: str | None = None
+        self._ending: Reason | None = None
         self._answer = Rewrite(summary="", replacements=[])
 
     @property
-    def reason(self) -> str:
+    def reason(self) -> Reason:
         """Why there is no edit, once the proposals have run out."""
-        failure = self._failures[-1].reason if self._failures else None
-        return "; then ".join(filter(None, [failure, self._ending]))
+        failure = self._failures[-1].cause if self._failures else None
+        if failure and self._ending:
+            return because("then", first=failure, second=self._ending)
+        return failure or self._ending or because("not_judged")
 
     def proposals(self) -> Iterator[LlmRewrite]:
         """Call `failed` before asking for the next."""
@@ -47,21 +55,21 @@ class Author:
             try:
                 root = self._assistant.context.project.root
                 if withheld := why_withheld(root, self._task.places[0].file):
-                    self._ending = withheld
+                    self._ending = because("message", text=withheld)
                     return
                 self._answer, grounding = self._assistant.ask(self._question(), Rewrite)
             except LlmFault as fault:
-                self._ending = f"the LLM gave no edit: {fault}"
+                self._ending = because("llm_fault", fault=fault)
                 return
             summary = grounding.text(self._answer.summary)
             if not self._answer.replacements:
-                self._ending = "the LLM declined" + (f': "{summary}"' if summary else "")
+                self._ending = because("llm_declined", quote=f': "{summary}"' if summary else "")
                 return
             try:
                 proposal = self._proposal(summary, grounding.shown)
             except Refused as refusal:
                 self.attempts.append(Attempt(rule=self._task.rule, diff="", failure=None))
-                self.failed(f"the LLM's edit was refused: {refusal}")
+                self.failed(because("llm_edit_refused", refusal=refusal))
                 continue
             self.attempts.append(
                 Attempt(rule=self._task.rule, diff=proposal.diff, failure=_UNJUDGED)
@@ -71,10 +79,10 @@ class Author:
     def kept(self) -> None:
         self.attempts[-1] = self.attempts[-1].model_copy(update={"failure": None})
 
-    def failed(self, reason: str) -> None:
+    def failed(self, reason: Reason) -> None:
         """The reason goes back to the model with the next request."""
         self._failures.append(_Failure(self._answer, reason))
-        self.attempts[-1] = self.attempts[-1].model_copy(update={"failure": reason})
+        self.attempts[-1] = self.attempts[-1].model_copy(update={"failure": sentence(reason)})
 
     def _question(self) -> Question:
         task, briefing = self._task, self._briefing

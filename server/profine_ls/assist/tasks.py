@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from profine_ls.analysis.python.program import Program
 from profine_ls.records.analysis import FindingEntry
 from profine_ls.records.base import EditClass, Location
+from profine_ls.report.reasons import entry_of
 from profine_ls.rules.engine import find_issues
 from profine_ls.rules.registry import built_in_rule
 from profine_ls.settings.tables import Optimization
@@ -44,7 +45,7 @@ def entry_task(program: Program, rule: str, entry: Optimization) -> Task | None:
     issues = find_issues(program, {rule: entry}, requested=[rule])
     if not issues or any(issue.fixable for issue in issues):
         return None
-    findings = tuple(issue.to_entry() for issue in issues)
+    findings = tuple(entry_of(issue) for issue in issues)
     return Task(rule, entry.title, list(findings), entry, findings)
 
 

@@ -8,8 +8,9 @@ from profine_ls.comparison.runs import evidence_in
 from profine_ls.comparison.sketches import Sketches
 from profine_ls.comparison.tolerances import CONTROL_FACTOR, Tolerance
 from profine_ls.probe.wire.results import ProbeResult
+from profine_ls.records.reasons import Reason, because
 
-Kind = Literal["initial", "gradient", "whole update", "update"]
+Kind = Literal["initial", "gradient", "whole_update", "update"]
 
 _INITIAL_TOLERANCE = 1e-6
 # Vectors are mostly biases, some of which have no true gradient and are updated by noise alone.
@@ -22,41 +23,37 @@ class Deviation(NamedTuple):
 
     kind: Kind
     step: int
-    subject: str
+    name: str  # of the parameter
     error: float
     allowed: float
 
-    def __str__(self) -> str:
-        return f"{self.subject}, {percentage(self.error)} off"
-
-
-def percentage(error: float) -> str:
-    return f"{100 * error:.2g}%" if error < 0.995 else "100% or more"
+    @property
+    def reason(self) -> Reason:
+        return because(f"{self.kind}_off", name=self.name, step=self.step, error=self.error)
 
 
 def between(first: ProbeResult, second: ProbeResult, tolerance: Tolerance) -> list[Deviation]:
     """In the order in which training meets them."""
 
     def worst(
-        kind: Kind, step: int, subject: str, errors: Mapping[str, float], allowed: float
+        kind: Kind, step: int, errors: Mapping[str, float], allowed: float
     ) -> Iterator[Deviation]:
         if errors:
             name = max(errors, key=errors.__getitem__)
-            yield Deviation(kind, step, subject.format(name), errors[name], allowed)
+            yield Deviation(kind, step, name, errors[name], allowed)
 
     one, other, floor = evidence_in(first), evidence_in(second), tolerance.floor
     errors = sketches.errors(one.initial, other.initial, floor)
-    found = [*worst("initial", 0, "initial value of {}", errors, _INITIAL_TOLERANCE)]
+    found = [*worst("initial", 0, errors, _INITIAL_TOLERANCE)]
     for step, before, after in evidence.paired_updates(one, other):
         errors = sketches.errors(before.gradients, after.gradients, floor)
         allowed = tolerance.first_gradients if step == 1 else tolerance.later_gradients
-        found += worst("gradient", step, f"gradient of {{}}, step {step}", errors, allowed)
+        found += worst("gradient", step, errors, allowed)
         whole = sketches.whole_error(before.changes, after.changes)
-        subject = f"parameter update, step {step}"
-        found.append(Deviation("whole update", step, subject, whole, tolerance.updates))
+        found.append(Deviation("whole_update", step, "", whole, tolerance.updates))
         errors = sketches.errors(_matrices(before.changes), after.changes, floor)
         allowed = tolerance.updates * _SINGLE_UPDATE_FACTOR
-        found += worst("update", step, f"update of {{}}, step {step}", errors, allowed)
+        found += worst("update", step, errors, allowed)
     return found
 
 

@@ -18,18 +18,10 @@ from profine_ls.comparison.tolerances import (
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Equivalence
+from profine_ls.records.reasons import Reason, because
 
 # Without float64, rounding that moves the first gradients further than this could hide a mistake.
 _MAX_TELLING_ERROR = 0.01
-
-_ONLY_LOSSES = "the edit changes the training, so only its losses are compared"
-_SAME_BATCHES = (
-    "loader workers draw other random numbers, so both sides were given the same batches"
-)
-_APPROXIMATES = (
-    "one side uses GELU's tanh approximation, which was undone for the maths and counts as "
-    "reduced precision"
-)
 
 
 @dataclass(frozen=True)
@@ -61,7 +53,7 @@ def compare_first_steps(runs: Runs, claim: Claim) -> Equivalence:
     try:
         results = check.results()
     except CannotRun as error:
-        results = [Result("unknown", f"a run that the check needs failed: {error}")]
+        results = [Result("unknown", because("run_failed", problem=error.reason))]
     nothing_yet = Equivalence(
         status="same", reasons=[], tolerance_class=claim.class_in(check.precision)
     )
@@ -71,10 +63,10 @@ def compare_first_steps(runs: Runs, claim: Claim) -> Equivalence:
 def extended(so_far: Equivalence, *results: Result) -> Equivalence:
     """Only a difference is reported if there is one, and else only a doubt."""
     for status in ("different", "unknown"):
-        if reasons := [result.reason for result in results if result.status == status]:
-            return so_far.model_copy(update={"status": status, "reasons": reasons[:1]})
-    reasons = [*so_far.reasons, *(result.reason for result in results)]
-    return so_far.model_copy(update={"reasons": reasons})
+        if causes := [result.reason for result in results if result.status == status]:
+            return so_far.model_copy(update={"status": status, "causes": causes[:1]})
+    causes = [*so_far.causes, *(result.reason for result in results)]
+    return so_far.model_copy(update={"causes": causes})
 
 
 class _Check:
@@ -91,19 +83,19 @@ class _Check:
         runs = self._runs
         first, second = evidence_in(runs.baseline), evidence_in(runs.candidate)
         if problem := evidence.first_not_finite(first):
-            return [Result("unknown", f"in the baseline, the {problem}")]
+            return [Result("unknown", because("in_baseline", problem=problem))]
         if self._claim.edit_class is EditClass.CHANGES_TRAINING:
             problem = evidence.outward_difference(first, second)
-            results = [self._broken(runs, problem) or Result("same", _ONLY_LOSSES)]
+            results = [self._broken(runs, problem) or Result("same", because("only_losses"))]
         elif evidence.workers_changed_the_batches(first, second):
             results = self._compared(runs.under(without_workers=True))
-            results.append(self._broken(runs, None) or Result("same", _SAME_BATCHES))
+            results.append(self._broken(runs, None) or Result("same", because("same_batches")))
         else:
             results = self._compared(runs)
         if doubt := _doubt(runs.baseline, runs.candidate, self._claim):
             results.append(Result("unknown", doubt))
         if first.evaluation_dropout is None:
-            results.append(Result("same", "evaluation mode could not be checked"))
+            results.append(Result("same", because("no_evaluation")))
         return results
 
     def _compared(self, runs: Runs) -> list[Result]:
@@ -114,18 +106,17 @@ class _Check:
         if deviations.first_excess(deviations.between(runs.baseline, runs.candidate, CLOSE)):
             results = self._maths(runs)
         else:
-            steps = f"{len(first.steps)} steps without dropout"
-            match = f"as written, {steps} give gradients within {CLOSE.first_gradients:.0e}"
-            results = [Result("same", f"the maths is the same: {match}")]
+            reason = because("same_as_written", steps=len(first.steps), error=CLOSE.first_gradients)
+            results = [Result("same", reason)]
         if any(result.status != "same" for result in results):
             return results
         # Compiled code runs only as written, and only from the second step on.
         compiles = runs.candidate.compiles
         status, errors = rounding.judge(runs, self.precision, self._loss_tolerance, compiles)
-        lead = "the rounding is sound" if status == "same" else "as written, it strays too far"
-        return [*results, Result(status, f"{lead}: {errors}")]
+        code = "sound_rounding" if status == "same" else "unsound_rounding"
+        return [*results, Result(status, because(code, errors=errors))]
 
-    def _broken(self, runs: Runs, problem: str | None) -> Result | None:
+    def _broken(self, runs: Runs, problem: Reason | None) -> Result | None:
         """A plain difference, unless the baseline differs from itself in such a way too."""
         first = evidence_in(runs.baseline)
         if problem:
@@ -146,12 +137,12 @@ class _Check:
                 approximated = maths.judge(undone)
                 if approximated.status == "same":
                     self.precision = BFLOAT16  # whose rounding is larger than that approximation
-                    return [approximated, Result("same", _APPROXIMATES)]
+                    return [approximated, Result("same", because("approximates"))]
             return [result]
         except CannotRun as error:
-            return [self._maths_without_float64(runs, f"float64 could not be used ({error})")]
+            return [self._maths_without_float64(runs, because("no_float64", problem=error.reason))]
 
-    def _maths_without_float64(self, runs: Runs, cause: str) -> Result:
+    def _maths_without_float64(self, runs: Runs, cause: Reason) -> Result:
         precision = self.precision
         if precision is not FLOAT32:
             with suppress(CannotRun):  # it may not fit either
@@ -168,26 +159,25 @@ class _Check:
             runs, precision, self._loss_tolerance, every_step_counts=True
         )
         error = first_step_error(runs.candidate)
+        data = {"cause": cause, "precision": precision.name, "errors": errors}
         if status == "same" and error <= _MAX_TELLING_ERROR:
-            weaker = f"the maths was compared in {precision.name}, which is a weaker test"
-            return Result("same", f"{cause}, so {weaker}: {errors}")
+            return Result("same", because("same_in_weaker_test", **data))
         if (own := first_step_error(runs.repeat)) > _MAX_TELLING_ERROR:
-            return unrepeatable(f"its first step is {deviations.percentage(own)} off")
+            return unrepeatable(because("first_step_off", error=own))
         if status == "same":
-            hidden = f"rounding in {precision.name} is large enough to hide a mistake"
-            return Result("unknown", f"{cause}, and {hidden}: {errors}")
-        return Result("different", f"the maths differs: {errors}; {cause}")
+            return Result("unknown", because("rounding_could_hide", **data))
+        return Result("different", because("differs_in_weaker_test", **data))
 
 
-def _doubt(baseline: ProbeResult, candidate: ProbeResult, claim: Claim) -> str | None:
+def _doubt(baseline: ProbeResult, candidate: ProbeResult, claim: Claim) -> Reason | None:
     first, second = evidence_in(baseline), evidence_in(candidate)
     unused = sorted(set(claim.changed_files) - {*baseline.imported, *candidate.imported})
     if unused:
-        return f"the runs did not import {unused[0]} from the project, so its change is untested"
+        return because("not_imported", file=unused[0])
     for change in untested(claim.changes, baseline, candidate):
-        return f"the change at {change.place} did not run in the first {len(first.steps)} steps"
+        return because("change_did_not_run", place=change.place, steps=len(first.steps))
     if not evidence.trains(first):
-        return f"no parameter changed in the first {len(first.steps)} steps"
+        return because("nothing_trained", steps=len(first.steps))
     if first.evaluation_dropout is not None and second.evaluation_dropout is None:
-        return "the candidate's model failed in evaluation mode"
+        return because("evaluation_failed")
     return None

@@ -5,30 +5,30 @@ from collections.abc import Iterator, Mapping
 from profine_ls.comparison import sketches
 from profine_ls.comparison.sketches import Sketches
 from profine_ls.probe.wire.results import Evidence, UpdateEvidence
+from profine_ls.records.reasons import Reason, because
 
 _SAME_DATA = 0.03
 
 
-def structural_difference(first: Evidence, second: Evidence) -> str | None:
+def structural_difference(first: Evidence, second: Evidence) -> Reason | None:
     """A difference in what exists, which makes comparing values pointless."""
     return next(_structural_differences(first, second), None)
 
 
-def outward_difference(first: Evidence, second: Evidence) -> str | None:
+def outward_difference(first: Evidence, second: Evidence) -> Reason | None:
     """A difference in what is saved or in how much is trained, which no edit may make."""
     return next(_outward_differences(first, second), None)
 
 
-def dropout_difference(first: Evidence, second: Evidence) -> str | None:
+def dropout_difference(first: Evidence, second: Evidence) -> Reason | None:
     modes = {
         "training": (first.training_dropout, second.training_dropout),
         "evaluation": (first.evaluation_dropout, second.evaluation_dropout),
     }
     for mode, (before, after) in modes.items():
         if before is not None and after is not None and before != after:
-            return (
-                f"dropout in {mode}: {_describe_dropout(before)} became {_describe_dropout(after)}"
-            )
+            rates = _describe_dropout(before), _describe_dropout(after)
+            return because("dropout", mode=mode, before=rates[0], after=rates[1])
     return None
 
 
@@ -39,13 +39,13 @@ def workers_changed_the_batches(first: Evidence, second: Evidence) -> bool:
     return first.loader_workers != second.loader_workers and not (is_repeating or has_same_batches)
 
 
-def first_not_finite(evidence: Evidence) -> str | None:
+def first_not_finite(evidence: Evidence) -> Reason | None:
     for step, updates in enumerate(evidence.steps, 1):
         for update in updates:
             for kind, tensors in (("gradient", update.gradients), ("update", update.changes)):
                 for name, sketch in tensors.items():
                     if not sketches.is_finite(sketch):
-                        return f"{kind} of {name}, step {step}, is not finite"
+                        return because("not_finite", subject=because(kind, name=name, step=step))
     return None
 
 
@@ -57,15 +57,15 @@ def trains(evidence: Evidence) -> bool:
     return has_signal and any(sketches.norm(update.changes) for update in updates)
 
 
-def _outward_differences(first: Evidence, second: Evidence) -> Iterator[str]:
-    yield from _changed("checkpoint entry {}", first.checkpoint, second.checkpoint)
-    yield from _changed("parameter {}", _sizes(first.initial), _sizes(second.initial))
+def _outward_differences(first: Evidence, second: Evidence) -> Iterator[Reason]:
+    yield from _changed("checkpoint_entry", first.checkpoint, second.checkpoint)
+    yield from _changed("parameter", _sizes(first.initial), _sizes(second.initial))
     if first.samples and 0 < second.samples < first.samples and not _gradients_agree(first, second):
-        yield f"{first.samples} samples in a step became {second.samples}"
+        yield because("samples", before=first.samples, after=second.samples)
     if first.planned_steps and second.planned_steps not in (None, first.planned_steps):
-        yield f"a training of {first.planned_steps:,} steps became one of {second.planned_steps:,}"
+        yield because("planned_steps", before=first.planned_steps, after=second.planned_steps)
     if len(first.steps) != len(second.steps):
-        yield f"{len(first.steps)} training steps became {len(second.steps)}"
+        yield because("step_count", before=len(first.steps), after=len(second.steps))
 
 
 def _gradients_agree(first: Evidence, second: Evidence) -> bool:
@@ -76,31 +76,32 @@ def _gradients_agree(first: Evidence, second: Evidence) -> bool:
     return False
 
 
-def _structural_differences(first: Evidence, second: Evidence) -> Iterator[str]:
+def _structural_differences(first: Evidence, second: Evidence) -> Iterator[Reason]:
     yield from _outward_differences(first, second)
     for step, (old, new) in enumerate(zip(first.steps, second.steps, strict=False), 1):
         if len(old) != len(new):
-            yield f"{len(old)} optimizer updates became {len(new)}, step {step}"
+            yield because("update_count", step=step, before=len(old), after=len(new))
     for step, before, after in paired_updates(first, second):
-        when = f", step {step},"
-        yield from _changed("update of {}" + when, _sizes(before.changes), _sizes(after.changes))
+        yield from _changed("update", _sizes(before.changes), _sizes(after.changes), step)
         gradients = _sizes(before.gradients), _sizes(after.gradients)
-        yield from _changed("gradient of {}" + when, *gradients)
+        yield from _changed("gradient", *gradients, step)
         for name, settings in before.settings.items():
             other = after.settings.get(name, {})
-            for key in settings:
-                if other.get(key, settings[key]) != settings[key]:
-                    yield f"optimizer setting {key}{when} was {settings[key]} and is {other[key]}"
+            compared = {key: other.get(key, value) for key, value in settings.items()}
+            yield from _changed("optimizer_setting", settings, compared, step)
 
 
-def _changed(subject: str, before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[str]:
+def _changed(
+    code: str, before: Mapping[str, str], after: Mapping[str, str], step: int = 0
+) -> Iterator[Reason]:
     for name in {**before, **after}:
+        subject = because(code, name=name, step=step)
         if name not in after:
-            yield f"{subject.format(name)} is gone"
+            yield because("gone", subject=subject)
         elif name not in before:
-            yield f"{subject.format(name)} is new"
+            yield because("new", subject=subject)
         elif before[name] != after[name]:
-            yield f"{subject.format(name)} was {before[name]} and is {after[name]}"
+            yield because("changed", subject=subject, before=before[name], after=after[name])
 
 
 def paired_updates(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from profine_ls.comparison.tolerances import CONTROL_FACTOR
+from profine_ls.records.reasons import Reason, because
 
 Losses = Sequence[float | None]
 
@@ -28,21 +29,21 @@ class LossTolerance:
 
 def stepwise_difference(
     first: Losses, second: Losses, tolerance: LossTolerance, controls: Sequence[Losses] = ()
-) -> str | None:
+) -> Reason | None:
     for step, before, after in _comparable(first, second):
         if after is None:
-            return f"loss at step {step} was {before:.6g} and is not finite"
+            return because("loss_not_finite", step=step, before=before)
         so_far = first[: step + _LOOK_AHEAD]
         strayed = max((abs(gap) for run in controls for gap in _gaps(so_far, run)), default=0.0)
         explained = 0.0 if tolerance.is_fixed else CONTROL_FACTOR * strayed
         if abs(after - before) > tolerance.of(before) + explained:
-            return f"loss at step {step} was {before:.6g} and is {after:.6g}"
+            return because("loss", step=step, before=before, after=after)
     return None
 
 
 def mean_difference(
     first: Losses, second: Losses, tolerance: LossTolerance, controls: Sequence[Losses] = ()
-) -> str | None:
+) -> Reason | None:
     """For runs that draw different random numbers."""
     steps = _comparable(first, second)
     if any(after is None for _, _, after in steps):
@@ -55,7 +56,7 @@ def mean_difference(
     strayed = max((abs(statistics.fmean(_gaps(first, run) or [0])) for run in controls), default=0)
     explained = 0.0 if tolerance.is_fixed else CONTROL_FACTOR * strayed
     if abs(gap) > tolerance.of(mean) + noise + explained:
-        return f"mean loss over {len(gaps)} steps was {mean:.6g} and is {mean + gap:.6g}"
+        return because("mean_loss", steps=len(gaps), before=mean, after=mean + gap)
     return None
 
 

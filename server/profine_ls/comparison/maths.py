@@ -8,6 +8,7 @@ from profine_ls.comparison.deviations import Deviation
 from profine_ls.comparison.runs import CannotRun, Result, Runs, evidence_in, unrepeatable
 from profine_ls.comparison.tolerances import MATHS
 from profine_ls.probe.wire.results import ProbeResult
+from profine_ls.records.reasons import Reason, because
 
 # Float64 needs at least twice the memory.
 _MAX_MEMORY_SHARE = 0.45
@@ -27,7 +28,7 @@ def in_float64(as_written: Runs) -> Runs:
     """Raises CannotRun if float64 does not fit or gives nothing to compare."""
     baseline = as_written.baseline
     if (baseline.memory_share or 0.0) > _MAX_MEMORY_SHARE:
-        raise CannotRun("it would not fit in memory")
+        raise CannotRun(because("no_memory"))
     is_slow = min(filter(None, baseline.step_ms), default=0.0) > _LONG_STEP_MS
     runs = as_written.under(
         arithmetic="float64", steps=_FEW_STEPS if is_slow else as_written.plan.steps
@@ -35,11 +36,11 @@ def in_float64(as_written: Runs) -> Runs:
     for side, written in ((runs.baseline, baseline), (runs.candidate, as_written.candidate)):
         seen = evidence_in(side)
         if len(seen.steps) < min(runs.plan.steps, len(evidence_in(written).steps)):
-            raise CannotRun("the script ends early in it")
+            raise CannotRun(because("ends_early"))
         if problem := evidence.first_not_finite(seen):
-            raise CannotRun(f"the {problem}")
+            raise CannotRun(problem)
     if evidence.trains(evidence_in(baseline)) and not evidence.trains(evidence_in(runs.baseline)):
-        raise CannotRun("no parameter changes in it")
+        raise CannotRun(because("no_training"))
     return runs
 
 
@@ -54,19 +55,17 @@ def judge(runs: Runs) -> Result:
             control = runs.control(_perturbation_for(earlier))
             excess = deviations.first_excess(found, deviations.between(baseline, control, MATHS))
     if excess:
-        return _different(runs, excess)
+        return _different(runs, excess.reason)
 
     drifted = [d for d in found if d.kind == "gradient" and d.error > _MAX_TELLING_ERROR]
     if drifted and (slowed := runs.slowed()):
         return judge(slowed)
     error = max(deviations.largest(found, "gradient", runs.plan.steps), _LAST_BIT)
-    outcome = (
-        f"agree until rounding takes over at step {drifted[0].step}, as it does in a control"
-        if drifted
-        else f"give gradients within {error:.0e}"
-    )
-    steps = f"{len(baseline.losses)} steps without dropout{runs.rate_note}"
-    return Result("same", f"the maths is the same: in float64, {steps} {outcome}")
+    steps = len(baseline.losses)
+    reason = because("same_maths", steps=steps, error=error)
+    if drifted:
+        reason = because("same_maths_until", steps=steps, step=drifted[0].step)
+    return Result("same", runs.with_rate_note(reason))
 
 
 def with_the_baselines_gelu(runs: Runs) -> Runs | None:
@@ -78,24 +77,25 @@ def with_the_baselines_gelu(runs: Runs) -> Runs | None:
     return runs.under(gelu="none" if more_tanh > more_exact else "tanh")
 
 
-def _different(runs: Runs, problem: Deviation | str) -> Result:
+def _different(runs: Runs, problem: Reason) -> Result:
     if own := _sudden_difference(runs.baseline, runs.repeat):
         return unrepeatable(own)
-    return Result("different", f"the maths differs: {problem} in float64")
+    return Result("different", because("maths_differs", problem=problem))
 
 
-def _structural_difference(first: ProbeResult, second: ProbeResult) -> str | None:
+def _structural_difference(first: ProbeResult, second: ProbeResult) -> Reason | None:
     return evidence.structural_difference(evidence_in(first), evidence_in(second))
 
 
-def _sudden_difference(first: ProbeResult, second: ProbeResult) -> Deviation | str | None:
+def _sudden_difference(first: ProbeResult, second: ProbeResult) -> Reason | None:
     """A GPU sums in any order, so even two runs of one script drift apart, but gradually."""
     if problem := _structural_difference(first, second):
         return problem
     found = deviations.between(first, second, MATHS)
     excess = deviations.first_excess([d for d in found if d.kind in ("initial", "gradient")])
-    is_sudden = excess and _is_sudden(excess, _error_before(excess, found, first, second))
-    return excess if is_sudden else None
+    if excess and _is_sudden(excess, _error_before(excess, found, first, second)):
+        return excess.reason
+    return None
 
 
 def _error_before(

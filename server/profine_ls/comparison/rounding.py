@@ -6,11 +6,12 @@ This finds what float64 hides: a running sum in 16 bits, an overflow, a compiler
 from collections.abc import Iterable
 
 from profine_ls.comparison import deviations, losses
-from profine_ls.comparison.deviations import Deviation, percentage
+from profine_ls.comparison.deviations import Deviation
 from profine_ls.comparison.losses import LossTolerance
 from profine_ls.comparison.runs import Result, Runs, evidence_in
 from profine_ls.comparison.tolerances import FLOAT32, REDUCED_PRECISIONS, Precision
 from profine_ls.probe.wire.results import ProbeResult
+from profine_ls.records.reasons import Reason, because
 
 # Gradients that are this far apart say nothing about the step that computed them.
 _UNRELATED = 0.3
@@ -34,7 +35,7 @@ def judge(
     controls: list[ProbeResult] = []
     explained: list[Deviation] = []
 
-    def unexplained() -> Deviation | str | None:
+    def unexplained() -> Deviation | Reason | None:
         return deviations.first_excess(found, explained) or losses.stepwise_difference(
             baseline.losses, candidate.losses, loss_tolerance, [run.losses for run in controls]
         )
@@ -43,17 +44,19 @@ def judge(
         if unexplained():
             controls.append(runs.control(perturbation))
             explained += deviations.between(baseline, controls[-1], precision.tolerance)
-    cause = f"rounding the baseline's weights in {precision.name}"
     problem = unexplained()
     if isinstance(problem, Deviation):
-        expected = percentage(deviations.largest(explained, problem.kind, problem.step))
-        return Result("different", f"{problem}, where {cause} gives {expected}")
+        control = deviations.largest(explained, problem.kind, problem.step)
+        excess = because(
+            "beyond_control", control=control, deviation=problem.reason, precision=precision.name
+        )
+        return Result("different", excess)
     if problem:
         return Result("different", problem)
     first, worst = (deviations.largest(found, "gradient", step) for step in (1, runs.plan.steps))
     if every_step_counts and first < _UNRELATED < worst and (slowed := runs.slowed()):
         return judge(slowed, precision, loss_tolerance, every_step_counts)
-    expected = percentage(deviations.largest(explained, "gradient", runs.plan.steps))
-    yardstick = f"and {cause} gives {expected}" if controls else f"as is usual in {precision.name}"
-    errors = f"{percentage(first)} at first and {percentage(worst)} at most{runs.rate_note}"
-    return Result("same", f"gradients differ by {errors}, {yardstick}")
+    control = deviations.largest(explained, "gradient", runs.plan.steps)
+    code = "within_control" if controls else "within_tolerance"
+    errors = because(code, first=first, worst=worst, control=control, precision=precision.name)
+    return Result("same", runs.with_rate_note(errors))

@@ -6,19 +6,23 @@ from typing import Any, Literal, NamedTuple
 
 from profine_ls.probe.wire.jobs import EvidencePlan
 from profine_ls.probe.wire.results import Evidence, ProbeResult
+from profine_ls.records.reasons import Reason, because
 
 Role = Literal["baseline", "repeat", "candidate"]
 
 _SLOW_RATE = 2**-12
 
 
+@dataclass
 class CannotRun(Exception):
     """The script works as written, but not under the conditions that the check set."""
+
+    reason: Reason
 
 
 class Result(NamedTuple):
     status: Literal["same", "different", "unknown"]
-    reason: str
+    reason: Reason
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,8 @@ class Runs:
     def candidate(self) -> ProbeResult:
         return self.start("candidate", self.plan)
 
-    @property
-    def rate_note(self) -> str:
-        return "" if self.plan.rate_scale == 1 else " at a lowered learning rate"
+    def with_rate_note(self, reason: Reason) -> Reason:
+        return reason if self.plan.rate_scale == 1 else because("at_low_rate", result=reason)
 
     def control(self, perturbation: float) -> ProbeResult:
         """The baseline with its weights moved by this part of their size."""
@@ -73,5 +76,5 @@ def evidence_in(result: ProbeResult) -> Evidence:
     return result.evidence
 
 
-def unrepeatable(problem: object) -> Result:
-    return Result("unknown", f"the baseline does not repeat itself when seeded: {problem}")
+def unrepeatable(problem: Reason) -> Result:
+    return Result("unknown", because("unrepeatable", problem=problem))

@@ -8,6 +8,7 @@ from profine_ls.comparison.runs import Result
 from profine_ls.comparison.tolerances import Precision
 from profine_ls.probe.wire.jobs import TimingPlan
 from profine_ls.probe.wire.results import ProbeResult
+from profine_ls.records.reasons import because
 
 
 def judge(
@@ -21,14 +22,13 @@ def judge(
     """`draws_may_differ` if generators in the same state need not give the same numbers."""
     baseline = baselines[0]
     if len(baseline.step_ms) != len(candidate.step_ms):
-        counts = len(baseline.step_ms), len(candidate.step_ms)
-        return Result("different", "{} training steps became {}".format(*counts))
+        before, after = len(baseline.step_ms), len(candidate.step_ms)
+        return Result("different", because("step_count", before=before, after=after))
     if all(loss is None for loss in baseline.losses):
-        return Result("same", "no scalar loss was seen")
+        return Result("same", because("no_loss"))
     steps = min(losses.COMPARED_STEPS, len(baseline.losses))
-    matched = f"losses match at each of {steps} steps as the script runs"
     if not losses.stepwise_difference(baseline.losses, candidate.losses, tolerance):
-        return Result("same", matched)
+        return Result("same", because("losses_match", steps=steps))
 
     repeats = not any(
         losses.stepwise_difference(baseline.losses, other.losses, tolerance) for other in baselines
@@ -48,10 +48,10 @@ def judge(
     if problem:
         return Result("different", problem)
     if is_stepwise:
-        cause = f"rounding the baseline's weights in {precision.name}"
-        return Result("same", f"{matched}, as far as {cause} lets them")
-    other_draws = "the runs draw different random numbers"
-    return Result("same", f"{other_draws}; their mean loss over {steps} steps matches")
+        return Result(
+            "same", because("losses_match_control", steps=steps, precision=precision.name)
+        )
+    return Result("same", because("mean_losses_match", steps=steps))
 
 
 def _draw_alike(baseline: ProbeResult, candidate: ProbeResult) -> bool:

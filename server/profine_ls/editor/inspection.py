@@ -12,6 +12,7 @@ from profine_ls.context import Context
 from profine_ls.editor.entry_scripts import launch_line
 from profine_ls.records.base import Location
 from profine_ls.records.profile import LineCost, ProfileRecord
+from profine_ls.records.reasons import Reason
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.source.project import Project
 from profine_ls.source.text import SourceFile
@@ -23,7 +24,7 @@ from profine_ls.store.measurements import Cost, Measurements
 class RatedIssue:
     issue: Issue
     cost: Cost | None
-    no_effect: str | None
+    no_effect: Reason | None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from profine_ls.errors import ProfineError
 from profine_ls.measure.versions import moved_places
 from profine_ls.records.base import EditClass, Location
 from profine_ls.records.changes import AppliedEdit
+from profine_ls.records.reasons import Reason, because
+from profine_ls.report.reasons import sentence
 from profine_ls.rules.engine import Issue, find_issues, why_nothing_was_found
 from profine_ls.rules.fixing import fix_all
 from profine_ls.source.edits import unchanged_lines
@@ -21,6 +23,14 @@ from profine_ls.store.measurements import Measurements
 
 class NoFix(ProfineError):
     """A rule has nothing that it can change."""
+
+    def __init__(self, reason: Reason) -> None:
+        super().__init__(sentence(reason))
+        self.reason = reason
+
+
+def reason_of(error: ProfineError) -> Reason:
+    return error.reason if isinstance(error, NoFix) else because("message", text=error)
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ class Stack:
     def refuse_alternatives(self, context: Context, rule: str) -> None:
         for applied in filter(context.catalog.__contains__, self.rules):
             if context.catalog[rule].excludes(context.catalog[applied]):
-                raise NoFix(f"it is an alternative to {applied}")
+                raise NoFix(because("alternative", rule=applied))
 
     def with_proposal(self, proposal: LlmRewrite) -> "Stack":
         removed = _touched(proposal.originals, proposal.edited)
@@ -97,11 +107,9 @@ class Stack:
         issues = [] if rule in self.rules else find_issues(program, {rule: entry}, files, [rule])
         fixed = fix_all(program, issues, [rule])
         if fixed.errors:
-            raise NoFix(str(fixed.errors[0]))
+            raise NoFix(reason_of(fixed.errors[0]))
         if not fixed.files:
-            reasons = (
-                str(issue.finding.fix or "it is advice, with no rewrite") for issue in issues
-            )
+            reasons = (issue.obstacle or because("advice_only") for issue in issues)
             raise NoFix(next(reasons, None) or why_nothing_was_found(program, rule, entry))
         applied = AppliedEdit(
             rule=rule,

@@ -3,6 +3,7 @@
 from profine_ls.analysis.python.program import Program, RecordedRun
 from profine_ls.context import Context
 from profine_ls.records.analysis import Suggestion
+from profine_ls.report.reasons import entry_of, sentence
 from profine_ls.rules.engine import find_issues
 from profine_ls.rules.registry import is_accounted_for
 from profine_ls.store.measurements import Measurements
@@ -25,6 +26,7 @@ def suggestions_for(
             continue
         fixable = [issue for issue in own if issue.fixable]
         cost = measurements and measurements.cost_of(fixable or own, program.sources)
+        no_effect = measurements.why_no_effect(rule, entry) if measurements else None
         suggestions.append(
             Suggestion(
                 rank=0,
@@ -35,8 +37,9 @@ def suggestions_for(
                 fixable=bool(fixable),
                 share=cost.share if cost else None,
                 cost_ms=cost.ms if cost else None,
-                no_effect=measurements.why_no_effect(rule, entry) if measurements else None,
-                findings=[issue.to_entry() for issue in own],
+                no_effect=sentence(no_effect) if no_effect else None,
+                no_effect_cause=no_effect,
+                findings=[entry_of(issue) for issue in own],
                 level=entry.level if any(i.level == entry.level for i in own) else "on_request",
                 whole_step=bool(cost and cost.whole_step),
                 always_listed=is_accounted_for(rule),

@@ -4,8 +4,8 @@ from functools import partial
 
 from lsprotocol import types
 
-from profine_ls.lsp import actions, hover
-from profine_ls.lsp.display import costs, lenses
+from profine_ls.lsp import actions, hover, lenses
+from profine_ls.lsp.display import costs
 from profine_ls.lsp.server import Server
 
 _DocumentEvent = (

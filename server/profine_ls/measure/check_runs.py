@@ -7,6 +7,7 @@ from profine_ls.measure.launcher import Launcher, RunResult
 from profine_ls.measure.pairs import BASELINE, CANDIDATE, SEED
 from profine_ls.probe.wire.jobs import EvidencePlan, TimingPlan
 from profine_ls.probe.wire.results import ProbeResult
+from profine_ls.records.reasons import Reason, because
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.source.versions import Version
 
@@ -24,7 +25,7 @@ class CheckRuns:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._outcomes: dict[_Key, RunResult] = {}
-        self._failures: dict[_Key, str] = {}
+        self._failures: dict[_Key, Reason] = {}
 
     def __len__(self) -> int:
         return len(self._outcomes) + len(self._failures)
@@ -69,7 +70,9 @@ class CheckRuns:
             except ScriptFailed as error:
                 if error.timed_out and seconds < limit:  # the caller's time is up
                     raise
-                self._failures[key] = "it is too slow" if error.timed_out else str(error)
+                self._failures[key] = (
+                    because("too_slow") if error.timed_out else because("message", text=error)
+                )
         raise CannotRun(self._failures[key])
 
     def _time_limit(self, baseline: Version, plan: EvidencePlan) -> float:

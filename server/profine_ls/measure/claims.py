@@ -12,10 +12,6 @@ from profine_ls.source.touched import proving_lines
 from profine_ls.source.versions import Version
 
 
-class LlmClaim(Claim):
-    """It also claims to train for as long, which an LLM could cut short unseen."""
-
-
 def claim_for(
     script: str,
     baseline: Version,
@@ -36,8 +32,7 @@ def claim_for(
         written = [place for edit in edits if edit.llm for place in edit.llm.written]
         changes += [Change(in_candidate=lines) for lines in _proving_lines(written, candidate)]
         changes += [Change(in_baseline=lines) for lines in _proving_lines(removed, baseline)]
-    kind = LlmClaim if any(edit.llm for edit in edits or ()) else Claim
-    return kind(edit_class, changed_files=set(changed) - {script}, changes=changes)
+    return Claim(edit_class, changed_files=set(changed) - {script}, changes=changes)
 
 
 def change_of(edit: AppliedEdit) -> Change:

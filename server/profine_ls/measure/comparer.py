@@ -1,7 +1,7 @@
 """Compares versions of a script: first what they compute, then how long they take."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -12,12 +12,11 @@ from profine_ls.comparison.runs import Runs, evidence_in
 from profine_ls.comparison.tolerances import BFLOAT16, FLOAT32
 from profine_ls.comparison.verdict import timing_verdict, verdict
 from profine_ls.measure.check_runs import AS_WRITTEN, CheckRuns
-from profine_ls.measure.claims import LlmClaim
 from profine_ls.measure.launcher import Launcher, RunResult
 from profine_ls.measure.pairs import BASELINE, Pairs
-from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import BenchmarkRecord, Equivalence, Payoff, Speedup
+from profine_ls.report.reasons import with_sentences
 from profine_ls.source.versions import Version
 
 # A first interval this wide may settle the verdict, but says too little about the gain.
@@ -47,11 +46,7 @@ class Comparer:
 
     def check_first_steps(self, baseline: Version, candidate: Version, claim: Claim) -> Equivalence:
         runs = Runs(partial(self._runs.of_role, baseline, candidate), AS_WRITTEN)
-        sameness = equivalence.compare_first_steps(runs, claim)
-        sides = [runs.baseline, runs.candidate]
-        if isinstance(claim, LlmClaim) and (problem := _other_length(sides, claim)):
-            return sameness.model_copy(update={"status": "different", "reasons": [problem]})
-        return sameness
+        return with_sentences(equivalence.compare_first_steps(runs, claim))
 
     def check_losses(
         self, pairs: Pairs, claim: Claim, first_steps: Equivalence | None = None
@@ -82,7 +77,7 @@ class Comparer:
             draws_may_differ,
             lambda plan: self._runs.outcome(BASELINE, before.version, plan).result,
         )
-        return equivalence.extended(so_far, result)
+        return with_sentences(equivalence.extended(so_far, result))
 
     def pairs(self, baseline: Version, candidate: Version, cold: bool = False) -> Pairs:
         short_runs = self._short_runs(baseline, candidate)
@@ -158,10 +153,3 @@ class Comparer:
         known = [self._runs.known(side) for side in (baseline, candidate)]
         stand_in = next(filter(None, known), None) or self.evidence_of(BASELINE, baseline)
         return [outcome or stand_in for outcome in known]
-
-
-def _other_length(sides: Sequence[ProbeResult], claim: Claim) -> str | None:
-    before, after = (side.evidence.planned_steps if side.evidence else None for side in sides)
-    if before and after and before != after and claim.edit_class is not EditClass.CHANGES_TRAINING:
-        return f"{before:,} planned steps became {after:,}"
-    return None

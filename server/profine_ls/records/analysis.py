@@ -4,8 +4,10 @@ from typing import Literal
 
 from profine_ls.probe.wire.results import Observed
 from profine_ls.records.base import EditClass, Location, Model, Record, ScriptRecord
+from profine_ls.records.changes import SkippedEdit
 from profine_ls.records.llm import Explanation, HotSpot, LlmPart, LlmUse
 from profine_ls.records.profile import Bound
+from profine_ls.records.reasons import Reason, because
 
 
 class Component(Location):
@@ -79,7 +81,7 @@ class FindingEntry(Location):
     edit_class: EditClass
     level: Level = "warning"
     fix_level: FixLevel | None = None  # None without a fix
-    obstacle: str | None = None  # why there is none, unless it is plain advice
+    obstacle: Reason | None = None  # why there is none, unless it is plain advice
 
 
 class CheckRecord(Record):
@@ -106,17 +108,19 @@ class Suggestion(Model):
     always_listed: bool = False  # a main switch, which is shown whatever its level
     rank_by_cost: int | None = None  # set if an LLM chose `rank`
     llm_reason: str | None = None
+    no_effect_cause: Reason | None = None
     against_prefs: bool = False  # by an LLM's reading of them
 
-
-class NotSuggested(Model):
-    rule: str
-    reason: str
+    @property
+    def why_no_effect(self) -> Reason | None:
+        """Older records have only the sentence."""
+        plain = because("message", text=self.no_effect) if self.no_effect else None
+        return self.no_effect_cause or plain
 
 
 class SuggestionReport(ScriptRecord):
     run_id: str | None
     suggestions: list[Suggestion]
-    not_suggested: list[NotSuggested] = []  # the main switches that have no finding
+    not_suggested: list[SkippedEdit] = []  # the main switches that have no finding
     hot_spots: list[HotSpot] = []  # for an LLM to rewrite; empty without one
     llm: LlmUse | None = None

@@ -6,6 +6,7 @@ from profine_ls.probe.wire.results import Environment
 from profine_ls.records.base import EditClass, Location, Model, ScriptRecord
 from profine_ls.records.llm import Attempt, LlmEdit, LlmUse
 from profine_ls.records.profile import StepTime
+from profine_ls.records.reasons import Reason
 
 
 class AppliedEdit(Model):
@@ -20,6 +21,7 @@ class AppliedEdit(Model):
 class SkippedEdit(Model):
     rule: str
     reason: str
+    cause: Reason | None = None  # the same, for programs
 
 
 class ChangeManifest(ScriptRecord):
@@ -42,6 +44,7 @@ class Equivalence(Model):
     status: Literal["same", "different", "unknown"]
     reasons: list[str]
     tolerance_class: EditClass
+    causes: list[Reason] = []  # the reasons, for programs
 
 
 class Side(Model):

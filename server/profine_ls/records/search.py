@@ -2,16 +2,19 @@
 
 from datetime import datetime
 
+from pydantic import field_validator
+
 from profine_ls.records.base import Model, Record
 from profine_ls.records.changes import BenchmarkRecord, Speedup, Verdict
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.reasons import Reason, because
 
 
 class Trial(Model):
     """The outcome of one question that took runs to answer."""
 
     seconds: float = 0.0
-    failure: str | None = None
+    failure: Reason | None = None
     verdict: Verdict | None = None
     unverified: bool = False
     gain: float | None = None  # in time or in memory, by the goal
@@ -20,6 +23,11 @@ class Trial(Model):
     profile: ProfileRecord | None = None
     files: list[str] = []  # of a profile: those that the run loaded
     lines_run: list[tuple[str, int]] = []
+
+    @field_validator("failure", mode="before")
+    @classmethod
+    def _from_older_journals(cls, failure: object) -> object:
+        return because("message", text=failure) if isinstance(failure, str) else failure
 
 
 class SearchJournal(Record):

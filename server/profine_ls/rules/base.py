@@ -11,6 +11,7 @@ from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.reasons import Reason
 
 Lines = frozenset[tuple[str, int]]
 
@@ -78,7 +79,7 @@ class Finding:
     module: Module
     node: ast.expr | ast.stmt  # what to underline
     message: str
-    fix: Fix | str | None = None  # or why there is none; None for plain advice
+    fix: Fix | Reason | None = None  # or why there is none; None for plain advice
     # The lines whose time the fix would reduce, if they are not the node's own.
     cost_lines: Lines | None = None
     marginal: bool = False  # worth showing only to someone who asks for the rule
@@ -90,6 +91,6 @@ class Rule:
     id: str
     find: Callable[[Program, Module], Iterable[Finding]]
     # Why what a run observed leaves nothing to gain.
-    no_effect: Callable[[ProfileRecord], str | None] = lambda _: None
+    no_effect: Callable[[ProfileRecord], Reason | None] = lambda _: None
     # Why a run left it nothing to find. The rules that have this are always accounted for.
-    why_absent: Callable[[Program, StepFacts], str] | None = None
+    why_absent: Callable[[Program, StepFacts], Reason] | None = None

@@ -10,8 +10,9 @@ from profine_ls.analysis.frameworks import LIBRARIES
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import lines_of
-from profine_ls.records.analysis import FindingEntry, FixLevel, Level
+from profine_ls.records.analysis import FixLevel, Level
 from profine_ls.records.base import EditClass
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import Finding, Fix, Rule
 from profine_ls.rules.registry import rule_for
 from profine_ls.rules.silencing import is_silenced, own_lines
@@ -66,9 +67,8 @@ class Issue:
         return any(other.fix == self.finding.fix for other in found)
 
     @property
-    def message(self) -> str:
-        declined = f" No automatic fix: {fix}." if isinstance(fix := self.finding.fix, str) else ""
-        return self.finding.message + declined
+    def obstacle(self) -> Reason | None:
+        return self.finding.fix if isinstance(self.finding.fix, Reason) else None
 
     @property
     def cost_lines(self) -> frozenset[tuple[str, int]]:
@@ -81,20 +81,6 @@ class Issue:
         """Those whose running shows that the finding ran: its own, and its statement's."""
         module, node = self.finding.module, self.finding.node
         return list(dict.fromkeys([node.lineno, module.statement_of(node).lineno]))
-
-    def to_entry(self) -> FindingEntry:
-        return FindingEntry(
-            rule=self.rule,
-            file=self.path,
-            line=self.span.start.line,
-            column=self.span.start.column + 1,
-            message=self.message,
-            fixable=self.fixable,
-            edit_class=self.entry.edit_class,
-            level=self.level,
-            fix_level=self.fix_level,
-            obstacle=fix if isinstance(fix := self.finding.fix, str) else None,
-        )
 
 
 def find_issues(
@@ -121,12 +107,12 @@ def find_issues(
     return sorted(issues, key=lambda issue: (issue.path, issue.span))
 
 
-def why_nothing_was_found(program: Program, rule: str, entry: Optimization) -> str:
+def why_nothing_was_found(program: Program, rule: str, entry: Optimization) -> Reason:
     explain, facts = rule_for(rule, entry).why_absent, facts_of(program)
     if explain is None:
-        return "nothing in the code matches it"
+        return because("no_match")
     if facts is None:
-        return "the text does not show where it applies; profile the script, so that a run can"
+        return because("needs_profile")
     return explain(program, facts)
 
 
@@ -141,5 +127,6 @@ def _findings(rule: Rule, program: Program, module: Module) -> list[Finding]:
     try:
         return list(rule.find(program, module))
     except Exception as error:  # one rule's fault must not silence the others
-        _log.warning("The rule %s failed on %s: %r", rule.id, module.path, error)
-        return []
+        _log.debug("The rule %s crashed on %s", rule.id, module.path, exc_info=True)
+        crash = because("rule_crashed", rule=rule.id, error=repr(error))
+        return [Finding(module, module.tree.body[0], "This file could not be checked.", crash)]

@@ -13,6 +13,7 @@ from profine_ls.analysis.steps import Step, steps_in
 from profine_ls.analysis.training import Training, enclosing_loops
 from profine_ls.probe.wire.facts import Built
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.reasons import Reason, because
 
 
 def training_start(program: Program, module: Module) -> ast.stmt | None:
@@ -28,15 +29,16 @@ def set_up_point(step: Step) -> ast.stmt:
 
 
 def place_of(facts: StepFacts, built: Built) -> str:
-    """For a sentence: ` at train.py:12`, or nothing if no line of the project built it."""
-    return "".join(f" at {m.path}:{call.lineno}" for m, call in facts.building_calls(built)[-1:])
+    """The line that built it, or else its class."""
+    places = [f"{module.path}:{call.lineno}" for module, call in facts.building_calls(built)]
+    return places[-1] if places else built.name
 
 
-def why_no_step(program: Program, facts: StepFacts) -> str | None:
+def why_no_step(program: Program, facts: StepFacts) -> Reason | None:
     if any(steps_in(program, program.modules[path]) for path in facts.files):
         return None
     place = facts.events("backward", "update", "replay")[0].place
-    return f"the step runs inside a library, called at {place}, whose options are not in the code"
+    return because("step_in_library", place=place)
 
 
 def with_block(statements: Sequence[ast.stmt], manager: str) -> dict[tuple[ast.stmt, ...], str]:
@@ -57,15 +59,15 @@ def trains_in_double(program: Program, step: Step) -> bool:
     return is_cast or program.mentions(step.module, "set_default_dtype")
 
 
-def why_not_float32(profile: ProfileRecord) -> str | None:
+def why_not_float32(profile: ProfileRecord) -> Reason | None:
     if profile.observed is None:
         return None
     if profile.observed.precisions:
-        return f"the step already runs in {profile.observed.precisions[0]}"
+        return because("already_in_precision", dtype=profile.observed.precisions[0])
     dtypes = {dtype for model in profile.observed.models for dtype in model.dtypes}
-    return f"the model is {min(dtypes)}" if dtypes and "float32" not in dtypes else None
+    return because("model_dtype", dtype=min(dtypes)) if dtypes and "float32" not in dtypes else None
 
 
-def why_shapes_prevent(profile: ProfileRecord) -> str | None:
+def why_shapes_prevent(profile: ProfileRecord) -> Reason | None:
     varies = profile.observed is not None and profile.observed.shapes_vary
-    return "the shape of the model's input changes from step to step" if varies else None
+    return because("shapes_vary") if varies else None

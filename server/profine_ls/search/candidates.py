@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.base import EditClass
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.registry import is_accounted_for
 from profine_ls.search.options import SearchOptions
 from profine_ls.settings.tables import Optimization
@@ -13,13 +14,12 @@ from profine_ls.settings.tables import Optimization
 _MIN_LINE_SHARE, _MIN_SWITCH_SHARE, _MIN_OPTIONAL_SHARE = 0.015, 0.05, 0.15
 # A trial compiles for the check, for the timing and for the confirmation.
 _STARTS_PER_TRIAL = 3
-_WAITING = "the search ended before its turn came"
 
 
 @dataclass
 class Choice:
     rules: list[str] = field(default_factory=list)  # to try together, most promising first
-    passed_over: dict[str, str] = field(default_factory=dict)
+    passed_over: dict[str, Reason] = field(default_factory=dict)
 
 
 def choose(
@@ -53,35 +53,34 @@ def choose(
     choice.rules = quick or choice.rules[:1]
     for rule in filter(is_accounted_for, worthwhile):
         rival = next((other for other in kept if catalog[rule].excludes(catalog[other])), None)
-        choice.passed_over[rule] = f"it is an alternative to {rival}" if rival else _WAITING
+        choice.passed_over[rule] = (
+            because("alternative", rule=rival) if rival else because("not_reached")
+        )
     return choice
 
 
-def why_not_allowed(edit_class: EditClass, options: SearchOptions) -> str | None:
+def why_not_allowed(edit_class: EditClass, options: SearchOptions) -> Reason | None:
     if edit_class is EditClass.CHANGES_TRAINING and not options.allow_training_changes:
-        return "it changes the training, which needs --allow-training-changes"
+        return because("changes_training")
     if edit_class is EditClass.REDUCED_PRECISION and options.full_precision:
-        return "--full-precision rules it out"
+        return because("full_precision")
     return None
 
 
 def _why_not(
     found: Suggestion, entry: Optimization, options: SearchOptions, seconds_left: float
-) -> str | None:
+) -> Reason | None:
     if found.no_effect:
-        return found.no_effect
+        return found.why_no_effect
     if not found.fixable:
         first = found.findings[0]
-        return f"there is no automatic fix at {first}" + (
-            f": {first.obstacle}" if first.obstacle else ""
-        )
+        return because("no_fix", place=first, obstacle=first.obstacle or because("advice_only"))
     if reason := why_not_allowed(found.edit_class, options):
         return reason
     if options.goal == "speed" and found.share is not None and found.share < _least_share(found):
-        subject = "it acts on" if found.whole_step else "its lines take"
-        return f"{subject} {found.share:.1%} of the step, too little to matter"
+        return because("small_switch" if found.whole_step else "small_lines", share=found.share)
     if entry.startup_s and _STARTS_PER_TRIAL * entry.startup_s > seconds_left:
-        return "it takes longer to compile than the budget has left"
+        return because("no_time_to_compile")
     return None
 
 

@@ -16,9 +16,9 @@ from profine_ls.edits.suggestions import suggestions_for
 from profine_ls.measure.versions import moved_places
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.base import Location
-from profine_ls.records.changes import RejectedEdit
 from profine_ls.records.llm import Attempt
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
 from profine_ls.rules.registry import built_in_rule
 from profine_ls.search.candidates import why_not_allowed
@@ -28,7 +28,6 @@ from profine_ls.search.trials import MIN_GAIN, OutOfBudget, Trials
 from profine_ls.store.measurements import Measurements
 
 _MIN_SHARE = 0.05  # for advice to be worth a request and its trials
-_NOT_APPROVED = "it was not approved, so it was not run"
 
 
 @dataclass
@@ -76,7 +75,7 @@ class Rewrites:
             for proposal in author.proposals():
                 if not self._is_approved(proposal):
                     trial = Trial()
-                    author.failed(_NOT_APPROVED)
+                    author.failed(because("not_approved"))
                     break
                 stack = self.state.best.with_proposal(proposal)
                 baseline = self.trials().baseline()
@@ -114,15 +113,13 @@ class Rewrites:
         if state.best.steps:
             trial = state.gains[task.rule] = trials.screen(state.best, stack)
             if trial.failure or (trial.gain or 0.0) < MIN_GAIN:
-                failure = trial.failure or f"it adds nothing to the others ({trial.gain:.2f}×)"
+                failure = trial.failure or because("adds_nothing", gain=trial.gain)
                 return trial.model_copy(update={"failure": failure})
         return state.judged(trials.confirm(stack))
 
     def _reject(self, task: Task, trial: Trial) -> None:
         self.state.pending = []
-        self.state.rejected[task.rule] = RejectedEdit(
-            rule=task.rule, reason=trial.failure or "", verdict=trial.verdict, speedup=trial.speedup
-        )
+        self.state.reject(task.rule, trial.model_copy(update={"unverified": False}))
 
     def _tasks(self, briefing: Briefing, covered: list[Location]) -> Iterator[Task]:
         own, original = self.assistant.context, self.state.best.original

@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from profine_ls.edits.stack import Stack
+from profine_ls.edits.stack import Stack, reason_of
 from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import BenchmarkRecord, RejectedEdit
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.reasons import Reason, because
 from profine_ls.records.search import Trial
+from profine_ls.report.reasons import skipped_edit
 from profine_ls.search.candidates import choose
 from profine_ls.search.options import SearchOptions
 from profine_ls.search.trials import MIN_GAIN, OutOfBudget
@@ -45,14 +47,23 @@ class SearchState:
     best_gain: float = 1.0
     gains: dict[str, Trial] = field(default_factory=dict)
     rejected: dict[str, RejectedEdit] = field(default_factory=dict)
-    passed_over: dict[str, str] = field(default_factory=dict)
-    absent: dict[str, str] = field(default_factory=dict)  # main switches that found nothing
+    passed_over: dict[str, Reason] = field(default_factory=dict)
+    absent: dict[str, Reason] = field(default_factory=dict)  # switches that found nothing
     pending: list[str] = field(default_factory=list)  # chosen, and not yet judged
 
     def judged(self, confirmation: Trial) -> Trial:
         if confirmation.failure is None and (confirmation.gain or 0.0) <= self.best_gain:
-            return Trial(failure="fresh runs show no gain over the others", verdict="no_change")
+            return Trial(failure=because("no_gain_over_others"), verdict="no_change")
         return confirmation
+
+    def reject(self, rule: str, trial: Trial) -> None:
+        assert trial.failure is not None
+        self.rejected[rule] = RejectedEdit(
+            **dict(skipped_edit(rule, trial.failure)),
+            verdict=trial.verdict,
+            speedup=trial.speedup,
+            unverified=trial.unverified,
+        )
 
     def keep(self, stack: Stack, confirmation: Trial) -> None:
         self.best, self.proof = stack, confirmation.benchmark
@@ -122,13 +133,13 @@ class Search(SearchState):
             try:
                 places = self.build([rule]).edits[-1].found_at
             except ProfineError as error:
-                self._reject(rule, Trial(failure=str(error)))
+                self.reject(rule, Trial(failure=reason_of(error)))
                 continue
             if baseline.failure:
-                self._reject(rule, baseline)
+                self.reject(rule, baseline)
             elif places and ran.isdisjoint((place.file, place.line) for place in places):
-                failure = f"it could not be verified: {places[0]} did not run in the first steps"
-                self._reject(rule, Trial(failure=failure, unverified=True))
+                failure = because("did_not_run", place=places[0])
+                self.reject(rule, Trial(failure=failure, unverified=True))
         return [rule for rule in rules if rule not in self.rejected]
 
     def _add_those_that_pass(self, base: list[str], passed: list[str], group: list[str]) -> None:
@@ -138,11 +149,11 @@ class Search(SearchState):
         try:
             trial = self.trials.check(self.build([*base, *passed, *group]))
         except ProfineError as error:
-            trial = Trial(failure=error.message)
+            trial = Trial(failure=reason_of(error))
         if trial.failure is None:
             passed += group
         elif len(group) == 1:
-            self._reject(group[0], trial)
+            self.reject(group[0], trial)
         else:
             self._add_those_that_pass(base, passed, group[: len(group) // 2])
             self._add_those_that_pass(base, passed, group[len(group) // 2 :])
@@ -159,8 +170,8 @@ class Search(SearchState):
             if trial.failure or (trial.gain or 0.0) * lost < MIN_GAIN:
                 passed.remove(rule)
                 lost = max(1.0, lost * (trial.gain or 1.0))
-                failure = trial.failure or f"it adds nothing to the others ({trial.gain:.2f}×)"
-                self._reject(rule, trial.model_copy(update={"failure": failure}))
+                failure = trial.failure or because("adds_nothing", gain=trial.gain)
+                self.reject(rule, trial.model_copy(update={"failure": failure}))
 
     def _without_and_with(
         self, base: list[str], passed: list[str], rule: str
@@ -183,7 +194,7 @@ class Search(SearchState):
             if trial.failure is None:
                 self.keep(stack, trial)
                 for rule in self.gains.keys() - {*stack.rules, *self.rejected}:
-                    self._reject(rule, Trial(failure=f"{passed[0]} does better"))
+                    self.reject(rule, Trial(failure=because("outdone", rule=passed[0])))
                 return
             # Without a gain there is nothing to rescue; otherwise the loosest edit is the suspect.
             is_hopeless = trial.verdict in ("slower", "no_change") or (
@@ -195,18 +206,9 @@ class Search(SearchState):
             )
             for rule in list(passed) if is_hopeless else [suspect]:
                 passed.remove(rule)
-                self._reject(rule, trial)
+                self.reject(rule, trial)
             if passed and self.trials.seconds_left < 0:
                 raise OutOfBudget
 
     def _excludes(self, first: str, second: str) -> bool:
         return self.catalog[first].excludes(self.catalog[second])
-
-    def _reject(self, rule: str, trial: Trial) -> None:
-        self.rejected[rule] = RejectedEdit(
-            rule=rule,
-            reason=trial.failure or "",
-            verdict=trial.verdict,
-            speedup=trial.speedup,
-            unverified=trial.unverified,
-        )

@@ -17,6 +17,7 @@ from profine_ls.measure.launcher import Launcher
 from profine_ls.measure.pairs import BASELINE, Pairs
 from profine_ls.measure.profiling import measure
 from profine_ls.records.changes import Equivalence, Speedup
+from profine_ls.records.reasons import Reason, because
 from profine_ls.records.search import Trial
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.search.journal import Journal
@@ -138,10 +139,9 @@ class Trials:
             trial = _judged(record.equivalence)
             speedup, memory = record.speedup, record.memory_ratio or 1.0
             if trial.failure is None and is_speed and record.verdict != "faster":
-                interval = f"{speedup.estimate:.2f}× ({speedup.low:.2f}–{speedup.high:.2f})"
-                trial = Trial(failure=f"it is not shown to be faster: {interval}")
+                trial = Trial(failure=because("not_faster", **dict(speedup)))
             elif trial.failure is None and not is_speed and memory > 1 - NOTICEABLE:
-                trial = Trial(failure=f"peak memory stays at {memory:.0%} of what it was")
+                trial = Trial(failure=because("not_smaller", ratio=memory))
             facts = {"benchmark": record, "verdict": record.verdict, "speedup": speedup}
             return trial.model_copy(
                 update={**facts, "gain": speedup.estimate if is_speed else 1 / memory}
@@ -172,13 +172,13 @@ class Trials:
         failure = trial.failure or (self._never_pays_off(pairs) if is_speed and gain > 1 else None)
         return trial.model_copy(update={"gain": gain, "speedup": speedup, "failure": failure})
 
-    def _never_pays_off(self, pairs: Pairs) -> str | None:
+    def _never_pays_off(self, pairs: Pairs) -> Reason | None:
         if pairs.baseline.runs[0].compiles or not pairs.candidate.runs[0].compiles:
             return None
         payoff = self._comparer.payoff_of(pairs, is_faster=True)
         if payoff.hours_saved is None or payoff.hours_saved > 0:
             return None
-        return f"it would pay off at step {payoff.break_even_step:,} of {payoff.total_steps:,}"
+        return because("never_pays_off", step=payoff.break_even_step, steps=payoff.total_steps)
 
     def _ask(
         self,
@@ -205,12 +205,12 @@ class Trials:
                     return run()
             except ScriptFailed as error:
                 if not error.timed_out:
-                    return Trial(failure=f"the edited script failed: {error}")
+                    return Trial(
+                        failure=because("crashed", error=error, file=error.file, line=error.line)
+                    )
                 if seconds == allowed:
                     raise OutOfBudget from error
-                return Trial(
-                    failure=f"the edited script hung: it did not finish in {seconds:.0f} s"
-                )
+                return Trial(failure=because("hung", seconds=seconds))
 
         return self._journal.answer(question, guarded)
 
@@ -231,10 +231,11 @@ def _screening(without: Stack, stack: Stack) -> str:
 def _judged(equivalence: Equivalence) -> Trial:
     if equivalence.status == "different":
         return Trial(
-            failure=f"it trains differently: {equivalence.reasons[0]}", verdict="incorrect"
+            failure=because("trains_differently", difference=equivalence.causes[0]),
+            verdict="incorrect",
         )
     if equivalence.status == "unknown":
-        failure = f"it could not be verified: {equivalence.reasons[0]}"
+        failure = because("unverified", doubt=equivalence.causes[0])
         return Trial(failure=failure, verdict="inconclusive", unverified=True)
     return Trial()
 

@@ -8,6 +8,7 @@ from profine_ls.analysis.python.program import Program
 from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import CheckRecord, FindingEntry
 from profine_ls.records.base import EditClass
+from profine_ls.report.reasons import entry_of, message_of
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.fixing import fix_all
 from profine_ls.settings.tables import Optimization
@@ -33,6 +34,8 @@ def check(
     program = Program(project, paths)
     errors = [str(program.errors[path]) for path in paths if path in program.errors]
     issues = find_issues(program, catalog, paths, requested)
+    crashes = [i for i in issues if i.obstacle and i.obstacle.code == "rule_crashed"]
+    errors += [f"{crash.path}: {message_of(crash)}" for crash in crashes]
     if action == "report":
         return CheckRecord(findings=_entries(issues), errors=errors)
 
@@ -62,4 +65,4 @@ def _files(targets: Sequence[Path]) -> list[Path]:
 
 
 def _entries(issues: Sequence[Issue]) -> list[FindingEntry]:
-    return [issue.to_entry() for issue in issues]
+    return [entry_of(issue) for issue in issues]

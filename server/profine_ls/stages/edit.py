@@ -12,12 +12,14 @@ from profine_ls.context import Context
 from profine_ls.edits.folder import (
     save_edit,
 )
-from profine_ls.edits.stack import NoFix, Stack
+from profine_ls.edits.stack import NoFix, Stack, reason_of
 from profine_ls.errors import ProfineError
 from profine_ls.measure.versions import current_version, moved_places
 from profine_ls.records.analysis import Suggestion, SuggestionReport
 from profine_ls.records.base import EditClass
-from profine_ls.records.changes import ChangeManifest, SkippedEdit
+from profine_ls.records.changes import ChangeManifest
+from profine_ls.records.reasons import Reason, because
+from profine_ls.report.reasons import skipped_edit
 from profine_ls.stages.suggest import suggest_with
 from profine_ls.store.measurements import Measurements, latest_measurements
 
@@ -61,7 +63,7 @@ def edit(
             else:
                 stack = stack.extended(context, rule)
         except ProfineError as error:
-            skipped.append(SkippedEdit(rule=rule, reason=str(error)))
+            skipped.append(skipped_edit(rule, reason_of(error)))
     return save_edit(context, script, stack, skipped, assistant.use if assistant else None)
 
 
@@ -77,7 +79,7 @@ def _ranked_by_an_llm(
     return None
 
 
-def _unasked(context: Context, report: SuggestionReport) -> dict[str, str | None]:
+def _unasked(context: Context, report: SuggestionReport) -> dict[str, Reason | None]:
     """What is next in line, each with the reason to pass it over."""
     reasons = {}
     for found in (found for found in report.suggestions if found.rule in context.catalog):
@@ -89,15 +91,14 @@ def _unasked(context: Context, report: SuggestionReport) -> dict[str, str | None
     return reasons | dict.fromkeys(map(tasks.line_rule, spots))
 
 
-def _why_not_unasked(found: Suggestion) -> str | None:
-    asking = f"ask for it with --optimization {found.rule}"
+def _why_not_unasked(found: Suggestion) -> Reason | None:
     if found.no_effect or not found.fixable:
-        return found.no_effect
+        return found.why_no_effect
     if found.against_prefs:
-        return f"by the LLM's reading, your preferences rule it out; {asking}"
+        return because("against_preferences", rule=found.rule)
     if found.edit_class is EditClass.CHANGES_TRAINING:
-        return f"it changes the training; {asking}"
-    return f"it suits only some scripts; {asking}" if found.level == "on_request" else None
+        return because("ask_for_training_change", rule=found.rule)
+    return because("on_request", rule=found.rule) if found.level == "on_request" else None
 
 
 def _rule_named(context: Context, suggestions: Sequence[Suggestion], name: str) -> str:
@@ -116,7 +117,7 @@ def _task_for(context: Context, stack: Stack, rule: str, is_chosen: bool) -> tas
     if place := tasks.place_named(rule):
         for moved in moved_places([place], stack.original.files, files):
             return tasks.line_task(moved, place)
-        raise NoFix("an earlier edit has changed that line")
+        raise NoFix(because("line_changed"))
     entry = context.catalog[rule]
     if not is_chosen and not tasks.is_advice(rule, entry):
         return None

@@ -17,7 +17,9 @@ from profine_ls.measure.versions import current_version, readable_files
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.changes import AcceptedEdit, Ending, OptimizeRecord, RejectedEdit
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
+from profine_ls.report.reasons import skipped_edit
 from profine_ls.search.journal import Journal
 from profine_ls.search.options import SearchOptions
 from profine_ls.search.rewrites import Rewrites
@@ -32,12 +34,6 @@ from profine_ls.stages.interpret import interpret
 from profine_ls.stages.read import read
 from profine_ls.stages.suggest import suggest
 from profine_ls.store.measurements import Measurements
-
-_UNJUDGED = {
-    "budget": "the time budget ran out before it was judged",
-    "cancelled": "the search was cancelled before it was judged",
-    "interrupted": "a failure ended the search before it was judged",
-}
 
 
 @dataclass(frozen=True)
@@ -80,7 +76,7 @@ def optimize(
         search = Search(
             trials, context.catalog, options, _builder(frozen, original), advise, original
         )
-        search.absent = {found.rule: found.reason for found in report.not_suggested}
+        search.absent = {found.rule: found.cause for found in report.not_suggested if found.cause}
         rewrites = None
         if assistant:
             rewrites = Rewrites(
@@ -200,13 +196,8 @@ def _accepted(search: SearchState) -> list[AcceptedEdit]:
 
 
 def _rejected(search: SearchState, ending: Ending) -> list[RejectedEdit]:
-    reasons = search.passed_over | {rule: _UNJUDGED.get(ending, "") for rule in search.pending}
-    reasons |= search.absent
-    untried = {
-        rule: RejectedEdit(rule=rule, reason=reason, was_tried=False)
-        for rule, reason in reasons.items()
-    }
-    everything = search.rejected | {
-        r: edit for r, edit in untried.items() if r not in search.rejected
-    }
-    return [edit for rule, edit in everything.items() if rule not in search.best.rules]
+    unjudged = dict.fromkeys(search.pending, because(f"ended_{ending}"))
+    rejected = dict(search.rejected)
+    for rule, reason in (search.passed_over | unjudged | search.absent).items():
+        rejected.setdefault(rule, RejectedEdit(**dict(skipped_edit(rule, reason)), was_tried=False))
+    return [edit for rule, edit in rejected.items() if rule not in search.best.rules]

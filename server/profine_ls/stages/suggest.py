@@ -8,9 +8,9 @@ from profine_ls.assist.tasks import is_advice
 from profine_ls.context import Context
 from profine_ls.edits.suggestions import program_with_profile, suggestions_for
 from profine_ls.records.analysis import (
-    NotSuggested,
     SuggestionReport,
 )
+from profine_ls.report.reasons import skipped_edit
 from profine_ls.rules.engine import why_nothing_was_found
 from profine_ls.rules.registry import is_accounted_for
 from profine_ls.store.measurements import Measurements
@@ -42,7 +42,7 @@ def suggest_with(
         run_id=measurements.profile.run_id if measurements else None,
         suggestions=suggestions,
         not_suggested=[
-            NotSuggested(rule=rule, reason=why_nothing_was_found(program, rule, entry))
+            skipped_edit(rule, why_nothing_was_found(program, rule, entry))
             for rule, entry in context.catalog.items()
             if is_accounted_for(rule) and all(found.rule != rule for found in suggestions)
         ],

@@ -8,6 +8,7 @@ from profine_ls.analysis.python.program import RecordedRun
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location, release_of
 from profine_ls.records.profile import LineCost, ProfileRecord
+from profine_ls.records.reasons import Reason, because
 from profine_ls.records.runs import RunRecord
 from profine_ls.rules.engine import Issue
 from profine_ls.rules.registry import rule_for
@@ -96,25 +97,25 @@ class Measurements:
         ms = sum(line.bounds_ms.get(bound, 0.0) for line in lines for bound in entry.relieves)
         return Cost(ms / total * sum(line.share for line in lines), ms, whole_step=True)
 
-    def why_no_effect(self, rule: str, entry: Optimization) -> str | None:
+    def why_no_effect(self, rule: str, entry: Optimization) -> Reason | None:
         return _missing_need(entry, self.profile) or rule_for(rule, entry).no_effect(self.profile)
 
 
-def _missing_need(entry: Optimization, profile: ProfileRecord) -> str | None:
+def _missing_need(entry: Optimization, profile: ProfileRecord) -> Reason | None:
     environment = profile.environment
     on_cpu, capability = environment.device == "cpu", environment.compute_capability
     version = release_of(environment.torch or "")
     tools = profile.observed.tools if profile.observed else None
     if on_cpu and entry.needs_gpu:
-        return "it helps only on a GPU, and the profile ran on a CPU"
+        return because("needs_gpu")
     if capability and capability < (entry.min_compute_capability or 0):
-        return f"it needs compute capability {entry.min_compute_capability}, not {capability}"
+        return because("needs_capability", needed=entry.min_compute_capability, found=capability)
     if version and entry.min_torch and version < entry.min_torch:
-        return "it needs torch {}.{}".format(*entry.min_torch)
+        return because("needs_torch", version="{}.{}".format(*entry.min_torch))
     if version and on_cpu and entry.min_torch_on_cpu and version < entry.min_torch_on_cpu:
-        return "on a CPU it needs torch {}.{}".format(*entry.min_torch_on_cpu)
+        return because("needs_torch_on_cpu", version="{}.{}".format(*entry.min_torch_on_cpu))
     if entry.needs_tool and tools is not None and entry.needs_tool not in tools:
-        return f"it needs {entry.needed_tool}, which is not installed"
+        return because("needs_tool", tool=entry.needed_tool)
     return None
 
 

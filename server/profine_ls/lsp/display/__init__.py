@@ -1,1 +1,1 @@
-"""Findings and costs as diagnostics, hints, hovers and lenses."""
+"""Findings and costs as diagnostics, hints and heat."""

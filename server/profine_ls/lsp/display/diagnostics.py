@@ -10,6 +10,7 @@ from profine_ls.comparison.verdict import NOTICEABLE
 from profine_ls.editor.inspection import Inspection, RatedIssue
 from profine_ls.lsp.positions import Columns
 from profine_ls.report import sentences
+from profine_ls.report.reasons import message_of, sentence
 from profine_ls.rules.registry import built_in_rule
 from profine_ls.settings.tables import RULES_PAGE
 from profine_ls.source.edits import unchanged_lines
@@ -35,11 +36,11 @@ class Note:
 
 def issue_note(rated: RatedIssue) -> Note:
     issue, cost = rated.issue, rated.cost
-    message, severity = issue.message, types.DiagnosticSeverity.Warning
+    message, severity = message_of(issue), types.DiagnosticSeverity.Warning
     if issue.level != "warning":
         severity = types.DiagnosticSeverity.Information
     if rated.no_effect:
-        message += f" No effect here: {rated.no_effect}."
+        message += f" No effect here: {sentence(rated.no_effect)}."
     elif cost is not None and cost.whole_step:
         message += f" Measured: it acts on {sentences.cost(cost.ms, cost.share)}."
     elif cost is not None and cost.ms > 0:

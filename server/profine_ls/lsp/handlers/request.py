@@ -14,8 +14,8 @@ from profine_ls.edits.proposals import Proposal
 from profine_ls.errors import ProfineError
 from profine_ls.lsp.documents import View
 from profine_ls.lsp.edits import workspace_edit
+from profine_ls.lsp.handlers.progress import run_with_progress
 from profine_ls.lsp.names import Command
-from profine_ls.lsp.progress import run_with_progress
 from profine_ls.lsp.server import Server
 from profine_ls.lsp.showing import show_diff
 from profine_ls.records.base import Model, Record, describe_invalid

@@ -7,6 +7,7 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, string
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Rule
 
 _SHARDED = (
@@ -30,12 +31,12 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         yield from (Finding(module, call, message, cost_lines=WHOLE_STEP) for call in calls)
 
 
-def _no_effect(profile: ProfileRecord) -> str | None:
+def _no_effect(profile: ProfileRecord) -> Reason | None:
     if not (profile.observed and profile.memory and profile.memory.total_bytes):
         return None
     held = _BYTES_PER_PARAMETER * sum(model.parameters for model in profile.observed.models)
     is_small = held < _WORTH_SHARDING * profile.memory.total_bytes
-    return "the model and its optimizer take little of the device's memory" if is_small else None
+    return because("little_memory_in_use") if is_small else None
 
 
 RULE = Rule("fsdp", find, _no_effect)

@@ -23,6 +23,7 @@ from profine_ls.analysis.python.syntax import (
     words_in,
 )
 from profine_ls.analysis.steps import Step, steps_by_region
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, combined
 from profine_ls.rules.spelling import fresh_name, quoted, spell, text_of, with_options
 from profine_ls.rules.switches import is_off, why_no_step
@@ -50,7 +51,7 @@ def find_uncompiled(
         if facts is None and _is_recurrent(program, module, calls[0]):
             continue
         if replays and (reason := _overwritten_outputs(steps, calls)):
-            fix: Fix | str = reason
+            fix: Fix | Reason = reason
         elif facts is None:
             fix = _from_text(program, steps[0], calls, options)
         else:
@@ -69,12 +70,12 @@ def find_uncompiled(
             yield Finding(module, fit.func, message, fix, WHOLE_STEP, marginal)
 
 
-def why_absent(program: Program, facts: StepFacts) -> str:
+def why_absent(program: Program, facts: StepFacts) -> Reason:
     if facts.record.compiled or facts.has_gained("compile"):
-        return "the step is already compiled"
+        return because("already_compiled")
     if replays := facts.events("replay"):
-        return f"the step already replays a CUDA graph at {replays[0].place}"
-    return why_no_step(program, facts) or "the step calls no module"
+        return because("already_graphed_at", place=replays[0].place)
+    return why_no_step(program, facts) or because("no_module_called")
 
 
 def _is_compiled(program: Program, module: Module) -> bool:
@@ -108,40 +109,44 @@ def _is_recurrent(program: Program, module: Module, call: ast.Call) -> bool:
     )
 
 
-def _overwritten_outputs(steps: Sequence[Step], calls: Sequence[ast.Call]) -> str | None:
+def _overwritten_outputs(steps: Sequence[Step], calls: Sequence[ast.Call]) -> Reason | None:
     """The modes that replay graphs reuse the memory of their outputs."""
     if len(calls) > 1 or not steps[0].is_only_backward:
-        return "the step calls models several times, and a replay overwrites the earlier outputs"
+        return because("outputs_overwritten")
     outputs = variables_written(steps[0].module.statement_of(calls[0]))
     for call in calls_in(steps[0].region):
         is_kept = method_name(call) == "append" and variables_read(*call.args) & outputs
         if is_kept and words_in(call).isdisjoint(_COPIES):
-            return f"line {call.lineno} keeps an output, which the next replay overwrites"
+            return because("output_kept", line=call.lineno)
     return None
 
 
-def _from_facts(facts: StepFacts, step: Step, calls: Sequence[ast.Call], options: str) -> Fix | str:
+def _from_facts(
+    facts: StepFacts, step: Step, calls: Sequence[ast.Call], options: str
+) -> Fix | Reason:
     if any(model.replicas > 1 for model in facts.trained_models):
-        return "DataParallel copies the model to each GPU in every step; use DDP instead"
+        return because("data_parallel")
     twice = facts.under(step.region, "second_derivative")
     calls = [call for call in calls if not facts.under(call, "second_derivative")]
     is_inline = any(event.site.module.is_within(event.site.node, step.region) for event in twice)
     if is_inline or not calls:
-        return f"{twice[0].place} needs a second derivative, and compiled code has none"
+        return because("second_derivative_at", place=twice[0].place)
     return _before_the_loop(step, calls, options) or combined(
         _decorated(facts, call, options) or _at_the_call(step.module, call, options)
         for call in calls
     )
 
 
-def _from_text(program: Program, step: Step, calls: Sequence[ast.Call], options: str) -> Fix | str:
+def _from_text(
+    program: Program, step: Step, calls: Sequence[ast.Call], options: str
+) -> Fix | Reason:
     module, model = step.module, calls[0].func
     for where, node in trail(program, module, model):
         if isinstance(node, ast.Call) and (name := called_name(where, node)) in _UNCOMPILABLE:
-            return f"the model may go through {name}, which only a profile can tell"
+            return because("may_be_wrapped", name=name)
     for flag in ("create_graph", "retain_graph"):
         if program.any_related(module, Module.passes_flag, flag):
-            return f"the step may use {flag}=True, which only a profile can tell"
+            return because("may_keep_graph", name=flag)
     return _before_the_loop(step, calls, options) or combined(
         _at_the_call(module, call, options) for call in calls
     )

@@ -23,6 +23,7 @@ from profine_ls.analysis.python.syntax import (
 )
 from profine_ls.analysis.steps import Step, steps_in, update_calls
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, combined
 from profine_ls.rules.compiler.graph.extraction import decorator_of, extraction
 from profine_ls.rules.compiler.graph.hazards import Unsuitable
@@ -45,26 +46,26 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
     if not steps or _has_graphs(program, module) or not may_use_gpu(program, module):
         return
     try:
-        fix: Fix | str = _fix(program, module, steps)
-    except Unsuitable as reason:
-        fix = str(reason)
+        fix: Fix | Reason = _fix(program, module, steps)
+    except Unsuitable as obstacle:
+        fix = obstacle.reason
     is_due = program.profile is not None and _no_effect(program.profile) is None
     yield Finding(module, steps[0].anchor, _MESSAGE, fix, WHOLE_STEP, not is_due, needs_proof=True)
 
 
-def _no_effect(profile: ProfileRecord) -> str | None:
+def _no_effect(profile: ProfileRecord) -> Reason | None:
     if not profile.traced_steps:  # only a trace tells what bounds the step
         return None
     costs = [line.bounds_ms for line in profile.lines]
     waiting = sum(cost.get("launch", 0.0) + cost.get("synchronization", 0.0) for cost in costs)
     is_bound = waiting >= _LAUNCH_BOUND * sum(line.cost_ms for line in profile.lines)
-    return None if is_bound else "the step is not bound by launching kernels"
+    return None if is_bound else because("not_launch_bound")
 
 
-def _why_absent(program: Program, facts: StepFacts) -> str:
+def _why_absent(program: Program, facts: StepFacts) -> Reason:
     if facts.events("replay") or facts.has_gained(_HELPER):
-        return "the step already replays a CUDA graph"
-    return why_no_step(program, facts) or "the script does not name a GPU"
+        return because("already_graphed")
+    return why_no_step(program, facts) or because("no_gpu_named")
 
 
 def _has_graphs(program: Program, module: Module) -> bool:
@@ -76,13 +77,19 @@ def _has_graphs(program: Program, module: Module) -> bool:
 def _fix(program: Program, module: Module, steps: Sequence[Step]) -> Fix:
     _require_one_device(program, module)
     if program.any_related(module, _replays_already):
-        raise Unsuitable("the compiled model replays graphs of its own")
+        raise Unsuitable(because("compiled_graphs"))
     facts = facts_of(program, module)
     if facts and (
         facts.record.shapes > _MAX_SHAPES or facts.record.shapes == facts.record.steps > 2
     ):
-        shapes = f"{facts.record.shapes} shapes in {facts.record.steps} steps"
-        raise Unsuitable(f"the model's inputs on line {steps[0].anchor.lineno} had {shapes}")
+        raise Unsuitable(
+            because(
+                "too_many_shapes",
+                line=steps[0].anchor.lineno,
+                shapes=facts.record.shapes,
+                steps=facts.record.steps,
+            )
+        )
     extractions = _Extractions(program, module)
     for block, ends in _blocks(module, steps):
         extractions.add_block(block, ends)
@@ -138,7 +145,7 @@ class _Extractions:
             for s, call in updates
         )
         if not (updates and is_plain):
-            raise Unsuitable("an update is conditional, or goes through a scaler")
+            raise Unsuitable(because("conditional_update"))
         fused = combined(_fused(self._program, self._module, call) for _, call in updates)
         self._add(plan_capture(self._program, self._module, statements, updates=True), fused)
 
@@ -147,7 +154,7 @@ class _Extractions:
             return
         try:
             if self._updates_in(last):
-                raise Unsuitable(f"line {last.lineno} holds both the backward pass and the update")
+                raise Unsuitable(because("backward_with_update", line=last.lineno))
             statements = statements[: statements.index(last) + 1]
             self._add(plan_capture(self._program, self._module, statements, updates=False), Fix())
         except Unsuitable as obstacle:
@@ -186,7 +193,7 @@ def _require_own_graph(program: Program, plan: Plan) -> None:
             has_graph = name not in variables or variables[name].kind == "differentiable"
             is_detached = getattr(user, "attr", None) in ("detach", "data", "shape", "size")
             if name in variables_written(*earlier) and has_graph and not is_detached:
-                raise Unsuitable(f"`{name}` on line {read.lineno} carries its graph past an update")
+                raise Unsuitable(because("graph_crosses_update", name=name, line=read.lineno))
 
 
 def _require_one_device(program: Program, module: Module) -> None:
@@ -196,7 +203,7 @@ def _require_one_device(program: Program, module: Module) -> None:
     else:
         is_spread = program.mentions(module, *_DISTRIBUTED)
     if is_spread:
-        raise Unsuitable("it does not capture training on several GPUs")
+        raise Unsuitable(because("several_gpus"))
 
 
 def _replays_already(module: Module) -> bool:
@@ -213,11 +220,11 @@ def _fused(program: Program, module: Module, update: ast.Call) -> Fix:
         unfused = [optimizer for optimizer in known if "fused" not in optimizer.options]
         made = [call for optimizer in unfused for call in facts.building_calls(optimizer)[-1:]]
         if not (is_steady and is_own and len(made) == len(unfused)):
-            raise Unsuitable("the optimizer cannot be captured")
+            raise Unsuitable(because("optimizer_not_capturable"))
     else:
         made = origin_calls(program, module, receiver(update) or update) or []
         if not made or any(call not in adam_calls(where) for where, call in made):
-            raise Unsuitable("the optimizer cannot be captured")
+            raise Unsuitable(because("optimizer_not_capturable"))
     fixes = []
     for where, call in made:
         found = (f.fix for f in fused_adamw.find(program, where) if f.node is call)
@@ -226,7 +233,7 @@ def _fused(program: Program, module: Module, update: ast.Call) -> Fix:
         elif "fused" not in where.source.segment(call) or is_constant(
             keyword(call, "fused"), False
         ):
-            raise Unsuitable("the optimizer cannot be fused")
+            raise Unsuitable(because("optimizer_not_fusable"))
     return combined(fixes)
 
 
@@ -235,7 +242,7 @@ def _helper(program: Program, module: Module, plans: Sequence[Plan]) -> Fix:
     path, text = posixpath.join(folder, f"{_HELPER}.py"), load_template(f"{_HELPER}.py")
     is_there = program.project.exists(path)
     if is_there and program.project.read(path).text != text:
-        raise Unsuitable(f"{path} exists already")
+        raise Unsuitable(because("file_exists", file=path))
     is_script = any(map(is_main_guard, module.tree.body)) or program.importers(module) == [module]
     # A folder is a package to the files outside it, with or without an __init__.py.
     folders = {posixpath.dirname(other.path) for other in program.importers(module)}

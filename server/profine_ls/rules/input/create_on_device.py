@@ -9,6 +9,7 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import has_unpacking, is_constant, keyword, method_name
 from profine_ls.analysis.training import Training
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import Finding, Fix, Rule
 from profine_ls.rules.spelling import quoted, text_of
 
@@ -62,12 +63,12 @@ def _target_device(program: Program, module: Module, move: ast.Call) -> str | No
     return text_of(module, given[0]) if given and is_device(program, module, given[0]) else None
 
 
-def _fix(module: Module, move: ast.Call, factory: ast.Call, device: str) -> Fix | str:
+def _fix(module: Module, move: ast.Call, factory: ast.Call, device: str) -> Fix | Reason:
     if module.callee(factory) in _RANDOM:
-        return "on the device it would draw other random numbers"
+        return because("other_random_numbers")
     requires_grad = keyword(factory, "requires_grad")
     if requires_grad is not None and not is_constant(requires_grad, False):
-        return "on the device it would become a leaf, and collect gradients"
+        return because("would_become_leaf")
     return Fix(new_keywords={factory: f"device={device}"}, unwrapped_calls=(move,))
 
 

@@ -18,6 +18,7 @@ from profine_ls.analysis.python.syntax import (
     words_in,
 )
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.input.worker_safety import (
     can_be_spawned,
@@ -48,17 +49,15 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             )
 
 
-def _why_absent(_: Program, facts: StepFacts) -> str:
+def _why_absent(_: Program, facts: StepFacts) -> Reason:
     if facts.has_gained(_COUNT):
-        return "an edit since the profile has added them"
+        return because("edited_since_profile")
     for loader in facts.record.loaders:
-        subject = f"the loader{place_of(facts, loader)}"
+        place = place_of(facts, loader)
         if loader.workers:
-            return f"{subject} already has num_workers={loader.workers}"
-        if loader.in_memory:
-            return f"{subject} only slices tensors in memory, which is quicker than sending them"
-        return f"{subject} is built by a library, whose options are not in the code"
-    return "the step takes no batch from a DataLoader"
+            return because("has_workers", place=place, workers=loader.workers)
+        return because("in_memory" if loader.in_memory else "loader_in_library", place=place)
+    return because("no_loader")
 
 
 def _from_facts(program: Program, facts: StepFacts, module: Module) -> Iterator[Finding]:
@@ -70,7 +69,7 @@ def _from_facts(program: Program, facts: StepFacts, module: Module) -> Iterator[
         call, (entry, start) = calls[-1].node, event.path[0]
         divides = any("get_worker_info" in words_in(f.node) for f in facts.loading_functions())
         if loader.iterable and not divides:
-            fix: Fix | str | None = f"each worker would repeat the whole of {loader.name}"
+            fix: Fix | Reason | None = because("workers_repeat", name=loader.name)
         else:
             fix = dataset_obstacle(program, module, call)
         is_guarded = any(map(is_main_guard, entry.ancestors(start)))
@@ -79,7 +78,7 @@ def _from_facts(program: Program, facts: StepFacts, module: Module) -> Iterator[
         yield Finding(module, call.func, _MESSAGE, fix, WHOLE_STEP)
 
 
-def _raised(program: Program, calls: list[Located[ast.Call]], needs_fork: bool) -> Fix | str:
+def _raised(program: Program, calls: list[Located[ast.Call]], needs_fork: bool) -> Fix | Reason:
     """The count may come from a caller, through `**options`, or from the default of a flag."""
     module, loader = calls[-1]
     passing = calls[::-1] if has_unpacking(loader) else calls[-1:]
@@ -88,7 +87,7 @@ def _raised(program: Program, calls: list[Located[ast.Call]], needs_fork: bool) 
         return _fix(module, loader, "num_workers", needs_fork)
     default = setting(program, *count)
     if default is None or number(default.node) != 0:
-        return f"`{ast.unparse(count.node)}` is the script's own setting; raise it"
+        return because("own_setting", setting=ast.unparse(count.node))
     code, imports = _count(*default, needs_fork)
     fix = Fix(replacements={default.node: code}, imports=imports)
     return fix if default.module is module else fix.in_file(default.module)
@@ -105,7 +104,7 @@ def _from_text(program: Program, module: Module) -> Iterator[Finding]:
             only_indexes = bool(code) and not calls_among(code)
             yield Finding(module, loader.func, _MESSAGE, fix, WHOLE_STEP, marginal=only_indexes)
         elif _is_zero(program, module, given):
-            reason = f"`{ast.unparse(given)}` is the script's own setting; raise it"
+            reason = because("own_setting", setting=ast.unparse(given))
             yield Finding(module, given, _MESSAGE, reason, WHOLE_STEP)
 
 
@@ -141,11 +140,9 @@ def _count(module: Module, at: ast.expr, needs_fork: bool) -> Spelling:
     return library._replace(code=f"min(8, {library.code}.{_COUNT}) if {forks} else 0")
 
 
-def _no_effect(profile: ProfileRecord) -> str | None:
+def _no_effect(profile: ProfileRecord) -> Reason | None:
     loaders = profile.observed.loaders if profile.observed else []
-    return (
-        "the loaders already had workers" if loaders and all(x.workers for x in loaders) else None
-    )
+    return because("had_workers") if loaders and all(x.workers for x in loaders) else None
 
 
 RULE = Rule("dataloader_workers", find, _no_effect, _why_absent)

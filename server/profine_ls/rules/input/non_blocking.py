@@ -24,6 +24,7 @@ from profine_ls.analysis.python.syntax import (
     receiver,
 )
 from profine_ls.analysis.training import Loop, Training
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
 from profine_ls.rules.input.worker_safety import device_obstacles
 from profine_ls.rules.spelling import spell
@@ -42,7 +43,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         if blocking or any(is_off(loader, "pin_memory") for _, loader in loaders):
             fix = _pinned(program, loaders)
             if program.mentions(module, "mps", "current_accelerator"):
-                fix = "on Apple's GPUs, a copy that does not block may read freed memory"
+                fix = because("mps_copy")
             if isinstance(fix, Fix):
                 fix |= Fix(new_keywords=dict.fromkeys(blocking, "non_blocking=True"))
             yield Finding(module, (blocking or copies)[0], _MESSAGE, fix, WHOLE_STEP)
@@ -95,7 +96,7 @@ def _surely_not_the_host(copy: ast.Call) -> bool:
     return not any("cpu" in last_name(given).lower() for given in copy.args)
 
 
-def _pinned(program: Program, loaders: list[Located[ast.Call]]) -> Fix | str:
+def _pinned(program: Program, loaders: list[Located[ast.Call]]) -> Fix | Reason:
     fix = Fix()
     for where, loader in loaders:
         for reason in device_obstacles(program, where, loader):

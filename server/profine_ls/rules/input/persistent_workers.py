@@ -9,6 +9,7 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, number, receiver, variable, variables_written
 from profine_ls.analysis.training import enclosing_loops
+from profine_ls.records.reasons import because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Rule, with_keywords
 from profine_ls.rules.spelling import operand
 
@@ -27,7 +28,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         if workers is None or number(workers) == 0 or keyword(call, name):
             continue
         if program.any_related(module, _changes_a_dataset):
-            fix = "the script changes its dataset between epochs, which the workers would not see"
+            fix = because("dataset_changes")
             yield Finding(module, call.func, _MESSAGE, fix, WHOLE_STEP)
         else:
             enabled = "True" if number(workers) else f"{operand(module, workers)} > 0"

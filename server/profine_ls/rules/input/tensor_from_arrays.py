@@ -8,6 +8,7 @@ from profine_ls.analysis.arrays import is_array
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import has_unpacking, keyword, last_name, method_name
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import Finding, Fix, Rule
 from profine_ls.rules.spelling import spell
 
@@ -36,14 +37,14 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
 
 def _fix(
     program: Program, module: Module, call: ast.Call, data: ast.expr, contents: _Contents
-) -> Fix | str:
+) -> Fix | Reason:
     if module.callee(call) in _INFERRING and keyword(call, "dtype") is None:
         if contents.may_be_empty:
-            return "the list may be empty, which would change the tensor's dtype; give dtype="
+            return because("list_may_be_empty")
         # NumPy and torch promote mixed integers and floats differently.
         origins = {_dtype_origin(program, module, element) for element in contents.elements}
         if len(origins) > 1:
-            return "the arrays may differ in dtype, which NumPy promotes differently; give dtype="
+            return because("dtypes_may_differ")
     numpy = spell(module, "numpy", call)
     stacked = f"{numpy.code}.array({module.source.segment(data)})"
     return Fix(replacements={data: stacked}, imports=numpy.imports)

@@ -21,20 +21,21 @@ from profine_ls.analysis.python.syntax import (
     words_in,
 )
 from profine_ls.analysis.training import Training
+from profine_ls.records.reasons import Reason, because
 
 _GENERATORS = ("default_rng", "RandomState", "Random", "Generator")
 _HANDLES = ("open", "File", "ZipFile", "connect", "VideoCapture")
 _STORES = ("setdefault", "add", "update", "pop")
 
 
-def worker_obstacle(program: Program, module: Module, loader: ast.Call) -> str | None:
+def worker_obstacle(program: Program, module: Module, loader: ast.Call) -> Reason | None:
     """By the text alone."""
     where = program, module, loader
     reasons = chain(_unseen_dataset(*where), [unguarded_entry(*where)], _unpicklable(*where))
     return next(filter(None, reasons), None) or dataset_obstacle(*where)
 
 
-def dataset_obstacle(program: Program, module: Module, loader: ast.Call) -> str | None:
+def dataset_obstacle(program: Program, module: Module, loader: ast.Call) -> Reason | None:
     """What a few steps would not show."""
     where = program, module, loader
     return next(chain(device_obstacles(*where), _shared_state(*where)), None)
@@ -46,55 +47,55 @@ def can_be_spawned(program: Program, module: Module, loader: ast.Call) -> bool:
     return not any(chain(_unseen_dataset(*where), _unpicklable(*where)))
 
 
-def unguarded_entry(program: Program, module: Module, node: ast.AST) -> str | None:
+def unguarded_entry(program: Program, module: Module, node: ast.AST) -> Reason | None:
     """Where processes are spawned, each worker runs the script's top level again."""
     training = program.analysis(Training)
     for where, site in training.top_level_callers(module, node):
         if not any(map(is_main_guard, where.ancestors(site))):
-            return f'{where.path} has no `if __name__ == "__main__":`, which spawned workers need'
+            return because("no_main_guard", file=where.path)
     return None
 
 
-def device_obstacles(program: Program, module: Module, loader: ast.Call) -> Iterator[str]:
+def device_obstacles(program: Program, module: Module, loader: ast.Call) -> Iterator[Reason]:
     code = [*loading_code(program, module, loader), *building_code(program, module, loader)]
     for where, call in calls_among(code):
         if moves_to_device(program, where, call) or keyword(call, "device"):
-            yield f"the dataset holds tensors on the device ({where.path}:{call.lineno})"
+            yield because("dataset_on_device", file=where.path, line=call.lineno)
 
 
-def _unseen_dataset(program: Program, module: Module, loader: ast.Call) -> Iterator[str]:
+def _unseen_dataset(program: Program, module: Module, loader: ast.Call) -> Iterator[Reason]:
     for where, origin in dataset_origins(program, module, loader):
         made = class_made_by(program, where, origin)
         if not made and not (where.callee(origin) or "").startswith(
             ("torchvision.", "torchaudio.")
         ):
-            yield "the dataset's code is not in view"
+            yield because("dataset_not_in_view")
         elif made and not program.method(*made, "__getitem__"):
             iterates = program.method(*made, "__iter__")
             if not iterates or "get_worker_info" not in words_in(iterates.node):
-                yield "each worker would repeat the whole iterable dataset"
+                yield because("workers_repeat_iterable")
 
 
-def _unpicklable(program: Program, module: Module, loader: ast.Call) -> Iterator[str]:
+def _unpicklable(program: Program, module: Module, loader: ast.Call) -> Iterator[Reason]:
     given = [named.value for named in loader.keywords]
     code = [*building_code(program, module, loader)]
     code += [origin for node in given for origin in origins(program, module, node)]
     for where, part in code:
         for node in ast.walk(part):
             if isinstance(node, ast.Lambda) and getattr(where.parent(node), "arg", None) != "key":
-                yield f"the lambda at {where.path}:{node.lineno} cannot be sent to a spawned worker"
+                yield because("lambda_not_picklable", file=where.path, line=node.lineno)
             found = program.definition(where, node) if isinstance(node, ast.Name) else None
             if found and found.module.function_of(found.node):
-                yield f"{found.node.name} is local, and cannot be sent to a spawned worker"
+                yield because("local_not_picklable", name=found.node.name)
 
 
-def _shared_state(program: Program, module: Module, loader: ast.Call) -> Iterator[str]:
+def _shared_state(program: Program, module: Module, loader: ast.Call) -> Iterator[Reason]:
     for where, part in loading_code(program, module, loader):
         if isinstance(part, Function) and part.name == "__init__":
             continue
         if _fills_a_cache(where, part):
             name = getattr(part, "name", "collate_fn")
-            yield f"{name}() keeps state, which would stay in the workers"
+            yield because("dataset_keeps_state", name=name)
         for node in ast.walk(part):
             if isinstance(node, ast.Name | ast.Attribute) and _outlives(where, node, part):
                 yield from _shared_object(program, Located(where, node))
@@ -125,10 +126,10 @@ def _outlives(module: Module, node: ast.Name | ast.Attribute, code: ast.AST) -> 
     )
 
 
-def _shared_object(program: Program, use: Located[ast.expr]) -> Iterator[str]:
+def _shared_object(program: Program, use: Located[ast.expr]) -> Iterator[Reason]:
     for where, value in program.values(*use) or []:
         name = called_name(where, value) if isinstance(value, ast.Call) else None
         if name in _GENERATORS:
-            yield f"each worker would draw the same numbers from `{variable(use.node)}`"
+            yield because("shared_generator", name=variable(use.node))
         elif name in _HANDLES:
-            yield f"the workers would share the open file `{variable(use.node)}`"
+            yield because("shared_file", name=variable(use.node))

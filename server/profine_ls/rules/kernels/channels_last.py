@@ -12,6 +12,7 @@ from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import calls_in, has_unpacking, method_name
 from profine_ls.analysis.steps import Step, first_steps
 from profine_ls.probe.wire.facts import ModelFacts
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, combined
 from profine_ls.rules.spelling import spell
 from profine_ls.rules.switches import place_of
@@ -31,11 +32,11 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
                 yield Finding(module, call, _MESSAGE, fix, WHOLE_STEP)
 
 
-def _why_absent(_: Program, facts: StepFacts) -> str:
+def _why_absent(_: Program, facts: StepFacts) -> Reason:
     convolving = [model for model in facts.record.models if "conv2d" in model.layers]
     if not convolving:
-        return "no model has two-dimensional convolutions"
-    return f"the model{place_of(facts, convolving[0])} is channels last already"
+        return because("no_convolutions")
+    return because("already_channels_last", place=place_of(facts, convolving[0]))
 
 
 def _from_facts(facts: StepFacts, module: Module) -> Iterator[Finding]:
@@ -51,13 +52,13 @@ def _from_facts(facts: StepFacts, module: Module) -> Iterator[Finding]:
         yield Finding(module, call, _MESSAGE, _for_models(facts, models), WHOLE_STEP)
 
 
-def _for_models(facts: StepFacts, models: list[ModelFacts]) -> Fix | str:
+def _for_models(facts: StepFacts, models: list[ModelFacts]) -> Fix | Reason:
     for model in models:
         if "conv3d" in model.layers:
-            return f"the model{place_of(facts, model)} also has three-dimensional layers"
+            return because("has_3d_layers")
     creations = {found for model in models if (found := creation_of(facts, model))}
     if not creations:
-        return "the model was copied or loaded whole, so no line of the script constructs it"
+        return because("model_not_constructed")
     fixes = [_converted(where, call) for where, call, _ in creations]
     for event in facts.events("strided_view"):
         where, call = event.site
@@ -70,21 +71,21 @@ def _for_models(facts: StepFacts, models: list[ModelFacts]) -> Fix | str:
     return combined(fixes)
 
 
-def _obstacle(step: Step, parts: list[Located[ast.AST]]) -> str | None:
+def _obstacle(step: Step, parts: list[Located[ast.AST]]) -> Reason | None:
     in_step = [Located(step.module, call) for call in calls_in(*step.forward)]
     for where, call in (*calls_among(parts), *in_step):
         if method_name(call) in ("view", "view_as") and not where.callee(call):
             place = f"{where.path}:{call.lineno}"
-            return f".view() at {place} may raise on that layout, which only a profile can tell"
+            return because("view_may_raise", place=place)
         if called_name(where, call).endswith("3d"):
-            return "the model also has three-dimensional layers"
+            return because("has_3d_layers")
     return None
 
 
-def _from_text(program: Program, module: Module, model: ast.expr) -> Fix | str:
+def _from_text(program: Program, module: Module, model: ast.expr) -> Fix | Reason:
     creations = origin_calls(program, module, model)
     if creations is None:
-        return "the place where the model is created is not in view"
+        return because("model_not_in_view")
     return combined(_converted(where, call) for where, call in creations)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, string
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
 from profine_ls.rules.kernels.pretrained import loaded_models, why_weights_are_needed
 from profine_ls.rules.spelling import quoted, spell_member, text_of
@@ -20,10 +21,10 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             yield Finding(module, call.func, message, fix, WHOLE_STEP)
 
 
-def _fix(module: Module, call: ast.Call, chosen: ast.expr | None) -> Fix | str:
+def _fix(module: Module, call: ast.Call, chosen: ast.expr | None) -> Fix | Reason:
     dtype = keyword(call, "dtype") or keyword(call, "torch_dtype")
     if dtype is None or "float16" not in ast.unparse(dtype):
-        return "it needs a model that is loaded in float16 or bfloat16"
+        return because("needs_half_model")
     test = spell_member(module, "transformers.utils.is_flash_attn_2_available", call)
     otherwise = text_of(module, chosen) if chosen else "None"
     choice = f"{quoted(module, 'flash_attention_2')} if {test.code}() else {otherwise}"

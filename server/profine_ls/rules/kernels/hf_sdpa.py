@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, string
+from profine_ls.records.reasons import because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.kernels.pretrained import loaded_models, why_weights_are_needed
 
@@ -16,7 +17,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             message = "Eager attention is forced; left to itself, transformers uses fused kernels."
             # Gemma 2 caps its attention scores, which the fused path leaves out.
             is_capped = "gemma" in module.source.text.lower()
-            fix = "Gemma needs it" if is_capped else Fix(removed_keywords=(chosen,))
+            fix = because("needs_eager_attention") if is_capped else Fix(removed_keywords=(chosen,))
             yield Finding(module, chosen, message, fix, WHOLE_STEP)
 
 

@@ -8,6 +8,7 @@ from itertools import permutations
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import argument, lines_of, number, variable, words_in
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import Finding, Fix
 from profine_ls.rules.kernels.formula import Formula, Row, formulas_around
 from profine_ls.rules.kernels.operations import FUNCTIONAL
@@ -78,13 +79,13 @@ def norm_arguments(
     return None
 
 
-def _fix(formula: Formula, function: str, arguments: list[str]) -> Fix | str:
+def _fix(formula: Formula, function: str, arguments: list[str]) -> Fix | Reason:
     module, chain = formula.module, formula.chain
     if use := chain.outside_use():
-        return f"`{use.id}` is also used on line {use.lineno}"
+        return because("used_elsewhere", name=use.id, line=use.lineno)
     for node in formula.inputs.values():
         if chain.is_changed_later(node):
-            return f"`{text_of(module, node)}` changes in between"
+            return because("changes_in_between", expression=text_of(module, node))
     functional = spell(module, FUNCTIONAL, formula.root)
     call = call_text(module, formula.root, f"{functional.code}.{function}", arguments)
     removals = tuple(dict.fromkeys(chain.statements))

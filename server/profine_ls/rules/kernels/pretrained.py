@@ -5,6 +5,7 @@ import ast
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import has_unpacking
+from profine_ls.records.reasons import Reason, because
 
 
 def loaded_models(module: Module) -> list[ast.Call]:
@@ -16,8 +17,8 @@ def loaded_models(module: Module) -> list[ast.Call]:
     ]
 
 
-def why_weights_are_needed(program: Program, module: Module) -> str | None:
+def why_weights_are_needed(program: Program, module: Module) -> Reason | None:
     asks = program.any_related(module, Module.passes_flag, "output_attentions")
     if asks or program.mentions(module, "head_mask", "attentions"):
-        return "the script uses the attention weights, which fused kernels do not return"
+        return because("attention_weights_used")
     return None

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import lines_of, variable, words_in
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import Finding, Fix, Rule
 from profine_ls.rules.kernels.attention import mask, scale
 from profine_ls.rules.kernels.attention.parse import Attention, Dropout, parse_attention
@@ -43,35 +44,33 @@ def _scopes_with_the_kernel(module: Module) -> set[ast.AST]:
     return set(map(module.scope_of, module.calls_named("scaled_dot_product_attention")))
 
 
-def _obstacle(program: Program, module: Module, attention: Attention) -> str | None:
+def _obstacle(program: Program, module: Module, attention: Attention) -> Reason | None:
     if use := attention.chain.outside_use():
-        return (
-            f"`{use.id}` is also used on line {use.lineno}, and the fused kernel does not return it"
-        )
+        return because("result_not_returned", name=use.id, line=use.lineno)
     if program.any_related(module, differentiates_twice):
-        return "the script uses create_graph=True, and fused kernels have no second derivative"
+        return because("second_derivative")
     if len(attention.masks) > 1 or len(attention.dropouts) > 1:
-        return "it applies several masks or dropouts"
+        return because("several_masks")
     for factor in attention.factors:
         if not scale.is_python_number(program, module, factor.value):
-            return f"the scale `{text_of(module, factor.value)}` may be a tensor"
+            return because("scale_may_be_tensor", expression=text_of(module, factor.value))
     for found in attention.masks:
         if found.fill is None:
             if not _is_additive_mask(found.hidden) or variable(attention.query) is None:
-                return f"`{text_of(module, found.hidden)}` is added, and may not be a mask tensor"
+                return because("may_not_be_mask", expression=text_of(module, found.hidden))
             continue
         fill = mask.fill_kind(module, found.fill)
         if fill is None:
-            return "the masked scores are not set to a value that is known to hide them"
+            return because("unknown_mask_value")
         if fill == "finite" and not mask.is_causal(program, module, found):
-            return "a fully masked row attends evenly here, but would not in the fused kernel"
+            return because("fully_masked_row")
     inputs = [attention.query, attention.key, *(factor.value for factor in attention.factors)]
     inputs += [
         part for found in attention.masks for part in (found.hidden, found.present_if) if part
     ]
     for given in inputs:
         if attention.chain.is_changed_later(given):
-            return f"`{text_of(module, given)}` changes before the weights are applied"
+            return because("input_changes", expression=text_of(module, given))
     return None
 
 

@@ -7,6 +7,7 @@ from profine_ls.analysis.origins import origins
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import has_unpacking, is_constant, keyword, number, variable
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import Finding, Fix, Rule, with_keywords
 from profine_ls.rules.kernels.operations import differentiates_twice
 
@@ -40,11 +41,11 @@ def _drops_second_result(module: Module, call: ast.Call) -> bool:
     return False
 
 
-def _fix(program: Program, module: Module, call: ast.Call) -> Fix | str:
+def _fix(program: Program, module: Module, call: ast.Call) -> Fix | Reason:
     if program.any_related(module, differentiates_twice):
-        return "the script uses create_graph=True, and fused kernels have no second derivative"
+        return because("second_derivative")
     if program.mentions(module, "register_forward_hook"):
-        return "a forward hook may read the weights"
+        return because("hook_may_read")
     return with_keywords(call, need_weights="False")
 
 

@@ -7,6 +7,7 @@ from profine_ls.analysis.frameworks import lightning_trainers
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import argument, is_constant, keyword
+from profine_ls.records.reasons import because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.loop.removal import is_always_on, removal
 
@@ -33,7 +34,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
                     module, call, _MESSAGE, Fix(unwrapped_blocks=(statement,)), WHOLE_STEP
                 )
             case ast.With():
-                yield Finding(module, call, _MESSAGE, "it shares its `with`", WHOLE_STEP)
+                yield Finding(module, call, _MESSAGE, because("shared_with_block"), WHOLE_STEP)
     for trainer in lightning_trainers(module):
         if (given := keyword(trainer, "detect_anomaly")) and is_constant(given, True):
             yield Finding(module, given, _MESSAGE, Fix(removed_keywords=(given,)), WHOLE_STEP)

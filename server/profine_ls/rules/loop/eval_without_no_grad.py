@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 from itertools import takewhile
 
+from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.models import parts_of
-from profine_ls.analysis.python.calls import CallGraph
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import (

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
+from profine_ls.records.reasons import because
 from profine_ls.rules.base import Finding, Rule
 from profine_ls.rules.loop.removal import on_every_step, removal_from_step
 
@@ -13,11 +14,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         if getattr(statement.value, "args", None):
             continue  # a young generation is cheap
         is_manual = program.any_related(module, Module.calls_to, "gc.disable")
-        fix = (
-            "automatic collection is off"
-            if is_manual
-            else removal_from_step(program, module, statement)
-        )
+        fix = because("gc_disabled") if is_manual else removal_from_step(program, module, statement)
         yield Finding(
             module, statement, "gc.collect() on every step visits every Python object.", fix
         )

@@ -3,13 +3,14 @@
 import ast
 from collections.abc import Iterator
 
+from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.frameworks import may_use_gpu
-from profine_ls.analysis.python.calls import CallGraph
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import calls_in, method_name, number, self_attribute
 from profine_ls.analysis.tensors import is_tensor
 from profine_ls.analysis.training import Loop, Training, enclosing_loops, is_conditional
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.loop.host_reads import HostRead, host_read, is_count, is_fraction
 from profine_ls.rules.loop.meters import fields_fed_by
@@ -18,7 +19,7 @@ from profine_ls.rules.spelling import fresh_name, operand
 _MESSAGE = (
     "Reading this on every step makes the host wait for the GPU, though it is needed only later."
 )
-_NO_FLOAT64 = "an exact sum needs float64, which Apple's GPUs lack"
+_NO_FLOAT64 = because("mps_float64")
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:
@@ -63,7 +64,7 @@ class _Deferral:
         self._tensor = operand(module, read.tensor)
         self._fetch = ".item()" if read.gives == "number" else ".cpu()"
 
-    def fix(self) -> Fix | str | None:
+    def fix(self) -> Fix | Reason | None:
         """None if the value is needed on every step, or its use is not understood."""
         call = self._read.call
         if self._read.gives == "other":
@@ -83,7 +84,7 @@ class _Deferral:
                 return self._meter(owner, update) if call in given else None
         return None
 
-    def _sum(self, total: ast.Name, term: ast.expr) -> Fix | str | None:
+    def _sum(self, total: ast.Name, term: ast.expr) -> Fix | Reason | None:
         program, module, read = self._program, self._module, self._read
         uses = self._later_uses(total)
         if uses is None or not self._is_multiple(term):
@@ -91,7 +92,7 @@ class _Deferral:
         others = [b for b in module.bindings(total.id, total) if b.node is not total]
         starts = [number(binding.value) for binding in others if not self._is_update(binding.node)]
         if not starts or None in starts or read.gives != "number":
-            return f"`{total.id}` may not be a plain number"
+            return because("may_not_be_number", name=total.id)
         is_whole = term is read.call and all(isinstance(start, int) for start in starts)
         if (
             is_count(read.tensor)
@@ -105,22 +106,22 @@ class _Deferral:
         elif is_fraction(program, module, read.tensor) or any(isinstance(s, float) for s in starts):
             kept, cast = f"{self._tensor}.detach().double()", "float"
         else:
-            return "the type of the sum is not known"
+            return because("unknown_sum_type")
         reads: dict[ast.expr, str] = {
             use: f"{cast}({use.id})" for use in uses if not self._is_update(use)
         }
         return Fix(replacements={read.call: kept, **reads})
 
-    def _latest(self, name: ast.Name) -> Fix | str | None:
+    def _latest(self, name: ast.Name) -> Fix | Reason | None:
         uses = self._later_uses(name)
         if not uses:
             return None
         if len(self._module.bindings(name.id, name)) > 1:
-            return f"`{name.id}` is also set elsewhere"
+            return because("set_elsewhere", name=name.id)
         reads: dict[ast.expr, str] = {use: use.id + self._fetch for use in uses}
         return Fix(replacements={self._read.call: self._snapshot(), **reads})
 
-    def _list(self, values: ast.Name) -> Fix | str | None:
+    def _list(self, values: ast.Name) -> Fix | Reason | None:
         module = self._module
         uses, bindings = self._later_uses(values), module.bindings(values.id, values)
         if uses is None or not is_fraction(self._program, module, self._read.tensor):
@@ -135,9 +136,9 @@ class _Deferral:
                 item = fresh_name(module, "value", loop)
                 fetch = f"{values.id} = [{item}{self._fetch} for {item} in {values.id}]"
                 return Fix(replacements={self._read.call: self._snapshot()}, after={loop: fetch})
-        return f"`{values.id}` may be read before the loop has ended"
+        return because("read_in_loop", name=values.id)
 
-    def _meter(self, meter: ast.Name, update: ast.Call) -> Fix | str | None:
+    def _meter(self, meter: ast.Name, update: ast.Call) -> Fix | Reason | None:
         """An object that only does arithmetic on the value can be given the tensor."""
         program, module = self._program, self._module
         uses = self._later_uses(meter)
@@ -151,7 +152,7 @@ class _Deferral:
             field = module.parent(use)
             is_call = getattr(module.parent(field or use), "func", None) is field
             if not isinstance(field, ast.Attribute) or is_call:
-                return f"line {use.lineno} may show `{meter.id}`'s values, which would be tensors"
+                return because("meter_shows_values", line=use.lineno, name=meter.id)
             if field.attr in fields and isinstance(field.ctx, ast.Load):
                 reads[field] = f"float({meter.id}.{field.attr})"
         return Fix(replacements={self._read.call: f"{self._tensor}.detach().double()", **reads})

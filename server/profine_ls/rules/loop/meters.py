@@ -2,7 +2,7 @@
 
 import ast
 
-from profine_ls.analysis.python.calls import CallGraph
+from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import self_attribute, variable, variables_read

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.training import Training, is_conditional
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import Fix
 
 
@@ -27,10 +28,10 @@ def is_always_on(module: Module, node: ast.AST) -> bool:
     return not is_conditional(module, node, scope) and "debug" not in name and "test" not in name
 
 
-def removal_from_step(program: Program, module: Module, statement: ast.stmt) -> Fix | str:
+def removal_from_step(program: Program, module: Module, statement: ast.stmt) -> Fix | Reason:
     function = module.function_of(statement)
     if function and program.analysis(Training).is_also_called_elsewhere(module, function):
-        return f"{function.name}() is also called outside the step, where it may be needed"
+        return because("called_outside_step", name=function.name)
     return removal(module, statement)
 
 

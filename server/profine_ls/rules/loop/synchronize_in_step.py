@@ -6,6 +6,7 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import calls_in, keyword, string, words_in
 from profine_ls.analysis.training import enclosing_regions
+from profine_ls.records.reasons import because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Rule
 from profine_ls.rules.loop.removal import on_every_step, removal_from_step
 
@@ -21,7 +22,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             continue
         fix = removal_from_step(program, module, statement)
         if program.mentions(module, "Stream") or program.any_related(module, _copies_back_early):
-            fix = "it may be what orders streams, or a copy to the host"
+            fix = because("may_order_streams")
         message = "synchronize() on every step keeps the host from running ahead of the GPU."
         yield Finding(module, statement, message, fix, WHOLE_STEP)
 

@@ -9,6 +9,7 @@ from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import method_name, variable, words_in
 from profine_ls.analysis.tensors import is_tensor
 from profine_ls.analysis.training import Training
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import Finding, Fix, Rule
 from profine_ls.rules.optimizer.linear_update import Update, read_update
 from profine_ls.rules.spelling import fresh_name, spell, text_of
@@ -53,16 +54,16 @@ def _gives_parameters(program: Program, module: Module, node: ast.expr) -> bool:
     return bool(made) and all(method_name(origin) == "parameters" for origin in listed)
 
 
-def _obstacle(program: Program, module: Module, loop: ast.For, update: Update) -> str | None:
+def _obstacle(program: Program, module: Module, loop: ast.For, update: Update) -> Reason | None:
     if is_tensor(program, module, update.take) or (
         update.keep and is_tensor(program, module, update.keep)
     ):
-        return "its factor is a tensor"
+        return because("factor_is_tensor")
     for name in (node for node in ast.walk(loop.target) if isinstance(node, ast.Name)):
         loops = [module.statement_of(binding.node) for binding in module.bindings(name.id, name)]
         for read in module.reads(name):
             if not any(module.is_within(read, other) for other in loops):
-                return f"`{name.id}` is used after the loop"
+                return because("used_after_loop", name=name.id)
     return None
 
 

@@ -10,6 +10,7 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, lines_of, method_name, string
 from profine_ls.probe.wire.facts import OptimizerFacts
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
 from profine_ls.rules.optimizer.adam import adam_calls, has_unusual_parameters, step_lines
 from profine_ls.rules.spelling import quoted, spell, text_of, with_options
@@ -17,7 +18,6 @@ from profine_ls.rules.switches import place_of, why_no_step
 
 _IMPLEMENTATION_CHOICES = ("fused", "foreach", "differentiable")
 _MOVES = ("to", "cuda")
-_BY_A_LIBRARY = "is built by a library, whose options are not in the code"
 _MESSAGE = "{} passes over each parameter many times; its fused form does so once."
 
 
@@ -35,22 +35,21 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
                 yield Finding(module, chosen or call.func, message, fix, WHOLE_STEP, marginal)
 
 
-def _why_absent(_: Program, facts: StepFacts) -> str:
-    reasons = (
-        f"the optimizer{place_of(facts, optimizer)} {_why_not(optimizer) or _BY_A_LIBRARY}"
-        for optimizer in facts.record.optimizers
-    )
+def _why_absent(_: Program, facts: StepFacts) -> Reason:
     if facts.has_gained("fused"):
-        return "an edit since the profile has chosen it"
-    return next(reasons, "the script updates its parameters by hand, without an optimizer")
+        return because("edited_since_profile")
+    for optimizer in facts.record.optimizers:
+        place = place_of(facts, optimizer)
+        return _why_not(optimizer, place) or because("optimizer_in_library", place=place)
+    return because("no_optimizer")
 
 
-def _why_not(optimizer: OptimizerFacts) -> str | None:
+def _why_not(optimizer: OptimizerFacts, place: str = "") -> Reason | None:
     if not (optimizer.from_torch and optimizer.name in ("Adam", "AdamW")):
-        return f"is {optimizer.name}, not torch's Adam or AdamW"
+        return because("not_adam", place=place, name=optimizer.name)
     if optimizer.options:
-        return f"already has {optimizer.options[0]}=True"
-    return None if optimizer.fusable else "has complex or sparse parameters"
+        return because("implementation_chosen", place=place, option=optimizer.options[0])
+    return None if optimizer.fusable else because("unusual_parameters", place=place)
 
 
 def _unfused(facts: StepFacts) -> list[OptimizerFacts]:
@@ -75,9 +74,9 @@ def _from_facts(program: Program, facts: StepFacts, module: Module) -> Iterator[
             yield Finding(module, call, _MESSAGE.format(optimizer.name), fix, cost_lines)
 
 
-def _switched_on(module: Module, call: ast.Call, optimizer: OptimizerFacts) -> Fix | str:
+def _switched_on(module: Module, call: ast.Call, optimizer: OptimizerFacts) -> Fix | Reason:
     if optimizer.moved:
-        return "the parameters reach their device only after this line"
+        return because("moved_later")
     if called_name(module, call) == optimizer.name:
         return with_options(module, call, fused="True")
     # A registry or a flag chose the class, and another choice may not take the argument.
@@ -98,7 +97,7 @@ def _from_text(program: Program, module: Module) -> Iterator[Finding]:
             yield Finding(module, call, message, _fix(program, module, call), lines)
 
 
-def _fix(program: Program, module: Module, call: ast.Call) -> Fix | str:
+def _fix(program: Program, module: Module, call: ast.Call) -> Fix | Reason:
     if reason := _lightning_obstacle(program, module):
         return reason
     for owner in ast.walk(call.args[0]) if call.args else ():
@@ -111,13 +110,13 @@ def _fix(program: Program, module: Module, call: ast.Call) -> Fix | str:
         ]
         moves += [value.lineno for value in values if method_name(value) in _MOVES]
         if moves and min(moves) > call.lineno:
-            return f"the parameters reach their device only on line {min(moves)}"
+            return because("moved_on_line", line=min(moves))
     return Fix(new_keywords={call: "fused=True"})
 
 
-def _lightning_obstacle(program: Program, module: Module) -> str | None:
+def _lightning_obstacle(program: Program, module: Module) -> Reason | None:
     if program.any_related(module, _lightning_clips_gradients):
-        return "Lightning refuses to clip the gradients of a fused optimizer in mixed precision"
+        return because("lightning_clipping")
     return None
 
 

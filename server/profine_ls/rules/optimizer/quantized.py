@@ -8,6 +8,7 @@ from profine_ls.analysis.origins import called_name
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, string
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, with_keywords
 from profine_ls.rules.optimizer.adam import adam_calls, has_unusual_parameters
 from profine_ls.rules.spelling import fresh_name, quoted, spell, text_of
@@ -33,9 +34,9 @@ def find_replaceable(
             yield Finding(module, call.func, message, fix, WHOLE_STEP)
 
 
-def _fix(module: Module, call: ast.Call, replacement: str) -> Fix | str:
+def _fix(module: Module, call: ast.Call, replacement: str) -> Fix | Reason:
     for unsupported in sorted({named.arg or "" for named in call.keywords} - _SHARED_KEYWORDS):
-        return f"{replacement} has no `{unsupported}`"
+        return because("unsupported_option", optimizer=replacement, option=unsupported)
     torch, name = spell(module, "torch", call), fresh_name(module, "optimizer_class", call)
     choice = (
         f"{name} = {text_of(module, call.func)}\n"

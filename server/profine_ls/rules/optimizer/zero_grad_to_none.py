@@ -7,6 +7,7 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import argument, calls_in, is_constant, self_attribute
 from profine_ls.analysis.training import is_conditional
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import Finding, Fix, Rule
 
 _NEED_ZEROS = ("CUDAGraph", "grad")
@@ -21,9 +22,9 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             yield Finding(module, call, message, fix)
 
 
-def _obstacle(program: Program, module: Module) -> str | None:
+def _obstacle(program: Program, module: Module) -> Reason | None:
     if program.any_related(module, _skips_layers):
-        return "a layer that sits a step out would stop moving with its momentum"
+        return because("idle_layer")
     return None
 
 

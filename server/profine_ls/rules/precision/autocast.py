@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 
+from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.facts import StepFacts, facts_of
 from profine_ls.analysis.frameworks import (
     lightning_trainers,
@@ -10,11 +11,11 @@ from profine_ls.analysis.frameworks import (
     on_gpu,
     training_arguments,
 )
-from profine_ls.analysis.python.calls import CallGraph
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import calls_in, keyword, method_name, receiver, words_in
 from profine_ls.analysis.steps import Step, steps_by_region
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import Fix, combined
 from profine_ls.rules.precision.half_results import unsafe_results
 from profine_ls.rules.spelling import fresh_name, operand, quoted, spell, text_of
@@ -36,12 +37,8 @@ def is_mixed(program: Program, module: Module) -> bool:
     return program.mentions(module, *_DECIDED) or program.any_related(module, _chooses_precision)
 
 
-def why_absent(program: Program, facts: StepFacts) -> str:
-    return (
-        _why_not_float32(facts)
-        or why_no_step(program, facts)
-        or "the script does not name a GPU, and a CPU gains nothing from it"
-    )
+def why_absent(program: Program, facts: StepFacts) -> Reason:
+    return _why_not_float32(facts) or why_no_step(program, facts) or because("no_gpu_named")
 
 
 def float32_regions(program: Program, module: Module) -> list[list[Step]]:
@@ -65,17 +62,14 @@ def float32_arguments(program: Program, module: Module) -> list[ast.Call]:
     return _in_float32(program, module, training_arguments(module, with_unpacking=is_known))
 
 
-def in_float32_where_needed(program: Program, module: Module) -> Fix | str:
+def in_float32_where_needed(program: Program, module: Module) -> Fix | Reason:
     """Binary cross-entropy refuses autocast, and needs probabilities that do not round to 1."""
     if (facts := facts_of(program, module)) is None:
         names = (name for name in _NEED_FLOAT32 if program.mentions(module, name))
-        return next((f"{name} refuses half precision" for name in names), Fix())
+        return next((because("refuses_half", name=name) for name in names), Fix())
     losses, sigmoids = facts.events("probabilities"), facts.events("sigmoid")
     if losses and not (sigmoids and all(event.direct for event in sigmoids)):
-        return (
-            f"the loss at {losses[0].place} takes probabilities, which half precision rounds to 1; "
-            "give logits to BCEWithLogitsLoss instead"
-        )
+        return because("loss_takes_probabilities", place=losses[0].place)
     fixes = []
     for where, call in (event.site for event in sigmoids):
         logits = call.args[0] if isinstance(call, ast.Call) and call.args else receiver(call)
@@ -90,19 +84,19 @@ def in_float32_where_needed(program: Program, module: Module) -> Fix | str:
     return combined(fixes)
 
 
-def under_autocast(program: Program, steps: Sequence[Step], manager: str) -> Fix | str:
+def under_autocast(program: Program, steps: Sequence[Step], manager: str) -> Fix | Reason:
     """Puts each forward pass in a block, and leaves the backward passes outside."""
     module = steps[0].module
     exceptions = in_float32_where_needed(program, module)
-    if isinstance(exceptions, str):
+    if isinstance(exceptions, Reason):
         return exceptions
     own = exceptions.elsewhere.get(module, Fix())
     forward = [statement for step in steps for statement in step.forward]
     for (refusing,) in own.wraps:
         if refusing in forward or any(module.is_within(s.backward, refusing) for s in steps):
-            return f"the loss on line {refusing.lineno} refuses autocast; use BCEWithLogitsLoss"
+            return because("loss_refuses_autocast", line=refusing.lineno)
     results = results_in_float32(program, steps)
-    if isinstance(results, str):
+    if isinstance(results, Reason):
         return results
     fixes, names = [exceptions, results], list[str]()
     for step in steps:
@@ -120,13 +114,13 @@ def under_autocast(program: Program, steps: Sequence[Step], manager: str) -> Fix
     return combined(fixes)
 
 
-def results_in_float32(program: Program, steps: Sequence[Step]) -> Fix | str:
+def results_in_float32(program: Program, steps: Sequence[Step]) -> Fix | Reason:
     """Casts back the results whose later use half precision would break."""
     module = steps[0].module
     facts, graph = facts_of(program, module), program.analysis(CallGraph)
     reached = (code for s in steps for part in s.forward for _, code in graph.reached(module, part))
     if facts is None and "numpy" in words_in(*reached):
-        return "the forward pass calls .numpy(), which refuses bfloat16"
+        return because("numpy_in_forward")
     variables = facts.variables(module.scope_of(steps[0].backward)) if facts else {}
     casts = {}
     for step in steps:
@@ -144,13 +138,13 @@ def needs_proof(steps: Sequence[Step]) -> bool:
     return len(steps) > 1 or not steps[0].is_only_backward or _computed_loss(steps[0]) is not None
 
 
-def _why_not_float32(facts: StepFacts) -> str | None:
+def _why_not_float32(facts: StepFacts) -> Reason | None:
     if events := facts.events("autocast"):
-        return f"the forward pass at {events[0].place} already runs under autocast"
+        return because("already_autocast", place=events[0].place)
     if any(map(facts.has_gained, _MARKS)):
-        return "an edit since the profile has chosen the precision"
+        return because("edited_since_profile")
     dtypes = {dtype for model in facts.trained_models for dtype in model.dtypes}
-    return f"the model is {min(dtypes)}" if dtypes and "float32" not in dtypes else None
+    return because("model_dtype", dtype=min(dtypes)) if dtypes and "float32" not in dtypes else None
 
 
 def _in_float32(program: Program, module: Module, calls: list[ast.Call]) -> list[ast.Call]:

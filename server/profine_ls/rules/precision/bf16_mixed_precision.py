@@ -8,6 +8,7 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import argument, keyword, string
 from profine_ls.analysis.steps import Step
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, combined, with_keywords
 from profine_ls.rules.precision import autocast
 from profine_ls.rules.spelling import fresh_name, operand, quoted, spell, text_of, with_options
@@ -16,7 +17,7 @@ from profine_ls.rules.switches import is_off, set_up_point, why_not_float32
 _MESSAGE = "The forward pass runs in float32; bfloat16 autocast would use the GPU's tensor cores."
 
 # Given the name of the flag that says whether the GPU has bfloat16, makes the edit.
-Switch = Callable[[Module, ast.Call, str], Fix | str]
+Switch = Callable[[Module, ast.Call, str], Fix | Reason]
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:
@@ -44,9 +45,9 @@ def _accelerators(module: Module) -> list[ast.Call]:
     return module.calls_to("accelerate.Accelerator")
 
 
-def _all_of(*parts: Fix | str) -> Fix | str:
+def _all_of(*parts: Fix | Reason) -> Fix | Reason:
     fixes = [part for part in parts if isinstance(part, Fix)]
-    return next((part for part in parts if isinstance(part, str)), None) or combined(fixes)
+    return next((part for part in parts if isinstance(part, Reason)), None) or combined(fixes)
 
 
 def _flag_before(module: Module, point: ast.stmt) -> tuple[str, Fix]:
@@ -55,7 +56,7 @@ def _flag_before(module: Module, point: ast.stmt) -> tuple[str, Fix]:
     return flag, Fix(before={point: test}, imports=torch.imports)
 
 
-def _wrap(program: Program, steps: Sequence[Step]) -> Fix | str:
+def _wrap(program: Program, steps: Sequence[Step]) -> Fix | Reason:
     module, point = steps[0].module, set_up_point(steps[0])
     torch, (flag, test) = spell(module, "torch", point).code, _flag_before(module, point)
     manager = f"{torch}.autocast({quoted(module, 'cuda')}, dtype={torch}.bfloat16, enabled={flag})"
@@ -77,7 +78,7 @@ def _switched_off(program: Program, steps: Sequence[Step]) -> list[ast.Call]:
     ]
 
 
-def _switch_on(program: Program, steps: Sequence[Step], calls: list[ast.Call]) -> Fix | str:
+def _switch_on(program: Program, steps: Sequence[Step], calls: list[ast.Call]) -> Fix | Reason:
     module = steps[0].module
     parts = [autocast.in_float32_where_needed(program, module)]
     parts.append(autocast.results_in_float32(program, steps))
@@ -99,9 +100,9 @@ def _switch_on(program: Program, steps: Sequence[Step], calls: list[ast.Call]) -
     return _all_of(*parts)
 
 
-def _in_lightning(module: Module, call: ast.Call, flag: str) -> Fix | str:
+def _in_lightning(module: Module, call: ast.Call, flag: str) -> Fix | Reason:
     if (given := keyword(call, "precision")) and not isinstance(given, ast.Constant):
-        return f"`{text_of(module, given)}` is the script's own setting; make it bf16-mixed"
+        return because("own_precision_setting", expression=text_of(module, given))
     precision = f"{quoted(module, 'bf16-mixed')} if {flag} else {quoted(module, '32-true')}"
     return with_options(module, call, precision=precision)
 

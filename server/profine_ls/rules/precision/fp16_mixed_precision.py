@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.calls import CallGraph
+from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import receiver, simple_statements, words_in
 from profine_ls.analysis.steps import Step
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.precision import autocast
 from profine_ls.rules.spelling import fresh_name, operand, quoted, spell, text_of, with_options
@@ -31,15 +32,15 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         yield Finding(module, call.func, _MESSAGE, fix, WHOLE_STEP)
 
 
-def _fix(program: Program, step: Step) -> Fix | str:
+def _fix(program: Program, step: Step) -> Fix | Reason:
     module = step.module
     if not step.loops:
-        return "the scaler must outlive the function that holds the step"
+        return because("scaler_lifetime")
     if program.mentions(module, "GradScaler", "autocast"):
-        return "the script has a scaler or an autocast block of its own; switch that on"
+        return because("own_scaler")
     is_plain = not autocast.needs_proof([step]) and receiver(step.backward) is step.loss
     if not is_plain or step.backward.args or len(step.updates) != 1 or step.updates[0].args:
-        return "the scaler needs one plain backward() and one plain optimizer step"
+        return because("scaler_needs_plain_step")
     update, optimizer = module.statement_of(step.updates[0]), receiver(step.updates[0])
     assert optimizer is not None
     body, graph = module.block_of(update), program.analysis(CallGraph)
@@ -51,7 +52,7 @@ def _fix(program: Program, step: Step) -> Fix | str:
     ]
     owners = [next((s for s in body if module.is_within(r, s)), None) for r in readers]
     if None in owners or any(module.is_within(step.backward, s) for s in owners if s):
-        return f"line {readers[0].lineno} would see scaled gradients"
+        return because("sees_scaled_gradients", line=readers[0].lineno)
     early = sorted((s for s in owners if s and s.lineno < update.lineno), key=lambda s: s.lineno)
 
     point = step.loops[-1]
@@ -60,7 +61,7 @@ def _fix(program: Program, step: Step) -> Fix | str:
     creation = f"{torch.code}.amp.GradScaler({cuda}, enabled={torch.code}.cuda.is_available())"
     arguments = f"{cuda}, dtype={torch.code}.float16, enabled={scaler}.is_enabled()"
     block = autocast.under_autocast(program, [step], f"{torch.code}.autocast({arguments})")
-    if isinstance(block, str):
+    if isinstance(block, Reason):
         return block
     return block | Fix(
         before={point: f"{scaler} = {creation}"}

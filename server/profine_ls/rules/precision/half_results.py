@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Sequence
 
+from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.models import is_model
-from profine_ls.analysis.python.calls import CallGraph
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import (
@@ -17,12 +17,13 @@ from profine_ls.analysis.python.syntax import (
 )
 from profine_ls.analysis.steps import Step
 from profine_ls.analysis.tensors import is_loss
+from profine_ls.records.reasons import Reason, because
 
 # After any of these, a value is no longer in half precision.
 _WIDENING = {"argmax", "double", "eq", "float", "item", "size", "shape", "tolist", "type_as"}
 
 
-def unsafe_results(program: Program, step: Step, steps: Sequence[Step]) -> dict[str, str]:
+def unsafe_results(program: Program, step: Step, steps: Sequence[Step]) -> dict[str, Reason]:
     """By variable, what would go wrong. The forward passes of all `steps` run under autocast."""
     module, last = step.module, step.forward[-1]
     inner = (statement for part in step.forward for statement in simple_statements(part))
@@ -44,7 +45,7 @@ def unsafe_results(program: Program, step: Step, steps: Sequence[Step]) -> dict[
 
 def _first_problem(
     program: Program, module: Module, result: str, later: Sequence[ast.stmt]
-) -> str | None:
+) -> Reason | None:
     half = {result}
     for statement in later:
         used = variables_read(statement) & half
@@ -53,13 +54,13 @@ def _first_problem(
             if isinstance(statement, ast.Assign):
                 half -= variables_written(statement)
             continue
-        subject = f"`{min(used)}` would be half precision on line {statement.lineno}"
+        name, line = min(used), statement.lineno
         if _reaches_numpy(program, module, statement):
-            return f"{subject}, which NumPy refuses"
+            return because("half_to_numpy", name=name, line=line)
         if _adds_to_a_sum(statement, half):
-            return f"{subject}, where a running sum would stall"
+            return because("half_running_sum", name=name, line=line)
         if any(is_model(program, module, call.func) for call in calls_in(statement)):
-            return f"{subject}, outside autocast"
+            return because("half_outside_autocast", name=name, line=line)
         half |= variables_written(statement)
     return None
 

@@ -15,6 +15,7 @@ from profine_ls.analysis.python.syntax import (
 )
 from profine_ls.analysis.steps import Step, first_steps
 from profine_ls.analysis.training import is_conditional
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.scale.accumulation import Accumulation, accumulation_of
 from profine_ls.rules.spelling import operand, spell_member
@@ -56,11 +57,11 @@ def _statements(step: Step) -> list[ast.stmt]:
 
 def _obstacle(
     step: Step, accumulation: Accumulation, wrappers: list[Located[ast.Call]]
-) -> str | None:
+) -> Reason | None:
     if any(is_conditional(where, call, where.scope_of(call)) for where, call in wrappers):
-        return "the model is wrapped in DDP only sometimes"
+        return because("ddp_sometimes")
     if not step.forward or not step.is_only_backward:
-        return "the step is not one forward pass followed by one backward pass"
+        return because("not_one_pass")
     update, start = step.updates[0], step.forward[0].lineno
     between = [s for s in step.loops[0].body if start <= s.lineno <= update.lineno]
     if accumulation.reads is not None:
@@ -68,7 +69,7 @@ def _obstacle(
         earlier = [s for s in between if s is not guard]
         has_effects = any(method_name(call) for call in calls_in(accumulation.reads))
         if has_effects or variables_read(accumulation.reads) & variables_written(*earlier):
-            return "whether a batch is the last is known only after its backward pass"
+            return because("last_batch_unknown")
     return None
 
 

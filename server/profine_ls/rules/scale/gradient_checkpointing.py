@@ -9,6 +9,7 @@ from profine_ls.analysis.origins import called_name
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import calls_in, keyword, self_attribute, variable
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
 from profine_ls.rules.spelling import call_text, quoted, spell_member, text_of
 
@@ -20,7 +21,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
     for call in training_arguments(module):
         if not keyword(call, "gradient_checkpointing"):
             options = f"{{{quoted(module, 'use_reentrant')}: False}}"
-            fix: Fix | str = with_keywords(
+            fix: Fix | Reason = with_keywords(
                 call, gradient_checkpointing="True", gradient_checkpointing_kwargs=options
             )
             yield Finding(module, call.func, _MESSAGE, fix, WHOLE_STEP)
@@ -53,7 +54,7 @@ def _sequential_stack(program: Program, module: Module, call: ast.Call) -> ast.e
     return None
 
 
-def _obstacle(program: Program, module: Module, stack: ast.expr) -> str | None:
+def _obstacle(program: Program, module: Module, stack: ast.expr) -> Reason | None:
     while isinstance(stack, ast.Attribute) and not self_attribute(stack):
         stack = stack.value
     owner = module.class_of(stack)
@@ -65,7 +66,7 @@ def _obstacle(program: Program, module: Module, stack: ast.expr) -> str | None:
         names |= {called_name(*c) for f in named for c in calls_among(parts_of(program, module, f))}
         names |= {called_name(module, call) for call in calls_in(owner)}
     if any("BatchNorm" in name for name in names):
-        return "BatchNorm would update its statistics twice"
+        return because("batch_norm_twice")
     return None
 
 

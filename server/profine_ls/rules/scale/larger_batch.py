@@ -11,6 +11,7 @@ from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import argument, keyword, number, variable
 from profine_ls.analysis.steps import first_steps
 from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.scale.accumulation import accumulation_of
 
@@ -51,26 +52,26 @@ def _batch_sizes(loaders: Sequence[Located[ast.Call]]) -> list[Located[ast.expr]
 
 def _fix(
     program: Program, module: Module, count: ast.expr, sizes: list[Located[ast.expr]]
-) -> Fix | str:
+) -> Fix | Reason:
     batches = setting(program, module, count)
     size = setting(program, *sizes[0]) if len(sizes) == 1 else None
     if batches is None or size is None or size == batches:
-        return "the batch size and the number of batches are not both plain numbers"
+        return because("sizes_not_numbers")
     times, rows = number(batches.node), number(size.node)
     if not (isinstance(times, int) and isinstance(rows, int)) or times % 2:
-        return "the number of batches cannot be halved"
+        return because("cannot_halve")
     if variable(count) is None and not isinstance(module.parent(count), ast.keyword):
-        return "the number of batches has no name, so the loss may be divided by it elsewhere"
+        return because("unnamed_accumulation")
     halved = Fix(replacements={batches.node: str(times // 2)}).in_file(batches.module)
     return halved | Fix(replacements={size.node: str(rows * 2)}).in_file(size.module)
 
 
-def _no_effect(profile: ProfileRecord) -> str | None:
+def _no_effect(profile: ProfileRecord) -> Reason | None:
     memory = profile.memory
     is_full = (
         memory and memory.headroom_bytes is not None and memory.headroom_bytes < memory.peak_bytes
     )
-    return "memory has no room for twice the batch" if is_full else None
+    return because("no_room_for_batch") if is_full else None
 
 
 RULE = Rule("larger_batch", find, _no_effect)

@@ -8,6 +8,7 @@ from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import variable
 from profine_ls.analysis.training import enclosing_loops
+from profine_ls.records.reasons import because
 from profine_ls.rules.base import Fix, combined
 from profine_ls.rules.compiler.graph.hazards import Unsuitable
 from profine_ls.rules.compiler.graph.plan import Plan
@@ -131,7 +132,7 @@ def _lines(module: Module, statement: ast.stmt, margin: str, with_comments: bool
     start, end = statement.lineno, statement.end_lineno or statement.lineno
     strings = (n for n in ast.walk(statement) if isinstance(n, ast.Constant | ast.JoinedStr))
     if margin.strip() or any(text.lineno != text.end_lineno for text in strings):
-        raise Unsuitable(f"line {start} cannot be moved as it is written")
+        raise Unsuitable(because("cannot_move_line", line=start))
     lines = [source.line(number) for number in range(start, end + 1)]
     span, position = source.span(statement), block.index(statement)
     if any(later.lineno == end for later in block[position + 1 :]):  # after a semicolon

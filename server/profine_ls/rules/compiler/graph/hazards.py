@@ -2,27 +2,21 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.facts import facts_of
 from profine_ls.analysis.models import is_model, parts_of
-from profine_ls.analysis.python.calls import CallGraph
 from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import calls_in, keyword, method_name, receiver, variable
 from profine_ls.analysis.tensors import is_tensor
 from profine_ls.probe.wire.facts import EventKind
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.advice.boolean_mask_sync import is_mask
 
-_READ = "reads a value from the GPU"
-_SIZED = "gives a shape that depends on the data"
-_SIDE_EFFECT = "has a side effect in Python"
-_OBSERVED: dict[EventKind, str] = {
-    "read": _READ,
-    "data_shape": _SIZED,
-    "varying_number": "uses a Python number that changes from step to step",
-    "batch": "takes a batch from a loader",
-}
+_OBSERVED: tuple[EventKind, ...] = ("read", "data_shape", "varying_number", "batch")
 _READS = {"cpu", "item", "numpy", "tolist"}
 _SIZED_BY_DATA = {"masked_select", "nonzero", "unique", "bincount", "pack_padded_sequence"}
 _FROM_THE_HOST = "tensor as_tensor from_numpy Tensor FloatTensor LongTensor".split()
@@ -30,17 +24,19 @@ _FACTORIES = "arange empty eye full linspace ones rand randint randn randperm ze
 _HOST_STATE = ("random.", "numpy.random.", "time.", "logging.", "wandb.")
 
 
+@dataclass
 class Unsuitable(Exception):
-    """Why the step cannot be captured."""
+    reason: Reason  # why the step cannot be captured
 
 
 class Hazard(NamedTuple):
     module: Module
     node: ast.AST
-    what: str
+    code: str  # of its reason
 
-    def __str__(self) -> str:
-        return f"{self.module.path}:{getattr(self.node, 'lineno', 1)} {self.what}"
+    @property
+    def reason(self) -> Reason:
+        return because(self.code, place=f"{self.module.path}:{getattr(self.node, 'lineno', 1)}")
 
 
 def functions_run_by(
@@ -62,7 +58,7 @@ def functions_run_by(
 def hazards_in(program: Program, module: Module, statement: ast.stmt) -> Iterator[Hazard]:
     facts = facts_of(program, module)
     for event in facts.under(statement, *_OBSERVED) if facts else ():
-        yield Hazard(*event.site, _OBSERVED[event.kind])
+        yield Hazard(*event.site, f"capture_{event.kind}")
     called = functions_run_by(program, module, [statement])
     for where, top in (Located(module, statement), *called):
         for node in (node for node in ast.walk(top) if isinstance(node, ast.expr | ast.stmt)):
@@ -81,21 +77,21 @@ def _python_hazard(module: Module, node: ast.AST, code: ast.AST) -> str | None:
     """One that leaves no mark on torch's operators."""
     match node:
         case ast.Global() | ast.Nonlocal():
-            return _SIDE_EFFECT
+            return "capture_side_effect"
         case ast.Attribute(ctx=ast.Store()) if isinstance(code, Function):
-            return None if code.name == "__init__" else _SIDE_EFFECT
+            return None if code.name == "__init__" else "capture_side_effect"
         case ast.Subscript(ctx=ast.Store()) if _outlives(module, node.value, code):
-            return _SIDE_EFFECT
+            return "capture_side_effect"
         case ast.Call():
             callee, name = module.callee(node) or "", method_name(node) or variable(node.func)
             if callee in (f"torch.{name}" for name in _FROM_THE_HOST):
-                return None if _is_host_constant(module, node) else "copies from the host"
+                return None if _is_host_constant(module, node) else "capture_host_copy"
             is_placed = keyword(node, "device") or any(given.arg is None for given in node.keywords)
             if callee in (f"torch.{name}" for name in _FACTORIES) and not is_placed:
-                return "makes a tensor on the host"
+                return "capture_host_tensor"
             is_kept = name in ("append", "extend") and _outlives(module, receiver(node), code)
             if name == "print" or is_kept or callee.startswith(_HOST_STATE):
-                return _SIDE_EFFECT
+                return "capture_side_effect"
     return None
 
 
@@ -131,15 +127,15 @@ def _value_hazard(program: Program, module: Module, node: ast.AST) -> str | None
             ast.If(test=test) | ast.IfExp(test=test) | ast.While(test=test) | ast.Assert(test=test)
         ):
             if any(is_tensor(program, module, part) for part in _operands(test)):
-                return "branches on a tensor's value"
+                return "capture_branch"
         case ast.Subscript(ctx=ast.Load(), slice=index) if is_mask(program, module, index):
-            return _SIZED
+            return "capture_data_shape"
         case ast.Call():
             name = method_name(node) or variable(node.func)
             is_cast = name in ("float", "int", "bool") and not method_name(node) and node.args
             if name in _READS or (is_cast and is_tensor(program, module, node.args[0])):
-                return _READ
-            return _SIZED if name in _SIZED_BY_DATA else None
+                return "capture_read"
+            return "capture_data_shape" if name in _SIZED_BY_DATA else None
     return None
 
 

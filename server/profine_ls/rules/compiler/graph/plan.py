@@ -22,6 +22,7 @@ from profine_ls.analysis.python.syntax import (
 )
 from profine_ls.analysis.steps import backward_calls, runs_a_model, update_calls
 from profine_ls.analysis.training import Loop
+from profine_ls.records.reasons import because
 from profine_ls.rules.base import Fix
 from profine_ls.rules.compiler.graph.hazards import Hazard, Unsuitable, hazards_in
 from profine_ls.rules.compiler.graph.variables import varying_in
@@ -59,7 +60,7 @@ class _Planner:
         needed = self._needed(statements)
         start = next((s for s in statements if s in needed and self._computes(s)), None)
         if start is None:
-            raise Unsuitable(f"the forward pass is not beside line {statements[-1].lineno}")
+            raise Unsuitable(because("forward_elsewhere", line=statements[-1].lineno))
         span = list(statements[statements.index(start) :])
         needed = self._needed(span)
         for position, statement in enumerate(span):
@@ -113,13 +114,13 @@ class _Planner:
                 or (isinstance(node, ast.Break | ast.Continue) and not is_local)
                 or (isinstance(node, ast.Raise | ast.Assert) and self._plan.updates)
             ):
-                raise Unsuitable(f"line {node.lineno} may leave the step halfway")
+                raise Unsuitable(because("early_exit", line=node.lineno))
 
     def _capture_or_hoist(self, statement: ast.stmt, earlier: Sequence[ast.stmt]) -> None:
         cures, obstacle = Fix(), varying_in(self._program, self._module, statement, self._own())
         for hazard in hazards_in(self._program, self._module, statement):
             cure = self._cure(hazard, statement)
-            cures, obstacle = cures | (cure or Fix()), obstacle or (None if cure else str(hazard))
+            cures, obstacle = cures | (cure or Fix()), obstacle or (None if cure else hazard.reason)
         if obstacle is None:
             self._plan.captured.append(statement)
             self._plan.preparations |= cures
@@ -160,7 +161,7 @@ class _Planner:
     def _move_behind(
         self, statement: ast.stmt, later: Sequence[ast.stmt], span: Sequence[ast.stmt]
     ) -> None:
-        line, where = f"line {statement.lineno}", (self._program, self._module)
+        line, where = statement.lineno, (self._program, self._module)
         changed = {name for other in later for name in self._changes(other)}
         changed |= _sharing_memory(changed & _changed_in_place(*later), span)
         is_stale = not changed.isdisjoint(variables_read(statement) | self._changes(statement))
@@ -171,11 +172,11 @@ class _Planner:
         if is_plain and variables_read(statement).isdisjoint(self._set_outside(statement, span)):
             self._capture_or_hoist(statement, span[: span.index(statement)])
         elif sees_update or "grad" in words_in(statement):
-            raise Unsuitable(f"{line} uses the model or the optimizer in the middle of the step")
+            raise Unsuitable(because("uses_parameters_midway", line=line))
         elif values := self._values_to_keep(statement, changed, span):
             self._plan.kept_values[statement] = values
         else:
-            raise Unsuitable(f"{line} uses a value that the step changes afterwards")
+            raise Unsuitable(because("value_changes_later", line=line))
 
     def _set_outside(self, statement: ast.stmt, span: Sequence[ast.stmt]) -> set[str]:
         """By the statement itself, and by earlier ones that will run after the replay."""

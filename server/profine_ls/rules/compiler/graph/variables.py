@@ -3,15 +3,16 @@
 import ast
 from collections.abc import Collection, Iterator, Sequence
 
+from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.facts import facts_of
 from profine_ls.analysis.models import is_model
 from profine_ls.analysis.python.assignment import read_before_assigned, surely_assigned
-from profine_ls.analysis.python.calls import CallGraph
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import calls_in, names_in, self_attribute, variable
 from profine_ls.analysis.steps import update_calls
 from profine_ls.analysis.training import Loop, Training, enclosing_loops
+from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.compiler.graph.hazards import Unsuitable, functions_run_by
 
 # The helper notices these itself.
@@ -20,7 +21,7 @@ _WATCHED = ("data", "grad", "requires_grad", "training")
 
 def varying_in(
     program: Program, module: Module, statement: ast.stmt, own: Collection[str]
-) -> str | None:
+) -> Reason | None:
     """Why the statement would need another graph in each step. `own` are computed in the graph."""
     facts, loops = facts_of(program, module), enclosing_loops(module, statement)
     variables = facts.variables(module.scope_of(statement)) if facts else {}
@@ -30,9 +31,7 @@ def varying_in(
         seen = variables.get(name)
         is_counter = name in counters and (seen is None or seen.kind == "other")
         if is_counter or (seen and seen.varies):
-            part = "a Python value in " if seen and seen.kind == "batch" else ""
-            subject = f"{part}`{name}` on line {node.lineno}"
-            return f"{subject} changes from step to step, and a replay would not see that"
+            return because("varying_input", name=name, line=node.lineno)
     return None
 
 
@@ -54,7 +53,7 @@ def outputs_of(module: Module, captured: Sequence[ast.stmt]) -> list[str]:
         ):
             outputs.append(ast.unparse(node))
         elif not (isinstance(node.value, ast.Name) and node.value.id not in carried):
-            raise Unsuitable(f"line {node.lineno} stores a value, which a replay would not")
+            raise Unsuitable(because("stores_value", line=node.lineno))
     return list(dict.fromkeys(outputs))
 
 
@@ -94,7 +93,7 @@ def _missing_holders(
         if event.subject not in held:
             name = next((n for n, seen in variables.items() if event.subject in seen.models), None)
             if name is None:
-                raise Unsuitable(f"no variable of the step holds the model called at {event.place}")
+                raise Unsuitable(because("model_not_held", place=event.place))
             held.update(variables[name].models)
             yield name
 
@@ -144,10 +143,8 @@ def _require_fixed_state(
         reads += [Located(where, node) for node in read_before_assigned(function.body)]
     for read in reads:
         for store in (store for store in stores if _is_the_same(program, read, store)):
-            raise Unsuitable(
-                f"`{ast.unparse(read.node)}` is set at {store.module.path}:{store.node.lineno} "
-                "while it trains, and a replay would not see that"
-            )
+            place = f"{store.module.path}:{store.node.lineno}"
+            raise Unsuitable(because("state_changes", place=place, name=ast.unparse(read.node)))
 
 
 def _is_the_same(program: Program, read: Located[ast.expr], store: Located[ast.expr]) -> bool:

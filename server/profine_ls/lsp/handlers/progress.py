@@ -11,8 +11,8 @@ from lsprotocol import types
 
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
-from profine_ls.lsp.dialogs import ClientDialogs
 from profine_ls.lsp.documents import View
+from profine_ls.lsp.handlers.dialogs import ClientDialogs
 from profine_ls.lsp.server import Server
 
 T = TypeVar("T")

@@ -1,0 +1,52 @@
+"""Sentences for reasons, from `reasons.toml`, and the records that hold both."""
+
+import string
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from profine_ls.records.analysis import FindingEntry
+from profine_ls.records.changes import Equivalence, SkippedEdit
+from profine_ls.records.reasons import Reason
+from profine_ls.rules.engine import Issue
+
+SENTENCES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+
+
+class _Formatter(string.Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec == "error":  # a relative one
+            return f"{100 * value:.2g}%" if value < 0.995 else "100% or more"
+        return sentence(value) if isinstance(value, Reason) else format(value, format_spec)
+
+
+def sentence(reason: Reason) -> str:
+    return _Formatter().format(SENTENCES.get(reason.code, reason.code), **reason.data)
+
+
+def skipped_edit(rule: str, reason: Reason) -> SkippedEdit:
+    return SkippedEdit(rule=rule, reason=sentence(reason), cause=reason)
+
+
+def with_sentences(equivalence: Equivalence) -> Equivalence:
+    return equivalence.model_copy(update={"reasons": list(map(sentence, equivalence.causes))})
+
+
+def message_of(issue: Issue) -> str:
+    declined = f" No automatic fix: {sentence(issue.obstacle)}." if issue.obstacle else ""
+    return issue.finding.message + declined
+
+
+def entry_of(issue: Issue) -> FindingEntry:
+    return FindingEntry(
+        rule=issue.rule,
+        file=issue.path,
+        line=issue.span.start.line,
+        column=issue.span.start.column + 1,
+        message=message_of(issue),
+        fixable=issue.fixable,
+        edit_class=issue.entry.edit_class,
+        level=issue.level,
+        fix_level=issue.fix_level,
+        obstacle=issue.obstacle,
+    )
