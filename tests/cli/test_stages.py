@@ -6,9 +6,10 @@ import shutil
 import pytest
 
 from profine_ls.errors import ProfineError
-from profine_ls.measure.versions import current_version, store_run
+from profine_ls.measure.versions import current_version
 from profine_ls.probe.wire.results import Environment
 from profine_ls.records.base import EditClass
+from profine_ls.records.runs import RunRecord
 from profine_ls.stages.benchmark import choose_sides
 from support import TRACES, contents_of
 
@@ -21,16 +22,16 @@ def char_lm(project):
 
 def store_snapshot(project, run_id, kind="profile"):
     context = project.context
-    store_run(
-        context,
-        run_id,
-        kind,
+    run = RunRecord(
+        id=run_id,
+        kind=kind,
         script="train.py",
         arguments=[],
         hardware="local",
-        environment=Environment(device="cpu"),
-        snapshot=current_version(context, "train.py").files,
-        files={},
+        environment=Environment(),
+    )
+    context.store.add_run(
+        run, current_version(context, "train.py").files, {}, context.settings.keep_runs
     )
 
 

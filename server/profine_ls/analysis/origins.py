@@ -4,17 +4,9 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.calls import CallGraph
+from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.module import Binding, Function, Module
 from profine_ls.analysis.python.program import Located, Program
-from profine_ls.analysis.python.syntax import (
-    is_constant,
-    keyword,
-    last_name,
-    method_name,
-    receiver,
-    self_attribute,
-    string,
-)
 
 Origin = Located[ast.expr]
 
@@ -59,7 +51,7 @@ def setting(program: Program, module: Module, node: ast.expr) -> Located[ast.Con
 
 def called_name(module: Module, call: ast.Call) -> str:
     """`Adam` for `optim.Adam(...)`, and for `Chosen(...)` after `import Adam as Chosen`."""
-    return (module.callee(call) or last_name(call.func)).rpartition(".")[2]
+    return (module.callee(call) or syntax.last_name(call.func)).rpartition(".")[2]
 
 
 def _walk(program: Program, module: Module, node: ast.expr) -> Iterator[tuple[Origin, bool]]:
@@ -69,7 +61,7 @@ def _walk(program: Program, module: Module, node: ast.expr) -> Iterator[tuple[Or
         earlier = _sources(program, *step) if len(seen) < _MAX_VISITS else None
         yield step, earlier is None
         for source in earlier or []:
-            if source.node not in seen and not is_constant(source.node, None):
+            if source.node not in seen and not syntax.is_constant(source.node, None):
                 seen.add(source.node)
                 pending.append(source)
 
@@ -84,10 +76,10 @@ def _sources(program: Program, module: Module, node: ast.expr) -> list[Origin] |
             bound = [_bound_by(program, module, b) for b in module.bindings(node.id, node)]
             if bound and None not in bound:
                 return [source for sources in bound for source in sources or []]
-        case ast.Attribute() if self_attribute(node):
+        case ast.Attribute() if syntax.self_attribute(node):
             return program.values(module, node)
-        case ast.Call() if method_name(node) in RETURN_SELF and not module.callee(node):
-            return [Located(module, receiver(node) or node)]
+        case ast.Call() if syntax.method_name(node) in RETURN_SELF and not module.callee(node):
+            return [Located(module, syntax.receiver(node) or node)]
         case ast.Call(args=[inner, *_]) if called_name(module, node) in _WRAPPERS:
             return [Located(module, inner)]
         case ast.Call():
@@ -117,7 +109,7 @@ def _passed(program: Program, module: Module, parameter: ast.arg) -> list[Origin
         if any(isinstance(given, ast.Starred) for given in call.args):
             return None
         given = dict(zip(positional, call.args, strict=False)).get(parameter)
-        if given := given or keyword(call, parameter.arg):
+        if given := given or syntax.keyword(call, parameter.arg):
             passed.append(Located(where, given))
         elif parameter in defaults and all(named.arg for named in call.keywords):
             passed.append(Located(module, defaults[parameter]))
@@ -143,7 +135,7 @@ def _unpacked(program: Program, module: Module, target: ast.Name) -> list[Origin
     if not isinstance(targets, ast.Tuple) or not isinstance(call, ast.Call):
         return None
     position = targets.elts.index(target)
-    if method_name(call) == "prepare" and len(call.args) == len(targets.elts):  # Accelerate
+    if syntax.method_name(call) == "prepare" and len(call.args) == len(targets.elts):  # Accelerate
         return [Located(module, call.args[position])]
     parts = []
     for where, value in _returned(program, module, call) or []:
@@ -156,7 +148,11 @@ def _unpacked(program: Program, module: Module, target: ast.Name) -> list[Origin
 def _flag_defaults(module: Module, name: str) -> list[ast.expr]:
     defaults = []
     for call in module.calls_named("add_argument"):
-        flags = [string(keyword(call, "dest"))] if keyword(call, "dest") else map(string, call.args)
+        flags = (
+            [syntax.string(syntax.keyword(call, "dest"))]
+            if syntax.keyword(call, "dest")
+            else map(syntax.string, call.args)
+        )
         if name in ((flag or "").lstrip("-").replace("-", "_") for flag in flags):
-            defaults.append(keyword(call, "default") or call)
+            defaults.append(syntax.keyword(call, "default") or call)
     return defaults

@@ -9,15 +9,9 @@ from dataclasses import dataclass
 from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.facts import Seen, StepFacts, facts_of
 from profine_ls.analysis.models import is_model
+from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Program
-from profine_ls.analysis.python.syntax import (
-    calls_in,
-    method_name,
-    receiver,
-    variables_read,
-    variables_written,
-)
 from profine_ls.analysis.training import Loop, Training, enclosing_loops, stepped_optimizer
 
 
@@ -76,22 +70,24 @@ def runs_a_model(program: Program, module: Module, node: ast.AST) -> bool:
     if any(isinstance(inner, ast.MatMult) for inner in ast.walk(node)):
         return True
     return any(
-        method_name(call) in ("mm", "matmul", "bmm") or is_model(program, where, call.func)
+        syntax.method_name(call) in ("mm", "matmul", "bmm") or is_model(program, where, call.func)
         for where, region in program.analysis(CallGraph).reached(module, node)
-        for call in calls_in(region)
+        for call in syntax.calls_in(region)
     )
 
 
 def backward_calls(program: Program, module: Module, node: ast.AST) -> list[ast.Call]:
     facts = facts_of(program, module)
     observed = _calls_leading_to(facts.under(node, "backward")) if facts else set()
-    return [c for c in calls_in(node) if c in observed or method_name(c) == "backward"]
+    return [
+        c for c in syntax.calls_in(node) if c in observed or syntax.method_name(c) == "backward"
+    ]
 
 
 def update_calls(program: Program, module: Module, node: ast.AST) -> list[ast.Call]:
     facts = facts_of(program, module)
     observed = _calls_leading_to(facts.under(node, "update")) if facts else set()
-    return [call for call in calls_in(node) if call in observed or stepped_optimizer(call)]
+    return [call for call in syntax.calls_in(node) if call in observed or stepped_optimizer(call)]
 
 
 def _by_module(_: Program) -> dict[Module, list[Step]]:
@@ -107,7 +103,7 @@ def _written_backward(program: Program, module: Module) -> list[ast.Call]:
     return [
         call
         for call in module.calls_named("backward")
-        if (loss := receiver(call)) and not _is_managed(loss) and not module.callee(call)
+        if (loss := syntax.receiver(call)) and not _is_managed(loss) and not module.callee(call)
         if training.runs_in_step(module, call)
     ]
 
@@ -147,7 +143,7 @@ def _step(program: Program, module: Module, backward: ast.Call) -> Step:
         ):
             break
         statement = outer
-    calls = _in_order(calls_in(*forward, loss))
+    calls = _in_order(syntax.calls_in(*forward, loss))
     models = [call for call in calls if is_model(program, module, call.func)]
     facts = facts_of(program, module)
     reaching = _calls_leading_to(facts.events("forward")) if facts else set(models)
@@ -166,8 +162,8 @@ def _step(program: Program, module: Module, backward: ast.Call) -> Step:
 
 
 def _loss_of(module: Module, backward: ast.Call) -> ast.expr:
-    owner = receiver(backward)
-    is_own = method_name(backward) == "backward" and not module.callee(backward)
+    owner = syntax.receiver(backward)
+    is_own = syntax.method_name(backward) == "backward" and not module.callee(backward)
     if owner and is_own and not (backward.args and _is_managed(owner)):
         return owner
     return backward.args[0] if backward.args else backward
@@ -177,15 +173,17 @@ def _forward_before(
     program: Program, module: Module, statement: ast.stmt, loss: ast.expr
 ) -> list[ast.stmt]:
     block, facts = module.block_of(statement), facts_of(program, module)
-    wanted = variables_read(loss)
+    wanted = syntax.variables_read(loss)
     needed = []
     for index in reversed(range(block.index(statement))):
         earlier = block[index]
         if backward_calls(program, module, earlier) or update_calls(program, module, earlier):
             break
         # A run also shows forward passes that a later backward pass needs, as in a GAN.
-        if variables_written(earlier) & wanted or (facts and facts.under(earlier, "forward")):
-            wanted |= variables_read(earlier)
+        if syntax.variables_written(earlier) & wanted or (
+            facts and facts.under(earlier, "forward")
+        ):
+            wanted |= syntax.variables_read(earlier)
             needed.append(index)
     heavy = [index for index in needed if runs_a_model(program, module, block[index])]
     return block[heavy[-1] : needed[0] + 1] if heavy else []

@@ -2,9 +2,9 @@
 
 from pathlib import Path, PurePosixPath
 
-from pathspec import GitIgnoreSpec
-
+from profine_ls.errors import ProfineError
 from profine_ls.llm.faults import Unavailable
+from profine_ls.settings.files import ignore_patterns
 from profine_ls.source.project import Files
 
 IGNORE_FILE = ".profineignore"
@@ -27,9 +27,11 @@ def _is_listed(root: Path, path: str) -> bool:
     for folder in PurePosixPath(path).parents:
         if (file := root / folder / IGNORE_FILE).is_file():
             try:
-                spec = GitIgnoreSpec.from_lines(file.read_text("utf-8-sig", "replace").splitlines())
-            except (OSError, ValueError) as error:
-                raise Unavailable(f"{folder / IGNORE_FILE} cannot be used: {error}") from error
+                spec = ignore_patterns(file)
+            except ProfineError as error:
+                raise Unavailable(
+                    f"{folder / IGNORE_FILE} cannot be used: {error.message}"
+                ) from error
             verdict = spec.check_file(PurePosixPath(path).relative_to(folder)).include
             if verdict is not None:
                 return verdict

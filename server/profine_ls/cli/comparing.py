@@ -19,10 +19,11 @@ from profine_ls.cli.options import (
 )
 from profine_ls.cli.running import describe_dry_run
 from profine_ls.errors import Cancelled
+from profine_ls.records.base import validated
 from profine_ls.records.changes import ChangeManifest
 from profine_ls.report.terminal import profile as terminal_profile
 from profine_ls.report.terminal import stages as terminal
-from profine_ls.search.options import DEFAULT_BUDGET_S, search_options
+from profine_ls.search.options import DEFAULT_BUDGET_S, SearchOptions
 from profine_ls.settings.project import RunSettings
 from profine_ls.stages import benchmark, optimize
 from profine_ls.stages.rewrite import rewrite_line
@@ -101,7 +102,7 @@ def optimize_command(
     **choices: object,
 ) -> None:
     """Search for the best stack of edits that trains the same. Run again, it resumes."""
-    options = search_options(**choices)
+    options = validated(SearchOptions, choices)
     if dry_run:
         return describe_dry_run(common, script, settings, options.budget, options.parallel)
     with console.progress(common, yes) as ui:

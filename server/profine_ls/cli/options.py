@@ -13,7 +13,8 @@ from profine_ls.assist.tasks import place_named
 from profine_ls.context import Context, UserInterface
 from profine_ls.errors import ProfineError, start_logging
 from profine_ls.records.base import Location, ScriptRecord
-from profine_ls.settings.llm import LlmSettings, Provider, llm_settings, read_prefs
+from profine_ls.settings.files import read_text
+from profine_ls.settings.llm import LlmSettings, Provider, llm_settings
 from profine_ls.settings.project import DEFAULT_OUTPUT, RunSettings, run_settings
 from profine_ls.source.project import Project, find_root
 from profine_ls.store.folder import Store
@@ -22,18 +23,6 @@ Command = Callable[..., Any]
 
 PATH = click.Path(path_type=Path, readable=False)
 _SCRIPT_ARGUMENTS = "profine.script_arguments"
-_PLAIN_RUN_FLAGS = (
-    "hardware",
-    "steps",
-    "warmup",
-    "timeout",
-    "launcher",
-    "module",
-    "step_line",
-    "total_steps",
-    "warmstart",
-    "max_cost",
-)
 _LLM_FLAGS = ("provider", "api_key", "model", "base_url", "prefs", "run_unseen", "llm_limits")
 _LLM_LIMITS = ("timeout", "prompt_tokens", "reply_tokens", "repairs", "edits", "cache")
 
@@ -168,7 +157,7 @@ def with_run_settings(command: Command) -> Command:
             args=click.get_current_context().meta.get(_SCRIPT_ARGUMENTS),
             python=interpreter_path(python),
             trace_ranks=trace_ranks.split(",") if trace_ranks else None,
-            **{name: values.pop(name) for name in _PLAIN_RUN_FLAGS},
+            **{name: values.pop(name) for name in RunSettings.model_fields.keys() & values.keys()},
         )
         if settings.module:
             values["script"] = _file_of_module(values["script"])
@@ -208,7 +197,7 @@ def _llm_choice(
     limits = {key: value for key, _, value in (limit.partition("=") for limit in llm_limits)}
     if not all(key in _LLM_LIMITS and value for key, value in limits.items()):
         raise ProfineError(f"--llm takes KEY=VALUE, with a key of {', '.join(_LLM_LIMITS)}.")
-    return llm_settings(prefs=prefs and read_prefs(prefs), **flags, **limits)
+    return llm_settings(prefs=prefs and read_text(prefs, str(prefs)), **flags, **limits)
 
 
 def _file_of_module(name: Path) -> Path:

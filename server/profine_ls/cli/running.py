@@ -21,7 +21,7 @@ from profine_ls.records.cloud import HardwareComparison
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.report import money
 from profine_ls.report.terminal import profile as terminal_profile
-from profine_ls.settings.project import RunSettings, run_settings
+from profine_ls.settings.project import RunSettings
 from profine_ls.stages import profile
 from profine_ls.stages.hardware_comparison import compare_hardware
 from profine_ls.stages.module_profile import profile_module
@@ -44,13 +44,12 @@ from profine_ls.store.measurements import Measurements
 @with_target
 @with_common
 def profile_command(
-    named: Named, settings: RunSettings, dry_run: bool, yes: bool, common: Common, **own: object
+    named: Named, settings: RunSettings, dry_run: bool, yes: bool, common: Common
 ) -> None:
     """Run the script and show what each line costs. Several presets give a table.
 
     SCRIPT may also be one module, as in model.py:Attention, or a YAML file that describes one.
     """
-    settings = settings.overridden_by(run_settings(**own))
     if dry_run:
         return describe_dry_run(common, named.file, settings, EXPECTED_S)
     record: ProfileRecord | HardwareComparison

@@ -110,8 +110,7 @@ class Comparer:
                 break
         result = verdict(speedup, sameness)
         return BenchmarkRecord(
-            script=self._launcher.script,
-            project_root=self._launcher.context.root_from_output,
+            **self._launcher.record_fields(),
             verdict=result,
             speedup=speedup,
             equivalence=sameness,
@@ -123,8 +122,6 @@ class Comparer:
             candidate=after.summary(pairs.replays_graphs),
             memory_ratio=pairs.memory_ratio,
             payoff=self.payoff_of(pairs, is_faster=result == "faster"),
-            spent_dollars=self._launcher.spent_dollars,
-            hardware=self._launcher.hardware,
             environment=after.runs[0].environment,
             diff=candidate.diff_from(baseline),
         )

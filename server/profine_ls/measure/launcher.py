@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
@@ -241,6 +241,11 @@ class Launcher:
 
     def fetch(self, execution: Execution, name: str) -> Iterator[bytes]:
         return self._workspace.fetch(execution.job, execution.ended.run, name)
+
+    def record_fields(self) -> dict[str, Any]:
+        """What every record of a run says about it."""
+        place = {"script": self.script, "project_root": self.context.root_from_output}
+        return {**place, "hardware": self.hardware, "spent_dollars": self.spent_dollars}
 
     def store_run(
         self,

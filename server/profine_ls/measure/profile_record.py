@@ -89,11 +89,9 @@ def build_record(
     price = launcher.dollars_per_hour(outcome)
     record = ProfileRecord(
         **dict(costs),
-        script=launcher.script,
-        project_root=launcher.context.root_from_output,
+        **launcher.record_fields(),
         run_id=new_run_id(),
         arguments=launcher.arguments,
-        hardware=launcher.hardware,
         environment=result.environment,
         step_source=result.step_source,
         step_ms=step,
@@ -108,7 +106,6 @@ def build_record(
         memory=_memory(result),
         samples_per_second=samples and samples * len(outcome.ranks) * 1000 / step.mean,
         dollars_per_1000_steps=None if price is None else price * step.mean / 3600,
-        spent_dollars=launcher.spent_dollars,
         steps_ms=[round(ms, 4) for ms in clean],
         chronology=attribution and attribution.chronology,
         ranks=_ranks(outcome, traces),

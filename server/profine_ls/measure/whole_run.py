@@ -47,11 +47,9 @@ def measure_whole_run(
         warnings.append(HOST_ONLY)
     record = ProfileRecord(
         **dict(untraced_costs([first.ms], first.line_steps)),
-        script=launcher.script,
-        project_root=launcher.context.root_from_output,
+        **launcher.record_fields(),
         run_id=new_run_id(),
         arguments=launcher.arguments,
-        hardware=launcher.hardware,
         environment=first.environment,
         step_source="the whole run",
         step_ms=step_time([first.ms]),
@@ -59,7 +57,6 @@ def measure_whole_run(
         warmup_steps=None,
         timed_steps=1,
         losses=[],
-        spent_dollars=launcher.spent_dollars,
         warnings=warnings,
         detail=detail,
         whole_run=True,

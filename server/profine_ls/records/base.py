@@ -48,6 +48,7 @@ class EditClass(StrEnum):
 
 
 T = TypeVar("T")
+ModelT = TypeVar("ModelT", bound=Model)
 RecordT = TypeVar("RecordT", bound=Record)
 
 
@@ -73,6 +74,18 @@ def dump_result(result: object) -> bytes:
 @cache
 def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
+
+
+def validated(
+    kind: type[ModelT],
+    values: object,
+    message: str = "Invalid setting {}.",
+    file: str | None = None,
+) -> ModelT:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:  # whose own text may quote a secret
+        raise ProfineError(message.format(describe_invalid(error)), file) from None
 
 
 def describe_invalid(error: ValidationError) -> str:

@@ -11,7 +11,8 @@ from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.reasons import Reason
+from profine_ls.records.reasons import Reason as Reason
+from profine_ls.records.reasons import because as because
 
 Lines = frozenset[tuple[str, int]]
 

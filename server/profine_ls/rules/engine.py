@@ -12,8 +12,7 @@ from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import lines_of
 from profine_ls.records.analysis import FixLevel, Level
 from profine_ls.records.base import EditClass
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import Finding, Fix, Rule
+from profine_ls.rules.base import Finding, Fix, Reason, Rule, because
 from profine_ls.rules.registry import rule_for
 from profine_ls.rules.silencing import is_silenced, own_lines
 from profine_ls.settings.tables import Optimization

@@ -110,21 +110,33 @@ def _candidates(root: Path, preferred: str | None) -> Iterator[str]:
 
 
 def _problem_with(python: str, env: dict[str, str], libraries: Sequence[str]) -> str | None:
+    try:
+        status = ask_python([python], _INSPECT, libraries, env).returncode
+    except ProfineError as error:
+        return f"could not be started ({error})"
+    return _PROBLEMS.get(status, "is not a working Python") if status else None
+
+
+def ask_python(
+    command: list[str],
+    code: str,
+    arguments: Sequence[str] = (),
+    env: dict[str, str] | None = None,
+    cwd: Path | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    """Runs a few lines in the user's interpreter."""
     started = time.monotonic()
     try:
-        check = subprocess.run(
-            [python, "-B", "-c", _INSPECT, *libraries],
-            env={**os.environ, **env},
+        return subprocess.run(
+            [*command, "-B", "-c", code, *arguments],
+            env={**os.environ, **(env or {})},
+            cwd=cwd,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=60,
+            timeout=120,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        return f"could not be started ({error})"
-    seconds, wanted = time.monotonic() - started, " ".join(libraries)
-    _log.debug(
-        "`%s -c <import %s>` gave %d after %.1f s", python, wanted, check.returncode, seconds
-    )
-    if check.returncode == 0:
-        return None
-    return _PROBLEMS.get(check.returncode, "is not a working Python")
+        raise ProfineError(str(error)) from error
+    finally:
+        shown = shlex.join([*command, "-c", "...", *arguments])
+        _log.debug("Inspecting Python: `%s` took %.1f s", shown, time.monotonic() - started)

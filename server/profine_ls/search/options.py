@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
-from profine_ls.errors import ProfineError
-from profine_ls.records.base import Model, describe_invalid
+from profine_ls.records.base import Model
 
 DEFAULT_BUDGET_S = 600.0
 
@@ -18,10 +17,3 @@ class SearchOptions(Model):
     full_precision: bool = False
     allow_training_changes: bool = False
     parallel: int = Field(1, ge=1, le=8)  # machines that screen candidates
-
-
-def search_options(**values: object) -> SearchOptions:
-    try:
-        return SearchOptions.model_validate(values)
-    except ValidationError as error:
-        raise ProfineError(f"Invalid setting {describe_invalid(error)}.") from error

@@ -1,13 +1,11 @@
 """The user's choice of an LLM. It comes from flags or an editor, and never from a project."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, ConfigDict, Field, SecretStr
 
-from profine_ls.errors import ProfineError
-from profine_ls.records.base import Model, describe_invalid
+from profine_ls.records.base import Model, validated
 
 Provider = Literal["openai", "anthropic", "local"]
 
@@ -45,19 +43,4 @@ class LlmSettings(Model):
 def llm_settings(**values: object) -> LlmSettings | None:
     """None unless a provider is chosen. Empty values count as left out, as an editor sends them."""
     given = {name: value for name, value in values.items() if value not in (None, "")}
-    if "provider" not in given:
-        return None
-    try:
-        return LlmSettings.model_validate(given)
-    except ValidationError as error:
-        raise ProfineError(f"Invalid LLM setting {describe_invalid(error)}.") from None
-
-
-def read_prefs(path: Path) -> str:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            return file.read(_MAX_PREFS + 1)
-    except OSError as error:
-        raise ProfineError(f"Cannot read the preferences: {error.strerror}.", str(path)) from error
-    except UnicodeDecodeError as error:
-        raise ProfineError("The preferences must be UTF-8 text.", str(path)) from error
+    return validated(LlmSettings, given, "Invalid LLM setting {}.") if "provider" in given else None

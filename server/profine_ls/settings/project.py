@@ -1,7 +1,6 @@
 """`[tool.profine]` in the project's pyproject.toml."""
 
 import posixpath
-import tomllib
 from pathlib import Path
 from typing import Annotated
 
@@ -11,12 +10,11 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveFloat,
-    ValidationError,
 )
 
-from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.jobs import Detail
-from profine_ls.records.base import Model, describe_invalid
+from profine_ls.records.base import Model, validated
+from profine_ls.settings.files import pyproject_table
 
 DEFAULT_OUTPUT = "profine_output"
 DEFAULT_TIMEOUT_S = 900.0
@@ -105,22 +103,9 @@ class ProjectSettings(RunSettings):
 
 def run_settings(**values: object) -> RunSettings:
     """Settings from flags or from an editor."""
-    try:
-        return RunSettings.model_validate(values)
-    except ValidationError as error:
-        raise ProfineError(f"Invalid setting {describe_invalid(error)}.") from error
+    return validated(RunSettings, values)
 
 
 def load_settings(root: Path) -> ProjectSettings:
-    path = root / "pyproject.toml"
-    if not path.is_file():
-        return ProjectSettings()
-    try:
-        tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool")
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
-        raise ProfineError(f"Cannot read the settings: {error}", path.name) from error
-    try:
-        own = tools.get("profine", {}) if isinstance(tools, dict) else {}
-        return ProjectSettings.model_validate(own)
-    except ValidationError as error:
-        raise ProfineError(f"[tool.profine] {describe_invalid(error)}", path.name) from error
+    own = pyproject_table(root, "tool", "profine")
+    return validated(ProjectSettings, own, "[tool.profine] {}", "pyproject.toml")

@@ -3,11 +3,11 @@
 from dataclasses import asdict
 from typing import get_args
 
-from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt
 
 from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.jobs import Runtime, StoppingRules
-from profine_ls.records.base import Model, describe_invalid
+from profine_ls.records.base import Model, validated
 
 RUNTIMES: tuple[Runtime, ...] = get_args(Runtime)
 USUAL_RUNTIMES: tuple[Runtime, ...] = (
@@ -37,16 +37,10 @@ class SweepSettings(Model):
 def sweep_settings(**values: object) -> SweepSettings:
     """From flags, where None stands for the default."""
     given = {name: value for name, value in values.items() if value is not None}
-    rules = {name: given.pop(name) for name in asdict(StoppingRules()) if name in given}
-    try:
-        settings = SweepSettings.model_validate({**given, "rules": rules})
-    except ValidationError as error:
-        problem = describe_invalid(error).removeprefix("rules.")
-        raise ProfineError(f"Invalid setting {problem}.") from error
-    if settings.rules.max_trials < max(
-        settings.rules.min_trials, settings.rules.stabilization_windows
-    ):
-        raise ProfineError(
-            "--max-trials must be at least --min-trials and --stabilization-windows."
-        )
+    own = {name: given.pop(name) for name in asdict(StoppingRules()) if name in given}
+    settings = validated(SweepSettings, {**given, "rules": own})
+    rules = settings.rules
+    if rules.max_trials < max(rules.min_trials, rules.stabilization_windows):
+        message = "--max-trials must be at least --min-trials and --stabilization-windows."
+        raise ProfineError(message)
     return settings

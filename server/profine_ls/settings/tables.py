@@ -12,6 +12,7 @@ from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import Level
 from profine_ls.records.base import EditClass, Model, describe_invalid
 from profine_ls.records.profile import Bound
+from profine_ls.settings.files import parse_yaml
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the tables inside the package; a checkout holds them at its top.
@@ -121,13 +122,7 @@ def _entries(kind: Any, files: tuple[tuple[str, bytes], ...], own_first: bool) -
 def _parse(data: bytes, name: str) -> dict[str, dict[str, Any]]:
     # The C parser is much faster, but deep nesting in a user's file would crash it.
     is_ours = name.startswith(str(_BUILT_IN)) and yaml.__with_libyaml__
-    try:
-        table = yaml.load(data, yaml.CSafeLoader if is_ours else yaml.SafeLoader) or {}
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise ProfineError(f"Invalid YAML: {error.problem}", name, line) from error
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise ProfineError(f"Invalid YAML: {error}", name) from error
+    table = parse_yaml(data, name, yaml.CSafeLoader if is_ours else yaml.SafeLoader) or {}
     if not isinstance(table, dict) or not all(isinstance(row, dict) for row in table.values()):
         raise ProfineError("Expected entries of the form `id: {key: value}`.", name)
     return {str(key): row for key, row in table.items()}

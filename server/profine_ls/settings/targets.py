@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, Validation
 from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.targets import Arguments, TensorSpec, Value
 from profine_ls.records.base import Model, describe_invalid
+from profine_ls.settings.files import parse_yaml, read_text
 
 FOLDER = "profine_config/targets"
 
@@ -100,17 +101,11 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+.012
 
 
 def load_target_settings(path: Path, name: str) -> TargetSettings:
-    try:
-        if not path.is_file():
-            raise ProfineError("No such file.", name)
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise ProfineError(f"A target's file may have {_MAX_FILE_BYTES // 1000} kB.", name)
-        keys = yaml.load(path.read_bytes(), _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise ProfineError(f"Invalid YAML: {error.problem}", name, line) from error
-    except (yaml.YAMLError, OSError, ValueError, RecursionError) as error:
-        raise ProfineError(f"Invalid YAML: {' '.join(str(error).split())}", name) from error
+    if not path.is_file():
+        raise ProfineError("No such file.", name)
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise ProfineError(f"A target's file may have {_MAX_FILE_BYTES // 1000} kB.", name)
+    keys = parse_yaml(read_text(path, name), name, _Loader)
     if not isinstance(keys, dict):
         raise ProfineError("Expected keys such as `target`, `init` and `inputs`.", name)
     return target_settings(name, **{str(k): v for k, v in keys.items() if v is not None})

@@ -4,8 +4,6 @@ It uses no network, except to ask a chosen LLM provider for its list of models.
 """
 
 import json
-import os
-import subprocess
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +17,7 @@ from profine_ls.llm.endpoint import DEFAULTS, endpoint_of
 from profine_ls.llm.faults import LlmFault
 from profine_ls.records.base import release_of
 from profine_ls.records.health import Check, DoctorRecord
-from profine_ls.runners.interpreter import find_interpreter
+from profine_ls.runners.interpreter import ask_python, find_interpreter
 from profine_ls.settings.project import RunSettings
 
 _MIN_TORCH = (2, 1)
@@ -65,17 +63,8 @@ def _local_checks(context: Context, overrides: RunSettings) -> Iterator[Check]:
 
 
 def _inspect(command: list[str], settings: RunSettings) -> dict[str, Any]:
-    try:
-        answer = subprocess.run(
-            [*command, "-B", "-c", _INSPECT],
-            env={**os.environ, **settings.env},
-            cwd=Path(__file__).parent,  # where no file of the user's can stand in for a library
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=120,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise ProfineError(f"It could not be imported: {error}") from error
+    # In a folder where no file of the user's can stand in for a library.
+    answer = ask_python(command, _INSPECT, env=settings.env, cwd=Path(__file__).parent)
     if answer.returncode:
         last = answer.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise ProfineError(f"It could not be imported: {last}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 from lsprotocol import types
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from profine_ls.context import Context
 from profine_ls.editor.entry_scripts import entry_script
@@ -18,8 +18,8 @@ from profine_ls.lsp.handlers.progress import run_with_progress
 from profine_ls.lsp.names import Command
 from profine_ls.lsp.server import Server
 from profine_ls.lsp.showing import show_diff
-from profine_ls.records.base import Model, Record, describe_invalid
-from profine_ls.search.options import SearchOptions, search_options
+from profine_ls.records.base import Model, Record, validated
+from profine_ls.search.options import SearchOptions
 from profine_ls.settings.llm import llm_settings
 from profine_ls.settings.project import RunSettings, run_settings
 
@@ -77,15 +77,12 @@ class Request:
         def take(kind: type[Model]) -> dict[str, Any]:
             return {name: given.pop(name) for name in kind.model_fields.keys() & given.keys()}
 
-        try:
-            subject = Subject.model_validate(take(Subject))
-        except ValidationError as error:
-            raise ProfineError(f"Invalid setting {describe_invalid(error)}.") from error
+        subject = validated(Subject, take(Subject))
         modal_token = subject.modal_token.model_dump() if subject.modal_token else {}
         llm = llm_settings(**subject.llm | ({"cache": False} if subject.fresh else {}))
         context = replace(view.context, modal_token=modal_token, llm=llm)
         view = replace(view, context=context)
-        search = search_options(**take(SearchOptions))
+        search = validated(SearchOptions, take(SearchOptions))
         return cls(
             server, execute, uri, options, token, view, subject, run_settings(**given), search
         )

@@ -65,18 +65,15 @@ def sweep_script(
             raise runs[0].failure
         of_samples = all(run.samples for run in runs if run.result)
         record = SweepRecord(
-            script=script,
-            project_root=context.root_from_output,
+            **launcher.record_fields(),
             run_id=new_run_id(),
             target=None,
             argument=argument,
-            hardware=launcher.hardware,
             environment=results[0].environment,
             unit="samples" if of_samples else "steps",
             rules=options.rules,
             rows=with_best_marked([_row(run, of_samples) for run in runs]),
             endings={argument: ending},
-            spent_dollars=launcher.spent_dollars,
             warnings=list(_warnings(runs, of_samples, argument)),
         )
         return keep_sweep(launcher, version, record)

@@ -73,18 +73,15 @@ def sweep_target(
             raise ProfineError(f"{rows[0].runtime}: {rows[0].error}", file)
         environment = next(filter(None, (result.environment for result in results.values())))
         record = SweepRecord(
-            script=file,
-            project_root=context.root_from_output,
+            **launcher.record_fields(),
             run_id=new_run_id(),
             target=replace(built, seen_in=choice.seen_in_run),
             argument=None,
-            hardware=launcher.hardware,
             environment=environment,
             unit="samples" if any(row.value for row in rows) else "calls",
             rules=options.rules,
             rows=with_best_marked(rows),
             endings={runtime: result.ending or "failed" for runtime, result in results.items()},
-            spent_dollars=launcher.spent_dollars,
             warnings=[*choice.warnings(built), *_warnings(launcher, environment.device)],
         )
         return keep_sweep(launcher, choice.version, record)

@@ -7,8 +7,7 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, string
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import WHOLE_STEP, Finding, Rule
+from profine_ls.rules.base import WHOLE_STEP, Finding, Reason, Rule, because
 
 _SHARDED = (
     "FullyShardedDataParallel",

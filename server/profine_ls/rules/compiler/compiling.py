@@ -11,20 +11,11 @@ from profine_ls.analysis.facts import StepFacts, facts_of
 from profine_ls.analysis.frameworks import lightning_trainers, may_use_gpu, training_arguments
 from profine_ls.analysis.models import calls_among, parts_of
 from profine_ls.analysis.origins import called_name, trail
+from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
-from profine_ls.analysis.python.syntax import (
-    argument,
-    calls_in,
-    last_name,
-    method_name,
-    variables_read,
-    variables_written,
-    words_in,
-)
 from profine_ls.analysis.steps import Step, steps_by_region
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, combined
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, because, combined
 from profine_ls.rules.spelling import fresh_name, quoted, spell, text_of, with_options
 from profine_ls.rules.switches import is_off, why_no_step
 
@@ -63,7 +54,7 @@ def find_uncompiled(
         fix = with_options(module, call, **switches)
         yield Finding(module, call.func, message, fix, WHOLE_STEP, marginal)
     for fit in module.calls_named("fit") if trainers else []:
-        if model := argument(fit, 0, "model"):  # Lightning unwraps it again for checkpoints
+        if model := syntax.argument(fit, 0, "model"):  # Lightning unwraps it again for checkpoints
             torch = spell(module, "torch", fit)
             code = _compile_call(torch.code, module.source.segment(model), options)
             fix = Fix(replacements={model: code}, imports=torch.imports)
@@ -86,7 +77,9 @@ def _is_compiled(program: Program, module: Module) -> bool:
 
 def _compiles(module: Module) -> bool:
     calls = module.calls_named("compile")
-    callees = [module.callee(call) for call in calls if method_name(call) or module.callee(call)]
+    callees = [
+        module.callee(call) for call in calls if syntax.method_name(call) or module.callee(call)
+    ]
     decorators = (d for f in module.nodes(ast.FunctionDef) for d in f.decorator_list)
     return (
         any(callee in (None, "torch.compile") for callee in callees)
@@ -113,10 +106,12 @@ def _overwritten_outputs(steps: Sequence[Step], calls: Sequence[ast.Call]) -> Re
     """The modes that replay graphs reuse the memory of their outputs."""
     if len(calls) > 1 or not steps[0].is_only_backward:
         return because("outputs_overwritten")
-    outputs = variables_written(steps[0].module.statement_of(calls[0]))
-    for call in calls_in(steps[0].region):
-        is_kept = method_name(call) == "append" and variables_read(*call.args) & outputs
-        if is_kept and words_in(call).isdisjoint(_COPIES):
+    outputs = syntax.variables_written(steps[0].module.statement_of(calls[0]))
+    for call in syntax.calls_in(steps[0].region):
+        is_kept = (
+            syntax.method_name(call) == "append" and syntax.variables_read(*call.args) & outputs
+        )
+        if is_kept and syntax.words_in(call).isdisjoint(_COPIES):
             return because("output_kept", line=call.lineno)
     return None
 
@@ -156,15 +151,17 @@ def _before_the_loop(step: Step, calls: Sequence[ast.Call], options: str) -> Fix
     """Before the outermost loop in which the callees stay the same."""
     module = step.module
     callees = {text_of(module, call.func): call.func for call in calls}
-    if any(calls_in(callee) for callee in callees.values()):
+    if any(syntax.calls_in(callee) for callee in callees.values()):
         return None
-    used = variables_read(*callees.values())
-    loops = [loop for loop in step.loops if used.isdisjoint(variables_written(loop))]
+    used = syntax.variables_read(*callees.values())
+    loops = [loop for loop in step.loops if used.isdisjoint(syntax.variables_written(loop))]
     if not loops:
         return None
     torch, names = spell(module, "torch", loops[-1]), dict[str, str]()
     for text, callee in callees.items():
-        stem = f"compiled_{last_name(callee).lstrip('_').replace('self', 'model') or 'model'}"
+        stem = (
+            f"compiled_{syntax.last_name(callee).lstrip('_').replace('self', 'model') or 'model'}"
+        )
         names[text] = fresh_name(module, stem, callee, taken=names.values())
     lines = (f"{name} = {_compile_call(torch.code, text, options)}" for text, name in names.items())
     return Fix(
@@ -177,7 +174,7 @@ def _before_the_loop(step: Step, calls: Sequence[ast.Call], options: str) -> Fix
 def _decorated(facts: StepFacts, call: ast.Call, options: str) -> Fix | None:
     """For a function or a method of the project's, other than a model's `forward`."""
     function = facts.function_called_by(call)
-    if function is None or function.node.name != last_name(call.func):
+    if function is None or function.node.name != syntax.last_name(call.func):
         return None
     torch = spell(function.module, "torch", function.node)
     decorator = f"{torch.code}.compile" + (f"({options})" if options else "")

@@ -8,23 +8,13 @@ from collections.abc import Iterator, Sequence
 from profine_ls.analysis.facts import StepFacts, facts_of
 from profine_ls.analysis.frameworks import may_use_gpu
 from profine_ls.analysis.origins import origin_calls
+from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.assignment import read_before_assigned
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
-from profine_ls.analysis.python.syntax import (
-    is_constant,
-    is_main_guard,
-    keyword,
-    method_name,
-    receiver,
-    string,
-    variable,
-    variables_written,
-)
 from profine_ls.analysis.steps import Step, steps_in, update_calls
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, combined
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because, combined
 from profine_ls.rules.compiler.graph.extraction import decorator_of, extraction
 from profine_ls.rules.compiler.graph.hazards import Unsuitable
 from profine_ls.rules.compiler.graph.plan import Plan, plan_capture
@@ -141,7 +131,9 @@ class _Extractions:
         statements = block[: block.index(last) + 1] if last else []
         updates = [(s, call) for s in statements for call in self._updates_in(s)]
         is_plain = all(
-            call is getattr(s, "value", None) and method_name(call) == "step" and not call.args
+            call is getattr(s, "value", None)
+            and syntax.method_name(call) == "step"
+            and not call.args
             for s, call in updates
         )
         if not (updates and is_plain):
@@ -189,10 +181,10 @@ def _require_own_graph(program: Program, plan: Plan) -> None:
             else (parts, plan.captured)
         )
         for read in read_before_assigned(later):
-            name, user = variable(read) or "", module.parent(read)
+            name, user = syntax.variable(read) or "", module.parent(read)
             has_graph = name not in variables or variables[name].kind == "differentiable"
             is_detached = getattr(user, "attr", None) in ("detach", "data", "shape", "size")
-            if name in variables_written(*earlier) and has_graph and not is_detached:
+            if name in syntax.variables_written(*earlier) and has_graph and not is_detached:
                 raise Unsuitable(because("graph_crosses_update", name=name, line=read.lineno))
 
 
@@ -207,7 +199,7 @@ def _require_one_device(program: Program, module: Module) -> None:
 
 
 def _replays_already(module: Module) -> bool:
-    modes = (string(keyword(call, "mode")) for call in module.calls_named("compile"))
+    modes = (syntax.string(syntax.keyword(call, "mode")) for call in module.calls_named("compile"))
     return any(mode in ("reduce-overhead", "max-autotune") for mode in modes)
 
 
@@ -222,7 +214,7 @@ def _fused(program: Program, module: Module, update: ast.Call) -> Fix:
         if not (is_steady and is_own and len(made) == len(unfused)):
             raise Unsuitable(because("optimizer_not_capturable"))
     else:
-        made = origin_calls(program, module, receiver(update) or update) or []
+        made = origin_calls(program, module, syntax.receiver(update) or update) or []
         if not made or any(call not in adam_calls(where) for where, call in made):
             raise Unsuitable(because("optimizer_not_capturable"))
     fixes = []
@@ -230,8 +222,8 @@ def _fused(program: Program, module: Module, update: ast.Call) -> Fix:
         found = (f.fix for f in fused_adamw.find(program, where) if f.node is call)
         if isinstance(fix := next(found, None), Fix):
             fixes.append(fix.in_file(where))
-        elif "fused" not in where.source.segment(call) or is_constant(
-            keyword(call, "fused"), False
+        elif "fused" not in where.source.segment(call) or syntax.is_constant(
+            syntax.keyword(call, "fused"), False
         ):
             raise Unsuitable(because("optimizer_not_fusable"))
     return combined(fixes)
@@ -243,7 +235,9 @@ def _helper(program: Program, module: Module, plans: Sequence[Plan]) -> Fix:
     is_there = program.project.exists(path)
     if is_there and program.project.read(path).text != text:
         raise Unsuitable(because("file_exists", file=path))
-    is_script = any(map(is_main_guard, module.tree.body)) or program.importers(module) == [module]
+    is_script = any(map(syntax.is_main_guard, module.tree.body)) or program.importers(module) == [
+        module
+    ]
     # A folder is a package to the files outside it, with or without an __init__.py.
     folders = {posixpath.dirname(other.path) for other in program.importers(module)}
     has_init = program.project.exists(posixpath.join(folder, "__init__.py"))

@@ -9,8 +9,7 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import has_unpacking, is_constant, keyword, method_name
 from profine_ls.analysis.training import Training
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import Finding, Fix, Rule
+from profine_ls.rules.base import Finding, Fix, Reason, Rule, because
 from profine_ls.rules.spelling import quoted, text_of
 
 _FILLED = {f"torch.{name}" for name in ("arange", "empty", "eye", "full", "ones", "zeros")}

@@ -18,8 +18,7 @@ from profine_ls.analysis.python.syntax import (
     words_in,
 )
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because
 from profine_ls.rules.input.worker_safety import (
     can_be_spawned,
     dataset_obstacle,

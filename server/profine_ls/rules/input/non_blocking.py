@@ -12,20 +12,11 @@ from profine_ls.analysis.frameworks import (
 )
 from profine_ls.analysis.loaders import loaders_of, training_loaders
 from profine_ls.analysis.origins import called_name
+from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Located, Program
-from profine_ls.analysis.python.syntax import (
-    calls_in,
-    has_unpacking,
-    is_constant,
-    keyword,
-    last_name,
-    names_in,
-    receiver,
-)
 from profine_ls.analysis.training import Loop, Training
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because, with_keywords
 from profine_ls.rules.input.worker_safety import device_obstacles
 from profine_ls.rules.spelling import spell
 from profine_ls.rules.switches import is_off
@@ -39,7 +30,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         loaders = loaders_of(program, module, loop) if copies else []
         if not loaders or not may_use_gpu(program, module):
             continue
-        blocking = [call for call in copies if not keyword(call, "non_blocking")]
+        blocking = [call for call in copies if not syntax.keyword(call, "non_blocking")]
         if blocking or any(is_off(loader, "pin_memory") for _, loader in loaders):
             fix = _pinned(program, loaders)
             if program.mentions(module, "mps", "current_accelerator"):
@@ -53,7 +44,9 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
                 fix = _pinned(program, [Located(module, loader)])
                 yield Finding(module, loader.func, _MESSAGE, fix, WHOLE_STEP)
     for call in on_gpu(training_arguments(module)):
-        if (given := keyword(call, "dataloader_pin_memory")) and is_constant(given, False):
+        if (given := syntax.keyword(call, "dataloader_pin_memory")) and syntax.is_constant(
+            given, False
+        ):
             yield Finding(module, given, _MESSAGE, Fix(removed_keywords=(given,)), WHOLE_STEP)
 
 
@@ -63,7 +56,7 @@ def _has_lightning_on_gpu(module: Module) -> bool:
 
 def _batch_copies(program: Program, module: Module, loop: Loop) -> list[ast.Call]:
     """Copies of what the loader gave, which is on the host. A copy back must not be changed."""
-    batch = names_in(loop.target) if isinstance(loop, ast.For) else set()
+    batch = syntax.names_in(loop.target) if isinstance(loop, ast.For) else set()
     bindings = (n for n in ast.walk(loop) if isinstance(n, ast.Assign | ast.comprehension))
     for node in sorted(
         bindings, key=lambda n: (n.iter if isinstance(n, ast.comprehension) else n).lineno
@@ -75,12 +68,14 @@ def _batch_copies(program: Program, module: Module, loop: Loop) -> list[ast.Call
         )
         is_drawn = isinstance(value, ast.Call) and called_name(module, value) == "next"
         if is_drawn or _root(value) in batch:
-            batch.update(*map(names_in, targets))
+            batch.update(*map(syntax.names_in, targets))
     return [
         call
-        for call in sorted(calls_in(loop), key=lambda call: (call.lineno, call.col_offset))
-        if moves_to_device(program, module, call) and not has_unpacking(call) and len(call.args) < 2
-        if _root(receiver(call)) in batch and _surely_not_the_host(call)
+        for call in sorted(syntax.calls_in(loop), key=lambda call: (call.lineno, call.col_offset))
+        if moves_to_device(program, module, call)
+        and not syntax.has_unpacking(call)
+        and len(call.args) < 2
+        if _root(syntax.receiver(call)) in batch and _surely_not_the_host(call)
     ]
 
 
@@ -93,7 +88,7 @@ def _root(node: ast.AST | None) -> str | None:
 
 
 def _surely_not_the_host(copy: ast.Call) -> bool:
-    return not any("cpu" in last_name(given).lower() for given in copy.args)
+    return not any("cpu" in syntax.last_name(given).lower() for given in copy.args)
 
 
 def _pinned(program: Program, loaders: list[Located[ast.Call]]) -> Fix | Reason:

@@ -8,18 +8,9 @@ from profine_ls.analysis.devices import moves_to_device
 from profine_ls.analysis.loaders import building_code, dataset_origins, loading_code
 from profine_ls.analysis.models import calls_among, class_made_by
 from profine_ls.analysis.origins import called_name, origins
+from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Located, Program
-from profine_ls.analysis.python.syntax import (
-    is_main_guard,
-    keyword,
-    method_name,
-    receiver,
-    self_attribute,
-    variable,
-    variables_written,
-    words_in,
-)
 from profine_ls.analysis.training import Training
 from profine_ls.records.reasons import Reason, because
 
@@ -51,7 +42,7 @@ def unguarded_entry(program: Program, module: Module, node: ast.AST) -> Reason |
     """Where processes are spawned, each worker runs the script's top level again."""
     training = program.analysis(Training)
     for where, site in training.top_level_callers(module, node):
-        if not any(map(is_main_guard, where.ancestors(site))):
+        if not any(map(syntax.is_main_guard, where.ancestors(site))):
             return because("no_main_guard", file=where.path)
     return None
 
@@ -59,7 +50,7 @@ def unguarded_entry(program: Program, module: Module, node: ast.AST) -> Reason |
 def device_obstacles(program: Program, module: Module, loader: ast.Call) -> Iterator[Reason]:
     code = [*loading_code(program, module, loader), *building_code(program, module, loader)]
     for where, call in calls_among(code):
-        if moves_to_device(program, where, call) or keyword(call, "device"):
+        if moves_to_device(program, where, call) or syntax.keyword(call, "device"):
             yield because("dataset_on_device", file=where.path, line=call.lineno)
 
 
@@ -72,7 +63,7 @@ def _unseen_dataset(program: Program, module: Module, loader: ast.Call) -> Itera
             yield because("dataset_not_in_view")
         elif made and not program.method(*made, "__getitem__"):
             iterates = program.method(*made, "__iter__")
-            if not iterates or "get_worker_info" not in words_in(iterates.node):
+            if not iterates or "get_worker_info" not in syntax.words_in(iterates.node):
                 yield because("workers_repeat_iterable")
 
 
@@ -102,14 +93,14 @@ def _shared_state(program: Program, module: Module, loader: ast.Call) -> Iterato
 
 
 def _fills_a_cache(module: Module, code: ast.AST) -> bool:
-    stores = [receiver(n) for n in ast.walk(code) if method_name(n) in _STORES]
-    written = variables_written(code) | set(filter(None, map(variable, stores)))
+    stores = [syntax.receiver(n) for n in ast.walk(code) if syntax.method_name(n) in _STORES]
+    written = syntax.variables_written(code) | set(filter(None, map(syntax.variable, stores)))
     local = {
         node.id
         for node in ast.walk(code)
         if isinstance(node, ast.Name) and not _outlives(module, node, code)
     }
-    is_memoized = isinstance(code, Function) and words_in(*code.decorator_list) & {
+    is_memoized = isinstance(code, Function) and syntax.words_in(*code.decorator_list) & {
         "cache",
         "lru_cache",
     }
@@ -120,7 +111,7 @@ def _fills_a_cache(module: Module, code: ast.AST) -> bool:
 
 def _outlives(module: Module, node: ast.Name | ast.Attribute, code: ast.AST) -> bool:
     if isinstance(node, ast.Attribute):
-        return self_attribute(node) is not None
+        return syntax.self_attribute(node) is not None
     return not all(
         module.is_within(b.node, code) or b.imported for b in module.bindings(node.id, node)
     )
@@ -130,6 +121,6 @@ def _shared_object(program: Program, use: Located[ast.expr]) -> Iterator[Reason]
     for where, value in program.values(*use) or []:
         name = called_name(where, value) if isinstance(value, ast.Call) else None
         if name in _GENERATORS:
-            yield because("shared_generator", name=variable(use.node))
+            yield because("shared_generator", name=syntax.variable(use.node))
         elif name in _HANDLES:
-            yield because("shared_file", name=variable(use.node))
+            yield because("shared_file", name=syntax.variable(use.node))

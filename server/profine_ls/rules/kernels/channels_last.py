@@ -12,8 +12,7 @@ from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import calls_in, has_unpacking, method_name
 from profine_ls.analysis.steps import Step, first_steps
 from profine_ls.probe.wire.facts import ModelFacts
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, combined
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because, combined
 from profine_ls.rules.spelling import spell
 from profine_ls.rules.switches import place_of
 

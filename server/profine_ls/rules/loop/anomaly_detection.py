@@ -7,8 +7,7 @@ from profine_ls.analysis.frameworks import lightning_trainers
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import argument, is_constant, keyword
-from profine_ls.records.reasons import because
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, because
 from profine_ls.rules.loop.removal import is_always_on, removal
 
 _SWITCHES = [

@@ -2,16 +2,9 @@
 
 import ast
 
+from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Located, Program
-from profine_ls.analysis.python.syntax import (
-    calls_in,
-    has_unpacking,
-    last_name,
-    lines_of,
-    method_name,
-    receiver,
-)
 from profine_ls.analysis.training import stepped_optimizer
 from profine_ls.rules.base import WHOLE_STEP, Lines
 
@@ -20,7 +13,7 @@ _COMPLEX = ("cfloat", "cdouble", "chalf", "complex64", "complex128", "view_as_co
 
 
 def adam_calls(module: Module) -> list[ast.Call]:
-    return [call for call in module.calls_to(*_OPTIMIZERS) if not has_unpacking(call)]
+    return [call for call in module.calls_to(*_OPTIMIZERS) if not syntax.has_unpacking(call)]
 
 
 def has_unusual_parameters(module: Module) -> bool:
@@ -32,10 +25,13 @@ def step_lines(program: Program, module: Module, call: ast.Call) -> Lines:
     """Where this optimizer steps; failing that, where any does."""
     statement = module.statement_of(call)
     targets = statement.targets if isinstance(statement, ast.Assign) else []
-    names = {last_name(target) for target in targets} - {""}
+    names = {syntax.last_name(target) for target in targets} - {""}
     reads = (read for t in targets if isinstance(t, ast.Name) for read in module.reads(t))
     nearby = (
-        c for read in reads for c in calls_in(module.statement_of(read)) if method_name(c) == "step"
+        c
+        for read in reads
+        for c in syntax.calls_in(module.statement_of(read))
+        if syntax.method_name(c) == "step"
     )
     steps = [Located(module, c) for c in nearby] or program.gather(
         Module.calls_named, "step", near=module
@@ -43,8 +39,11 @@ def step_lines(program: Program, module: Module, call: ast.Call) -> Lines:
     own = [
         (where, step)
         for where, step in steps
-        if names & {last_name(node) for node in (receiver(step) or step, *step.args[:1])}
+        if names
+        & {syntax.last_name(node) for node in (syntax.receiver(step) or step, *step.args[:1])}
     ]
     chosen = own or [(where, step) for where, step in steps if stepped_optimizer(step)]
-    lines = frozenset((where.path, line) for where, step in chosen for line in lines_of(step))
+    lines = frozenset(
+        (where.path, line) for where, step in chosen for line in syntax.lines_of(step)
+    )
     return lines or WHOLE_STEP

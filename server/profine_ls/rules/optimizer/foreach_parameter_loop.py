@@ -9,8 +9,7 @@ from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import method_name, variable, words_in
 from profine_ls.analysis.tensors import is_tensor
 from profine_ls.analysis.training import Training
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import Finding, Fix, Rule
+from profine_ls.rules.base import Finding, Fix, Reason, Rule, because
 from profine_ls.rules.optimizer.linear_update import Update, read_update
 from profine_ls.rules.spelling import fresh_name, spell, text_of
 

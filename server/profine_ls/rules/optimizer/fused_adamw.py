@@ -10,8 +10,7 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, lines_of, method_name, string
 from profine_ls.probe.wire.facts import OptimizerFacts
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because, with_keywords
 from profine_ls.rules.optimizer.adam import adam_calls, has_unusual_parameters, step_lines
 from profine_ls.rules.spelling import quoted, spell, text_of, with_options
 from profine_ls.rules.switches import place_of, why_no_step

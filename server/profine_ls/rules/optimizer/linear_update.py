@@ -3,14 +3,7 @@
 import ast
 from typing import NamedTuple
 
-from profine_ls.analysis.python.syntax import (
-    keyword,
-    method_name,
-    names_in,
-    number,
-    receiver,
-    variable,
-)
+from profine_ls.analysis.python import syntax
 
 _ONE = ast.Constant(1)
 
@@ -51,8 +44,8 @@ class _Reader:
                 return self._assign(target, self._sum(value))
             case ast.Expr(value=ast.Call() as call):
                 subject: ast.expr = call
-                while (method_name(subject) or "").endswith("_"):
-                    subject = receiver(subject) or ast.Constant(None)
+                while (syntax.method_name(subject) or "").endswith("_"):
+                    subject = syntax.receiver(subject) or ast.Constant(None)
                 return subject is not call and self._assign(subject, self._sum(call))
         return False
 
@@ -64,9 +57,9 @@ class _Reader:
         return False
 
     def _tensor(self, node: ast.expr) -> str:
-        if method_name(node) == "detach":
-            node = receiver(node) or node
-        name = (variable(node) or "").replace(".data", "")
+        if syntax.method_name(node) == "detach":
+            node = syntax.receiver(node) or node
+        name = (syntax.variable(node) or "").replace(".data", "")
         return name if name.removesuffix(".grad") in self._tensors else ""
 
     def _sum(self, node: ast.expr) -> _Sum | None:
@@ -86,7 +79,7 @@ class _Reader:
         return None
 
     def _method(self, call: ast.Call, subject: ast.expr, method: str) -> _Sum | None:
-        alpha = keyword(call, "alpha") or _ONE
+        alpha = syntax.keyword(call, "alpha") or _ONE
         if len(call.keywords) > (alpha is not _ONE) or not self._is_scalar(alpha):
             return None
         match method.removesuffix("_"), call.args:
@@ -104,7 +97,7 @@ class _Reader:
 
     def _is_scalar(self, node: ast.expr) -> bool:
         has_calls = any(isinstance(inner, ast.Call) for inner in ast.walk(node))
-        return not has_calls and names_in(node).isdisjoint(self._tensors)
+        return not has_calls and syntax.names_in(node).isdisjoint(self._tensors)
 
 
 def _added(first: _Sum | None, second: _Sum | None) -> _Sum | None:
@@ -120,7 +113,7 @@ def _scaled(terms: _Sum | None, factor: ast.expr) -> _Sum | None:
 def _times(first: ast.expr, second: ast.expr) -> ast.expr:
     if first is _ONE or second is _ONE:
         return second if first is _ONE else first
-    return _negated(first) if number(second) == -1 else ast.BinOp(first, ast.Mult(), second)
+    return _negated(first) if syntax.number(second) == -1 else ast.BinOp(first, ast.Mult(), second)
 
 
 def _negated(node: ast.expr) -> ast.expr:

@@ -8,8 +8,7 @@ from profine_ls.analysis.origins import called_name
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, string
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, with_keywords
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, because, with_keywords
 from profine_ls.rules.optimizer.adam import adam_calls, has_unusual_parameters
 from profine_ls.rules.spelling import fresh_name, quoted, spell, text_of
 

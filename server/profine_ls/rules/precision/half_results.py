@@ -5,16 +5,9 @@ from collections.abc import Sequence
 
 from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.models import is_model
+from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
-from profine_ls.analysis.python.syntax import (
-    calls_in,
-    simple_statements,
-    variable,
-    variables_read,
-    variables_written,
-    words_in,
-)
 from profine_ls.analysis.steps import Step
 from profine_ls.analysis.tensors import is_loss
 from profine_ls.records.reasons import Reason, because
@@ -26,15 +19,15 @@ _WIDENING = {"argmax", "double", "eq", "float", "item", "size", "shape", "tolist
 def unsafe_results(program: Program, step: Step, steps: Sequence[Step]) -> dict[str, Reason]:
     """By variable, what would go wrong. The forward passes of all `steps` run under autocast."""
     module, last = step.module, step.forward[-1]
-    inner = (statement for part in step.forward for statement in simple_statements(part))
-    results = variables_written(*(s for s in inner if "item" not in words_in(s)))
+    inner = (statement for part in step.forward for statement in syntax.simple_statements(part))
+    results = syntax.variables_written(*(s for s in inner if "item" not in syntax.words_in(s)))
     if is_loss(program, module, step.loss):
-        results.discard(variable(step.loss) or "")
+        results.discard(syntax.variable(step.loss) or "")
     scope = module.scope_of(last)
     covered = [p for other in steps for p in (*other.forward, module.statement_of(other.backward))]
     later = [
         statement
-        for statement in simple_statements(scope)
+        for statement in syntax.simple_statements(scope)
         if statement.lineno > (last.end_lineno or 0) and module.scope_of(statement) is scope
         if not any(module.is_within(statement, part) for part in covered)
     ]
@@ -48,36 +41,36 @@ def _first_problem(
 ) -> Reason | None:
     half = {result}
     for statement in later:
-        used = variables_read(statement) & half
+        used = syntax.variables_read(statement) & half
         compares = any(isinstance(node, ast.Compare) for node in ast.walk(statement))
-        if not used or words_in(statement) & _WIDENING or compares:
+        if not used or syntax.words_in(statement) & _WIDENING or compares:
             if isinstance(statement, ast.Assign):
-                half -= variables_written(statement)
+                half -= syntax.variables_written(statement)
             continue
         name, line = min(used), statement.lineno
         if _reaches_numpy(program, module, statement):
             return because("half_to_numpy", name=name, line=line)
         if _adds_to_a_sum(statement, half):
             return because("half_running_sum", name=name, line=line)
-        if any(is_model(program, module, call.func) for call in calls_in(statement)):
+        if any(is_model(program, module, call.func) for call in syntax.calls_in(statement)):
             return because("half_outside_autocast", name=name, line=line)
-        half |= variables_written(statement)
+        half |= syntax.variables_written(statement)
     return None
 
 
 def _adds_to_a_sum(statement: ast.stmt, half: set[str]) -> bool:
     if isinstance(statement, ast.Expr):  # a meter's update does; a list only collects
-        return "update" in words_in(statement)
+        return "update" in syntax.words_in(statement)
     if isinstance(statement, ast.AugAssign):
-        return variable(statement.target) not in half
-    is_carried = variables_written(statement) & variables_read(statement) - half
-    return bool(is_carried) and "cat" not in words_in(statement)
+        return syntax.variable(statement.target) not in half
+    is_carried = syntax.variables_written(statement) & syntax.variables_read(statement) - half
+    return bool(is_carried) and "cat" not in syntax.words_in(statement)
 
 
 def _reaches_numpy(program: Program, module: Module, statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Return):
         return program.any_related(module, Module.calls_named, "numpy")
-    callees = (module.callee(call) or "" for call in calls_in(statement))
+    callees = (module.callee(call) or "" for call in syntax.calls_in(statement))
     reached = (region for _, region in program.analysis(CallGraph).reached(module, statement))
     foreign = ("numpy.", "sklearn.", "matplotlib.", "scipy.")
-    return any(name.startswith(foreign) for name in callees) or "numpy" in words_in(*reached)
+    return any(name.startswith(foreign) for name in callees) or "numpy" in syntax.words_in(*reached)

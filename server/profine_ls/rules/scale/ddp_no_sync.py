@@ -4,19 +4,12 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.origins import called_name, setting, trail
+from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Located, Program
-from profine_ls.analysis.python.syntax import (
-    calls_in,
-    method_name,
-    number,
-    variables_read,
-    variables_written,
-)
 from profine_ls.analysis.steps import Step, first_steps
 from profine_ls.analysis.training import is_conditional
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because
 from profine_ls.rules.scale.accumulation import Accumulation, accumulation_of
 from profine_ls.rules.spelling import operand, spell_member
 from profine_ls.rules.switches import with_block
@@ -39,7 +32,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             if isinstance(node, ast.Call) and called_name(where, node) == "DistributedDataParallel"
         ]
         if wrappers and not (
-            count and count.node is accumulation.batches and number(count.node) == 1
+            count and count.node is accumulation.batches and syntax.number(count.node) == 1
         ):
             message = "Gradients are averaged across ranks after each batch, not just the last."
             fix = _obstacle(step, accumulation, wrappers) or _fix(step, accumulation)
@@ -67,8 +60,10 @@ def _obstacle(
     if accumulation.reads is not None:
         guard = step.module.statement_of(accumulation.reads)
         earlier = [s for s in between if s is not guard]
-        has_effects = any(method_name(call) for call in calls_in(accumulation.reads))
-        if has_effects or variables_read(accumulation.reads) & variables_written(*earlier):
+        has_effects = any(syntax.method_name(call) for call in syntax.calls_in(accumulation.reads))
+        if has_effects or syntax.variables_read(accumulation.reads) & syntax.variables_written(
+            *earlier
+        ):
             return because("last_batch_unknown")
     return None
 

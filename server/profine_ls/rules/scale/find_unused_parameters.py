@@ -6,19 +6,9 @@ from collections.abc import Iterator
 from profine_ls.analysis.frameworks import lightning_trainers, training_arguments
 from profine_ls.analysis.models import class_made_by
 from profine_ls.analysis.origins import origins
+from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Located, Program
-from profine_ls.analysis.python.syntax import (
-    argument,
-    calls_in,
-    is_constant,
-    keyword,
-    self_attribute,
-    string,
-    variables_read,
-    variables_written,
-    words_in,
-)
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
 from profine_ls.rules.spelling import quoted
 
@@ -37,22 +27,30 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
 
 def _searches(module: Module) -> Iterator[tuple[ast.expr | None, ast.expr, Fix]]:
     for call in module.calls_named("DistributedDataParallel"):
-        if (given := keyword(call, "find_unused_parameters")) and is_constant(given, True):
-            yield argument(call, 0, "module"), given, Fix(removed_keywords=(given,))
+        if (given := syntax.keyword(call, "find_unused_parameters")) and syntax.is_constant(
+            given, True
+        ):
+            yield syntax.argument(call, 0, "module"), given, Fix(removed_keywords=(given,))
     for call in lightning_trainers(module):
-        if (given := keyword(call, "strategy")) and string(
+        if (given := syntax.keyword(call, "strategy")) and syntax.string(
             given
         ) == "ddp_find_unused_parameters_true":
             for fit in module.calls_named("fit")[:1]:
                 yield (
-                    argument(fit, 0, "model"),
+                    syntax.argument(fit, 0, "model"),
                     given,
                     Fix(replacements={given: quoted(module, "ddp")}),
                 )
     for call in training_arguments(module):
-        if (given := keyword(call, "ddp_find_unused_parameters")) and is_constant(given, True):
+        if (given := syntax.keyword(call, "ddp_find_unused_parameters")) and syntax.is_constant(
+            given, True
+        ):
             for trainer in module.calls_named("Trainer")[:1]:
-                yield argument(trainer, 0, "model"), given, Fix(replacements={given: "False"})
+                yield (
+                    syntax.argument(trainer, 0, "model"),
+                    given,
+                    Fix(replacements={given: "False"}),
+                )
 
 
 def _uses_all(program: Program, module: Module, model: ast.expr, depth: int) -> bool:
@@ -74,18 +72,18 @@ def _runs_every_part(program: Program, owner: Located[ast.ClassDef], depth: int)
     """Straight-line code with a single result, which every layer feeds."""
     module, node = owner
     run = program.method(*owner, "training_step") or program.method(*owner, "forward")
-    if run is None or len(program.lineage(*owner)) > 1 or words_in(node) & _CUTS_THE_GRAPH:
+    if run is None or len(program.lineage(*owner)) > 1 or syntax.words_in(node) & _CUTS_THE_GRAPH:
         return False
     live = _live_variables(run.node)
     forward = program.method(*owner, "forward")
     if forward and any(
-        isinstance(c.func, ast.Name) and c.func.id == "self" for c in calls_in(run.node)
+        isinstance(c.func, ast.Name) and c.func.id == "self" for c in syntax.calls_in(run.node)
     ):
         live |= _live_variables(forward.node)
     stores = (
         n for n in ast.walk(node) if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)
     )
-    parts = {f"self.{n.attr}": module.assigned_value(n) for n in stores if self_attribute(n)}
+    parts = {f"self.{n.attr}": module.assigned_value(n) for n in stores if syntax.self_attribute(n)}
     return bool(live) and all(
         isinstance(value, ast.Constant)
         or (value is not None and name in live and _uses_all(program, module, value, depth))
@@ -105,13 +103,13 @@ def _live_variables(function: Function) -> set[str]:
         or isinstance(last.value, ast.Tuple | ast.Dict | ast.List)
     ):
         return set()
-    live = variables_read(last)
+    live = syntax.variables_read(last)
     for statement in reversed(body):
-        written = variables_written(statement)
+        written = syntax.variables_written(statement)
         if written & live:
-            live = (live - written if isinstance(statement, ast.Assign) else live) | variables_read(
-                statement
-            )
+            live = (
+                live - written if isinstance(statement, ast.Assign) else live
+            ) | syntax.variables_read(statement)
     return live
 
 

@@ -9,8 +9,7 @@ from profine_ls.analysis.origins import called_name
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import calls_in, keyword, self_attribute, variable
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because, with_keywords
 from profine_ls.rules.spelling import call_text, quoted, spell_member, text_of
 
 _MESSAGE = "Every layer keeps its activations; checkpointing would compute them again instead."

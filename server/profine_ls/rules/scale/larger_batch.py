@@ -11,8 +11,7 @@ from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import argument, keyword, number, variable
 from profine_ls.analysis.steps import first_steps
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because
 from profine_ls.rules.scale.accumulation import accumulation_of
 
 

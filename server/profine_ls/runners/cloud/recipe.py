@@ -2,9 +2,7 @@
 
 import json
 import re
-import subprocess
 import sys
-import tomllib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.cloud import ImageRecipe
-from profine_ls.runners.interpreter import find_interpreter
+from profine_ls.runners.interpreter import ask_python, find_interpreter
+from profine_ls.settings.files import pyproject_table, read_text
 from profine_ls.settings.project import RunSettings
 from profine_ls.settings.tables import Entry, load_table
 
@@ -21,6 +20,7 @@ UV_LOCK = "uv.lock"
 
 _PYTHONS = ("3.12", "3.13", "3.11", "3.14", "3.10", "3.9")  # by preference
 _MAX_INCLUDES = 8
+_NOT_PACKAGES = (".", "/", "-c", "--constraint")
 _INSPECT = """
 import json, sys
 from importlib import metadata
@@ -36,7 +36,7 @@ class Package(Entry):
 
 
 def image_recipe(root: Path, settings: RunSettings, imports: Collection[str]) -> ImageRecipe:
-    wishes, project = settings.modal, _project_table(root)
+    wishes, project = settings.modal, pyproject_table(root, "project")
     libraries = sorted({"torch", "numpy", *imports} - sys.stdlib_module_names)
     local_python, pins = _installed_here(root, settings, libraries)
     options: list[str] = []
@@ -56,11 +56,8 @@ def image_recipe(root: Path, settings: RunSettings, imports: Collection[str]) ->
         packages = [
             pins.get(name) or known[name].package for name in libraries if name in {**known, **pins}
         ]
-    if (
-        source != UV_LOCK
-        and not wishes.image
-        and not any(re.match(r"torch\b(?!-)", p) for p in packages)
-    ):
+    has_torch = source == UV_LOCK or any(re.match(r"torch\b(?!-)", p) for p in packages)
+    if not (has_torch or wishes.image):
         packages.append(pins.get("torch", "torch"))
     return ImageRecipe(
         python=wishes.python or _python_version(root, project, local_python),
@@ -75,17 +72,9 @@ def image_recipe(root: Path, settings: RunSettings, imports: Collection[str]) ->
     )
 
 
-def _project_table(root: Path) -> dict[str, Any]:
-    path = root / "pyproject.toml"
-    table = tomllib.loads(path.read_text("utf-8-sig")).get("project") if path.is_file() else None
-    return table if isinstance(table, dict) else {}
-
-
 def _python_version(root: Path, project: dict[str, Any], local: str | None) -> str:
     pinned = root / ".python-version"
-    if pinned.is_file() and (
-        found := re.search(r"3\.\d+", pinned.read_text("utf-8-sig", "replace"))
-    ):
+    if pinned.is_file() and (found := re.search(r"3\.\d+", read_text(pinned, pinned.name))):
         return found[0]
     try:
         allowed = SpecifierSet(str(project.get("requires-python", "")))
@@ -97,22 +86,13 @@ def _python_version(root: Path, project: dict[str, Any], local: str | None) -> s
 
 def _requirements(file: Path, depth: int) -> Iterator[str]:
     """With included files followed, and without the project itself or its local paths."""
-    try:
-        data = file.read_bytes()
-    except OSError as error:
-        raise ProfineError(f"Cannot read the requirements: {error.strerror}.", str(file)) from error
-    text = data.decode(
-        "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace"
-    )
+    text = read_text(file, str(file), "replace")
     for raw in re.sub(r"\\\r?\n", " ", text).splitlines():
         line = re.sub(r"(^|\s)#.*|\s--hash=\S+", "", raw).strip()
         if included := re.fullmatch(r"(?:-r|--requirement)[\s=]*(.+)", line):
-            yield from (
-                _requirements(file.parent / included[1], depth + 1) if depth < _MAX_INCLUDES else ()
-            )
-        elif (line := line.removeprefix("-e ").strip()) and not line.startswith(
-            (".", "/", "-c", "--constraint")
-        ):
+            if depth < _MAX_INCLUDES:
+                yield from _requirements(file.parent / included[1], depth + 1)
+        elif (line := line.removeprefix("-e ").strip()) and not line.startswith(_NOT_PACKAGES):
             yield line
 
 
@@ -124,11 +104,7 @@ def _installed_here(
         command = find_interpreter(root, settings)
         if len(command) > 1:
             return None, {}
-        arguments = [*command, "-B", "-I", "-c", _INSPECT, *libraries]
-        answer = subprocess.run(
-            arguments, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
-        )
-        version, pins = json.loads(answer.stdout)
-    except (ProfineError, OSError, ValueError, subprocess.TimeoutExpired):
+        version, pins = json.loads(ask_python([*command, "-I"], _INSPECT, libraries).stdout)
+    except (ProfineError, ValueError):
         return None, {}
     return version, pins

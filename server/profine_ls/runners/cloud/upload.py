@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from pathspec import GitIgnoreSpec
 
 from profine_ls.errors import ProfineError
+from profine_ls.settings.files import ignore_patterns
 from profine_ls.settings.project import ModalSettings
 from profine_ls.source.project import FOREIGN_MARKERS
 
@@ -67,7 +68,7 @@ def _walk(
     location = upload.root / folder
     if rules is not None:
         texts = (location / name for name in _IGNORE_FILES if (location / name).is_file())
-        rules = [*rules, *((folder, _patterns_in(text)) for text in texts)]
+        rules = [*rules, *((folder, ignore_patterns(text)) for text in texts)]
     for entry in sorted(location.iterdir()):
         path = folder + entry.name
         if entry.name in _NOT_PROJECT or path in skipped or not os.access(entry, os.R_OK):
@@ -85,13 +86,6 @@ def _walk(
                 yield from _walk(upload, f"{path}/", rules, [*everything, *included], skipped)
         elif entry.is_file() and not is_ignored:
             yield path
-
-
-def _patterns_in(file: Path) -> GitIgnoreSpec:
-    try:
-        return GitIgnoreSpec.from_lines(file.read_text("utf-8-sig", "replace").splitlines())
-    except ValueError as error:
-        raise ProfineError(f"Invalid pattern: {error}", str(file)) from error
 
 
 def _is_ignored(path: str, rules: _Rules) -> bool:

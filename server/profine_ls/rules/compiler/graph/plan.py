@@ -22,8 +22,7 @@ from profine_ls.analysis.python.syntax import (
 )
 from profine_ls.analysis.steps import backward_calls, runs_a_model, update_calls
 from profine_ls.analysis.training import Loop
-from profine_ls.records.reasons import because
-from profine_ls.rules.base import Fix
+from profine_ls.rules.base import Fix, because
 from profine_ls.rules.compiler.graph.hazards import Hazard, Unsuitable, hazards_in
 from profine_ls.rules.compiler.graph.variables import varying_in
 from profine_ls.rules.input import create_on_device

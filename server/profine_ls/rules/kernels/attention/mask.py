@@ -3,17 +3,9 @@
 import ast
 from typing import Literal
 
+from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
-from profine_ls.analysis.python.syntax import (
-    argument,
-    last_name,
-    method_name,
-    names_in,
-    number,
-    same,
-    variable,
-)
 from profine_ls.rules.kernels.attention.parse import Attention, Mask
 from profine_ls.rules.spelling import operand, text_of
 
@@ -37,7 +29,7 @@ def fill_kind(module: Module, fill: ast.expr) -> Literal["infinite", "finite"] |
             return "infinite"
     if isinstance(fill, ast.Attribute) and fill.attr == "min":
         return "finite" if module.callee(fill.value) == "torch.finfo" else None
-    return "finite" if (number(fill) or 0) <= _HIDING_FILL else None
+    return "finite" if (syntax.number(fill) or 0) <= _HIDING_FILL else None
 
 
 def is_causal(program: Program, module: Module, mask: Mask) -> bool:
@@ -78,55 +70,59 @@ def _triangle(program: Program, module: Module, node: ast.expr, depth: int) -> T
         return _triangle(program, where, child, depth + 1) if depth < _MAX_DEPTH else None
 
     match node:
-        case ast.Compare(left=left, ops=[ast.Eq()], comparators=[right]) if number(right) in (0, 1):
-            return inner(left) if number(right) else _OPPOSITE.get(inner(left))
+        case ast.Compare(left=left, ops=[ast.Eq()], comparators=[right]) if syntax.number(
+            right
+        ) in (0, 1):
+            return inner(left) if syntax.number(right) else _OPPOSITE.get(inner(left))
         case ast.UnaryOp(op=ast.Invert()):
             return _OPPOSITE.get(inner(node.operand))
         case ast.Subscript():
             return inner(node.value) if _is_top_left_square(node.slice) else None
-        case ast.Call() if last_name(node.func) in ("tril", "triu"):
+        case ast.Call() if syntax.last_name(node.func) in ("tril", "triu"):
             return _triangle_of_ones(module, node)
         case ast.Call(func=ast.Attribute(value=matrix)):
             return inner(matrix) if _keeps_the_matrix(node) else None
     found = program.value(module, node)
-    if found is None or variable(node) in module.fact(_edited_in_place):
+    if found is None or syntax.variable(node) in module.fact(_edited_in_place):
         return None
     return inner(found.node, found.module)
 
 
 def _triangle_of_ones(module: Module, call: ast.Call) -> Triangle | None:
     if module.callee(call):
-        matrix, diagonal = argument(call, 0, "input"), argument(call, 1, "diagonal")
+        matrix, diagonal = syntax.argument(call, 0, "input"), syntax.argument(call, 1, "diagonal")
     else:
         assert isinstance(call.func, ast.Attribute | ast.Name)
-        matrix, diagonal = getattr(call.func, "value", None), argument(call, 0, "diagonal")
+        matrix, diagonal = getattr(call.func, "value", None), syntax.argument(call, 0, "diagonal")
     if matrix is None or module.callee(matrix) != "torch.ones":
         return None
-    offset = 0 if diagonal is None else number(diagonal)
-    if last_name(call.func) == "tril":
+    offset = 0 if diagonal is None else syntax.number(diagonal)
+    if syntax.last_name(call.func) == "tril":
         return "visible" if offset == 0 else None
     return "future" if offset == 1 else None
 
 
 def _keeps_the_matrix(call: ast.Call) -> bool:
-    if method_name(call) == "unsqueeze":
-        return [number(given) for given in call.args] == [0]
-    if method_name(call) in ("view", "reshape") and len(call.args) >= 2:
-        return all(number(size) == 1 for size in call.args[:-2]) and same(*call.args[-2:])
-    return method_name(call) in _CASTS
+    if syntax.method_name(call) == "unsqueeze":
+        return [syntax.number(given) for given in call.args] == [0]
+    if syntax.method_name(call) in ("view", "reshape") and len(call.args) >= 2:
+        return all(syntax.number(size) == 1 for size in call.args[:-2]) and syntax.same(
+            *call.args[-2:]
+        )
+    return syntax.method_name(call) in _CASTS
 
 
 def _is_top_left_square(index: ast.expr) -> bool:
     *leading, rows, columns = index.elts if isinstance(index, ast.Tuple) else [index, index, index]
     whole = all(ast.unparse(part) in (":", "...", "None") for part in leading)
     is_prefix = isinstance(rows, ast.Slice) and rows.lower is None and rows.step is None
-    return isinstance(index, ast.Tuple) and whole and is_prefix and same(rows, columns)
+    return isinstance(index, ast.Tuple) and whole and is_prefix and syntax.same(rows, columns)
 
 
 def _edited_in_place(module: Module) -> set[str | None]:
     stores = (s.value for s in module.nodes(ast.Subscript) if isinstance(s.ctx, ast.Store))
     changes = (a.value for a in module.nodes(ast.Attribute) if a.attr.endswith("_"))
-    return {variable(target) for targets in (stores, changes) for target in targets}
+    return {syntax.variable(target) for targets in (stores, changes) for target in targets}
 
 
 def _sources(module: Module, function: ast.AST, node: ast.expr) -> set[str] | None:
@@ -137,7 +133,7 @@ def _sources(module: Module, function: ast.AST, node: ast.expr) -> set[str] | No
     for expression in pending:
         if any(map(_may_change_length, ast.walk(expression))):
             return None
-        for name in names_in(expression) - seen:
+        for name in syntax.names_in(expression) - seen:
             seen.add(name)
             for binding in module.bindings(name, node):
                 statement = module.statement_of(binding.node)
@@ -152,5 +148,5 @@ def _sources(module: Module, function: ast.AST, node: ast.expr) -> set[str] | No
 
 
 def _may_change_length(node: ast.AST) -> bool:
-    name = last_name(node).lower()
+    name = syntax.last_name(node).lower()
     return isinstance(node, ast.Slice) or name in ("cat", "concat", "update") or "cache" in name
