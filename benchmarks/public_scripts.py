@@ -31,7 +31,7 @@ from profine_ls.source.project import Project
 from profine_ls.store.folder import Store
 from profine_ls.store.measurements import latest_measurements
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "helpers"))
 from gpu_stand_ins import on_cpu
 
 EDITS = {

@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from rule_cases import CATALOG, case_id, cases, check_by_running
+from fixed_code import check_by_running
+from rule_cases import CATALOG, case_id, cases
 from support import top_line
 
 pytestmark = [

@@ -10,6 +10,7 @@ from gpu_stand_ins import on_cpu
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.launcher import open_launcher
 from profine_ls.measure.versions import current_version
+from profine_ls.report.reasons import sentence
 from profine_ls.search.journal import Journal
 from profine_ls.search.options import SearchOptions
 from profine_ls.search.trials import Trials
@@ -173,5 +174,5 @@ def test_autocast_around_a_custom_function_is_rejected_with_its_line(project):
         stack = replace(stack, steps=((stack.edits[0], on_cpu(stack.original, stack.version)),))
     with open_launcher(context, "train.py", RunSettings()) as launcher:
         trials = Trials(launcher, Journal(context.store), original, SearchOptions(), math.inf)
-        failure = trials.check(stack).failure
+        failure = sentence(trials.check(stack).failure)
     assert "{}:{}".format(*project.place_of("train.py", "gradient.T @")) in failure

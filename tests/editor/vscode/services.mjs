@@ -9,7 +9,7 @@ import { REPOSITORY } from "./harness.mjs";
 
 /** Starts the stand-in for Modal. Returns the variables that lead to it, and a way to stop it. */
 export async function startModal() {
-  const options = { cwd: path.join(REPOSITORY, "tests"), stdio: ["pipe", "pipe", "inherit"] };
+  const options = { cwd: path.join(REPOSITORY, "tests/helpers"), stdio: ["pipe", "pipe", "inherit"] };
   const server = spawn(path.join(REPOSITORY, ".venv/bin/python"), ["-m", "modal_loopback.server"], options);
   const [line] = await once(server.stdout, "data");
   return { variables: JSON.parse(line), stop: () => server.stdin.end() };

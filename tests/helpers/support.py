@@ -14,7 +14,7 @@ from profine_ls.context import Context
 from profine_ls.source.project import Project
 from profine_ls.store.folder import Store
 
-REPOSITORY = Path(__file__).parents[1]
+REPOSITORY = Path(__file__).parents[2]
 EXAMPLES = REPOSITORY / "examples"
 TRACES = REPOSITORY / "tests" / "data" / "traces"
 PROFINE = Path(sys.executable).with_name("profine")

@@ -129,7 +129,7 @@ def test_a_trace_without_kernels_keeps_the_step_time(laptop, project):
         run = sys.modules["_profine_probe.run"].Run
         save = run.save
         def saved_as_gpu(self, kind, data):
-            data["environment"]["device"] = "cuda"
+            vars(data.environment)["device"] = "cuda"
             save(self, kind, data)
         run.save = saved_as_gpu
     """

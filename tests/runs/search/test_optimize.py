@@ -108,7 +108,8 @@ def test_a_candidate_that_hangs_is_rejected(project):
         trials = Trials(launcher, Journal(context.store), original, SearchOptions(), math.inf)
         trials.baseline()
         with launcher.limited_to(3):
-            assert "hung" in trials.check(original.extended(context, "tensor_from_arrays")).failure
+            trial = trials.check(original.extended(context, "tensor_from_arrays"))
+    assert trial.failure.code == "hung"
 
 
 class Canceller(UserInterface):

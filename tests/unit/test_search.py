@@ -1,4 +1,4 @@
-"""The search's decisions, against a laboratory whose answers are known."""
+"""The search's decisions, against trials whose answers are known."""
 
 import math
 from types import SimpleNamespace
@@ -6,13 +6,16 @@ from types import SimpleNamespace
 import pytest
 
 from profine_ls.errors import ProfineError
-from profine_ls.records.analysis import Suggestion
+from profine_ls.records.analysis import FindingEntry, Suggestion
+from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
 from profine_ls.search.options import SearchOptions
 from profine_ls.search.rounds import Search, SearchState
 from profine_ls.search.trials import OutOfBudget
 from profine_ls.stages.optimize import ending_of
 from rule_cases import CATALOG
+
+CRASHED = because("crashed", error="KeyError")
 
 
 def stack_of(rules):
@@ -23,13 +26,28 @@ def stack_of(rules):
 
 def suggestion(rule, share):
     entry = CATALOG[rule]
-    texts = {"title": "", "explanation": "", "results": [], "no_effect": None, "cost_ms": None}
+    finding = FindingEntry(
+        rule=rule,
+        file="train.py",
+        line=1,
+        column=1,
+        message="",
+        fixable=True,
+        edit_class=entry.edit_class,
+    )
+    texts = {
+        "title": "",
+        "explanation": "",
+        "findings": [finding],
+        "no_effect": None,
+        "cost_ms": None,
+    }
     return Suggestion(
         rank=0, rule=rule, edit_class=entry.edit_class, fixable=True, share=share, **texts
     )
 
 
-class TrialRunner:
+class KnownTrials:
     def __init__(self, speed, broken=(), screenings=math.inf, seconds_left=600):
         self.speed, self.broken, self.screenings = speed, set(broken), screenings
         self.seconds_left, self.checks = seconds_left, 0
@@ -39,7 +57,7 @@ class TrialRunner:
 
     def check(self, stack):
         self.checks += 1
-        return Trial(failure="it crashed" if self.broken & {*stack.rules} else None)
+        return Trial(failure=CRASHED if self.broken & {*stack.rules} else None)
 
     def screen(self, without, stack):
         self.screenings -= 1
@@ -55,23 +73,27 @@ class TrialRunner:
 
     def confirm(self, stack):
         gain = self.speed(stack.rules)
-        return Trial(gain=gain) if gain > 1.03 else Trial(failure="no gain", verdict="no_change")
+        return (
+            Trial(gain=gain)
+            if gain > 1.03
+            else Trial(failure=because("no_gain_over_others"), verdict="no_change")
+        )
 
 
 def product(**gains):
     return lambda rules: math.prod(gains.get(rule, 1) for rule in rules)
 
 
-def search_for(laboratory, shares, later=None, **options):
+def search_for(trials, shares, later=None, **options):
     def advise(profile, stack):
         current = later if later and profile == "again" else shares
         return [suggestion(rule, share) for rule, share in current.items()]
 
-    return Search(laboratory, CATALOG, SearchOptions(**options), stack_of, advise, stack_of([]))
+    return Search(trials, CATALOG, SearchOptions(**options), stack_of, advise, stack_of([]))
 
 
-def searched(laboratory, rules, **options):
-    search = search_for(laboratory, dict.fromkeys(rules, 0.5), **options)
+def searched(trials, rules, **options):
+    search = search_for(trials, dict.fromkeys(rules, 0.5), **options)
     search.run("first")
     return search
 
@@ -82,7 +104,7 @@ def test_an_edit_that_loses_alone_is_kept_if_it_wins_in_the_stack():
         return product(cuda_graph_step=3, bf16_mixed_precision=half)(rules)
 
     search = searched(
-        TrialRunner(speed), ["cuda_graph_step", "bf16_mixed_precision", "fused_adamw"]
+        KnownTrials(speed), ["cuda_graph_step", "bf16_mixed_precision", "fused_adamw"]
     )
     assert search.best.rules == ["fused_adamw", "bf16_mixed_precision", "cuda_graph_step"]
     assert search.gains["bf16_mixed_precision"].gain == pytest.approx(1.5)
@@ -90,7 +112,7 @@ def test_an_edit_that_loses_alone_is_kept_if_it_wins_in_the_stack():
 
 def test_edits_that_add_nothing_or_slow_it_are_dropped():
     speed = product(sdpa=1.5, native_gelu=1.001, channels_last=0.7)
-    search = searched(TrialRunner(speed), ["sdpa", "native_gelu", "channels_last"])
+    search = searched(KnownTrials(speed), ["sdpa", "native_gelu", "channels_last"])
     assert search.best.rules == ["sdpa"]
     assert "adds nothing" in search.rejected["native_gelu"].reason
     assert "0.70×" in search.rejected["channels_last"].reason
@@ -99,20 +121,20 @@ def test_edits_that_add_nothing_or_slow_it_are_dropped():
 def test_many_small_gains_are_not_all_dropped():
     rules = ["sdpa", "native_gelu", "native_silu", "native_layer_norm", "gc_in_step"]
     speed = product(**dict.fromkeys(rules, 1.015))
-    assert len(searched(TrialRunner(speed), rules).best.rules) == 4
+    assert len(searched(KnownTrials(speed), rules).best.rules) == 4
 
 
 def test_a_failure_is_found_by_bisection():
     rules = [name for name, e in CATALOG.items() if e.level == "warning" and not e.advice_only][:16]
-    laboratory = TrialRunner(product(**dict.fromkeys(rules, 1.1)), broken=[rules[5]])
-    search = searched(laboratory, rules)
-    assert {rule: edit.reason for rule, edit in search.rejected.items()} == {rules[5]: "it crashed"}
-    assert laboratory.checks == 9
+    trials = KnownTrials(product(**dict.fromkeys(rules, 1.1)), broken=[rules[5]])
+    search = searched(trials, rules)
+    assert {rule: edit.cause for rule, edit in search.rejected.items()} == {rules[5]: CRASHED}
+    assert trials.checks == 9
 
 
 def test_a_new_profile_brings_in_what_was_too_small():
-    laboratory = TrialRunner(product(tensor_from_arrays=8, sdpa=1.2))
-    search = search_for(laboratory, {"tensor_from_arrays": 0.9, "sdpa": 0.01}, {"sdpa": 0.3})
+    trials = KnownTrials(product(tensor_from_arrays=8, sdpa=1.2))
+    search = search_for(trials, {"tensor_from_arrays": 0.9, "sdpa": 0.01}, {"sdpa": 0.3})
     search.run("first")
     assert search.best.rules == ["tensor_from_arrays", "sdpa"]
 
@@ -122,15 +144,15 @@ def test_one_of_an_exclusive_group_is_kept():
         torch_compile=1.3, torch_compile_reduce_overhead=2, torch_compile_max_autotune=3
     )
     rules = ["torch_compile_max_autotune", "torch_compile", "torch_compile_reduce_overhead"]
-    search = searched(TrialRunner(speed), rules)
+    search = searched(KnownTrials(speed), rules)
     assert search.best.rules == ["torch_compile_reduce_overhead"]
     assert "does better" in search.rejected["torch_compile"].reason
-    assert "budget" in search.passed_over["torch_compile_max_autotune"]
+    assert search.passed_over["torch_compile_max_autotune"].code == "no_time_to_compile"
 
 
 def test_the_next_of_a_group_is_tried_when_the_first_fails():
-    laboratory = TrialRunner(product(foreach_adamw=1.2), broken=["fused_adamw"])
-    assert searched(laboratory, ["fused_adamw", "foreach_adamw"]).best.rules == ["foreach_adamw"]
+    trials = KnownTrials(product(foreach_adamw=1.2), broken=["fused_adamw"])
+    assert searched(trials, ["fused_adamw", "foreach_adamw"]).best.rules == ["foreach_adamw"]
 
 
 @pytest.mark.parametrize(
@@ -145,25 +167,25 @@ def test_the_next_of_a_group_is_tried_when_the_first_fails():
 def test_options_decide_what_is_tried(options, kept):
     rules = ["tf32_matmul", "larger_batch", "gradient_checkpointing"]
     speed = product(**dict.fromkeys(rules, 1.5))
-    assert searched(TrialRunner(speed), rules, **options).best.rules == kept
+    assert searched(KnownTrials(speed), rules, **options).best.rules == kept
 
 
 def test_when_time_runs_out_the_stack_so_far_is_confirmed():
-    laboratory = TrialRunner(product(sdpa=2), screenings=1)
-    search = search_for(laboratory, {"sdpa": 0.5, "native_gelu": 0.3, "native_silu": 0.1})
+    trials = KnownTrials(product(sdpa=2), screenings=1)
+    search = search_for(trials, {"sdpa": 0.5, "native_gelu": 0.3, "native_silu": 0.1})
     with pytest.raises(OutOfBudget):
         search.run("first")
     assert search.best.rules == ["sdpa", "native_gelu"]
 
 
 def test_a_gain_that_fresh_runs_do_not_confirm_is_not_kept():
-    search = searched(TrialRunner(product(sdpa=1.01)), ["sdpa"])
+    search = searched(KnownTrials(product(sdpa=1.01)), ["sdpa"])
     assert (search.best.rules, search.rejected["sdpa"].verdict) == ([], "no_change")
 
 
 def test_an_unscreened_stack_never_replaces_a_better_one():
-    laboratory = TrialRunner(product(sdpa=2, torch_compile=0.8), screenings=0)
-    search = search_for(laboratory, {"sdpa": 0.5, "torch_compile": 0.5})
+    trials = KnownTrials(product(sdpa=2, torch_compile=0.8), screenings=0)
+    search = search_for(trials, {"sdpa": 0.5, "torch_compile": 0.5})
     with pytest.raises(OutOfBudget):
         search.run("first")
     assert search.best.rules == ["sdpa"]
@@ -174,7 +196,7 @@ def test_a_lost_machine_does_not_take_the_proven_result_with_it():
         raise ProfineError("The Sandbox reached its cap.")
 
     notices = []
-    context = SimpleNamespace(observer=SimpleNamespace(notice=notices.append))
+    context = SimpleNamespace(ui=SimpleNamespace(notice=notices.append))
     assert (
         ending_of(context, SearchState(stack_of(["sdpa"]), proof=object()), search) == "interrupted"
     )

@@ -9,7 +9,7 @@ import pytest
 
 from profine_ls.probe.wire.events import Ended
 from profine_ls.probe.wire.jobs import EvidencePlan, Job, RunSpec
-from profine_ls.runners.local import LocalRunner
+from profine_ls.runners.local import local_workspace
 from support import contents_of
 
 SCRIPT = """
@@ -59,7 +59,7 @@ def test_the_guard_holds(project, tmp_path, version):
         seed=0,
         timeout_s=60,
     )
-    with LocalRunner(project.root, [find_python(version)]).open() as workspace:
+    with local_workspace(project.root, [find_python(version)], None) as workspace:
         workspace.put("set", {"main.py": SCRIPT.encode()})
         (ended,) = (e for e in workspace.execute(job, threading.Event()) if isinstance(e, Ended))
     assert (ended.exit_code, ended.reached) == (0, "started"), ended.output_tail

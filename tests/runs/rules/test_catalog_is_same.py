@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 import torch
 
+from gpu_stand_ins import on_cpu
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
@@ -14,7 +15,7 @@ from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass
 from profine_ls.settings.project import RunSettings
 from rule_cases import CATALOG
-from support import REPOSITORY, Sandbox
+from support import REPOSITORY, Sandbox, assert_took_effect
 
 STACKS = {
     "everything.py": [
@@ -84,6 +85,8 @@ def test_the_rewrites_train_the_same(comparers, script, rules):
         stack = stack.extended(context, rule)
     # On a CPU, the call to synchronize() never runs.
     edits = [edit for edit in stack.edits if edit.rule != "synchronize_in_step"]
-    claim = claim_for(script, stack.original, stack.version, stack.edit_class, edits)
-    result = comparer[script].check_first_steps(stack.original, stack.version, claim)
+    edited = stack.version if torch.cuda.is_available() else on_cpu(stack.original, stack.version)
+    claim = claim_for(script, stack.original, edited, stack.edit_class, edits)
+    result = comparer[script].check_first_steps(stack.original, edited, claim)
     assert result.status == "same", result.reasons
+    assert_took_effect(rules, comparer[script].evidence_of("candidate", edited).result)

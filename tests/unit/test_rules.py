@@ -1,8 +1,6 @@
-import logging
 import re
 
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,7 +12,6 @@ from rule_cases import (
     TABLES,
     case_id,
     cases,
-    check_by_running,
     comments,
     fixed,
     fixed_files,
@@ -23,13 +20,6 @@ from rule_cases import (
 from rules_page import render
 
 FIXES = cases("fixes")
-
-
-@pytest.fixture(autouse=True)
-def no_rule_crashes(caplog):
-    yield
-    records = caplog.get_records("call")
-    assert not [r for r in records if r.name.startswith("profine") and r.levelno >= logging.WARNING]
 
 
 def test_every_rule_has_an_entry_and_cases():
@@ -53,14 +43,6 @@ def test_fix_is_as_expected_and_converges(case):
     assert comments(after) == comments(case["code"])
     assert not re.search(r" $", after, re.MULTILINE)
     assert issues_in(after, case["rule"], files) == []
-
-
-@pytest.mark.parametrize("case", [c for c in FIXES if not c.get("only_gpu")], ids=case_id)
-def test_fixed_code_takes_effect_and_computes_the_same(case, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    # Real tracing without code generation, which takes half a minute for each case.
-    with torch.compiler.set_stance(force_backend="aot_eager"):
-        check_by_running(case, on_gpu=False)
 
 
 @pytest.mark.parametrize("case", cases("fires"), ids=case_id)

@@ -11,7 +11,7 @@ from profine_ls.records.sweep import SweepRow
 
 
 def rules(**changes):
-    return StoppingRules(**changes).model_dump()
+    return StoppingRules(**changes)
 
 
 def test_the_defaults():

@@ -8,7 +8,7 @@ import { fileURLToPath } from "node:url";
 
 import { chromium } from "playwright-core";
 
-export const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url));
+export const REPOSITORY = fileURLToPath(new URL("../../..", import.meta.url));
 const SCREENSHOTS = path.join(REPOSITORY, "test-results");
 const CODE_SERVER = process.env.CODE_SERVER || path.join(REPOSITORY, ".tools", "code-server");
 const ENTRY = path.join(CODE_SERVER, "share", "code-server", "out", "node", "entry.js");

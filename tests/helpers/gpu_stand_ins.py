@@ -19,7 +19,8 @@ def helper_on_cpu(text):
 def script_on_cpu(text):
     """With autocast on."""
     text = re.sub(r"(use_bf16\w*) = \w+\.cuda\.is_available\(\).*", r"\1 = True", text)
-    return re.sub(r"""autocast\(["']cuda["']""", 'autocast("cpu"', text)
+    text = text.replace("enabled=torch.cuda.is_available()", "enabled=True")
+    return re.sub(r"""(autocast|GradScaler)\(["']cuda["']""", r'\1("cpu"', text)
 
 
 def on_cpu(original, version):
