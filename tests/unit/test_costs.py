@@ -1,6 +1,7 @@
 """Combining a trace with clean timing, where the right answer is known exactly."""
 
 import gzip
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -12,7 +13,7 @@ from profine_ls.attribution.costs import measured_costs
 from profine_ls.attribution.host_time import line_times
 from profine_ls.attribution.spikes import without_rare_spikes
 from profine_ls.attribution.timeline import Timeline
-from profine_ls.probe.wire.results import LineSample, ProbeResult
+from profine_ls.probe.wire.results import LineSample
 from profine_ls.settings.kernels import Categories
 from support import TRACES
 
@@ -62,7 +63,7 @@ def test_on_a_gpu_idle_time_is_the_clean_step_less_busy_time():
     data = gzip.decompress((TRACES / "misplaced_blame.json.gz").read_bytes())
     host = {17: 0.05, 18: 0.05, 19: 0.03, 20: 0.1, 21: 0.05, 22: 0.5, 23: 0.12, 24: 17.8}
     step = [sample(line, ms, file="misplaced_blame.py") for line, ms in host.items()]
-    result = ProbeResult.model_construct(line_steps=[step])
+    result = SimpleNamespace(line_steps=[step])
     costs = measured_costs(
         attribute(read_trace([data], "trace"), Categories({})), [18.7] * 5, result, [], {}
     )

@@ -7,16 +7,7 @@ from hypothesis import strategies as st
 from profine_ls.report.reasons import message_of
 from profine_ls.rules.registry import built_in_rule, sections
 from profine_ls.settings.tables import RULES_PAGE
-from rule_cases import (
-    CATALOG,
-    TABLES,
-    case_id,
-    cases,
-    comments,
-    fixed,
-    fixed_files,
-    issues_in,
-)
+from rule_cases import CATALOG, TABLES, case_id, cases, comments, fixed, fixed_files, issues_in
 from rules_page import render
 
 FIXES = cases("fixes")

@@ -1,5 +1,7 @@
 """The stopping rules and the statistics, on synthetic series."""
 
+from dataclasses import astuple
+
 import pytest
 
 from profine_ls.measure.sweeps.rows import latency_of, with_best_marked
@@ -10,12 +12,8 @@ from profine_ls.probe.wire.results import OutputCheck
 from profine_ls.records.sweep import SweepRow
 
 
-def rules(**changes):
-    return StoppingRules(**changes)
-
-
 def test_the_defaults():
-    assert tuple(rules().values()) == (25, 3, 10, 3, 10, 0.05, 2)
+    assert astuple(StoppingRules()) == (25, 3, 10, 3, 10, 0.05, 2)
 
 
 @pytest.mark.parametrize(
@@ -36,13 +34,13 @@ def test_the_defaults():
     ],
 )
 def test_windows_repeat_until_they_agree(means, changes, windows, stable):
-    found, series = Windows(own := rules(**changes)), iter(means)
+    found, series = Windows(own := StoppingRules(**changes)), iter(means)
     while not found.is_done:
         mean = next(series)
         found.add([mean / 2, mean * 1.5])
     assert (found.count, found.is_stable) == (windows, stable)
     assert found.latencies[::2] == [
-        m / 2 for m in means[windows - own["stabilization_windows"] : windows]
+        m / 2 for m in means[windows - own.stabilization_windows : windows]
     ]
 
 
@@ -62,7 +60,7 @@ def test_windows_repeat_until_they_agree(means, changes, windows, stable):
 )
 def test_the_batch_grows_until_throughput_saturates(throughputs, changes, sizes):
     counts = range(1, len(throughputs) + 1)
-    stops = (n for n in counts if is_saturated(throughputs[:n], rules(**changes)))
+    stops = (n for n in counts if is_saturated(throughputs[:n], StoppingRules(**changes)))
     assert next(stops, None) == sizes
 
 

@@ -106,7 +106,8 @@ class Assistant:
             shown = Excerpts(files, question.places, room, self._endpoint.mask)
             needed = question.places[:1] if question.needs_first_place else []
             if room < 0 or not all(shown.shows(place.file, place.line) for place in needed):
-                raise Oversized if shrinkings else faults.over_budget(self._prompt_tokens)
+                problem = f"the request does not fit into {self._prompt_tokens:,} tokens"
+                raise Oversized if shrinkings else faults.past_limit(problem, "prompt_tokens")
             try:
                 return self._answer(self._request(question, kind, shown), kind), shown
             except Oversized:
@@ -147,9 +148,11 @@ class Assistant:
         self._tokens.append((reply.input_tokens, reply.output_tokens))
         if reply.ending == "oversized":
             raise Oversized
-        if reply.ending != "finished":
-            is_cut = reply.ending == "truncated"
-            raise faults.truncated(self._reply_tokens) if is_cut else faults.refused()
+        if reply.ending == "truncated":
+            problem = f"the reply was cut off at {self._reply_tokens:,} tokens"
+            raise faults.past_limit(problem, "reply_tokens")
+        if reply.ending == "refused":
+            raise faults.LlmFault("the model refused the request")
         text = self._endpoint.mask.known_only(reply.text.encode(errors="replace").decode())
         answer = parse_answer(kind, text)
         self._replies.put(request, text)

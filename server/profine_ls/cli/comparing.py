@@ -12,7 +12,6 @@ from profine_ls.cli.options import (
     Command,
     Common,
     ScriptCommand,
-    from_here,
     line_in,
     with_common,
     with_run_settings,
@@ -65,10 +64,8 @@ def benchmark_command(
     """
     if dry_run:
         return describe_dry_run(common, script, settings, budget)
-    with console.progress(common, yes) as ui:
-        context, path = common.for_script(script, ui)
+    with console.script_run(common, script, settings, yes) as (context, path, settings):
         sides = benchmark.choose_sides(context, path, optimized, edit_dir)
-        settings = from_here(settings, context, path)
         record = benchmark.benchmark(context, path, sides, settings, rtol, atol, budget)
     return console.show(common, record, terminal.benchmark(record))
 
@@ -105,9 +102,7 @@ def optimize_command(
     options = validated(SearchOptions, choices)
     if dry_run:
         return describe_dry_run(common, script, settings, options.budget, options.parallel)
-    with console.progress(common, yes) as ui:
-        context, path = common.for_script(script, ui)
-        settings = from_here(settings, context, path)
+    with console.script_run(common, script, settings, yes) as (context, path, settings):
         result = (
             rewrite_line(context, path, line_in(context.project, line), settings, options)
             if line

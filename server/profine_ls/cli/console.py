@@ -12,12 +12,13 @@ from rich.status import Status
 from rich.table import Table
 
 from profine_ls.cli.options import Common
-from profine_ls.context import LlmRewrite, UserInterface
+from profine_ls.context import Context, LlmRewrite, UserInterface
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.records.base import Record
 from profine_ls.records.llm import LlmRequest
 from profine_ls.report import llm
 from profine_ls.report.terminal.stages import diff, plain, printable
+from profine_ls.settings.project import RunSettings
 from profine_ls.store.folder import serialize
 
 _PIPED_WIDTH = 140
@@ -50,6 +51,19 @@ def progress(common: Common, agreed: bool = False) -> Iterator[UserInterface]:
     # Redrawing takes processor time from the script that is being timed.
     with Console(stderr=True).status("Starting", refresh_per_second=2) as status:
         yield _Terminal(status, common, agreed)
+
+
+@contextmanager
+def script_run(
+    common: Common, script: Path, settings: RunSettings, agreed: bool
+) -> Iterator[tuple[Context, str, RunSettings]]:
+    """The script runs from the current directory, unless the project's settings name one."""
+    with progress(common, agreed) as ui:
+        context, path = common.for_script(script, ui)
+        if context.settings.for_script(path).cwd is None:
+            here = os.path.relpath(Path.cwd(), context.project.root)
+            settings = settings.model_copy(update={"cwd": here})
+        yield context, path, settings
 
 
 class _Terminal(UserInterface):

@@ -180,13 +180,6 @@ def interpreter_path(python: str | None) -> str | None:
     return os.path.abspath(python) if python and is_path else python
 
 
-def from_here(settings: RunSettings, context: Context, script: str) -> RunSettings:
-    """The script runs from the current directory, unless the project's settings name one."""
-    if context.settings.for_script(script).cwd is not None:
-        return settings
-    return settings.model_copy(update={"cwd": os.path.relpath(Path.cwd(), context.project.root)})
-
-
 def _llm_choice(
     prefs: Path | None, llm_limits: Iterable[str], **flags: object
 ) -> LlmSettings | None:

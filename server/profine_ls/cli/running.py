@@ -5,14 +5,7 @@ from pathlib import Path
 import click
 
 from profine_ls.cli import console
-from profine_ls.cli.options import (
-    PATH,
-    Common,
-    ScriptCommand,
-    from_here,
-    with_common,
-    with_run_settings,
-)
+from profine_ls.cli.options import PATH, Common, ScriptCommand, with_common, with_run_settings
 from profine_ls.cli.targeting import Named, with_target
 from profine_ls.context import Context
 from profine_ls.measure import machines
@@ -53,9 +46,7 @@ def profile_command(
     if dry_run:
         return describe_dry_run(common, named.file, settings, EXPECTED_S)
     record: ProfileRecord | HardwareComparison
-    with console.progress(common, yes) as ui:
-        context, path = common.for_script(named.file, ui)
-        settings = from_here(settings, context, path)
+    with console.script_run(common, named.file, settings, yes) as (context, path, settings):
         chosen = context.settings.for_script(path).overridden_by(settings)
 
         def measure(where: Context, how: RunSettings) -> ProfileRecord:

@@ -6,14 +6,7 @@ from typing import Any
 import click
 
 from profine_ls.cli import console
-from profine_ls.cli.options import (
-    PATH,
-    Common,
-    ScriptCommand,
-    from_here,
-    with_common,
-    with_run_settings,
-)
+from profine_ls.cli.options import PATH, Common, ScriptCommand, with_common, with_run_settings
 from profine_ls.cli.running import describe_dry_run
 from profine_ls.cli.targeting import Named, with_target
 from profine_ls.errors import ProfineError
@@ -66,9 +59,7 @@ def sweep_command(
         settings = context.settings.for_script(path).overridden_by(settings)
         settings = sweep.with_packages(settings, options)
         return describe_dry_run(common, named.file, settings, sweep.expected_s(options))
-    with console.progress(common, yes) as ui:
-        context, path = common.for_script(named.file, ui)
-        settings = from_here(settings, context, path)
+    with console.script_run(common, named.file, settings, yes) as (context, path, settings):
         if named.name is None:
             record = script_sweep.sweep_script(context, path, settings, options)
         else:

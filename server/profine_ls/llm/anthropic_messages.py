@@ -48,7 +48,7 @@ class AnthropicMessages:
         http = anthropic.DefaultAsyncHttpxClient(
             trust_env=not endpoint.is_loopback, follow_redirects=False
         )
-        try:
+        with faults.translated(anthropic, endpoint.url, endpoint.mask):
             async with anthropic.AsyncAnthropic(
                 api_key=endpoint.key,
                 base_url=endpoint.url,
@@ -56,10 +56,3 @@ class AnthropicMessages:
                 http_client=http,
             ) as client:
                 yield client
-        except anthropic.APIStatusError as error:
-            status = error.status_code
-            raise faults.from_status(status, error.body, endpoint.url, endpoint.mask) from None
-        except anthropic.APIConnectionError:
-            raise faults.unreachable(endpoint.url) from None
-        except anthropic.AnthropicError:
-            raise faults.not_an_api(endpoint.url) from None

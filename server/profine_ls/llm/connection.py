@@ -47,7 +47,8 @@ class Connection:
             if self._cancel.is_set():
                 raise Cancelled
             if time.monotonic() > deadline:
-                raise faults.timed_out(self._endpoint.url, limit)
+                problem = f"{self._endpoint.url} gave no answer within {limit:g} s"
+                raise faults.past_limit(problem, "timeout", faults.Unavailable)
         return task.result()
 
     def _client(self) -> Client:

@@ -1,6 +1,9 @@
 """Why a request gave no answer. Each message is a clause, so that it can follow a colon."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
 
 from profine_ls.errors import ProfineError
 from profine_ls.llm.masking import Mask
@@ -25,33 +28,29 @@ class Oversized(LlmFault):
         )
 
 
-def over_budget(prompt_tokens: int) -> LlmFault:
-    problem = f"the request does not fit into {prompt_tokens:,} tokens"
-    return LlmFault(f"{problem}; raise the LLM's `prompt_tokens`")
-
-
-def truncated(reply_tokens: int) -> LlmFault:
-    problem = f"the reply was cut off at {reply_tokens:,} tokens"
-    return LlmFault(f"{problem}; raise the LLM's `reply_tokens`")
-
-
-def timed_out(url: str, seconds: float) -> LlmFault:
-    return Unavailable(f"{url} gave no answer within {seconds:g} s; raise the LLM's `timeout`")
-
-
-def refused() -> LlmFault:
-    return LlmFault("the model refused the request")
+def past_limit(problem: str, setting: str, kind: type[LlmFault] = LlmFault) -> LlmFault:
+    return kind(f"{problem}; raise the LLM's `{setting}`")
 
 
 def not_an_api(url: str) -> LlmFault:
     return Unavailable(f"{url} does not answer as this provider's API does; check the base URL")
 
 
-def unreachable(url: str) -> LlmFault:
-    return Unavailable(f"{url} could not be reached; check the base URL and the network")
+@contextmanager
+def translated(sdk: ModuleType, url: str, mask: Mask) -> Iterator[None]:
+    """Both providers' SDKs have the same names for their errors."""
+    try:
+        yield
+    except sdk.APIStatusError as error:
+        raise _from_status(error.status_code, error.body, url, mask) from None
+    except sdk.APIConnectionError:
+        problem = f"{url} could not be reached; check the base URL and the network"
+        raise Unavailable(problem) from None
+    except sdk.APIError:
+        raise not_an_api(url) from None
 
 
-def from_status(status: int, body: object, url: str, mask: Mask) -> LlmFault:
+def _from_status(status: int, body: object, url: str, mask: Mask) -> LlmFault:
     detail = " ".join(mask(_message_in(body)).split())[:_MAX_DETAIL].rstrip(".")
     said = f" (HTTP {status}: {detail})" if detail else f" (HTTP {status})"
     if status == 401:  # these messages quote a part of the key

@@ -66,16 +66,9 @@ class OpenAiChat:
             http_client=http,
             default_headers=_without_openais_headers(endpoint) if self._is_local else None,
         )
-        try:
+        with faults.translated(openai, endpoint.url, endpoint.mask):
             async with client:
                 yield client
-        except openai.APIStatusError as error:
-            status = error.status_code
-            raise faults.from_status(status, error.body, endpoint.url, endpoint.mask) from None
-        except openai.APIConnectionError:
-            raise faults.unreachable(endpoint.url) from None
-        except openai.OpenAIError:
-            raise faults.not_an_api(endpoint.url) from None
 
 
 def _without_openais_headers(endpoint: Endpoint) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import json
 import logging
 import shlex
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -47,14 +47,12 @@ class RunResult(Execution):
         return self.ranks[0]
 
 
-@contextmanager
 def open_launcher(
     context: Context, script: str, overrides: RunSettings, work_s: float = 0.0, machines: int = 1
-) -> Iterator["Launcher"]:
+) -> AbstractContextManager["Launcher"]:
     """`work_s` is how long the machine will probably be needed, for the estimate of its cost."""
     settings = context.settings.for_script(script).overridden_by(overrides)
-    with launcher_with(context, script, settings, work_s, machines) as launcher:
-        yield launcher
+    return launcher_with(context, script, settings, work_s, machines)
 
 
 @contextmanager
@@ -142,12 +140,9 @@ class Launcher:
         if self._workspace.dollars_per_hour is not None:
             return self._workspace.dollars_per_hour
         known = find_device(self.context.project.root, outcome.result.environment.device_name)
-        listed = (
-            known.dollars_per_hour * len(outcome.ranks)
-            if known and known.dollars_per_hour
-            else None
-        )
-        return listed if self.settings.dollars_per_hour is None else self.settings.dollars_per_hour
+        if self.settings.dollars_per_hour is None and known and known.dollars_per_hour:
+            return known.dollars_per_hour * len(outcome.ranks)
+        return self.settings.dollars_per_hour
 
     def run(
         self,
@@ -194,19 +189,14 @@ class Launcher:
         versions: Mapping[str, Version],
         plan: Plan,
         seed: int | None = None,
-        compile_cache: str | None = None,
+        cache: str | None = None,
     ) -> Job:
         self.context.raise_if_cancelled()
         return Job(
             id=str(next(self._job_numbers)),
             runs=[
-                RunSpec(
-                    name=name,
-                    files=self._send(v),
-                    plan=plan,
-                    compile_cache=compile_cache and f"{compile_cache}-{name}",
-                )
-                for name, v in versions.items()
+                RunSpec(name, self._send(version), plan, cache and f"{cache}-{name}")
+                for name, version in versions.items()
             ],
             script=self.script,
             module=_TARGET_DRIVER if getattr(plan, "target", None) else self._module,

@@ -1,4 +1,4 @@
-"""What a rule is, and what it says."""
+"""What a rule is, and what it says. Rules import the types of their signatures from here."""
 
 import ast
 import functools
@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 
 from profine_ls.analysis.facts import StepFacts
-from profine_ls.analysis.python.module import Function, Module
-from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.module import Function
+from profine_ls.analysis.python.module import Module as Module
+from profine_ls.analysis.python.program import Program as Program
 from profine_ls.analysis.python.syntax import keyword
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.reasons import Reason as Reason

@@ -4,13 +4,7 @@ import posixpath
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import (
-    AfterValidator,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-)
+from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat
 
 from profine_ls.probe.wire.jobs import Detail
 from profine_ls.records.base import Model, validated

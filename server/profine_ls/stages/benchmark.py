@@ -23,10 +23,7 @@ from profine_ls.source.project import read_source
 from profine_ls.source.versions import Version
 from profine_ls.source.writing import write_atomically
 from profine_ls.store.folder import PATCH, Store, file_name, new_run_id, serialize
-from profine_ls.store.run_comparison import (
-    _in_order,
-    _version,
-)
+from profine_ls.store.run_comparison import in_order, version_of
 
 DEFAULT_BUDGET_S = 300.0
 # Nothing is known about the user's own edits, so they may reorder arithmetic.
@@ -108,10 +105,10 @@ def save_benchmark(
 
 def sides_of_runs(store: Store, first: str, second: str) -> tuple[str, Sides]:
     """The runs' script, and their code as the sides of a benchmark."""
-    earlier, later = _in_order(store, first, second)
+    earlier, later = in_order(store, first, second)
     if earlier.run.script is None or earlier.run.script != later.run.script:
         raise ProfineError("Only runs of the same script can be benchmarked against each other.")
-    old, new = _version(store, earlier), _version(store, later)
+    old, new = version_of(store, earlier), version_of(store, later)
     if not new.changes_from(old):
         raise ProfineError("There is nothing to benchmark: both runs had the same code.")
     return earlier.run.script, Sides(old, new, old, EditClass.REORDERED)

@@ -9,9 +9,7 @@ from profine_ls.assist.assistant import Assistant, assistant_for, required_assis
 from profine_ls.assist.author import Author
 from profine_ls.assist.briefing import Briefing
 from profine_ls.context import Context
-from profine_ls.edits.folder import (
-    save_edit,
-)
+from profine_ls.edits.folder import save_edit
 from profine_ls.edits.stack import NoFix, Stack, reason_of
 from profine_ls.errors import ProfineError
 from profine_ls.measure.versions import current_version, moved_places

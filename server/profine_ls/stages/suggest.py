@@ -7,9 +7,7 @@ from profine_ls.assist.ranking import reranked
 from profine_ls.assist.tasks import is_advice
 from profine_ls.context import Context
 from profine_ls.edits.suggestions import program_with_profile, suggestions_for
-from profine_ls.records.analysis import (
-    SuggestionReport,
-)
+from profine_ls.records.analysis import SuggestionReport
 from profine_ls.report.reasons import skipped_edit
 from profine_ls.rules.engine import why_nothing_was_found
 from profine_ls.rules.registry import is_accounted_for

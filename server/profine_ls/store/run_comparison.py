@@ -19,8 +19,8 @@ _MIN_SHARE, _MAX_LINES = 0.01, 20
 
 
 def compare_runs(store: Store, first: str, second: str) -> RunComparison:
-    earlier, later = _in_order(store, first, second)
-    old, new = _version(store, earlier), _version(store, later)
+    earlier, later = in_order(store, first, second)
+    old, new = version_of(store, earlier), version_of(store, later)
     lines: list[ComparedLine] = []
     if isinstance(earlier.result, ProfileRecord) and isinstance(later.result, ProfileRecord):
         lines += _lines(earlier.result, later.result, old.files, new.files)
@@ -33,11 +33,11 @@ def compare_runs(store: Store, first: str, second: str) -> RunComparison:
     )
 
 
-def _in_order(store: Store, first: str, second: str) -> list[PastRun]:
+def in_order(store: Store, first: str, second: str) -> list[PastRun]:
     return sorted((past_run(store, first), past_run(store, second)), key=lambda p: p.run.created)
 
 
-def _version(store: Store, past: PastRun) -> Version:
+def version_of(store: Store, past: PastRun) -> Version:
     return Version(f"the code of run {past.run.id}", store.snapshot(past.run))
 
 

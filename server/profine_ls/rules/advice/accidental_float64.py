@@ -3,11 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, last_name, variables_written
 from profine_ls.analysis.training import Training
-from profine_ls.rules.base import Finding, Rule
+from profine_ls.rules.base import Finding, Module, Program, Rule
 
 _DOUBLE_BY_DEFAULT = {
     *(f"numpy.{name}" for name in "empty eye hanning linspace loadtxt ones zeros".split()),

@@ -4,12 +4,10 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.frameworks import may_use_gpu
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import method_name, receiver
 from profine_ls.analysis.tensors import is_tensor
 from profine_ls.analysis.training import Training
-from profine_ls.rules.base import WHOLE_STEP, Finding, Rule
+from profine_ls.rules.base import WHOLE_STEP, Finding, Module, Program, Rule
 
 _MESSAGE = (
     "Selecting by a mask makes the host wait for the number of matches. "

@@ -4,10 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.python import syntax
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.training import enclosing_loops, is_conditional
-from profine_ls.rules.base import Finding, Rule
+from profine_ls.rules.base import Finding, Module, Program, Rule
 
 _JOINERS = [f"torch.{name}" for name in ("cat", "concat", "concatenate", "vstack", "hstack")]
 

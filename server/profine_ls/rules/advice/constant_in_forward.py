@@ -4,11 +4,9 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.models import forward_around
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import self_attribute
 from profine_ls.analysis.training import is_conditional
-from profine_ls.rules.base import Finding, Rule
+from profine_ls.rules.base import Finding, Module, Program, Rule
 
 _BUILDERS = [f"torch.{name}" for name in "arange eye hann_window linspace tensor tril triu".split()]
 

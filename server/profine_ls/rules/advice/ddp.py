@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 
 from profine_ls.analysis.frameworks import lightning_trainers
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, string
-from profine_ls.rules.base import WHOLE_STEP, Finding, Rule
+from profine_ls.rules.base import WHOLE_STEP, Finding, Module, Program, Rule
 
 _MESSAGE = (
     "DataParallel drives all GPUs from one process, and copies the model on every step. Use DDP."

@@ -4,8 +4,6 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.models import is_model
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import (
     calls_in,
     names_in,
@@ -15,7 +13,7 @@ from profine_ls.analysis.python.syntax import (
 )
 from profine_ls.analysis.tensors import is_tensor
 from profine_ls.analysis.training import Training
-from profine_ls.rules.base import Finding, Rule
+from profine_ls.rules.base import Finding, Module, Program, Rule
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:

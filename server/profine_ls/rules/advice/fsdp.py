@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 
 from profine_ls.analysis.frameworks import lightning_trainers
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, string
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.rules.base import WHOLE_STEP, Finding, Reason, Rule, because
+from profine_ls.rules.base import WHOLE_STEP, Finding, Module, Program, Reason, Rule, because
 
 _SHARDED = (
     "FullyShardedDataParallel",

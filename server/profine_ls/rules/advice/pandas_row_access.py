@@ -3,11 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import last_name
 from profine_ls.analysis.training import Training
-from profine_ls.rules.base import Finding, Rule
+from profine_ls.rules.base import Finding, Module, Program, Rule
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:

@@ -5,10 +5,8 @@ import re
 from collections.abc import Iterator
 
 from profine_ls.analysis.frameworks import may_use_gpu
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import argument, last_name, number
-from profine_ls.rules.base import WHOLE_STEP, Finding, Rule
+from profine_ls.rules.base import WHOLE_STEP, Finding, Module, Program, Rule
 
 _NAME = re.compile("vocab|n_?tokens?$", re.IGNORECASE)
 _ALIGNMENT, _PADDING, _LARGE = 8, 64, 1000

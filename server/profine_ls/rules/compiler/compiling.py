@@ -12,10 +12,17 @@ from profine_ls.analysis.frameworks import lightning_trainers, may_use_gpu, trai
 from profine_ls.analysis.models import calls_among, parts_of
 from profine_ls.analysis.origins import called_name, trail
 from profine_ls.analysis.python import syntax
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.steps import Step, steps_by_region
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, because, combined
+from profine_ls.rules.base import (
+    WHOLE_STEP,
+    Finding,
+    Fix,
+    Module,
+    Program,
+    Reason,
+    because,
+    combined,
+)
 from profine_ls.rules.spelling import fresh_name, quoted, spell, text_of, with_options
 from profine_ls.rules.switches import is_off, why_no_step
 

@@ -10,11 +10,19 @@ from profine_ls.analysis.frameworks import may_use_gpu
 from profine_ls.analysis.origins import origin_calls
 from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.assignment import read_before_assigned
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.steps import Step, steps_in, update_calls
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because, combined
+from profine_ls.rules.base import (
+    WHOLE_STEP,
+    Finding,
+    Fix,
+    Module,
+    Program,
+    Reason,
+    Rule,
+    because,
+    combined,
+)
 from profine_ls.rules.compiler.graph.extraction import decorator_of, extraction
 from profine_ls.rules.compiler.graph.hazards import Unsuitable
 from profine_ls.rules.compiler.graph.plan import Plan, plan_capture

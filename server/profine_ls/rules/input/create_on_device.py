@@ -5,11 +5,9 @@ from collections.abc import Iterator
 
 from profine_ls.analysis.devices import is_device
 from profine_ls.analysis.models import forward_around
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import has_unpacking, is_constant, keyword, method_name
 from profine_ls.analysis.training import Training
-from profine_ls.rules.base import Finding, Fix, Reason, Rule, because
+from profine_ls.rules.base import Finding, Fix, Module, Program, Reason, Rule, because
 from profine_ls.rules.spelling import quoted, text_of
 
 _FILLED = {f"torch.{name}" for name in ("arange", "empty", "eye", "full", "ones", "zeros")}

@@ -8,7 +8,6 @@ from profine_ls.analysis.frameworks import training_arguments
 from profine_ls.analysis.loaders import dataset_origins, loading_code, training_loaders
 from profine_ls.analysis.models import calls_among
 from profine_ls.analysis.origins import called_name, setting
-from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import (
     has_unpacking,
@@ -18,7 +17,7 @@ from profine_ls.analysis.python.syntax import (
     words_in,
 )
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Reason, Rule, because
 from profine_ls.rules.input.worker_safety import (
     can_be_spawned,
     dataset_obstacle,

@@ -13,10 +13,18 @@ from profine_ls.analysis.frameworks import (
 from profine_ls.analysis.loaders import loaders_of, training_loaders
 from profine_ls.analysis.origins import called_name
 from profine_ls.analysis.python import syntax
-from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.training import Loop, Training
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because, with_keywords
+from profine_ls.rules.base import (
+    WHOLE_STEP,
+    Finding,
+    Fix,
+    Module,
+    Reason,
+    Rule,
+    because,
+    with_keywords,
+)
 from profine_ls.rules.input.worker_safety import device_obstacles
 from profine_ls.rules.spelling import spell
 from profine_ls.rules.switches import is_off

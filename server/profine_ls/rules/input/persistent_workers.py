@@ -5,11 +5,9 @@ from collections.abc import Iterator
 
 from profine_ls.analysis.frameworks import training_arguments
 from profine_ls.analysis.loaders import training_loaders
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, number, receiver, variable, variables_written
 from profine_ls.analysis.training import enclosing_loops
-from profine_ls.rules.base import WHOLE_STEP, Finding, Rule, because, with_keywords
+from profine_ls.rules.base import WHOLE_STEP, Finding, Module, Program, Rule, because, with_keywords
 from profine_ls.rules.spelling import operand
 
 _MESSAGE = "The loader's workers are started again for each epoch; persistent ones would stay."

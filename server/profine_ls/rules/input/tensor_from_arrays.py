@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from profine_ls.analysis.arrays import is_array
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import has_unpacking, keyword, last_name, method_name
-from profine_ls.rules.base import Finding, Fix, Reason, Rule, because
+from profine_ls.rules.base import Finding, Fix, Module, Program, Reason, Rule, because
 from profine_ls.rules.spelling import spell
 
 _INFERRING = {"torch.tensor", "torch.as_tensor"}

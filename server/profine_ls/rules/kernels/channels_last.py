@@ -7,12 +7,11 @@ from profine_ls.analysis.creation import creation_of
 from profine_ls.analysis.facts import StepFacts, facts_of
 from profine_ls.analysis.models import calls_among, has_convolutions, parts_of
 from profine_ls.analysis.origins import called_name, origin_calls
-from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import calls_in, has_unpacking, method_name
 from profine_ls.analysis.steps import Step, first_steps
 from profine_ls.probe.wire.facts import ModelFacts
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because, combined
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Reason, Rule, because, combined
 from profine_ls.rules.spelling import spell
 from profine_ls.rules.switches import place_of
 

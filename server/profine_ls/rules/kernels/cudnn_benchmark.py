@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 from profine_ls.analysis.frameworks import lightning_trainers, may_use_gpu, on_gpu
 from profine_ls.analysis.models import has_convolutions, parts_of
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.steps import first_steps
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Program, Rule, with_keywords
 from profine_ls.rules.spelling import spell
 from profine_ls.rules.switches import training_start, why_shapes_prevent
 

@@ -3,10 +3,18 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, string
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because, with_keywords
+from profine_ls.rules.base import (
+    WHOLE_STEP,
+    Finding,
+    Fix,
+    Module,
+    Program,
+    Reason,
+    Rule,
+    because,
+    with_keywords,
+)
 from profine_ls.rules.kernels.pretrained import loaded_models, why_weights_are_needed
 from profine_ls.rules.spelling import quoted, spell_member, text_of
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, string
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, because
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Program, Rule, because
 from profine_ls.rules.kernels.pretrained import loaded_models, why_weights_are_needed
 
 

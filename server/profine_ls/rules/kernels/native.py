@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import argument, lines_of, number, variable, words_in
-from profine_ls.rules.base import Finding, Fix, Reason, because
+from profine_ls.rules.base import Finding, Fix, Module, Program, Reason, because
 from profine_ls.rules.kernels.formula import Formula, Row, formulas_around
 from profine_ls.rules.kernels.operations import FUNCTIONAL
 from profine_ls.rules.spelling import call_text, operand, spell, text_of

@@ -5,9 +5,7 @@ import statistics
 from collections.abc import Iterator
 from functools import partial
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
-from profine_ls.rules.base import Finding, Rule
+from profine_ls.rules.base import Finding, Module, Program, Rule
 from profine_ls.rules.kernels.formula import Row
 from profine_ls.rules.kernels.native import Native, norm_arguments, replacements
 

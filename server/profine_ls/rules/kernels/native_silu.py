@@ -3,9 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
-from profine_ls.rules.base import Finding, Rule
+from profine_ls.rules.base import Finding, Module, Program, Rule
 from profine_ls.rules.kernels.formula import Formula
 from profine_ls.rules.kernels.native import Native, activation_input, replacements
 

@@ -4,10 +4,8 @@ import ast
 import re
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import lines_of, variable, words_in
-from profine_ls.rules.base import Finding, Fix, Reason, Rule, because
+from profine_ls.rules.base import Finding, Fix, Module, Program, Reason, Rule, because
 from profine_ls.rules.kernels.attention import mask, scale
 from profine_ls.rules.kernels.attention.parse import Attention, Dropout, parse_attention
 from profine_ls.rules.kernels.operations import differentiates_twice

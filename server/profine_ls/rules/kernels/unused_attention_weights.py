@@ -4,10 +4,17 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.origins import origins
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import has_unpacking, is_constant, keyword, number, variable
-from profine_ls.rules.base import Finding, Fix, Reason, Rule, because, with_keywords
+from profine_ls.rules.base import (
+    Finding,
+    Fix,
+    Module,
+    Program,
+    Reason,
+    Rule,
+    because,
+    with_keywords,
+)
 from profine_ls.rules.kernels.operations import differentiates_twice
 
 _BEFORE_NEED_WEIGHTS = 4  # query, key, value, key_padding_mask

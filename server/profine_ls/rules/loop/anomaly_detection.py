@@ -4,10 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.frameworks import lightning_trainers
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import argument, is_constant, keyword
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, because
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Program, Rule, because
 from profine_ls.rules.loop.removal import is_always_on, removal
 
 _SWITCHES = [

@@ -3,10 +3,8 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import string
-from profine_ls.rules.base import WHOLE_STEP, Finding, Rule
+from profine_ls.rules.base import WHOLE_STEP, Finding, Module, Program, Rule
 from profine_ls.rules.loop.removal import call_statements, is_always_on, removal
 
 _VARIABLE = "CUDA_LAUNCH_BLOCKING"

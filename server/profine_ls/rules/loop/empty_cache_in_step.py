@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 
 from profine_ls.analysis.frameworks import training_arguments
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, number
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Program, Rule
 from profine_ls.rules.loop.removal import on_every_step, removal_from_step
 
 _CALLS = (

@@ -7,10 +7,8 @@ from itertools import takewhile
 from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.models import parts_of
 from profine_ls.analysis.python import syntax
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.training import GRADIENT_SWITCHES, Training
-from profine_ls.rules.base import Finding, Fix, Rule
+from profine_ls.rules.base import Finding, Fix, Module, Program, Rule
 from profine_ls.rules.spelling import spell
 from profine_ls.rules.switches import with_block
 

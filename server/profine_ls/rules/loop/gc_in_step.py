@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
-from profine_ls.rules.base import Finding, Rule, because
+from profine_ls.rules.base import Finding, Module, Program, Rule, because
 from profine_ls.rules.loop.removal import on_every_step, removal_from_step
 
 

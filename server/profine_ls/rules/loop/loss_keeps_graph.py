@@ -4,11 +4,9 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.python import syntax
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.steps import Step, steps_in
 from profine_ls.analysis.training import is_conditional
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Program, Rule
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:

@@ -3,10 +3,8 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.training import Training, is_conditional
-from profine_ls.rules.base import Fix, Reason, because
+from profine_ls.rules.base import Fix, Module, Program, Reason, because
 
 
 def call_statements(module: Module, *callees: str) -> Iterator[ast.Expr]:

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import calls_in, keyword, string, words_in
 from profine_ls.analysis.training import enclosing_regions
-from profine_ls.rules.base import WHOLE_STEP, Finding, Rule, because
+from profine_ls.rules.base import WHOLE_STEP, Finding, Module, Program, Rule, because
 from profine_ls.rules.loop.removal import on_every_step, removal_from_step
 
 _CLOCKS = ("time", "perf_counter", "monotonic", "now", "timer", "meter", "profil", "prof")

@@ -3,10 +3,9 @@
 import ast
 
 from profine_ls.analysis.python import syntax
-from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.training import stepped_optimizer
-from profine_ls.rules.base import WHOLE_STEP, Lines
+from profine_ls.rules.base import WHOLE_STEP, Lines, Module
 
 _OPTIMIZERS = [f"torch.optim.{name}" for name in ("Adam", "AdamW", "adam.Adam", "adamw.AdamW")]
 _COMPLEX = ("cfloat", "cdouble", "chalf", "complex64", "complex128", "view_as_complex", "polar")

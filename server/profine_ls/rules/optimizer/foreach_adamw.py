@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.rules.base import Finding, Rule, with_keywords
+from profine_ls.rules.base import Finding, Module, Program, Rule, with_keywords
 from profine_ls.rules.optimizer.adam import adam_calls, step_lines
 from profine_ls.rules.switches import is_off
 

@@ -4,12 +4,10 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.origins import origins
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import method_name, variable, words_in
 from profine_ls.analysis.tensors import is_tensor
 from profine_ls.analysis.training import Training
-from profine_ls.rules.base import Finding, Fix, Reason, Rule, because
+from profine_ls.rules.base import Finding, Fix, Module, Program, Reason, Rule, because
 from profine_ls.rules.optimizer.linear_update import Update, read_update
 from profine_ls.rules.spelling import fresh_name, spell, text_of
 

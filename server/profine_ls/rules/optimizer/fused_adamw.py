@@ -6,11 +6,19 @@ from collections.abc import Iterator
 from profine_ls.analysis.facts import StepFacts, facts_of
 from profine_ls.analysis.frameworks import training_arguments
 from profine_ls.analysis.origins import called_name
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, lines_of, method_name, string
 from profine_ls.probe.wire.facts import OptimizerFacts
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because, with_keywords
+from profine_ls.rules.base import (
+    WHOLE_STEP,
+    Finding,
+    Fix,
+    Module,
+    Program,
+    Reason,
+    Rule,
+    because,
+    with_keywords,
+)
 from profine_ls.rules.optimizer.adam import adam_calls, has_unusual_parameters, step_lines
 from profine_ls.rules.spelling import quoted, spell, text_of, with_options
 from profine_ls.rules.switches import place_of, why_no_step

@@ -5,10 +5,17 @@ from collections.abc import Iterator
 
 from profine_ls.analysis.frameworks import may_use_gpu, on_gpu, training_arguments
 from profine_ls.analysis.origins import called_name
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import keyword, string
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, because, with_keywords
+from profine_ls.rules.base import (
+    WHOLE_STEP,
+    Finding,
+    Fix,
+    Module,
+    Program,
+    Reason,
+    because,
+    with_keywords,
+)
 from profine_ls.rules.optimizer.adam import adam_calls, has_unusual_parameters
 from profine_ls.rules.spelling import fresh_name, quoted, spell, text_of
 

@@ -3,11 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import argument, calls_in, is_constant, self_attribute
 from profine_ls.analysis.training import is_conditional
-from profine_ls.rules.base import Finding, Fix, Reason, Rule, because
+from profine_ls.rules.base import Finding, Fix, Module, Program, Reason, Rule, because
 
 _NEED_ZEROS = ("CUDAGraph", "grad")
 

@@ -11,11 +11,9 @@ from profine_ls.analysis.frameworks import (
     on_gpu,
     training_arguments,
 )
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import calls_in, keyword, method_name, receiver, words_in
 from profine_ls.analysis.steps import Step, steps_by_region
-from profine_ls.rules.base import Fix, Reason, because, combined
+from profine_ls.rules.base import Fix, Module, Program, Reason, because, combined
 from profine_ls.rules.precision.half_results import unsafe_results
 from profine_ls.rules.spelling import fresh_name, operand, quoted, spell, text_of
 from profine_ls.rules.switches import is_off, trains_in_double, why_no_step, with_block

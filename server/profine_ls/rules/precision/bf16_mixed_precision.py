@@ -4,14 +4,14 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 
 from profine_ls.analysis.facts import facts_of
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import argument, keyword, string
 from profine_ls.analysis.steps import Step
 from profine_ls.rules.base import (
     WHOLE_STEP,
     Finding,
     Fix,
+    Module,
+    Program,
     Reason,
     Rule,
     because,

@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 
 from profine_ls.analysis.calls import CallGraph
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import receiver, simple_statements, words_in
 from profine_ls.analysis.steps import Step
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Program, Reason, Rule, because
 from profine_ls.rules.precision import autocast
 from profine_ls.rules.spelling import fresh_name, operand, quoted, spell, text_of, with_options
 from profine_ls.rules.switches import why_not_float32

@@ -4,10 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.frameworks import may_use_gpu, on_gpu, training_arguments
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.steps import first_steps
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule, with_keywords
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Program, Rule, with_keywords
 from profine_ls.rules.precision.autocast import has_ampere, is_mixed
 from profine_ls.rules.spelling import quoted, spell
 from profine_ls.rules.switches import training_start, trains_in_double, why_not_float32

@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 
 from profine_ls.analysis.frameworks import may_use_gpu
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.steps import first_steps
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Rule
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Program, Rule
 from profine_ls.rules.spelling import spell
 from profine_ls.rules.switches import with_block
 

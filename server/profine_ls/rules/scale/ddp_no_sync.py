@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from profine_ls.analysis.origins import called_name, setting, trail
 from profine_ls.analysis.python import syntax
-from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.steps import Step, first_steps
 from profine_ls.analysis.training import is_conditional
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Reason, Rule, because
 from profine_ls.rules.scale.accumulation import Accumulation, accumulation_of
 from profine_ls.rules.spelling import operand, spell_member
 from profine_ls.rules.switches import with_block

@@ -6,10 +6,18 @@ from collections.abc import Iterator
 from profine_ls.analysis.frameworks import training_arguments
 from profine_ls.analysis.models import calls_among, forward_around, parts_of
 from profine_ls.analysis.origins import called_name
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import calls_in, keyword, self_attribute, variable
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because, with_keywords
+from profine_ls.rules.base import (
+    WHOLE_STEP,
+    Finding,
+    Fix,
+    Module,
+    Program,
+    Reason,
+    Rule,
+    because,
+    with_keywords,
+)
 from profine_ls.rules.spelling import call_text, quoted, spell_member, text_of
 
 _MESSAGE = "Every layer keeps its activations; checkpointing would compute them again instead."

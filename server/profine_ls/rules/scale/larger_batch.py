@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from profine_ls.analysis.frameworks import lightning_trainers, training_arguments
 from profine_ls.analysis.loaders import loaders_of, training_loaders
 from profine_ls.analysis.origins import setting
-from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import argument, keyword, number, variable
 from profine_ls.analysis.steps import first_steps
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Reason, Rule, because
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Reason, Rule, because
 from profine_ls.rules.scale.accumulation import accumulation_of
 
 

@@ -2,7 +2,7 @@ shows: not model[0].weight.is_contiguous()
 fixes:
   a loop:
     script: imports convnet loop
-    becomes: 2)).to(device, memory_format=torch.channels_last)
+    becomes: "    memory_format=torch.channels_last,"
   through a parameter: { script: imports convnet function, becomes: torch.channels_last }
   through an attribute: { script: imports convnet class, becomes: torch.channels_last }
 declines:

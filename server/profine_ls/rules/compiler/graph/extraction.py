@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterator
 
 from profine_ls.analysis.python.assignment import is_assigned_at
 from profine_ls.analysis.python.module import Function, Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import variable
 from profine_ls.analysis.training import enclosing_loops
-from profine_ls.rules.base import Fix, because, combined
+from profine_ls.rules.base import Fix, Program, because, combined
 from profine_ls.rules.compiler.graph.hazards import Unsuitable
 from profine_ls.rules.compiler.graph.plan import Plan
 from profine_ls.rules.compiler.graph.variables import inputs_of, outputs_of

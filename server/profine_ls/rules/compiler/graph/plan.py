@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from profine_ls.analysis.facts import facts_of
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import (
     calls_in,
     last_name,
@@ -22,7 +20,7 @@ from profine_ls.analysis.python.syntax import (
 )
 from profine_ls.analysis.steps import backward_calls, runs_a_model, update_calls
 from profine_ls.analysis.training import Loop
-from profine_ls.rules.base import Fix, because
+from profine_ls.rules.base import Fix, Module, Program, because
 from profine_ls.rules.compiler.graph.hazards import Hazard, Unsuitable, hazards_in
 from profine_ls.rules.compiler.graph.variables import varying_in
 from profine_ls.rules.input import create_on_device
