@@ -1,9 +1,9 @@
 """The parts of a training script, each with its place in the source."""
 
 import ast
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
+from typing import Any
 
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.training import Training, is_model_class
@@ -16,7 +16,8 @@ from profine_ls.settings.tables import Extractor
 def read_architecture(
     program: Program, extractors: Mapping[str, Extractor], script: str, project_root: str
 ) -> ArchitectureRecord:
-    found: dict[str, list[Component]] = defaultdict(list)
+    kinds = ("models", "optimizers", "loaders", "precision", "distributed", "compilation")
+    found: dict[str, Any] = {kind: [] for kind in kinds}
     for module in program.modules.values():
         found["models"] += [
             Component(name=node.name, file=module.path, line=node.lineno)
@@ -29,10 +30,8 @@ def read_architecture(
         for extractor in extractors.values():
             if any(fnmatchcase(name, pattern) for pattern in extractor.calls):
                 options = {k.arg: module.source.segment(k.value) for k in call.keywords if k.arg}
-                component = Component(
-                    name=name, file=module.path, line=call.lineno, options=options
-                )
-                found[extractor.component].append(component)
+                part = Component(name=name, file=module.path, line=call.lineno, options=options)
+                found[extractor.component].append(part)
                 break
     loops = program.analysis(Training).loops
     return ArchitectureRecord(
@@ -40,12 +39,7 @@ def read_architecture(
         project_root=project_root,
         files=list(program.modules),
         training_loops=[Location(file=module.path, line=loop.lineno) for module, loop in loops],
-        models=found["models"],
-        optimizers=found["optimizers"],
-        loaders=found["loaders"],
-        precision=found["precision"],
-        distributed=found["distributed"],
-        compilation=found["compilation"],
+        **found,
     )
 
 

@@ -148,11 +148,8 @@ def _unpacked(program: Program, module: Module, target: ast.Name) -> list[Origin
 def _flag_defaults(module: Module, name: str) -> list[ast.expr]:
     defaults = []
     for call in module.calls_named("add_argument"):
-        flags = (
-            [syntax.string(syntax.keyword(call, "dest"))]
-            if syntax.keyword(call, "dest")
-            else map(syntax.string, call.args)
-        )
+        dest = syntax.keyword(call, "dest")
+        flags = map(syntax.string, [dest] if dest else call.args)
         if name in ((flag or "").lstrip("-").replace("-", "_") for flag in flags):
             defaults.append(syntax.keyword(call, "default") or call)
     return defaults

@@ -175,9 +175,8 @@ def is_conditional(module: Module, node: ast.AST, region: ast.AST) -> bool:
         if isinstance(ancestor, ast.ExceptHandler | ast.match_case):
             return True
         if isinstance(ancestor, ast.If | ast.IfExp) and node is not ancestor.test:
-            tests = (
-                ancestor.test.values if isinstance(ancestor.test, ast.BoolOp) else [ancestor.test]
-            )
+            test = ancestor.test
+            tests = test.values if isinstance(test, ast.BoolOp) else [test]
             if not all(map(_is_device_check, tests)) and not is_main_guard(ancestor):
                 return True
         node = ancestor

@@ -18,16 +18,13 @@ def reranked(
     if not usable:
         return list(suggestions)
     places = [found.findings[0] for found in usable.values()]
+    values = {"evidence": briefing.told(), "suggestions": usable.values(), "cost": sentences.cost}
     question = Question(
         "suggest",
         "rank the suggestions",
         briefing.files_by_cost(*(place.file for place in places)),
         [*briefing.hot_lines, *places],
-        values={
-            "evidence": briefing.told(),
-            "suggestions": usable.values(),
-            "cost": sentences.cost,
-        },
+        values=values,
     )
     try:
         answer, grounding = assistant.ask(question, Ranking)

@@ -61,11 +61,11 @@ def interpret_command(profile_dir: Path | None, line: str | None, common: Common
     profile = common.store.load(ProfileRecord, folder)
     with console.progress(common) as ui:
         context = common.for_record(profile, folder, ui)
-        record: LineExplanation | BottleneckReport = (
-            explain_line(context, line_in(context.project, line))
-            if line
-            else interpret(context, profile, Store(folder.resolve().parent))
-        )
+        record: LineExplanation | BottleneckReport
+        if line:
+            record = explain_line(context, line_in(context.project, line))
+        else:
+            record = interpret(context, profile, Store(folder.resolve().parent))
     if isinstance(record, LineExplanation):
         return console.show(common, record, terminal.line_explanation(record))
     return console.show(common, record, terminal.bottlenecks(record))

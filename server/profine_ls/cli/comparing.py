@@ -103,11 +103,10 @@ def optimize_command(
     if dry_run:
         return describe_dry_run(common, script, settings, options.budget, options.parallel)
     with console.script_run(common, script, settings, yes) as (context, path, settings):
-        result = (
-            rewrite_line(context, path, line_in(context.project, line), settings, options)
-            if line
-            else optimize.optimize(context, path, settings, options)
-        )
+        if line:
+            result = rewrite_line(context, path, line_in(context.project, line), settings, options)
+        else:
+            result = optimize.optimize(context, path, settings, options)
     is_cancelled = result.record.ending == "cancelled"
     record = optimize.apply(context, result) if apply and not is_cancelled else result.record
     sources = Measurements.of(context.store, result.profile).snapshot

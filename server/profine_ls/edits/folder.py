@@ -55,14 +55,10 @@ def load_edit(
     if not edited.changes_from(current):
         raise ProfineError(f"There is nothing to compare: the edit in {folder} changes nothing.")
     # A class holds only for the text that the edits wrote.
-    untouched = edited.diff_from(current) == manifest.diff
     classes = [applied.edit_class for applied in manifest.applied]
-    return (
-        current,
-        edited,
-        EditClass.loosest(*classes, *([] if untouched else [EditClass.REORDERED])),
-        manifest.applied if untouched else None,
-    )
+    if edited.diff_from(current) == manifest.diff:
+        return current, edited, EditClass.loosest(*classes), manifest.applied
+    return current, edited, EditClass.loosest(*classes, EditClass.REORDERED), None
 
 
 def _folder_contents(

@@ -70,9 +70,8 @@ class CheckRuns:
             except ScriptFailed as error:
                 if error.timed_out and seconds < limit:  # the caller's time is up
                     raise
-                self._failures[key] = (
-                    because("too_slow") if error.timed_out else because("message", text=error)
-                )
+                crash = because("message", text=error)
+                self._failures[key] = because("too_slow") if error.timed_out else crash
         raise CannotRun(self._failures[key])
 
     def _time_limit(self, baseline: Version, plan: EvidencePlan) -> float:

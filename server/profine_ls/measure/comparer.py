@@ -53,9 +53,7 @@ class Comparer:
     ) -> Equivalence:
         """Adds the evidence of the timed runs to that of the first steps, if there is any."""
         before, after = pairs.baseline, pairs.candidate
-        short_runs = [
-            short_run.result for short_run in self._short_runs(before.version, after.version)
-        ]
+        short_runs = [run.result for run in self._short_runs(before.version, after.version)]
         precision = rounding.precision_in_use(short_runs)
         so_far = first_steps or Equivalence(
             status="same", reasons=[], tolerance_class=claim.class_in(precision)
@@ -63,7 +61,7 @@ class Comparer:
         if so_far.status != "same":
             return so_far
         if precision is FLOAT32 and so_far.tolerance_class not in _FULL_PRECISION:
-            precision = BFLOAT16  # the short_runs did not show which
+            precision = BFLOAT16  # the short runs did not show which
         draws_may_differ = (
             so_far.tolerance_class is EditClass.CHANGES_TRAINING
             or self._runs.known(after.version) is None

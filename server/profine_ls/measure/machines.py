@@ -97,10 +97,8 @@ def dry_run(
         raise ProfineError(
             "--dry-run describes a run on Modal. Name a preset, such as --hardware 1x_a100."
         )
-    upload, recipe = (
-        plan_upload(context.project.root, settings.modal),
-        _recipe(context, script, settings),
-    )
+    upload = plan_upload(context.project.root, settings.modal)
+    recipe = _recipe(context, script, settings)
     sizes = {path: len(file.encode()) for path, file in context.program(script).sources.items()}
     sizes |= {path: status.st_size for path, status in upload.files.items()}
     return DryRun(

@@ -75,11 +75,8 @@ def _rates(record: ProfileRecord) -> Iterator[str]:
 
 def _memory(record: ProfileRecord) -> Facts:
     if memory := record.memory:
-        free = (
-            ""
-            if memory.headroom_bytes is None
-            else f", with {size(memory.headroom_bytes)} to spare"
-        )
+        headroom = memory.headroom_bytes
+        free = "" if headroom is None else f", with {size(headroom)} to spare"
         yield "Memory", f"peak {size(memory.peak_bytes)}{free}"
     if record.growth:
         largest, total = record.growth[0], sum(found.bytes_per_step for found in record.growth)

@@ -98,11 +98,9 @@ def benchmark_summary(record: BenchmarkRecord) -> str:
         return f"Inconclusive: it is unknown whether it trains the same ({reasons[0]}). {timing}."
     word = {"no_change": "No change"}.get(record.verdict, record.verdict.capitalize())
     only_losses = record.equivalence.tolerance_class is EditClass.CHANGES_TRAINING
-    sameness = (
-        "its losses are similar, though it changes the training"
-        if only_losses
-        else "it trains the same"
-    )
+    sameness = "it trains the same"
+    if only_losses:
+        sameness = "its losses are similar, though it changes the training"
     return f"{word}: {timing}, and {sameness}."
 
 
@@ -125,11 +123,8 @@ def startup_change(payoff: Payoff) -> str:
         return "within a second of the baseline's"
     change = "longer" if payoff.extra_startup_ms > 0 else "shorter"
     cold = " with an empty compile cache" if payoff.cold_compile else ""
-    pays = (
-        f", which pays off at step {payoff.break_even_step:,}"
-        if (payoff.break_even_step or 0) > 1
-        else ""
-    )
+    step = payoff.break_even_step or 0
+    pays = f", which pays off at step {step:,}" if step > 1 else ""
     return f"{duration(abs(payoff.extra_startup_ms) / 1000)} {change}{cold}{pays}"
 
 

@@ -110,12 +110,8 @@ def _touched(fix: Fix) -> Iterator[ast.AST]:
     yield from (*fix.before, *fix.after, *fix.unwrapped_blocks)
     yield from (*fix.renamed_attributes, *fix.decorators)
     rewritten = (*fix.replacements, *fix.new_keywords, *fix.removed_keywords, *fix.unwrapped_calls)
-    for top in (
-        *rewritten,
-        *fix.removals,
-        *fix.moved,
-        *(node for group in fix.wraps for node in group),
-    ):
+    wrapped = [node for group in fix.wraps for node in group]
+    for top in (*rewritten, *fix.removals, *fix.moved, *wrapped):
         yield from (node for node in ast.walk(top) if hasattr(node, "lineno"))
 
 

@@ -53,9 +53,8 @@ def choose(
     choice.rules = quick or choice.rules[:1]
     for rule in filter(is_accounted_for, worthwhile):
         rival = next((other for other in kept if catalog[rule].excludes(catalog[other])), None)
-        choice.passed_over[rule] = (
-            because("alternative", rule=rival) if rival else because("not_reached")
-        )
+        reason = because("alternative", rule=rival) if rival else because("not_reached")
+        choice.passed_over[rule] = reason
     return choice
 
 

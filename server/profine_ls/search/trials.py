@@ -77,9 +77,8 @@ class Trials:
         def run() -> Trial:
             version = self._original.version
             self._require_time(0.0)
-            equivalence = self._comparer.check_first_steps(
-                version, version, self._claim(self._original)
-            )
+            claim = self._claim(self._original)
+            equivalence = self._comparer.check_first_steps(version, version, claim)
             lines = self._comparer.evidence_of(BASELINE, version).result.lines_run
             return _judged(equivalence).model_copy(update={"lines_run": lines})
 
@@ -104,9 +103,8 @@ class Trials:
     def screen_ahead(self, questions: Iterable[tuple[Stack, Stack]]) -> None:
         """Answers the next few at once, each with both its sides on a machine of its own."""
         unanswered = (sides for sides in questions if _screening(*sides) not in self._journal)
-        batch = list(
-            islice(unanswered, self._options.parallel if self._options.parallel > 1 else 0)
-        )
+        machines = self._options.parallel
+        batch = list(islice(unanswered, machines)) if machines > 1 else []
         if len(batch) < 2 or self.launcher.another is None:
             return
         self._require_time(self._pair_s)
@@ -143,9 +141,8 @@ class Trials:
             elif trial.failure is None and not is_speed and memory > 1 - NOTICEABLE:
                 trial = Trial(failure=because("not_smaller", ratio=memory))
             facts = {"benchmark": record, "verdict": record.verdict, "speedup": speedup}
-            return trial.model_copy(
-                update={**facts, "gain": speedup.estimate if is_speed else 1 / memory}
-            )
+            gain = speedup.estimate if is_speed else 1 / memory
+            return trial.model_copy(update={**facts, "gain": gain})
 
         return self._ask(f"confirm {stack.version.key}", stack, run, None)
 
@@ -194,20 +191,16 @@ class Trials:
             catalog = self.launcher.context.catalog
             entries = (catalog[rule] for rule in stack.rules if rule in catalog)
             compiling_s = max((entry.startup_s for entry in entries), default=0)
-            limit = (
-                _HANG_FACTOR * (self._first_steps_s + self._chosen_steps_s)
-                + _HANG_ALLOWANCE_S
-                + _COMPILE_FACTOR * compiling_s
-            )
+            usual_s = self._first_steps_s + self._chosen_steps_s
+            limit = _HANG_FACTOR * usual_s + _HANG_ALLOWANCE_S + _COMPILE_FACTOR * compiling_s
             allowed = math.inf if expected_s is None else self._require_time(expected_s)
             try:
                 with (launcher or self.launcher).limited_to(min(limit, allowed)) as seconds:
                     return run()
             except ScriptFailed as error:
                 if not error.timed_out:
-                    return Trial(
-                        failure=because("crashed", error=error, file=error.file, line=error.line)
-                    )
+                    crash = because("crashed", error=error, file=error.file, line=error.line)
+                    return Trial(failure=crash)
                 if seconds == allowed:
                     raise OutOfBudget from error
                 return Trial(failure=because("hung", seconds=seconds))
@@ -230,10 +223,8 @@ def _screening(without: Stack, stack: Stack) -> str:
 
 def _judged(equivalence: Equivalence) -> Trial:
     if equivalence.status == "different":
-        return Trial(
-            failure=because("trains_differently", difference=equivalence.causes[0]),
-            verdict="incorrect",
-        )
+        failure = because("trains_differently", difference=equivalence.causes[0])
+        return Trial(failure=failure, verdict="incorrect")
     if equivalence.status == "unknown":
         failure = because("unverified", doubt=equivalence.causes[0])
         return Trial(failure=failure, verdict="inconclusive", unverified=True)

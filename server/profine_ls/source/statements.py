@@ -59,10 +59,8 @@ def _statements(node: ast.AST, scope: str) -> Iterator[Statement]:
             continue
         if isinstance(child, ast.stmt) and not _is_inert(child):
             body = getattr(child, "body", None)
-            end = (
-                max(child.lineno, body[0].lineno - 1) if body else child.end_lineno or child.lineno
-            )
-            yield Statement(scope, _text(child), range(child.lineno, end + 1))
+            end = body[0].lineno - 1 if body else child.end_lineno or 0
+            yield Statement(scope, _text(child), range(child.lineno, max(child.lineno, end) + 1))
         yield from _statements(child, scope)
 
 

@@ -54,14 +54,8 @@ def optimize(
         assistant.check_settings()
     with open_launcher(context, script, overrides, options.budget, options.parallel) as launcher:
         choices = options.model_dump(exclude={"budget", "parallel"})
-        journal = Journal(
-            context.store,
-            script,
-            version.key,
-            launcher.settings.model_dump(exclude={"max_cost", "warmstart"}),
-            context.catalog,
-            choices,
-        )
+        settings = launcher.settings.model_dump(exclude={"max_cost", "warmstart"})
+        journal = Journal(context.store, script, version.key, settings, context.catalog, choices)
         profile, version = _first_profile(launcher, journal, version)
         # The user may go on typing; the search stays with what was profiled. An LLM is asked for
         # edits only, since the machine waits meanwhile.
@@ -72,10 +66,8 @@ def optimize(
         report = suggest(frozen, script, measured)
         original = Stack(version, measured=measured)
         trials = Trials(launcher, journal, original, options, deadline, profile.step_ms.mean)
-        advise = partial(_advise, frozen, script)
-        search = Search(
-            trials, context.catalog, options, _builder(frozen, original), advise, original
-        )
+        build, advise = _builder(frozen, original), partial(_advise, frozen, script)
+        search = Search(trials, context.catalog, options, build, advise, original)
         search.absent = {found.rule: found.cause for found in report.not_suggested if found.cause}
         rewrites = None
         if assistant:

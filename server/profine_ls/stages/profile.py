@@ -16,9 +16,8 @@ def profile(context: Context, script: str, overrides: RunSettings) -> ProfileRec
     version = current_version(context, script)
     with open_launcher(context, script, overrides, EXPECTED_S) as launcher:
         plan = chosen_plan(launcher)
-        first = (
-            None if launcher.settings.whole_run else launcher.attempt("Profiling", version, plan)
-        )
+        is_whole = launcher.settings.whole_run
+        first = None if is_whole else launcher.attempt("Profiling", version, plan)
         has_no_steps = first is not None and isinstance(launcher.failure_of(first), NoSteps)
         if first is None or (has_no_steps and launcher.settings.step_line is None):
             measured = measure_whole_run(launcher, version, plan.detail, first)

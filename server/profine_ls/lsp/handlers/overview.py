@@ -73,9 +73,8 @@ def _suggestions(view: View, script: str, measured: Measurements | None) -> Iter
         if found.share and found.cost_ms:
             subject = "It acts on" if found.whole_step else "Its lines cost"
             cost = f" {subject} {sentences.cost(found.cost_ms, found.share)}."
-        share = (
-            f"{sentences.percent(found.share)}  " if found.share and not found.whole_step else ""
-        )
+        share = f"{sentences.percent(found.share)}  " if found.share else ""
+        share = "" if found.whole_step else share
         yield {
             "label": share + found.title,
             "description": str(first),

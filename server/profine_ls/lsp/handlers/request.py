@@ -83,9 +83,8 @@ class Request:
         context = replace(view.context, modal_token=modal_token, llm=llm)
         view = replace(view, context=context)
         search = validated(SearchOptions, take(SearchOptions))
-        return cls(
-            server, execute, uri, options, token, view, subject, run_settings(**given), search
-        )
+        settings = run_settings(**given)
+        return cls(server, execute, uri, options, token, view, subject, settings, search)
 
     @property
     def context(self) -> Context:

@@ -49,7 +49,7 @@ def _containers(scope: dict[Any, Any], depth: int, owner: str = "") -> Iterator[
 def _ends_with_tensor(container: Any) -> bool:
     items = dict.values(container) if isinstance(container, dict) else container
     last = next(reversed(items), None)
-    parts: Any = (
-        last.values() if type(last) is dict else last if type(last) in (tuple, list) else [last]
-    )
+    parts: Any = last.values() if type(last) is dict else [last]
+    if type(last) in (tuple, list):
+        parts = last
     return any(isinstance(part, torch.Tensor) for part, _ in zip(parts, range(_MAX_MEMBERS)))

@@ -143,11 +143,9 @@ class Objects:
 
 
 def _built(name: str, origin: _Origin | None) -> tuple[str, list[Site], bool]:
-    return (
-        (name, [at.describe() for at in origin.sites], origin.direct)
-        if origin
-        else (name, [], False)
-    )
+    if not origin:
+        return name, [], False
+    return name, [at.describe() for at in origin.sites], origin.direct
 
 
 def _devices_of(parameters: list[Any]) -> set[str]:

@@ -208,11 +208,9 @@ class FactObserver(LineHook):
     def _on_operator(self, function: Any, args: Any, kwargs: Any) -> Any:
         name = operators.name_of(function)
         is_backward = name == "backward" or (name == "grad" and not kwargs.get("create_graph"))
-        place = (
-            self._place(sys._getframe(), outside_optimizers=not is_backward)
-            if self._active
-            else None
-        )
+        place = None
+        if self._active:
+            place = self._place(sys._getframe(), outside_optimizers=not is_backward)
         if place is None:
             return function(*args, **kwargs)
         version = None

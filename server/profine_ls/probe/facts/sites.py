@@ -21,11 +21,9 @@ class Instruction(NamedTuple):
         if hasattr(self.code, "co_positions"):
             positions = itertools.islice(self.code.co_positions(), self.offset // 2, None)
             line, end_line, column, end_column = next(positions)
-            span = (
-                None
-                if line is None or column is None
-                else (line, column, end_line or line, end_column or 0)
-            )
+            span = None
+            if line is not None and column is not None:
+                span = (line, column, end_line or line, end_column or 0)
         return Site(self.file, self.line, span)
 
 

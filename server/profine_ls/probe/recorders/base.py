@@ -94,10 +94,8 @@ class Recorder:
         """The first call counts, because later phases allocate for themselves."""
         result, device = self.result, self.device
         if result.peak_memory_bytes is None:
-            result.peak_memory_bytes, result.memory_share = (
-                device.peak_memory(),
-                device.memory_share(),
-            )
+            result.peak_memory_bytes = device.peak_memory()
+            result.memory_share = device.memory_share()
             result.reserved_memory_bytes = device.reserved_memory()
             result.total_memory_bytes = device.total_memory()
 
@@ -126,9 +124,8 @@ class Recorder:
 
     def _begin(self, tensor: Any) -> None:
         self._pid = os.getpid()
-        self.device = (
-            Xla(tensor.device) if self.follows_xla and is_xla(tensor) else device_of(tensor)
-        )
+        on_xla = self.follows_xla and is_xla(tensor)
+        self.device = Xla(tensor.device) if on_xla else device_of(tensor)
         self.rank, self.ranks = current_rank()
         self.result.startup_ms = (time.perf_counter() - self.run.started) * 1000
         self.run.emit(Reached("stepping", ranks=self.ranks))
@@ -137,11 +134,8 @@ class Recorder:
         self.note_memory()
         self.complete_result()
         result, device = self.result, self.device
-        result.rank, result.environment, result.finished = (
-            self.rank,
-            environment_of(device),
-            finished,
-        )
+        result.rank, result.finished = self.rank, finished
+        result.environment = environment_of(device)
         result.step_ms = [
             None if start is None else device.elapsed_ms(start, end)
             for start, end in self._intervals

@@ -21,9 +21,8 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
     for node, tensors in _selections(program, module):
         if module.function_of(node) in reported or not training.runs_every_step(module, node):
             continue
-        if any(is_tensor(program, module, part) for part in tensors) and may_use_gpu(
-            program, module
-        ):
+        has_tensor = any(is_tensor(program, module, part) for part in tensors)
+        if has_tensor and may_use_gpu(program, module):
             reported.add(module.function_of(node))
             yield Finding(module, node, _MESSAGE, cost_lines=WHOLE_STEP)
 

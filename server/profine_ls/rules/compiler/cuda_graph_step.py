@@ -183,11 +183,8 @@ def _require_own_graph(program: Program, plan: Plan) -> None:
     others = [s for s in steps if not any(module.is_within(s.backward, c) for c in plan.captured)]
     for other in others:
         parts = [*other.forward, module.statement_of(other.backward)]
-        earlier, later = (
-            (plan.captured, parts)
-            if other.backward.lineno > last.lineno
-            else (parts, plan.captured)
-        )
+        is_later = other.backward.lineno > last.lineno
+        earlier, later = (plan.captured, parts) if is_later else (parts, plan.captured)
         for read in read_before_assigned(later):
             name, user = syntax.variable(read) or "", module.parent(read)
             has_graph = name not in variables or variables[name].kind == "differentiable"

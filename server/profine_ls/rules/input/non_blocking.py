@@ -69,11 +69,8 @@ def _batch_copies(program: Program, module: Module, loop: Loop) -> list[ast.Call
     for node in sorted(
         bindings, key=lambda n: (n.iter if isinstance(n, ast.comprehension) else n).lineno
     ):
-        value, targets = (
-            (node.value, node.targets)
-            if isinstance(node, ast.Assign)
-            else (node.iter, [node.target])
-        )
+        value = node.value if isinstance(node, ast.Assign) else node.iter
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
         is_drawn = isinstance(value, ast.Call) and called_name(module, value) == "next"
         if is_drawn or _root(value) in batch:
             batch.update(*map(syntax.names_in, targets))

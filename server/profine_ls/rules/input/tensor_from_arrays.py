@@ -105,9 +105,8 @@ def _dtype_origin(program: Program, module: Module, node: ast.expr) -> str:
     if isinstance(node, ast.Subscript):
         return ast.unparse(node.value)
     if isinstance(node, ast.Call):
-        dtype = (
-            node.args[0] if method_name(node) == "astype" and node.args else keyword(node, "dtype")
-        )
+        is_cast = method_name(node) == "astype" and node.args
+        dtype = node.args[0] if is_cast else keyword(node, "dtype")
         if dtype is not None:
             return ast.unparse(dtype)
         if module.callee(node) in ("numpy.zeros", "numpy.ones") and len(node.args) == 1:

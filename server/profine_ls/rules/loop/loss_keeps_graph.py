@@ -24,13 +24,8 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
                     message = (
                         f"`{keeper}` keeps the loss with its graph, so memory grows on every step."
                     )
-                    yield Finding(
-                        module,
-                        use,
-                        message,
-                        Fix(replacements={use: f"{name}.detach()"}),
-                        WHOLE_STEP,
-                    )
+                    fix = Fix(replacements={use: f"{name}.detach()"})
+                    yield Finding(module, use, message, fix, WHOLE_STEP)
 
 
 def _keeper(module: Module, loss: ast.expr) -> str | None:

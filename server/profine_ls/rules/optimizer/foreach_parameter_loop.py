@@ -72,22 +72,16 @@ def _fix(module: Module, loop: ast.For, update: Update, guard: ast.expr | None) 
 
     def listed(tensor: str) -> str:
         name = tensor.removesuffix(".grad")
-        source, condition = (
-            text_of(module, sources[name]),
-            f" if {text_of(module, guard)}" if guard else "",
-        )
+        source = text_of(module, sources[name])
+        condition = f" if {text_of(module, guard)}" if guard else ""
         element = tensor + (suffix if tensor == name else "")
-        return (
-            f"list({source})"
-            if element == name and not guard
-            else f"[{element} for {name} in {source}{condition}]"
-        )
+        if element == name and not guard:
+            return f"list({source})"
+        return f"[{element} for {name} in {source}{condition}]"
 
-    calls = (
-        [f"{torch.code}._foreach_mul_({targets}, {ast.unparse(update.keep)})"]
-        if update.keep
-        else []
-    )
+    calls = []
+    if update.keep:
+        calls.append(f"{torch.code}._foreach_mul_({targets}, {ast.unparse(update.keep)})")
     calls.append(
         f"{torch.code}._foreach_add_({targets}, {others}, alpha={ast.unparse(update.take)})"
     )

@@ -97,10 +97,8 @@ def _from_text(program: Program, module: Module) -> Iterator[Finding]:
     for call in adam_calls(module):
         is_chosen = any(keyword(call, choice) for choice in _IMPLEMENTATION_CHOICES)
         if not is_chosen and not program.any_related(module, has_unusual_parameters):
-            message, lines = (
-                _MESSAGE.format(called_name(module, call)),
-                step_lines(program, module, call),
-            )
+            message = _MESSAGE.format(called_name(module, call))
+            lines = step_lines(program, module, call)
             yield Finding(module, call, message, _fix(program, module, call), lines)
 
 

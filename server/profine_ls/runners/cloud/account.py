@@ -137,9 +137,8 @@ def translated_errors() -> Iterator[None]:
     try:
         yield
     except errors.AuthError as error:
-        problem = (
-            "There is no Modal token" if "missing" in str(error) else "Modal refused the token"
-        )
+        is_missing = "missing" in str(error)
+        problem = "There is no Modal token" if is_missing else "Modal refused the token"
         raise ProfineError(f"{problem}. {SIGN_IN}") from None
     except (errors.ConnectionError, errors.ServiceError) as error:
         raise Unreachable(_UNREACHABLE) from error

@@ -98,11 +98,8 @@ class Machine:
                 self._account.wait(_close_input(self._holder[0]), can_cancel=False)
                 return True
             # A request that was cancelled may have made a Sandbox whose id never arrived.
-            ours = (
-                [self._sandbox]
-                if self._sandbox
-                else self._account.sandboxes({"ticket": self._ticket})
-            )
+            tags = {"ticket": self._ticket}
+            ours = [self._sandbox] if self._sandbox else self._account.sandboxes(tags)
             for sandbox in ours:
                 self._account.stop(sandbox)
         return False

@@ -61,13 +61,8 @@ def provide(
     image = _built(account, _image(recipe, upload.root), recipe)
     data = {path: (status.st_size, status.st_mtime_ns) for path, status in upload.data.items()}
     identity = (project, image.object_id, wishes.secrets, wishes.volumes, token, data)
-    return Provisions(
-        image,
-        secrets,
-        volumes,
-        f"{_DATA}/{project}",
-        hashlib.sha256(repr(identity).encode()).hexdigest(),
-    )
+    digest = hashlib.sha256(repr(identity).encode()).hexdigest()
+    return Provisions(image, secrets, volumes, f"{_DATA}/{project}", digest)
 
 
 def _image(recipe: ImageRecipe, root: Path) -> Any:

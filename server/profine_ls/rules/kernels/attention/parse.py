@@ -150,11 +150,9 @@ class _Parser:
     def _layer(self, node: ast.expr, kind: str) -> ast.Call | None:
         where, made = self._program.value(self._module, node) or (self._module, node)
         is_usable = made is not node or kind.endswith("Softmax")  # a new dropout has no mode
-        return (
-            made
-            if isinstance(made, ast.Call) and where.callee(made) == kind and is_usable
-            else None
-        )
+        if isinstance(made, ast.Call) and where.callee(made) == kind and is_usable:
+            return made
+        return None
 
 
 def _assigned(statement: ast.stmt, name: ast.Name) -> ast.expr | None:
