@@ -27,9 +27,6 @@ class CheckRuns:
         self._outcomes: dict[_Key, RunResult] = {}
         self._failures: dict[_Key, Reason] = {}
 
-    def __len__(self) -> int:
-        return len(self._outcomes) + len(self._failures)
-
     def on(self, launcher: Launcher) -> "CheckRuns":
         other = CheckRuns(launcher)
         other._outcomes, other._failures = self._outcomes, self._failures

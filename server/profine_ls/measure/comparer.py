@@ -33,11 +33,6 @@ class Comparer:
         self._launcher = launcher
         self._runs = CheckRuns(launcher)
 
-    @property
-    def starts(self) -> int:
-        """How often the script has run for checks."""
-        return len(self._runs)
-
     def on(self, launcher: Launcher) -> "Comparer":
         """A comparer on a like machine, which need not repeat this one's first steps."""
         other = Comparer(launcher)

@@ -223,9 +223,9 @@ class Launcher:
                         raise ProfineError(f"The run could not be set up: {event.message}")
                     case Ended():
                         _log.debug(
-                            "%s (job %s, %s): `%s` %s after %.1f s",
+                            "%s (job %s, %s): `%s` %s after %.1f s%s",
                             *(activity, job.id, event.run, shlex.join(event.command)),
-                            *(event.outcome, event.seconds),
+                            *(event.outcome, event.seconds, " (forked)" * event.was_forked),
                         )
                         yield event
 

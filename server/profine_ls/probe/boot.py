@@ -17,23 +17,32 @@ from .wire.events import Reached, Refused
 from .wire.jobs import ProfilePlan, WholeRunPlan
 
 
-def start(folder: str) -> None:
+def start() -> None:
     try:
-        _prepare(Run(folder))
+        # The guard comes before any library, since some keep their own reference to `open`.
+        overlay, imports = Overlay.transparent(), ImportWatcher()
+        guard.install(overlay, imports)
+        if project := os.environ.pop("PROFINE_FORK_SERVER", None):
+            from .forking import script, server
+
+            import_s = server.serve(project)
+            run = Run(os.environ["PROFINE_RUN"])
+            run.started -= import_s  # the server plans fresh starts by this one's length
+            script.watch_for_differences(run, _prepare(run, overlay, imports))
+        else:
+            _prepare(Run(os.environ["PROFINE_RUN"]), overlay, imports)
     except Exception:
         # Python would print the error and run the script anyway, unguarded.
         print(f"Profine could not start its probe:\n{traceback.format_exc()}", file=sys.stderr)
         os._exit(70)
 
 
-def _prepare(run: Run) -> None:
+def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles:
     config, plan = run.config, run.config.plan
-    overlay = Overlay(config.overlay, config.project, config.writable)
-    files = ProjectFiles(config.project, overlay.inside(config.project))
-    imports = ImportWatcher(files)
-    imports.install()
     landlock.restrict_writes(config.writable)
-    guard.install(overlay, imports)
+    overlay.move_to(config.overlay, config.project, config.writable)
+    files = ProjectFiles(config.project, overlay.inside(config.project))
+    imports.lead_to_mirror(files)
     if config.job.seed is not None:
         seeding.install(config.job.seed, imports)
 
@@ -54,3 +63,4 @@ def _prepare(run: Run) -> None:
         imports.after("torch", attach)
     if type(plan) is ProfilePlan:  # if it finds no step, it has at least timed the whole run
         WholeRun(run, files, None).start(imports)
+    return files

@@ -49,15 +49,16 @@ class ProjectFiles:
 
 
 class ImportWatcher:
-    def __init__(self, files: ProjectFiles) -> None:
-        self._files = files
+    def __init__(self) -> None:
+        self._files: ProjectFiles | None = None
         self._waiting: dict[str, list[Callable[[Any], None]]] = {}
         self._searching: set[str] = set()
         self.around_libraries: Callable[[], AbstractContextManager[None]] = nullcontext
-
-    def install(self) -> None:
-        sys.path[:] = [self._files.in_mirror(entry) for entry in sys.path]
         sys.meta_path.insert(0, self)
+
+    def lead_to_mirror(self, files: ProjectFiles) -> None:
+        self._files = files
+        sys.path[:] = [files.in_mirror(entry) for entry in sys.path]
 
     def after(self, name: str, callback: Callable[[Any], None]) -> None:
         if name in sys.modules:
@@ -86,7 +87,7 @@ class ImportWatcher:
 
     def _mirrored(self, spec: ModuleSpec) -> ModuleSpec:
         # Editable installs and edits to sys.path name the real project.
-        if not (spec.origin and spec.origin.endswith(".py")):
+        if not (self._files and spec.origin and spec.origin.endswith(".py")):
             return spec
         mirrored = self._files.in_mirror(spec.origin)
         if mirrored == spec.origin or not os.path.isfile(mirrored):

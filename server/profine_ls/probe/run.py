@@ -10,7 +10,7 @@ import time
 from typing import NoReturn
 
 from .wire.codec import decode, encode
-from .wire.events import Finished, ProcessEvent, Progress, Refused, Turn
+from .wire.events import Finished, ProcessEvent, Progress, Refused, StartAfresh, Turn
 from .wire.jobs import RunConfig
 
 _POLL_S = 0.002
@@ -74,7 +74,7 @@ class Run:
             time.sleep(_POLL_S)
         self.emit(Turn(self._turns_taken, has_begun=True))
 
-    def stop(self, event: Finished | Refused) -> NoReturn:
+    def stop(self, event: Finished | Refused | StartAfresh) -> NoReturn:
         """Wait to be killed. An exception could be swallowed, or start a final save."""
         for stream in (sys.stdout, sys.stderr):
             if stream is not None and not getattr(stream, "closed", False):

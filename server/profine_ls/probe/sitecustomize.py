@@ -8,8 +8,8 @@ import sys
 def _start() -> None:
     here = os.path.dirname(__file__)
     # The script may start helpers in an older Python than its own.
-    if "PROFINE_RUN" in os.environ and sys.hexversion >= 0x03090000:
-        importlib.import_module("_profine_probe.boot").start(os.environ["PROFINE_RUN"])
+    if os.environ.keys() & {"PROFINE_RUN", "PROFINE_FORK_SERVER"} and sys.hexversion >= 0x03090000:
+        importlib.import_module("_profine_probe.boot").start()
     sys.path[:] = [entry for entry in sys.path if entry != here]
     ours = sys.modules.pop("sitecustomize")
     try:

@@ -23,6 +23,7 @@ class Trial(Model):
     profile: ProfileRecord | None = None
     files: list[str] = []  # of a profile: those that the run loaded
     lines_run: list[tuple[str, int]] = []
+    run_seconds: float | None = None  # of the baseline's first steps, from a fresh start
 
     @field_validator("failure", mode="before")
     @classmethod

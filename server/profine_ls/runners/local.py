@@ -2,14 +2,16 @@
 
 import os
 import queue
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.probe.wire.codec import decode, encode
@@ -39,7 +41,9 @@ def local_workspace(
     """Its files are removed afterwards, unless there is a folder to keep them in."""
     with tempfile.TemporaryDirectory(prefix="profine-", ignore_cleanup_errors=True) as temporary:
         scratch = str(keep_in or Path(temporary).resolve())
-        yield LocalWorkspace(Machine(str(root), command, scratch, keeps_files=bool(keep_in)))
+        machine = Machine(str(root), command, scratch, keeps_files=bool(keep_in))
+        with closing(LocalWorkspace(machine)) as workspace:
+            yield workspace
 
 
 class LocalWorkspace:
@@ -48,6 +52,7 @@ class LocalWorkspace:
     def __init__(self, machine: Machine) -> None:
         self._machine, self._scratch = machine, Path(machine.scratch)
         self._probe_path = self._scratch / "probe"
+        self._fork_server: subprocess.Popen[bytes] | None = None
         for path, data in probe_files().items():
             (self._probe_path / path).parent.mkdir(parents=True, exist_ok=True)
             (self._probe_path / path).write_bytes(data)
@@ -89,16 +94,39 @@ class LocalWorkspace:
             while chunk := file.read(_CHUNK_BYTES):
                 yield chunk
 
+    def close(self) -> None:
+        if self._fork_server and self._machine.fork_server:
+            os.close(self._machine.fork_server)
+            self._fork_server.kill()
+            self._fork_server.wait()
+
     def _start_supervisor(self, job: Job) -> subprocess.Popen[bytes]:
+        if self._can_fork and not self._fork_server and job.runs[0].can_be_forked:
+            ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            self._machine = replace(self._machine, fork_server=ours.detach())
+            with theirs:
+                self._fork_server = self._start("forking.start", job, theirs, subprocess.DEVNULL)
+        return self._start("host.supervisor", job, subprocess.PIPE, subprocess.PIPE)
+
+    @property
+    def _can_fork(self) -> bool:
+        program, *options = self._machine.command
+        return sys.platform == "linux" and not options and Path(program).name.startswith("python")
+
+    def _start(self, module: str, job: Job, stdin: Any, output: int) -> subprocess.Popen[bytes]:
         folder = self._scratch / job.id
-        folder.mkdir()
-        (folder / "job.json").write_text(encode([job, self._machine]), "utf-8")
+        if not folder.exists():
+            folder.mkdir()
+            (folder / "job.json").write_text(encode([job, self._machine]), "utf-8")
+        # The fork server ends when the last holder of this socket has gone, so it must not hold it.
+        to_fork_server = self._machine.fork_server if self._fork_server else None
         return subprocess.Popen(
-            [sys.executable, "-S", "-E", "-m", f"{PROBE_NAME}.host.supervisor", str(folder)],
+            [sys.executable, "-S", "-E", "-m", f"{PROBE_NAME}.{module}", str(folder)],
             cwd=self._probe_path,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stdin=stdin,
+            stdout=output,
+            stderr=output,
+            pass_fds=[to_fork_server] if to_fork_server else [],
             # Out of reach of Ctrl-C and of the editor's group kill, so that it can clean up.
             start_new_session=True,
         )

@@ -79,12 +79,13 @@ class Trials:
             self._require_time(0.0)
             claim = self._claim(self._original)
             equivalence = self._comparer.check_first_steps(version, version, claim)
-            lines = self._comparer.evidence_of(BASELINE, version).result.lines_run
-            return _judged(equivalence).model_copy(update={"lines_run": lines})
+            result = self._comparer.evidence_of(BASELINE, version).result
+            run_s = (result.startup_ms + sum(filter(None, result.step_ms))) / 1000
+            seen = {"lines_run": result.lines_run, "run_seconds": run_s}
+            return _judged(equivalence).model_copy(update=seen)
 
         trial = self._journal.answer("baseline", run)
-        # Of one run. A resumed search has made none, and takes the fewest that there can have been.
-        self._first_steps_s = trial.seconds / max(self._comparer.starts, 2)
+        self._first_steps_s = trial.run_seconds or trial.seconds / _RUNS_IN_A_CHECK
         return trial
 
     def check(self, stack: Stack) -> Trial:

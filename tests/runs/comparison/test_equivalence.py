@@ -195,10 +195,10 @@ def test_training_that_changes_nothing_is_unknown(project):
 def test_losses_from_other_random_numbers_are_compared_by_their_mean():
     tolerance = losses.LossTolerance(rtol=0.01, atol=0)
     first, shuffled = [1.0, 1.2, 0.8] * 10, [1.2, 0.8, 1.0] * 10
-    assert "step 1" in losses.stepwise_difference(first, shuffled, tolerance)
+    assert losses.stepwise_difference(first, shuffled, tolerance).data["step"] == 1
     assert losses.mean_difference(first, shuffled, tolerance) is None
-    assert "mean loss" in losses.mean_difference(first, [x + 0.5 for x in shuffled], tolerance)
-    assert "not finite" in losses.mean_difference(first, [1.0, None], tolerance)
+    assert losses.mean_difference(first, [x + 0.5 for x in shuffled], tolerance).code == "mean_loss"
+    assert losses.mean_difference(first, [1.0, None], tolerance).code == "loss_not_finite"
 
 
 def test_a_control_widens_the_tolerance_of_losses_unless_the_user_chose_it():
@@ -206,10 +206,10 @@ def test_a_control_widens_the_tolerance_of_losses_unless_the_user_chose_it():
     late, early = [1.0] * 8 + [0.9] * 2, [0.9] + [1.0] * 9
     usual = OWN_EDIT.loss_tolerance(EditClass.REORDERED)
     chosen = Claim(EditClass.REORDERED, rtol=0.01).loss_tolerance(EditClass.REORDERED)
-    assert "step 9" in losses.stepwise_difference(baseline, late, usual)
+    assert losses.stepwise_difference(baseline, late, usual).data["step"] == 9
     assert losses.stepwise_difference(baseline, late, usual, [control]) is None
-    assert "step 1" in losses.stepwise_difference(baseline, early, usual, [control])
-    assert "step 9" in losses.stepwise_difference(baseline, late, chosen, [control])
+    assert losses.stepwise_difference(baseline, early, usual, [control]).data["step"] == 1
+    assert losses.stepwise_difference(baseline, late, chosen, [control]).data["step"] == 9
 
 
 @pytest.mark.parametrize(

@@ -104,10 +104,11 @@ def small(tmp_path_factory):
         yield subject
 
 
-def test_an_edit_that_agrees_as_written_takes_one_run_a_side(tmp_path_factory):
+def test_an_edit_that_agrees_as_written_takes_one_run_a_side(tmp_path_factory, caplog):
+    caplog.set_level("DEBUG", "profine_ls.measure.launcher")
     with opened(tmp_path_factory, "train.py", SMALL) as subject:
         assert subject.check(("x**3", "x * x * x")).status == "same"
-        assert subject.comparer.starts == 2
+        assert len(caplog.records) == 2
 
 
 def test_a_running_sum_in_bfloat16_is_found_by_its_rounding(small):

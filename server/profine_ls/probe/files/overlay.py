@@ -23,6 +23,14 @@ def is_within(path: str, folder: str) -> bool:
 
 class Overlay:
     def __init__(self, top: str, project: str, writable: list[str]) -> None:
+        self.move_to(top, project, writable)
+
+    @classmethod
+    def transparent(cls) -> Overlay:
+        """Every path is itself, until it is moved."""
+        return cls("", "", [""])
+
+    def move_to(self, top: str, project: str, writable: list[str]) -> None:
         self.top = top
         self._project = project
         self._writable = writable

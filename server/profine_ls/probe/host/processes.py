@@ -32,13 +32,17 @@ def thaw(root: int) -> None:
     _send([root, *_descendants(root)], signal.SIGCONT)
 
 
+def kill(root: int) -> None:
+    # Frozen first, so that no parent reports the death of a child.
+    _send(freeze(root), signal.SIGKILL)
+
+
 def kill_tree(process: subprocess.Popen[bytes]) -> None:
     if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
     else:
         if process.returncode is None:
-            # Frozen first, so that no parent reports the death of a child.
-            _send(freeze(process.pid), signal.SIGKILL)
+            kill(process.pid)
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
     process.wait()

@@ -15,8 +15,9 @@ from ..files import mirror
 from ..files.overlay import Overlay
 from ..wire import events
 from ..wire.codec import decode, encode
-from ..wire.jobs import Job, Machine, RunConfig, RunSpec
+from ..wire.jobs import ForkRequest, Job, Machine, RunConfig, RunSpec
 from . import environment, processes
+from .forked import ForkedProcess
 from .output import OutputReader
 
 Emit = Callable[[events.JobEvent], None]
@@ -35,7 +36,9 @@ class ScriptRun:
         self._folder, self._emit = folder, emit
         self._command: list[str] = []
         self._started = time.monotonic()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: subprocess.Popen[bytes] | ForkedProcess | None = None
+        self._fork_server = machine.fork_server if spec.can_be_forked else None
+        self._needs_fresh_start = False
         self._output: OutputReader | None = None
         self._temporary = folder / "tmp"
         self._read_offsets: dict[str, int] = {}
@@ -72,18 +75,25 @@ class ScriptRun:
 
         config = RunConfig(job, self._spec.plan, project, overlay.top, writable)
         (self._folder / "run.json").write_text(encode(config), encoding="utf-8")
-        env.update(PROFINE_RUN=str(self._folder), TMPDIR=str(self._temporary))
-        env["PWD"] = overlay.inside(cwd)
-        self._command = [*self._machine.command, *self._target(cwd), *job.arguments]
-        self._process = subprocess.Popen(
-            self._command,
+        own = {"PROFINE_RUN": self._folder, "TMPDIR": self._temporary, "PWD": overlay.inside(cwd)}
+        request = ForkRequest(
             cwd=overlay.inside(cwd),
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            preexec_fn=None if sys.platform == "win32" else os.setpgrp,
+            env={name: str(value) for name, value in own.items()},
+            arguments=[*self._target(cwd), *job.arguments],
         )
+        self._command = [*self._machine.command, *request.arguments]
+        if self._fork_server is not None:
+            self._process = ForkedProcess(self._fork_server, request, self._folder)
+        else:
+            self._process = subprocess.Popen(
+                self._command,
+                cwd=request.cwd,
+                env={**env, **request.env},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                preexec_fn=None if sys.platform == "win32" else os.setpgrp,
+            )
         assert self._process.stdout is not None
         hidden = [os.path.join(overlay.inside(project), ""), overlay.top]
         self._output = OutputReader(self._process.stdout, self._forward, hidden)
@@ -99,12 +109,12 @@ class ScriptRun:
 
     def freeze(self) -> None:
         """Stops loader workers too, which would otherwise fill their queues for free."""
-        if not self._frozen and self._process is not None:
+        if not self._frozen and isinstance(self._process, subprocess.Popen):
             self._frozen = True
             processes.freeze(self._process.pid)
 
     def give_turn(self) -> None:
-        assert self._process is not None
+        assert isinstance(self._process, subprocess.Popen)
         self._turns_given += 1
         self._frozen = False
         processes.thaw(self._process.pid)
@@ -112,24 +122,30 @@ class ScriptRun:
 
     def poll(self) -> None:
         assert self._process is not None
-        exited = self._process.poll() is not None
+        exit_code = self._process.poll()
         for path in (self._folder / "events").iterdir():
             for event in self._new_events(path):
                 self._handle(path.name, event)
-        if self._refusal is not None:
+        if self._fork_server is not None and (exit_code or self._needs_fresh_start):
+            self._start_afresh()  # so that no failure is ever the fork's doing
+        elif self._refusal is not None:
             self.end("refused")
         elif len(self._finished) >= max(self._expected_trainers, len(self._trainers)):
             self.end("finished")
-        elif exited:
+        elif exit_code is not None:
             self.end("exited")
         elif self._turns_resumed < self._turns_given:
+            assert isinstance(self._process, subprocess.Popen)
             processes.thaw(self._process.pid)  # it may have stopped itself after the first signal
 
     def end(self, outcome: events.Outcome) -> None:
         if self.outcome is not None or self._process is None or self._output is None:
             return
         self.outcome = outcome
-        processes.kill_tree(self._process)
+        if isinstance(self._process, ForkedProcess):
+            self._process.kill()
+        else:
+            processes.kill_tree(self._process)
         (self._folder / "flags" / "supervised").unlink()
         if self._output.is_alive():
             self._output.join(timeout=2)
@@ -145,12 +161,24 @@ class ScriptRun:
             seconds=time.monotonic() - self._started,
             output_tail=self._output.tail,
             files=sorted(path.name for path in output_files(self._folder)),
+            was_forked=self._fork_server is not None,
         )
         self._emit(ended)
 
     def remove_mirror(self) -> None:
         for folder in (self._folder / "fs", self._temporary):
             shutil.rmtree(folder, ignore_errors=True)
+
+    def _start_afresh(self) -> None:
+        assert isinstance(self._process, ForkedProcess)
+        self._process.kill()
+        self.remove_mirror()
+        shutil.rmtree(self._folder)
+        self._fork_server, self._refusal, self._reached = None, None, "launch"
+        self._temporary = self._folder / "tmp"
+        self._trainers, self._finished = {}, set()
+        self.start()
+        self.forward_output()
 
     def _target(self, cwd: str) -> list[str]:
         if self._job.module is not None:
@@ -183,6 +211,8 @@ class ScriptRun:
             self._trainers[process] = event.number
         elif isinstance(event, events.Finished):
             self._finished.add(process)
+        elif isinstance(event, events.StartAfresh):
+            self._needs_fresh_start = True
         elif isinstance(event, events.Refused):
             self._refusal = event
         elif process == next(iter(self._trainers), None):

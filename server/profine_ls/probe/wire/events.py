@@ -34,6 +34,13 @@ class Refused:
 
 
 @dataclass(frozen=True)
+class StartAfresh:
+    """A forked run would not behave like a plain one."""
+
+    cause: str
+
+
+@dataclass(frozen=True)
 class Output:
     run: str
     text: str
@@ -56,6 +63,7 @@ class Ended:
     seconds: float
     output_tail: str
     files: list[str]
+    was_forked: bool = False
     hint: str | None = None  # the runner's advice, if it knows why the run failed there
 
 
@@ -66,5 +74,5 @@ class Failed:
     message: str
 
 
-ProcessEvent = Union[Reached, Turn, Progress, Finished, Refused]
+ProcessEvent = Union[Reached, Turn, Progress, Finished, Refused, StartAfresh]
 JobEvent = Union[Output, Progress, Ended, Failed]

@@ -132,6 +132,11 @@ class RunSpec:
     plan: Plan
     compile_cache: str | None = None  # names one that starts empty, in place of the usual one
 
+    @property
+    def can_be_forked(self) -> bool:
+        """Whatever is timed gets a real start."""
+        return isinstance(self.plan, EvidencePlan)
+
 
 @dataclass(frozen=True)
 class Job:
@@ -159,6 +164,14 @@ class Machine:
     scratch: str  # holds the folders `probe`, `sets` and `caches`
     lease: str | None = None  # on a rented machine, a file that goes when the client does
     keeps_files: bool = False
+    fork_server: int | None = None  # the descriptor of a socket to it
+
+
+@dataclass(frozen=True)
+class ForkRequest:
+    cwd: str
+    env: dict[str, str]  # what this run adds to the fork server's own
+    arguments: list[str]  # those after `python`
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,53 @@
+"""Runs the script in a forked process as `python` would, or asks for a fresh start."""
+
+from __future__ import annotations
+
+import builtins
+import io
+import os
+import pkgutil
+import runpy
+import sys
+from typing import Any, Callable
+
+from ..hooks.patching import wrap
+from ..imports import ProjectFiles
+from ..run import Run
+from ..wire.events import StartAfresh
+from ..wire.jobs import EvidencePlan
+
+
+def watch_for_differences(run: Run, files: ProjectFiles) -> None:
+    """The script can tell that torch was imported early in three ways."""
+    variables, preloaded = dict(os.environ), set(sys.modules)
+
+    def before_import(original: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
+        if name.partition(".")[0] == "torch":
+            stop_watching()
+            if dict(os.environ) != variables:
+                run.stop(StartAfresh("it sets variables before it imports torch"))
+            own = [folder for folder in sys.path if files.relative(folder or os.curdir)]
+            if any(module.name in preloaded for module in pkgutil.iter_modules(own)):
+                run.stop(StartAfresh("one of its modules is named like a library"))
+        return original(name, *args, **kwargs)
+
+    stop_watching = wrap(builtins, "__import__", before_import)
+    plan = run.config.plan
+    if isinstance(plan, EvidencePlan) and plan.arithmetic == "as_written":
+        # The compiler has read its variables, and has copied functions that the probe replaces.
+        optimize = (sys.modules["torch._dynamo"], "optimize")
+        wrap(*optimize, lambda *_, **__: run.stop(StartAfresh("it compiles")))
+
+
+def main() -> None:
+    if sys.argv[0] == "-m":
+        sys.path[0] = os.getcwd()
+        runpy._run_module_as_main(sys.argv.pop(1))  # type: ignore[attr-defined]
+        return
+    path = os.path.abspath(sys.argv[0])
+    sys.path[0] = os.path.dirname(os.path.realpath(path))
+    with io.open_code(path) as file:
+        code = compile(file.read(), path, "exec", dont_inherit=True)
+    variables = vars(sys.modules["__main__"])
+    variables["__file__"] = path
+    exec(code, variables)

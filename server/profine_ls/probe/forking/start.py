@@ -1,0 +1,16 @@
+"""Becomes the fork server for a job and its successors, in the script's own interpreter."""
+
+import os
+import sys
+from pathlib import Path
+
+from ..host import environment
+from ..wire.codec import decode
+
+if __name__ == "__main__":
+    job, machine = decode(Path(sys.argv[1], "job.json").read_bytes())
+    env = environment.variables(job.env, os.path.join(machine.scratch, "probe"), job.seed)
+    env["PROFINE_FORK_SERVER"] = machine.project
+    run_script = f"__import__('importlib').import_module('{__package__}.script').main()"
+    os.chdir(os.path.join(machine.project, job.cwd))  # for relative entries of PYTHONPATH
+    os.execvpe(machine.command[0], [*machine.command, "-c", run_script], env)
