@@ -4,7 +4,7 @@ DEMO_READY := .venv/.demo-ready
 PYTHON_READY := .venv/.ready
 NODE_READY := node_modules/.ready
 
-.PHONY: demo docs test lint test-python test-slow test-gpu test-editor benchmarks vsix wheel
+.PHONY: demo docs test lint test-unit test-python test-slow test-gpu test-editor benchmarks vsix wheel
 
 demo: $(DEMO_READY)
 	cd examples && ../$(BIN)/profine optimize starved_cnn.py --root . --budget 120
@@ -19,6 +19,10 @@ lint: $(PYTHON_READY) $(NODE_READY)
 	npm run --silent typecheck
 	npm run --silent lint
 
+# Starts no script and imports no torch.
+test-unit: $(PYTHON_READY)
+	$(BIN)/pytest -n 2 tests/unit
+
 test-python: $(PYTHON_READY)
 	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
@@ -28,7 +32,7 @@ test-slow: $(PYTHON_READY) vsix
 
 # Needs only pytest, the package and a CUDA build of torch in $(PYTHON).
 test-gpu:
-	$(PYTHON) -m pytest -m gpu tests/gpu tests/comparison tests/rules tests/running
+	$(PYTHON) -m pytest -m gpu tests/gpu tests/runs/comparison tests/runs/rules tests/runs/profiles
 
 test-editor: $(PYTHON_READY) vsix
 	npm test --silent

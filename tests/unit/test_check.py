@@ -184,3 +184,13 @@ def test_an_obstacle_counts_only_for_the_scripts_that_load_it(project):
     assert rules_of(project.record("check")) == ["fused_adamw"]
     project.write("train.py", "import build, table")
     assert rules_of(project.record("check")) == []
+
+
+def test_a_rule_that_crashes_fails_the_check_and_leaves_the_others_working(project, monkeypatch):
+    project.copy_example("char_lm")
+    monkeypatch.setattr("profine_ls.rules.loop.gc_in_step.on_every_step", None)
+    result = project.profine("check", "model.py")
+    assert result.code == 2
+    assert "the rule gc_in_step crashed with TypeError" in result.err
+    assert "sdpa" in result.out
+    assert "gc_in_step.py" in project.profine("check", "model.py", "--debug").err

@@ -1,5 +1,6 @@
 """Commands that run two versions of the script against each other."""
 
+import shlex
 from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
@@ -17,9 +18,9 @@ from profine_ls.cli.options import (
     with_run_settings,
 )
 from profine_ls.cli.running import describe_dry_run
-from profine_ls.errors import Cancelled
+from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.records.base import validated
-from profine_ls.records.changes import ChangeManifest
+from profine_ls.records.changes import BenchmarkRecord, ChangeManifest
 from profine_ls.report.terminal import profile as terminal_profile
 from profine_ls.report.terminal import stages as terminal
 from profine_ls.search.options import DEFAULT_BUDGET_S, SearchOptions
@@ -40,7 +41,16 @@ def _budget(default: float) -> Callable[[Command], Command]:
 @click.command("benchmark", cls=ScriptCommand)
 @click.argument("script", type=PATH)
 @click.option("--optimized", type=PATH, help="A file to run in the script's place.")
-@click.option("--edit-dir", type=PATH, help="A folder that `edit` wrote.")
+@click.option("--edit-dir", type=PATH, help="A folder that `edit` wrote, or one with `files/`.")
+@click.option(
+    "--candidate-args", metavar="ARGUMENTS", help="The candidate's own arguments, quoted."
+)
+@click.option(
+    "--validate-steps",
+    type=click.IntRange(min=4, max=10_000_000),
+    metavar="N",
+    help="Also train both sides for N steps, and plot their losses.",
+)
 @click.option("--rtol", type=_TOLERANCE, help="Relative tolerance for losses [0.01].")
 @click.option("--atol", type=_TOLERANCE, help="Absolute tolerance for losses [0.0001].")
 @_budget(benchmark.DEFAULT_BUDGET_S)
@@ -50,6 +60,8 @@ def benchmark_command(
     script: Path,
     optimized: Path | None,
     edit_dir: Path | None,
+    candidate_args: str | None,
+    validate_steps: int | None,
     rtol: float | None,
     atol: float | None,
     budget: float,
@@ -65,9 +77,24 @@ def benchmark_command(
     if dry_run:
         return describe_dry_run(common, script, settings, budget)
     with console.script_run(common, script, settings, yes) as (context, path, settings):
-        sides = benchmark.choose_sides(context, path, optimized, edit_dir)
-        record = benchmark.benchmark(context, path, sides, settings, rtol, atol, budget)
-    return console.show(common, record, terminal.benchmark(record))
+        if candidate_args is None:
+            sides = benchmark.choose_sides(context, path, optimized, edit_dir)
+        else:
+            is_edited = optimized or edit_dir
+            code = benchmark.choose_sides(context, path, optimized, edit_dir) if is_edited else None
+            sides = benchmark.sides_of_arguments(context, path, code, _split(candidate_args))
+        limits = rtol, atol, budget, validate_steps
+        record = benchmark.benchmark(context, path, sides, settings, *limits)
+    page = console.short_path(context.store.folder_of(BenchmarkRecord) / benchmark.VALIDATION_PAGE)
+    plot = [terminal.plain(f"The losses are plotted in {page}.")] if record.validation else []
+    return console.show(common, record, chain(terminal.benchmark(record), plot))
+
+
+def _split(arguments: str) -> list[str]:
+    try:
+        return shlex.split(arguments)
+    except ValueError as error:
+        raise ProfineError(f"--candidate-args cannot be read: {error}.") from error
 
 
 @click.command("optimize", cls=ScriptCommand)

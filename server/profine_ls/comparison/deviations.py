@@ -16,6 +16,7 @@ _INITIAL_TOLERANCE = 1e-6
 # Vectors are mostly biases, some of which have no true gradient and are updated by noise alone.
 _MATRIX_RANK = 2
 _SINGLE_UPDATE_FACTOR = 4
+_OUTCOME_FACTOR = 30
 
 
 class Deviation(NamedTuple):
@@ -64,6 +65,11 @@ def first_excess(found: Sequence[Deviation], control: Sequence[Deviation] = ()) 
         if deviation.error > max(deviation.allowed, explained):
             return deviation
     return None
+
+
+def allowed_in_outcomes(found: Sequence[Deviation], tolerance: Tolerance) -> float:
+    """What is made from the weights may be off by several times as much as they are."""
+    return max([tolerance.updates, *(_OUTCOME_FACTOR * deviation.error for deviation in found)])
 
 
 def largest(found: Sequence[Deviation], kind: Kind, last_step: int) -> float:

@@ -1,11 +1,17 @@
 """Is it still the same training? Asks for the same structure, the same maths and sound rounding."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from profine_ls.comparison import deviations, evidence, losses, maths, rounding
-from profine_ls.comparison.coverage import Change, untested
+from profine_ls.comparison.coverage import (
+    Change,
+    Lines,
+    coverage_of,
+    left_out_by_candidate,
+    untested,
+)
 from profine_ls.comparison.runs import CannotRun, Result, Runs, evidence_in, unrepeatable
 from profine_ls.comparison.tolerances import (
     BFLOAT16,
@@ -15,9 +21,12 @@ from profine_ls.comparison.tolerances import (
     LOSS_RTOL,
     Precision,
 )
+from profine_ls.comparison.training import data, later_steps, outcomes, state
+from profine_ls.comparison.training.location import origin_of_difference
+from profine_ls.probe.wire.evidence import Evidence
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.base import EditClass
-from profine_ls.records.changes import Equivalence
+from profine_ls.records.changes import Coverage, Equivalence
 from profine_ls.records.reasons import Reason, because
 
 # Without float64, rounding that moves the first gradients further than this could hide a mistake.
@@ -29,8 +38,10 @@ class Claim:
     """What is known about the edit under test."""
 
     edit_class: EditClass
-    changed_files: Collection[str] = ()  # Python files that both versions have and should import
+    changed_files: Collection[str] = ()  # that both versions have, and should import or read
     changes: Sequence[Change] = ()
+    edited: Sequence[Lines] = ()  # the candidate's lines at each place where it differs
+    is_by_hand: bool = False  # a person or an LLM wrote some of it, so it may act at any step
     rtol: float | None = None
     atol: float | None = None
 
@@ -47,17 +58,18 @@ class Claim:
         )
 
 
-def compare_first_steps(runs: Runs, claim: Claim) -> Equivalence:
-    """`runs` are those of the scripts as written."""
+def compare_first_steps(runs: Runs, claim: Claim, locates: bool) -> Equivalence:
+    """`runs` are those of the scripts as written. Locating a difference takes two more."""
     check = _Check(runs, claim)
     try:
         results = check.results()
     except CannotRun as error:
         results = [Result("unknown", because("run_failed", problem=error.reason))]
-    nothing_yet = Equivalence(
-        status="same", reasons=[], tolerance_class=claim.class_in(check.precision)
-    )
-    return extended(nothing_yet, *results)
+    found = Equivalence(status="same", reasons=[], tolerance_class=claim.class_in(check.precision))
+    if difference := next((result for result in results if result.status == "different"), None):
+        origin = origin_of_difference(difference.shown_by if locates else None, claim.edited)
+        return extended(found.model_copy(update=origin._asdict()), difference)
+    return extended(found.model_copy(update={"coverage": check.coverage}), *results)
 
 
 def extended(so_far: Equivalence, *results: Result) -> Equivalence:
@@ -73,57 +85,89 @@ class _Check:
     def __init__(self, runs: Runs, claim: Claim) -> None:
         self._runs, self._claim = runs, claim
         # Float64 may reveal a coarser one, since it sees every cast.
-        self.precision = rounding.precision_in_use([runs.baseline, runs.candidate])
+        self.precision = rounding.precision_in_use([runs.baseline])
+        self.coverage: Coverage | None = None
+        self._wide: Runs | None = None  # those that showed the maths to be the same
 
     @property
     def _loss_tolerance(self) -> losses.LossTolerance:
         return self._claim.loss_tolerance(self._claim.class_in(self.precision))
 
     def results(self) -> list[Result]:
-        runs = self._runs
-        first, second = evidence_in(runs.baseline), evidence_in(runs.candidate)
-        if problem := evidence.first_not_finite(first):
+        if problem := evidence.first_not_finite(evidence_in(self._runs.baseline)):
             return [Result("unknown", because("in_baseline", problem=problem))]
+        as_written = runs = data.with_like_epochs(self._runs)
+        self.precision = rounding.precision_in_use([runs.baseline, runs.candidate])
         if self._claim.edit_class is EditClass.CHANGES_TRAINING:
-            problem = evidence.outward_difference(first, second)
+            problem = evidence.outward_difference(*runs.evidence)
             results = [self._broken(runs, problem) or Result("same", because("only_losses"))]
-        elif evidence.workers_changed_the_batches(first, second):
-            results = self._compared(runs.under(without_workers=True))
-            results.append(self._broken(runs, None) or Result("same", because("same_batches")))
-        else:
-            results = self._compared(runs)
-        if doubt := _doubt(runs.baseline, runs.candidate, self._claim):
+            return results + self._doubts(runs, untested(self._claim.changes, [runs]))
+
+        runs = data.with_like_batches(as_written)
+        results = self._compared(runs)
+        if runs is not as_written:
+            results.append(
+                self._broken(as_written, None) or Result("same", because("same_batches"))
+            )
+        if any(result.status != "same" for result in results):
+            return results
+        compared = list(filter(None, [as_written, self._wide]))
+        if self._claim.is_by_hand or untested(self._claim.changes, compared):
+            for longer, result in self._later_steps(runs):
+                if result.status == "different":
+                    return [result]
+                compared.append(longer)
+        self.coverage = coverage_of(compared, self._claim.changes)
+        if doubt := left_out_by_candidate(compared, self.coverage):
             results.append(Result("unknown", doubt))
-        if first.evaluation_dropout is None:
-            results.append(Result("same", because("no_evaluation")))
-        return results
+        return self._doubts(as_written, untested(self._claim.changes, compared)) + results
 
     def _compared(self, runs: Runs) -> list[Result]:
-        first, second = evidence_in(runs.baseline), evidence_in(runs.candidate)
-        problem = evidence.structural_difference(first, second)
-        if broken := self._broken(runs, problem or evidence.dropout_difference(first, second)):
+        first, second = runs.evidence
+        if broken := self._broken(runs, _plain_difference(first, second)):
             return [broken]
-        if deviations.first_excess(deviations.between(runs.baseline, runs.candidate, CLOSE)):
+        found = deviations.between(runs.baseline, runs.candidate, CLOSE)
+        if deviations.first_excess(found) or not outcomes.seem_alike(runs, CLOSE.updates):
             results = self._maths(runs)
         else:
             reason = because("same_as_written", steps=len(first.steps), error=CLOSE.first_gradients)
             results = [Result("same", reason)]
         if any(result.status != "same" for result in results):
             return results
+        if frozen := state.first_frozen(runs.baseline, runs.candidate):
+            return [Result("different", frozen)]
         # Compiled code runs only as written, and only from the second step on.
         compiles = runs.candidate.compiles
-        status, errors = rounding.judge(runs, self.precision, self._loss_tolerance, compiles)
+        status, errors, _ = rounding.judge(runs, self.precision, self._loss_tolerance, compiles)
         code = "sound_rounding" if status == "same" else "unsound_rounding"
         return [*results, Result(status, because(code, errors=errors))]
+
+    def _later_steps(self, runs: Runs) -> Iterator[tuple[Runs, Result]]:
+        with suppress(CannotRun):  # they add to a check that stands without them
+            for longer in later_steps.longer_runs(self._wide or maths.widened(runs)):
+                if result := later_steps.judge(longer):
+                    yield longer, result
+
+    def _doubts(self, runs: Runs, not_run: Sequence[Change]) -> list[Result]:
+        first, second = runs.evidence
+        sides = (runs.baseline, runs.candidate)
+        used = {path for side in sides for path in (*side.imported, *side.configuration)}
+        steps = self.coverage.furthest_step if self.coverage else len(first.steps)
+        doubts = [
+            because("not_imported", file=f) for f in self._claim.changed_files if f not in used
+        ]
+        doubts += [because("change_did_not_run", place=c.place, steps=steps) for c in not_run]
+        if not evidence.trains(first):
+            doubts.append(because("nothing_trained", steps=len(first.steps)))
+        if first.evaluation_dropout is not None and second.evaluation_dropout is None:
+            doubts.append(because("evaluation_failed"))
+        return [Result("unknown", doubt) for doubt in doubts]
 
     def _broken(self, runs: Runs, problem: Reason | None) -> Result | None:
         """A plain difference, unless the baseline differs from itself in such a way too."""
         first = evidence_in(runs.baseline)
-        if problem:
-            again = evidence_in(runs.repeat)
-            own = evidence.structural_difference(first, again)
-            if own := own or evidence.dropout_difference(first, again):
-                return unrepeatable(own)
+        if problem and (own := _plain_difference(first, evidence_in(runs.repeat))):
+            return unrepeatable(own)
         problem = problem or evidence.first_not_finite(evidence_in(runs.candidate))
         return Result("different", problem) if problem else None
 
@@ -137,7 +181,9 @@ class _Check:
                 approximated = maths.judge(undone)
                 if approximated.status == "same":
                     self.precision = BFLOAT16  # whose rounding is larger than that approximation
+                    self._wide = undone
                     return [approximated, Result("same", because("approximates"))]
+            self._wide = wide
             return [result]
         except CannotRun as error:
             return [self._maths_without_float64(runs, because("no_float64", problem=error.reason))]
@@ -155,29 +201,26 @@ class _Check:
             found = deviations.between(runs.baseline, other, precision.tolerance)
             return max(deviations.largest(found, kind, 1) for kind in ("initial", "gradient"))
 
-        status, errors = rounding.judge(
+        status, errors, _ = rounding.judge(
             runs, precision, self._loss_tolerance, every_step_counts=True
         )
         error = first_step_error(runs.candidate)
-        data = {"cause": cause, "precision": precision.name, "errors": errors}
+        facts = {"cause": cause, "precision": precision.name, "errors": errors}
         if status == "same" and error <= _MAX_TELLING_ERROR:
-            return Result("same", because("same_in_weaker_test", **data))
+            found = deviations.between(runs.baseline, runs.candidate, precision.tolerance)
+            allowed = deviations.allowed_in_outcomes(found, precision.tolerance)
+            is_same = Result("same", because("same_in_weaker_test", **facts))
+            return outcomes.difference(runs, allowed) or is_same
         if (own := first_step_error(runs.repeat)) > _MAX_TELLING_ERROR:
             return unrepeatable(because("first_step_off", error=own))
         if status == "same":
-            return Result("unknown", because("rounding_could_hide", **data))
-        return Result("different", because("differs_in_weaker_test", **data))
+            return Result("unknown", because("rounding_could_hide", **facts))
+        return Result("different", because("differs_in_weaker_test", **facts))
 
 
-def _doubt(baseline: ProbeResult, candidate: ProbeResult, claim: Claim) -> Reason | None:
-    first, second = evidence_in(baseline), evidence_in(candidate)
-    unused = sorted(set(claim.changed_files) - {*baseline.imported, *candidate.imported})
-    if unused:
-        return because("not_imported", file=unused[0])
-    for change in untested(claim.changes, baseline, candidate):
-        return because("change_did_not_run", place=change.place, steps=len(first.steps))
-    if not evidence.trains(first):
-        return because("nothing_trained", steps=len(first.steps))
-    if first.evaluation_dropout is not None and second.evaluation_dropout is None:
-        return because("evaluation_failed")
-    return None
+def _plain_difference(first: Evidence, second: Evidence) -> Reason | None:
+    return (
+        evidence.structural_difference(first, second)
+        or evidence.dropout_difference(first, second)
+        or outcomes.structural_difference(first, second)
+    )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from profine_ls.comparison import sketches
 from profine_ls.comparison.sketches import Sketches
-from profine_ls.probe.wire.results import Evidence, UpdateEvidence
+from profine_ls.probe.wire.evidence import Evidence, UpdateEvidence
 from profine_ls.records.reasons import Reason, because
 
 _SAME_DATA = 0.03
@@ -26,17 +26,17 @@ def dropout_difference(first: Evidence, second: Evidence) -> Reason | None:
         "evaluation": (first.evaluation_dropout, second.evaluation_dropout),
     }
     for mode, (before, after) in modes.items():
-        if before is not None and after is not None and before != after:
-            rates = _describe_dropout(before), _describe_dropout(after)
+        # Padding changes the number of elements, and moving code the places, but neither both.
+        if before and after and before.elements != after.elements and before.calls != after.calls:
+            rates = _describe_dropout(before.calls), _describe_dropout(after.calls)
             return because("dropout", mode=mode, before=rates[0], after=rates[1])
     return None
 
 
-def workers_changed_the_batches(first: Evidence, second: Evidence) -> bool:
-    """Workers have generators of their own. Ones that repeat batches are a bug, though."""
-    is_repeating = second.repeated_batches > first.repeated_batches
-    has_same_batches = bool(first.batches) and first.batches == second.batches
-    return first.loader_workers != second.loader_workers and not (is_repeating or has_same_batches)
+def plan_difference(first: Evidence, second: Evidence) -> Reason | None:
+    """In a setting that both sides have."""
+    shared = {name: second.plans.get(name, value) for name, value in first.plans.items()}
+    return next(changed("plan", first.plans, shared), None)
 
 
 def first_not_finite(evidence: Evidence) -> Reason | None:
@@ -58,12 +58,14 @@ def trains(evidence: Evidence) -> bool:
 
 
 def _outward_differences(first: Evidence, second: Evidence) -> Iterator[Reason]:
-    yield from _changed("checkpoint_entry", first.checkpoint, second.checkpoint)
-    yield from _changed("parameter", _sizes(first.initial), _sizes(second.initial))
+    yield from changed("checkpoint_entry", first.checkpoint, second.checkpoint)
+    yield from changed("parameter", _sizes(first.initial), _sizes(second.initial))
     if first.samples and 0 < second.samples < first.samples and not _gradients_agree(first, second):
         yield because("samples", before=first.samples, after=second.samples)
     if first.planned_steps and second.planned_steps not in (None, first.planned_steps):
         yield because("planned_steps", before=first.planned_steps, after=second.planned_steps)
+    if first.epoch_samples and second.epoch_samples not in (None, first.epoch_samples):
+        yield because("epoch_samples", before=first.epoch_samples, after=second.epoch_samples)
     if len(first.steps) != len(second.steps):
         yield because("step_count", before=len(first.steps), after=len(second.steps))
 
@@ -82,20 +84,20 @@ def _structural_differences(first: Evidence, second: Evidence) -> Iterator[Reaso
         if len(old) != len(new):
             yield because("update_count", step=step, before=len(old), after=len(new))
     for step, before, after in paired_updates(first, second):
-        yield from _changed("update", _sizes(before.changes), _sizes(after.changes), step)
+        yield from changed("update", _sizes(before.changes), _sizes(after.changes), step=step)
         gradients = _sizes(before.gradients), _sizes(after.gradients)
-        yield from _changed("gradient", *gradients, step)
+        yield from changed("gradient", *gradients, step=step)
         for name, settings in before.settings.items():
             other = after.settings.get(name, {})
             compared = {key: other.get(key, value) for key, value in settings.items()}
-            yield from _changed("optimizer_setting", settings, compared, step)
+            yield from changed("optimizer_setting", settings, compared, step=step)
 
 
-def _changed(
-    code: str, before: Mapping[str, str], after: Mapping[str, str], step: int = 0
+def changed(
+    code: str, before: Mapping[str, str], after: Mapping[str, str], **data: object
 ) -> Iterator[Reason]:
     for name in {**before, **after}:
-        subject = because(code, name=name, step=step)
+        subject = because(code, name=name, **data)
         if name not in after:
             yield because("gone", subject=subject)
         elif name not in before:
@@ -116,6 +118,6 @@ def _sizes(tensors: Sketches) -> dict[str, str]:
     return {name: f"{sketch.size} elements" for name, sketch in tensors.items()}
 
 
-def _describe_dropout(requests: Mapping[str, int]) -> str:
-    parts = [f"p={rate} on {count:,} elements" for rate, count in sorted(requests.items())]
+def _describe_dropout(calls: Mapping[str, int]) -> str:
+    parts = [f"{count} × {place}" for place, count in sorted(calls.items())]
     return " and ".join(parts) or "none"

@@ -7,13 +7,16 @@ from profine_ls.comparison import deviations, evidence, losses
 from profine_ls.comparison.deviations import Deviation
 from profine_ls.comparison.runs import CannotRun, Result, Runs, evidence_in, unrepeatable
 from profine_ls.comparison.tolerances import MATHS
+from profine_ls.comparison.training import data, outcomes
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.reasons import Reason, because
 
 # Float64 needs at least twice the memory.
 _MAX_MEMORY_SHARE = 0.45
+# A run in it is stopped at this multiple of the baseline's peak, unless that is little anyway.
+_MEMORY_FACTOR, _SMALL_MEMORY_BYTES = 5, 10**9
 # It is several times slower too, so a script with long steps runs only a few of them in it.
-_LONG_STEP_MS, _FEW_STEPS = 3_000, 3
+_LONG_STEP_MS, _FEW_STEPS = 3_000, 4
 _LAST_BIT = 2**-52
 # Rounding grows from step to step. Even a ReLU that flips does not multiply it by this much.
 _MAX_GROWTH = 1e8
@@ -24,15 +27,24 @@ _MAX_PERTURBATION = 1e-5
 _MAX_TELLING_ERROR = 1e-3
 
 
-def in_float64(as_written: Runs) -> Runs:
-    """Raises CannotRun if float64 does not fit or gives nothing to compare."""
+def widened(as_written: Runs) -> Runs:
+    """Raises CannotRun if float64 cannot fit."""
     baseline = as_written.baseline
     if (baseline.memory_share or 0.0) > _MAX_MEMORY_SHARE:
         raise CannotRun(because("no_memory"))
     is_slow = min(filter(None, baseline.step_ms), default=0.0) > _LONG_STEP_MS
-    runs = as_written.under(
-        arithmetic="float64", steps=_FEW_STEPS if is_slow else as_written.plan.steps
+    peak = baseline.peak_memory_bytes
+    return as_written.under(
+        arithmetic="float64",
+        steps=_FEW_STEPS if is_slow else as_written.plan.steps,
+        max_memory_bytes=peak and max(_MEMORY_FACTOR * peak, _SMALL_MEMORY_BYTES),
+        on_gpu=baseline.environment.device == "cuda",
     )
+
+
+def in_float64(as_written: Runs) -> Runs:
+    """Also raises CannotRun if float64 gives nothing to compare."""
+    baseline, runs = as_written.baseline, widened(as_written)
     for side, written in ((runs.baseline, baseline), (runs.candidate, as_written.candidate)):
         seen = evidence_in(side)
         if len(seen.steps) < min(runs.plan.steps, len(evidence_in(written).steps)):
@@ -47,7 +59,7 @@ def in_float64(as_written: Runs) -> Runs:
 def judge(runs: Runs) -> Result:
     baseline, candidate = runs.baseline, runs.candidate
     if structural := _structural_difference(baseline, candidate):
-        return _different(runs, structural)
+        return _different(runs, because("maths_differs", problem=structural))
     found = deviations.between(baseline, candidate, MATHS)
     if excess := deviations.first_excess(found):
         earlier = _error_before(excess, found, baseline, candidate)
@@ -55,11 +67,16 @@ def judge(runs: Runs) -> Result:
             control = runs.control(_perturbation_for(earlier))
             excess = deviations.first_excess(found, deviations.between(baseline, control, MATHS))
     if excess:
-        return _different(runs, excess.reason)
+        problem = data.difference_at(excess.step, runs) or because(
+            "maths_differs", problem=excess.reason
+        )
+        return _different(runs, problem, runs.under(steps=excess.step) if excess.step else None)
 
     drifted = [d for d in found if d.kind == "gradient" and d.error > _MAX_TELLING_ERROR]
     if drifted and (slowed := runs.slowed()):
         return judge(slowed)
+    if result := outcomes.difference(runs, deviations.allowed_in_outcomes(found, MATHS)):
+        return result
     error = max(deviations.largest(found, "gradient", runs.plan.steps), _LAST_BIT)
     steps = len(baseline.losses)
     reason = because("same_maths", steps=steps, error=error)
@@ -77,10 +94,10 @@ def with_the_baselines_gelu(runs: Runs) -> Runs | None:
     return runs.under(gelu="none" if more_tanh > more_exact else "tanh")
 
 
-def _different(runs: Runs, problem: Reason) -> Result:
+def _different(runs: Runs, problem: Reason, shown_by: Runs | None = None) -> Result:
     if own := _sudden_difference(runs.baseline, runs.repeat):
         return unrepeatable(own)
-    return Result("different", because("maths_differs", problem=problem))
+    return Result("different", problem, shown_by)
 
 
 def _structural_difference(first: ProbeResult, second: ProbeResult) -> Reason | None:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
+from profine_ls.probe.wire.evidence import Evidence
 from profine_ls.probe.wire.jobs import EvidencePlan
-from profine_ls.probe.wire.results import Evidence, ProbeResult
+from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.reasons import Reason, because
 
 Role = Literal["baseline", "repeat", "candidate"]
@@ -23,6 +24,8 @@ class CannotRun(Exception):
 class Result(NamedTuple):
     status: Literal["same", "different", "unknown"]
     reason: Reason
+    # Runs whose last step is the first that shows the difference.
+    shown_by: "Runs | None" = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,10 @@ class Runs:
     def control(self, perturbation: float) -> ProbeResult:
         """The baseline with its weights moved by this part of their size."""
         return self.under(perturbation=perturbation).baseline
+
+    @property
+    def evidence(self) -> tuple[Evidence, Evidence]:
+        return evidence_in(self.baseline), evidence_in(self.candidate)
 
     def slowed(self) -> "Runs | None":
         """With learning rates so low that rounding cannot grow from step to step.

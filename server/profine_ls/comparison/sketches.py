@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from profine_ls.probe.wire.results import TensorSketch
+from profine_ls.probe.wire.evidence import TensorSketch
 
 Sketches = Mapping[str, TensorSketch]
 
@@ -14,6 +14,25 @@ def is_finite(sketch: TensorSketch) -> bool:
 
 def norm(sketches: Sketches) -> float:
     return math.hypot(*(value for sketch in sketches.values() for value in _values(sketch)))
+
+
+def error(reference: TensorSketch, other: TensorSketch) -> float:
+    return whole_error({"": reference}, {"": other})
+
+
+def change_error(
+    before: tuple[TensorSketch, TensorSketch],
+    after: tuple[TensorSketch, TensorSketch],
+    floor: float,
+) -> float:
+    """Between two sides' changes. One below `floor` of the tensor counts as that large."""
+    changes = [
+        [b - a for a, b in zip(*map(_values, side), strict=True)] for side in (before, after)
+    ]
+    size = max(
+        *(math.hypot(*change) for change in changes), floor * math.hypot(*_values(before[1]))
+    )
+    return _ratio(math.dist(*changes), size)
 
 
 def whole_error(reference: Sketches, other: Sketches) -> float:

@@ -56,5 +56,5 @@ def judge(
 
 def _draw_alike(baseline: ProbeResult, candidate: ProbeResult) -> bool:
     """Loader workers have generators of their own."""
-    has_same_workers = baseline.loader_workers == candidate.loader_workers
-    return has_same_workers and baseline.random_state == candidate.random_state
+    sides = (baseline, candidate)
+    return len({(run.loader_workers, run.workers_persist, run.random_state) for run in sides}) == 1

@@ -41,6 +41,8 @@ def load_edit(
 ) -> tuple[Version, Version, EditClass, list[AppliedEdit] | None]:
     """The current code, the edited code in a folder, its class, and its edits if untouched."""
     folder = folder or context.store.folder_of(ChangeManifest)
+    if (folder / "files").is_dir() and not (folder / file_name(ChangeManifest)).exists():
+        return *_overlaid(context, script, folder), EditClass.REORDERED, None
     manifest = context.store.load(ChangeManifest, folder)
     if manifest.script != script:
         raise ProfineError(f"The edit in {folder} is for {manifest.script}, not for {script}.")
@@ -52,13 +54,31 @@ def load_edit(
     files[script] = read_source(folder / EDITED_SCRIPT, script)
     rules = ", ".join(applied.rule for applied in manifest.applied)
     edited = current.edited(f"with {rules}" if rules else str(folder), files)
-    if not edited.changes_from(current):
-        raise ProfineError(f"There is nothing to compare: the edit in {folder} changes nothing.")
+    _require_a_change(current, edited, folder)
     # A class holds only for the text that the edits wrote.
     classes = [applied.edit_class for applied in manifest.applied]
     if edited.diff_from(current) == manifest.diff:
         return current, edited, EditClass.loosest(*classes), manifest.applied
     return current, edited, EditClass.loosest(*classes, EditClass.REORDERED), None
+
+
+def _overlaid(context: Context, script: str, folder: Path) -> tuple[Version, Version]:
+    """The current code, and that code with a user's own `files/` laid over it."""
+    top = folder / "files"
+    found = [path for path in top.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
+    files = {}
+    for location in found:
+        path = location.relative_to(top).as_posix()
+        files[path] = read_source(location, path)
+    current = current_version(context, script, also=files)
+    edited = current.edited(str(folder), files)
+    _require_a_change(current, edited, folder)
+    return current, edited
+
+
+def _require_a_change(current: Version, edited: Version, folder: Path) -> None:
+    if not edited.changes_from(current):
+        raise ProfineError(f"There is nothing to compare: the edit in {folder} changes nothing.")
 
 
 def _folder_contents(

@@ -82,15 +82,17 @@ class Server(LanguageServer):
             self.protocol.notify(EXECUTE, {"command": str(command), "arguments": [uri, options]})
         return self.is_rich_client
 
-    def mark_crash(self, view: View, error: ProfineError) -> None:
-        if crash := self._marks.note_crash(view, error):
-            self._send(crash.uri, Marks([crash.note.to_diagnostic(crash.source, self.columns)]))
+    def mark_failure(self, view: View, error: ProfineError, code: str) -> None:
+        if failure := self._marks.note_failure(view, error, code):
+            self._send(
+                failure.uri, Marks([failure.note.to_diagnostic(failure.source, self.columns)])
+            )
             self.refresh_soon()
 
-    def clear_crash(self) -> None:
-        if (crash := self._marks.crash) is not None:
-            self._marks.crash = None
-            self._send(crash.uri, Marks())
+    def clear_failure(self) -> None:
+        if (failure := self._marks.failure) is not None:
+            self._marks.failure = None
+            self._send(failure.uri, Marks())
             self.refresh_soon()
 
     def results_changed(self) -> None:

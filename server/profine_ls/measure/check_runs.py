@@ -1,18 +1,21 @@
 """Starts the runs that checks ask for, each only once."""
 
+import math
 from dataclasses import replace
+from functools import partial
 
-from profine_ls.comparison.runs import CannotRun, Role, evidence_in
+from profine_ls.comparison.runs import CannotRun, Role, Runs, evidence_in
 from profine_ls.measure.launcher import Launcher, RunResult
 from profine_ls.measure.pairs import BASELINE, CANDIDATE, SEED
-from profine_ls.probe.wire.jobs import EvidencePlan, TimingPlan
+from profine_ls.probe.wire.jobs import SHORT_EPOCH_STEPS, EvidencePlan, TimingPlan
 from profine_ls.probe.wire.results import ProbeResult
-from profine_ls.records.reasons import Reason, because
+from profine_ls.records.reasons import because
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.source.versions import Version
 
 # A CUDA graph is captured by the fifth step, and what it freezes shows in the replays after that.
-AS_WRITTEN = EvidencePlan(steps=8)
+_WHOLE_EPOCHS = EvidencePlan(steps=8)
+_SHORT_EPOCHS = replace(_WHOLE_EPOCHS, epoch_steps=SHORT_EPOCH_STEPS)
 
 # A run in wider arithmetic is given up once it takes this much longer than the baseline's as
 # written. That is sooner than the search would take it to hang.
@@ -24,71 +27,113 @@ _Key = tuple[str, str, int]
 class CheckRuns:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
-        self._outcomes: dict[_Key, RunResult] = {}
-        self._failures: dict[_Key, Reason] = {}
+        self._outcomes: dict[_Key, RunResult | ScriptFailed] = {}
+        self._as_written: dict[str, RunResult] = {}
 
     def on(self, launcher: Launcher) -> "CheckRuns":
         other = CheckRuns(launcher)
-        other._outcomes, other._failures = self._outcomes, self._failures
+        other._outcomes, other._as_written = self._outcomes, self._as_written
         return other
+
+    def of(self, baseline: Version, candidate: Version) -> Runs:
+        """A failure of either script as written is raised as it is, and any other as CannotRun."""
+        plan = self._plan_for(baseline)
+        if candidate.key != baseline.key:
+            try:
+                self._as_written[candidate.key] = self.outcome(CANDIDATE, candidate, plan)
+            except ScriptFailed as error:
+                if error.timed_out or plan == _WHOLE_EPOCHS:
+                    raise
+                self._as_written[candidate.key] = self.outcome(CANDIDATE, candidate, _WHOLE_EPOCHS)
+        return Runs(partial(self._of_role, baseline, candidate), plan)
 
     def known(self, version: Version) -> RunResult | None:
         """Its run as written, if that has been made."""
-        return self._outcomes.get(_key(version, AS_WRITTEN, 1))
+        return self._as_written.get(version.key)
+
+    def as_written(self, version: Version) -> RunResult:
+        if version.key not in self._as_written:
+            self._plan_for(version)
+        return self._as_written[version.key]
 
     def outcome(
         self, name: str, version: Version, plan: EvidencePlan | TimingPlan, attempt: int = 1
     ) -> RunResult:
-        key = _key(version, plan, attempt)
+        key = version.key, repr(plan), attempt
         if key not in self._outcomes:
             activity = f"Checking the {name}{_conditions(plan, attempt)}"
-            self._outcomes[key] = self._launcher.run(activity, {name: version}, plan, SEED)[name]
-        return self._outcomes[key]
+            try:
+                outcomes = self._launcher.run(activity, {name: version}, plan, SEED)
+                self._outcomes[key] = outcomes[name]
+            except ScriptFailed as error:
+                if error.timed_out:  # it may be given more time
+                    raise
+                self._outcomes[key] = error
+        if isinstance(outcome := self._outcomes[key], ScriptFailed):
+            raise outcome
+        return outcome
 
-    def of_role(
+    def _plan_for(self, baseline: Version) -> EvidencePlan:
+        """The shortest epochs with which the script still takes all of the check's steps."""
+        plan = _SHORT_EPOCHS
+        while plan != _WHOLE_EPOCHS:
+            try:
+                result = self.outcome(BASELINE, baseline, plan).result
+            except ScriptFailed as error:  # it may rely on the length of its epochs
+                if error.timed_out:
+                    raise
+                plan = _WHOLE_EPOCHS
+                break
+            seen = evidence_in(result)
+            epochs = {epoch.step for epoch in seen.epochs if epoch.trains}
+            if len(seen.steps) == plan.steps or not any(epoch.was_cut for epoch in seen.epochs):
+                break
+            longer = replace(plan, epoch_steps=math.ceil(plan.steps / max(len(epochs), 1)))
+            plan = longer if plan == _SHORT_EPOCHS and longer != plan else _WHOLE_EPOCHS
+        self._as_written[baseline.key] = self.outcome(BASELINE, baseline, plan)
+        return plan
+
+    def _of_role(
         self, baseline: Version, candidate: Version, role: Role, plan: EvidencePlan
     ) -> ProbeResult:
-        """A failure of the script as written is raised as it is, and any other as CannotRun."""
         is_repeat = role == "repeat" or (role == "candidate" and candidate.key == baseline.key)
         is_edited = role == "candidate" and not is_repeat
         name, version = (CANDIDATE, candidate) if is_edited else (BASELINE, baseline)
-        attempt = 2 if is_repeat else 1
-        if not evidence_in(self.outcome(name, version, AS_WRITTEN).result).loader_workers:
-            plan = replace(plan, without_workers=False)  # which is the same run
-        if plan == AS_WRITTEN:
-            return self.outcome(name, version, plan, attempt).result
-
-        key = _key(version, plan, attempt)
-        if key not in self._failures:
-            limit = self._time_limit(baseline, plan)
-            try:
-                with self._launcher.limited_to(limit) as seconds:
-                    return self.outcome(name, version, plan, attempt).result
-            except ScriptFailed as error:
-                if error.timed_out and seconds < limit:  # the caller's time is up
-                    raise
-                crash = because("message", text=error)
-                self._failures[key] = because("too_slow") if error.timed_out else crash
-        raise CannotRun(self._failures[key])
+        has_workers = evidence_in(self.as_written(version).result).loader_workers
+        if plan.loading == "without_workers" and not has_workers:
+            plan = replace(plan, loading="as_written")  # which is the same run
+        attempt, limit = 2 if is_repeat else 1, self._time_limit(baseline, plan)
+        try:
+            with self._launcher.limited_to(limit) as seconds:
+                return self.outcome(name, version, plan, attempt).result
+        except ScriptFailed as error:
+            if not error.timed_out:
+                raise CannotRun(because("message", text=error)) from error
+            if seconds < limit:  # the caller's time is up
+                raise
+            self._outcomes[version.key, repr(plan), attempt] = ScriptFailed("it is too slow")
+            raise CannotRun(because("too_slow")) from error
 
     def _time_limit(self, baseline: Version, plan: EvidencePlan) -> float:
         if plan.arithmetic == "as_written":
             return float("inf")
-        usual = self.outcome(BASELINE, baseline, AS_WRITTEN).result
+        usual = self.as_written(baseline).result
         usual_s = (usual.startup_ms + sum(filter(None, usual.step_ms))) / 1000
         return _SLOWDOWN * usual_s + _ALLOWANCE_S
-
-
-def _key(version: Version, plan: EvidencePlan | TimingPlan, attempt: int) -> _Key:
-    return version.key, repr(plan), attempt
 
 
 def _conditions(plan: EvidencePlan | TimingPlan, attempt: int) -> str:
     text = " against itself" if attempt > 1 else ""
     if plan.perturbation:
         text += " with perturbed weights"
-    if isinstance(plan, EvidencePlan) and plan.arithmetic != "as_written":
+    if isinstance(plan, TimingPlan):
+        return text
+    if plan.arithmetic != "as_written":
         text += f" in {plan.arithmetic}"
-    if isinstance(plan, EvidencePlan) and plan.rate_scale != 1:
+    if plan.rate_scale != 1:
         text += " at a lowered learning rate"
+    if not plan.records_updates:
+        text += ", for longer"
+    if plan.observes_last_step:
+        text += ", module by module"
     return text

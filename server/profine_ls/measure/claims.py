@@ -1,15 +1,22 @@
 """What an edit claims, and which lines must run for that to be tested."""
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from profine_ls.comparison.coverage import Change, Lines
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import EditClass, Location
 from profine_ls.records.changes import AppliedEdit
+from profine_ls.source.edits import unchanged_lines
+from profine_ls.source.settings_in_code import lines_using, retuned_names
 from profine_ls.source.statements import differences
+from profine_ls.source.text import SourceFile
 from profine_ls.source.touched import proving_lines
 from profine_ls.source.versions import Version
+
+_IDLE_LINE = re.compile(r"\s*(#|$|import |from \S+ import )")
 
 
 def claim_for(
@@ -23,16 +30,26 @@ def claim_for(
 
     An LLM's edit has no such reasoning behind it, so each statement that it touched must run.
     """
-    changed = sorted(candidate.changes_from(baseline).keys() & baseline.files.keys())
+    before, after = baseline.all_files, candidate.all_files
+    changed = sorted(candidate.changes_from(baseline).keys() & before.keys())
     if edits is None:
-        changes = [change for path in changed for change in _changes_in(path, baseline, candidate)]
+        code = [path for path in changed if path in baseline.files]
+        changes = [change for path in code for change in _changes_in(path, baseline, candidate)]
+        names = {name for path in changed for name in retuned_names(before[path], after[path])}
+        changes += filter(None, (_uses_of(name, candidate) for name in sorted(names)))
     else:
         changes = [change_of(edit) for edit in edits if edit.found_at and not edit.llm]
         removed = [place for edit in edits if edit.llm for place in edit.found_at]
         written = [place for edit in edits if edit.llm for place in edit.llm.written]
         changes += [Change(in_candidate=lines) for lines in _proving_lines(written, candidate)]
         changes += [Change(in_baseline=lines) for lines in _proving_lines(removed, baseline)]
-    return Claim(edit_class, changed_files=set(changed) - {script}, changes=changes)
+    return Claim(
+        edit_class,
+        changed_files=[path for path in changed if path != script],
+        changes=changes,
+        edited=[lines for path in changed for lines in _edited_places(before[path], after[path])],
+        is_by_hand=baseline.key != candidate.key and (edits is None or any(e.llm for e in edits)),
+    )
 
 
 def change_of(edit: AppliedEdit) -> Change:
@@ -51,3 +68,22 @@ def _changes_in(path: str, baseline: Version, candidate: Version) -> Iterator[Ch
             yield Change(*(frozenset((path, line) for line in side) for side in difference))
     except ProfineError:  # a file that does not parse fails the run, or is never imported
         return
+
+
+def _uses_of(name: str, version: Version) -> Change | None:
+    """A changed setting is tested where it is used, not where it is set."""
+    lines = frozenset(
+        (path, n) for path, file in version.files.items() for n in lines_using(name, file)
+    )
+    return Change(in_candidate=lines) if lines else None
+
+
+def _edited_places(before: SourceFile, after: SourceFile) -> Iterator[Lines]:
+    """For a deletion, the line that followed it."""
+    ends = (len(before.lines) + 1, len(after.lines) + 1)
+    kept = [(0, 0), *sorted(unchanged_lines(before, after).items()), ends]
+    for (old_start, new_start), (old_end, new_end) in pairwise(kept):
+        new = [n for n in range(new_start + 1, new_end) if not _IDLE_LINE.match(after.line(n))]
+        old = [n for n in range(old_start + 1, old_end) if not _IDLE_LINE.match(before.line(n))]
+        if new or old:
+            yield frozenset((after.path, n) for n in new or [min(new_end, len(after.lines)) or 1])

@@ -2,18 +2,18 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 
-from profine_ls.comparison import equivalence, rounding, timed_losses, timing
+from profine_ls.comparison import equivalence, rounding, timed_losses, timing, validation
 from profine_ls.comparison.equivalence import Claim
+from profine_ls.comparison.losses import Losses
 from profine_ls.comparison.payoff import payoff
-from profine_ls.comparison.runs import Runs, evidence_in
+from profine_ls.comparison.runs import evidence_in
 from profine_ls.comparison.tolerances import BFLOAT16, FLOAT32
 from profine_ls.comparison.verdict import timing_verdict, verdict
-from profine_ls.measure.check_runs import AS_WRITTEN, CheckRuns
+from profine_ls.measure.check_runs import CheckRuns
 from profine_ls.measure.launcher import Launcher, RunResult
-from profine_ls.measure.pairs import BASELINE, Pairs
+from profine_ls.measure.pairs import BASELINE, CANDIDATE, SEED, Pairs
+from profine_ls.probe.wire.jobs import TimingPlan
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import BenchmarkRecord, Equivalence, Payoff, Speedup
 from profine_ls.report.reasons import with_sentences
@@ -39,9 +39,38 @@ class Comparer:
         other._runs = self._runs.on(launcher)
         return other
 
-    def check_first_steps(self, baseline: Version, candidate: Version, claim: Claim) -> Equivalence:
-        runs = Runs(partial(self._runs.of_role, baseline, candidate), AS_WRITTEN)
-        return with_sentences(equivalence.compare_first_steps(runs, claim))
+    def check_first_steps(
+        self, baseline: Version, candidate: Version, claim: Claim, locates: bool = False
+    ) -> Equivalence:
+        runs = self._runs.of(baseline, candidate)
+        return with_sentences(equivalence.compare_first_steps(runs, claim, locates))
+
+    def validated(
+        self,
+        record: BenchmarkRecord,
+        baseline: Version,
+        candidate: Version,
+        claim: Claim,
+        steps: int,
+    ) -> BenchmarkRecord:
+        """Adds a long run of the candidate, and of the baseline with several seeds."""
+
+        def losses(name: str, version: Version, seed: int) -> Losses:
+            plan = TimingPlan(steps, pause_after=[], settles=False)
+            activity = f"Training the {name} for {steps:,} steps with seed {seed}"
+            return self._launcher.run(activity, {name: version}, plan, seed)[name].result.losses
+
+        baselines = [losses(BASELINE, baseline, SEED + n) for n in range(validation.SEEDS)]
+        curves = validation.validation_of(baselines, losses(CANDIDATE, candidate, SEED))
+        sameness = record.equivalence
+        result = validation.judge(curves, claim.loss_tolerance(sameness.tolerance_class))
+        if sameness.status == "same" or (sameness.status, result.status) == (
+            "unknown",
+            "different",
+        ):
+            sameness = with_sentences(equivalence.extended(sameness, result))
+        update = {"validation": curves, "equivalence": sameness}
+        return record.model_copy(update={**update, "verdict": verdict(record.speedup, sameness)})
 
     def check_losses(
         self, pairs: Pairs, claim: Claim, first_steps: Equivalence | None = None
@@ -85,7 +114,7 @@ class Comparer:
         is_enough: Callable[[Speedup], bool] = is_decided,
     ) -> BenchmarkRecord:
         """Adds pairs of runs until the interval `is_enough`, or one more would end too late."""
-        first_steps = self.check_first_steps(baseline, candidate, claim)
+        first_steps = self.check_first_steps(baseline, candidate, claim, locates=True)
         pairs = self.pairs(baseline, candidate, cold=True)
         before, after = pairs.baseline, pairs.candidate
         for count in range(1, timing.MAX_PAIRS + 1):
@@ -120,7 +149,7 @@ class Comparer:
         )
 
     def payoff_of(self, pairs: Pairs, is_faster: bool) -> Payoff:
-        launcher, short_run = self._launcher, self.evidence_of(BASELINE, pairs.baseline.version)
+        launcher, short_run = self._launcher, self.evidence_of(pairs.baseline.version)
         before, after = (side.summary().step_ms.mean for side in (pairs.baseline, pairs.candidate))
         evidence = short_run.result.evidence
         return payoff(
@@ -132,14 +161,12 @@ class Comparer:
             dollars_per_hour=launcher.dollars_per_hour(short_run),
         )
 
-    def evidence_of(
-        self, name: str, version: Version, attempt: int = 1, without_workers: bool = False
-    ) -> RunResult:
-        plan = replace(AS_WRITTEN, without_workers=without_workers)
-        return self._runs.outcome(name, version, plan, attempt)
+    def evidence_of(self, version: Version) -> RunResult:
+        """Its first steps as written."""
+        return self._runs.as_written(version)
 
     def _short_runs(self, baseline: Version, candidate: Version) -> list[RunResult]:
         """A version that has not run yet is taken to resemble the other."""
         known = [self._runs.known(side) for side in (baseline, candidate)]
-        stand_in = next(filter(None, known), None) or self.evidence_of(BASELINE, baseline)
+        stand_in = next(filter(None, known), None) or self.evidence_of(baseline)
         return [outcome or stand_in for outcome in known]

@@ -195,7 +195,13 @@ class Launcher:
         return Job(
             id=str(next(self._job_numbers)),
             runs=[
-                RunSpec(name, self._send(version), plan, cache and f"{cache}-{name}")
+                RunSpec(
+                    name,
+                    self._send(version),
+                    plan,
+                    cache and f"{cache}-{name}",
+                    None if version.arguments is None else list(version.arguments),
+                )
                 for name, version in versions.items()
             ],
             script=self.script,
@@ -255,11 +261,11 @@ class Launcher:
             hardware=self.hardware,
             environment=environment,
         )
-        self.context.store.add_run(run, version.files, files, self.context.settings.keep_runs)
+        self.context.store.add_run(run, version, files, self.context.settings.keep_runs)
 
     def _send(self, version: Version) -> str:
         if version.key not in self._sent:
-            files = {**self.context.project.overlays, **version.files}
+            files = {**self.context.project.overlays, **version.all_files}
             self._workspace.put(version.key, {path: file.encode() for path, file in files.items()})
             self._sent.add(version.key)
         return version.key

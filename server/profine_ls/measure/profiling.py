@@ -9,7 +9,7 @@ from typing import TypeVar
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launcher import Execution, Launcher, RunResult
 from profine_ls.measure.profile_record import Measured, build_record
-from profine_ls.measure.versions import readable_files
+from profine_ls.measure.versions import with_files_of_run
 from profine_ls.probe.wire.jobs import ProfilePlan
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.base import dump_result
@@ -85,9 +85,9 @@ def keep(
 ) -> tuple[ProfileT, Version]:
     """Stores the run, and makes its record the latest."""
     context = launcher.context
-    seen = {*measured.ranks[0].imported, *(line.file for line in record.lines)}
-    unknown = readable_files(context.project, seen - version.files.keys())
-    version = version.edited(version.name, unknown)
+    first = measured.ranks[0]
+    seen = [*first.imported, *first.configuration, *(line.file for line in record.lines)]
+    version = with_files_of_run(context, version, seen)
     files = {file_name(ProfileRecord): serialize(record)}
     for number, (rank, counts) in enumerate(zip(measured.ranks, measured.counts, strict=True)):
         folder = f"ranks/{number}"

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location
+from profine_ls.runners.cloud.upload import is_secret
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.project import Files, Project
 from profine_ls.source.versions import CURRENT, Version
@@ -23,7 +24,13 @@ def current_version(context: Context, script: str, also: Iterable[str] = ()) -> 
     """The script and its imports as the user sees them now."""
     program = context.program(script)
     others = readable_files(context.project, [*program.errors, *also])
-    return Version(CURRENT, {**others, **program.sources})
+    return Version(CURRENT, {}).edited(CURRENT, {**others, **program.sources})
+
+
+def with_files_of_run(context: Context, version: Version, paths: Iterable[str]) -> Version:
+    """Adds what only a run showed to be imported or read."""
+    new = (path for path in set(paths) - version.all_files.keys() if not is_secret(path))
+    return version.edited(version.name, readable_files(context.project, new))
 
 
 def readable_files(project: Project, paths: Iterable[str]) -> Files:
@@ -39,8 +46,8 @@ def previous_version(context: Context, script: str) -> tuple[Version, Version]:
     runs = [run for run in context.store.runs() if run.script == script and run.kind != "import"]
     for run in runs:
         name = f"the code at the {run.kind} of {run.created.astimezone():%Y-%m-%d %H:%M:%S}"
-        stored = Version(f"{name} (run {run.id})", context.store.snapshot(run))
-        current = current_version(context, script, also=run.files)
+        stored = context.store.version(run, f"{name} (run {run.id})")
+        current = current_version(context, script, also=stored.all_files)
         if stored.changes_from(current):
             return stored, current
     context.program(script)  # a missing or broken script is the better thing to report

@@ -46,7 +46,7 @@ def attach(run: Run, files: ProjectFiles, imports: ImportWatcher) -> None:
     if recorder.loop is not None:
         recorder.loop.on_repeat = detector.loop_repeated
         recorder.loop.start()
-    if isinstance(plan, EvidencePlan) and plan.arithmetic == "as_written":
+    if isinstance(plan, EvidencePlan) and plan.notes_lines:
         coverage = Coverage(run, files, recorder.loop)
         coverage.start()
         imports.around_libraries = coverage.paused

@@ -14,6 +14,9 @@ from typing import Any, Callable
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _LARGE_LIBRARIES = {"torch", "torch._dynamo", "lightning", "transformers.modeling_utils"}
+_CONFIGURATION = (".yaml", ".yml", ".json", ".toml")
+# More such files in one folder are a dataset.
+_MAX_IN_A_FOLDER = 16
 
 
 class ProjectFiles:
@@ -21,6 +24,17 @@ class ProjectFiles:
 
     def __init__(self, root: str, mirror: str) -> None:
         self._root, self._mirror = root, mirror
+        self._read: dict[str, set[str]] = {}  # by folder
+
+    def note_read(self, filename: str) -> None:
+        if filename.endswith(_CONFIGURATION) and (path := self.relative(filename)):
+            known = self._read.setdefault(os.path.dirname(path), set())
+            if len(known) <= _MAX_IN_A_FOLDER:
+                known.add(path)
+
+    def configuration(self) -> list[str]:
+        few = (paths for paths in self._read.values() if len(paths) <= _MAX_IN_A_FOLDER)
+        return sorted(path for paths in few for path in paths)
 
     def relative(self, filename: str) -> str | None:
         if filename.startswith(("<", _STANDARD_LIBRARY)):
@@ -59,6 +73,10 @@ class ImportWatcher:
     def lead_to_mirror(self, files: ProjectFiles) -> None:
         self._files = files
         sys.path[:] = [files.in_mirror(entry) for entry in sys.path]
+
+    def note_read(self, filename: str) -> None:
+        if self._files:
+            self._files.note_read(filename)
 
     def after(self, name: str, callback: Callable[[Any], None]) -> None:
         if name in sys.modules:

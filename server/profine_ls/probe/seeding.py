@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import random
 import sys
-from typing import Any
+from typing import Any, Callable
 
+from .hooks.patching import wrap
 from .imports import ImportWatcher
 
 
 def install(seed: int, imports: ImportWatcher) -> None:
+    """A seed other than 0 is also added to the script's own, which then trains another model."""
+    shift = seed
     seed += int(os.environ.get("RANK", "0"))
 
     def seed_numpy(module: Any) -> None:
@@ -21,6 +24,15 @@ def install(seed: int, imports: ImportWatcher) -> None:
     random.seed(seed)
     imports.after("numpy.random", seed_numpy)
     imports.after("torch", lambda torch: torch.manual_seed(seed))
+
+    def shifted(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        args = tuple(value + shift if type(value) is int else value for value in args)
+        return original(*args, **kwargs)
+
+    if shift:
+        wrap(random, "seed", shifted)
+        imports.after("numpy.random", lambda module: wrap(module, "seed", shifted))
+        imports.after("torch", lambda torch: wrap(torch, "manual_seed", shifted))
 
 
 def reseed(seed: int) -> None:

@@ -40,11 +40,28 @@ class Speedup(Model):
     high: float
 
 
+Part = Literal["gradients", "state", "schedules", "later_epochs", "evaluation", "saving"]
+
+
+class Coverage(Model):
+    """What the check's runs reached."""
+
+    steps: int  # whose gradients were compared
+    epochs: int  # that those steps were in
+    furthest_step: int  # up to which losses and state were compared
+    compared: list[Part]
+    not_reached: list[Part]
+    changes_not_run: list[Location]
+
+
 class Equivalence(Model):
     status: Literal["same", "different", "unknown"]
     reasons: list[str]
     tolerance_class: EditClass
     causes: list[Reason] = []  # the reasons, for programs
+    coverage: Coverage | None = None  # None after a difference
+    location: Location | None = None  # of a difference, in the candidate
+    module: str | None = None  # the first whose output differs
 
 
 class Side(Model):
@@ -68,6 +85,18 @@ class Payoff(Model):
     dollars_saved: float | None
 
 
+class Validation(Model):
+    """A long run of each side. A curve holds the mean loss up to each of `at_steps`."""
+
+    steps: int
+    at_steps: list[int]
+    baselines: list[list[float | None]]  # the first has the candidate's seed
+    candidate: list[float | None]
+    # Means over the last quarter of the steps.
+    baseline_losses: list[float | None]
+    candidate_loss: float | None
+
+
 class BenchmarkRecord(ScriptRecord):
     verdict: Verdict
     speedup: Speedup
@@ -84,6 +113,7 @@ class BenchmarkRecord(ScriptRecord):
     hardware: str
     environment: Environment
     diff: str
+    validation: Validation | None = None
 
 
 class AcceptedEdit(AppliedEdit):

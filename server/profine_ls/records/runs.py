@@ -26,4 +26,5 @@ class RunRecord(Record):
     environment: Environment
     profine_version: str = Field(default_factory=lambda: version("profine-ls"))
     files: list[str] = []  # the snapshot, under source/
+    configuration: list[str] = []  # files that the script read, also under source/
     target: str | None = None  # such as model.py:Attention

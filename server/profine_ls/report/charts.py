@@ -38,6 +38,28 @@ def line_chart(
     return _in_all_widths(draw)
 
 
+def spread_chart(spread: Sequence[Points], own: Points, names: tuple[str, str]) -> Markup:
+    """One series of losses among several thin ones, which share a name."""
+
+    def draw(width: int) -> Any:
+        colours = ["var(--forward)", "var(--backward)"]
+        chart = pygal.XY(
+            **_usual(width, "Step", "Loss", colours),
+            height=280,
+            show_dots=False,
+            allow_interruptions=True,
+            legend_at_bottom=True,
+            legend_at_bottom_columns=2,
+            x_value_formatter=_number,
+        )
+        apart = [point for points in spread for point in (*points, (points[-1][0], None))]
+        chart.add(names[0], apart, stroke_style={"width": 1})
+        chart.add(names[1], list(own), stroke_style={"width": 2})
+        return chart
+
+    return _in_all_widths(draw)
+
+
 def dot_chart(
     labels: Sequence[str],
     series: Mapping[str, Sequence[float | None]],

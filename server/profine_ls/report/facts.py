@@ -120,6 +120,12 @@ def benchmark_facts(record: BenchmarkRecord) -> Facts:
         yield label, f"{side.name}; {milliseconds(side.step_ms.mean)} a step"
     yield "Timing", f"{record.pairs} pairs of runs, {record.timed_steps} timed steps each"
     yield "Training", f"{record.equivalence.status}; {'; '.join(record.equivalence.reasons)}"
+    if origin := sentences.origin(record.equivalence):
+        yield "Begins", origin
+    if coverage := record.equivalence.coverage:
+        yield "Compared", sentences.compared(coverage)
+        if not_reached := sentences.not_reached(coverage):
+            yield "Never ran", not_reached
     if memory := sentences.memory_change(record):
         yield "Peak memory", memory
     if record.payoff:

@@ -75,6 +75,13 @@ def _charts(report: Report) -> dict[str, str]:
         sides = {"Before": benchmark.baseline, "After": benchmark.candidate}
         curves = {name: list(enumerate(side.losses, 1)) for name, side in sides.items()}
         drawn["losses"] = charts.line_chart(curves, "Step", "Loss", from_zero=False)
+    if benchmark and (long := benchmark.validation):
+        *seeds, edited = (
+            list(zip(long.at_steps, curve, strict=True))
+            for curve in (*long.baselines, long.candidate)
+        )
+        names = f"Before, {len(seeds)} seeds", "After"
+        drawn["validation"] = charts.spread_chart(seeds, edited, names)
     if profile and profile.chronology and len(profile.chronology.memory) > 1:
         held = [(ms, size / 1e6) for ms, size in profile.chronology.memory]
         drawn["memory"] = charts.line_chart({"Memory": held}, "Milliseconds into the step", "MB")

@@ -4,6 +4,8 @@ from profine_ls.probe.wire.results import Environment
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import (
     BenchmarkRecord,
+    Coverage,
+    Equivalence,
     OptimizeRecord,
     Payoff,
     RejectedEdit,
@@ -14,6 +16,13 @@ from profine_ls.records.profile import ProfileRecord
 
 _UNEVEN = 1.2
 _NOTICEABLE_STARTUP_MS = 1000
+_PARTS = {
+    "state": "model and optimizer state",
+    "schedules": "schedules",
+    "later_epochs": "the end of a loader's epoch",
+    "evaluation": "evaluation",
+    "saving": "saving",
+}
 _ENDINGS = {
     "budget": "The budget ran out; run it again to go on.",
     "cancelled": "The search was cancelled; run it again to go on.",
@@ -102,6 +111,35 @@ def benchmark_summary(record: BenchmarkRecord) -> str:
     if only_losses:
         sameness = "its losses are similar, though it changes the training"
     return f"{word}: {timing}, and {sameness}."
+
+
+def origin(equivalence: Equivalence) -> str:
+    module = equivalence.module and f"in the output of {equivalence.module}"
+    return ", ".join(filter(None, [module, equivalence.location and f"at {equivalence.location}"]))
+
+
+def difference(equivalence: Equivalence) -> str:
+    module = (
+        f" The first output to differ is that of {equivalence.module}."
+        if equivalence.module
+        else ""
+    )
+    return f"This trains differently: {equivalence.reasons[0]}.{module}"
+
+
+def compared(coverage: Coverage) -> str:
+    epochs = f" in {coverage.epochs} epochs" if coverage.epochs > 1 else ""
+    parts = [
+        _PARTS[part] for part in coverage.compared if part not in ("gradients", "later_epochs")
+    ]
+    text = f"gradients and updates of {coverage.steps} steps{epochs}; {', '.join(parts)}"
+    is_further = coverage.furthest_step > coverage.steps
+    return f"{text}; losses and state up to step {coverage.furthest_step:,}" if is_further else text
+
+
+def not_reached(coverage: Coverage) -> str:
+    changes = (f"the change at {place}" for place in coverage.changes_not_run)
+    return ", ".join([*changes, *(_PARTS[part] for part in coverage.not_reached)])
 
 
 def duration(seconds: float) -> str:

@@ -14,7 +14,7 @@ from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer, is_decided
 from profine_ls.measure.launcher import Launcher
-from profine_ls.measure.pairs import BASELINE, Pairs
+from profine_ls.measure.pairs import Pairs
 from profine_ls.measure.profiling import measure
 from profine_ls.records.changes import Equivalence, Speedup
 from profine_ls.records.reasons import Reason, because
@@ -79,7 +79,7 @@ class Trials:
             self._require_time(0.0)
             claim = self._claim(self._original)
             equivalence = self._comparer.check_first_steps(version, version, claim)
-            result = self._comparer.evidence_of(BASELINE, version).result
+            result = self._comparer.evidence_of(version).result
             run_s = (result.startup_ms + sum(filter(None, result.step_ms))) / 1000
             seen = {"lines_run": result.lines_run, "run_seconds": run_s}
             return _judged(equivalence).model_copy(update=seen)

@@ -22,6 +22,7 @@ class Statement(NamedTuple):
     scope: str
     text: str  # of a compound statement, the header
     lines: range
+    acting_lines: range
 
 
 class Difference(NamedTuple):
@@ -42,8 +43,10 @@ def differences(before: SourceFile, after: SourceFile) -> Iterator[Difference]:
         sides.sort(key=lambda item: item[0].scope)
         for scope, members in groupby(sides if tag != "equal" else [], lambda item: item[0].scope):
             difference = Difference([], [])
-            for statement, side in members:
-                difference[side].extend(statement.lines)
+            changed = list(members)
+            is_rewritten = sorted(side for _, side in changed) == [0, 1]
+            for statement, side in changed:
+                difference[side].extend(statement.acting_lines if is_rewritten else statement.lines)
             if scope in scopes:
                 yield difference
 
@@ -54,17 +57,30 @@ def _statements(node: ast.AST, scope: str) -> Iterator[Statement]:
             # A changed signature is tested when the body runs, not when it is defined.
             own = f"{scope}.{child.name}"
             lines = range(child.body[0].lineno, (child.end_lineno or 0) + 1)
-            yield Statement(own, _text(child), lines)
+            yield Statement(own, _text(child), lines, lines)
             yield from _statements(child, own)
             continue
-        if isinstance(child, ast.stmt) and not _is_inert(child):
-            body = getattr(child, "body", None)
-            end = body[0].lineno - 1 if body else child.end_lineno or 0
-            yield Statement(scope, _text(child), range(child.lineno, max(child.lineno, end) + 1))
+        if isinstance(child, ast.stmt) and not is_inert(child):
+            yield Statement(scope, _text(child), _own_lines(child), acting_lines(child))
         yield from _statements(child, scope)
 
 
-def _is_inert(statement: ast.stmt) -> bool:
+def acting_lines(statement: ast.stmt) -> range:
+    """One of these runs if it has an effect. A condition that never holds has shown nothing."""
+    if isinstance(statement, ast.If) and not statement.orelse:
+        acting = [s for s in statement.body if not (is_inert(s) or isinstance(s, ast.Raise))]
+        if acting:
+            return range(acting[0].lineno, (statement.end_lineno or 0) + 1)
+    return _own_lines(statement)
+
+
+def _own_lines(statement: ast.stmt) -> range:
+    body = getattr(statement, "body", None)
+    end = body[0].lineno - 1 if body else statement.end_lineno or 0
+    return range(statement.lineno, max(statement.lineno, end) + 1)
+
+
+def is_inert(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Expr):
         return isinstance(statement.value, ast.Constant) or bool(
             _LOGGING.match(ast.unparse(statement))

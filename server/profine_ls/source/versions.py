@@ -1,7 +1,7 @@
 """A version of a script's source: what gets run, stored and compared."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from profine_ls.source.edits import unified_diff
@@ -9,6 +9,7 @@ from profine_ls.source.project import Files
 from profine_ls.source.text import SourceFile
 
 CURRENT = "the current code"
+CONFIGURATION = (".yaml", ".yml", ".json", ".toml")
 
 
 def digest(file: SourceFile) -> str:
@@ -21,22 +22,38 @@ def digest(file: SourceFile) -> str:
 @dataclass(frozen=True)
 class Version:
     name: str
-    files: Files  # laid over the project when it runs
+    files: Files  # Python, laid over the project when it runs
+    configuration: Files = field(default_factory=dict)  # YAML, JSON and TOML, likewise
+    arguments: tuple[str, ...] | None = None  # in place of the settings'
+
+    @property
+    def all_files(self) -> Files:
+        return {**self.files, **self.configuration}
 
     @cached_property
     def key(self) -> str:
-        contents = sorted((path, digest(file)) for path, file in self.files.items())
+        contents = sorted((path, digest(file)) for path, file in self.all_files.items())
+        if self.arguments is not None:
+            contents.append(("", repr(self.arguments)))
         return hashlib.sha256(repr(contents).encode()).hexdigest()[:16]
 
     def edited(self, name: str, files: Files) -> "Version":
-        return Version(name, {**self.files, **files})
+        code = {path: file for path, file in files.items() if not path.endswith(CONFIGURATION)}
+        settings = {path: file for path, file in files.items() if path not in code}
+        return replace(
+            self,
+            name=name,
+            files={**self.files, **code},
+            configuration={**self.configuration, **settings},
+        )
 
     def changes_from(self, other: "Version") -> Files:
+        before = other.all_files
         return {
             path: file
-            for path, file in self.files.items()
-            if path not in other.files or digest(file) != digest(other.files[path])
+            for path, file in self.all_files.items()
+            if path not in before or digest(file) != digest(before[path])
         }
 
     def diff_from(self, other: "Version") -> str:
-        return unified_diff(other.files, self.changes_from(other))
+        return unified_diff(other.all_files, self.changes_from(other))

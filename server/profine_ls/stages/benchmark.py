@@ -1,6 +1,7 @@
 """The benchmark stage: chooses the two sides, compares them, and stores the result."""
 
 import contextlib
+import shlex
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +14,11 @@ from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launcher import Launcher, open_launcher
 from profine_ls.measure.pairs import BASELINE
-from profine_ls.measure.versions import current_version, previous_version
+from profine_ls.measure.versions import current_version, previous_version, with_files_of_run
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import AppliedEdit, BenchmarkRecord, ChangeManifest
+from profine_ls.report import html
+from profine_ls.report.contents import Report
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.parsing import parse
@@ -26,6 +29,7 @@ from profine_ls.store.folder import PATCH, Store, file_name, new_run_id, seriali
 from profine_ls.store.run_comparison import in_order, version_of
 
 DEFAULT_BUDGET_S = 300.0
+VALIDATION_PAGE = "validation.html"
 # Nothing is known about the user's own edits, so they may reorder arithmetic.
 _OWN_EDIT = EditClass.REORDERED
 
@@ -67,6 +71,19 @@ def choose_sides(
     return Sides(current, edited, current, edit_class, edits)
 
 
+def sides_of_arguments(
+    context: Context, script: str, sides: Sides | None, arguments: Sequence[str]
+) -> Sides:
+    """The candidate with other arguments. Without `sides`, both have the current code."""
+    if sides is None:
+        current = current_version(context, script)
+        sides = Sides(current, current, current, _OWN_EDIT)
+    name = f"{sides.candidate.name}, with {shlex.join(arguments) or 'no arguments'}"
+    candidate = replace(sides.candidate, name=name, arguments=tuple(arguments))
+    edit_class = EditClass.loosest(sides.edit_class, _OWN_EDIT)
+    return replace(sides, candidate=candidate, edit_class=edit_class, edits=None)
+
+
 def _belongs_to_an_edit(path: Path) -> bool:
     return path.name == EDITED_SCRIPT and (path.parent / file_name(ChangeManifest)).is_file()
 
@@ -79,18 +96,25 @@ def benchmark(
     rtol: float | None = None,
     atol: float | None = None,
     budget_s: float = DEFAULT_BUDGET_S,
+    validate_steps: int | None = None,
 ) -> BenchmarkRecord:
     claim = claim_for(script, sides.baseline, sides.candidate, sides.edit_class, sides.edits)
     claim = replace(claim, rtol=rtol, atol=atol)
     with open_launcher(context, script, overrides, budget_s) as launcher:
         deadline = time.monotonic() + budget_s
+        comparer, versions = Comparer(launcher), (sides.baseline, sides.candidate)
         try:
-            record = Comparer(launcher).compare(sides.baseline, sides.candidate, claim, deadline)
+            record = comparer.compare(*versions, claim, deadline)
+            if validate_steps:
+                record = comparer.validated(record, *versions, claim, validate_steps)
         except ScriptFailed as error:
             version = sides.baseline if error.run == BASELINE else sides.candidate
             message = f"{error.message} [in the {error.run}: {version.name}]"
             raise ProfineError(message, error.file, error.line) from error
-        return save_benchmark(launcher, record, sides.current)
+        read = (
+            path for side in versions for path in comparer.evidence_of(side).result.configuration
+        )
+        return save_benchmark(launcher, record, with_files_of_run(context, sides.current, read))
 
 
 def save_benchmark(
@@ -100,6 +124,9 @@ def save_benchmark(
     launcher.store_run(new_run_id(), "benchmark", record.environment, current, files)
     store = launcher.context.store
     write_atomically(store.folder_of(BenchmarkRecord) / PATCH, record.diff.encode())
+    if record.validation:
+        page = html.render(Report(None, {}, record, None))
+        write_atomically(store.folder_of(BenchmarkRecord) / VALIDATION_PAGE, page.encode())
     return store.save(record)
 
 
@@ -109,6 +136,9 @@ def sides_of_runs(store: Store, first: str, second: str) -> tuple[str, Sides]:
     if earlier.run.script is None or earlier.run.script != later.run.script:
         raise ProfineError("Only runs of the same script can be benchmarked against each other.")
     old, new = version_of(store, earlier), version_of(store, later)
-    if not new.changes_from(old):
+    if earlier.run.arguments != later.run.arguments:
+        old = replace(old, arguments=tuple(earlier.run.arguments))
+        new = replace(new, arguments=tuple(later.run.arguments))
+    elif not new.changes_from(old):
         raise ProfineError("There is nothing to benchmark: both runs had the same code.")
     return earlier.run.script, Sides(old, new, old, EditClass.REORDERED)

@@ -150,7 +150,7 @@ def _first_profile(
 ) -> tuple[ProfileRecord, Version]:
     def run() -> Trial:
         profile, loaded = profile_version(launcher, version)
-        return Trial(profile=profile, files=sorted(loaded.files.keys() - version.files.keys()))
+        return Trial(profile=profile, files=sorted(loaded.all_files.keys() - version.files.keys()))
 
     trial = journal.answer("profile", run)
     assert trial.profile is not None

@@ -18,6 +18,7 @@ from profine_ls.records.search import SearchJournal
 from profine_ls.records.sweep import SweepRecord
 from profine_ls.records.views import Counts
 from profine_ls.source.project import OUTPUT_MARKER, Files, read_source
+from profine_ls.source.versions import Version
 from profine_ls.source.writing import write_atomically
 
 PATCH = "changes.diff"
@@ -105,10 +106,11 @@ class Store:
             draft.rename(folder)
 
     def add_run(
-        self, run: RunRecord, snapshot: Files, files: Mapping[str, bytes], keep: int
+        self, run: RunRecord, version: Version, files: Mapping[str, bytes], keep: int
     ) -> None:
-        run = run.model_copy(update={"files": sorted(snapshot)})
-        sources = {f"source/{path}": file.encode() for path, file in snapshot.items()}
+        names = {"files": sorted(version.files), "configuration": sorted(version.configuration)}
+        run = run.model_copy(update=names)
+        sources = {f"source/{path}": file.encode() for path, file in version.all_files.items()}
         with self._draft() as draft:
             _write_all(draft, {**files, **sources, file_name(RunRecord): serialize(run)})
             self.folder_of(RunRecord).mkdir(exist_ok=True)
@@ -134,8 +136,14 @@ class Store:
         return sorted(runs, key=lambda run: run.created, reverse=True)
 
     def snapshot(self, run: RunRecord) -> Files:
+        return self._sources(run, run.files)
+
+    def version(self, run: RunRecord, name: str) -> Version:
+        return Version(name, self.snapshot(run), self._sources(run, run.configuration))
+
+    def _sources(self, run: RunRecord, paths: list[str]) -> Files:
         folder = self.run_folder(run.id) / "source"
-        return {path: read_source(folder / path, path) for path in run.files}
+        return {path: read_source(folder / path, path) for path in paths}
 
     def _prune(self, keep: int) -> None:
         runs = self.runs(None)

@@ -38,7 +38,7 @@ def in_order(store: Store, first: str, second: str) -> list[PastRun]:
 
 
 def version_of(store: Store, past: PastRun) -> Version:
-    return Version(f"the code of run {past.run.id}", store.snapshot(past.run))
+    return store.version(past.run, f"the code of run {past.run.id}")
 
 
 def _compared(past: PastRun) -> ComparedRun:

@@ -1,6 +1,9 @@
 """Each failure is one message with its cause, and the user's own file and line."""
 
+import re
+import shutil
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -135,3 +138,15 @@ def test_damaged_and_future_records(project):
     assert "damaged" in project.error("interpret")
     project.write(path, '{"schema_version": 99}')
     assert "newer Profine" in project.error("interpret")
+
+
+def test_a_contributor_can_see_what_a_failed_run_did(project):
+    project.write("train.py", "open('half.txt', 'w').write('done')\nraise SystemExit('no data')\n")
+    result = project.profine("profile", "train.py", "--debug", "--keep-run-folder", "--", "-x")
+    assert re.search(r"`\S+ train.py -x` exited after [\d.]+ s", result.err)
+    kept = Path(re.search(r"kept in\s+(\S+)\.", result.err)[1])
+    written = kept / "1" / "0" / "fs" / project.root.relative_to("/") / "half.txt"
+    assert written.read_text() == "done"
+    assert "no data" in (kept / "1" / "0" / "output.log").read_text()
+    shutil.rmtree(kept)
+    assert not (project.root / "half.txt").exists()

@@ -89,4 +89,4 @@ def test_the_rewrites_train_the_same(comparers, script, rules):
     claim = claim_for(script, stack.original, edited, stack.edit_class, edits)
     result = comparer[script].check_first_steps(stack.original, edited, claim)
     assert result.status == "same", result.reasons
-    assert_took_effect(rules, comparer[script].evidence_of("candidate", edited).result)
+    assert_took_effect(rules, comparer[script].evidence_of(edited).result)

@@ -55,7 +55,7 @@ def assert_same(profiled, rules):
     claim = claim_for(launcher.script, original, edited, stack.edit_class, stack.edits)
     result = comparer.check_first_steps(original, edited, claim)
     assert result.status == "same", result.reasons
-    assert_took_effect(rules, comparer.evidence_of("candidate", edited).result)
+    assert_took_effect(rules, comparer.evidence_of(edited).result)
 
 
 def test_each_edit_is_offered_alone_and_on_top_of_the_others(profiled):

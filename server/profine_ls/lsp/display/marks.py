@@ -22,7 +22,7 @@ class Marks:
     version: int | None = None
 
 
-class Crash(NamedTuple):
+class Failure(NamedTuple):
     uri: str
     root: Path
     source: SourceFile  # as it ran
@@ -31,7 +31,7 @@ class Crash(NamedTuple):
 
 class Marker:
     def __init__(self) -> None:
-        self.crash: Crash | None = None  # marked until its line changes, or the next run starts
+        self.failure: Failure | None = None  # marked until its line changes, or the next run starts
         self._last_findings: dict[str, tuple[SourceFile, list[Note]]] = {}
 
     def knows(self, uri: str | None) -> bool:
@@ -40,7 +40,7 @@ class Marker:
     def forget(self, uri: str) -> None:
         self._last_findings.pop(uri, None)
 
-    def note_crash(self, view: View, error: ProfineError) -> Crash | None:
+    def note_failure(self, view: View, error: ProfineError, code: str) -> Failure | None:
         project = view.context.project
         if error.file is None or error.line is None:
             return None
@@ -49,9 +49,9 @@ class Marker:
         except ProfineError:
             return None
         severity = types.DiagnosticSeverity.Error
-        note = Note(source.line_span(error.line), "crash", error.message, severity)
-        self.crash = Crash(view.identify(error.file)[0], project.root, source, note)
-        return self.crash
+        note = Note(source.line_span(error.line), code, error.message, severity)
+        self.failure = Failure(view.identify(error.file)[0], project.root, source, note)
+        return self.failure
 
     def of(
         self, uri: str, columns: Columns, draws_heat: bool, view: View, inspection: Inspection
@@ -66,11 +66,14 @@ class Marker:
         taken = {note.span.start.line for note in notes if not inspection.parses}
         hot_lines = () if draws_heat else diagnostics.hot_line_notes(inspection)
         hot = [note for note in hot_lines if note.span.start.line not in taken]
-        crash, crashed = self.crash, []
-        if crash and (crash.root, crash.source.path) == (view.context.project.root, view.path):
-            crashed = list(diagnostics.carried_over([crash.note], crash.source, source))
+        failure, failed = self.failure, []
+        if failure and (failure.root, failure.source.path) == (
+            view.context.project.root,
+            view.path,
+        ):
+            failed = list(diagnostics.carried_over([failure.note], failure.source, source))
         return Marks(
-            [note.to_diagnostic(source, columns) for note in (*crashed, *notes, *hot)],
+            [note.to_diagnostic(source, columns) for note in (*failed, *notes, *hot)],
             costs.heat(inspection),
             view.identify(view.path)[1],
         )

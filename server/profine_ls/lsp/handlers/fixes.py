@@ -13,14 +13,13 @@ from profine_ls.edits.stack import NoFix, Stack
 from profine_ls.errors import ProfineError
 from profine_ls.lsp import actions
 from profine_ls.lsp.handlers.request import Reply, Request
-from profine_ls.lsp.handlers.stages import message_type, report_button
+from profine_ls.lsp.handlers.stages import message_type, report_button, run_benchmark
 from profine_ls.lsp.names import Command
 from profine_ls.lsp.results import Choice, announce
 from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass
-from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.report import sentences
-from profine_ls.stages.benchmark import Sides, benchmark
+from profine_ls.stages.benchmark import Sides
 from profine_ls.store.measurements import latest_measurements
 
 
@@ -46,16 +45,15 @@ async def preview_fix(request: Request) -> Reply:
 async def benchmark_fix(request: Request) -> Reply:
     proposal, script = await _proposal(request), await request.script()
 
-    def stage(context: Context) -> BenchmarkRecord:
+    def choose(context: Context) -> tuple[str, Sides]:
         current = current_version(context, script, also=proposal.originals)
         edited = current.edited(
             f"with {', '.join(e.rule for e in proposal.edits)}", proposal.edited
         )
         edit_class = EditClass.loosest(*(edit.edit_class for edit in proposal.edits))
-        sides = Sides(current, edited, current, edit_class, proposal.edits)
-        return benchmark(context, script, sides, request.settings)
+        return script, Sides(current, edited, current, edit_class, proposal.edits)
 
-    record = await request.run("Benchmark", stage)
+    record = await run_benchmark(request, choose)
     summary, choices = sentences.benchmark_summary(record), report_button(request)
     if record.verdict == "faster":
         try:

@@ -30,7 +30,7 @@ async def run_with_progress(
     if server.is_running:
         raise ProfineError("Another run is in progress, and two at once would disturb each other.")
     server.is_running = True
-    server.clear_crash()
+    server.clear_failure()
     try:
         token = await _begin(server, title, token)
         context = replace(view.context, ui=ClientDialogs(server, view, token, show_prompts))

@@ -45,6 +45,8 @@ class Subject(Model):
     runs: list[str] = Field([], max_length=2)
     line: int | None = Field(None, ge=1)
     name: str | None = None  # of a class
+    candidate_args: list[str] | None = None
+    validate_steps: int | None = Field(None, ge=4, le=10_000_000)
     modal_token: _ModalToken | None = Field(None, repr=False)
     llm: dict[str, Any] = Field({}, repr=False)
     show_prompts: bool = False

@@ -13,6 +13,8 @@ from profine_ls.errors import ProfineError
 from profine_ls.lsp.handlers.request import Reply, Request
 from profine_ls.lsp.names import Command
 from profine_ls.lsp.results import Choice, announce, can_show_documents, show_file
+from profine_ls.measure.versions import moved_places, readable_files
+from profine_ls.records.base import Location
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.report import llm, sentences
@@ -21,7 +23,7 @@ from profine_ls.stages import benchmark as benchmarking
 from profine_ls.stages import module_profile
 from profine_ls.stages import optimize as optimizing
 from profine_ls.stages import profile as profiling
-from profine_ls.stages.benchmark import sides_of_runs
+from profine_ls.stages.benchmark import Sides, sides_of_runs
 
 T = TypeVar("T")
 
@@ -43,19 +45,41 @@ async def profile_module(request: Request) -> Reply:
 async def benchmark(request: Request) -> Reply:
     script = await request.script()
 
-    def stage(context: Context) -> BenchmarkRecord:
-        sides = benchmarking.sides_from_history(context, script)
-        return benchmarking.benchmark(context, script, sides, request.settings)
+    def choose(context: Context) -> tuple[str, Sides]:
+        if (arguments := request.subject.candidate_args) is not None:
+            return script, benchmarking.sides_of_arguments(context, script, None, arguments)
+        return script, benchmarking.sides_from_history(context, script)
 
-    return _verdict(request, await request.run("Benchmark", stage))
+    return _verdict(request, await run_benchmark(request, choose))
 
 
 async def benchmark_runs(request: Request) -> Reply:
-    def stage(context: Context) -> BenchmarkRecord:
-        script, sides = sides_of_runs(context.store, *request.two_runs())
-        return benchmarking.benchmark(context, script, sides, request.settings)
+    def choose(context: Context) -> tuple[str, Sides]:
+        return sides_of_runs(context.store, *request.two_runs())
 
-    return _verdict(request, await request.run("Benchmark", stage))
+    return _verdict(request, await run_benchmark(request, choose))
+
+
+async def run_benchmark(
+    request: Request, choose: Callable[[Context], tuple[str, Sides]]
+) -> BenchmarkRecord:
+    """Marks the line at which a difference begins, if the user has that line."""
+
+    def stage(context: Context) -> tuple[BenchmarkRecord, list[Location]]:
+        script, sides = choose(context)
+        steps = request.subject.validate_steps
+        record = benchmarking.benchmark(
+            context, script, sides, request.settings, validate_steps=steps
+        )
+        origin = list(filter(None, [record.equivalence.location]))
+        current = readable_files(context.project, (place.file for place in origin))
+        return record, moved_places(origin, sides.candidate.all_files, current)
+
+    record, places = await request.run("Benchmark", stage)
+    for place in places:
+        error = ProfineError(sentences.difference(record.equivalence), place.file, place.line)
+        request.server.mark_failure(request.view, error, "trains_differently")
+    return record
 
 
 async def optimize(request: Request) -> Reply:
@@ -83,7 +107,7 @@ async def run_current_code(request: Request, title: str, stage: Callable[[Contex
     try:
         return await request.run(title, stage)
     except ScriptFailed as error:
-        request.server.mark_crash(request.view, error)
+        request.server.mark_failure(request.view, error, "crash")
         raise
 
 

@@ -1,1 +1,1 @@
-"""What the check compares, and the conditions under which it runs."""
+"""What the check compares."""

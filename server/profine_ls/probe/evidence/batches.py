@@ -20,12 +20,14 @@ class WorkerCounter:
 
     def __init__(self) -> None:
         self.workers = 0  # the most that one loader started
+        self.persist = False
 
     def install(self) -> None:
         wrap(_MultiProcessingDataLoaderIter, "__init__", self._start)
 
     def _start(self, original: Callable[..., None], iterator: Any, loader: Any) -> None:
         self.workers = max(self.workers, loader.num_workers)
+        self.persist = self.persist or loader.persistent_workers
         original(iterator, loader)
 
 
@@ -33,10 +35,8 @@ class BatchRecorder:
     def __init__(self) -> None:
         self.digests: list[str] = []
 
-    def install(self, without_workers: bool) -> None:
+    def install(self) -> None:
         wrap(_BaseDataLoaderIter, "__next__", self._next)
-        if without_workers:
-            wrap(torch.utils.data.DataLoader, "__iter__", _iterate_in_this_process)
 
     def _next(self, original: Callable[[Any], Any], iterator: Any) -> Any:
         batch = original(iterator)
@@ -46,8 +46,3 @@ class BatchRecorder:
             parts = (t.reshape(-1)[:: 1 + t.numel() // _MAX_ELEMENTS].tolist() for t in dense)
             self.digests.append(hashlib.sha256(repr(list(parts)).encode()).hexdigest())
         return batch
-
-
-def _iterate_in_this_process(original: Callable[[Any], Any], loader: Any) -> Any:
-    vars(loader).update(num_workers=0, persistent_workers=False, timeout=0, prefetch_factor=None)
-    return original(loader)

@@ -10,6 +10,7 @@ import torch
 
 from ..hooks.compiler import is_compiling
 from ..hooks.patching import wrap
+from .sketches import describe_format
 
 # Wrappers that rename parameters without changing them.
 _WRAPPER_PREFIXES = ("_orig_mod.", "_fsdp_wrapped_module.", "_checkpoint_wrapped_module.")
@@ -41,9 +42,14 @@ class ModelFinder:
         names: dict[int, str] = {}
         for prefix, model in self._with_prefixes():
             for name, parameter in model.named_parameters():
-                for wrapper in _WRAPPER_PREFIXES:
-                    name = name.replace(wrapper, "")
-                names.setdefault(id(parameter), prefix + name)
+                names.setdefault(id(parameter), prefix + _unwrapped(name))
+        return names
+
+    def module_names(self) -> dict[int, str]:
+        names: dict[int, str] = {}
+        for prefix, model in self._with_prefixes():
+            for name, module in model.named_modules():
+                names.setdefault(id(module), prefix + (_unwrapped(name) or "the model"))
         return names
 
     def find_originals(self, frames: list[FrameType]) -> None:
@@ -63,7 +69,7 @@ class ModelFinder:
 
     def checkpoint(self) -> dict[str, str]:
         return {
-            prefix + key: f"{list(value.shape)} {str(value.dtype).replace('torch.', '')}"
+            prefix + key: describe_format(value)
             for prefix, model in self._with_prefixes()
             for key, value in self._as_saved(model).state_dict().items()
             if isinstance(value, torch.Tensor)
@@ -113,3 +119,10 @@ class ModelFinder:
             self._seen.add(id(part))
             self._calls.pop(id(part), None)
         self._calls[id(model)] = (model, args, kwargs)
+
+
+def _unwrapped(name: str) -> str:
+    name += "."
+    for wrapper in _WRAPPER_PREFIXES:
+        name = name.replace(wrapper, "")
+    return name[:-1]

@@ -18,7 +18,7 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 def planned_steps(files: ProjectFiles, backward_passes: int) -> int | None:
     """None unless every loop around the step has a known length and no early exit."""
-    frames = list(_frames())
+    frames = list(all_frames())
     try:
         for frame in frames:
             if steps := _trainer_steps(frame.f_locals.get("self")):
@@ -32,7 +32,7 @@ def planned_steps(files: ProjectFiles, backward_passes: int) -> int | None:
         return None
 
 
-def _frames() -> Iterator[FrameType]:
+def all_frames() -> Iterator[FrameType]:
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         yield frame

@@ -74,7 +74,7 @@ def install(overlay: Overlay, imports: ImportWatcher) -> None:
             for supported in (os.supports_follow_symlinks, os.supports_effective_ids):
                 if original in supported:
                     supported.add(getattr(os, name))
-    _guard_open()
+    _guard_open(imports.note_read)
     _guard_libraries(overlay, imports)
 
 
@@ -162,11 +162,14 @@ class _SpecialCalls:
         return self._overlay.is_stand_in(self._overlay.for_reading(full))
 
 
-def _guard_open() -> None:
+def _guard_open(note_read: Callable[[str], None]) -> None:
     original = io.open
 
     def opener(path: str, flags: int) -> int:
-        return os.open(path, flags, 0o666)
+        descriptor = os.open(path, flags, 0o666)
+        if not flags & _WRITE_FLAGS:
+            note_read(os.fsdecode(path))
+        return descriptor
 
     class Open:
         def __call__(self, file: Any, *args: Any, **kwargs: Any) -> Any:

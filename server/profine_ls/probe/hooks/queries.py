@@ -23,3 +23,8 @@ def current_rank() -> tuple[int, int]:
         return torch.distributed.get_rank(), torch.distributed.get_world_size()
     is_worker = torch.utils.data.get_worker_info() is not None  # spawned, so without the group
     return int(os.environ.get("RANK", 0)) if is_worker else 0, 1
+
+
+def is_in_backward() -> bool:
+    """Activation checkpointing runs the forward pass again there."""
+    return bool(torch._C._current_graph_task_id() != -1)

@@ -76,10 +76,11 @@ class ScriptRun:
         config = RunConfig(job, self._spec.plan, project, overlay.top, writable)
         (self._folder / "run.json").write_text(encode(config), encoding="utf-8")
         own = {"PROFINE_RUN": self._folder, "TMPDIR": self._temporary, "PWD": overlay.inside(cwd)}
+        arguments = job.arguments if self._spec.arguments is None else self._spec.arguments
         request = ForkRequest(
             cwd=overlay.inside(cwd),
             env={name: str(value) for name, value in own.items()},
-            arguments=[*self._target(cwd), *job.arguments],
+            arguments=[*self._target(cwd), *arguments],
         )
         self._command = [*self._machine.command, *request.arguments]
         if self._fork_server is not None:

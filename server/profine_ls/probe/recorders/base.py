@@ -45,6 +45,7 @@ class Recorder:
         loop = run.config.job.loop
         self.loop = None if loop is None else NamedLoop(files, loop)
         self.steps = 0
+        self.is_capturing = False  # a CUDA graph, during which no value can be read
         self.wants_losses = True
         self.device = Device(torch.device("cpu"))
         self.rank, self.ranks = 0, 1
@@ -142,4 +143,5 @@ class Recorder:
         ]
         result.losses = [finite(sum(map(float, step))) if step else None for step in self._losses]
         result.compiles, result.imported = has_compiled(), self.files.imported()
+        result.configuration = self.files.configuration()
         self.run.save("result", result)

@@ -2,35 +2,43 @@
 
 from __future__ import annotations
 
+import sys
+import time
 from typing import Any, Callable
 
 import torch
 
-from ..evidence.arithmetic import Arithmetic, uses_tf32
+from ..conditions import limits, loading
+from ..conditions.arithmetic import Arithmetic, uses_tf32
+from ..conditions.draws import Draws
+from ..conditions.dropout import DropoutRecorder
+from ..conditions.epochs import ShortEpochs
+from ..conditions.perturbation import Perturbation
+from ..conditions.rates import Rates
 from ..evidence.batches import BatchRecorder, WorkerCounter
-from ..evidence.draws import Draws
-from ..evidence.dropout import DropoutRecorder
+from ..evidence.calls import CallRecorder
 from ..evidence.models import ModelFinder
-from ..evidence.perturbation import Perturbation
-from ..evidence.rates import Rates
-from ..evidence.run_length import planned_steps
-from ..evidence.sketches import Sketcher, difference
-from ..hooks.compiler import draw_as_eager_code_does, force_eager
+from ..evidence.observations import ModuleObserver
+from ..evidence.outputs import PrintRecorder, SaveRecorder
+from ..evidence.plans import PlanRecorder
+from ..evidence.run_length import all_frames, planned_steps
+from ..evidence.sketches import Sketcher
+from ..evidence.state import StateRecorder
+from ..evidence.updates import UpdateRecorder, leaves_of
+from ..hooks.compiler import draw_as_eager_code_does, force_eager, has_compiled
 from ..hooks.patching import wrap
 from ..hooks.queries import parameters_of
 from ..imports import ImportWatcher, ProjectFiles
-from ..lines.hook import LineHook
 from ..run import Run
+from ..wire.events import Refused
+from ..wire.evidence import DropoutUse, Evidence
 from ..wire.jobs import EvidencePlan
-from ..wire.results import Evidence, TensorSketch, UpdateEvidence
 from .base import Recorder
 
-Sketches = dict[int, TensorSketch]  # by the id of a parameter
-_Update = tuple[Sketches, Sketches, dict[int, Any]]  # gradients, changes and settings
-
-# These choose an implementation, not a result.
-_IGNORED_SETTINGS = {"params", "param_names", "fused", "foreach", "capturable"}
 _LOW_SCALE = 1024.0
+_DELAY_S = 0.4
+# An evaluation that no loader shortens is left once it has taken this long.
+_MAX_EVALUATION_S, _MAX_LATER_EVALUATION_S = 20.0, 5.0
 
 
 class EvidenceRecorder(Recorder):
@@ -38,37 +46,50 @@ class EvidenceRecorder(Recorder):
 
     def __init__(self, run: Run, files: ProjectFiles) -> None:
         super().__init__(run, files)
-        self._sketcher = Sketcher()
-        self._arithmetic = Arithmetic(self.plan.arithmetic, self.plan.gelu)
         self._compiles = self.plan.arithmetic == "as_written"
+        self._arithmetic = Arithmetic(self.plan.arithmetic, self.plan.gelu)
         self._perturbation = Perturbation(self.plan.perturbation)
         self._draws = Draws()
         self._dropout = DropoutRecorder(self._draws)
+        self._epochs = ShortEpochs(self.plan, lambda: self.steps)
+
+        sketcher = Sketcher()
         self._finder = ModelFinder()
-        self._parameters: dict[int, Any] = {}
-        self._initial: Sketches = {}
-        self._latest: Sketches = {}
-        self._gradients: Sketches | None = None
-        self._updates: list[_Update] = []
-        self._updates_by_step: list[list[_Update]] = []
-        self._training_dropout: dict[str, int] = {}
+        self._updates = UpdateRecorder(sketcher)
+        self._state = StateRecorder(sketcher)
+        self._plans = PlanRecorder()
+        self._calls = CallRecorder(self, sketcher, self._evaluating)
+        self._saves = SaveRecorder(sketcher, lambda: self.steps)
+        self._printed = PrintRecorder(self._step_before_evaluation)
+        self._observer = ModuleObserver(files, self, sketcher)
         self._batches = BatchRecorder()
         self._workers = WorkerCounter()
+
+        self._training_dropout = DropoutUse({}, {})
         self._samples = 0
         self._planned_steps: int | None = None
+        self._first_step_ended = self._evaluation_began = 0.0
+        self._was_interrupted = self._is_complete = False
 
     def install(self, imports: ImportWatcher) -> None:
-        self._workers.install()
-        self._batches.install(self.plan.without_workers)
+        for part in (self._workers, self._batches, self._epochs, self._dropout, self._draws):
+            part.install()
+        for recorder in (self._finder, self._state, self._plans, self._printed):
+            recorder.install()
+        self._stop_recording_calls = self._calls.install()
+        self._saves.install(imports)
+        loading.install(self.plan.loading)
         wrap(getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler), "__init__", _start_low)
-        self._dropout.install()
-        self._draws.install()
-        self._finder.install()
         self._perturbation.install()
         self._arithmetic.install()
         if self.plan.arithmetic == "float64" or self.plan.rate_scale != 1:
             Rates(self.plan.rate_scale).install()
         imports.after("torch._inductor.config", draw_as_eager_code_does)
+        limits.watch_outside_effects(self.files, self._interrupt_if_ahead)
+        if (limit := self.plan.max_memory_bytes) is not None:
+            refusal = Refused(f"it would take more than {limit / 1e9:.1f} GB")
+            limits.watch_memory(limit, self.plan.on_gpu, lambda: self.run.stop(refusal))
+        self._observe_if_next_is_last()
 
     def compiler_loaded(self) -> None:
         # Compiled code hides its calls, so the first step runs eagerly.
@@ -76,73 +97,73 @@ class EvidenceRecorder(Recorder):
 
     def before_update(self, optimizer: Any, has_closure: bool) -> None:
         with self.failures_reported():
-            parameters = parameters_of(optimizer)
-            self._perturbation.before_update(parameters)
-            self._track(parameters)
-            # A closure computes the gradients inside step(), and a fused step unscales them.
-            final = not has_closure and getattr(optimizer, "grad_scale", None) is None
-            self._gradients = self._sketch_gradients(parameters) if final else None
+            self._perturbation.before_update(parameters_of(optimizer))
+            self._state.add_optimizer(optimizer)
+            if self.plan.records_updates:
+                self._updates.before_update(optimizer, has_closure)
 
     def after_update(self, optimizer: Any) -> None:
-        with self.failures_reported():
-            settings = {
-                id(parameter): _describe(group)
-                for group in optimizer.param_groups
-                for parameter in group["params"]
-            }
-            self._record_update(parameters_of(optimizer), settings)
+        if self.plan.records_updates:
+            with self.failures_reported():
+                self._updates.after_update(optimizer)
 
     def capturing_update(self, optimizer: Any) -> Callable[[], None]:
-        # The copies are part of the graph, so each replay refills them.
-        copies = {id(p): p.grad.clone() for p in parameters_of(optimizer) if p.grad is not None}
-
-        def replayed() -> None:
-            self._gradients = {key: self._sketcher.sketch(copy) for key, copy in copies.items()}
-            self.after_update(optimizer)
-
-        return replayed
+        if not self.plan.records_updates:
+            return super().capturing_update(optimizer)
+        return self._updates.capturing_update(optimizer)
 
     def updating_by_hand(self, loss: Any) -> None:
         with self.failures_reported():
-            parameters = _leaves_of(loss)
+            parameters = leaves_of(loss)
             self._perturbation.before_update(parameters)
-            self._track(parameters)
-            self._record_update(parameters, {})
+            if self.plan.records_updates:
+                self._updates.record(parameters, {})
 
     def step_ended(self) -> None:
-        self._updates_by_step.append(self._updates)
-        self._updates = []
+        self._updates.step_ended()
         if self.steps == 1:
-            self._training_dropout = self._dropout.take()
-            self._finder.find_originals(LineHook(self.files).running_frames())
-            self._samples = self._finder.samples
-            self._planned_steps = planned_steps(self.files, len(self._losses[0]))
-            self._track([p for model in self._finder.models for p in model.parameters()])
-            force_eager(not self._compiles)
-        if self.steps >= self.plan.steps:
+            self._first_step_done()
+        elapsed_s = time.perf_counter() - self._first_step_ended
+        is_last = self.steps >= self.plan.steps or elapsed_s > (self.plan.seconds or float("inf"))
+        is_late = self.plan.records_updates and self.steps >= self.plan.steps - 2
+        if self.steps <= 2 or is_late or is_last:
+            self._state.record(self.steps, self._observer.running_frames())
+        if is_last:
             self.finish()
+        self._observe_if_next_is_last()
+        time.sleep(_DELAY_S * self.plan.is_delayed)
         self.run.report_progress("comparing", self.steps)
 
+    def script_ended(self) -> None:
+        if self.steps:
+            self._state.record(self.steps + 1, [])
+        super().script_ended()
+
     def complete_result(self) -> None:
-        known = self._finder.parameter_names()
-        names = {
-            key: known.get(key, f"parameter {number}")
-            for number, key in enumerate(self._parameters, 1)
-        }
-
-        def named(values: dict[int, Any]) -> dict[str, Any]:
-            return {names[key]: value for key, value in values.items()}
-
+        self._is_complete = True
+        self._stop_recording_calls()
+        observations = self._observer.observations(self._finder.module_names())
+        sys.settrace(None)  # lines that only the probe makes run do not count as tested
+        initial, steps = self._updates.named(self._finder.parameter_names())
         self.result.evidence = Evidence(
             samples=self._samples,
             planned_steps=self._planned_steps,
             loader_workers=self._workers.workers,
+            workers_persist=self._workers.persist,
             batches=self._batches.digests,
-            initial=named(self._initial),
-            steps=[
-                [UpdateEvidence(*map(named, update)) for update in updates]
-                for updates in self._updates_by_step
-            ],
+            epochs=self._epochs.epochs,
+            epoch_samples=self._epochs.epoch_samples,
+            inputs=self._calls.inputs,
+            initial=initial,
+            steps=steps,
+            state=self._state.states,
+            plans=self._plans.plans(self._planned_steps),
+            calls=self._calls.calls,
+            saves=self._saves.saves,
+            printed=self._printed.lines,
+            observations=observations,
+            last_lines=list(self._observer.lines),
+            was_interrupted=self._was_interrupted,
             training_dropout=self._training_dropout,
             checkpoint=self._finder.checkpoint(),
             precisions=self._precisions(),
@@ -151,10 +172,45 @@ class EvidenceRecorder(Recorder):
             evaluation_dropout=self._evaluation_dropout(),
         )
 
-    def _evaluation_dropout(self) -> dict[str, int] | None:
+    def _first_step_done(self) -> None:
+        self._training_dropout = self._dropout.stop_counting()
+        self._finder.find_originals(self._observer.running_frames())
+        self._samples = self._finder.samples
+        self._planned_steps = planned_steps(self.files, len(self._losses[0]))
+        self._epochs.inform_lightning(all_frames())
+        if self.plan.records_updates:
+            self._updates.track([p for model in self._finder.models for p in model.parameters()])
+        force_eager(not self._compiles)
+        self._first_step_ended = time.perf_counter()
+
+    def _observe_if_next_is_last(self) -> None:
+        if self.plan.observes_last_step and self.steps + 1 == self.plan.steps:
+            self._observer.start()
+
+    def _step_before_evaluation(self) -> int | None:
+        return self.steps if self._calls.evaluated_after == self.steps else None
+
+    def _evaluating(self) -> None:
+        if self._step_before_evaluation() is None:
+            self._evaluation_began = time.perf_counter()
+            time.sleep(_DELAY_S * self.plan.is_delayed)
+        limit = _MAX_EVALUATION_S if self.plan.records_updates else _MAX_LATER_EVALUATION_S
+        # The run as written decides how far the others go. Compiling may take any time.
+        may_leave = (self._compiles and not has_compiled()) or not self.plan.records_updates
+        if may_leave and time.perf_counter() - self._evaluation_began > limit:
+            self._interrupt_if_ahead()
+
+    def _interrupt_if_ahead(self) -> None:
+        """Of where a plain run would be after its first steps."""
+        is_ahead = self._epochs.has_cut or not self.plan.records_updates
+        if is_ahead and self.steps and not self._is_complete:
+            self._was_interrupted = True
+            self.finish()
+
+    def _evaluation_dropout(self) -> DropoutUse | None:
         force_eager(True)
-        self._dropout.take()
-        return self._dropout.take() if self._finder.evaluate() else None
+        self._dropout.start_counting()
+        return self._dropout.stop_counting() if self._finder.evaluate() else None
 
     def _precisions(self) -> list[str]:
         for dtype in self._finder.output_dtypes:
@@ -162,54 +218,9 @@ class EvidenceRecorder(Recorder):
         has_tf32 = self.device.device.type == "cuda" and uses_tf32(self._finder.uses_cudnn)
         return sorted(self._arithmetic.precisions) + (["TF32"] if has_tf32 else [])
 
-    def _track(self, parameters: list[Any]) -> None:
-        for parameter in parameters:
-            key = id(parameter)
-            if key not in self._parameters and not torch.nn.parameter.is_lazy(parameter):
-                self._parameters[key] = parameter
-                self._initial[key] = self._latest[key] = self._sketcher.sketch(parameter)
-
-    def _sketch_gradients(self, parameters: list[Any]) -> Sketches:
-        return {id(p): self._sketcher.sketch(p.grad) for p in parameters if p.grad is not None}
-
-    def _record_update(self, parameters: list[Any], settings: dict[int, Any]) -> None:
-        self._track(parameters)
-        gradients = self._gradients or self._sketch_gradients(parameters)
-        self._gradients = None
-        changes = {}
-        for parameter in parameters:
-            key, now = id(parameter), self._sketcher.sketch(parameter)
-            changes[key], self._latest[key] = difference(now, self._latest[key]), now
-        self._updates.append((gradients, changes, settings))
-
 
 def _start_low(original: Callable[..., None], scaler: Any, *args: Any, **kwargs: Any) -> None:
     """A scaler skips its first steps while it finds its scale, which leaves nothing to compare."""
     original(scaler, *args, **kwargs)
     if hasattr(scaler, "_init_scale"):
         scaler._init_scale = min(scaler._init_scale, _LOW_SCALE)
-
-
-def _leaves_of(loss: Any) -> list[Any]:
-    leaves, seen, nodes = [], set(), [loss.grad_fn]
-    while nodes:
-        node = nodes.pop()
-        if node is not None and node not in seen:
-            seen.add(node)
-            if hasattr(node, "variable"):
-                leaves.append(node.variable)
-            nodes.extend(following for following, _ in node.next_functions)
-    return leaves
-
-
-def _describe(group: dict[str, Any]) -> dict[str, str]:
-    def text(value: Any) -> str:
-        if isinstance(value, (list, tuple)):
-            return ", ".join(map(text, value))
-        if isinstance(value, torch.Tensor) and value.numel() == 1:
-            value = value.item()
-        if isinstance(value, (int, float)) and not isinstance(value, bool):
-            return f"{value:.5g}"
-        return str(value) if isinstance(value, (bool, str, type(None))) else type(value).__name__
-
-    return {key: text(value) for key, value in group.items() if key not in _IGNORED_SETTINGS}

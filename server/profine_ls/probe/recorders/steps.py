@@ -168,12 +168,12 @@ class StepDetector:
             self._followers.add(id(optimizer))
 
     def _begin_capture(self, original: Function, graph: Any, *args: Any, **kwargs: Any) -> Any:
-        self._capturing = graph
+        self._capturing, self._recorder.is_capturing = graph, True
         self._graph_calls[id(graph)] = []
         return original(graph, *args, **kwargs)
 
     def _end_capture(self, original: Function, graph: Any) -> Any:
-        self._capturing = None
+        self._capturing, self._recorder.is_capturing = None, False
         return original(graph)
 
     def _replay(self, original: Function, graph: Any) -> Any:

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from .. import seeding
+from ..conditions.perturbation import Perturbation
 from ..evidence.batches import WorkerCounter
-from ..evidence.perturbation import Perturbation
 from ..hooks.queries import parameters_of
 from ..imports import ImportWatcher, ProjectFiles
 from ..run import Run
@@ -49,6 +49,7 @@ class TimingRecorder(Recorder):
 
     def complete_result(self) -> None:
         self.result.loader_workers = self._workers.workers
+        self.result.workers_persist = self._workers.persist
 
     def _random_digest(self) -> str:
         states = [torch.get_rng_state()]

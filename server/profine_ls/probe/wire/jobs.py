@@ -107,17 +107,35 @@ class TimingPlan:
     reseed: int | None = None  # a control's seed from its second step on
 
 
+SHORT_EPOCH_STEPS = 3
+
+
 @dataclass(frozen=True)
 class EvidencePlan:
-    """Record what the first steps compute, with dropout neutralized."""
+    """Record what the first steps compute, with dropout made deterministic."""
 
     steps: int
-    without_workers: bool = False
+    epoch_steps: int | None = None  # a loader's epoch is cut to this many
+    cuts_before_training: bool = False  # also an epoch that passes before the first step
+    # "seeded": a batch's random numbers do not depend on the process that loads it.
+    loading: Literal["as_written", "seeded", "without_workers"] = "as_written"
     # "float32" switches off autocast and TF32. Only "as_written" compiles.
     arithmetic: Literal["as_written", "float32", "float64"] = "as_written"
     perturbation: float = 0.0  # of a control's weights, relative to their size
     rate_scale: float = 1.0  # of every optimizer's learning rate
     gelu: Literal["none", "tanh"] | None = None  # in float64, the approximation for every call
+    max_memory_bytes: int | None = None
+    on_gpu: bool = False  # whose memory that limits
+    records_updates: bool = True  # a long run leaves them out
+    seconds: float | None = None  # from the first step on, after which it takes no further one
+    is_delayed: bool = False  # so that each time that the script prints comes out different
+    observes_last_step: bool = False  # each module's input and output
+
+    @property
+    def notes_lines(self) -> bool:
+        return not self.observes_last_step and (
+            self.arithmetic == "as_written" or not self.records_updates
+        )
 
 
 Plan = Union[ProfilePlan, SweepPlan, WholeRunPlan, TimingPlan, EvidencePlan]
@@ -131,6 +149,7 @@ class RunSpec:
     files: str  # the name of a file set
     plan: Plan
     compile_cache: str | None = None  # names one that starts empty, in place of the usual one
+    arguments: list[str] | None = None  # in place of the job's
 
     @property
     def can_be_forked(self) -> bool:

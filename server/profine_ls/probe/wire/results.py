@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from .evidence import Evidence
 from .facts import Facts
 from .place import Place
 from .targets import SeenModule
@@ -94,45 +95,6 @@ class XlaCounters:
 
 
 @dataclass
-class TensorSketch:
-    """A random projection that preserves distances between tensors."""
-
-    size: int
-    rank: int
-    values: list[float | None]  # None where not finite
-
-
-@dataclass
-class UpdateEvidence:
-    """One call of an optimizer, by parameter name."""
-
-    gradients: dict[str, TensorSketch]
-    changes: dict[str, TensorSketch]
-    settings: dict[str, dict[str, str]]
-
-
-@dataclass
-class Evidence:
-    initial: dict[str, TensorSketch]
-    steps: list[list[UpdateEvidence]]
-    # Elements that dropout was asked to act on, by probability.
-    training_dropout: dict[str, int]
-    evaluation_dropout: dict[str, int] | None  # None if the model could not be evaluated
-    checkpoint: dict[str, str]  # key: shape and dtype
-    precisions: list[str] = field(default_factory=list)  # narrower than float32
-    gelu_calls: dict[str, int] = field(default_factory=dict)  # by approximation; only in float64
-    draws_depend_on_format: bool = False  # it drew into a 16-bit or non-contiguous tensor
-    samples: int = 0  # the first dimension of the model's inputs, summed over the first step
-    planned_steps: int | None = None  # of the whole training
-    loader_workers: int = 0
-    batches: list[str] = field(default_factory=list)  # a digest of each
-
-    @property
-    def repeated_batches(self) -> int:
-        return len(self.batches) - len(set(self.batches))
-
-
-@dataclass
 class ObservedModel:
     name: str
     parameters: int
@@ -217,6 +179,7 @@ class ProcessResult:
     rank: int = 0
     environment: Environment = field(default_factory=Environment)
     imported: list[str] = field(default_factory=list)
+    configuration: list[str] = field(default_factory=list)  # the project's files that it read
     line_steps: list[list[LineSample]] = field(default_factory=list)
     line_totals: list[LineTotal] = field(default_factory=list)
     actions: ActionTotals | None = None
@@ -245,6 +208,7 @@ class ProbeResult(ProcessResult):
     memory_share: float | None = None  # of the device's memory
     random_state: str | None = None  # a digest, taken after the first step
     loader_workers: int = 0  # the most that one loader started, in a timed run
+    workers_persist: bool = False
     phase_ends: dict[str, int] = field(default_factory=dict)
     sampled_steps: list[list[LineSample]] = field(default_factory=list)  # if dense with Python
     merged_lines: list[tuple[str, int]] = field(default_factory=list)  # too hot to mark each hit

@@ -1,0 +1,1 @@
+"""The training beyond its first gradients: data, state, evaluation, saves and later steps."""

@@ -1,0 +1,91 @@
+"""Compares what the models give outside the training pass, and what the script prints after it."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+
+from profine_ls.comparison import sketches
+from profine_ls.probe.wire.evidence import Evidence, ModelCalls, ModelOutput
+from profine_ls.records.reasons import Reason, because
+
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d{1,3})?")
+_SAME_VECTOR = 1e-3
+
+# A line with # for each number, and the position of one of them.
+Column = tuple[str, int]
+
+
+def errors(first: Evidence, second: Evidence) -> Iterator[tuple[Reason, int, float]]:
+    """With the step that each followed. Only calls that both sides make alike can be compared."""
+    for before, after in _paired(first, second):
+        if (before.count, before.rows) != (after.count, after.rows):
+            continue
+        for output in filter(_is_evaluation, before.outputs):
+            alike = (other for other in after.outputs if other.whole.size == output.whole.size)
+            if found := [sketches.error(output.whole, other.whole) for other in alike]:
+                subject = because("evaluation_output", name=before.name, step=before.step)
+                yield subject, before.step, min(found)
+
+
+def evaluates(side: Evidence) -> bool:
+    """A frozen model that every step calls is part of the step."""
+    steps: dict[int, set[int]] = {}
+    for calls in side.calls:
+        if calls.step and any(output.in_eval_mode for output in calls.outputs):
+            steps.setdefault(calls.parameters, set()).add(calls.step)
+    last = max((calls.step for calls in side.calls), default=0)
+    return any(len(seen) < last for seen in steps.values())
+
+
+def was_compared(first: Evidence, second: Evidence) -> bool:
+    """With another batch size or padding, the first vector of an output still can be."""
+    for before, after in _paired(first, second):
+        for output in filter(_is_evaluation, before.outputs) if before.step else ():
+            alike = (other for other in after.outputs if other.first.size == output.first.size)
+            if any(sketches.error(output.first, other.first) < _SAME_VECTOR for other in alike):
+                return True
+    return False
+
+
+def printed_differences(first: Evidence, second: Evidence) -> dict[Column, Reason]:
+    """In lines that differ only in their numbers, after the same samples were evaluated."""
+    steps = {before.step for before, after in _paired(first, second) if before.rows == after.rows}
+    steps -= {before.step for before, after in _paired(first, second) if before.rows != after.rows}
+    before, after = _lines_by_form(first), _lines_by_form(second)
+    found: dict[Column, Reason] = {}
+    for (step, form), lines in before.items():
+        others = after.get((step, form), [])
+        if step not in steps or len(others) != len(lines):
+            continue
+        for old, new in zip(lines, others, strict=True):
+            numbers = zip(_NUMBER.findall(old), _NUMBER.findall(new), strict=True)
+            for position, pair in enumerate(numbers):
+                if _differ(*map(Decimal, pair)):
+                    reason = because("prints", before=old.strip(), after=new.strip())
+                    found.setdefault((form, position), reason)
+    return found
+
+
+def _paired(first: Evidence, second: Evidence) -> Iterator[tuple[ModelCalls, ModelCalls]]:
+    others = {(calls.step, calls.parameters): calls for calls in second.calls}
+    for calls in first.calls:
+        if other := others.get((calls.step, calls.parameters)):
+            yield calls, other
+
+
+def _is_evaluation(output: ModelOutput) -> bool:
+    return output.in_eval_mode or not output.has_gradients
+
+
+def _lines_by_form(side: Evidence) -> dict[tuple[int, str], list[str]]:
+    lines: dict[tuple[int, str], list[str]] = {}
+    for step, line in side.printed:
+        lines.setdefault((step, _NUMBER.sub("#", line.replace("#", " "))), []).append(line)
+    return lines
+
+
+def _differ(first: Decimal, second: Decimal) -> bool:
+    """By more than rounding to their last digit can explain."""
+    digit = max(int(number.as_tuple().exponent) for number in (first, second))
+    rounding = Decimal(10) ** digit if digit else 0
+    return abs(first - second) > rounding + abs(first) / 10_000

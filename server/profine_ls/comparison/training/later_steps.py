@@ -1,0 +1,86 @@
+"""Follows both sides as far as a few seconds allow, to reach code that runs only now and then.
+
+This needs sides that agree to their last bits, since rounding grows until it hides everything.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from profine_ls.comparison.losses import Losses
+from profine_ls.comparison.runs import Result, Role, Runs, evidence_in
+from profine_ls.comparison.tolerances import MATHS
+from profine_ls.comparison.training import outcomes
+from profine_ls.probe.wire.jobs import SHORT_EPOCH_STEPS, EvidencePlan
+from profine_ls.probe.wire.results import ProbeResult
+from profine_ls.records.reasons import because
+
+_MAX_STEPS, _SECONDS = 1_100, 2.0
+_LAST_BITS, _ROUNDING = 1e-15, 1e-12
+# Rounding does not grow this much in one step.
+_SUDDEN = 1e3
+
+
+def longer_runs(wide: Runs) -> Iterator[Runs]:
+    """Through many short epochs, and then far into a whole one."""
+    if wide.plan.epoch_steps is not None:
+        short = _as_far_as_the_baseline(wide.under(epoch_steps=SHORT_EPOCH_STEPS))
+        yield short
+        if not any(epoch.was_cut for epoch in evidence_in(short.baseline).epochs):
+            return
+    yield _as_far_as_the_baseline(wide.under(epoch_steps=None))
+
+
+def judge(runs: Runs) -> Result | None:
+    """None if these runs cannot tell."""
+    baseline, candidate = runs.baseline, runs.candidate
+    if all(loss is None for loss in baseline.losses):
+        return None
+    gaps = _gaps(baseline.losses, candidate.losses)
+    parted = next((step for step, gap in enumerate(gaps) if gap > _ROUNDING), None)
+    if parted is not None and (parted == 0 or gaps[parted] < _SUDDEN * max(gaps[:parted])):
+        return None
+    found = _difference(runs, parted if max(gaps) > MATHS.updates else None)
+    if found is None:
+        return Result("same", because("same_later", steps=len(gaps))) if parted is None else None
+    again = runs.repeat.losses
+    repeats = len(again) == len(baseline.losses) and max(_gaps(baseline.losses, again)) <= _ROUNDING
+    return found._replace(shown_by=None) if repeats else None
+
+
+def _difference(runs: Runs, parted: int | None) -> Result | None:
+    first, second = runs.evidence
+    before, after = len(runs.baseline.losses), len(runs.candidate.losses)
+    if parted is not None:
+        return Result("different", because("losses_part", step=parted + 1))
+    if before != after and not (first.was_interrupted or second.was_interrupted):
+        return Result("different", because("step_count", before=before, after=after))
+    if problem := outcomes.structural_difference(first, second):
+        return Result("different", problem)
+    missing = {save.name for save in first.saves} - {save.name for save in second.saves}
+    if missing and not runs.candidate.finished and len(second.saves) < len(first.saves):
+        return Result("different", because("never_saves", file=min(missing)))
+    return outcomes.difference(runs, MATHS.updates)
+
+
+def _as_far_as_the_baseline(runs: Runs) -> Runs:
+    open_ended = runs.under(steps=_MAX_STEPS, seconds=_SECONDS, records_updates=False)
+    baseline = open_ended.baseline
+    # If it stopped between two steps, the others get the chance to do so too.
+    goes_on = not baseline.finished or evidence_in(baseline).was_interrupted
+    fixed = open_ended.under(steps=len(baseline.losses) + goes_on, seconds=None)
+
+    def start(role: Role, plan: EvidencePlan) -> ProbeResult:
+        is_known = role == "baseline" and plan == replace(fixed.plan, gelu=None)
+        return baseline if is_known else runs.start(role, plan)
+
+    return replace(fixed, start=start)
+
+
+def _gaps(first: Losses, second: Losses) -> list[float]:
+    """Relative to the largest loss so far, because a loss may pass through zero."""
+    gaps, scale = [], 0.0
+    for before, after in zip(first, second, strict=False):
+        scale = max(scale, abs(before or 0.0))
+        gap = abs((before or 0.0) - (after or 0.0)) / (scale or 1.0)
+        gaps.append(max(gap, _LAST_BITS))
+    return gaps

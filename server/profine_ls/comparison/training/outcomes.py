@@ -1,0 +1,86 @@
+"""Once the gradients agree: is what the training keeps, evaluates, saves and prints the same?"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from profine_ls.comparison import evidence, sketches
+from profine_ls.comparison.runs import Result, Runs, evidence_in
+from profine_ls.comparison.tolerances import MATHS
+from profine_ls.comparison.training import evaluation, state
+from profine_ls.probe.wire.evidence import Evidence, Save
+from profine_ls.probe.wire.results import ProbeResult
+from profine_ls.records.reasons import Reason, because
+
+# A change smaller than this part of its tensor is mostly rounding.
+_FLOAT64_FLOOR, _FLOAT32_FLOOR = 1e-9, 1e-5
+# Moves the weights so far that any number which depends on them changes.
+_LARGE_PERTURBATION = 0.5
+
+
+class _Outcome(NamedTuple):
+    subject: Reason
+    error: float
+    step: int | None = None  # in which modules show the difference
+
+
+def seem_alike(runs: Runs, allowed: float) -> bool:
+    """Without any further run."""
+    first, second = runs.evidence
+    return not (
+        any(outcome.error > allowed for outcome in _outcomes(runs, runs.candidate))
+        or evaluation.printed_differences(first, second)
+        or (evaluation.evaluates(first) and not evaluation.was_compared(first, second))
+    )
+
+
+def difference(runs: Runs, allowed: float) -> Result | None:
+    """What the baseline does not repeat, such as a time that it keeps, does not count."""
+    if found := [each for each in _outcomes(runs, runs.candidate) if each.error > allowed]:
+        varying = [each.subject for each in _outcomes(runs, runs.repeat) if each.error > allowed]
+        for subject, error, step in found:
+            if subject not in varying:
+                shown_by = runs.under(steps=step) if step else None
+                return Result("different", because("off", subject=subject, error=error), shown_by)
+    printed = _printed_difference(runs) if allowed <= MATHS.updates else None
+    return Result("different", printed) if printed else None
+
+
+def structural_difference(first: Evidence, second: Evidence) -> Reason | None:
+    for before, after in paired_saves(first, second):
+        kept = {key: after.formats[key] for key in before.formats.keys() & after.formats.keys()}
+        if problem := next(evidence.changed("saved", before.formats, kept, file=before.name), None):
+            return problem
+    return evidence.plan_difference(first, second)
+
+
+def paired_saves(first: Evidence, second: Evidence) -> Iterator[tuple[Save, Save]]:
+    others: dict[tuple[int, str], list[Save]] = {}
+    for save in second.saves:
+        others.setdefault((save.step, save.name), []).append(save)
+    for save in first.saves:
+        if partners := others.get((save.step, save.name)):
+            yield save, partners.pop(0)
+
+
+def _outcomes(runs: Runs, other: ProbeResult) -> Iterator[_Outcome]:
+    """Causes come before their effects: the state, then what is made of it."""
+    floor = _FLOAT64_FLOOR if runs.plan.arithmetic == "float64" else _FLOAT32_FLOOR
+    first, second = evidence_in(runs.baseline), evidence_in(other)
+    for subject, error in state.errors(runs.baseline, other, floor):
+        yield _Outcome(subject, error)
+    for subject, step, error in evaluation.errors(first, second):
+        yield _Outcome(subject, error, step + 1)
+    for before, after in paired_saves(first, second):
+        for key, error in sketches.errors(before.tensors, after.tensors, MATHS.floor).items():
+            yield _Outcome(because("saved", name=key, file=before.name), error)
+
+
+def _printed_difference(runs: Runs) -> Reason | None:
+    """Only a number that depends on the weights and not on the clock is a result."""
+    first = evidence_in(runs.baseline)
+    if not (found := evaluation.printed_differences(*runs.evidence)):
+        return None
+    delayed, perturbed = runs.under(is_delayed=True).baseline, runs.control(_LARGE_PERTURBATION)
+    times = evaluation.printed_differences(first, evidence_in(delayed))
+    results = evaluation.printed_differences(first, evidence_in(perturbed)).keys() - times.keys()
+    return next((reason for column, reason in found.items() if column in results), None)

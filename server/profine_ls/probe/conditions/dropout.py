@@ -1,0 +1,112 @@
+"""Replaces dropout by a fixed factor that depends on its rate, and notes where it was asked for.
+
+Fused kernels and other shapes draw other masks. With a factor, gradients still show where dropout
+acts, how strongly, and in which mode.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections import Counter
+from functools import partial
+from types import FrameType
+from typing import Any, Callable
+
+import torch
+
+from ..hooks.compiler import is_compiling
+from ..hooks.patching import wrap
+from ..hooks.queries import is_in_backward
+from ..wire.evidence import DropoutUse
+from .draws import Draws
+
+Function = Callable[..., Any]
+
+# The factor is 1 less this part of the rate.
+_OF_ELEMENTS, _OF_CHANNELS = 0.5, 0.25
+
+
+class DropoutRecorder:
+    def __init__(self, draws: Draws) -> None:
+        self._draws = draws
+        self._elements: Counter[str] = Counter()
+        self._calls: Counter[str] = Counter()
+        self._is_counting = True
+
+    def install(self) -> None:
+        functional = torch.nn.functional
+        wrap(functional, "dropout", partial(self._functional, _OF_ELEMENTS))
+        for name in ("dropout1d", "dropout2d", "dropout3d"):
+            wrap(functional, name, partial(self._functional, _OF_CHANNELS))
+        wrap(torch, "dropout", self._primitive)
+        wrap(functional, "scaled_dot_product_attention", self._attention)
+        for recurrent in (torch.nn.RNN, torch.nn.LSTM, torch.nn.GRU):
+            wrap(recurrent, "forward", self._recurrent)
+
+    def start_counting(self) -> None:
+        self._elements, self._calls, self._is_counting = Counter(), Counter(), True
+
+    def stop_counting(self) -> DropoutUse:
+        self._is_counting = False
+        return DropoutUse(dict(self._elements), dict(self._calls))
+
+    def _note(self, probability: float, elements: int) -> None:
+        if is_compiling() or not (self._is_counting and probability) or is_in_backward():
+            return
+        rate = f"{float(probability):.6g}"
+        self._elements[rate] += int(elements)
+        self._calls[f"p={rate} in {_asking_class()}"] += 1
+
+    def _functional(
+        self,
+        part: float,
+        _: Function,
+        input: Any,
+        p: float = 0.5,
+        training: bool = True,
+        inplace: bool = False,
+    ) -> Any:
+        if not (p and training):
+            return input
+        self._note(p, input.numel())
+        self._draws.note(input)
+        return input.mul_(1 - part * p) if inplace else input * (1 - part * p)
+
+    def _primitive(self, original: Function, input: Any, p: float, train: bool) -> Any:
+        return self._functional(_OF_ELEMENTS, original, input, p, train)
+
+    def _attention(
+        self,
+        original: Function,
+        query: Any,
+        key: Any,
+        value: Any,
+        attn_mask: Any = None,
+        dropout_p: float = 0.0,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        if dropout_p and not is_compiling():
+            self._note(dropout_p, math.prod(query.shape[:-1]) * key.shape[-2])
+        output = original(query, key, value, attn_mask, 0.0, *args, **kwargs)
+        return output * (1 - _OF_ELEMENTS * dropout_p) if dropout_p else output
+
+    def _recurrent(self, original: Function, module: Any, *args: Any, **kwargs: Any) -> Any:
+        probability, module.dropout = module.dropout, 0.0
+        self._note(probability if module.training else 0.0, module.num_layers - 1)
+        try:
+            return original(module, *args, **kwargs)
+        finally:
+            module.dropout = probability
+
+
+def _asking_class() -> str:
+    """Of the innermost running module that is more than a dropout layer."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        owner = frame.f_locals.get("self") if frame.f_code.co_name == "forward" else None
+        if owner is not None and not isinstance(owner, torch.nn.modules.dropout._DropoutNd):
+            return type(owner).__name__
+        frame = frame.f_back
+    return "a function"

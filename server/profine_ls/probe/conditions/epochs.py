@@ -1,0 +1,189 @@
+"""Cuts each epoch of a DataLoader to a few batches, so that a short run crosses several.
+
+Later epochs get the first one's samples, in the order that the real sampler chose. `len(loader)`
+stays true, since schedules read it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import weakref
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, Callable
+
+import torch
+from torch.utils.data import DataLoader
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from ..hooks.compiler import is_compiling
+from ..hooks.patching import wrap
+from ..wire.evidence import Epoch
+from ..wire.jobs import EvidencePlan
+from .loading import SeededIndex
+
+Function = Callable[..., Any]
+
+
+@dataclass
+class _Pass:
+    """One iteration over a loader."""
+
+    loader: Any
+    first_step: int
+    backward_passes: int  # in the whole run, when the last batch was taken
+    batches: int = 0
+    batches_per_step: int = 0  # those of its first step that a backward pass followed
+    is_past_first_step: bool = False
+    has_ended: bool = False
+
+
+@dataclass
+class _FirstEpoch:
+    dataset: Any  # held, so that no other gets its id
+    indices: list[Any] = field(default_factory=list)  # of each batch
+    has_ended: bool = False
+
+
+class ShortEpochs:
+    def __init__(self, plan: EvidencePlan, steps: Callable[[], int]) -> None:
+        self.epochs: list[Epoch] = []
+        self.epoch_samples: int | None = None
+        self._plan, self._steps = plan, steps
+        self._backward_passes = 0
+        self._passes: weakref.WeakKeyDictionary[Any, _Pass] = weakref.WeakKeyDictionary()
+        self._first_epochs: dict[tuple[int, str], _FirstEpoch] = {}
+        self._started = itertools.count()
+
+    @property
+    def has_cut(self) -> bool:
+        return any(epoch.was_cut for epoch in self.epochs)
+
+    def install(self) -> None:
+        wrap(DataLoader, "__iter__", self._begin)
+        wrap(_BaseDataLoaderIter, "__next__", self._next)
+        wrap(torch.autograd, "backward", self._count_backward)
+        wrap(torch.cuda.CUDAGraph, "replay", self._count_backward)
+        real = DataLoader._index_sampler.fget
+        DataLoader._index_sampler = property(lambda loader: _Sampler(real(loader), loader, self))
+
+    def inform_lightning(self, frames: Iterable[FrameType]) -> None:
+        """Its Trainer validates after a number of batches, not when the loader ends."""
+        for frame in frames if self._plan.epoch_steps else ():
+            trainer = frame.f_locals.get("self")
+            if "Trainer" in type(trainer).__name__ and hasattr(trainer, "val_check_batch"):
+                batches = self._plan.epoch_steps * trainer.accumulate_grad_batches
+                trainer.val_check_batch = min(trainer.val_check_batch or batches, batches)
+
+    def indices(self, sampler: Any, loader: Any) -> Iterator[Any]:
+        epoch, first, real = next(self._started), self._first_epoch_of(loader), iter(sampler)
+        is_first = not first.has_ended
+        if is_first:
+            first.indices = []
+        else:
+            head = list(itertools.islice(real, len(first.indices)))
+            real = itertools.chain(_onto(first.indices, head), real)
+        for number, index in enumerate(real):
+            if is_first and not first.has_ended and self._plan.epoch_steps:
+                first.indices.append(index)
+            is_seeded = self._plan.loading == "seeded"
+            yield SeededIndex(index, seed=epoch * 100_003 + number) if is_seeded else index
+
+    def _first_epoch_of(self, loader: Any) -> _FirstEpoch:
+        # Many scripts build a new loader for each epoch, and some share a dataset between two.
+        key = id(loader.dataset), f"{type(loader.sampler)} {_samples_in(loader)}"
+        return self._first_epochs.setdefault(key, _FirstEpoch(loader.dataset))
+
+    def _count_backward(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+        if not is_compiling():
+            self._backward_passes += 1
+        return original(*args, **kwargs)
+
+    def _begin(self, original: Function, loader: Any) -> Any:
+        iterator = original(loader)
+        self._passes[iterator] = _Pass(loader, self._steps(), self._backward_passes)
+        return iterator
+
+    def _next(self, original: Function, iterator: Any) -> Any:
+        current = self._passes.get(iterator)
+        if current is None:
+            return original(iterator)
+        has_trained = current.batches and self._backward_passes > current.backward_passes
+        current.backward_passes = self._backward_passes
+        if has_trained:
+            self.epoch_samples = self.epoch_samples or _samples_in(current.loader)
+            current.batches_per_step += not current.is_past_first_step
+            current.is_past_first_step = self._steps() > current.first_step
+        try:
+            if self._is_long_enough(current):
+                self._end(current, was_cut=current.batches != _batches_in(current.loader))
+                raise StopIteration
+            batch = original(iterator)
+        except StopIteration:
+            self._end(current, was_cut=False)
+            raise
+        current.batches += 1
+        return batch
+
+    def _is_long_enough(self, current: _Pass) -> bool:
+        steps = self._plan.epoch_steps
+        if steps is None:
+            return False
+        if current.batches_per_step:
+            wanted = steps * current.batches_per_step
+            return current.is_past_first_step and current.batches >= wanted
+        # Before training, a pass usually prepares data, all of which the script then relies on.
+        return current.batches >= steps and (self._steps() > 0 or self._plan.cuts_before_training)
+
+    def _end(self, current: _Pass, was_cut: bool) -> None:
+        if current.has_ended:
+            return
+        current.has_ended = True
+        samples = current.batches * (current.loader.batch_size or 1)
+        self.epochs.append(Epoch(self._steps(), samples, current.batches_per_step > 0, was_cut))
+        first = self._first_epoch_of(current.loader)
+        if was_cut and not first.has_ended:
+            first.indices, first.has_ended = first.indices[: current.batches], True
+
+
+class _Sampler:
+    """Stands in for a loader's sampler of batches."""
+
+    def __init__(self, real: Any, loader: Any, epochs: ShortEpochs) -> None:
+        self._real, self._loader, self._epochs = real, loader, epochs
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._epochs.indices(self._real, self._loader)
+
+    def __len__(self) -> int:
+        return len(self._real)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+
+def _onto(first: list[Any], later: list[Any]) -> list[Any]:
+    """`later` with the indices of `first`: the smallest for its smallest, and so on."""
+    if not all(isinstance(batch, list) for batch in (*first, *later)):
+        return later
+    old, new = ([index for batch in side for index in batch] for side in (first, later))
+    if len(old) != len(new) or not all(isinstance(index, int) for index in (*old, *new)):
+        return later
+    replacement = dict(zip(sorted(new), sorted(old)))
+    return [[replacement[index] for index in batch] for batch in later]
+
+
+def _batches_in(loader: Any) -> int | None:
+    with contextlib.suppress(TypeError, NotImplementedError):
+        return len(loader)
+    return None
+
+
+def _samples_in(loader: Any) -> int | None:
+    with contextlib.suppress(TypeError, NotImplementedError):
+        if loader.batch_size:
+            samples = len(loader.sampler)
+            return int(samples - samples % loader.batch_size if loader.drop_last else samples)
+    return None

@@ -1,0 +1,62 @@
+"""Gives two sides the same batches although their loader workers draw other random numbers."""
+
+from __future__ import annotations
+
+import random
+import sys
+from dataclasses import dataclass
+from typing import Any, Callable
+
+import torch
+from torch.utils.data._utils.fetch import _IterableDatasetFetcher, _MapDatasetFetcher
+from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
+
+from ..hooks.patching import wrap
+
+Function = Callable[..., Any]
+
+
+@dataclass
+class SeededIndex:
+    """Travels from the sampler to whichever process loads the batch."""
+
+    index: Any
+    seed: int
+
+
+def install(loading: str) -> None:
+    if loading == "seeded":
+        wrap(_MapDatasetFetcher, "fetch", _fetch_with_seed)
+        wrap(_IterableDatasetFetcher, "fetch", _fetch_with_seed)
+        wrap(_BaseDataLoaderIter, "__init__", _start_without_drawing)
+    elif loading == "without_workers":
+        wrap(DataLoader, "__iter__", _iterate_in_this_process)
+
+
+def _fetch_with_seed(original: Function, fetcher: Any, seeded: SeededIndex) -> Any:
+    numpy = sys.modules.get("numpy.random")
+    states = random.getstate(), torch.get_rng_state(), numpy and numpy.get_state()
+    random.seed(seeded.seed)
+    torch.default_generator.manual_seed(seeded.seed)
+    if numpy:
+        numpy.seed(seeded.seed % 2**32)
+    try:
+        return original(fetcher, seeded.index)
+    finally:
+        random.setstate(states[0])
+        torch.set_rng_state(states[1])
+        if numpy:
+            numpy.set_state(states[2])
+
+
+def _start_without_drawing(original: Function, iterator: Any, loader: Any) -> None:
+    """A loader draws a seed for each epoch, but with persistent workers only for the first."""
+    generator = loader.generator or torch.default_generator
+    state = generator.get_state()
+    original(iterator, loader)
+    generator.set_state(state)
+
+
+def _iterate_in_this_process(original: Function, loader: Any) -> Any:
+    vars(loader).update(num_workers=0, persistent_workers=False, timeout=0, prefetch_factor=None)
+    return original(loader)

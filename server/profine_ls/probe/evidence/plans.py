@@ -1,0 +1,70 @@
+"""Settings that may act only later in the training: schedules, and limits for gradients."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from typing import Any, Callable
+
+import torch
+from torch.optim import lr_scheduler
+
+from ..hooks.compiler import is_compiling
+from ..hooks.patching import wrap
+
+Function = Callable[..., Any]
+
+_PROGRESS = {"_last_lr", "_step_count", "best", "num_bad_epochs", "cooldown_counter", "verbose"}
+_SAMPLED_STEPS = sorted({round(1.5**power) for power in range(35)})
+
+
+class PlanRecorder:
+    def __init__(self) -> None:
+        self._schedulers: dict[int, Any] = {}
+        self._norms: dict[float, list[Any]] = {}  # by their limit
+
+    def install(self) -> None:
+        for kind in (lr_scheduler.LRScheduler, lr_scheduler.ReduceLROnPlateau):
+            wrap(kind, "__init__", self._created)
+        wrap(torch.nn.utils, "clip_grad_norm_", self._clip)
+
+    def plans(self, planned_steps: int | None) -> dict[str, str]:
+        found, seen = {}, Counter[str]()
+        for scheduler in self._schedulers.values():
+            kind = type(scheduler).__name__
+            seen[kind] += 1
+            prefix = kind if seen[kind] == 1 else f"{kind} {seen[kind]}"
+            for name, value in vars(scheduler).items():
+                if name not in _PROGRESS and not isinstance(value, bool):
+                    found[f"{prefix}.{name}"] = describe(value)
+            for function in getattr(scheduler, "lr_lambdas", [])[:1]:
+                for step in _SAMPLED_STEPS:
+                    with contextlib.suppress(Exception):  # the user's code, past its range
+                        if step < (planned_steps or _SAMPLED_STEPS[-1]):
+                            found[f"{prefix} at step {step:,}"] = describe(function(step))
+        # A limit that has acted shows in the gradients.
+        idle = [limit for limit, norms in self._norms.items() if max(map(float, norms)) <= limit]
+        return {**found, "the limit of clip_grad_norm_": describe(idle)} if idle else found
+
+    def _created(self, original: Function, scheduler: Any, /, *args: Any, **kwargs: Any) -> None:
+        self._schedulers[id(scheduler)] = scheduler
+        original(scheduler, *args, **kwargs)
+
+    def _clip(self, original: Function, parameters: Any, max_norm: Any, *a: Any, **k: Any) -> Any:
+        norm = original(parameters, max_norm, *a, **k)
+        if not is_compiling() and isinstance(max_norm, (int, float)) and max_norm < float("inf"):
+            self._norms.setdefault(max_norm, []).append(norm)
+        return norm
+
+
+def describe(value: Any) -> str:
+    """A setting, to five digits."""
+    if isinstance(value, dict):
+        value = sorted(value, key=str)
+    if isinstance(value, (list, tuple)):
+        return ", ".join(map(describe, value))
+    if isinstance(value, torch.Tensor) and value.numel() == 1:
+        value = value.item()
+    if isinstance(value, (int, float)) and not isinstance(value, bool):
+        return f"{value:.5g}"
+    return str(value) if isinstance(value, (bool, str, type(None))) else "an object"
