@@ -9,7 +9,7 @@ from pathlib import Path
 from cases import CASES, Case
 from line_profiler import LineProfiler
 
-from profine_ls.comparison.timing import speedup
+from profine_ls.comparison.speed.timing import speedup
 from profine_ls.context import Context
 from profine_ls.measure.launcher import open_launcher
 from profine_ls.measure.pairs import Pairs

@@ -20,7 +20,7 @@ why it offers no fix. After a profile, a finding shows its cost, or fades to a h
 
 **Class.** `check --fix` and the editor's fix-all apply *exact* fixes. `--unsafe-fixes` adds
 *reordered arithmetic* and *reduced precision*. What *changes training* is applied only when named.
-The class also sets the [tolerance](method.md#is-it-the-same-training) of the proof.
+The class also sets the [tolerance](same-training.md) of the check.
 
 **Needs proof.** A profile records which objects are the models, optimizers and loaders, and which
 lines run the forward pass, the loss and the backward pass. Rules build fixes from these facts where

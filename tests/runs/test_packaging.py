@@ -5,12 +5,9 @@ import sys
 import tomllib
 import zipfile
 
-import pytest
-
 from support import REPOSITORY
 
 
-@pytest.mark.slow
 def test_the_wheel_holds_the_tables_and_the_probe(project, tmp_path):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path]
     subprocess.run([*build, REPOSITORY], check=True, capture_output=True)

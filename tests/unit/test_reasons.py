@@ -29,7 +29,7 @@ def test_each_code_has_a_sentence_for_its_data():
 
 def test_no_sentence_is_unused():
     strings = set(re.findall(r'"(\w+)"', "".join(SOURCES.values())))
-    composed = re.compile(r"ended_\w+|\w+_off")
+    composed = re.compile(r"ended_\w+|capture_\w+|\w+_off")
     assert [code for code in SENTENCES if code not in strings and not composed.match(code)] == []
 
 

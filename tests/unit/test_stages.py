@@ -30,9 +30,7 @@ def store_snapshot(project, run_id, kind="profile"):
         hardware="local",
         environment=Environment(),
     )
-    context.store.add_run(
-        run, current_version(context, "train.py").files, {}, context.settings.keep_runs
-    )
+    context.store.add_run(run, current_version(context, "train.py"), {}, context.settings.keep_runs)
 
 
 def test_read_finds_the_parts_across_files(char_lm):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from profine_ls.comparison import planning, timing
-from profine_ls.comparison.verdict import timing_verdict, verdict
+from profine_ls.comparison.speed import planning, timing
+from profine_ls.comparison.speed.verdict import timing_verdict, verdict
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Equivalence, Speedup
 

@@ -12,6 +12,7 @@ from profine_ls.comparison.coverage import (
     left_out_by_candidate,
     untested,
 )
+from profine_ls.comparison.location import origin_of_difference
 from profine_ls.comparison.runs import CannotRun, Result, Runs, evidence_in, unrepeatable
 from profine_ls.comparison.tolerances import (
     BFLOAT16,
@@ -22,7 +23,6 @@ from profine_ls.comparison.tolerances import (
     Precision,
 )
 from profine_ls.comparison.training import data, later_steps, outcomes, state
-from profine_ls.comparison.training.location import origin_of_difference
 from profine_ls.probe.wire.evidence import Evidence
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.base import EditClass

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable
 
-from profine_ls.comparison import equivalence, rounding, timed_losses, timing, validation
+from profine_ls.comparison import equivalence, rounding, timed_losses, validation
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.comparison.losses import Losses
-from profine_ls.comparison.payoff import payoff
 from profine_ls.comparison.runs import evidence_in
+from profine_ls.comparison.speed import timing
+from profine_ls.comparison.speed.payoff import payoff
+from profine_ls.comparison.speed.verdict import timing_verdict, verdict
 from profine_ls.comparison.tolerances import BFLOAT16, FLOAT32
-from profine_ls.comparison.verdict import timing_verdict, verdict
 from profine_ls.measure.check_runs import CheckRuns
 from profine_ls.measure.launcher import Launcher, RunResult
 from profine_ls.measure.pairs import BASELINE, CANDIDATE, SEED, Pairs

@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from profine_ls.comparison import planning, timing
-from profine_ls.comparison.payoff import startup_ms
+from profine_ls.comparison.speed import planning, timing
+from profine_ls.comparison.speed.payoff import startup_ms
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launcher import Launcher, RunResult
 from profine_ls.measure.profile_record import step_time

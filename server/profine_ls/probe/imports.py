@@ -65,7 +65,7 @@ class ProjectFiles:
 class ImportWatcher:
     def __init__(self) -> None:
         self._files: ProjectFiles | None = None
-        self._waiting: dict[str, list[Callable[[Any], None]]] = {}
+        self._waiting: dict[str, list[Callable[[Any], object]]] = {}
         self._searching: set[str] = set()
         self.around_libraries: Callable[[], AbstractContextManager[None]] = nullcontext
         sys.meta_path.insert(0, self)
@@ -78,7 +78,7 @@ class ImportWatcher:
         if self._files:
             self._files.note_read(filename)
 
-    def after(self, name: str, callback: Callable[[Any], None]) -> None:
+    def after(self, name: str, callback: Callable[[Any], object]) -> None:
         if name in sys.modules:
             callback(sys.modules[name])
         else:

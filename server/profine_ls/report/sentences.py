@@ -114,8 +114,8 @@ def benchmark_summary(record: BenchmarkRecord) -> str:
 
 
 def origin(equivalence: Equivalence) -> str:
-    module = equivalence.module and f"in the output of {equivalence.module}"
-    return ", ".join(filter(None, [module, equivalence.location and f"at {equivalence.location}"]))
+    parts = {"in the output of": equivalence.module, "at": equivalence.location}
+    return ", ".join(f"{words} {part}" for words, part in parts.items() if part)
 
 
 def difference(equivalence: Equivalence) -> str:

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from itertools import islice
 
-from profine_ls.comparison import timing
 from profine_ls.comparison.equivalence import Claim
-from profine_ls.comparison.verdict import NOTICEABLE
+from profine_ls.comparison.speed import timing
+from profine_ls.comparison.speed.verdict import NOTICEABLE
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer, is_decided

@@ -28,8 +28,9 @@ def retuned_names(before: SourceFile, after: SourceFile) -> set[str]:
 def lines_using(name: str, file: SourceFile) -> Iterator[int]:
     with suppress(ProfineError):  # a file that does not parse fails the run, or is never imported
         for statement in ast.walk(parse(file)) if name in file.text else ():
-            is_counted = isinstance(statement, ast.stmt) and not is_inert(statement)
-            if is_counted and any(_is_use(node, name) for node in _own_nodes(statement)):
+            if not isinstance(statement, ast.stmt) or is_inert(statement):
+                continue
+            if any(_is_use(node, name) for node in _own_nodes(statement)):
                 yield from acting_lines(statement)
 
 

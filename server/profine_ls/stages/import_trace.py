@@ -17,6 +17,7 @@ from profine_ls.records.views import Counts
 from profine_ls.settings.hardware import find_device
 from profine_ls.settings.kernels import Categories
 from profine_ls.settings.tables import load_kernel_categories
+from profine_ls.source.versions import CURRENT, Version
 from profine_ls.store.folder import file_name, new_run_id, serialize
 from profine_ls.store.traces import trace_chunks
 
@@ -73,7 +74,7 @@ def import_trace(context: Context, path: Path) -> ProfileRecord:
         file_name(ProfileRecord): serialize(record),
         f"ranks/0/{file_name(Counts)}": serialize(counts),
     }
-    context.store.add_run(run, snapshot, files, context.settings.keep_runs)
+    context.store.add_run(run, Version(CURRENT, snapshot), files, context.settings.keep_runs)
     return context.store.save(record)
 
 

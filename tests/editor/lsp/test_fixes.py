@@ -1,6 +1,5 @@
 """Preview, Benchmark, then apply, and ignoring a finding."""
 
-import pytest
 from lsprotocol import types
 
 from support import quick_script
@@ -62,7 +61,6 @@ async def test_a_fix_in_an_imported_file_is_benchmarked_and_then_applied(editor)
     assert editor.applied("data.py", *editor.edits) == FIXED
 
 
-@pytest.mark.slow
 async def test_a_fix_that_proves_nothing_is_not_applied(editor):
     editor.project.write("train.py", quick_script(imports="import data"))  # never calls it
     editor.project.write("data.py", DATA)
@@ -73,6 +71,23 @@ async def test_a_fix_that_proves_nothing_is_not_applied(editor):
     await editor.until(lambda: editor.questions)
     assert editor.edits == []
     assert editor.questions[-1].actions[-1].title == "Apply Anyway"
+
+
+async def test_a_difference_is_marked_on_its_line(editor):
+    script = quick_script()
+    editor.project.write("train.py", script)
+    await editor.start({"steps": 8, "warmup": 2})
+    await editor.show("train.py")
+    await editor.execute("profile", "train.py")
+    await editor.show("train.py", script.replace(".square()", ".abs()"))
+    assert (await editor.execute("benchmark", "train.py"))["record"]["verdict"] == "incorrect"
+
+    def marks():
+        found = editor.client.diagnostics[editor.uri("train.py")]
+        return [mark for mark in found if mark.code == "trains_differently"]
+
+    await editor.until(marks)
+    assert marks()[0].range.start.line + 1 == editor.project.place_of("train.py", "square")[1]
 
 
 async def test_ignoring_adds_a_comment_where_one_fits(editor):

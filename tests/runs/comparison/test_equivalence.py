@@ -6,7 +6,7 @@ import pytest
 
 from profine_ls.comparison import losses
 from profine_ls.comparison.equivalence import Claim
-from profine_ls.comparison.verdict import verdict
+from profine_ls.comparison.speed.verdict import verdict
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
@@ -38,7 +38,6 @@ def changed(version, path, old, new):
     return version.edited("changed", {path: source.with_text(source.text.replace(old, new))})
 
 
-@pytest.mark.slow
 def test_the_rules_together_train_the_same(char_lm):
     comparer, stack = char_lm
     result = comparer.check_first_steps(stack.original, stack.version, Claim(stack.edit_class))
@@ -142,7 +141,7 @@ def test_a_change_to_a_file_that_never_loads_is_unknown(project):
 
 
 def test_a_change_whose_lines_never_ran_is_unknown(project):
-    project.write("train.py", quick_script(step="if step == 900:\n    model.weight.data *= 0.5"))
+    project.write("train.py", quick_script(step="if step == 9000:\n    model.weight.data *= 0.5"))
     result = first_steps(project, "train.py", "0.5", "0.6")
     assert result.status == "unknown"
     assert (
@@ -165,7 +164,6 @@ AUGMENTED = """
 """
 
 
-@pytest.mark.slow
 def test_workers_with_their_own_random_numbers_are_given_the_same_batches(project):
     project.write("train.py", AUGMENTED)
     result = first_steps(project, "train.py", "num_workers=0", "num_workers=2")
@@ -212,14 +210,7 @@ def test_a_control_widens_the_tolerance_of_losses_unless_the_user_chose_it():
     assert losses.stepwise_difference(baseline, late, chosen, [control]).data["step"] == 9
 
 
-@pytest.mark.parametrize(
-    "shape",
-    [
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("compiled", "with_lightning")),
-        "by_hand",
-        "grad_scaler",
-    ],
-)
+@pytest.mark.parametrize("shape", ["compiled", "with_lightning", "by_hand", "grad_scaler"])
 def test_other_shapes_of_script_are_compared_too(project, shape):
     shutil.copytree(REPOSITORY / "tests" / "data" / "shapes", project.root, dirs_exist_ok=True)
     project.write("train.py", project.read(f"{shape}.py").replace("2.0**24", "2.0**8"))

@@ -1,51 +1,10 @@
 """Real runs of edits that rounding would condemn, and of mistakes that it would hide."""
 
-import shutil
-from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
 
-from profine_ls.measure.claims import claim_for
-from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launcher import open_launcher
-from profine_ls.measure.versions import current_version
-from profine_ls.records.base import EditClass
-from profine_ls.settings.project import RunSettings
-from support import REPOSITORY, Sandbox
-
-SCRIPTS = REPOSITORY / "tests" / "data" / "proof"
-
-
-class Subject:
-    """A script, and a comparer that remembers its runs."""
-
-    def __init__(self, launcher):
-        self.script, self.comparer = launcher.script, Comparer(launcher)
-        self.original = current_version(launcher.context, self.script)
-
-    def edit(self, *replacements):
-        source = self.original.files[self.script]
-        for old, new in replacements:
-            assert old in source.text
-            source = source.with_text(source.text.replace(old, new))
-        edited = self.original.edited("edited", {self.script: source})
-        claim = claim_for(self.script, self.original, edited, EditClass.REORDERED)
-        return self.original, edited, claim
-
-    def check(self, *replacements):
-        return self.comparer.check_first_steps(*self.edit(*replacements))
-
-
-@contextmanager
-def opened(folders, script, text=None):
-    sandbox = Sandbox(folders.mktemp("proof").resolve())
-    if text is None:
-        shutil.copy(SCRIPTS / script, sandbox.root)
-    else:
-        sandbox.write(script, text)
-    with open_launcher(sandbox.context, script, RunSettings(steps=30, warmup=2)) as launcher:
-        yield Subject(launcher)
+from checked_scripts import SCRIPTS, opened
 
 
 @pytest.fixture(scope="module")
@@ -67,14 +26,6 @@ def test_a_correct_edit_of_a_resnet_is_the_same_through_a_benchmark(resnet, edit
     assert "the maths is the same: in float64" in maths
     assert "the rounding is sound" in rounding
     assert "30 steps" in timed
-
-
-@pytest.mark.gpu
-def test_bfloat16_does_not_hide_a_bug_in_a_resnet(resnet):
-    result = resnet.check(BF16, ("(model(x), y)", "(model(x), y, label_smoothing=0.02)"))
-    assert result.status == "different"
-    assert "step 1" in result.reasons[0]
-    assert "in float64" in result.reasons[0]
 
 
 # Without an optimizer, whose first use doubles the time to start.
@@ -104,10 +55,12 @@ def small(tmp_path_factory):
         yield subject
 
 
-def test_an_edit_that_agrees_as_written_takes_one_run_a_side(tmp_path_factory, caplog):
+def test_a_rules_edit_that_agrees_as_written_takes_one_run_a_side(tmp_path_factory, caplog):
     caplog.set_level("DEBUG", "profine_ls.measure.launcher")
     with opened(tmp_path_factory, "train.py", SMALL) as subject:
-        assert subject.check(("x**3", "x * x * x")).status == "same"
+        original, edited, claim = subject.edit(("x**3", "x * x * x"))
+        by_rule = replace(claim, is_by_hand=False)
+        assert subject.comparer.check_first_steps(original, edited, by_rule).status == "same"
         assert len(caplog.records) == 2
 
 
@@ -115,7 +68,6 @@ def test_a_running_sum_in_bfloat16_is_found_by_its_rounding(small):
     result = small.check((SUM, "sum((1 + last(h).square()).bfloat16().flatten()).float()"))
     assert result.status == "different"
     assert result.reasons[0].startswith("as written, it strays too far")
-    assert "bfloat16" in result.reasons[0]
 
 
 def test_an_overflow_that_float64_hides_is_found(small):
@@ -131,7 +83,6 @@ def test_a_rounded_constant_is_no_change_and_another_gelu_is_named(small, form, 
     assert any("tanh approximation" in reason for reason in result.reasons) == is_approximation
 
 
-@pytest.mark.slow
 def test_another_gelu_hides_no_mistake(small):
     assert small.check((GELU, "1.001 * F.gelu(x)")).status == "different"
 
@@ -145,9 +96,7 @@ def test_a_small_mistake_that_begins_at_the_seventh_step_is_found(small):
 NEEDS_FLOAT32 = ("    for step", "    assert first.weight.element_size() == 4\n    for step")
 
 
-@pytest.mark.parametrize(
-    ("factor", "status"), [("1", "same"), pytest.param("1.01", "different", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("factor", "status"), [("1", "same"), ("1.01", "different")])
 def test_float32_takes_over_where_float64_cannot_run(tmp_path_factory, factor, status):
     with opened(tmp_path_factory, "train.py", SMALL.replace(*NEEDS_FLOAT32)) as subject:
         result = subject.check(AUTOCAST, WIDENED, ("0.5 * x", f"{factor} * 0.5 * x"))

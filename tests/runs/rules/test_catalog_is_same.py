@@ -60,20 +60,9 @@ def test_no_rewrite_is_left_out():
     assert {rule for _, rules in CASES for rule in rules} == claiming
 
 
-def is_slow(script, rules):
-    lengthy = ("torch_compile", "activation_offloading", "find_unused_parameters")
-    return script == "pretrained.py" or rules[-1] in lengthy
-
-
 @pytest.mark.gpu
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(
-    ("script", "rules"),
-    [
-        pytest.param(*case, id=case[1][-1], marks=[pytest.mark.slow] * is_slow(*case))
-        for case in CASES
-    ],
-)
+@pytest.mark.parametrize(("script", "rules"), CASES, ids=[rules[-1] for _, rules in CASES])
 def test_the_rewrites_train_the_same(comparers, script, rules):
     if rules[-1].startswith(("torch_compile_", "flash")) and not torch.cuda.is_available():
         pytest.skip("it does nothing without a CUDA device")

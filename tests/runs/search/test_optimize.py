@@ -25,7 +25,6 @@ def select(project, *rules):
     project.write("pyproject.toml", f"[tool.profine]\ndollars_per_hour = 2\nselect = {list(rules)}")
 
 
-@pytest.mark.slow
 def test_optimize_keeps_a_proven_edit_and_applies_it(project):
     select(project, "tensor_from_arrays")
     project.copy_example("starved_cnn.py")
@@ -82,7 +81,6 @@ def sabotaged(failure):
     """
 
 
-@pytest.mark.slow
 def test_the_search_goes_on_after_a_candidate_runs_out_of_memory(project):
     select(project, "tensor_from_arrays", "empty_cache_in_step", "gc_in_step", "anomaly_detection")
     setup = sabotaged("torch.empty(2**50)")
@@ -125,7 +123,6 @@ class Canceller(UserInterface):
             self.cancel.set()
 
 
-@pytest.mark.slow
 def test_a_cancelled_search_keeps_its_result_and_resumes(project):
     select(project, "tensor_from_arrays", "native_silu")
     setup = SLOW_BATCH.replace("100_000", "400_000")
@@ -156,7 +153,6 @@ def test_without_a_budget_nothing_is_tried(project):
     assert "budget" in record["rejected"][0]["reason"]
 
 
-@pytest.mark.slow
 def test_the_memory_goal_keeps_a_slower_edit_that_saves_memory(project):
     select(project, "gradient_checkpointing")
     deep = """
@@ -194,7 +190,6 @@ def test_a_new_file_is_added_but_never_overwritten(project):
     assert project.record("profile", "train.py", "--steps", 6)["timed_steps"] == 3
 
 
-@pytest.mark.slow
 def test_a_faster_but_wrong_script_is_incorrect(project):
     project.write("train.py", quick_script(imports="import time", step="time.sleep(0.02)"))
     project.write("fast.py", quick_script().replace("randn(8, 4)", "randn(4, 4)"))

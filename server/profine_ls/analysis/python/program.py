@@ -123,7 +123,7 @@ class Program:
     ) -> list[Located[NodeT]]:
         """What `find(module, *arguments)` gives in each file, or in those related to `near`."""
         answers = self._answers_to(find, arguments)
-        paths = answers.keys() if near is None or not answers else self._related_to(near)
+        paths = answers.keys() if near is None or not answers else self.related_to(near)
         return [
             Located(self.modules[path], node)
             for path in sorted(answers.keys() & paths)
@@ -133,7 +133,7 @@ class Program:
     def any_related(self, module: Module, test: Callable[..., object], *arguments: object) -> bool:
         """Whether a file that can run with this one passes a test. Other scripts do not count."""
         answers = self._answers_to(test, arguments)
-        return bool(answers) and not answers.keys().isdisjoint(self._related_to(module))
+        return bool(answers) and not answers.keys().isdisjoint(self.related_to(module))
 
     def mentions(self, module: Module, *words: str) -> bool:
         return self.any_related(module, Module.mentions, *words)
@@ -208,7 +208,7 @@ class Program:
             self._answers[question] = answers
         return self._answers[question]
 
-    def _related_to(self, module: Module) -> set[str]:
+    def related_to(self, module: Module) -> set[str]:
         if module.path not in self._related:
             users = _reachable({module.path}, self._importers)
             self._related[module.path] = _reachable(users, self._imports)

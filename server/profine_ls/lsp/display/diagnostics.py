@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from lsprotocol import types
 
 from profine_ls.attribution.bottlenecks import explain
-from profine_ls.comparison.verdict import NOTICEABLE
+from profine_ls.comparison.speed.verdict import NOTICEABLE
 from profine_ls.editor.inspection import Inspection, RatedIssue
 from profine_ls.lsp.positions import Columns
 from profine_ls.report import sentences

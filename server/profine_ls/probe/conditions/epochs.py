@@ -72,7 +72,7 @@ class ShortEpochs:
     def inform_lightning(self, frames: Iterable[FrameType]) -> None:
         """Its Trainer validates after a number of batches, not when the loader ends."""
         for frame in frames if self._plan.epoch_steps else ():
-            trainer = frame.f_locals.get("self")
+            trainer: Any = frame.f_locals.get("self")
             if "Trainer" in type(trainer).__name__ and hasattr(trainer, "val_check_batch"):
                 batches = self._plan.epoch_steps * trainer.accumulate_grad_batches
                 trainer.val_check_batch = min(trainer.val_check_batch or batches, batches)
