@@ -63,7 +63,7 @@ def test_on_a_gpu_idle_time_is_the_clean_step_less_busy_time():
     data = gzip.decompress((TRACES / "misplaced_blame.json.gz").read_bytes())
     host = {17: 0.05, 18: 0.05, 19: 0.03, 20: 0.1, 21: 0.05, 22: 0.5, 23: 0.12, 24: 17.8}
     step = [sample(line, ms, file="misplaced_blame.py") for line, ms in host.items()]
-    result = SimpleNamespace(line_steps=[step], merged_lines=[])
+    result = SimpleNamespace(line_steps=[step], merged_lines=[], sampled_steps=[])
     costs = measured_costs(
         attribute(read_trace([data], "trace"), Categories({})), [18.7] * 5, result, [], {}
     )

@@ -41,7 +41,12 @@ def judge(
         if problem and not tolerance.is_fixed:
             seed = None if is_stepwise else number
             plan = TimingPlan(
-                steps=steps, pause_after=[], settles=False, perturbation=perturbation, reseed=seed
+                may_fork=True,
+                steps=steps,
+                pause_after=[],
+                settles=False,
+                perturbation=perturbation,
+                reseed=seed,
             )
             controls.append(run_baseline(plan).losses)
             problem = difference(baseline.losses, candidate.losses, tolerance, controls)

@@ -57,7 +57,7 @@ class Comparer:
         """Adds a long run of the candidate, and of the baseline with several seeds."""
 
         def losses(name: str, version: Version, seed: int) -> Losses:
-            plan = TimingPlan(steps, pause_after=[], settles=False)
+            plan = TimingPlan(steps, pause_after=[], settles=False, may_fork=True)
             activity = f"Training the {name} for {steps:,} steps with seed {seed}"
             return self._launcher.run(activity, {name: version}, plan, seed)[name].result.losses
 
@@ -154,7 +154,7 @@ class Comparer:
         before, after = (side.summary().step_ms.mean for side in (pairs.baseline, pairs.candidate))
         evidence = short_run.result.evidence
         return payoff(
-            pairs.extra_startups_ms,
+            pairs.extra_startup_ms or 0.0,
             compiles=any(side.runs[0].compiles for side in (pairs.baseline, pairs.candidate)),
             saved_ms=before - after if is_faster else None,
             total_steps=launcher.settings.total_steps

@@ -3,7 +3,7 @@
 import secrets
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from profine_ls.comparison.speed import planning, timing
 from profine_ls.comparison.speed.payoff import startup_ms
@@ -31,15 +31,14 @@ class Timings:
     steps: list[list[float]] = field(default_factory=list)
 
     def summary(self, count_reserved: bool = False) -> Side:
-        sizes = (
-            r.reserved_memory_bytes if count_reserved else r.peak_memory_bytes for r in self.runs
-        )
-        peaks = [size for size in sizes if size is not None]
+        first = self.runs[0]  # the others may have been forked
         return Side(
             name=self.version.name,
             step_ms=step_time([ms for run in self.steps for ms in run]),
-            losses=self.runs[0].losses,
-            peak_memory_bytes=max(peaks, default=None),
+            losses=first.losses,
+            peak_memory_bytes=first.reserved_memory_bytes
+            if count_reserved
+            else first.peak_memory_bytes,
         )
 
 
@@ -52,10 +51,16 @@ class Pairs:
         short_runs: Sequence[RunResult],
         cold: bool = False,
     ) -> None:
-        """`short_runs` are short runs of the two sides, which give rough step times and memory."""
+        """`short_runs` are short runs of the two sides, which give rough step times and memory.
+
+        A `cold` first pair has real starts and an empty compile cache, so that its start-up and
+        its memory can be reported.
+        """
+        self._is_cold = cold
+        self._can_fork = all(short_run.ended.was_forked for short_run in short_runs)
         self._launcher = launcher
         self._compile_cache = secrets.token_hex(4) if cold else None
-        self.extra_startups_ms: list[float] = []
+        self.extra_startup_ms: float | None = None
         self.baseline, self.candidate = Timings(baseline), Timings(candidate)
         self._schedule = self._fit([short_run.result for short_run in short_runs])
         memory = sum(short_run.result.memory_share or 1.0 for short_run in short_runs)
@@ -114,7 +119,8 @@ class Pairs:
         number = len(self.baseline.runs) + 1
         sides = {BASELINE: self.baseline.version, CANDIDATE: self.candidate.version}
         order = list(sides) if number % 2 else list(reversed(sides))
-        plan = self._schedule.plan(self.take_turns)
+        may_fork = self._can_fork and not (self._is_cold and number == 1)
+        plan = replace(self._schedule.plan(self.take_turns), may_fork=may_fork)
         outcomes: dict[str, RunResult] = {}
         for names in [order] if self.take_turns else [[name] for name in order]:
             versions = {name: sides[name] for name in names}
@@ -122,8 +128,9 @@ class Pairs:
                 f"Benchmarking, pair {number}", versions, plan, SEED, self._compile_cache
             )
         runs = [outcomes[name].result for name in sides]
-        before, after = (startup_ms(run, self._schedule.warmup) for run in runs)
-        self.extra_startups_ms.append(after - before)
+        if self.extra_startup_ms is None:  # only the first runs meet an empty compile cache
+            before, after = (startup_ms(run, self._schedule.warmup) for run in runs)
+            self.extra_startup_ms = after - before
         return runs
 
     def _fit(self, runs: Sequence[ProbeResult]) -> planning.Schedule:

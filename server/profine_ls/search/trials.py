@@ -155,7 +155,8 @@ class Trials:
         return self._ask(question, stack, run, _RUNS_IN_A_CHECK * self._first_steps_s)
 
     def _screen(self, comparer: Comparer, without: Version, stack: Stack) -> Trial:
-        pairs, is_speed = comparer.pairs(without, stack.version), self._options.goal == "speed"
+        is_speed = self._options.goal == "speed"
+        pairs = comparer.pairs(without, stack.version, cold=not is_speed)
         for margin in _CLEAR_MARGINS:
             started = time.monotonic()
             pairs.add()

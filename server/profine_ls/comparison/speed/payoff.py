@@ -2,7 +2,6 @@
 
 import math
 import statistics
-from collections.abc import Sequence
 
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.changes import Payoff
@@ -21,20 +20,18 @@ def startup_ms(run: ProbeResult, warmup: int) -> float:
 
 
 def payoff(
-    extra_startups_ms: Sequence[float],
+    extra_ms: float,
     compiles: bool,
     saved_ms: float | None,
     total_steps: int | None,
     dollars_per_hour: float | None,
 ) -> Payoff:
     """`saved_ms` is for each step, and None unless the gain is proven."""
-    # Only the first pair met an empty compile cache.
-    extra = extra_startups_ms[0] if compiles else statistics.median(extra_startups_ms)
-    hours = (saved_ms * total_steps - extra) / _MS_PER_HOUR if saved_ms and total_steps else None
+    hours = (saved_ms * total_steps - extra_ms) / _MS_PER_HOUR if saved_ms and total_steps else None
     return Payoff(
-        extra_startup_ms=extra,
+        extra_startup_ms=extra_ms,
         cold_compile=compiles,
-        break_even_step=max(1, math.ceil(extra / saved_ms)) if saved_ms else None,
+        break_even_step=max(1, math.ceil(extra_ms / saved_ms)) if saved_ms else None,
         total_steps=total_steps,
         hours_saved=hours,
         dollars_saved=None

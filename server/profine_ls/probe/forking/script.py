@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import gc
 import io
 import os
 import pkgutil
@@ -33,7 +34,9 @@ def watch_for_differences(run: Run, files: ProjectFiles) -> None:
 
     stop_watching = wrap(builtins, "__import__", before_import)
     plan = run.config.plan
-    if isinstance(plan, EvidencePlan) and plan.arithmetic == "as_written":
+    if not isinstance(plan, EvidencePlan):
+        gc.unfreeze()  # a timed collection must cost what it does in a plain run
+    if not isinstance(plan, EvidencePlan) or plan.arithmetic == "as_written":
         # The compiler has read its variables, and has copied functions that the probe replaces.
         optimize = (sys.modules["torch._dynamo"], "optimize")
         wrap(*optimize, lambda *_, **__: run.stop(StartAfresh("it compiles")))

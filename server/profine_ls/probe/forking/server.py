@@ -1,7 +1,7 @@
 """The fork server. It waits inside `sitecustomize`, and only the runs that it forks leave there.
 
 Each request brings a connection and a pipe for the script's output. A monitor process answers it:
-it forks the run, ends it when the connection closes, and sends back its exit code.
+it forks the run, ends it when the connection closes, and sends back its id and then its exit code.
 """
 
 from __future__ import annotations
@@ -81,6 +81,7 @@ def _fork_and_monitor(connection: socket.socket, output: int) -> None:
         os.close(output)
         return
     os.close(output)
+    connection.send(str(run).encode())
 
     def end_when_asked() -> None:
         with contextlib.suppress(OSError):

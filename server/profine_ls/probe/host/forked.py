@@ -21,7 +21,8 @@ class ForkedProcess:
         path = folder / "fork.json"
         path.write_text(encode(request), "utf-8")
         self.returncode: int | None = None
-        self._connection, theirs = socket.socketpair()
+        self.pid = 0  # until the server has answered
+        self._connection, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         reading, writing = os.pipe()
         self.stdout = os.fdopen(reading, "rb")
         # If the server is gone, the connection closes without an exit code.
@@ -30,8 +31,12 @@ class ForkedProcess:
         os.close(writing)
 
     def poll(self, wait_s: float = 0.0) -> int | None:
-        if self.returncode is None and select.select([self._connection], [], [], wait_s)[0]:
-            self.returncode = int(self._connection.recv(16) or _SERVER_FAILED)
+        while self.returncode is None and select.select([self._connection], [], [], wait_s)[0]:
+            answer = self._connection.recv(16)
+            if answer and not self.pid:
+                self.pid = int(answer)
+            else:
+                self.returncode = int(answer or _SERVER_FAILED)
         return self.returncode
 
     def kill(self) -> None:

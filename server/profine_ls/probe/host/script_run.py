@@ -110,12 +110,12 @@ class ScriptRun:
 
     def freeze(self) -> None:
         """Stops loader workers too, which would otherwise fill their queues for free."""
-        if not self._frozen and isinstance(self._process, subprocess.Popen):
+        if not self._frozen and self._process is not None:
             self._frozen = True
             processes.freeze(self._process.pid)
 
     def give_turn(self) -> None:
-        assert isinstance(self._process, subprocess.Popen)
+        assert self._process is not None and self._process.pid
         self._turns_given += 1
         self._frozen = False
         processes.thaw(self._process.pid)
@@ -124,7 +124,7 @@ class ScriptRun:
     def poll(self) -> None:
         assert self._process is not None
         exit_code = self._process.poll()
-        for path in (self._folder / "events").iterdir():
+        for path in (self._folder / "events").iterdir() if self._process.pid else ():
             for event in self._new_events(path):
                 self._handle(path.name, event)
         if self._fork_server is not None and (exit_code or self._needs_fresh_start):
@@ -136,7 +136,6 @@ class ScriptRun:
         elif exit_code is not None:
             self.end("exited")
         elif self._turns_resumed < self._turns_given:
-            assert isinstance(self._process, subprocess.Popen)
             processes.thaw(self._process.pid)  # it may have stopped itself after the first signal
 
     def end(self, outcome: events.Outcome) -> None:
@@ -177,7 +176,8 @@ class ScriptRun:
         shutil.rmtree(self._folder)
         self._fork_server, self._refusal, self._reached = None, None, "launch"
         self._temporary = self._folder / "tmp"
-        self._trainers, self._finished = {}, set()
+        self._trainers, self._finished, self._read_offsets = {}, set(), {}
+        self._frozen, self._turns_given, self._turns_resumed = False, 0, 0
         self.start()
         self.forward_output()
 

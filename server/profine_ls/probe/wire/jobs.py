@@ -105,6 +105,7 @@ class TimingPlan:
     settles: bool  # the step after a pause is not timed
     perturbation: float = 0.0  # of a control's weights, relative to their size
     reseed: int | None = None  # a control's seed from its second step on
+    may_fork: bool = False  # its start-up and its resident memory then mean nothing
 
 
 SHORT_EPOCH_STEPS = 3
@@ -153,8 +154,8 @@ class RunSpec:
 
     @property
     def can_be_forked(self) -> bool:
-        """Whatever is timed gets a real start."""
-        return isinstance(self.plan, EvidencePlan)
+        plan = self.plan
+        return plan.may_fork if isinstance(plan, TimingPlan) else isinstance(plan, EvidencePlan)
 
 
 @dataclass(frozen=True)
