@@ -4,7 +4,7 @@ DEMO_READY := .venv/.demo-ready
 PYTHON_READY := .venv/.ready
 NODE_READY := node_modules/.ready
 
-.PHONY: demo docs test lint test-unit test-python test-slow test-gpu test-editor benchmarks vsix wheel
+.PHONY: demo docs test lint test-unit test-python test-slow test-gpu test-versions test-editor benchmarks vsix wheel
 
 demo: $(DEMO_READY)
 	cd examples && ../$(BIN)/profine optimize starved_cnn.py --root . --budget 120
@@ -33,6 +33,10 @@ test-slow: $(PYTHON_READY) vsix
 # Needs only pytest, the package and a CUDA build of torch in $(PYTHON).
 test-gpu:
 	$(PYTHON) -m pytest -m gpu tests/gpu tests/runs/comparison tests/runs/rules tests/runs/profiles
+
+# PYTHONS lists interpreters that have torch and NumPy.
+test-versions: $(PYTHON_READY)
+	PROFINE_PYTHONS="$(PYTHONS)" $(BIN)/pytest -n 2 tests/runs/test_versions.py
 
 test-editor: $(PYTHON_READY) vsix
 	npm test --silent

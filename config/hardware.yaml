@@ -1,4 +1,4 @@
-# Values of --hardware. Each `1x_` preset also exists as `2x_` to `8x_`.
+# Values of --hardware. Each `1x_` preset also exists as `2x_` to `8x_`, up to `max_count`.
 #
 # `gpu` is Modal's name; with "!" it is not replaced by a newer card. `pattern` matches the name
 # that the card reports. `tflops` are nominal dense peak rates. `dollars_per_hour` is for one GPU, as
@@ -30,6 +30,7 @@ local:
   <<: *modal
   description: NVIDIA A10G
   gpu: A10G
+  max_count: 4
   pattern: A10G
   memory_gb: 24
   compute_capability: 8.6
@@ -90,6 +91,7 @@ local:
   <<: *modal
   description: NVIDIA B200
   gpu: B200
+  min_torch: "2.8"
   pattern: B200
   memory_gb: 180
   compute_capability: 10.0

@@ -71,7 +71,9 @@ export class FileCommands {
     }
     const settings = { ...(await this.howToRun(name, client, file)), ...(await this.credentials(name)) };
     const result = await runWithProgress(client, name, file, { ...settings, ...options });
-    await this.report.refresh(client, file);
+    if ((result as { record?: unknown } | undefined)?.record) {
+      await this.report.refresh(client, file, { script: this.choices.rememberedScript(file) });
+    }
     return result;
   }
 

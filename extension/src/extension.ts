@@ -134,7 +134,9 @@ export function activate(context: vscode.ExtensionContext): void {
     command("showOutput", () => {
       log.show(true);
     }),
-    vscode.commands.registerCommand(OPEN_LINE, openLine),
+    vscode.commands.registerCommand(OPEN_LINE, async (uri: string, line: number, profiled?: Options) =>
+      openLine(await server.running(), uri, line, profiled),
+    ),
     vscode.workspace.onDidOpenTextDocument(notice),
     vscode.workspace.onDidSaveTextDocument(notice),
     vscode.workspace.onDidGrantWorkspaceTrust(restartQuietly),

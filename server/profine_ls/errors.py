@@ -19,6 +19,12 @@ class ProfineError(Exception):
         return f"{place}: {self.message}"
 
 
+def from_system(error: OSError) -> ProfineError:
+    """Such as a full disk, wherever it was met."""
+    subject = f" ({error.filename})" if error.filename else ""
+    return ProfineError(f"The system refused: {error.strerror or error}{subject}.")
+
+
 class Cancelled(Exception):
     """The user stopped the work."""
 

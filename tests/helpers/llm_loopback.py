@@ -11,7 +11,12 @@ KEYS = {
 }
 INPUT_TOKENS, OUTPUT_TOKENS = 1200, 34
 
-_STOP_REASONS = {"finished": "end_turn", "truncated": "max_tokens", "refused": "refusal"}
+_STOP_REASONS = {
+    "finished": "end_turn",
+    "truncated": "max_tokens",
+    "refused": "refusal",
+    "unknown": "schema_enforcement_failed",
+}
 
 
 @dataclass
@@ -141,7 +146,7 @@ def _completion(reply):
     choice = {
         "index": 0,
         "message": {"role": "assistant", "content": None, **said},
-        "finish_reason": "length" if reply.ending == "truncated" else "stop",
+        "finish_reason": {"truncated": "length", "unknown": "error"}.get(reply.ending, "stop"),
     }
     usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
     return {"object": "chat.completion", "choices": [choice], "usage": usage}

@@ -18,12 +18,12 @@ export class ReportPanel {
     earlier?.dispose();
   }
 
-  async refresh(client: LanguageClient, file: vscode.Uri): Promise<void> {
+  async refresh(client: LanguageClient, file: vscode.Uri, options: Options): Promise<void> {
     if (!this.panel || !this.followsLatest) {
       return;
     }
     const panel = this.panel;
-    const page = await ask<{ html: string }>(client, "report", file).catch(() => undefined);
+    const page = await ask<{ html: string }>(client, "report", file, options).catch(() => undefined);
     if (page && this.panel === panel) {
       panel.webview.html = page.html;
     }
@@ -38,7 +38,15 @@ export class ReportPanel {
   }
 }
 
-export async function openLine(uri: string, line: number): Promise<void> {
+/** `profiled` names the line as a run saw it, which may have moved since the page was made. */
+export async function openLine(
+  client: LanguageClient | undefined,
+  uri: string,
+  given: number,
+  profiled?: Options,
+): Promise<void> {
+  const locating = client && profiled && ask<number | null>(client, "locate", vscode.Uri.parse(uri), profiled);
+  const line = (await locating?.catch(() => null)) ?? given;
   const selection = new vscode.Range(line - 1, 0, line - 1, 0);
   await vscode.window.showTextDocument(vscode.Uri.parse(uri), { selection, viewColumn: vscode.ViewColumn.One });
 }

@@ -151,6 +151,8 @@ class Assistant:
         if reply.ending == "truncated":
             problem = f"the reply was cut off at {self._reply_tokens:,} tokens"
             raise faults.past_limit(problem, "reply_tokens")
+        if reply.ending == "unfinished":
+            raise faults.LlmFault("the provider stopped the model before its answer was complete")
         if reply.ending == "refused":
             raise faults.LlmFault("the model refused the request")
         text = self._endpoint.mask.known_only(reply.text.encode(errors="replace").decode())

@@ -6,7 +6,6 @@ import hashlib
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import load_record
 from profine_ls.records.llm import Exchange, LlmRequest
-from profine_ls.source.writing import write_atomically
 from profine_ls.store.folder import Store, serialize
 
 _KEPT, _DIGITS = 200, 32
@@ -23,9 +22,8 @@ class Replies:
         return None
 
     def put(self, request: LlmRequest, reply: str) -> None:
-        self._store.prepare()
         exchange = Exchange(request=request, reply=reply)
-        write_atomically(self._folder / _name_of(request), serialize(exchange))
+        self._store.write(self._folder / _name_of(request), serialize(exchange))
         with contextlib.suppress(OSError):
             own = self._folder.glob(f"exchange-{'[0-9a-f]' * _DIGITS}.json")
             for path in sorted(own, key=lambda path: path.stat().st_mtime_ns)[:-_KEPT]:

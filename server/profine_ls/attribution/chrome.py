@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import ijson
 
@@ -172,7 +173,7 @@ def _add_host_range(
     if name.startswith("line::"):
         thread.lines.append((start, end, _line_place(name)))
     elif name.startswith("module::"):
-        thread.modules.append((start, end, sys.intern(name.removeprefix("module::"))))
+        thread.modules.append((start, end, sys.intern(unquote(name.removeprefix("module::")))))
     elif name.startswith("step::"):
         thread.step_marks.append(start)
     elif name.startswith("autograd::engine::evaluate_function"):
@@ -194,7 +195,7 @@ def _add_host_range(
 @lru_cache(maxsize=4096)
 def _line_place(name: str) -> Place:
     file, _, line = name.removeprefix("line::").rpartition(":")
-    return Place(file, int(line))
+    return Place(unquote(file), int(line))
 
 
 @lru_cache(maxsize=4096)

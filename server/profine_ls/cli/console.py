@@ -17,8 +17,9 @@ from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.records.base import Record
 from profine_ls.records.llm import LlmRequest
 from profine_ls.report import llm
-from profine_ls.report.terminal.stages import diff, plain, printable
+from profine_ls.report.terminal.stages import diff, plain
 from profine_ls.settings.project import RunSettings
+from profine_ls.source.text import printable
 from profine_ls.store.folder import serialize
 
 _PIPED_WIDTH = 140
@@ -61,7 +62,7 @@ def script_run(
     with progress(common, agreed) as ui:
         context, path = common.for_script(script, ui)
         if context.settings.for_script(path).cwd is None:
-            here = os.path.relpath(Path.cwd(), context.project.root)
+            here = Path(os.path.relpath(Path.cwd(), context.project.root)).as_posix()
             settings = settings.model_copy(update={"cwd": here})
         yield context, path, settings
 

@@ -1,5 +1,6 @@
 """The `profine` command."""
 
+import contextlib
 import io
 import signal
 import sys
@@ -10,7 +11,7 @@ import click
 from profine_ls.cli import analysing, checking, comparing, reporting, running, serve, sweeping
 from profine_ls.cli.console import show_error
 from profine_ls.cli.options import declare_common
-from profine_ls.errors import Cancelled, ProfineError
+from profine_ls.errors import Cancelled, ProfineError, from_system
 from profine_ls.source.parsing import collect_garbage_rarely
 
 _FAILED, _INTERRUPTED = 2, 130
@@ -52,7 +53,11 @@ def profine(**_: object) -> None:
 
 def run(arguments: Sequence[str] | None = None) -> int:
     try:
-        return int(profine.main(arguments, prog_name="profine", standalone_mode=False) or 0)
+        code = int(profine.main(arguments, prog_name="profine", standalone_mode=False) or 0)
+        sys.stdout.flush()
+        return code
+    except OSError as error:
+        show_error(str(from_system(error)))
     except ProfineError as error:
         show_error(str(error))
     except click.ClickException as error:
@@ -64,8 +69,13 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as it is under nohup
+            signal.signal(ending, signal.default_int_handler)  # so that scratch files are removed
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     collect_garbage_rarely()
-    sys.exit(run())
+    code = run()
+    with contextlib.suppress(OSError):  # or Python would report a full stdout again as it exits
+        sys.stdout.close()
+    sys.exit(code)

@@ -17,6 +17,7 @@ from profine_ls.source.versions import Version, digest
 from profine_ls.store.folder import PATCH, file_name, serialize
 
 EDITED_SCRIPT = "edited_train.py"
+EDIT_IN_RUN = "edit"
 _NOT_IN_A_NAME = re.compile(r"[^\w.-]")
 
 
@@ -27,9 +28,9 @@ def save_edit(
     skipped: Iterable[SkippedEdit],
     llm: LlmUse | None = None,
 ) -> ChangeManifest:
-    manifest, files = _folder_contents(context, script, stack, list(skipped), llm)
+    manifest, files = folder_contents(context, script, stack, list(skipped), llm)
     for count, rule in enumerate(stack.rules, 1):
-        _, own = _folder_contents(context, script, replace(stack, steps=stack.steps[:count]), [])
+        _, own = folder_contents(context, script, replace(stack, steps=stack.steps[:count]), [])
         folder = f"{count:02}_{_NOT_IN_A_NAME.sub('_', rule)}"
         files |= {f"{folder}/{name}": data for name, data in own.items()}
     context.store.replace_folder(ChangeManifest, files)
@@ -81,7 +82,7 @@ def _require_a_change(current: Version, edited: Version, folder: Path) -> None:
         raise ProfineError(f"There is nothing to compare: the edit in {folder} changes nothing.")
 
 
-def _folder_contents(
+def folder_contents(
     context: Context,
     script: str,
     stack: Stack,

@@ -11,6 +11,8 @@ from profine_ls.llm.protocol import CONNECT_S, Ending, Reply
 from profine_ls.records.llm import LlmRequest
 
 _ENDINGS: dict[str | None, Ending] = {
+    "end_turn": "finished",
+    "stop_sequence": "finished",
     "max_tokens": "truncated",
     "refusal": "refused",
     "model_context_window_exceeded": "oversized",
@@ -32,7 +34,7 @@ class AnthropicMessages:
             )
         return Reply(
             text="".join(block.text for block in message.content if block.type == "text"),
-            ending=_ENDINGS.get(message.stop_reason, "finished"),
+            ending=_ENDINGS.get(message.stop_reason, "unfinished"),
             input_tokens=message.usage.input_tokens,
             output_tokens=message.usage.output_tokens,
         )

@@ -12,7 +12,11 @@ from profine_ls.llm.endpoint import Endpoint
 from profine_ls.llm.protocol import CONNECT_S, Ending, Reply
 from profine_ls.records.llm import LlmRequest
 
-_ENDINGS: dict[str, Ending] = {"length": "truncated", "content_filter": "refused"}
+_ENDINGS: dict[str, Ending] = {
+    **dict.fromkeys(("stop", "eos", "eos_token"), "finished"),  # other servers use the last two
+    "length": "truncated",
+    "content_filter": "refused",
+}
 
 
 class OpenAiChat:
@@ -40,7 +44,7 @@ class OpenAiChat:
                 max_completion_tokens=openai.omit if self._is_local else reply_tokens,
             )
         choice, usage = completion.choices[0], completion.usage
-        ending = _ENDINGS.get(choice.finish_reason, "finished")
+        ending = _ENDINGS.get(choice.finish_reason, "unfinished")
         return Reply(
             text=choice.message.content or "",
             ending="refused" if choice.message.refusal else ending,

@@ -7,7 +7,7 @@ from profine_ls.records.llm import LlmRequest
 
 CONNECT_S = 10.0
 
-Ending = Literal["finished", "truncated", "refused", "oversized"]
+Ending = Literal["finished", "truncated", "refused", "oversized", "unfinished"]
 
 
 class Reply(Model):

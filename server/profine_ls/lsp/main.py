@@ -1,7 +1,9 @@
 """The `profine-ls` command."""
 
 import logging
+import os
 import sys
+from typing import BinaryIO
 
 from profine_ls.errors import start_logging
 from profine_ls.lsp import commands, features
@@ -18,7 +20,15 @@ def serve(debug: bool) -> None:
     commands.register(server)
     # Stdout is the protocol's channel, so a library's stray print must not reach it.
     channel, sys.stdout = sys.stdout.buffer, sys.stderr
-    server.start_io(sys.stdin.buffer, channel)
+    server.start_io(_private_stdin(), channel)
+
+
+def _private_stdin() -> BinaryIO:
+    """On Windows, loading scipy asks about stdin, and waits for as long as a read of it does."""
+    messages = os.fdopen(os.dup(0), "rb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return messages
 
 
 def main() -> None:

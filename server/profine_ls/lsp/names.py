@@ -21,6 +21,7 @@ class Command(StrEnum):
     SCRIPTS = "profine.server.scripts"
     OVERVIEW = "profine.server.overview"
     REPORT = "profine.server.report"
+    LOCATE = "profine.server.locate"
     COMPARE = "profine.server.compare"
     DOCTOR = "profine.server.doctor"
 
@@ -29,6 +30,8 @@ HEAT, EXECUTE = "profine/heat", "profine/execute"
 SHOW_DIFF, SHOW_TEXT = "profine/showDiff", "profine/showText"
 # A rich client's own command, with a file's URI and a line.
 OPEN_LINE = "profine.openLine"
+# Asks a rich client to put its questions about how to run a script again.
+CHANGE_RUN_OPTIONS = "profine.server.changeRunOptions"
 
 
 def command_link(command: str, *arguments: object) -> str:

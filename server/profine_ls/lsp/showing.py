@@ -6,7 +6,6 @@ from profine_ls.lsp.results import open_file
 from profine_ls.lsp.server import Server
 from profine_ls.source.edits import unified_diff
 from profine_ls.source.project import Files
-from profine_ls.source.writing import write_atomically
 
 _FOLDER = "shown"
 
@@ -32,6 +31,5 @@ async def show_text(server: Server, view: View, name: str, text: str) -> None:
         server.protocol.notify(SHOW_TEXT, {"name": name, "text": text})
         return
     store = view.context.store
-    store.prepare()
-    write_atomically(store.folder / _FOLDER / name, text.encode(errors="replace"))
+    store.write(store.folder / _FOLDER / name, text.encode(errors="replace"))
     await open_file(server, store.folder / _FOLDER / name)

@@ -66,8 +66,9 @@ def _changes_in(path: str, baseline: Version, candidate: Version) -> Iterator[Ch
     try:
         for difference in differences(baseline.files[path], candidate.files[path]):
             yield Change(*(frozenset((path, line) for line in side) for side in difference))
-    except ProfineError:  # a file that does not parse fails the run, or is never imported
-        return
+    except ProfineError:  # its syntax may be newer than this Python's
+        for lines in _edited_places(baseline.files[path], candidate.files[path]):
+            yield Change(in_candidate=lines)
 
 
 def _uses_of(name: str, version: Version) -> Change | None:

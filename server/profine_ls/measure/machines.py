@@ -9,12 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from profine_ls.analysis.frameworks import LIBRARIES
+from profine_ls.analysis.python.program import Program
 from profine_ls.context import Context
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.records.cloud import DryRun, ImageRecipe, Quote, SandboxList, SentFile
 from profine_ls.report.money import describe_quote
 from profine_ls.runners.cloud import pricing
-from profine_ls.runners.cloud.recipe import image_recipe
+from profine_ls.runners.cloud.recipe import image_recipe, require_fitting_torch
 from profine_ls.runners.cloud.upload import plan_upload
 from profine_ls.runners.interpreter import find_command
 from profine_ls.runners.local import local_workspace
@@ -162,13 +163,18 @@ def _launcher_for(preset: Hardware) -> str | None:
 
 
 def _recipe(context: Context, script: str, settings: RunSettings) -> ImageRecipe:
-    return image_recipe(context.project.root, settings, _libraries(context, script))
+    root = context.project.root
+    context.program(script)  # its imports must be known
+    recipe = image_recipe(root, settings, _libraries(context, script))
+    for name in preset_names(settings):
+        require_fitting_torch(root, recipe, find_hardware(root, name))
+    return recipe
 
 
 def _libraries(context: Context, script: str) -> set[str]:
     return {
         library
-        for module in context.program(script).modules.values()
+        for module in Program(context.project, [script]).modules.values()
         for _, binding in module.imports()
         if (library := (binding.imported or "").partition(".")[0])
         if not any(isinstance(outer, ast.Try) for outer in module.ancestors(binding.node))

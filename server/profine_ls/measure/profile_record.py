@@ -24,6 +24,7 @@ from profine_ls.records.profile import (
     XlaUse,
 )
 from profine_ls.records.views import Counts, LineTotals
+from profine_ls.report import sentences
 from profine_ls.settings.hardware import find_device
 from profine_ls.settings.kernels import Categories
 from profine_ls.settings.tables import load_kernel_categories
@@ -202,6 +203,16 @@ def _ranks(outcome: RunResult, traces: dict[int, Attribution]) -> list[RankSumma
 def _warnings(
     launcher: Launcher, outcome: RunResult, result: ProbeResult, costs: Breakdown
 ) -> Iterator[str]:
+    if result.diverged:
+        yield "The loss is NaN or infinite in every step, so this training learns nothing."
+    for folder, size in outcome.ended.prepared.items() if launcher.spent_dollars is None else ():
+        yield (
+            f"The script wrote {sentences.size(size)} to {folder} before its first step. Each run "
+            f'does so again, in a scratch folder. To keep it, set shared_folders = ["{folder}"] in '
+            "[tool.profine]."
+        )
+    if result.cannot_trace:
+        yield "This build of torch has no Kineto, so there are no operators and no backward times."
     if result.trace_cut:
         yield "The trace reached its size limit, so operators and backward times are partial."
     if result.silenced_profilers:

@@ -12,13 +12,14 @@ from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.jobs import LoopLines
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.imports import find_module
+from profine_ls.source.parsing import InvalidSyntax
+from profine_ls.source.text import SourceFile
 
 
 def module_name(context: Context, script: str, settings: RunSettings) -> str | None:
     """The name for `python -m`, if that was asked for or is the only way the script can run."""
     path = PurePosixPath(script).with_suffix("")
-    imports = load_module(context.project.read(script)).nodes(ast.ImportFrom)
-    needs_package = any(statement.level for statement in imports) or path.name == "__main__"
+    needs_package = _has_relative_imports(context.project.read(script)) or path.name == "__main__"
     if not (needs_package if settings.module is None else settings.module):
         return None
     start = (context.project.root / (settings.cwd or ".")).resolve()
@@ -30,6 +31,13 @@ def module_name(context: Context, script: str, settings: RunSettings) -> str | N
     if parts == ["__main__"]:
         return None
     return ".".join(parts).removesuffix(".__main__")
+
+
+def _has_relative_imports(source: SourceFile) -> bool:
+    try:
+        return any(statement.level for statement in load_module(source).nodes(ast.ImportFrom))
+    except InvalidSyntax:
+        return any(line.startswith("from .") for line in source.lines)
 
 
 def named_loop(context: Context, script: str, settings: RunSettings) -> LoopLines | None:

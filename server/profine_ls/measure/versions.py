@@ -6,10 +6,15 @@ from collections.abc import Iterable
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.runs import RunKind
 from profine_ls.runners.cloud.upload import is_secret
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.project import Files, Project
 from profine_ls.source.versions import CURRENT, Version
+from profine_ls.store.measurements import Measurements
+
+_WITH_OWN_CODE: tuple[RunKind, ...] = ("profile", "timing", "benchmark")
 
 
 def moved_places(places: Iterable[Location], before: Files, after: Files) -> list[Location]:
@@ -18,6 +23,12 @@ def moved_places(places: Iterable[Location], before: Files, after: Files) -> lis
     moves = {path: unchanged_lines(before[path], after[path]) for path in {p.file for p in places}}
     lines = ((place.file, moves[place.file].get(place.line)) for place in places)
     return [Location(file=path, line=line) for path, line in lines if line]
+
+
+def line_today(context: Context, run_id: str, place: Location) -> Location | None:
+    """Where a line of a stored profile is in the code as the user sees it."""
+    profile = context.store.load(ProfileRecord, context.store.run_folder(run_id))
+    return Measurements.of(context.store, profile).today(place, context.project)
 
 
 def current_version(context: Context, script: str, also: Iterable[str] = ()) -> Version:
@@ -43,7 +54,7 @@ def readable_files(project: Project, paths: Iterable[str]) -> Files:
 
 def previous_version(context: Context, script: str) -> tuple[Version, Version]:
     """The script's newest stored snapshot that differs from the current code, and that code."""
-    runs = [run for run in context.store.runs() if run.script == script and run.kind != "import"]
+    runs = [run for run in context.store.runs(_WITH_OWN_CODE) if run.script == script]
     for run in runs:
         name = f"the code at the {run.kind} of {run.created.astimezone():%Y-%m-%d %H:%M:%S}"
         stored = context.store.version(run, f"{name} (run {run.id})")

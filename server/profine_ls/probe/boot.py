@@ -7,7 +7,7 @@ import sys
 import traceback
 from types import ModuleType
 
-from . import marks, seeding
+from . import marks, seeding, terminal
 from .files import guard, landlock
 from .files.overlay import Overlay
 from .imports import ImportWatcher, ProjectFiles
@@ -39,6 +39,7 @@ def start() -> None:
 
 def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles:
     config, plan = run.config, run.config.plan
+    terminal.install()
     landlock.restrict_writes(config.writable)
     overlay.move_to(config.overlay, config.project, config.writable)
     files = ProjectFiles(config.project, overlay.inside(config.project))

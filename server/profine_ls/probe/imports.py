@@ -43,7 +43,11 @@ class ProjectFiles:
         for top in (self._mirror, self._root):
             if (path + os.sep).startswith(os.path.join(top, "")):
                 parts = os.path.relpath(path, top).split(os.sep)
-                return None if _LIBRARY_FOLDERS.intersection(parts) else "/".join(parts)
+                name = "/".join(parts)
+                is_text = (
+                    name.encode(errors="replace").decode() == name
+                )  # or no record could hold it
+                return name if is_text and _LIBRARY_FOLDERS.isdisjoint(parts) else None
         return None
 
     def in_mirror(self, path: str) -> str:

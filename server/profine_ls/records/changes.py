@@ -114,6 +114,7 @@ class BenchmarkRecord(ScriptRecord):
     environment: Environment
     diff: str
     validation: Validation | None = None
+    run_id: str | None = None
 
 
 class AcceptedEdit(AppliedEdit):
@@ -142,5 +143,6 @@ class OptimizeRecord(ScriptRecord):
     ending: Ending = "finished"
     resumed: bool = False
     spent_dollars: float | None = None
+    profile_run_id: str | None = None
     llm_attempts: list[Attempt] = []
     llm: LlmUse | None = None

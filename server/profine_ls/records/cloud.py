@@ -39,6 +39,7 @@ class ImageRecipe(Model):
     source: str  # where the packages come from
     packages: list[str]  # beside those of a uv.lock
     pip_options: list[str] = []
+    own_packages: list[str] = []  # folders of the project, which go on the import path instead
 
     def without_passwords(self) -> "ImageRecipe":
         return self.model_validate_json(re.sub(r'://[^/@"\s]+@', "://***@", self.model_dump_json()))

@@ -3,7 +3,7 @@
 import jinja2
 
 from profine_ls.report import sentences
-from profine_ls.source.text import split_lines
+from profine_ls.source.text import printable, split_lines
 
 
 def render_page(template: str, **values: object) -> str:
@@ -19,4 +19,4 @@ def render_page(template: str, **values: object) -> str:
         ms=sentences.milliseconds, percent=sentences.percent, size=sentences.size
     )
     templates.globals.update(values, sentences=sentences, lines_in=split_lines)
-    return templates.get_template(template).render()
+    return printable(templates.get_template(template).render())

@@ -172,7 +172,9 @@ def savings(record: BenchmarkRecord) -> str | None:
         return None
     if payoff.hours_saved is None:
         each_s = (record.baseline.step_ms.mean - record.candidate.step_ms.mean) / 1000
-        return f"about {duration(each_s * 100_000)} every 100,000 steps; see --total-steps"
+        return (
+            f"about {duration(each_s * 100_000)} every 100,000 steps; `total_steps` gives the whole"
+        )
     if payoff.hours_saved <= 0:
         return f"none: the run's {payoff.total_steps:,} steps do not make up for the start-up"
     dollars = "" if payoff.dollars_saved is None else f" and ${payoff.dollars_saved:,.2f}"

@@ -53,6 +53,18 @@ class Fix:
             merged["elsewhere"][module] = self.elsewhere[module] | other.elsewhere[module]
         return Fix(**merged)
 
+    @property
+    def beside(self) -> tuple[ast.stmt | ast.expr, ...]:
+        """Nodes that it changes without changing what is inside them."""
+        blocks = (*self.unwrapped_blocks, *self.decorators)
+        return (*self.before, *self.after, *self.renamed_attributes, *blocks)
+
+    @property
+    def rewritten(self) -> tuple[ast.stmt | ast.expr, ...]:
+        calls = (*self.new_keywords, *self.removed_keywords, *self.unwrapped_calls)
+        wrapped = (node for group in self.wraps for node in group)
+        return (*self.replacements, *calls, *self.removals, *self.moved, *wrapped)
+
     def in_file(self, module: Module) -> "Fix":
         return Fix(elsewhere={module: self})
 

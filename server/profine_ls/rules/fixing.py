@@ -107,11 +107,8 @@ def _compatible(issues: Iterable[Issue]) -> list[Issue]:
 
 
 def _touched(fix: Fix) -> Iterator[ast.AST]:
-    yield from (*fix.before, *fix.after, *fix.unwrapped_blocks)
-    yield from (*fix.renamed_attributes, *fix.decorators)
-    rewritten = (*fix.replacements, *fix.new_keywords, *fix.removed_keywords, *fix.unwrapped_calls)
-    wrapped = [node for group in fix.wraps for node in group]
-    for top in (*rewritten, *fix.removals, *fix.moved, *wrapped):
+    yield from fix.beside
+    for top in fix.rewritten:
         yield from (node for node in ast.walk(top) if hasattr(node, "lineno"))
 
 

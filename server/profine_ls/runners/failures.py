@@ -12,6 +12,7 @@ from profine_ls.probe.wire.jobs import Job, WholeRunPlan
 _FRAME = re.compile(r'^\s+File "(?P<file>[^"]+)", line (?P<line>\d+)')
 _RANK_PREFIX = re.compile(r"^\[rank\d+\]: ?", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_READ_STDIN = re.compile(r"EOFError: EOF when reading a line\s*$")
 _MAX_CAUSE_CHARACTERS = 500
 
 
@@ -20,6 +21,10 @@ class ScriptFailed(ProfineError):
 
     run = ""  # the name of the run that failed
     timed_out = False
+
+
+class ScriptCrashed(ScriptFailed):
+    """The message quotes the script's own words."""
 
 
 class NoSteps(ScriptFailed):
@@ -51,7 +56,7 @@ def _diagnose(ended: Ended, job: Job) -> ProfineError | None:
     if ended.outcome == "cancelled":
         return ProfineError("The run was stopped from outside.", job.script)
     if ended.exit_code:
-        return _crash(ended.exit_code, output, job.script)
+        return _stopped_by_us(ended, _crash(ended.exit_code, output, job.script))
     if ended.reached == "launch":
         message = (
             "The probe did not start. The interpreter must be Python 3.9 or newer and must see "
@@ -71,6 +76,23 @@ def _diagnose(ended: Ended, job: Job) -> ProfineError | None:
     return None
 
 
+def _stopped_by_us(ended: Ended, crash: ScriptFailed) -> ScriptFailed:
+    if ended.guarded is not None:
+        message = (
+            f"Profine kept a native library or another program from changing {ended.guarded}, "
+            "which stopped the script. If it may really be written, list its folder in "
+            "`shared_folders` in [tool.profine]."
+        )
+        return ScriptFailed(message, crash.file, crash.line)
+    if _READ_STDIN.search(ended.output_tail):
+        message = (
+            "The script waits for an answer, and Profine runs it with nobody at the keyboard. "
+            "Give it the answer through its arguments, or through `env` in [tool.profine]."
+        )
+        return ScriptFailed(message, crash.file, crash.line)
+    return crash
+
+
 def _crash(exit_code: int, output: str, script: str) -> ScriptFailed:
     if exit_code < 0:
         names = {int(known): known.name for known in signal.Signals}
@@ -79,10 +101,10 @@ def _crash(exit_code: int, output: str, script: str) -> ScriptFailed:
         return ScriptFailed(f"The script was killed by {name}{hint}.", script)
     if (found := _last_exception(output)) is not None:
         cause, file, line = found
-        return ScriptFailed(f"The script crashed: {cause[:_MAX_CAUSE_CHARACTERS]}", file, line)
+        return ScriptCrashed(f"The script crashed: {cause[:_MAX_CAUSE_CHARACTERS]}", file, line)
     last = output.strip().rpartition("\n")[2].strip()[:_MAX_CAUSE_CHARACTERS]
     said = f": {last}" if last else "."
-    return ScriptFailed(f"The script exited with status {exit_code}{said}", script)
+    return ScriptCrashed(f"The script exited with status {exit_code}{said}", script)
 
 
 def _last_exception(output: str) -> tuple[str, str, int] | None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from profine_ls.errors import ProfineError
 from profine_ls.settings.project import RunSettings
+from profine_ls.source.text import SourceFile
 
 _log = logging.getLogger(__name__)
 _BINARY = "Scripts/python.exe" if os.name == "nt" else "bin/python"
@@ -59,7 +60,7 @@ def find_command(
     *prefix, python = interpreter = find_interpreter(root, settings, plain_imports)
     if settings.launcher is None:
         return interpreter
-    program, *arguments = _split(settings.launcher)
+    program, *arguments = split_command(settings.launcher)
     if prefix:  # the launcher is on the prefix's far side, where we cannot look
         return [*prefix, os.path.join(os.path.dirname(python), program), *arguments]
     located = shutil.which(program, path=os.path.dirname(python)) or _locate(program, root)
@@ -68,9 +69,21 @@ def find_command(
     return [located, *arguments]
 
 
-def _split(command: str) -> list[str]:
+def can_parse(root: Path, settings: RunSettings, source: SourceFile) -> bool:
+    code = "import ast, sys; ast.parse(sys.stdin.buffer.read())"
     try:
-        words = shlex.split(command, posix=os.name != "nt")
+        python = find_interpreter(root, settings)
+        return ask_python(python, code, given=source.encode()).returncode == 0
+    except ProfineError:
+        return False
+
+
+def split_command(command: str) -> list[str]:
+    try:
+        lexer = shlex.shlex(command, posix=True)
+        lexer.whitespace_split, lexer.commenters = True, ""
+        lexer.escape = "" if sys.platform == "win32" else lexer.escape  # it separates folders there
+        words = list(lexer)
     except ValueError as error:
         raise ProfineError(f"{command!r} is not a command: {error}.") from error
     if not words:
@@ -81,7 +94,7 @@ def _split(command: str) -> list[str]:
 def _parse_command(text: str, root: Path) -> list[str]:
     if (whole := _locate(text, root)) is not None:
         return [whole]
-    program, *arguments = _split(text)
+    program, *arguments = split_command(text)
     if (located := _locate(program, root)) is None:
         raise ProfineError(f"The interpreter {program} does not exist. {_ADVICE}")
     return [located, *arguments]
@@ -123,6 +136,7 @@ def ask_python(
     arguments: Sequence[str] = (),
     env: dict[str, str] | None = None,
     cwd: Path | None = None,
+    given: bytes = b"",
 ) -> subprocess.CompletedProcess[bytes]:
     """Runs a few lines in the user's interpreter."""
     started = time.monotonic()
@@ -131,7 +145,7 @@ def ask_python(
             [*command, "-B", "-c", code, *arguments],
             env={**os.environ, **(env or {})},
             cwd=cwd,
-            stdin=subprocess.DEVNULL,
+            input=given,
             capture_output=True,
             timeout=120,
         )

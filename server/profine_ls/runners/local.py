@@ -5,7 +5,6 @@ import queue
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -17,6 +16,7 @@ from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.probe.wire.codec import decode, encode
 from profine_ls.probe.wire.events import JobEvent
 from profine_ls.probe.wire.jobs import Job, Machine
+from profine_ls.runners.scratch import scratch_folder
 
 PROBE_NAME = "_profine_probe"
 
@@ -39,8 +39,8 @@ def local_workspace(
     root: Path, command: list[str], keep_in: Path | None
 ) -> Iterator["LocalWorkspace"]:
     """Its files are removed afterwards, unless there is a folder to keep them in."""
-    with tempfile.TemporaryDirectory(prefix="profine-", ignore_cleanup_errors=True) as temporary:
-        scratch = str(keep_in or Path(temporary).resolve())
+    with scratch_folder() as temporary:
+        scratch = str(keep_in or temporary)
         machine = Machine(str(root), command, scratch, keeps_files=bool(keep_in))
         with closing(LocalWorkspace(machine)) as workspace:
             yield workspace
@@ -54,8 +54,7 @@ class LocalWorkspace:
         self._probe_path = self._scratch / "probe"
         self._fork_server: subprocess.Popen[bytes] | None = None
         for path, data in probe_files().items():
-            (self._probe_path / path).parent.mkdir(parents=True, exist_ok=True)
-            (self._probe_path / path).write_bytes(data)
+            _write(self._probe_path / path, data)
 
     @property
     def can_take_turns(self) -> bool:
@@ -67,8 +66,7 @@ class LocalWorkspace:
         for path, data in files.items():
             if not (folder / path).resolve().is_relative_to(folder):
                 raise ProfineError(f"{path} is outside the project.")
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(data)
+            _write(folder / path, data)
 
     def execute(self, job: Job, cancel: threading.Event) -> Generator[JobEvent, None, None]:
         with self._start_supervisor(job) as supervisor:
@@ -116,8 +114,7 @@ class LocalWorkspace:
     def _start(self, module: str, job: Job, stdin: Any, output: int) -> subprocess.Popen[bytes]:
         folder = self._scratch / job.id
         if not folder.exists():
-            folder.mkdir()
-            (folder / "job.json").write_text(encode([job, self._machine]), "utf-8")
+            _write(folder / "job.json", encode([job, self._machine]).encode())
         # The fork server ends when the last holder of this socket has gone, so it must not hold it.
         to_fork_server = self._machine.fork_server if self._fork_server else None
         return subprocess.Popen(
@@ -130,6 +127,15 @@ class LocalWorkspace:
             # Out of reach of Ctrl-C and of the editor's group kill, so that it can clean up.
             start_new_session=True,
         )
+
+
+def _write(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    except OSError as error:
+        message = f"Cannot write to the temporary folder: {error.strerror}. Set TMPDIR to another."
+        raise ProfineError(message) from error
 
 
 def _read_lines(stream: IO[bytes], lines: queue.SimpleQueue[bytes]) -> None:

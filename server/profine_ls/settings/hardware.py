@@ -26,6 +26,8 @@ class Hardware(Entry):
     runner: Literal["local", "modal"]
     gpu: str | None = None
     count: int = Field(1, ge=1, le=_MAX_GPUS)
+    max_count: int = Field(_MAX_GPUS, ge=1, le=_MAX_GPUS)
+    min_torch: str | None = Field(None, pattern=r"^\d+\.\d+$")  # whose build on PyPI can use it
     pattern: re.Pattern[str] | None = None
     memory_gb: PositiveFloat | None = None
     compute_capability: PositiveFloat | None = None
@@ -53,7 +55,12 @@ def find_hardware(root: Path, name: str) -> Hardware:
     if name in presets:
         return presets[name]
     if f"1x_{kind}" in presets and count in map(str, range(2, _MAX_GPUS + 1)):
-        return presets[f"1x_{kind}"].model_copy(update={"count": int(count)})
+        preset = presets[f"1x_{kind}"]
+        if int(count) > preset.max_count:
+            raise ProfineError(
+                f"Modal has at most {preset.max_count} of the {preset.gpu} in one machine."
+            )
+        return preset.model_copy(update={"count": int(count)})
     choices = f"{', '.join(presets)}; or up to {_MAX_GPUS} GPUs, as in 4x_h100"
     raise ProfineError(f"Unknown hardware {name!r}. Choose from: {choices}.")
 

@@ -32,7 +32,7 @@ class LlmSettings(Model):
     api_key: SecretStr | None = None
     prefs: str = Field("", max_length=_MAX_PREFS)  # Markdown
     run_unseen: bool = False  # run its edits without showing them first
-    timeout: float = Field(300, gt=0, le=3600)  # seconds for an answer, retries included
+    timeout: float = Field(900, gt=0, le=3600)  # seconds for an answer, retries included
     prompt_tokens: int | None = Field(None, ge=1000)
     reply_tokens: int | None = Field(None, ge=16)
     repairs: int = Field(2, ge=0, le=10)  # of one edit

@@ -12,6 +12,10 @@ MAX_SOURCE_BYTES = 2_000_000
 MAX_NESTING = 250  # levels of the syntax tree
 
 
+class InvalidSyntax(ProfineError):
+    """For this Python. A newer one may accept it."""
+
+
 def collect_garbage_rarely() -> None:
     """Syntax trees are many small objects, which Python's default would scan again and again."""
     gc.set_threshold(100_000)
@@ -34,7 +38,7 @@ def parse(source: SourceFile) -> ast.Module:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source.text)
     except SyntaxError as error:
-        raise ProfineError(f"Syntax error: {error.msg}", source.path, error.lineno) from error
+        raise InvalidSyntax(f"Syntax error: {error.msg}", source.path, error.lineno) from error
     except ValueError as error:
         raise ProfineError(f"This is not Python source: {error}", source.path) from error
     except (RecursionError, MemoryError):

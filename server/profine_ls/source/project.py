@@ -18,6 +18,10 @@ _FOREIGN_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
 FOREIGN_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", OUTPUT_MARKER)
 
 
+class UnusableName(ProfineError):
+    """No record or protocol message could hold it."""
+
+
 def find_root(start: Path, fallback: Path) -> Path:
     """The nearest marked ancestor; else `fallback` if it holds `start`; else its own folder."""
     start, fallback = start.resolve(), fallback.resolve()
@@ -54,7 +58,7 @@ class Project:
     def relative(self, path: Path) -> str:
         for candidate in (path.resolve(), path.parent.resolve() / path.name):
             if candidate.is_relative_to(self.root):
-                return candidate.relative_to(self.root).as_posix()
+                return _as_text(candidate.relative_to(self.root).as_posix())
         raise ProfineError(f"{path} is outside the project at {self.root}. Pass another --root.")
 
     def exists(self, path: str) -> bool:
@@ -64,6 +68,13 @@ class Project:
         if path in self.overlays:
             return self.overlays[path]
         return read_source(self.root / path, path)
+
+
+def _as_text(path: str) -> str:
+    readable = os.fsencode(path).decode(errors="replace")
+    if readable != path:
+        raise UnusableName("The file's name is not UTF-8. Rename it.", readable)
+    return path
 
 
 def read_source(location: Path, path: str) -> SourceFile:

@@ -12,6 +12,7 @@ from profine_ls.errors import ProfineError
 
 # str.splitlines also breaks at form feeds and U+2028, which would shift every later line.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Position(NamedTuple):
@@ -26,6 +27,11 @@ class Span(NamedTuple):
 
 def split_lines(text: str) -> list[str]:
     return _LINE.findall(text)
+
+
+def printable(text: str) -> str:
+    """Without the codes that would command a terminal."""
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from profine_ls.source.project import Files, Project
 
 def write_atomically(path: Path, data: bytes) -> None:
     path = path.resolve()
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    draft = _sibling_of(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -50,4 +50,35 @@ def apply_to_disk(root: Path, originals: Files, edited: Files) -> None:
         if is_locked or not os.access(location.resolve().parent, os.W_OK):
             raise ProfineError(f"Cannot write {location}: it is read-only.")
     for location, data in contents.items():
-        write_atomically(location, data)
+        if location.exists():
+            _overwrite(location, data)
+        else:
+            write_atomically(location, data)
+
+
+def _overwrite(path: Path, data: bytes) -> None:
+    """In place, so that the file keeps its owner, its attributes and its other names."""
+    old, backup = path.read_bytes(), _sibling_of(path.resolve())
+    write_atomically(backup, old)  # in case the machine dies meanwhile
+    try:
+        _write_in_place(path, data)
+    except OSError as error:
+        try:
+            _write_in_place(path, old)
+        except OSError:
+            message = f"Cannot write {path}: {error.strerror}. Its text is kept in {backup}."
+            raise ProfineError(message) from error
+        backup.unlink()
+        raise ProfineError(f"Cannot write {path}: {error.strerror}.") from error
+    backup.unlink()
+
+
+def _write_in_place(path: Path, data: bytes) -> None:
+    with path.open("r+b") as file:
+        file.write(data)
+        file.truncate()
+        os.fsync(file.fileno())
+
+
+def _sibling_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}")

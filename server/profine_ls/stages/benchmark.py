@@ -3,7 +3,7 @@
 import contextlib
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,7 +24,6 @@ from profine_ls.settings.project import RunSettings
 from profine_ls.source.parsing import parse
 from profine_ls.source.project import read_source
 from profine_ls.source.versions import Version
-from profine_ls.source.writing import write_atomically
 from profine_ls.store.folder import PATCH, Store, file_name, new_run_id, serialize
 from profine_ls.store.run_comparison import in_order, version_of
 
@@ -43,6 +42,14 @@ class Sides:
     edits: Sequence[AppliedEdit] | None = None  # if they make the whole difference
 
 
+class SideFailed(ProfineError):
+    """Its line is one of `version`, which need not be the code that the user has."""
+
+    def __init__(self, message: str, cause: ScriptFailed, version: Version) -> None:
+        super().__init__(message, cause.file, cause.line)
+        self.cause, self.version = cause, version
+
+
 def sides_from_history(context: Context, script: str) -> Sides:
     stored, current = previous_version(context, script)
     return Sides(stored, current, current, _OWN_EDIT)
@@ -55,6 +62,8 @@ def choose_sides(
     if optimized is not None and edit_folder is None and _belongs_to_an_edit(optimized):
         edit_folder, optimized = optimized.parent, None
     if optimized is None and edit_folder is None:
+        if context.store.has(ChangeManifest):
+            context.store.load(ChangeManifest)  # a damaged edit is an error, unlike a stale one
         with contextlib.suppress(ProfineError):
             current, edited, edit_class, edits = load_edit(context, script, None)
             return Sides(current, edited, current, edit_class, edits)
@@ -110,7 +119,7 @@ def benchmark(
         except ScriptFailed as error:
             version = sides.baseline if error.run == BASELINE else sides.candidate
             message = f"{error.message} [in the {error.run}: {version.name}]"
-            raise ProfineError(message, error.file, error.line) from error
+            raise SideFailed(message, error, version) from error
         read = (
             path for side in versions for path in comparer.evidence_of(side).result.configuration
         )
@@ -118,15 +127,19 @@ def benchmark(
 
 
 def save_benchmark(
-    launcher: Launcher, record: BenchmarkRecord, current: Version
+    launcher: Launcher,
+    record: BenchmarkRecord,
+    current: Version,
+    of_search: Mapping[str, bytes] | None = None,
 ) -> BenchmarkRecord:
-    files = {file_name(BenchmarkRecord): serialize(record)}
-    launcher.store_run(new_run_id(), "benchmark", record.environment, current, files)
+    record = record.model_copy(update={"run_id": (run_id := record.run_id or new_run_id())})
+    files = {file_name(BenchmarkRecord): serialize(record), **(of_search or {})}
+    launcher.store_run(run_id, "benchmark", record.environment, current, files)
     store = launcher.context.store
-    write_atomically(store.folder_of(BenchmarkRecord) / PATCH, record.diff.encode())
+    store.write(store.folder_of(BenchmarkRecord) / PATCH, record.diff.encode())
     if record.validation:
         page = html.render(Report(None, {}, record, None))
-        write_atomically(store.folder_of(BenchmarkRecord) / VALIDATION_PAGE, page.encode())
+        store.write(store.folder_of(BenchmarkRecord) / VALIDATION_PAGE, page.encode())
     return store.save(record)
 
 

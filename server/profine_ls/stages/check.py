@@ -13,7 +13,7 @@ from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.fixing import fix_all
 from profine_ls.settings.tables import Optimization
 from profine_ls.source.edits import unified_diff
-from profine_ls.source.project import Project, python_files
+from profine_ls.source.project import Project, UnusableName, python_files
 from profine_ls.source.writing import apply_to_disk
 
 Action = Literal["report", "fix", "diff"]
@@ -30,9 +30,15 @@ def check(
     unsafe_fixes: bool = False,
     requested: Collection[str] = (),
 ) -> CheckRecord:
-    paths = dict.fromkeys(project.relative(file) for file in _files(targets))
+    paths: dict[str, None] = {}
+    errors = []
+    for file in _files(targets):
+        try:
+            paths[project.relative(file)] = None
+        except UnusableName as error:
+            errors.append(str(error))
     program = Program(project, paths)
-    errors = [str(program.errors[path]) for path in paths if path in program.errors]
+    errors += [str(program.errors[path]) for path in paths if path in program.errors]
     issues = find_issues(program, catalog, paths, requested)
     crashes = [i for i in issues if i.obstacle and i.obstacle.code == "rule_crashed"]
     errors += [f"{crash.path}: {message_of(crash)}" for crash in crashes]

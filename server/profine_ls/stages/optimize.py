@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from profine_ls.assist.assistant import assistant_for
 from profine_ls.context import Context
-from profine_ls.edits.folder import save_edit
+from profine_ls.edits.folder import EDIT_IN_RUN, folder_contents, save_edit
 from profine_ls.edits.stack import Stack
 from profine_ls.edits.suggestions import suggestions_for
 from profine_ls.errors import Cancelled, ProfineError
@@ -33,6 +33,7 @@ from profine_ls.stages.benchmark import save_benchmark
 from profine_ls.stages.interpret import interpret
 from profine_ls.stages.read import read
 from profine_ls.stages.suggest import suggest
+from profine_ls.store.folder import file_name, new_run_id, serialize
 from profine_ls.store.measurements import Measurements
 
 
@@ -81,11 +82,9 @@ def optimize(
                 rewrites.run(profile)
 
         ending = ending_of(context, search, run)
-        if search.proof is not None:
-            save_benchmark(launcher, search.proof, version)
     spent, resumed = trials.spent_dollars, journal.resumed
     result = save_outcome(
-        context, script, search, profile, rewrites, options, ending, spent, resumed
+        context, launcher, script, search, profile, rewrites, options, ending, spent, resumed
     )
     if ending == "finished":
         journal.close()
@@ -110,6 +109,7 @@ def ending_of(context: Context, state: SearchState, search: Callable[[], None]) 
 
 def save_outcome(
     context: Context,
+    launcher: Launcher | None,
     script: str,
     state: SearchState,
     profile: ProfileRecord,
@@ -120,7 +120,9 @@ def save_outcome(
     resumed: bool = False,
 ) -> Optimized:
     original, best = state.best.original, state.best.version
+    proof = state.proof and state.proof.model_copy(update={"run_id": new_run_id()})
     record = OptimizeRecord(
+        profile_run_id=profile.run_id,
         script=script,
         project_root=context.root_from_output,
         goal=options.goal,
@@ -129,11 +131,17 @@ def save_outcome(
         spent_dollars=spent_dollars,
         accepted=_accepted(state),
         rejected=_rejected(state, ending),
-        benchmark=state.proof,
+        benchmark=proof,
         diff=best.diff_from(original),
         llm_attempts=rewrites.attempts if rewrites else [],
         llm=rewrites.assistant.use if rewrites else None,
     )
+    if launcher and proof:
+        _, edit = folder_contents(context, script, state.best, [])
+        files = {f"{EDIT_IN_RUN}/{name}": data for name, data in edit.items()}
+        save_benchmark(
+            launcher, proof, original, {**files, file_name(OptimizeRecord): serialize(record)}
+        )
     save_edit(context, script, state.best, record.rejected, record.llm)
     edited = best.changes_from(original)
     originals = {path: original.files[path] for path in edited.keys() & original.files.keys()}

@@ -1,5 +1,7 @@
 """The profile stage."""
 
+import platform
+
 from profine_ls.context import Context
 from profine_ls.measure.launcher import open_launcher
 from profine_ls.measure.profiling import EXPECTED_S, chosen_plan, keep, measure_with
@@ -8,12 +10,15 @@ from profine_ls.measure.whole_run import measure_whole_run
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.runs import RunKind
 from profine_ls.runners.failures import NoSteps
+from profine_ls.runners.interpreter import can_parse
 from profine_ls.settings.project import RunSettings
+from profine_ls.source.parsing import InvalidSyntax
+from profine_ls.source.versions import CURRENT, Version
 
 
 def profile(context: Context, script: str, overrides: RunSettings) -> ProfileRecord:
     """A script that has no training steps is profiled as one whole run."""
-    version = current_version(context, script)
+    version, warnings = _version_to_run(context, script, overrides)
     with open_launcher(context, script, overrides, EXPECTED_S) as launcher:
         plan = chosen_plan(launcher)
         is_whole = launcher.settings.whole_run
@@ -24,4 +29,24 @@ def profile(context: Context, script: str, overrides: RunSettings) -> ProfileRec
         else:
             measured = measure_with(launcher, version, plan, first)
         kind: RunKind = "timing" if plan.detail == "timing" else "profile"
-        return keep(launcher, version, measured, measured.record, kind)[0]
+        all_warnings = [*measured.record.warnings, *warnings]
+        record = measured.record.model_copy(update={"warnings": all_warnings})
+        return keep(launcher, version, measured, record, kind)[0]
+
+
+def _version_to_run(
+    context: Context, script: str, overrides: RunSettings
+) -> tuple[Version, list[str]]:
+    """The script's interpreter may know syntax that this one does not."""
+    try:
+        return current_version(context, script), []
+    except InvalidSyntax:
+        source = context.project.read(script)
+        settings = context.settings.for_script(script).overridden_by(overrides)
+        if not can_parse(context.project.root, settings, source):
+            raise
+    warning = (
+        f"Profine runs on Python {platform.python_version()}, which cannot parse {script}, so it "
+        "has costs but no findings or edits. Install Profine with the script's Python for those."
+    )
+    return Version(CURRENT, {script: source}), [warning]

@@ -18,7 +18,6 @@ from profine_ls.search.rewrites import Rewrites
 from profine_ls.search.rounds import SearchState
 from profine_ls.search.trials import Trials
 from profine_ls.settings.project import RunSettings
-from profine_ls.stages.benchmark import save_benchmark
 from profine_ls.stages.optimize import Optimized, ending_of, save_outcome
 from profine_ls.store.measurements import latest_measurements
 
@@ -57,7 +56,5 @@ def rewrite_line(
 
         rewrites = Rewrites(assistant, script, state, options, trials, on_waited)
         ending = ending_of(context, state, lambda: rewrites.attempt(line_task(place), briefing))
-        if state.proof is not None:
-            save_benchmark(trials().launcher, state.proof, version)
-    spent = opened[0].spent_dollars if opened else None
-    return save_outcome(context, script, state, profile, rewrites, options, ending, spent)
+    launcher, spent = (opened[0].launcher, opened[0].spent_dollars) if opened else (None, None)
+    return save_outcome(context, launcher, script, state, profile, rewrites, options, ending, spent)

@@ -15,7 +15,7 @@ from profine_ls.report.contents import Report
 from profine_ls.report.views import tables
 from profine_ls.report.views.choice import Rank, view_of, why_missing
 from profine_ls.report.views.functions import as_pstats
-from profine_ls.source.writing import write_atomically
+from profine_ls.source.text import printable
 from profine_ls.store.folder import TRACE, XLA_TRACE, Store
 from profine_ls.store.reporting import FOLDER, ranks_of
 from profine_ls.store.traces import trace_chunks
@@ -56,12 +56,12 @@ def _write(store: Store, profile: ProfileRecord, rank: Rank, kind: Export) -> It
         files["memory.csv"] = lambda: _memory(stored / TRACE)
     elif kind == "summary" and counts.operators:
         view = view_of("operators", profile, {}, rank, tables.Options(limit=0))
-        files["summary.txt"] = lambda: tables.as_text(view).encode(errors="replace")
+        files["summary.txt"] = lambda: printable(tables.as_text(view)).encode()
     elif kind == "pstats" and (totals := counts.functions):
         files["functions.pstats"] = lambda: as_pstats(totals)
     for name, contents in files.items():
         path = store.folder / FOLDER / Path(profile.run_id).name / f"rank-{rank.number}" / name
-        write_atomically(path, contents())
+        store.write(path, contents())
         yield path
 
 

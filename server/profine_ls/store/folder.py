@@ -20,6 +20,7 @@ from profine_ls.records.views import Counts
 from profine_ls.source.project import OUTPUT_MARKER, Files, read_source
 from profine_ls.source.versions import Version
 from profine_ls.source.writing import write_atomically
+from profine_ls.store.ownership import LEDGER, replace_own_files, write_beside_the_users
 
 PATCH = "changes.diff"
 TRACE, XLA_TRACE = "trace.json.gz", "xla.xplane.pb"
@@ -81,9 +82,16 @@ class Store:
         return read_record(kind, folder or self.folder_of(kind))
 
     def save(self, record: RecordT) -> RecordT:
-        self.prepare()
-        write_atomically(self.folder_of(type(record)) / file_name(type(record)), serialize(record))
+        self.write(self.folder_of(type(record)) / file_name(type(record)), serialize(record))
         return record
+
+    def write(self, path: Path, data: bytes) -> Path:
+        self.prepare()
+        if (self.folder / OUTPUT_MARKER).exists():  # Profine made the whole folder
+            write_atomically(path, data)
+        else:
+            write_beside_the_users(self.folder, path.relative_to(self.folder).as_posix(), data)
+        return path
 
     def prepare(self) -> None:
         try:
@@ -98,12 +106,11 @@ class Store:
     def replace_folder(self, kind: type[Record], files: Mapping[str, bytes]) -> None:
         """Replace everything that a stage wrote before."""
         folder = self.folder_of(kind)
-        if folder.exists() and not self.has(kind) and (folder.is_file() or any(folder.iterdir())):
+        is_known = self.has(kind) or (folder / LEDGER).exists()
+        if folder.exists() and not is_known and (folder.is_file() or any(folder.iterdir())):
             raise ProfineError(f"{folder} is not Profine's. Choose another output folder with -o.")
-        with self._draft() as draft:
-            _write_all(draft, files)
-            shutil.rmtree(folder, ignore_errors=True)
-            draft.rename(folder)
+        self.prepare()
+        replace_own_files(folder, files)
 
     def add_run(
         self, run: RunRecord, version: Version, files: Mapping[str, bytes], keep: int
@@ -135,6 +142,10 @@ class Store:
                 runs.append(run)
         return sorted(runs, key=lambda run: run.created, reverse=True)
 
+    def has_search(self, run: RunRecord) -> bool:
+        """The benchmark that proved a search's result also holds its record and its edit."""
+        return (self.run_folder(run.id) / file_name(OptimizeRecord)).is_file()
+
     def snapshot(self, run: RunRecord) -> Files:
         return self._sources(run, run.files)
 
@@ -147,10 +158,11 @@ class Store:
 
     def _prune(self, keep: int) -> None:
         runs = self.runs(None)
-        # The editor shows each script's newest profile, however old it is.
+        # The editor shows each script's newest profile and proven edit, however old they are.
         shown = {run.script: run.id for run in reversed(runs) if run.kind in PROFILE_KINDS}
+        proven = {run.script: run.id for run in reversed(runs) if self.has_search(run)}
         for run in runs[keep:]:
-            if run.id not in shown.values():
+            if run.id not in (*shown.values(), *proven.values()):
                 shutil.rmtree(self.run_folder(run.id), ignore_errors=True)
 
     @contextmanager

@@ -16,7 +16,7 @@ from profine_ls.records.views import Counts, ViewName, ViewRecord
 from profine_ls.report.contents import Report
 from profine_ls.report.views import tables
 from profine_ls.report.views.choice import Rank, view_of
-from profine_ls.source.writing import write_atomically
+from profine_ls.source.text import printable
 from profine_ls.store.folder import Store, file_name, read_record
 from profine_ls.store.measurements import Measurements
 
@@ -39,8 +39,14 @@ def latest_report(store: Store) -> Report:
         return _with_profile(store, module)
     benchmark = benchmark if benchmarked >= profiled else None
     search = search if searched >= max(profiled, benchmarked) else None
-    if profile and benchmark and profile.script != benchmark.script:
-        profile = None
+    script = next((record.script for record in (search, benchmark) if record), None)
+    if benchmark and benchmark.script != script:
+        benchmark = None
+    if profile and script and profile.script != script:
+        if search and search.profile_run_id and not benchmark:
+            profile = read_record(ProfileRecord, store.run_folder(search.profile_run_id))
+        else:
+            profile = None
     if profile is None and benchmark is None:
         raise ProfineError("There is nothing to report yet. Profile a script first.")
     if profile is None:
@@ -63,12 +69,17 @@ def report_of(store: Store, run_id: str) -> Report:
         newest = ", ".join(run.id for run in store.runs(None)[:_SHOWN_RUNS])
         known = f"The newest are {newest}." if newest else "Profile a script first."
         raise ProfineError(f"There is no stored run {run_id}. {known}")
-    kind = read_record(RunRecord, folder).kind
-    if kind == "sweep":
+    run = read_record(RunRecord, folder)
+    if run.kind == "sweep":
         return Report(None, {}, None, None, sweep=read_record(SweepRecord, folder))
-    if kind == "benchmark":
-        return Report(None, {}, read_record(BenchmarkRecord, folder), None)
-    return _with_profile(store, read_record(ProfileRecord, folder))
+    if run.kind != "benchmark":
+        return _with_profile(store, read_record(ProfileRecord, folder))
+    benchmark = read_record(BenchmarkRecord, folder)
+    search = read_record(OptimizeRecord, folder) if store.has_search(run) else None
+    profiled = store.run_folder(search.profile_run_id) if search and search.profile_run_id else None
+    if profiled is None or not profiled.is_dir():
+        return Report(None, {}, benchmark, search)
+    return _with_profile(store, read_record(ProfileRecord, profiled), benchmark, search)
 
 
 def ranks_of(store: Store, profile: ProfileRecord, only: int | None = None) -> list[Rank]:
@@ -98,7 +109,7 @@ def write_view(
     assert chosen is not None
     view = view_of(name, profile, report.sources, chosen, options)
     path = store.folder / FOLDER / f"{name}.txt"
-    write_atomically(path, tables.as_text(view).encode(errors="replace"))
+    store.write(path, printable(tables.as_text(view)).encode())
     return view, path
 
 
@@ -110,7 +121,7 @@ def write_report(store: Store, report: Report) -> list[Path]:
 
     pages = {"report.html": html.render(report), "report.md": pull_request.render(report)}
     for name, text in pages.items():
-        write_atomically(store.folder / FOLDER / name, text.encode(errors="replace"))
+        store.write(store.folder / FOLDER / name, printable(text).encode())
     return [store.folder / FOLDER / name for name in pages]
 
 
@@ -119,7 +130,7 @@ def write_sweep_page(store: Store, record: SweepRecord) -> Path:
 
     path = store.folder_of(SweepRecord) / "sweep.html"
     page = html.render(Report(None, {}, None, None, sweep=record))
-    write_atomically(path, page.encode(errors="replace"))
+    store.write(path, page.encode())
     return path
 
 

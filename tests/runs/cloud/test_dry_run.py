@@ -1,7 +1,9 @@
 """What would be sent and built. None of this needs an account or the network."""
 
+import json
 import os
 import sys
+import venv
 
 import pytest
 import torch
@@ -78,7 +80,11 @@ def test_the_projects_own_lists_win_in_order(project):
     project.write("requirements.txt", lines)
     image = dry_run(project)["image"]
     assert image["packages"] == ["einops", "torch==2.5.1"]
-    assert image["pip_options"] == ["--extra-index-url https://***@index.example/x"]
+    assert image["pip_options"] == [
+        "--extra-index-url https://***@index.example/x",
+        "--index-strategy unsafe-first-match",
+    ]
+    assert {"git", "libgl1"} <= set(image["apt"])
     project.write(
         "pyproject.toml", "[project]\nrequires-python = '==3.10.*'\ndependencies = ['torch>2']"
     )
@@ -97,9 +103,90 @@ def test_the_projects_own_lists_win_in_order(project):
         ("data = ['absent']", (), "no folder absent"),
         ("gpu = 'T4'", (), "modal.gpu: unknown key"),
         ("", ("--hardware", "local"), "Name a preset"),
+        ("", ("--hardware", "8x_a10g"), "at most 4"),
+        ("pip = ['torch==2.5.1']", ("--hardware", "1x_b200"), "needs torch 2.8"),
+        ("pip = ['torch>2,<2.7']", ("--hardware", "1x_b200"), "needs torch 2.8"),
     ],
 )
 def test_bad_settings_are_named(project, settings, flags, named):
     project.write("train.py", "import torch")
     project.write("pyproject.toml", f"[tool.profine.modal]\n{settings}")
     assert named in project.error("profile", "train.py", "--hardware", "1x_t4", "--dry-run", *flags)
+
+
+def refusal(project):
+    return project.error("profile", "train.py", "--hardware", "1x_t4", "--dry-run")
+
+
+def test_a_frozen_list_from_windows_and_conda_installs_on_linux(project):
+    project.write("libs/mine/setup.py", "")
+    lines = """
+        pywin32==306
+        wmi; sys_platform == "win32"
+        numpy @ file:///C:/b/abs_c1ywpu18ar/croot/numpy_1708638681471/work/dist/numpy.whl
+        mkl-service @ file:///home/conda/feedstock_root/build_artifacts/mkl_1/work
+        -e git+https://git.example/lab/tools@v1#egg=tools
+        -e ./libs/mine
+        torch>=2
+    """
+    project.write("requirements.txt", lines)
+    image = dry_run(project, "--hardware", "1x_b200")["image"]
+    from_git = "git+https://git.example/lab/tools@v1#egg=tools"
+    assert image["packages"] == [from_git, "numpy", "torch>=2", 'wmi; sys_platform == "win32"']
+    assert image["own_packages"] == ["libs/mine"]
+    project.write("requirements.txt", "mine @ file:///somewhere/else")
+    assert refusal(project).startswith("mine comes from /somewhere/else")
+
+
+UV_PROJECT = """
+    [project]
+    dependencies = ["torch", "Lab_Tools[fast]>=1"]
+    [tool.uv]
+    sources = {{ torch = {{ index = "cuda" }}, lab-tools = {source} }}
+    index = [
+        {{ name = "cuda", url = "https://download.pytorch.org/whl/cu126", explicit = true }},
+        {{ name = "lab", url = "https://lab.example/simple", explicit = true }},
+        {{ name = "first", url = "https://first.example/simple" }},
+        {{ name = "second", url = "https://second.example/simple" }},
+    ]
+"""
+
+
+def test_a_uv_source_is_followed_or_refused(project):
+    git = '{ git = "https://git.example/tools", tag = "v1", subdirectory = "py" }'
+    project.write("pyproject.toml", UV_PROJECT.format(source=git))
+    image = dry_run(project)["image"]
+    tools = "Lab_Tools[fast] @ git+https://git.example/tools@v1#subdirectory=py"
+    assert image["packages"] == [tools, "torch"]
+    assert [option.split("//")[1] for option in image["pip_options"]] == [
+        "first.example/simple",
+        "second.example/simple",
+    ]
+    for source in ('{ index = "lab" }', '{ path = "../tools" }', "{ workspace = true }"):
+        project.write("pyproject.toml", UV_PROJECT.format(source=source))
+        assert refusal(project).startswith("lab-tools comes from")
+    chosen = "\n[tool.profine.modal]\npip = ['lab-tools==2']"
+    project.write("pyproject.toml", project.read("pyproject.toml") + chosen)
+    assert dry_run(project)["image"]["packages"] == ["lab-tools==2", "torch"]
+
+
+def test_an_installed_package_is_taken_from_where_it_came(project, monkeypatch):
+    venv.create(project.root / ".venv", symlinks=True)
+    site = next(project.root.glob(".venv/lib/*/site-packages")).relative_to(project.root)
+    project.write("pyproject.toml", "[tool.profine]\npython = '.venv'")
+    project.write("train.py", "import torch, tools")
+    project.write(site / "torch.py", "")
+    project.write(site / "tools-1.dist-info/METADATA", "Name: lab-tools\nVersion: 1\n")
+    project.write(site / "tools-1.dist-info/top_level.txt", "tools\n")
+    assert "lab-tools==1" in dry_run(project)["image"]["packages"]
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", "https://lab.example/simple")
+    assert "lab.example" in refusal(project)
+
+    origin = site / "tools-1.dist-info/direct_url.json"
+    git = {"url": "https://git.example/tools", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
+    project.write(origin, json.dumps(git))
+    assert "lab-tools @ git+https://git.example/tools@abc" in dry_run(project)["image"]["packages"]
+    project.write(
+        origin, json.dumps({"url": "file:///home/me/tools", "dir_info": {"editable": True}})
+    )
+    assert refusal(project).startswith("lab-tools comes from /home/me/tools")

@@ -23,6 +23,7 @@ FAULTS = {
     "overload": ([error(529, "Overloaded")] * 3, "try again later (HTTP 529: Overloaded)"),
     "unknown model": ([error(404, "No such model")], "knows no such model"),
     "refusal": ([Text("I cannot help.", "refused")], "the model refused"),
+    "unknown ending": ([Text('{"summary": "It"}', "unknown")], "before its answer was complete"),
     "truncation": ([Text('{"summary": "It', "truncated")], "cut off at 16,000 tokens"),
     "invalid JSON": ([Text("Sure! Here you are.")], "not the JSON that was asked for"),
     "wrong shape": ([{"summary": 3}], "not the JSON that was asked for (summary: "),

@@ -3,19 +3,25 @@
 import ctypes
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+import tempfile
 import uuid
 
 import psutil
 import pytest
+import torch
 
 from profine_ls.context import Context
+from profine_ls.probe.files.removal import remove_tree
+from profine_ls.runners.scratch import scratch_folder
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.text import SourceFile
 from profine_ls.stages.profile import profile
-from support import FEW_STEPS, PROFINE, contents_of, training_script, wait_until
+from support import FEW_STEPS, PROFINE, contents_of, quick_script, training_script, wait_until
 
+TIMING = (*FEW_STEPS, "--detail", "timing")
 LARGE = b"precious" * 500_000  # too large to be copied into the mirror
 HAS_LANDLOCK = sys.platform == "linux" and ctypes.CDLL(None).syscall(444, None, 0, 1) >= 3
 
@@ -86,17 +92,114 @@ def test_large_files_do_not_look_like_links(project):
 @pytest.mark.skipif(not HAS_LANDLOCK, reason="needs a Linux kernel with Landlock")
 def test_another_program_is_refused_by_the_kernel(project):
     project.write("large.pt", LARGE)
-    overwrite = "import os\nassert os.system('echo lost > large.pt') != 0"
-    project.write("train.py", training_script(imports=overwrite))
-    project.record("profile", "train.py", *FEW_STEPS)
+    overwrite = "import os\nassert os.system('echo lost > large.pt') == 0"
+    project.write("train.py", overwrite)
+    message = project.error("profile", "train.py")
+    assert message.startswith("train.py:2: Profine kept a native library or another program")
+    assert "large.pt" in message and "shared_folders" in message
     assert (project.root / "large.pt").read_bytes() == LARGE
 
 
 def test_a_shared_folder_is_really_written(project):
     project.write("pyproject.toml", '[tool.profine]\nshared_folders = ["downloads"]')
-    project.write("train.py", training_script(setup="torch.save(1, 'downloads/data.pt')"))
-    project.record("profile", "train.py", *FEW_STEPS)
-    assert (project.root / "downloads" / "data.pt").is_file()
+    setup = """
+        if not os.path.exists("downloads"):
+            os.mkdir("downloads")
+            torch.save(0, "downloads/data.pt")
+            os.symlink(os.path.abspath("downloads/data.pt"), "downloads/latest")
+        torch.save(torch.load("downloads/latest") + 1, "downloads/data.pt")
+    """
+    project.write("train.py", quick_script(imports="import os", setup=setup))
+    for runs in (1, 2):
+        project.record("profile", "train.py", *TIMING)
+        assert torch.load(project.root / "downloads" / "latest") == runs
+
+
+def test_nothing_of_the_scratch_folder_reaches_a_shared_one(project, tmp_path):
+    cache, disk = tmp_path / "cache", tmp_path / "disk"
+    for folder in (
+        cache / "deep" / "er",
+        disk / "near",
+        disk / "far",
+        project.root / "data" / "v1",
+    ):
+        folder.mkdir(parents=True)
+    (cache / "near").symlink_to(disk / "near")
+    (cache / "deep" / "er" / "far").symlink_to(disk / "far")
+    project.write("pack/large.bin", LARGE)
+    project.write("data/only.bin", b"only")
+    settings = f'shared_folders = ["data"]\nenv.XDG_CACHE_HOME = "{cache}"'
+    project.write("pyproject.toml", f"[tool.profine]\n{settings}")
+    setup = f"""
+        os.symlink(os.path.abspath("data/v1"), "data/current")
+        shutil.move("pack", "{cache}/pack")
+        os.rename("data/only.bin", "moved.bin")
+        assert open("moved.bin").read() == "only"
+        for linked in ("{cache}/near/new", "{cache}/deep/er/far/new"):
+            pathlib.Path(linked).write_text("new")
+            assert pathlib.Path(linked).read_text() == "new"
+    """
+    project.write("train.py", quick_script(imports="import os, pathlib, shutil", setup=setup))
+    project.record("profile", "train.py", *TIMING)
+    assert (project.root / "data" / "current").readlink() == project.root / "data" / "v1"
+    assert not (cache / "pack" / "large.bin").is_symlink()
+    assert (cache / "pack" / "large.bin").read_bytes() == LARGE
+    assert project.read("data/only.bin") == "only"
+    assert (project.root / "pack" / "large.bin").read_bytes() == LARGE
+    assert (disk / "near" / "new").is_file()
+
+
+@pytest.mark.skipif(not HAS_LANDLOCK, reason="needs a Linux kernel with Landlock")
+@pytest.mark.parametrize(
+    "setting", ['env = {{HF_HOME = "{0}", XDG_CACHE_HOME = "{0}"}}', 'shared_folders = ["{0}"]']
+)
+def test_a_folder_above_the_project_does_not_lift_its_guard(project, tmp_path, setting):
+    project.write("pyproject.toml", f"[tool.profine]\n{setting.format(tmp_path)}")
+    project.write("big.log", LARGE)
+    (tmp_path / "hub").mkdir()
+    overwrite = "os.system('echo lost > big.log; echo kept > ../hub/model')"
+    project.write("train.py", quick_script(imports=f"import os\n{overwrite}"))
+    project.record("profile", "train.py", *TIMING)
+    assert (project.root / "big.log").read_bytes() == LARGE
+    assert (tmp_path / "hub" / "model").read_text() == "kept\n"
+
+
+def test_modes_times_databases_and_holes_stay_as_they_are(project):
+    large = project.write("data/large.pt", LARGE)
+    with (project.root / "sparse.bin").open("wb") as sparse:
+        sparse.seek(2**30)
+        sparse.write(b"end")
+    with sqlite3.connect(project.root / "large.db") as database:
+        database.execute("create table runs as select zeroblob(2000000)")
+    setup = """
+        with open("data/large.pt") as file:
+            os.fchmod(file.fileno(), 0o600)
+            os.utime(file.fileno(), (0, 0))
+        os.chmod("data", 0o555)
+        mapped = np.memmap("sparse.bin", mode="r+")
+        assert bytes(mapped[-3:]) == b"end" and os.stat("sparse.bin").st_blocks < 10_000
+        mapped[0] = 1
+        with sqlite3.dbapi2.connect("file:large.db?mode=rw", uri=True) as database:
+            database.execute("drop table runs")
+        assert not sqlite3.connect("file:large.db?mode=ro", uri=True).execute(
+            "select * from sqlite_master"
+        ).fetchall()
+    """
+    project.write("train.py", quick_script(imports="import os, sqlite3, numpy as np", setup=setup))
+    before = large.stat()
+    project.record("profile", "train.py", *TIMING)
+    assert (large.stat().st_mode, large.stat().st_mtime) == (before.st_mode, before.st_mtime)
+    assert database.execute("select count(*) from runs").fetchone() == (1,)
+
+
+def test_removing_a_read_only_scratch_folder_leaves_what_it_links_to(tmp_path):
+    (real := tmp_path / "real").write_text("")
+    (scratch := tmp_path / "scratch" / "data").mkdir(parents=True)
+    (scratch / "link").symlink_to(real)
+    scratch.chmod(0o555)
+    mode = real.stat().st_mode
+    remove_tree(scratch.parent)
+    assert (real.stat().st_mode, scratch.parent.exists()) == (mode, False)
 
 
 def test_unsaved_text_runs_even_when_imported_from_the_real_project(project):
@@ -115,8 +218,10 @@ def marked_processes(mark):
     return [p for p in found if (p.info["environ"] or {}).get("TEST_MARK") == mark]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["cancel", "kill -9"])
-def test_no_process_survives(project, tmp_path, stop):
+@pytest.mark.parametrize(
+    "stop", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL], ids=lambda stop: stop.name
+)
+def test_no_process_and_no_scratch_folder_survives(project, tmp_path, monkeypatch, stop):
     setup = """
         import signal, subprocess, sys, time
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -134,4 +239,7 @@ def test_no_process_survives(project, tmp_path, stop):
         assert len(marked_processes(mark)) >= 6
         profine.send_signal(stop)
     wait_until(lambda: not marked_processes(mark), seconds=30)
-    assert not list(scratch.glob("profine-*/*/*/fs"))
+    assert bool(list(scratch.glob("profine-*"))) == (stop == signal.SIGKILL)
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    with scratch_folder() as first, scratch_folder() as second:
+        assert set(scratch.glob("profine-*")) == {first, second}

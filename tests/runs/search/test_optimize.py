@@ -142,7 +142,7 @@ def test_a_cancelled_search_keeps_its_result_and_resumes(project):
     second, activities = run(is_confirmed=True)
     assert second.resumed
     assert set(activities) == {"Profiling"}
-    assert second.benchmark == first.benchmark
+    assert second.benchmark.speedup == first.benchmark.speedup
 
 
 def test_without_a_budget_nothing_is_tried(project):

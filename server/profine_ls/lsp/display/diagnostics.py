@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 from lsprotocol import types
 
@@ -49,8 +50,16 @@ def issue_note(rated: RatedIssue) -> Note:
         message += " It did not show up in the profiled steps."
     if rated.no_effect or (cost is not None and cost.share < NOTICEABLE):
         severity = types.DiagnosticSeverity.Hint
-    link = f"{RULES_PAGE.as_uri()}#{issue.rule}" if built_in_rule(issue.rule) else None
+    link = _page_of(issue.rule) if built_in_rule(issue.rule) else None
     return Note(issue.span, issue.rule, message, severity, link)
+
+
+@cache
+def _page_of(rule: str) -> str:
+    """An editor opens the page as text, so it follows a line's number and not a heading."""
+    lines = enumerate(RULES_PAGE.read_text("utf-8").splitlines(), 1)
+    number = next((number for number, line in lines if line == f"### {rule}"), 1)
+    return f"{RULES_PAGE.as_uri()}#L{number}"
 
 
 def hot_line_notes(inspection: Inspection) -> Iterator[Note]:

@@ -7,12 +7,16 @@ from typing import Any
 from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
 
-from profine_ls.errors import Cancelled, ProfineError
+from profine_ls.errors import Cancelled, ProfineError, from_system
+from profine_ls.lsp.advice import for_the_editor
 from profine_ls.lsp.handlers import assist, fixes, queries, stages
 from profine_ls.lsp.handlers.request import Reply, Request
-from profine_ls.lsp.names import Command
+from profine_ls.lsp.names import CHANGE_RUN_OPTIONS, Command
 from profine_ls.lsp.results import Choice, announce, show_file
 from profine_ls.lsp.server import Server
+from profine_ls.measure.target_choice import last_seen
+from profine_ls.runners.failures import ScriptCrashed, ScriptFailed
+from profine_ls.stages.benchmark import SideFailed
 
 _ACTIONS: dict[Command, Callable[[Request], Awaitable[Reply]]] = {
     Command.PROFILE: stages.profile,
@@ -32,6 +36,7 @@ _QUERIES: dict[Command, Callable[[Request], Awaitable[Any]]] = {
     Command.SCRIPTS: queries.scripts,
     Command.OVERVIEW: queries.overview,
     Command.REPORT: queries.report,
+    Command.LOCATE: queries.locate,
     Command.COMPARE: queries.compare,
     Command.DOCTOR: queries.doctor,
 }
@@ -50,17 +55,36 @@ async def execute(
         if command in _QUERIES:
             return await _QUERIES[command](request)
         record, message = await _ACTIONS[command](request)
-    except ProfineError as error:
+    except (ProfineError, OSError) as raised:
+        error = from_system(raised) if isinstance(raised, OSError) else raised
+        cause = error.cause if isinstance(error, SideFailed) else error
+        # A crash quotes the script, whose own flags must stay as they are.
+        message = str(error) if isinstance(cause, ScriptCrashed) else for_the_editor(str(error))
         if command in _QUERIES:
-            raise JsonRpcInvalidParams(str(error)) from error
-        choices: dict[str, Choice] = {}
-        if request is not None and error.file is not None:
-            location = request.context.project.root / error.file
-            choices = show_file(server, "Show Source", location, error.line)
-        announce(server, str(error), types.MessageType.Error, choices)
-        return {"status": "failed", "message": str(error), "record": None}
+            raise JsonRpcInvalidParams(message) from raised
+        choices = {} if request is None else _ways_out(request, command, cause)
+        announce(server, message, types.MessageType.Error, choices)
+        return {"status": "failed", "message": message, "record": None}
     except Cancelled:
         return {"status": "cancelled", "message": "Cancelled.", "record": None}
     status = "cancelled" if getattr(record, "ending", None) == "cancelled" else "done"
     dumped = record and record.model_dump(mode="json")
     return {"status": status, "message": message, "record": dumped}
+
+
+def _ways_out(request: Request, command: Command, error: ProfineError) -> dict[str, Choice]:
+    server, context, choices = request.server, request.context, {}
+
+    async def change_run_options() -> None:
+        server.ask_client_to(CHANGE_RUN_OPTIONS, request.uri, {})
+
+    if isinstance(error, ScriptFailed) and command is Command.PROFILE_MODULE:
+        if last_seen(context, request.view.path, request.subject.name or "")[0] is None:
+            choices["Profile the Script First"] = Choice(
+                partial(request.follow_with, Command.PROFILE)
+            )
+    elif isinstance(error, ScriptFailed) and server.is_rich_client:
+        choices["Change Run Options"] = Choice(change_run_options)
+    if error.file is not None:
+        choices |= show_file(server, "Show Source", context.project.root / error.file, error.line)
+    return choices

@@ -54,7 +54,7 @@ async def benchmark_fix(request: Request) -> Reply:
         return script, Sides(current, edited, current, edit_class, proposal.edits)
 
     record = await run_benchmark(request, choose)
-    summary, choices = sentences.benchmark_summary(record), report_button(request)
+    summary, choices = sentences.benchmark_summary(record), report_button(request, record.run_id)
     if record.verdict == "faster":
         try:
             await request.apply(proposal)

@@ -32,7 +32,7 @@ def overview_of(view: View, script: str) -> dict[str, Any]:
         "summary": summary,
         "bottlenecks": list(_bottlenecks(view, measured)) if measured else [],
         "suggestions": [*_proven(view, script), *_suggestions(view, script, measured)],
-        "runs": list(_runs(view)),
+        "runs": list(_runs(view, script, measured)),
     }
 
 
@@ -84,9 +84,13 @@ def _suggestions(view: View, script: str, measured: Measurements | None) -> Iter
         }
 
 
-def _runs(view: View) -> Iterator[Row]:
-    store = view.context.store
+def _runs(view: View, script: str, measured: Measurements | None) -> Iterator[Row]:
+    """The script's own, and those of its modules."""
+    store, files = view.context.store, {script, view.path, *(measured.snapshot if measured else ())}
     for run in stored_runs(store):
+        file = (run.target or "").rpartition(":")[0]
+        if run.script != script and (run.script or (file and file not in files)):
+            continue
         with contextlib.suppress(ProfineError):  # its record is damaged
             command = shlex.join([subject_of(run), *run.arguments])
             yield {

@@ -1,17 +1,24 @@
 """Commands that only answer."""
 
 import asyncio
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
 from profine_ls.editor.entry_scripts import entry_scripts
+from profine_ls.errors import ProfineError
+from profine_ls.lsp.advice import for_the_editor
 from profine_ls.lsp.handlers.overview import overview_of
 from profine_ls.lsp.handlers.request import Reply, Request
 from profine_ls.lsp.names import OPEN_LINE, Command, command_link
 from profine_ls.lsp.results import open_file
+from profine_ls.measure.versions import line_today, readable_files
+from profine_ls.records.base import Location
 from profine_ls.report import money, run_comparison, sentences
 from profine_ls.report.contents import Report
 from profine_ls.settings.hardware import all_hardware
+from profine_ls.source.edits import unchanged_lines
+from profine_ls.source.text import SourceFile
 from profine_ls.stages import doctor as doctoring
 from profine_ls.store import reporting
 from profine_ls.store.history import stored_runs
@@ -50,12 +57,32 @@ async def report(request: Request) -> dict[str, str]:
     def render() -> str:
         from profine_ls.report import html  # the chart library is slow to import
 
-        return html.render(_chosen_report(request), link)
+        chosen = _chosen_report(request)
+        return html.render(chosen, partial(link, chosen))
 
-    def link(path: str, line: int) -> str:
-        return command_link(OPEN_LINE, request.view.identify(path)[0], line)
+    @cache
+    def moves(path: str, then: SourceFile) -> dict[int, int]:
+        now = readable_files(request.context.project, [path]).get(path, then)
+        return unchanged_lines(then, now)
+
+    def link(chosen: Report, path: str, line: int) -> str:
+        """With the profiled line too, since the code may move again while the page is open."""
+        today = (
+            moves(path, chosen.sources[path]).get(line, line) if path in chosen.sources else line
+        )
+        profiled = {"runs": [chosen.required_profile.run_id], "line": line}
+        return command_link(OPEN_LINE, request.view.identify(path)[0], today, profiled)
 
     return {"html": await asyncio.to_thread(render)}
+
+
+async def locate(request: Request) -> int | None:
+    """Where a line of a profile is now."""
+    if (line := request.subject.line) is None or len(request.subject.runs) != 1:
+        raise ProfineError("This command needs the options `line` and `runs`.")
+    place = Location(file=request.view.path, line=line)
+    today = await asyncio.to_thread(line_today, request.context, request.subject.runs[0], place)
+    return today.line if today else None
 
 
 async def open_report(request: Request) -> Reply:
@@ -84,15 +111,23 @@ async def doctor(request: Request) -> list[dict[str, Any]]:
     request.server.require_trust()
     record = await asyncio.to_thread(doctoring.doctor, request.context, request.settings)
     return [
-        {**check.model_dump(), "text": sentences.check_result(check)} for check in record.checks
+        {**check.model_dump(), "text": for_the_editor(sentences.check_result(check))}
+        for check in record.checks
     ]
 
 
 def _chosen_report(request: Request) -> Report:
-    """Of the run that was named, or else of the file's newest."""
-    store, runs = request.context.store, stored_runs(request.context.store)
-    own = (run.id for run in runs if request.view.path in run.files)
-    chosen = next(chain(request.subject.runs, own), None)
-    if chosen is None or (runs and chosen == runs[0].id):
-        return reporting.latest_report(store)  # it joins a profile with the search that followed
-    return reporting.report_of(store, chosen)
+    """Of the run that was named, or else the newest of the file's own."""
+    store, path = request.context.store, request.view.path
+    runs = stored_runs(store)
+    with_file = [run for run in runs if path in run.files]
+    own = [run for run in with_file if run.script in (path, request.subject.script)]
+    chosen = next(chain(request.subject.runs, (run.id for run in own or with_file)), None)
+    if chosen is None:
+        raise ProfineError("There is no report for this file yet. Profile it first.", path)
+    report = reporting.report_of(store, chosen)
+    if runs and chosen == runs[0].id:  # the latest results join a profile with what followed it
+        latest = reporting.latest_report(store)
+        parts = (latest.profile, latest.benchmark)
+        return latest if any(part and part.run_id == chosen for part in parts) else report
+    return report

@@ -9,11 +9,12 @@ from lsprotocol import types
 
 from profine_ls.context import Context
 from profine_ls.edits.proposals import Proposal
-from profine_ls.errors import ProfineError
+from profine_ls.errors import Cancelled, ProfineError
+from profine_ls.lsp.advice import for_the_editor
 from profine_ls.lsp.handlers.request import Reply, Request
 from profine_ls.lsp.names import Command
-from profine_ls.lsp.results import Choice, announce, can_show_documents, show_file
-from profine_ls.measure.versions import moved_places, readable_files
+from profine_ls.lsp.results import Choice, announce, can_show_documents, open_file
+from profine_ls.measure.versions import line_today, moved_places, readable_files
 from profine_ls.records.base import Location
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.profile import ProfileRecord
@@ -23,7 +24,7 @@ from profine_ls.stages import benchmark as benchmarking
 from profine_ls.stages import module_profile
 from profine_ls.stages import optimize as optimizing
 from profine_ls.stages import profile as profiling
-from profine_ls.stages.benchmark import Sides, sides_of_runs
+from profine_ls.stages.benchmark import SideFailed, Sides, sides_of_runs
 
 T = TypeVar("T")
 
@@ -75,10 +76,19 @@ async def run_benchmark(
         current = readable_files(context.project, (place.file for place in origin))
         return record, moved_places(origin, sides.candidate.all_files, current)
 
-    record, places = await request.run("Benchmark", stage)
+    try:
+        record, places = await request.run("Benchmark", stage)
+    except SideFailed as error:
+        if error.file and error.line:
+            current = readable_files(request.context.project, [error.file])
+            crashed = [Location(file=error.file, line=error.line)]
+            for place in moved_places(crashed, error.version.all_files, current):
+                crash = ProfineError(error.cause.message, place.file, place.line)
+                request.server.mark_failure(request.view, crash, "crash")
+        raise
     for place in places:
-        error = ProfineError(sentences.difference(record.equivalence), place.file, place.line)
-        request.server.mark_failure(request.view, error, "trains_differently")
+        found = ProfineError(sentences.difference(record.equivalence), place.file, place.line)
+        request.server.mark_failure(request.view, found, "trains_differently")
     return record
 
 
@@ -94,10 +104,11 @@ async def search(
     results: list[optimizing.Optimized] = []
     try:
         await run_current_code(request, title, lambda context: results.append(stage(context)))
-    except asyncio.CancelledError:
-        for result in results:
-            if result.edited:  # what was confirmed is still worth having
-                _offer(request, title, result)
+    except (asyncio.CancelledError, Cancelled):
+        if results and results[0].edited:  # what was confirmed is still worth having
+            _offer(request, title, results[0])
+        else:
+            request.server.say(f"{title} was cancelled before it had proven an edit.")
         raise
     return Reply(results[0].record, _offer(request, title, results[0]))
 
@@ -111,8 +122,8 @@ async def run_current_code(request: Request, title: str, stage: Callable[[Contex
         raise
 
 
-def report_button(request: Request, *runs: str, ask_again: bool = False) -> dict[str, Choice]:
-    show = partial(request.follow_with, Command.OPEN_REPORT, runs=runs)
+def report_button(request: Request, run: str | None, ask_again: bool = False) -> dict[str, Choice]:
+    show = partial(request.follow_with, Command.OPEN_REPORT, runs=[run] if run else [])
     return {"Report": Choice(show, ask_again)} if can_show_documents(request.server) else {}
 
 
@@ -122,11 +133,16 @@ def message_type(record: BenchmarkRecord) -> types.MessageType:
 
 
 def _profiled(request: Request, record: ProfileRecord) -> Reply:
-    summary = " ".join([sentences.profile_summary(record), *record.warnings])
-    choices: dict[str, Choice] = {}
-    for top in record.lines[:1]:
-        location = request.context.project.root / top.file
-        choices = show_file(request.server, "Show Line", location, top.line)
+    summary = " ".join([sentences.profile_summary(record), *map(for_the_editor, record.warnings)])
+    server, choices = request.server, {}
+
+    async def show_line() -> None:
+        context, top = server.view(request.uri).context, record.lines[0]
+        place = line_today(context, record.run_id, top) or top
+        await open_file(server, context.project.root / place.file, place.line)
+
+    if record.lines and can_show_documents(server):
+        choices["Show Line"] = Choice(show_line)
     choices |= report_button(request, record.run_id)
     announce(request.server, summary, types.MessageType.Info, choices)
     return Reply(record, summary)
@@ -134,14 +150,14 @@ def _profiled(request: Request, record: ProfileRecord) -> Reply:
 
 def _verdict(request: Request, record: BenchmarkRecord) -> Reply:
     summary = f"{sentences.benchmark_summary(record)} Compared with {record.baseline.name}."
-    announce(request.server, summary, message_type(record), report_button(request))
+    announce(request.server, summary, message_type(record), report_button(request, record.run_id))
     return Reply(record, summary)
 
 
 def _offer(request: Request, title: str, result: optimizing.Optimized) -> str:
     server, summary = request.server, sentences.optimize_summary(result.record)
     for rejected in result.record.rejected:
-        server.log(sentences.rejection(rejected))
+        server.log(for_the_editor(sentences.rejection(rejected)))
     if result.record.llm is not None:
         server.log(llm.usage(result.record.llm))
     if not result.edited and len(result.record.rejected) == 1:
@@ -154,6 +170,8 @@ def _offer(request: Request, title: str, result: optimizing.Optimized) -> str:
     elif (line := request.subject.line) is not None:
         again = partial(request.follow_with, Command.REWRITE, line=line, fresh=True)
         choices["Try Again"] = Choice(again)
-    choices |= report_button(request, ask_again=bool(choices))
+    proof = result.record.benchmark
+    run = proof.run_id if proof else result.profile.run_id
+    choices |= report_button(request, run, ask_again=bool(choices))
     announce(server, summary, types.MessageType.Info, choices)
     return summary

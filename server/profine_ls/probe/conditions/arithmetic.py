@@ -67,7 +67,7 @@ class Arithmetic:
 def uses_tf32(uses_cudnn: bool) -> bool:
     """On a CUDA device, where cuDNN uses it by default."""
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    if hasattr(matmul, "fp32_precision"):
+    if hasattr(cudnn, "conv"):  # asking `matmul` for a name that it lacks raises in torch 2.1
         in_products = matmul.fp32_precision == "tf32"
         in_cudnn = cudnn.conv.fp32_precision == "tf32"
     else:

@@ -10,9 +10,10 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import shutil
 import sys
 from collections.abc import Iterator
+
+from .copying import copy_file
 
 _MAX_LINKS = 40
 
@@ -56,6 +57,11 @@ class Overlay:
             for folder in self._writable
         )
 
+    def is_shared(self, path: str) -> bool:
+        """Whether what is written there outlasts the run."""
+        own = (os.path.dirname(self.top), os.environ.get("TMPDIR", self.top), "/dev")
+        return self.is_writable(path) and not any(is_within(path, folder) for folder in own)
+
     def is_stand_in(self, path: str) -> bool:
         try:
             target = os.readlink(path)
@@ -69,9 +75,14 @@ class Overlay:
 
     def for_reading(self, path: str) -> str:
         full = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
-        if not path or is_within(full, self.top) or self.is_writable(os.path.normpath(full)):
+        if not path or is_within(full, self.top):
             return path
-        return self.inside(full)
+        if not self.is_writable(os.path.normpath(full)):
+            return self.inside(full)
+        if os.path.lexists(full) or not self.is_shared(full):
+            return path
+        resolved, _ = self._resolve(full, follow=False)  # a link may lead out of the shared folder
+        return path if self.is_writable(resolved) else self.inside(resolved)
 
     def for_entry(self, path: str) -> str:
         """Where to create, rename or delete `path` itself."""
@@ -84,6 +95,19 @@ class Overlay:
             with self._lock():
                 self._replace_stand_in(location, keep_contents)
         return location
+
+    def detach(self, location: str) -> None:
+        """Makes an entry independent of the overlay, so that it can be moved out of it."""
+        if self.is_stand_in(location):
+            with self._lock():
+                self._replace_stand_in(location, keep_contents=True)
+        if os.path.islink(location):
+            target = os.readlink(location)
+            os.unlink(location)
+            os.symlink(self.outside(target), location)
+        elif os.path.isdir(location):
+            for name in os.listdir(location):
+                self.detach(os.path.join(location, name))
 
     def add_stand_in(self, entry: os.DirEntry[str], location: str) -> None:
         if entry.is_symlink():
@@ -154,7 +178,7 @@ class Overlay:
         elif not os.path.isfile(original):
             return
         elif keep_contents:
-            shutil.copy2(original, draft)
+            copy_file(original, draft)
         else:
             open(draft, "wb").close()
         os.replace(draft, location)

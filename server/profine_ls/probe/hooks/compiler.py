@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import sys
+import types
 from typing import Any, Callable
 
 import torch
 
 from ..imports import ProjectFiles
 from ..wire.results import Compilation, CompilerEvent
+from .patching import wrap
 
 is_compiling: Callable[[], bool] = getattr(torch.compiler, "is_compiling", None) or getattr(
     torch._utils, "is_compiling", lambda: False
@@ -22,8 +25,31 @@ def uncompiled(hook: Callable[..., None]) -> Callable[..., None]:
 
 
 def force_eager(enabled: bool) -> None:
+    _Stance.is_eager = enabled
     if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
         torch.compiler.set_stance("force_eager" if enabled else "default")
+
+
+class _Stance:
+    is_eager = False
+
+
+def allow_forcing_eager(dynamo: Any) -> None:
+    """Before torch 2.6, there is no stance. So each compiled function gets a switch in front."""
+
+    def with_switch(original: Callable[..., Any], context: Any, function: Any) -> Any:
+        compiled = original(context, function)
+        if not isinstance(compiled, types.FunctionType):
+            return compiled  # a module, which has passed its own call through here
+
+        @functools.wraps(compiled)
+        def switch(*args: Any, **kwargs: Any) -> Any:
+            return (function if _Stance.is_eager else compiled)(*args, **kwargs)
+
+        return switch
+
+    if not hasattr(torch.compiler, "set_stance"):
+        wrap(dynamo.eval_frame.OptimizeContext, "__call__", with_switch)
 
 
 def draw_as_eager_code_does(inductor_config: Any) -> None:

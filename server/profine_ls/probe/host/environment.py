@@ -1,25 +1,12 @@
-"""The variables that a run starts with, and the folders that it may really write to."""
+"""The variables that a run starts with."""
 
 from __future__ import annotations
 
-import contextlib
 import getpass
 import os
 import tempfile
 
-_SYSTEM_FOLDERS = ["/dev", "/proc", "/sys"]
-_TRITON_HOME = os.path.expanduser("~/.triton")
-_CACHE_VARIABLES = [
-    "CUDA_CACHE_PATH",
-    "HF_DATASETS_CACHE",
-    "HF_HOME",
-    "HF_HUB_CACHE",
-    "TORCH_EXTENSIONS_DIR",
-    "TORCH_HOME",
-    "TORCHINDUCTOR_CACHE_DIR",
-    "TRANSFORMERS_CACHE",
-    "TRITON_CACHE_DIR",
-]
+TRITON_HOME = os.path.expanduser("~/.triton")
 # A profile must not show up among the user's experiments, or wait for a window or a debugger.
 _UNATTENDED = {
     "COMET_MODE": "offline",
@@ -41,9 +28,9 @@ def variables(own: dict[str, str], probe_path: str, seed: int | None) -> dict[st
     env.setdefault("PYTHONIOENCODING", "utf-8")
     env.setdefault("KINETO_LOG_LEVEL", "5")
     env.setdefault("TORCHINDUCTOR_CACHE_DIR", _default_compile_cache())
-    env.setdefault("CUDA_CACHE_PATH", os.path.join(_user_cache(env), "profine", "cuda"))
-    if not os.path.isdir(_TRITON_HOME):
-        env.setdefault("TRITON_CACHE_DIR", os.path.join(_user_cache(env), "profine", "triton"))
+    env.setdefault("CUDA_CACHE_PATH", os.path.join(user_cache(env), "profine", "cuda"))
+    if not os.path.isdir(TRITON_HOME):
+        env.setdefault("TRITON_CACHE_DIR", os.path.join(user_cache(env), "profine", "triton"))
     if seed is not None:
         env["PYTHONHASHSEED"] = str(seed)
     env.update(own)
@@ -52,21 +39,7 @@ def variables(own: dict[str, str], probe_path: str, seed: int | None) -> dict[st
     return env
 
 
-def writable_folders(env: dict[str, str], project: str, shared: list[str]) -> list[str]:
-    named = [env[name] for name in _CACHE_VARIABLES if env.get(name)]
-    folders = []
-    for given in (_user_cache(env), *named, *shared):
-        folder = os.path.realpath(os.path.join(project, os.path.expanduser(given)))
-        # A cache variable that names the project would switch the guard off.
-        if folder != project:
-            with contextlib.suppress(OSError):
-                os.makedirs(folder, exist_ok=True)
-            folders.append(folder)
-    existing = filter(os.path.isdir, [_TRITON_HOME, *_SYSTEM_FOLDERS])
-    return [*folders, *map(os.path.realpath, existing)]
-
-
-def _user_cache(env: dict[str, str]) -> str:
+def user_cache(env: dict[str, str]) -> str:
     return env.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 
 

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Callable, get_args
 
 from ..files import mirror
 from ..files.overlay import Overlay
+from ..files.removal import remove_tree
 from ..wire import events
 from ..wire.codec import decode, encode
-from ..wire.jobs import ForkRequest, Job, Machine, RunConfig, RunSpec
-from . import environment, processes
+from ..wire.jobs import ForkRequest, Job, Machine, ProfilePlan, RunConfig, RunSpec
+from . import aftermath, environment, processes, sharing
 from .forked import ForkedProcess
 from .output import OutputReader
 
@@ -66,12 +67,13 @@ class ScriptRun:
             env.update(
                 TORCHINDUCTOR_CACHE_DIR=caches, TRITON_CACHE_DIR=os.path.join(caches, "triton")
             )
-        writable = environment.writable_folders(env, project, job.shared_folders)
+        writable = sharing.writable_folders(env, project, job.shared_folders)
         writable += [str(self._folder), str(self._temporary)]
-        overlay = Overlay(str(self._folder / "fs"), project, writable)
+        self._overlay = overlay = Overlay(str(self._folder / "fs"), project, writable)
         mirror.build(overlay, project, str(scratch / "sets" / self._spec.files))
         cwd = os.path.normpath(os.path.join(project, job.cwd))
         overlay.open_up(cwd)
+        self._mirror_built = self._first_step_ended = time.time()
 
         config = RunConfig(job, self._spec.plan, project, overlay.top, writable)
         (self._folder / "run.json").write_text(encode(config), encoding="utf-8")
@@ -163,17 +165,30 @@ class ScriptRun:
             files=sorted(path.name for path in output_files(self._folder)),
             was_forked=self._fork_server is not None,
         )
-        self._emit(ended)
+        self._emit(self._with_files_settled(ended))
 
     def remove_mirror(self) -> None:
         for folder in (self._folder / "fs", self._temporary):
-            shutil.rmtree(folder, ignore_errors=True)
+            remove_tree(folder)
+
+    def _with_files_settled(self, ended: events.Ended) -> events.Ended:
+        overlay, project = self._overlay, self._machine.project
+        if ended.exit_code:
+            cwd = os.path.normpath(os.path.join(project, self._job.cwd))
+            return replace(ended, guarded=aftermath.guarded_path(overlay, cwd, ended.output_tail))
+        if ended.outcome not in ("finished", "exited"):
+            return ended
+        sharing.publish_new_folders(overlay, project, self._job.shared_folders)
+        if not isinstance(self._spec.plan, ProfilePlan):
+            return ended
+        times = self._mirror_built, self._first_step_ended
+        return replace(ended, prepared=aftermath.prepared_folders(overlay, project, *times))
 
     def _start_afresh(self) -> None:
         assert isinstance(self._process, ForkedProcess)
         self._process.kill()
         self.remove_mirror()
-        shutil.rmtree(self._folder)
+        remove_tree(self._folder)
         self._fork_server, self._refusal, self._reached = None, None, "launch"
         self._temporary = self._folder / "tmp"
         self._trainers, self._finished, self._read_offsets = {}, set(), {}
@@ -204,6 +219,7 @@ class ScriptRun:
         if isinstance(event, events.Reached):
             self._reached = max(self._reached, event.stage, key=get_args(events.Stage).index)
             if event.stage == "stepping":
+                self._first_step_ended = time.time()
                 self._trainers[process] = 0
                 self._expected_trainers = max(self._expected_trainers, event.ranks)
         elif isinstance(event, events.Turn) and event.has_begun:

@@ -21,6 +21,11 @@ from . import processes
 from .script_run import ScriptRun
 
 _POLL_S, _TURN_POLL_S = 0.05, 0.01
+_PRIVILEGE_NOT_HELD = 1314
+_NO_LINKS = (
+    "Profine protects your files with symbolic links, which Windows allows only in Developer Mode. "
+    "Turn that on in Windows' settings, or use WSL or Modal."
+)
 
 
 class Supervisor:
@@ -47,7 +52,8 @@ class Supervisor:
                 run.forward_output()
             self._watch()
         except OSError as error:
-            self._emit(Failed(str(error)))
+            lacks_links = getattr(error, "winerror", None) == _PRIVILEGE_NOT_HELD
+            self._emit(Failed(_NO_LINKS if lacks_links else str(error)))
         finally:
             for run in self._runs:
                 run.end("cancelled")

@@ -9,6 +9,7 @@ from ..facts.usage import Usage
 from ..imports import ProjectFiles
 from ..lines.hook import LineHook
 from ..lines.named_loop import NamedLoop
+from ..wire.place import escaped
 from .tracing import open_range
 
 # Lines and module calls, each of which stands for tens of events and kilobytes of memory.
@@ -58,7 +59,7 @@ class LineRanges(LineHook):
                 self._on_full()
                 return None
             frame.f_trace_lines = False
-            opened = self._open(f"module::{self._usage.name_of(frame.f_locals['self'])}")
+            opened = self._open(f"module::{escaped(self._usage.name_of(frame.f_locals['self']))}")
             opened.__enter__()
         else:
             opened = None
@@ -87,7 +88,7 @@ class LineRanges(LineHook):
             self._close()
             self._calls += 1
             self._in_merged[-1] = merged
-            self._ranges[-1] = self._open(f"line::{place[0]}:{place[1]}")
+            self._ranges[-1] = self._open(f"line::{escaped(place[0])}:{place[1]}")
             self._ranges[-1].__enter__()
 
     def _close(self) -> None:

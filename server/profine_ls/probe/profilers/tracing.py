@@ -14,6 +14,10 @@ open_range: Callable[[str], Any] = getattr(
 )
 
 
+def can_trace() -> bool:
+    return bool(torch.autograd.kineto_available())
+
+
 class Tracer:
     def __init__(self, device: Device) -> None:
         activities = [torch.profiler.ProfilerActivity.CPU]

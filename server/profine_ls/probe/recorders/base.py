@@ -142,6 +142,7 @@ class Recorder:
             for start, end in self._intervals
         ]
         result.losses = [finite(sum(map(float, step))) if step else None for step in self._losses]
+        result.diverged = any(self._losses) and all(loss is None for loss in result.losses[1:])
         result.compiles, result.imported = has_compiled(), self.files.imported()
         result.configuration = self.files.configuration()
         self.run.save("result", result)

@@ -23,7 +23,7 @@ from ..profilers.actions import Actions
 from ..profilers.calls import CallCounter
 from ..profilers.foreign import OtherProfilers
 from ..profilers.ranges import LineRanges
-from ..profilers.tracing import NvtxTracer, Tracer, require_nvtx
+from ..profilers.tracing import NvtxTracer, Tracer, can_trace, require_nvtx
 from ..run import Run
 from ..wire.jobs import ProfilePlan
 from ..wire.results import ActionTotals, FunctionTotals
@@ -119,7 +119,9 @@ class ProfileRecorder(Recorder):
         if on_xla and self.plan.xla_port is not None:
             yield from self._trace_xla(xla_trace)
         elif self.plan.nvtx or (detail == "full" and not on_xla):
-            yield from self._trace()
+            self.result.cannot_trace = not (self.plan.nvtx or can_trace())
+            if not self.result.cannot_trace:
+                yield from self._trace()
             yield from self._record_facts()
 
     def warm_up(self) -> Steps:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Union
 
 Stage = Literal["launch", "started", "torch", "stepping"]
@@ -64,6 +64,8 @@ class Ended:
     output_tail: str
     files: list[str]
     was_forked: bool = False
+    guarded: str | None = None  # a path that the script failed on, because it may not change it
+    prepared: dict[str, int] = field(default_factory=dict)  # bytes written before the first step
     hint: str | None = None  # the runner's advice, if it knows why the run failed there
 
 

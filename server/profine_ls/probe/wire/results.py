@@ -211,6 +211,8 @@ class ProbeResult(ProcessResult):
     workers_persist: bool = False
     phase_ends: dict[str, int] = field(default_factory=dict)
     sampled_steps: list[list[LineSample]] = field(default_factory=list)  # if dense with Python
+    diverged: bool = False  # it has losses, and none after the first is finite
+    cannot_trace: bool = False  # this build of torch has no Kineto
     merged_lines: list[tuple[str, int]] = field(default_factory=list)  # too hot to mark each hit
     trace: str | None = None
     trace_cut: bool = False  # the trace reached its size limit

@@ -1,6 +1,5 @@
 """Records as terminal output. The user's text is never read as markup or as control codes."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
@@ -20,17 +19,12 @@ from profine_ls.records.llm import Explanation, LineExplanation, LlmUse
 from profine_ls.report import llm, sentences
 from profine_ls.report.facts import benchmark_facts, observed_facts
 from profine_ls.report.sentences import milliseconds, percent
-from profine_ls.source.text import split_lines
+from profine_ls.source.text import printable, split_lines
 
 View = Iterator[RenderableType]
 
-_CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _VERDICT_STYLES = {"faster": "bold green", "slower": "bold red", "incorrect": "bold red"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
-
-
-def printable(text: str) -> str:
-    return _CONTROL_CODES.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def plain(text: object, style: str = "") -> Text:

@@ -13,6 +13,7 @@ from libcst.metadata import MetadataWrapper
 from profine_ls.analysis.python.module import Module, load_module
 from profine_ls.errors import ProfineError
 from profine_ls.rules.base import Fix
+from profine_ls.rules.rewriting.outline import outline, shows_hidden_lines
 from profine_ls.rules.rewriting.transformer import Rewriter
 from profine_ls.source.edits import restore_untouched_lines
 from profine_ls.source.text import SourceFile
@@ -25,20 +26,22 @@ _IMPORT = m.SimpleStatementLine([m.Import() | m.ImportFrom()])
 def rewrite(module: Module, fix: Fix) -> SourceFile:
     source = module.source
     try:
-        tree = cst.parse_module(source.text)
+        tree = cst.parse_module(outline(module, fix))
         rewriter = Rewriter(source, fix, tree.default_indent)
         edited = MetadataWrapper(tree, unsafe_skip_copy=True).visit(rewriter)
         for statement in dict.fromkeys(fix.imports):
             edited = _with_import(
                 edited, statement, {PurePosixPath(path).stem for path in fix.new_files}
             )
-        # libcst drops a few oddities, such as form feeds, even from lines that it does not change.
+        # This also brings back oddities that libcst drops, such as form feeds.
         text = restore_untouched_lines(source.text, tree.code, edited.code)
     except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError) as error:
         cause = str(error).partition("\n")[0]
         raise ProfineError(f"This file cannot be rewritten safely: {cause}", source.path) from error
     for line in rewriter.missed_lines:  # half an edit is worse than none
         raise ProfineError("This line cannot be rewritten safely.", source.path, line)
+    if shows_hidden_lines(text) != shows_hidden_lines(source.text):
+        raise ProfineError("This file cannot be rewritten safely.", source.path)
     after = load_module(source.with_text(text))
     orphans = _orphaned_imports(module, after)
     return rewrite(after, Fix(removals=orphans)) if orphans else after.source

@@ -168,6 +168,7 @@ class Machine:
             {"name": order.name} if self._is_named else {}
         )
         request = modal.Sandbox.create.aio(
+            *("sleep", str(int(lifetime_s))),  # an image's own command may end at once
             app=self._account.app,
             client=self._account.client,
             tags=tags,
@@ -187,7 +188,12 @@ class Machine:
         def waiting(seconds: float) -> None:
             self._progress(f"Waiting for a free {order.hardware} on Modal: {seconds:.0f} s")
 
-        return self._account.wait(request, None, waiting)
+        try:
+            return self._account.wait(request, None, waiting)
+        except modal.exception.ResourceExhaustedError as error:
+            if "capacity" in str(error):  # the SDK has one error for this and for limits
+                raise ProfineError(_ENDINGS["scheduling_timeout"]) from error
+            raise
 
     def _hold(self, sandbox: Any, lifetime_s: float) -> dict[str, Any] | None:
         """Takes the lease, and returns what it has of the project. None if it is in use."""

@@ -33,6 +33,7 @@ class Provisions:
     secrets: list[Any]
     volumes: dict[Any, Any]
     data_folder: str
+    own_packages: list[str]  # folders of the project that stand for installed packages
     identity: str  # equal only if a running Sandbox would serve as well
 
 
@@ -62,7 +63,7 @@ def provide(
     data = {path: (status.st_size, status.st_mtime_ns) for path, status in upload.data.items()}
     identity = (project, image.object_id, wishes.secrets, wishes.volumes, token, data)
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()
-    return Provisions(image, secrets, volumes, f"{_DATA}/{project}", digest)
+    return Provisions(image, secrets, volumes, f"{_DATA}/{project}", recipe.own_packages, digest)
 
 
 def _image(recipe: ImageRecipe, root: Path) -> Any:

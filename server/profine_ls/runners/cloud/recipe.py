@@ -1,75 +1,83 @@
 """What goes into the image. It depends on the project's dependencies alone, never on its code."""
 
-import json
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.cloud import ImageRecipe
-from profine_ls.runners.interpreter import ask_python, find_interpreter
+from profine_ls.runners.cloud.dependencies import Dependencies, name_of
+from profine_ls.runners.cloud.installed import installed_here
 from profine_ls.settings.files import pyproject_table, read_text
+from profine_ls.settings.hardware import Hardware
 from profine_ls.settings.project import RunSettings
-from profine_ls.settings.tables import Entry, load_table
 
 UV_LOCK = "uv.lock"
 
 _PYTHONS = ("3.12", "3.13", "3.11", "3.14", "3.10", "3.9")  # by preference
-_MAX_INCLUDES = 8
-_NOT_PACKAGES = (".", "/", "-c", "--constraint")
-_INSPECT = """
-import json, sys
-from importlib import metadata
-owners = getattr(metadata, "packages_distributions", dict)()
-found = {name: owners[name][0] for name in sys.argv[1:] if name in owners}
-pins = {name: package + "==" + metadata.version(package) for name, package in found.items()}
-print(json.dumps(["%d.%d" % sys.version_info[:2], pins]))
-"""
-
-
-class Package(Entry):
-    package: str
+# For dependencies from git, and for OpenCV.
+_SYSTEM_PACKAGES = ["git", "libgl1", "libglib2.0-0"]
+_LOCKED_TORCH = re.compile(r'name = "torch"\s+version = "([^"]+)"')
 
 
 def image_recipe(root: Path, settings: RunSettings, imports: Collection[str]) -> ImageRecipe:
     wishes, project = settings.modal, pyproject_table(root, "project")
     libraries = sorted({"torch", "numpy", *imports} - sys.stdlib_module_names)
-    local_python, pins = _installed_here(root, settings, libraries)
-    options: list[str] = []
+    installed = installed_here(root, settings, libraries)
+    found = Dependencies(root, installed, wishes.pip)
     if (root / UV_LOCK).is_file():
-        source, packages = UV_LOCK, []
+        source = UV_LOCK
     elif project.get("dependencies"):
-        source, packages = "pyproject.toml", list(project["dependencies"])
+        source = "pyproject.toml"
+        found.add_pyproject(project["dependencies"])
     elif (root / "requirements.txt").is_file():
-        lines = list(_requirements(root / "requirements.txt", 0))
-        source, packages = "requirements.txt", [line for line in lines if line[0] != "-"]
-        options = [line for line in lines if line[0] == "-" and "/whl/cpu" not in line]
+        source = "requirements.txt"
+        found.add_requirements(root / source)
     elif wishes.image:
-        source, packages = "the image", []
+        source = "the image"
     else:
-        known = load_table(Package, "packages.yaml", root)
         source = "the script's imports"
-        packages = [
-            pins.get(name) or known[name].package for name in libraries if name in {**known, **pins}
-        ]
-    has_torch = source == UV_LOCK or any(re.match(r"torch\b(?!-)", p) for p in packages)
-    if not (has_torch or wishes.image):
-        packages.append(pins.get("torch", "torch"))
+        found.add_imports(libraries)
+    if not (source == UV_LOCK or wishes.image or "torch" in map(name_of, found.packages)):
+        found.add_imports(["torch"])
     return ImageRecipe(
-        python=wishes.python or _python_version(root, project, local_python),
+        python=wishes.python or _python_version(root, project, installed.python),
         base=wishes.image,
-        apt=wishes.apt,
+        apt=wishes.apt if wishes.image else [*dict.fromkeys(_SYSTEM_PACKAGES + wishes.apt)],
         source=source,
         # A laptop's build of torch, such as 2.5.1+cpu, would not see the GPU.
-        packages=sorted(
-            {re.sub(r"(==[\w.]+)\+[\w.]+", r"\1", p) for p in [*packages, *wishes.pip]}
-        ),
-        pip_options=options,
+        packages=sorted({re.sub(r"(==[\w.]+)\+[\w.]+", r"\1", p) for p in found.packages}),
+        pip_options=found.options,
+        own_packages=found.own_packages,
     )
+
+
+def require_fitting_torch(root: Path, recipe: ImageRecipe, preset: Hardware) -> None:
+    """A torch that is too old installs well, and fails once the GPU is being paid for."""
+    wanted = [p for p in recipe.packages if name_of(p) == "torch" and "://" not in p]
+    if not wanted and recipe.source == UV_LOCK:
+        locked = _LOCKED_TORCH.findall(read_text(root / UV_LOCK, UV_LOCK))
+        wanted = [f"torch=={version}" for version in locked if "+cu" not in version]
+    has_own_build = any("download.pytorch.org" in option for option in recipe.pip_options)
+    if preset.min_torch is None or not wanted or has_own_build:
+        return
+    if not any(_allows_from(Requirement(each).specifier, preset.min_torch) for each in wanted):
+        raise ProfineError(
+            f"The {preset.gpu} needs torch {preset.min_torch} or newer, and the image would have "
+            f'{wanted[0]}. Set pip = ["torch>={preset.min_torch}"] in [tool.profine.modal], or '
+            "choose another preset."
+        )
+
+
+def _allows_from(allowed: SpecifierSet, oldest: str) -> bool:
+    named = [oldest, "999", *(part.version.removesuffix(".*") for part in allowed)]
+    return any(version in allowed and Version(version) >= Version(oldest) for version in named)
 
 
 def _python_version(root: Path, project: dict[str, Any], local: str | None) -> str:
@@ -82,29 +90,3 @@ def _python_version(root: Path, project: dict[str, Any], local: str | None) -> s
         raise ProfineError(f"requires-python: {error}", "pyproject.toml") from error
     versions = filter(None, (local, *_PYTHONS))
     return next((v for v in versions if v in allowed or f"{v}.99" in allowed), _PYTHONS[0])
-
-
-def _requirements(file: Path, depth: int) -> Iterator[str]:
-    """With included files followed, and without the project itself or its local paths."""
-    text = read_text(file, str(file), "replace")
-    for raw in re.sub(r"\\\r?\n", " ", text).splitlines():
-        line = re.sub(r"(^|\s)#.*|\s--hash=\S+", "", raw).strip()
-        if included := re.fullmatch(r"(?:-r|--requirement)[\s=]*(.+)", line):
-            if depth < _MAX_INCLUDES:
-                yield from _requirements(file.parent / included[1], depth + 1)
-        elif (line := line.removeprefix("-e ").strip()) and not line.startswith(_NOT_PACKAGES):
-            yield line
-
-
-def _installed_here(
-    root: Path, settings: RunSettings, libraries: list[str]
-) -> tuple[str | None, dict[str, str]]:
-    """The local environment's Python and versions. A laptop may well have none."""
-    try:
-        command = find_interpreter(root, settings)
-        if len(command) > 1:
-            return None, {}
-        version, pins = json.loads(ask_python([*command, "-I"], _INSPECT, libraries).stdout)
-    except (ProfineError, ValueError):
-        return None, {}
-    return version, pins

@@ -3,14 +3,13 @@
 import io
 import os
 import re
-import shlex
 import tarfile
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath, PureWindowsPath
 
 from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.codec import decode, encode
@@ -21,6 +20,7 @@ from profine_ls.runners.cloud.account import Account, translated_errors
 from profine_ls.runners.cloud.machine import Machine, Order, Preempted
 from profine_ls.runners.cloud.pricing import lifetime_s
 from profine_ls.runners.cloud.upload import is_secret, missing_file_hint
+from profine_ls.runners.interpreter import split_command
 
 _CHUNK_BYTES = 1 << 20
 _MIN_SECRET_LENGTH = 8
@@ -36,7 +36,9 @@ def modal_workspace(
     notice: Callable[[str], None],
 ) -> Iterator["ModalWorkspace"]:
     new_machine = partial(Machine, account, order, progress)
-    workspace = ModalWorkspace(new_machine, order, agreed, shlex.split(launcher or ""))
+    workspace = ModalWorkspace(
+        new_machine, order, agreed, split_command(launcher) if launcher else []
+    )
     is_sound = False
     try:
         workspace.start()
@@ -55,6 +57,7 @@ class ModalWorkspace:
         self, new_machine: Callable[[], Machine], order: Order, agreed: Quote, launcher: list[str]
     ) -> None:
         self._new_machine, self._upload = new_machine, order.upload
+        self._own_packages = order.provisions.own_packages
         self._agreed, self._launcher = agreed, launcher
         self._machines: list[Machine] = []
         self._sets: dict[str, bytes] = {}
@@ -140,10 +143,18 @@ class ModalWorkspace:
             raise ProfineError(
                 f"On Modal, the script must start within the project, not in {job.cwd}."
             )
-        env = {name: value.replace(str(root), PROJECT_MARK) for name, value in job.env.items()}
-        env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), *_import_path(root)]))
-        arguments = [argument.replace(str(root), PROJECT_MARK) for argument in job.arguments]
-        job = replace(job, env=env, arguments=arguments, shared_folders=[])
+        moved = partial(remote_text, root=root, exists=lambda p: (root / job.cwd / p).exists())
+        env = {name: moved(value) for name, value in job.env.items()}
+        entries = job.env.get("PYTHONPATH", "").split(os.pathsep)
+        env["PYTHONPATH"] = ":".join(
+            filter(None, [*map(moved, entries), *_import_path(root, self._own_packages)])
+        )
+        runs = [
+            replace(run, arguments=run.arguments and [*map(moved, run.arguments)])
+            for run in job.runs
+        ]
+        arguments, cwd = [*map(moved, job.arguments)], Path(job.cwd).as_posix()
+        job = replace(job, runs=runs, cwd=cwd, env=env, arguments=arguments, shared_folders=[])
         return encode([job, self._launcher]).encode()
 
     def _hint(self, ended: Ended, job: Job) -> str | None:
@@ -155,14 +166,25 @@ class ModalWorkspace:
         return missing_file_hint(self._upload, tail, job.cwd)
 
 
-def _import_path(root: Path) -> Iterator[str]:
+def remote_text(text: str, root: PurePath, exists: Callable[[str], bool]) -> str:
+    """An argument or a variable, with the project's paths as Linux writes them."""
+    value = re.sub(r"^[\w.-]+=", "", text)
+    flag = text.removesuffix(value)
+    is_path = str(root) in value or ("\\" in value and exists(value))
+    value = value.replace(str(root), PROJECT_MARK)
+    is_windows = isinstance(root, PureWindowsPath)
+    return flag + (value.replace("\\", "/") if is_path and is_windows else value)
+
+
+def _import_path(root: Path, packages: list[str]) -> Iterator[str]:
     """What PYTHONPATH has of the project, and what an editable install would add."""
     entries = [
         Path(entry).resolve()
         for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)
         if entry
     ]
-    for entry in (*entries, root / "src", root):
+    tops = [root, *(root / package for package in packages)]
+    for entry in (*entries, *(folder for top in tops for folder in (top / "src", top))):
         if entry.is_relative_to(root) and entry.is_dir():
             yield f"{PROJECT_MARK}/{entry.relative_to(root).as_posix()}".removesuffix("/.")
 

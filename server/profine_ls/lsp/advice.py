@@ -1,0 +1,39 @@
+"""Messages name flags. An editor has settings and files in their place."""
+
+import re
+
+_EDITOR_SETTINGS = {"python", "steps", "warmup", "timeout", "hardware", "budget"}
+_PROJECT_SETTINGS = {"step-line", "whole-run", "launcher", "total-steps", "trace-ranks", "detail"}
+_PROJECT_SETTINGS |= {"nvtx", "xla-trace"}
+_TARGET_KEYS = {
+    **{name: name for name in ("init", "samples", "loss", "device")},
+    "input": "inputs",
+    "dim": "dims",
+    "forward-only": "backward: false",
+}
+_OTHERS = {
+    "max-cost": "the setting `profine.maxCost`",
+    "optimization": "the Refactor menu",
+    "allow-training-changes": "the option `allow_training_changes`",
+    "full-precision": "the option `full_precision`",
+}
+# With its example values, and further examples of the same flag.
+_VALUE = r"(?: (?:[\w.]+=\.\.\.|\w+=N|\d[\w,:]*(?:\.\.\d+)?|cpu))"
+_FLAG = re.compile(
+    rf"(?<![\w`-])--(?:(optimization) \w+|([a-z][a-z-]+)(?:{_VALUE}(?:(?: or)? --\2{_VALUE})*)?)"
+)
+
+
+def for_the_editor(message: str) -> str:
+    return _FLAG.sub(_in_place_of, message)
+
+
+def _in_place_of(found: re.Match[str]) -> str:
+    flag = found[1] or found[2]
+    if flag in _EDITOR_SETTINGS:
+        return f"the setting `profine.{flag}`"
+    if flag in _PROJECT_SETTINGS:
+        return f"`{flag.replace('-', '_')}` in [tool.profine]"
+    if flag in _TARGET_KEYS:
+        return f"`{_TARGET_KEYS[flag]}` in its file in profine_config/targets"
+    return _OTHERS.get(flag, found[0])

@@ -1,0 +1,164 @@
+"""Each dependency from its real source. On PyPI, its name may belong to a stranger."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from packaging.utils import canonicalize_name
+
+from profine_ls.errors import ProfineError
+from profine_ls.runners.cloud.installed import Installed, private_hosts
+from profine_ls.settings.files import pyproject_table, read_text
+from profine_ls.settings.tables import Entry, load_table
+
+_MAX_INCLUDES = 8
+_NAME = re.compile(r"(?P<name>[A-Za-z0-9][\w.-]*)(?P<extras>\[[^\]]*\])?(?=\s*([<>=!~;@(]|$))")
+_PATH = re.compile(r"\.|/|[A-Za-z]:[\\/]|file:|[\w.-]+[/\\]|[\w.+-]+\.(whl|tar\.gz|zip)$")
+_CONDA_BUILD = re.compile(r"@ file:.*(/work(/.*)?$|conda-bld|croot|feedstock_root)")
+# `pip freeze` lists these without a marker.
+_NOT_ON_LINUX = re.compile(
+    r"pywin32|pypiwin32|pywinpty|wmi|windows-curses|pyreadline3?|triton-windows|torch-directml"
+    r"|pyobjc.*|mlx.*|tensorflow-(intel|macos|metal)"
+)
+
+
+class Package(Entry):
+    package: str
+
+
+def name_of(requirement: str) -> str:
+    found = _NAME.match(requirement)
+    return canonicalize_name(found["name"]) if found else ""
+
+
+class Dependencies:
+    def __init__(self, root: Path, installed: Installed, chosen: list[str]) -> None:
+        """The user's `chosen` requirements replace any others of their names."""
+        self.packages, self.options = list(chosen), list[str]()
+        self.own_packages: list[str] = []
+        self._root, self._installed = root, installed
+        self._chosen = set(filter(None, map(name_of, chosen)))
+        self._known = load_table(Package, "packages.yaml", root)
+        self._known_names = {name_of(entry.package) for entry in self._known.values()}
+        poetry = pyproject_table(root, "tool", "poetry").get("source", [])
+        addresses = [str(source.get("url")) for source in poetry]
+        self._unseen_indexes = [*installed.private_indexes, *private_hosts(addresses)]
+
+    def add_imports(self, libraries: list[str]) -> None:
+        for name in libraries:
+            if name in self._installed.pins:
+                self._add(self._installed.pins[name])
+            elif name in self._known:
+                self._add(self._known[name].package)
+
+    def add_requirements(self, file: Path) -> None:
+        lines = list(_lines_of(file, 0))
+        self.options += [line for line in lines if line[0] == "-" and "/whl/cpu" not in line]
+        if any(option.startswith("--extra-index-url") for option in self.options):
+            # Like pip, it goes on to PyPI if the extra index lacks a fitting version.
+            self.options.append("--index-strategy unsafe-first-match")
+        for line in (line for line in lines if line[0] != "-"):
+            if not _CONDA_BUILD.search(line):
+                self._add(line)
+            elif name_of(line) in self._known_names:
+                self._add(name_of(line))
+
+    def add_pyproject(self, requirements: list[str]) -> None:
+        uv = pyproject_table(self._root, "tool", "uv")
+        indexes = uv.get("index", [])
+        self.options += [
+            f"{'--index-url' if index.get('default') else '--extra-index-url'} {index['url']}"
+            for index in indexes
+            if not index.get("explicit") and "/whl/cpu" not in index["url"]
+        ]
+        self.options += [f"--extra-index-url {url}" for url in uv.get("extra-index-url", [])]
+        self.options += [
+            f"--{key} {uv[key]}" for key in ("index-url", "index-strategy") if key in uv
+        ]
+        sources = {name_of(name): source for name, source in uv.get("sources", {}).items()}
+        for requirement in requirements:
+            name = name_of(requirement)
+            if name in sources and name not in self._chosen:
+                self._add_from_source(requirement, sources[name], indexes)
+            else:
+                self._add(requirement)
+
+    def _add_from_source(self, requirement: str, source: Any, indexes: list[Any]) -> None:
+        source, name = source[0] if isinstance(source, list) else source, name_of(requirement)
+        if "git" in source:
+            revision = source.get("rev") or source.get("tag") or source.get("branch")
+            self._add_address(requirement, f"git+{source['git']}", revision, source)
+        elif "url" in source:
+            self._add_address(requirement, source["url"], None, source)
+        elif "path" in source:
+            self._add_path(name, source["path"])
+        elif "index" in source:
+            urls = [index["url"] for index in indexes if index.get("name") == source["index"]]
+            if not urls or private_hosts(urls):
+                raise _refusal(name, f"the index {source['index']}", "Run `uv lock`, or name")
+            self.packages.append(requirement)
+        else:
+            raise _refusal(name, "the uv workspace", "Name")
+
+    def _add(self, requirement: str) -> None:
+        name, (_, _, address) = name_of(requirement), requirement.partition("@")
+        origin, is_known = self._installed.origins.get(name), name in self._known_names
+        if name in self._chosen or (_NOT_ON_LINUX.fullmatch(name) and ";" not in requirement):
+            return
+        if _PATH.match(path := address.strip() if name else requirement):
+            self._add_path(name or path, path)
+        elif address or not name:
+            self.packages.append(requirement)
+        elif origin and not (is_known and "archive_info" in origin):
+            self._add_as_installed(requirement, origin)
+        elif self._unseen_indexes and not is_known:
+            raise _refusal(name, f"PyPI or from {self._unseen_indexes[0]}", "Name")
+        else:
+            self.packages.append(requirement)
+
+    def _add_as_installed(self, requirement: str, origin: Any) -> None:
+        if origin["url"].startswith("file:"):
+            self._add_path(name_of(requirement), origin["url"])
+        elif vcs := origin.get("vcs_info"):
+            address = f"{vcs['vcs']}+{origin['url']}"
+            self._add_address(requirement, address, vcs["commit_id"], origin)
+        else:
+            self._add_address(requirement, origin["url"], None, origin)
+
+    def _add_address(self, requirement: str, address: str, revision: Any, source: Any) -> None:
+        named, (_, _, marker) = _NAME.match(requirement), requirement.partition(";")
+        address += f"@{revision}" if revision else ""
+        address += f"#subdirectory={source['subdirectory']}" if source.get("subdirectory") else ""
+        self.packages.append(f"{named and named[0]} @ {address}" + f" ;{marker}" * bool(marker))
+
+    def _add_path(self, name: str, path: str) -> None:
+        """A folder of the project is sent with it, and so is imported without being installed."""
+        path = re.sub(r"\[[^\]]*\]$|\s*;.*|#egg=.*", "", path)
+        local = url2pathname(urlsplit(path).path) if path.startswith("file:") else path
+        folder = (self._root / local).resolve()
+        if not (folder.is_relative_to(self._root) and folder.is_dir()):
+            raise _refusal(name, f"{local}, which is not sent", "Move it into the project, or name")
+        if folder != self._root:
+            self.own_packages.append(folder.relative_to(self._root).as_posix())
+
+
+def _refusal(name: str, source: str, way_out: str) -> ProfineError:
+    return ProfineError(
+        f"{name} comes from {source}, and a package of that name on PyPI may be a stranger's. "
+        f"{way_out} the package or its address in `pip` in [tool.profine.modal]."
+    )
+
+
+def _lines_of(file: Path, depth: int) -> Iterator[str]:
+    """With included files followed."""
+    text = read_text(file, str(file), "replace")
+    for raw in re.sub(r"\\\r?\n", " ", text).splitlines():
+        line = re.sub(r"(^|\s)#.*|\s--hash=\S+", "", raw).strip()
+        if included := re.fullmatch(r"(?:-r|--requirement)[\s=]*(.+)", line):
+            if depth < _MAX_INCLUDES:
+                yield from _lines_of(file.parent / included[1], depth + 1)
+        elif line and not line.startswith(("-c", "--constraint")):
+            yield re.sub(r"^(-e|--editable)[\s=]*", "", line)

@@ -1,0 +1,62 @@
+"""What the local training environment has, and where it came from. A laptop may have none."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from packaging.utils import canonicalize_name
+
+from profine_ls.errors import ProfineError
+from profine_ls.runners.interpreter import ask_python, find_interpreter
+from profine_ls.settings.project import RunSettings
+
+_PUBLIC_INDEXES = ("pypi.org", "download.pytorch.org", "pypi.nvidia.com", "pypi.ngc.nvidia.com")
+_INSPECT = """
+import configparser, json, os, sys
+from importlib import metadata
+owners = getattr(metadata, "packages_distributions", dict)()
+found = {name: owners[name][0] for name in sys.argv[1:] if name in owners}
+versions = {d.metadata["Name"]: d.version for d in reversed(list(metadata.distributions()))}
+pins = {name: f"{package}=={versions[package]}" for name, package in found.items()}
+origins = {
+    d.metadata["Name"]: json.loads(d.read_text("direct_url.json"))
+    for d in metadata.distributions()
+    if d.read_text("direct_url.json") and "conda" not in (d.read_text("INSTALLER") or "")
+}
+pip = configparser.RawConfigParser(strict=False)
+files = ["/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf", "~/pip/pip.ini"]
+files += [os.path.join(sys.prefix, "pip.conf"), os.environ.get("PIP_CONFIG_FILE", "")]
+pip.read(map(os.path.expanduser, files))
+indexes = [pip.get(section, "extra-index-url", fallback="") for section in pip.sections()]
+names = "PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"
+indexes += [os.environ.get(name, "") for name in names]
+print(json.dumps(["%d.%d" % sys.version_info[:2], pins, origins, " ".join(indexes).split()]))
+"""
+
+
+@dataclass(frozen=True)
+class Installed:
+    python: str | None = None
+    pins: dict[str, str] = field(default_factory=dict)  # by the name that is imported
+    origins: dict[str, Any] = field(default_factory=dict)  # of packages from no index (PEP 610)
+    private_indexes: list[str] = field(default_factory=list)  # hosts that pip or uv also asks
+
+
+def installed_here(root: Path, settings: RunSettings, libraries: list[str]) -> Installed:
+    try:
+        command = find_interpreter(root, settings)
+        if len(command) > 1:
+            return Installed()
+        answer = ask_python([*command, "-I"], _INSPECT, libraries).stdout
+        python, pins, origins, indexes = json.loads(answer)
+    except (ProfineError, ValueError):
+        return Installed()
+    by_name: dict[str, Any] = {canonicalize_name(name): origin for name, origin in origins.items()}
+    return Installed(python, pins, by_name, private_hosts(indexes))
+
+
+def private_hosts(addresses: list[str]) -> list[str]:
+    hosts = (urlsplit(address[address.find("http") :]).hostname for address in addresses)
+    return [host for host in hosts if host and host not in _PUBLIC_INDEXES]
