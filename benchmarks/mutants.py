@@ -3,7 +3,7 @@
     python benchmarks/mutants.py [--mutants N] [--seed N] [transformer] [resnet] [gan] [rl]
 
 Every second edit also gets bfloat16. Whether a mutant changes the result comes from whole runs
-without Profine. Mutants that crash are left out. Each script takes about ten minutes.
+without Profine. Mutants that crash are left out. Each script takes about five minutes.
 """
 
 import argparse

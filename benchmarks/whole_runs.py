@@ -7,6 +7,7 @@ import random
 import re
 import signal
 import tempfile
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
@@ -42,6 +43,7 @@ def differ(first: Outcome, second: Outcome) -> bool:
 
 def _run(text: str, seed: int) -> Outcome | None:
     signal.alarm(_MAX_SECONDS)
+    warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     torch.set_default_dtype(torch.float64)
     torch.manual_seed(seed)

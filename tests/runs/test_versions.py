@@ -13,7 +13,7 @@ PYTHONS = os.environ.get("PROFINE_PYTHONS", "").split()
 NO_PYTHON = pytest.param(None, marks=pytest.mark.skip(reason="set PROFINE_PYTHONS"))
 SLOW_BATCHES = "import numpy as np\n" + (SCRIPTS / "augmented.py").read_text().replace(
     "        return self.rows[i] +",
-    "        torch.tensor([np.ones(10_000)] * 2)\n        return self.rows[i] +",
+    "        torch.tensor([np.ones(10_000) for _ in range(2)])\n        return self.rows[i] +",
 )
 
 
@@ -34,9 +34,10 @@ def test_optimize_finds_the_slow_line_and_proves_its_fix(project, python):
     ]
     profile = project.context.store.load(ProfileRecord)
     assert str(profile.lines[0]) == "{}:{}".format(*project.place_of("train.py", "10_000"))
-    assert (
-        profile.traced_steps and profile.facts and any(line.backward_ms for line in profile.lines)
-    )
+    has_kineto = "import torch; assert torch.autograd.kineto_available()"
+    is_traced = subprocess.run([python, "-c", has_kineto], capture_output=True).returncode == 0
+    assert any(line.backward_ms for line in profile.lines) == is_traced
+    assert profile.facts
 
 
 EDITS = {

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from profine_ls.comparison.runs import Runs
 from profine_ls.comparison.training import evaluation, outcomes
+from profine_ls.probe.wire.evidence import CLIPPING_LIMIT
 from profine_ls.records.base import Location
 from profine_ls.records.changes import Coverage, Part
 from profine_ls.records.reasons import Reason, because
@@ -67,6 +68,6 @@ def left_out_by_candidate(compared: Sequence[Runs], coverage: Coverage) -> Reaso
     saved = [{save.name for pair in sides for save in pair[side].saves} for side in (0, 1)]
     if missing := saved[0] - saved[1]:
         return because("save_not_compared", file=min(missing))
-    if missing := sides[0][0].plans.keys() - sides[0][1].plans.keys():
+    if missing := sides[0][0].plans.keys() - sides[0][1].plans.keys() - {CLIPPING_LIMIT}:
         return because("plan_not_compared", name=min(missing))
     return None

@@ -47,7 +47,7 @@ def between(first: ProbeResult, second: ProbeResult, tolerance: Tolerance) -> li
     errors = sketches.errors(one.initial, other.initial, floor)
     found = [*worst("initial", 0, errors, _INITIAL_TOLERANCE)]
     for step, before, after in evidence.paired_updates(one, other):
-        errors = sketches.errors(before.gradients, after.gradients, floor)
+        errors = _gradient_errors(before.gradients, after.gradients, tolerance)
         allowed = tolerance.first_gradients if step == 1 else tolerance.later_gradients
         found += worst("gradient", step, errors, allowed)
         whole = sketches.whole_error(before.changes, after.changes)
@@ -74,6 +74,14 @@ def allowed_in_outcomes(found: Sequence[Deviation], tolerance: Tolerance) -> flo
 
 def largest(found: Sequence[Deviation], kind: Kind, last_step: int) -> float:
     return max((d.error for d in found if d.kind == kind and d.step <= last_step), default=0.0)
+
+
+def _gradient_errors(before: Sketches, after: Sketches, tolerance: Tolerance) -> dict[str, float]:
+    errors = sketches.errors(before, after, tolerance.floor)
+    if tolerance.judges_vectors_alone or not errors:
+        return errors
+    of_matrices = {name: errors[name] for name in _matrices(before) if name in errors}
+    return {**of_matrices, "all parameters": sketches.whole_error(before, after)}
 
 
 def _matrices(tensors: Sketches) -> Sketches:

@@ -23,7 +23,7 @@ from profine_ls.comparison.tolerances import (
     Precision,
 )
 from profine_ls.comparison.training import data, later_steps, outcomes, state
-from profine_ls.probe.wire.evidence import Evidence
+from profine_ls.probe.wire.evidence import CLIPPING_LIMIT, Evidence
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Coverage, Equivalence
@@ -111,6 +111,8 @@ class _Check:
             )
         if any(result.status != "same" for result in results):
             return results
+        if clipping := self._clipping(runs):
+            return [clipping]
         compared = list(filter(None, [as_written, self._wide]))
         if self._claim.is_by_hand or untested(self._claim.changes, compared):
             for longer, result in self._later_steps(runs):
@@ -141,6 +143,10 @@ class _Check:
         status, errors, _ = rounding.judge(runs, self.precision, self._loss_tolerance, compiles)
         code = "sound_rounding" if status == "same" else "unsound_rounding"
         return [*results, Result(status, because(code, errors=errors))]
+
+    def _clipping(self, runs: Runs) -> Result | None:
+        first, second = (CLIPPING_LIMIT in side.plans for side in runs.evidence)
+        return None if first == second else maths.clipping_difference(maths.widened(runs))
 
     def _later_steps(self, runs: Runs) -> Iterator[tuple[Runs, Result]]:
         with suppress(CannotRun):  # they add to a check that stands without them

@@ -17,6 +17,7 @@ _MAX_MEMORY_SHARE = 0.45
 _MEMORY_FACTOR, _SMALL_MEMORY_BYTES = 5, 10**9
 # It is several times slower too, so a script with long steps runs only a few of them in it.
 _LONG_STEP_MS, _FEW_STEPS = 3_000, 4
+_LARGE_GRADIENTS = 2.0**20
 _LAST_BIT = 2**-52
 # Rounding grows from step to step. Even a ReLU that flips does not multiply it by this much.
 _MAX_GROWTH = 1e8
@@ -83,6 +84,15 @@ def judge(runs: Runs) -> Result:
     if drifted:
         reason = because("same_maths_until", steps=steps, step=drifted[0].step)
     return Result("same", runs.with_rate_note(reason))
+
+
+def clipping_difference(wide: Runs) -> Result | None:
+    """Only gradients that are far too large show whether both sides clip them alike."""
+    runs = wide.under(gradient_scale=_LARGE_GRADIENTS, steps=1)
+    excess = deviations.first_excess(deviations.between(runs.baseline, runs.candidate, MATHS))
+    return excess and Result(
+        "different", because("under_large_gradients", difference=excess.reason)
+    )
 
 
 def with_the_baselines_gelu(runs: Runs) -> Runs | None:

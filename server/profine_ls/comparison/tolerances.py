@@ -27,6 +27,8 @@ class Tolerance:
     updates: float
     # A tensor smaller than this part of a typical one is judged as if it were that large.
     floor: float
+    # A bias's gradient is a sum whose terms may cancel, which leaves mostly their rounding.
+    judges_vectors_alone: bool = True
 
 
 # In float64. It leaves room for a constant that is written to four or five digits.
@@ -44,7 +46,7 @@ class Precision:
     perturbations: tuple[float, float]
 
 
-_REDUCED = Tolerance(3e-2, 1e-1, updates=3e-1, floor=0.3)
+_REDUCED = Tolerance(3e-2, 1e-1, updates=3e-1, floor=0.3, judges_vectors_alone=False)
 
 # A sum of many products is a few last bits off, so the controls of float32 are too.
 FLOAT32 = Precision("float32", Tolerance(2e-3, 2e-2, updates=5e-2, floor=0.02), (2**-21, 2**-17))

@@ -17,7 +17,9 @@ from profine_ls.measure.pairs import BASELINE, CANDIDATE, SEED, Pairs
 from profine_ls.probe.wire.jobs import TimingPlan
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import BenchmarkRecord, Equivalence, Payoff, Speedup
+from profine_ls.records.reasons import because
 from profine_ls.report.reasons import with_sentences
+from profine_ls.runners.failures import NoSteps
 from profine_ls.source.versions import Version
 
 # A first interval this wide may settle the verdict, but says too little about the gain.
@@ -43,7 +45,13 @@ class Comparer:
     def check_first_steps(
         self, baseline: Version, candidate: Version, claim: Claim, locates: bool = False
     ) -> Equivalence:
-        runs = self._runs.of(baseline, candidate)
+        try:
+            runs = self._runs.of(baseline, candidate)
+        except NoSteps as error:
+            if error.run != CANDIDATE:
+                raise
+            found = Equivalence(status="different", reasons=[], tolerance_class=claim.edit_class)
+            return with_sentences(found.model_copy(update={"causes": [because("never_steps")]}))
         return with_sentences(equivalence.compare_first_steps(runs, claim, locates))
 
     def validated(

@@ -7,7 +7,7 @@ import sys
 import types
 from typing import Any
 
-from .hooks.compiler import allow_forcing_eager
+from .hooks.compiler import allow_forcing_eager, keep_optimizer_hooks
 from .imports import ImportWatcher, ProjectFiles
 from .lines.coverage import Coverage
 from .recorders.base import Recorder
@@ -53,6 +53,7 @@ def attach(run: Run, files: ProjectFiles, imports: ImportWatcher) -> None:
         imports.around_libraries = coverage.paused
     atexit.register(recorder.script_ended)
     imports.after("torch._dynamo", allow_forcing_eager)
+    imports.after("torch._dynamo", keep_optimizer_hooks)
     imports.after("torch._dynamo", _hide_from_compiler)
     imports.after("torch._dynamo", lambda _: recorder.compiler_loaded())
 

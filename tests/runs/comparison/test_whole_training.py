@@ -82,6 +82,7 @@ EPOCHS = """
             loss = F.mse_loss(model(x), y)
             optimizer.zero_grad()
             loss.backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 50)
             optimizer.step()
             for name, p in model.named_parameters():
                 average[name].lerp_(p.detach(), 0.01)
@@ -100,10 +101,23 @@ EPOCHS = """
         ("model.eval()", "pass", "output"),
         ("F.l1_loss", "F.mse_loss", "error"),
         ('"average": average', '"average": model.state_dict()', "average/"),
+        ("torch.save(", "print(", "never saves"),
+        ("F.l1_loss(model(x), y).item()", "0.0", "never evaluates"),
+        ("nn.utils.clip_grad_norm_(model.parameters(), 50)", "pass", "clipped"),
         ("optimizer, 30", "optimizer, 40", "step_size"),
         ("for x, y in loader:", "for x, y in loader if epoch < 6 else held_out:", "step 19"),
     ],
-    ids=["variable", "mode", "metric", "saved", "late_schedule", "late_epoch"],
+    ids=[
+        "variable",
+        "mode",
+        "metric",
+        "saved",
+        "unsaved",
+        "unevaluated",
+        "unclipped",
+        "late_schedule",
+        "late_epoch",
+    ],
 )
 def test_a_mistake_outside_the_step_is_named(subject_of, old, new, named):
     result = subject_of("train.py", EPOCHS).check((old, new))
@@ -116,6 +130,22 @@ def test_an_edit_of_the_evaluation_is_proven_though_it_prints_another_time(subje
     result = subject_of("train.py", EPOCHS).check(edit)
     assert result.status == "same", result.reasons
     assert "evaluation" in result.coverage.compared
+
+
+def test_clipping_by_hand_and_compiling_in_each_epoch_are_the_same(subject_of):
+    clipping = (
+        "norm = torch.stack([p.grad.norm() for p in model.parameters()]).norm()\n"
+        "        for p in model.parameters(): p.grad *= (50 / (norm + 1e-6)).clamp(max=1)"
+    )
+    result = subject_of("train.py", EPOCHS).check(
+        ("nn.utils.clip_grad_norm_(model.parameters(), 50)", clipping),
+        (
+            "began = time.time()",
+            "began, compiled = time.time(), torch.compile(model, backend='eager')",
+        ),
+        ("mse_loss(model(x)", "mse_loss(compiled(x)"),
+    )
+    assert result.status == "same", result.reasons
 
 
 def test_of_several_edits_the_wrong_one_is_blamed(subject_of):

@@ -28,13 +28,21 @@ def errors(first: Evidence, second: Evidence) -> Iterator[tuple[Reason, int, flo
 
 
 def evaluates(side: Evidence) -> bool:
+    return bool(evaluated_steps(side))
+
+
+def calls_outside_training(side: Evidence) -> bool:
+    return any(_is_evaluation(out) for calls in side.calls if calls.step for out in calls.outputs)
+
+
+def evaluated_steps(side: Evidence) -> set[int]:
     """A frozen model that every step calls is part of the step."""
     steps: dict[int, set[int]] = {}
     for calls in side.calls:
         if calls.step and any(output.in_eval_mode for output in calls.outputs):
             steps.setdefault(calls.parameters, set()).add(calls.step)
     last = max((calls.step for calls in side.calls), default=0)
-    return any(len(seen) < last for seen in steps.values())
+    return {step for seen in steps.values() if len(seen) < last for step in seen}
 
 
 def was_compared(first: Evidence, second: Evidence) -> bool:

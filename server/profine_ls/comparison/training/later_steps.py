@@ -3,18 +3,20 @@
 This needs sides that agree to their last bits, since rounding grows until it hides everything.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 from profine_ls.comparison.losses import Losses
 from profine_ls.comparison.runs import Result, Role, Runs, evidence_in
 from profine_ls.comparison.tolerances import MATHS
-from profine_ls.comparison.training import outcomes
+from profine_ls.comparison.training import evaluation, outcomes
+from profine_ls.probe.wire.evidence import Evidence
 from profine_ls.probe.wire.jobs import SHORT_EPOCH_STEPS, EvidencePlan
 from profine_ls.probe.wire.results import ProbeResult
-from profine_ls.records.reasons import because
+from profine_ls.records.reasons import Reason, because
 
-_MAX_STEPS, _SECONDS = 1_100, 2.0
+_MAX_STEPS, _SECONDS = 1_100, 4.0
 _LAST_BITS, _ROUNDING = 1e-15, 1e-12
 # Rounding does not grow this much in one step.
 _SUDDEN = 1e3
@@ -56,10 +58,22 @@ def _difference(runs: Runs, parted: int | None) -> Result | None:
         return Result("different", because("step_count", before=before, after=after))
     if problem := outcomes.structural_difference(first, second):
         return Result("different", problem)
-    missing = {save.name for save in first.saves} - {save.name for save in second.saves}
-    if missing and not runs.candidate.finished and len(second.saves) < len(first.saves):
-        return Result("different", because("never_saves", file=min(missing)))
+    if left_out := _left_out(first, second, has_ended=not runs.candidate.finished):
+        return Result("different", left_out)
     return outcomes.difference(runs, MATHS.updates)
+
+
+def _left_out(first: Evidence, second: Evidence, has_ended: bool) -> Reason | None:
+    """What the baseline did only once, the candidate may still do later, unless it has ended."""
+    enough = 1 if has_ended else 2
+    saved = Counter(save.name for save in first.saves if save.step)
+    for name in saved.keys() - {save.name for save in second.saves}:
+        if saved[name] >= enough and len(second.saves) < len(first.saves):
+            return because("never_saves", file=name)
+    evaluations = len(evaluation.evaluated_steps(first))
+    if evaluations >= enough and second.calls and not evaluation.calls_outside_training(second):
+        return because("never_evaluates", count=evaluations)
+    return None
 
 
 def _as_far_as_the_baseline(runs: Runs) -> Runs:

@@ -5,6 +5,7 @@ nearest of the candidate's that has its name and size.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from profine_ls.comparison import sketches
@@ -13,13 +14,16 @@ from profine_ls.probe.wire.evidence import State
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.reasons import Reason, because
 
-_LATE_STEPS = 3
+_STEPS_BEFORE_CAPTURE, _LATE_STEPS = 2, 3
 
 
 def errors(first: ProbeResult, second: ProbeResult, floor: float) -> Iterator[tuple[Reason, float]]:
     before, after = evidence_in(first).state, evidence_in(second).state
     # A graph may hold what follows the update, which has then run by the end of the step.
     lags = (0, -1, 1) if first.replays_graphs != second.replays_graphs else (0,)
+    if len(lags) > 1 and any(len(updates) > 1 for updates in evidence_in(first).steps):
+        # With several optimizers, no two steps end at the same place once the graph replays.
+        before = [_until(_STEPS_BEFORE_CAPTURE, state) for state in before if 1 in state.by_step]
     for state in before:
         partners = _like(state, after)
         is_constant = not any(map(_changes, [state, *partners]))
@@ -42,6 +46,10 @@ def first_frozen(first: ProbeResult, second: ProbeResult) -> Reason | None:
             if sum(map(any, partners)) < moving <= len(partners):
                 return because("state_frozen", subject=_name_of(state))
     return None
+
+
+def _until(last: int, state: State) -> State:
+    return replace(state, by_step={step: s for step, s in state.by_step.items() if step <= last})
 
 
 def _like(state: State, others: list[State]) -> list[State]:

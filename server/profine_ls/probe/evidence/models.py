@@ -23,7 +23,7 @@ class ModelFinder:
         self._calls: dict[int, tuple[Any, Any, Any]] = {}  # outermost module, and its first input
         self._seen: set[int] = set()
         self._saved: set[int] = set()
-        self._originals: dict[int, Any] = {}  # of compiled wrappers
+        self._held: set[int] = set()  # models that the script keeps beside their compiled wrappers
 
     def install(self) -> None:
         wrap(torch.nn.Module, "__call__", self._call)
@@ -62,10 +62,7 @@ class ModelFinder:
         for owner in owners:
             with contextlib.suppress(TypeError):
                 held.update(map(id, vars(owner).values()))
-        for model in self.models:
-            original = model._modules.get("_orig_mod")
-            if original is not None and id(original) in held:
-                self._originals[id(model)] = original
+        self._held = {id(_uncompiled(model)) for model in self.models} & held
 
     def checkpoint(self) -> dict[str, str]:
         return {
@@ -87,7 +84,8 @@ class ModelFinder:
         return True
 
     def _as_saved(self, model: Any) -> Any:
-        return model if id(model) in self._saved else self._originals.get(id(model), model)
+        original = _uncompiled(model)
+        return original if id(original) in self._held and id(model) not in self._saved else model
 
     def _state_dict(
         self, original: Callable[..., Any], module: Any, /, *args: Any, **kwargs: Any
@@ -115,10 +113,17 @@ class ModelFinder:
         return output
 
     def _adopt(self, model: Any, args: Any, kwargs: Any) -> None:
+        if any(_uncompiled(known) is _uncompiled(model) for known in self.models) and self._held:
+            self._seen.add(id(model))  # it was compiled again, for another epoch
+            return
         for part in model.modules():
             self._seen.add(id(part))
             self._calls.pop(id(part), None)
         self._calls[id(model)] = (model, args, kwargs)
+
+
+def _uncompiled(model: Any) -> Any:
+    return model._modules.get("_orig_mod", model)
 
 
 def _unwrapped(name: str) -> str:

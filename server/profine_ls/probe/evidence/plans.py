@@ -11,6 +11,7 @@ from torch.optim import lr_scheduler
 
 from ..hooks.compiler import is_compiling
 from ..hooks.patching import wrap
+from ..wire.evidence import CLIPPING_LIMIT
 
 Function = Callable[..., Any]
 
@@ -44,7 +45,7 @@ class PlanRecorder:
                             found[f"{prefix} at step {step:,}"] = describe(function(step))
         # A limit that has acted shows in the gradients.
         idle = [limit for limit, norms in self._norms.items() if max(map(float, norms)) <= limit]
-        return {**found, "the limit of clip_grad_norm_": describe(idle)} if idle else found
+        return {**found, CLIPPING_LIMIT: describe(idle)} if idle else found
 
     def _created(self, original: Function, scheduler: Any, /, *args: Any, **kwargs: Any) -> None:
         self._schedulers[id(scheduler)] = scheduler

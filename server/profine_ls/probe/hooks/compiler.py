@@ -8,14 +8,20 @@ import types
 from typing import Any, Callable
 
 import torch
+import torch._guards
 
 from ..imports import ProjectFiles
 from ..wire.results import Compilation, CompilerEvent
 from .patching import wrap
 
-is_compiling: Callable[[], bool] = getattr(torch.compiler, "is_compiling", None) or getattr(
+_is_traced: Callable[[], bool] = getattr(torch.compiler, "is_compiling", None) or getattr(
     torch._utils, "is_compiling", lambda: False
 )
+
+
+def is_compiling() -> bool:
+    """Older compilers also really call copies of the script's modules, on fake tensors."""
+    return _is_traced() or getattr(torch._guards._TLS, "tracing_context", None) is not None
 
 
 def uncompiled(hook: Callable[..., None]) -> Callable[..., None]:
@@ -87,3 +93,19 @@ def compile_report(files: ProjectFiles) -> Compilation | None:
 
 def _first_line(reason: object) -> str:
     return str(reason).strip().partition("\n")[0][:200]
+
+
+def keep_optimizer_hooks(dynamo: Any) -> None:
+    """Before torch 2.3, the first compilation takes the hooks off every optimizer."""
+
+    def patch_and_restore(original: Callable[[], None]) -> None:
+        original()
+        while kinds:
+            kind = kinds.pop()
+            kind.step = torch.optim.Optimizer.profile_hook_step(kind.step)
+
+    if torch.__version__ < (2, 3):
+        kinds = [
+            k for k in torch.optim.Optimizer.__subclasses__() if k in vars(torch.optim).values()
+        ]
+        wrap(dynamo.eval_frame.TorchPatcher, "patch", patch_and_restore)

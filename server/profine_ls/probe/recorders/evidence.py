@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 import torch
 
-from ..conditions import limits, loading
+from ..conditions import gradients, limits, loading
 from ..conditions.arithmetic import Arithmetic, uses_tf32
 from ..conditions.draws import Draws
 from ..conditions.dropout import DropoutRecorder
@@ -79,6 +79,7 @@ class EvidenceRecorder(Recorder):
         self._stop_recording_calls = self._calls.install()
         self._saves.install(imports)
         loading.install(self.plan.loading)
+        gradients.install(self.plan.gradient_scale)
         wrap(getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler), "__init__", _start_low)
         self._perturbation.install()
         self._arithmetic.install()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+CLIPPING_LIMIT = "the limit of clip_grad_norm_"  # among the plans, until it has acted
+
 
 @dataclass
 class TensorSketch:

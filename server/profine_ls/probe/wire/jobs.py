@@ -124,6 +124,7 @@ class EvidencePlan:
     arithmetic: Literal["as_written", "float32", "float64"] = "as_written"
     perturbation: float = 0.0  # of a control's weights, relative to their size
     rate_scale: float = 1.0  # of every optimizer's learning rate
+    gradient_scale: float = 1.0  # of every backward pass, to make a clipping limit act
     gelu: Literal["none", "tanh"] | None = None  # in float64, the approximation for every call
     max_memory_bytes: int | None = None
     on_gpu: bool = False  # whose memory that limits
