@@ -45,6 +45,8 @@ benchmarks: $(PYTHON_READY)
 	$(BIN)/python benchmarks/line_accuracy.py
 	$(BIN)/python benchmarks/timing_overhead.py
 	$(BIN)/python benchmarks/trace_import.py
+	$(BIN)/python benchmarks/large_fix.py
+	$(BIN)/python benchmarks/mutants.py
 	$(BIN)/python benchmarks/editor.py
 	$(BIN)/python benchmarks/verdicts.py
 	$(BIN)/python benchmarks/search_on_cpu.py

@@ -111,7 +111,8 @@ def _last_exception(output: str) -> tuple[str, str, int] | None:
     """The last traceback that passes through the project; launchers print their own after it."""
     found = None
     place: tuple[str, int] | None = None
-    for text in output.splitlines():
+    # The compiler puts its cause on the line after its error.
+    for text in output.replace(" raised:\n", " raised ").splitlines():
         if frame := _FRAME.match(text):
             if _is_in_project(frame["file"]):
                 place = (posixpath.normpath(frame["file"].replace("\\", "/")), int(frame["line"]))

@@ -102,6 +102,10 @@ class ControlPlane:
         definition, sandbox_id = request.definition, new_id("sb")
         if definition.resources.gpu_config.gpu_type not in _GPUS:
             raise GRPCError(Code.INVALID_ARGUMENT, "invalid GPU type")
+        if self.state.refusal:
+            raise GRPCError(Code.RESOURCE_EXHAUSTED, self.state.refusal)
+        if not definition.entrypoint_args:  # Modal would run the image's own, which may end at once
+            raise GRPCError(Code.INVALID_ARGUMENT, "no command keeps this Sandbox alive")
         folders = {m.mount_path: self.state.folder / m.volume_id for m in definition.volume_mounts}
         folders[definition.workdir] = self.state.folder / sandbox_id[:9]
         for folder in folders.values():

@@ -93,6 +93,7 @@ class State:
     rates: dict = field(default_factory=dict)
     # Faults.
     has_capacity: bool = True
+    refusal: str | None = None  # of each request for a Sandbox
     is_reachable: bool = True
     end_jobs_with: list = field(default_factory=list)  # a termination reason for each next job
 

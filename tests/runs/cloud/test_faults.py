@@ -102,6 +102,12 @@ def test_no_sandbox_is_left_after_cancel(laptop, modal, has_capacity):
     assert (process.returncode, modal.alive) == (130, [])
 
 
+def test_no_capacity_is_not_called_a_spending_limit(laptop, modal):
+    modal.refusal = "Insufficient capacity to create sandbox."
+    process = laptop.start(*PROFILE)
+    assert "no capacity for this GPU" in process.communicate()[1]
+
+
 @pytest.mark.parametrize("fault", ["killed", "disconnected"])
 def test_an_abandoned_sandbox_ends_by_itself(laptop, modal, fault):
     # The same code, with seconds in place of its minute.
