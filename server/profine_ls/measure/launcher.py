@@ -229,9 +229,14 @@ class Launcher:
                         raise ProfineError(f"The run could not be set up: {event.message}")
                     case Ended():
                         _log.debug(
-                            "%s (job %s, %s): `%s` %s after %.1f s%s",
+                            "%s (job %s, %s): `%s` %s after %.1f s%s, in %s",
                             *(activity, job.id, event.run, shlex.join(event.command)),
-                            *(event.outcome, event.seconds, " (forked)" * event.was_forked),
+                            *(
+                                event.outcome,
+                                event.seconds,
+                                " (forked)" * event.was_forked,
+                                event.folder,
+                            ),
                         )
                         yield event
 

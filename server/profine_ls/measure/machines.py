@@ -54,7 +54,10 @@ def open_machines(
         kept = None
         if context.keeps_run_folder:
             kept = Path(tempfile.mkdtemp(prefix="profine-kept-")).resolve()
-            context.ui.notice(f"The runs' files are kept in {kept}.")
+            seen = kept / "1" / "0" / "fs" / root.relative_to(root.anchor)
+            context.ui.notice(
+                f"The runs' files are kept in {kept}. The first run sees the project at {seen}."
+            )
         yield lambda: local_workspace(root, command, kept)
 
 

@@ -35,8 +35,13 @@ def failure_of(ended: Ended, job: Job) -> ProfineError | None:
     failure = _diagnose(ended, job)
     if isinstance(failure, ScriptFailed):
         failure.run, failure.timed_out = ended.run, ended.outcome == "timeout"
-    if failure is not None and ended.hint:
-        failure.message = f"{failure.message.rstrip('.')}. {ended.hint}"
+    hints = [ended.hint] if ended.hint else []
+    if isinstance(failure, ScriptCrashed) and job.env:
+        hints.append(f"Your settings gave it {', '.join(sorted(job.env))}.")
+    if isinstance(failure, ScriptCrashed) and ended.logs:
+        hints.append(f"It wrote {ended.logs[0]}, which `profine --keep-run-folder` keeps.")
+    if failure is not None and hints:
+        failure.message = " ".join([f"{failure.message.rstrip('.')}.", *hints])
     return failure
 
 

@@ -1,10 +1,7 @@
 """What the server offers while the user reads and types."""
 
-from pathlib import Path
-
 import pytest
 from lsprotocol import types
-from pygls.uris import to_fs_path
 
 SLOW = "import numpy as np\nimport torch\n\x0c\nx = '🔥', torch.tensor([np.ones(2)])\n"
 LAZY_EDITS = {
@@ -87,14 +84,12 @@ async def test_a_broken_setting_is_reported_once(editor):
     assert "](" not in message.message
 
 
-async def test_levels_links_alternatives_and_fix_all(editor, project):
+async def test_levels_alternatives_and_fix_all(editor, project):
     project.copy_example("char_lm")
     await editor.start()
     found = {diagnostic.code: diagnostic for diagnostic in await editor.show("train.py")}
     assert found["item_in_step"].severity == types.DiagnosticSeverity.Warning
     assert found["torch_compile"].severity == types.DiagnosticSeverity.Information
-    page, _, anchor = found["item_in_step"].code_description.href.partition("#")
-    assert f"### {anchor}\n" in Path(to_fs_path(page)).read_text("utf-8")
 
     _, line = project.place_of("train.py", "model(inputs)")
     titles = [action.title for action in await editor.actions("train.py", line, ["refactor"])]

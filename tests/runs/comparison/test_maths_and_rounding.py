@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from checked_scripts import SCRIPTS, opened
+from profine_ls.probe.conditions.arithmetic import uses_tf32
 
 
 @pytest.fixture(scope="module")
@@ -128,3 +129,7 @@ def test_workers_pass_a_screening_though_they_draw_other_numbers(tmp_path_factor
         result = subject.comparer.check_losses(pairs, replace(claim, rtol=0.001))
     assert result.status == "same", result.reasons
     assert "different random numbers" in result.reasons[0]
+
+
+def test_convolutions_on_a_gpu_count_as_tf32_by_default():
+    assert (uses_tf32(uses_cudnn=True), uses_tf32(uses_cudnn=False)) == (True, False)

@@ -13,7 +13,7 @@ from llm_loopback import KEYS, Loopback, Raw
 from profine_ls.context import UserInterface
 from profine_ls.llm.endpoint import DEFAULTS
 from profine_ls.settings.llm import llm_settings
-from profine_ls.stages import suggest as analysis
+from profine_ls.stages.read import read
 
 NOTHING = {"parts": []}
 
@@ -71,7 +71,7 @@ def test_what_is_shown_is_what_is_sent(profiled, server, provider):
 
     server.will_say(NOTHING)
     context = replace(profiled.context, ui=Watcher(), llm=llm_settings(provider=provider[1]))
-    analysis.read(context, "train.py")
+    read(context, "train.py")
     shown, body = context.ui.request, server.requests[0].body
     assert context.ui.sent_before == 0
     texts = [body.get("system"), *(message["content"] for message in body["messages"])]

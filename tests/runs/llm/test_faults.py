@@ -12,7 +12,7 @@ from llm_loopback import KEYS, Loopback, Raw, Silence, Text, error
 from profine_ls.errors import Cancelled
 from profine_ls.settings.llm import llm_settings
 from profine_ls.stages import doctor
-from profine_ls.stages import suggest as analysis
+from profine_ls.stages.read import read
 
 TOO_LONG = error(400, "prompt is too long: 250000 tokens > 200000 maximum")
 OVER_THE_CONTEXT = error(400, "This model's maximum context length is 4096 tokens.")
@@ -88,7 +88,7 @@ def test_cancelling_hangs_up(profiled, server, provider):
     server.will_say(silence := Silence(cancel.set))
     context = replace(profiled.context, cancel=cancel, llm=llm_settings(provider=provider[1]))
     with pytest.raises(Cancelled):
-        analysis.read(context, "train.py")
+        read(context, "train.py")
     assert silence.hung_up.wait(30)
 
 

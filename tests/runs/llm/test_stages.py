@@ -93,7 +93,7 @@ def test_one_line_is_explained_where_it_stands_in_an_unsaved_file(profiled, serv
         (("edit", "train.py", "--optimization", "features.py:99", *OPENAI), "no cost for this"),
         (("optimize", "train.py", "--line", "../a.py:1", *OPENAI), "outside the project"),
         (("optimize", "train.py", "--line", HOT_LINE, "--goal", "memory", *OPENAI), "for speed"),
-        (("read", "train.py", "--prefs", "none.md", *OPENAI), "Cannot read the preferences"),
+        (("read", "train.py", "--prefs", "none.md", *OPENAI), "none.md: Cannot read"),
         (("read", "train.py", "--llm", "provider=local", *OPENAI), "--llm takes KEY=VALUE"),
         (("read", "train.py", "--llm", "repairs=many", *OPENAI), "repairs"),
         (("read", "train.py", "--base-url", "127.0.0.1", *OPENAI), "http or https"),
@@ -175,7 +175,8 @@ def test_a_model_may_decline(profiled, server, provider):
     server.will_say(DECLINED)
     manifest = profiled.record("edit", "train.py", "--optimization", HOT_LINE, *provider)
     reason = 'the LLM declined: "I see no safe gain."'
-    assert manifest["skipped"] == [{"rule": f"llm:{HOT_LINE}", "reason": reason}]
+    (skipped,) = manifest["skipped"]
+    assert (skipped["rule"], skipped["reason"]) == (f"llm:{HOT_LINE}", reason)
     assert (manifest["applied"], manifest["diff"]) == ([], "")
 
 

@@ -25,11 +25,19 @@ def prepared_folders(overlay: Overlay, project: str, start: float, end: float) -
     return {folder: size for folder, size in sizes.items() if size >= _MIN_PREPARED_BYTES}
 
 
+def written_logs(overlay: Overlay, project: str, start: float) -> list[str]:
+    """The cause of a failure may be in one, and it goes with the scratch folder."""
+    top = overlay.inside(project)
+    paths = (os.path.join(parent, name) for parent, _, names in os.walk(top) for name in names)
+    logs = (p for p in paths if p.endswith((".log", ".err")) and os.lstat(p).st_ctime > start)
+    return sorted(os.path.relpath(path, top) for path in logs if not os.path.islink(path))
+
+
 def guarded_path(overlay: Overlay, cwd: str, output: str) -> str | None:
     """One that the output says was denied, although the user may write to it."""
     for line in filter(_DENIED.search, reversed(output.splitlines())):
         for name in (quoted or bare for quoted, bare in reversed(_PATH.findall(line))):
-            real = os.path.realpath(os.path.join(overlay.inside(cwd), name))
+            real = os.path.realpath(os.path.join(cwd, name))
             existing = real if os.path.lexists(real) else os.path.dirname(real)
             is_guarded = not (is_within(real, overlay.top) or overlay.is_writable(real))
             if is_guarded and os.access(existing, os.W_OK):

@@ -84,6 +84,7 @@ class ScriptRun:
             env={name: str(value) for name, value in own.items()},
             arguments=[*self._target(cwd), *arguments],
         )
+        self._cwd = request.cwd
         self._command = [*self._machine.command, *request.arguments]
         if self._fork_server is not None:
             self._process = ForkedProcess(self._fork_server, request, self._folder)
@@ -163,6 +164,7 @@ class ScriptRun:
             seconds=time.monotonic() - self._started,
             output_tail=self._output.tail,
             files=sorted(path.name for path in output_files(self._folder)),
+            folder=self._cwd,
             was_forked=self._fork_server is not None,
         )
         self._emit(self._with_files_settled(ended))
@@ -174,8 +176,9 @@ class ScriptRun:
     def _with_files_settled(self, ended: events.Ended) -> events.Ended:
         overlay, project = self._overlay, self._machine.project
         if ended.exit_code:
-            cwd = os.path.normpath(os.path.join(project, self._job.cwd))
-            return replace(ended, guarded=aftermath.guarded_path(overlay, cwd, ended.output_tail))
+            guarded = aftermath.guarded_path(overlay, ended.folder, ended.output_tail)
+            logs = aftermath.written_logs(overlay, project, self._mirror_built)
+            return replace(ended, guarded=guarded, logs=logs)
         if ended.outcome not in ("finished", "exited"):
             return ended
         sharing.publish_new_folders(overlay, project, self._job.shared_folders)

@@ -64,6 +64,8 @@ class Ended:
     output_tail: str
     files: list[str]
     was_forked: bool = False
+    folder: str = ""  # in which the script ran
+    logs: list[str] = field(default_factory=list)  # files that a failed script wrote
     guarded: str | None = None  # a path that the script failed on, because it may not change it
     prepared: dict[str, int] = field(default_factory=dict)  # bytes written before the first step
     hint: str | None = None  # the runner's advice, if it knows why the run failed there

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.analysis.training import Training, is_conditional
+from profine_ls.analysis.training import Training, enclosing_loops, is_conditional
 from profine_ls.rules.base import Fix, Module, Program, Reason, because
 
 
@@ -13,8 +13,12 @@ def call_statements(module: Module, *callees: str) -> Iterator[ast.Expr]:
 
 
 def on_every_step(program: Program, module: Module, *callees: str) -> Iterator[ast.Expr]:
+    """Calls in the step that no `if` guards. A loop that waits for their effect needs them."""
+    training = program.analysis(Training)
     for statement in call_statements(module, *callees):
-        if program.analysis(Training).runs_every_step(module, statement):
+        loop = next(iter(enclosing_loops(module, statement)), None)
+        is_awaited = isinstance(loop, ast.While) and loop not in training.loops_in(module)
+        if training.runs_every_step(module, statement) and not is_awaited:
             yield statement
 
 

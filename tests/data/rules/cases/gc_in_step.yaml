@@ -23,3 +23,4 @@ quiet:
   now and then: { like: plain, change: { "    gc.collect()": "    if y[0]: gc.collect()" } }
   after training: { like: plain, change: { "    gc.collect()": "gc.collect()" } }
   a young generation: { like: plain, change: { "    gc.collect()": "    gc.collect(0)" } }
+  waiting for memory: { like: plain, change: { "    gc.collect()": "    while is_short(): gc.collect()" } }
