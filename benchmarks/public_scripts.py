@@ -129,6 +129,7 @@ def main() -> int:
     parser.add_argument("--table", type=Path, default=TABLE)
     parser.add_argument("--only", nargs="+", metavar="NAME")
     parser.add_argument("--parts", nargs="+", choices=["offer", "check", "search"])
+    parser.add_argument("--unchecked", nargs="+", choices=EDITS, default=[], help="to save time")
     parser.add_argument("--budget", type=float, default=300, help="seconds for each search")
     parser.add_argument("--diffs", action="store_true", help="print each edit")
     parser.add_argument("--work", type=Path, help="keeps the copies, and adds to their results")
@@ -153,8 +154,8 @@ def main() -> int:
                     result |= {"applies": script.applies, "offered": []}
                     result["offered"] = offers(script, options.diffs)
                 if "check" in parts:
-                    rejected = check(script, result["offered"], device)
-                    result |= {"checked": result["offered"], "rejected": rejected}
+                    edits = [edit for edit in result["offered"] if edit not in options.unchecked]
+                    result |= {"checked": edits, "rejected": check(script, edits, device)}
                 if "search" in parts:
                     result |= search(script, options.budget)
             except CommandFailed as error:

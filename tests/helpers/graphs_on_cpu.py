@@ -39,7 +39,7 @@ class Recording(TorchDispatchMode):
         if not changes_no_value and operator.namespace != "profiler":
             # Without their graphs, and safe from later changes of their shapes.
             aliases = tree_map_only(torch.Tensor, lambda t: t.data, (args, kwargs, result))
-            self.calls.append((operator, *aliases))
+            self.calls.append((operator, torch.is_grad_enabled(), *aliases))
         return result
 
     def undo(self):
@@ -50,8 +50,9 @@ class Recording(TorchDispatchMode):
 
     def replay(self):
         with torch.no_grad(), torch.autocast("cpu", enabled=False), torch._C.DisableTorchFunction():
-            for operator, args, kwargs, result in self.calls:
-                fresh = operator(*args, **kwargs)
+            for operator, has_gradients, args, kwargs, result in self.calls:
+                with torch.set_grad_enabled(has_gradients):  # an LSTM saves its state only then
+                    fresh = operator(*args, **kwargs)
                 for static, new in zip(_tensors(result), _tensors(fresh), strict=True):
                     if static.data_ptr() != new.data_ptr():
                         static.copy_(new)

@@ -12,7 +12,10 @@ READERS = {
 }
 
 
-@pytest.mark.parametrize("name", READERS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * ("yaml" not in name)) for name in READERS],
+)
 def test_a_changed_configuration_file_is_benchmarked(project, name):
     reader, form = READERS[name]
     setup = f"rate = {reader}(open({name!r}, 'rb'))['rate']"

@@ -19,7 +19,11 @@ BF16 = ("loss = F.", "with torch.autocast(device, torch.bfloat16):\n            
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("edit", [CHANNELS_LAST, BF16], ids=["channels_last", "bf16"])
+@pytest.mark.parametrize(
+    "edit",
+    [CHANNELS_LAST, pytest.param(BF16, marks=pytest.mark.slow)],
+    ids=["channels_last", "bf16"],
+)
 def test_a_correct_edit_of_a_resnet_is_the_same_through_a_benchmark(resnet, edit):
     record = resnet.comparer.compare(*resnet.edit(edit), deadline=0)
     assert record.equivalence.status == "same", record.equivalence.reasons
