@@ -37,7 +37,7 @@ def failure_of(ended: Ended, job: Job) -> ProfineError | None:
         failure.run, failure.timed_out = ended.run, ended.outcome == "timeout"
     hints = [ended.hint] if ended.hint else []
     if isinstance(failure, ScriptCrashed) and job.env:
-        hints.append(f"Your settings gave it {', '.join(sorted(job.env))}.")
+        hints.append(f"It ran with {', '.join(sorted(job.env))} from your settings.")
     if isinstance(failure, ScriptCrashed) and ended.logs:
         hints.append(f"It wrote {ended.logs[0]}, which `profine --keep-run-folder` keeps.")
     if failure is not None and hints:

@@ -203,8 +203,19 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     assert.match(await editor.report.locator("h1").innerText(), /^Faster: /);
     await editor.screenshot("report");
     await editor.screenshotInHighContrast("report");
-    await editor.report.getByRole("link", { name: `${SCRIPT}:22` }).first().click();
+    const link = editor.report.getByRole("link", { name: `${SCRIPT}:22` }).first();
+    await link.click();
     await page.locator(".statusbar", { hasText: "Ln 22," }).waitFor();
+
+    await editor.goTo(1, 1);
+    await page.keyboard.press("Enter");
+    await page.locator(".statusbar", { hasText: "Ln 2," }).waitFor();
+    await link.click();
+    await page.locator(".statusbar", { hasText: "Ln 23," }).waitFor();
+    await page.keyboard.press("Control+z");
+    await editor.report.locator("summary", { hasText: /^Lines$/ }).click();
+    await editor.report.locator(".listing td.source").first().scrollIntoViewIfNeeded();
+    await editor.screenshot("report-lines");
   });
 
   step("compares two runs from the side view", async (page) => {
@@ -247,6 +258,9 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await page.locator(".squiggly-error").waitFor();
     await editor.hover(3, 3, "The script crashed");
     await editor.screenshot("crash");
+    await editor.press(/The script crashed/, "Change Run Options");
+    await page.locator(".quick-input-title", { hasText: "Arguments for crashing.py" }).waitFor();
+    await page.keyboard.press("Escape");
   });
 
   step("shows a GPU's costs in an imported file", async () => {

@@ -112,7 +112,9 @@ export class Editor {
 
   async open(name) {
     await this.#quickInput("Control+p", this.path(name));
-    await this.pick(path.basename(name));
+    // Until the list is filtered, it may show the walkthrough's file of the same name.
+    const rows = this.page.locator(".quick-input-list .monaco-list-row", { hasNotText: "globalStorage" });
+    await rows.filter({ hasText: path.basename(name) }).first().click();
     await this.page.locator(".tab.active", { hasText: path.basename(name) }).waitFor();
   }
 

@@ -145,7 +145,7 @@ def test_a_contributor_can_see_what_a_failed_run_did(project):
     project.write("train.py", "open('half.log', 'w').write('done')\nraise SystemExit('no data')\n")
     result = project.profine("profile", "train.py", "--debug", "--keep-run-folder", "--", "-x")
     assert re.search(r"`\S+ train.py -x` exited after [\d.]+ s", result.err)
-    assert "Your settings gave it SPLIT. It wrote half.log" in result.err
+    assert "with SPLIT from your settings. It wrote half.log" in result.err
     kept = Path(re.search(r"kept in\s+(\S+)\.", result.err)[1])
     written = kept / "1" / "0" / "fs" / project.root.relative_to("/") / "half.log"
     assert str(written.parent) in result.err
