@@ -74,11 +74,18 @@ def _storages(*trees):
     return [t.untyped_storage() for t in _tensors(*trees) if t.layout == torch.strided]
 
 
+def _one_hot(classes, num_classes=-1):
+    """As on a GPU. On a CPU, torch always reads the values, to check their range."""
+    count = int(classes.max()) + 1 if num_classes == -1 else num_classes
+    return classes.new_zeros(*classes.shape, count).scatter_(-1, classes.unsqueeze(-1), 1)
+
+
 @contextlib.contextmanager
 def _capture(graph, *_, **__):
     graph.recording = Recording()
     graph.capture_begin()
-    with torch.random.fork_rng(devices=[]), graph.recording:
+    one_hot = mock.patch.object(torch.nn.functional, "one_hot", _one_hot)
+    with torch.random.fork_rng(devices=[]), one_hot, graph.recording:
         yield
     graph.recording.undo()
     graph.capture_end()
