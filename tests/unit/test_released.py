@@ -54,6 +54,7 @@ def test_the_stages_go_on_from_a_released_profile(project, stored):
     assert project.record("interpret")["bottlenecks"]
     assert project.record("suggest")["suggestions"][0]["rule"] == "tensor_from_arrays"
     assert "np.array(" in project.record("edit", "train.py")["diff"]
+    (stored / "profile" / "profile_record.json").touch()  # git does not keep which was the latest
     assert project.profine("report").code == 0
     assert "tensor" in project.read("profine_output/report/report.md")
     for run in (stored / "runs").iterdir():
