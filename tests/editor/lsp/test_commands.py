@@ -9,6 +9,7 @@ HELPER = "import time\n\ndef work():\n    time.sleep(0.03)\n"
 SHORT = {"steps": 12, "warmup": 2}
 
 
+@pytest.mark.slow
 async def test_profile_then_benchmark_a_change_in_an_imported_file(editor):
     editor.project.write("helper.py", "raise SystemExit('the saved file ran')")
     editor.project.write("train.py", training_script(imports="import helper", step="helper.work()"))

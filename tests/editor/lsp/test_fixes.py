@@ -1,5 +1,6 @@
 """Preview, Benchmark, then apply, and ignoring a finding."""
 
+import pytest
 from lsprotocol import types
 
 from support import quick_script
@@ -61,6 +62,7 @@ async def test_a_fix_in_an_imported_file_is_benchmarked_and_then_applied(editor)
     assert editor.applied("data.py", *editor.edits) == FIXED
 
 
+@pytest.mark.slow
 async def test_a_fix_that_proves_nothing_is_not_applied(editor):
     editor.project.write("train.py", quick_script(imports="import data"))  # never calls it
     editor.project.write("data.py", DATA)

@@ -210,7 +210,14 @@ def test_a_control_widens_the_tolerance_of_losses_unless_the_user_chose_it():
     assert losses.stepwise_difference(baseline, late, chosen, [control]).data["step"] == 9
 
 
-@pytest.mark.parametrize("shape", ["compiled", "with_lightning", "by_hand", "grad_scaler"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("compiled", "with_lightning")),
+        "by_hand",
+        "grad_scaler",
+    ],
+)
 def test_other_shapes_of_script_are_compared_too(project, shape):
     shutil.copytree(REPOSITORY / "tests" / "data" / "shapes", project.root, dirs_exist_ok=True)
     project.write("train.py", project.read(f"{shape}.py").replace("2.0**24", "2.0**8"))

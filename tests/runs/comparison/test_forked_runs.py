@@ -110,5 +110,5 @@ def test_only_the_first_pair_of_a_benchmark_starts_afresh(project):
     project.write("same.py", project.read("train.py").replace(".square()", ".pow(2)"))
     arguments = ("--optimized", "same.py", "--steps", 20, "--budget", 0, "--debug")
     result = project.profine("benchmark", "train.py", *arguments)
-    pairs = [line for line in result.err.splitlines() if "pair" in line and "job" in line]
+    pairs = [line for line in result.err.splitlines() if line.startswith("DEBUG: Benchmarking")]
     assert ["(forked)" in line for line in pairs] == [False] * 2 + [True] * 4
