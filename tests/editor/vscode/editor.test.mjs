@@ -207,12 +207,10 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await link.click();
     await page.locator(".statusbar", { hasText: "Ln 22," }).waitFor();
 
-    await editor.goTo(1, 1);
-    await page.keyboard.press("Enter");
-    await page.locator(".statusbar", { hasText: "Ln 2," }).waitFor();
+    await editor.palette("Insert Line Above");
+    await page.locator(".statusbar", { hasText: "Ln 22, Col 9" }).waitFor();
     await link.click();
     await page.locator(".statusbar", { hasText: "Ln 23," }).waitFor();
-    await page.keyboard.press("Control+z");
     await editor.report.locator("summary", { hasText: /^Lines$/ }).click();
     await editor.report.locator(".listing td.source").first().scrollIntoViewIfNeeded();
     await editor.screenshot("report-lines");
