@@ -73,10 +73,8 @@ class Comparer:
         curves = validation.validation_of(baselines, losses(CANDIDATE, candidate, SEED))
         sameness = record.equivalence
         result = validation.judge(curves, claim.loss_tolerance(sameness.tolerance_class))
-        if sameness.status == "same" or (sameness.status, result.status) == (
-            "unknown",
-            "different",
-        ):
+        settles_a_doubt = sameness.status == "unknown" and result.status == "different"
+        if sameness.status == "same" or settles_a_doubt:
             sameness = with_sentences(equivalence.extended(sameness, result))
         update = {"validation": curves, "equivalence": sameness}
         return record.model_copy(update={**update, "verdict": verdict(record.speedup, sameness)})

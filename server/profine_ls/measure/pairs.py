@@ -56,7 +56,6 @@ class Pairs:
         A `cold` first pair has real starts and an empty compile cache, so that its start-up and
         its memory can be reported.
         """
-        self._is_cold = cold
         self._can_fork = all(short_run.ended.was_forked for short_run in short_runs)
         self._launcher = launcher
         self._compile_cache = secrets.token_hex(4) if cold else None
@@ -119,7 +118,8 @@ class Pairs:
         number = len(self.baseline.runs) + 1
         sides = {BASELINE: self.baseline.version, CANDIDATE: self.candidate.version}
         order = list(sides) if number % 2 else list(reversed(sides))
-        may_fork = self._can_fork and not (self._is_cold and number == 1)
+        is_cold = self._compile_cache is not None and number == 1
+        may_fork = self._can_fork and not is_cold
         plan = replace(self._schedule.plan(self.take_turns), may_fork=may_fork)
         outcomes: dict[str, RunResult] = {}
         for names in [order] if self.take_turns else [[name] for name in order]:

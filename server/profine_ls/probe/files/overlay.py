@@ -91,16 +91,12 @@ class Overlay:
     def for_writing(self, path: str, keep_contents: bool = True) -> str:
         """Where to change what `path` leads to."""
         location = self._prepare(path, follow=True)
-        if self.is_stand_in(location):
-            with self._lock():
-                self._replace_stand_in(location, keep_contents)
+        self._make_own(location, keep_contents)
         return location
 
     def detach(self, location: str) -> None:
         """Makes an entry independent of the overlay, so that it can be moved out of it."""
-        if self.is_stand_in(location):
-            with self._lock():
-                self._replace_stand_in(location, keep_contents=True)
+        self._make_own(location)
         if os.path.islink(location):
             target = os.readlink(location)
             os.unlink(location)
@@ -129,8 +125,7 @@ class Overlay:
             os.makedirs(os.path.dirname(location), exist_ok=True)
             self._fill(location, folder)
         elif self.is_stand_in(location) and os.path.isdir(location):
-            with self._lock():
-                self._replace_stand_in(location, keep_contents=True)
+            self._make_own(location)
 
     def _prepare(self, path: str, follow: bool) -> str:
         full = self.outside(os.path.join(os.getcwd(), path))
@@ -166,6 +161,11 @@ class Overlay:
                 current = drive + os.sep if os.path.isabs(target) else parent
                 remaining.extend(name for name in reversed(rest.split(os.sep)) if name)
         return current, [folder for folder in folders_with_links if not self.is_writable(folder)]
+
+    def _make_own(self, location: str, keep_contents: bool = True) -> None:
+        if self.is_stand_in(location):
+            with self._lock():
+                self._replace_stand_in(location, keep_contents)
 
     def _replace_stand_in(self, location: str, keep_contents: bool) -> None:
         if not self.is_stand_in(location):  # another process was first
