@@ -9,10 +9,9 @@ from pathlib import Path
 from cases import CASES, Case
 from line_profiler import LineProfiler
 
-from profine_ls.comparison.speed.timing import speedup
 from profine_ls.context import Context
 from profine_ls.measure.launcher import open_launcher
-from profine_ls.measure.pairs import Pairs
+from profine_ls.measure.pairs import Comparison, Pairs
 from profine_ls.measure.profiling import profile_version
 from profine_ls.measure.versions import current_version
 from profine_ls.probe.wire.jobs import TimingPlan
@@ -36,13 +35,14 @@ def profine_figures(case: Case, root: Path) -> tuple[float, float, float]:
         profiles = []
         plan = TimingPlan(steps=10, pause_after=[], settles=False)
         short_runs = launcher.run("Pilot", {"a": original, "b": removed}, plan)
-        pairs = Pairs(launcher, original, removed, [short_runs["a"], short_runs["b"]])
+        comparison = Comparison(original, removed)
+        pairs = Pairs(launcher, [comparison], list(short_runs.values()), {})
         for _ in range(ROUNDS):
             profiles.append(profile_version(launcher, original)[0])
-            pairs.add()
+            pairs.add("Timing")
     shares = [c.share for profile in profiles for c in profile.lines if c.line == case.line_number]
     attributed = 1 - max(profile.unattributed_share for profile in profiles)
-    return 1 - 1 / speedup(pairs.totals).estimate, statistics.median(shares), attributed
+    return 1 - 1 / comparison.speedup.estimate, statistics.median(shares), attributed
 
 
 def line_profiler_share(case: Case, root: Path) -> float:

@@ -505,6 +505,7 @@ torch_compile:
   level: suggestion
   group: compiler
   startup_s: 30
+  may_outdo_others: true
   relieves: [launch, host, memory_bandwidth]
   needs_tool: compiler
   explanation: >-
@@ -527,6 +528,7 @@ torch_compile_reduce_overhead:
   level: on_request
   group: compiler
   startup_s: 30
+  may_outdo_others: true
   prerequisites: [create_on_device]
   relieves: [launch]
   needs_gpu: true
@@ -542,6 +544,7 @@ torch_compile_max_autotune:
   level: on_request
   group: compiler
   startup_s: 300
+  may_outdo_others: true
   prerequisites: [create_on_device]
   relieves: [launch, compute]
   needs_gpu: true
@@ -556,6 +559,7 @@ torch_compile_max_autotune_no_cudagraphs:
   level: on_request
   group: compiler
   startup_s: 300
+  may_outdo_others: true
   relieves: [compute]
   needs_gpu: true
   needs_tool: compiler
@@ -568,6 +572,7 @@ cuda_graph_step:
   edit_class: reordered_arithmetic
   level: suggestion
   prerequisites: [create_on_device]
+  may_outdo_others: true
   relieves: [launch, synchronization]
   needs_gpu: true
   explanation: >-

@@ -44,6 +44,9 @@ class UserInterface:
     def notice(self, message: str) -> None:
         """Something that the user should read, such as what a run cost."""
 
+    def proven(self, summary: str, patch: Path) -> None:
+        """A search has a result and goes on. Cancelling it now keeps that result."""
+
     def confirm(self, offer: str, is_large: bool) -> bool:
         """Whether the user agrees to spend money."""
         return not is_large

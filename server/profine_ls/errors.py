@@ -33,3 +33,7 @@ def start_logging(debug: bool) -> None:
     """To stderr. With `debug`, each process and the traceback of each rule that crashed."""
     logging.basicConfig(format="%(levelname)s: %(message)s", force=True)
     logging.getLogger("profine_ls").setLevel(logging.DEBUG if debug else logging.WARNING)
+
+
+class OutOfBudget(Exception):
+    """The time that the user allowed does not reach for the next runs."""

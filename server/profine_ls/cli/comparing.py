@@ -20,13 +20,14 @@ from profine_ls.cli.options import (
 from profine_ls.cli.running import describe_dry_run
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.records.base import validated
-from profine_ls.records.changes import BenchmarkRecord, ChangeManifest
+from profine_ls.records.changes import BenchmarkRecord, ChangeManifest, OptimizeRecord
 from profine_ls.report.terminal import profile as terminal_profile
 from profine_ls.report.terminal import stages as terminal
 from profine_ls.search.options import DEFAULT_BUDGET_S, SearchOptions
 from profine_ls.settings.project import RunSettings
 from profine_ls.stages import benchmark, optimize
 from profine_ls.stages.rewrite import rewrite_line
+from profine_ls.store.folder import UNDECIDED_PATCH
 from profine_ls.store.measurements import Measurements
 
 _TOLERANCE = click.FloatRange(min=0, max=1e9)
@@ -139,7 +140,9 @@ def optimize_command(
     sources = Measurements.of(context.store, result.profile).snapshot
     folder = console.short_path(context.store.folder_of(ChangeManifest))
     profiled = () if line else (*terminal_profile.profile(result.profile, sources), "")
-    console.show(common, record, chain(profiled, terminal.optimize(record, folder)))
+    patch = console.short_path(context.store.folder_of(OptimizeRecord) / UNDECIDED_PATCH)
+    undecided = [terminal.plain(f"The undecided edits are in {patch}.")] if record.undecided else []
+    console.show(common, record, chain(profiled, terminal.optimize(record, folder), undecided))
     if is_cancelled:
         raise Cancelled
     return None

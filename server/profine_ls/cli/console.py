@@ -83,6 +83,9 @@ class _Terminal(UserInterface):
     def notice(self, message: str) -> None:
         self._status.console.print(plain(message), soft_wrap=True)
 
+    def proven(self, summary: str, patch: Path) -> None:
+        self.notice(f"{summary} Its patch is {short_path(patch)}. Ctrl-C ends the search with it.")
+
     def confirm(self, offer: str, is_large: bool) -> bool:
         self.notice(offer)
         if self._agreed or not is_large:

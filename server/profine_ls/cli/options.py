@@ -43,7 +43,7 @@ _COMMON = [
     click.option("--model", help="The LLM's name."),
     click.option("--api-key", help="The LLM's key [the provider's usual variable]."),
     click.option("--base-url", help="The LLM's address."),
-    click.option("--prefs", type=PATH, help="A Markdown file of preferences for the LLM."),
+    click.option("--prefs", type=PATH, help="A Markdown file of preferences, which the LLM reads."),
     click.option("--show-prompts", is_flag=True, help="Show each request, and ask before sending."),
     click.option("--run-unseen", is_flag=True, help="Run the LLM's edits without asking."),
     click.option(

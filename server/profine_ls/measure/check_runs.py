@@ -1,12 +1,16 @@
 """Starts the runs that checks ask for, each only once."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from profine_ls.comparison.runs import CannotRun, Role, Runs, evidence_in
-from profine_ls.measure.launcher import Launcher, RunResult
+from profine_ls.measure.launcher import Launcher, Results
 from profine_ls.measure.pairs import BASELINE, CANDIDATE, SEED
+from profine_ls.measure.reuse import KeptEvidence
+from profine_ls.measure.room import runs_that_can_work_at_once
 from profine_ls.probe.wire.jobs import SHORT_EPOCH_STEPS, EvidencePlan, TimingPlan
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.reasons import because
@@ -21,19 +25,43 @@ _SHORT_EPOCHS = replace(_WHOLE_EPOCHS, epoch_steps=SHORT_EPOCH_STEPS)
 # written. That is sooner than the search would take it to hang.
 _SLOWDOWN, _ALLOWANCE_S = 8, 40.0
 
+_MEMORY_GROWTH = 4  # from 16 bits to 64
+
 _Key = tuple[str, str, int]
 
 
 class CheckRuns:
-    def __init__(self, launcher: Launcher) -> None:
-        self._launcher = launcher
-        self._outcomes: dict[_Key, RunResult | ScriptFailed] = {}
-        self._as_written: dict[str, RunResult] = {}
+    def __init__(self, launcher: Launcher, kept: KeptEvidence | None = None) -> None:
+        self._launcher, self._kept = launcher, kept
+        self._outcomes: dict[_Key, Results | ScriptFailed] = {}
+        self._as_written: dict[str, Results] = {}
+        self._reused: list[_Key] = []
+        if kept:
+            self._outcomes = {(kept.version.key, plan, 1): run for plan, run in kept.load().items()}
+            self._reused = list(self._outcomes)
 
-    def on(self, launcher: Launcher) -> "CheckRuns":
-        other = CheckRuns(launcher)
-        other._outcomes, other._as_written = self._outcomes, self._as_written
-        return other
+    def keep_the_baselines(self) -> None:
+        """Not its repeat, which shows the next search whether the rest still holds."""
+        if self._kept is None:
+            return
+        runs = {
+            plan: outcome
+            for (version, plan, attempt), outcome in self._outcomes.items()
+            if (version, attempt) == (self._kept.version.key, 1)
+            if isinstance(outcome, Results) and outcome.result.evidence
+        }
+        self._kept.save(runs)
+
+    def forget_reused(self) -> bool:
+        """Returns whether there were any."""
+        reused, self._reused = self._reused, []
+        for key in reused:
+            del self._outcomes[key]
+        return bool(reused)
+
+    def run_ahead(self, baseline: Version, candidates: Sequence[Version]) -> None:
+        """Their runs as written, as many as the machine can work on at once."""
+        self._run_together(baseline, candidates, self._plan_for(baseline))
 
     def of(self, baseline: Version, candidate: Version) -> Runs:
         """A failure of either script as written is raised as it is, and any other as CannotRun."""
@@ -47,18 +75,18 @@ class CheckRuns:
                 self._as_written[candidate.key] = self.outcome(CANDIDATE, candidate, _WHOLE_EPOCHS)
         return Runs(partial(self._of_role, baseline, candidate), plan)
 
-    def known(self, version: Version) -> RunResult | None:
+    def known(self, version: Version) -> Results | None:
         """Its run as written, if that has been made."""
         return self._as_written.get(version.key)
 
-    def as_written(self, version: Version) -> RunResult:
+    def as_written(self, version: Version) -> Results:
         if version.key not in self._as_written:
             self._plan_for(version)
         return self._as_written[version.key]
 
     def outcome(
         self, name: str, version: Version, plan: EvidencePlan | TimingPlan, attempt: int = 1
-    ) -> RunResult:
+    ) -> Results:
         key = version.key, repr(plan), attempt
         if key not in self._outcomes:
             activity = f"Checking the {name}{_conditions(plan, attempt)}"
@@ -105,6 +133,8 @@ class CheckRuns:
         attempt, limit = 2 if is_repeat else 1, self._time_limit(baseline, plan)
         try:
             with self._launcher.limited_to(limit) as seconds:
+                if role == "baseline" and not (plan.perturbation or plan.seconds):
+                    self._run_together(baseline, [baseline, candidate], plan)
                 return self.outcome(name, version, plan, attempt).result
         except ScriptFailed as error:
             if not error.timed_out:
@@ -113,6 +143,22 @@ class CheckRuns:
                 raise
             self._outcomes[version.key, repr(plan), attempt] = ScriptFailed("it is too slow")
             raise CannotRun(because("too_slow")) from error
+
+    def _run_together(
+        self, baseline: Version, versions: Sequence[Version], plan: EvidencePlan
+    ) -> None:
+        """Only a success is remembered, since a failure may come from sharing the machine."""
+        growth = 1 if plan.arithmetic == "as_written" else _MEMORY_GROWTH
+        room = runs_that_can_work_at_once(self.as_written(baseline), growth)
+        missing = {v.key: v for v in versions if (v.key, repr(plan), 1) not in self._outcomes}
+        chosen = dict(islice(missing.items(), room))
+        if len(chosen) < 2:
+            return
+        activity = f"Checking {len(chosen)} versions at once{_conditions(plan, 1)}"
+        for execution in self._launcher.attempts(activity, chosen, plan, SEED):
+            if self._launcher.failure_of(execution) is None:
+                key = execution.ended.run, repr(plan), 1
+                self._outcomes[key] = self._launcher.collect(execution)
 
     def _time_limit(self, baseline: Version, plan: EvidencePlan) -> float:
         if plan.arithmetic == "as_written":

@@ -1,7 +1,8 @@
 """Compares versions of a script: first what they compute, then how long they take."""
 
+import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from profine_ls.comparison import equivalence, rounding, timed_losses, validation
 from profine_ls.comparison.equivalence import Claim
@@ -9,50 +10,44 @@ from profine_ls.comparison.losses import Losses
 from profine_ls.comparison.runs import evidence_in
 from profine_ls.comparison.speed import timing
 from profine_ls.comparison.speed.payoff import payoff
-from profine_ls.comparison.speed.verdict import timing_verdict, verdict
+from profine_ls.comparison.speed.verdict import is_decided, margin, verdict, why_undecided
 from profine_ls.comparison.tolerances import BFLOAT16, FLOAT32
 from profine_ls.measure.check_runs import CheckRuns
-from profine_ls.measure.launcher import Launcher, RunResult
-from profine_ls.measure.pairs import BASELINE, CANDIDATE, SEED, Pairs
+from profine_ls.measure.launcher import Launcher, Results
+from profine_ls.measure.pace import Pace
+from profine_ls.measure.pairs import BASELINE, CANDIDATE, SEED, Comparison, Pairs, RealStart
+from profine_ls.measure.profile_record import step_time
+from profine_ls.measure.reuse import KeptEvidence
 from profine_ls.probe.wire.jobs import TimingPlan
 from profine_ls.records.base import EditClass
-from profine_ls.records.changes import BenchmarkRecord, Equivalence, Payoff, Speedup
+from profine_ls.records.changes import BenchmarkRecord, Equivalence, Payoff, Side, Speedup
 from profine_ls.records.reasons import because
-from profine_ls.report.reasons import with_sentences
+from profine_ls.report.reasons import sentence, with_sentences
 from profine_ls.runners.failures import NoSteps
 from profine_ls.source.versions import Version
 
-# A first interval this wide may settle the verdict, but says too little about the gain.
-_VAGUE_MARGIN = 1.25
+# An early interval this wide may settle the verdict, but says too little about the gain.
+_VAGUE_MARGIN, _PAIRS_FOR_A_FIGURE = 0.12, 5
 _FULL_PRECISION = (EditClass.EXACT, EditClass.REORDERED)
 
 
-def is_decided(speedup: Speedup) -> bool:
-    return timing_verdict(speedup) != "inconclusive"
-
-
 class Comparer:
-    def __init__(self, launcher: Launcher) -> None:
+    def __init__(self, launcher: Launcher, kept: KeptEvidence | None = None) -> None:
         self._launcher = launcher
-        self._runs = CheckRuns(launcher)
-
-    def on(self, launcher: Launcher) -> "Comparer":
-        """A comparer on a like machine, which need not repeat this one's first steps."""
-        other = Comparer(launcher)
-        other._runs = self._runs.on(launcher)
-        return other
+        self._runs = CheckRuns(launcher, kept)
+        self._real_starts: dict[str, RealStart] = {}
 
     def check_first_steps(
         self, baseline: Version, candidate: Version, claim: Claim, locates: bool = False
     ) -> Equivalence:
-        try:
-            runs = self._runs.of(baseline, candidate)
-        except NoSteps as error:
-            if error.run != CANDIDATE:
-                raise
-            found = Equivalence(status="different", reasons=[], tolerance_class=claim.edit_class)
-            return with_sentences(found.model_copy(update={"causes": [because("never_steps")]}))
-        return with_sentences(equivalence.compare_first_steps(runs, claim, locates))
+        found = self._compare_first_steps(baseline, candidate, claim, locates)
+        if found.status != "same" and self._runs.forget_reused():  # the data may have changed
+            found = self._compare_first_steps(baseline, candidate, claim, locates)
+        self._runs.keep_the_baselines()
+        return found
+
+    def check_ahead(self, baseline: Version, candidates: Sequence[Version]) -> None:
+        self._runs.run_ahead(baseline, candidates)
 
     def validated(
         self,
@@ -79,101 +74,154 @@ class Comparer:
         update = {"validation": curves, "equivalence": sameness}
         return record.model_copy(update={**update, "verdict": verdict(record.speedup, sameness)})
 
-    def check_losses(
-        self, pairs: Pairs, claim: Claim, first_steps: Equivalence | None = None
-    ) -> Equivalence:
-        """Adds the evidence of the timed runs to that of the first steps, if there is any."""
-        before, after = pairs.baseline, pairs.candidate
-        short_runs = [run.result for run in self._short_runs(before.version, after.version)]
-        precision = rounding.precision_in_use(short_runs)
-        so_far = first_steps or Equivalence(
-            status="same", reasons=[], tolerance_class=claim.class_in(precision)
-        )
-        if so_far.status != "same":
-            return so_far
-        if precision is FLOAT32 and so_far.tolerance_class not in _FULL_PRECISION:
-            precision = BFLOAT16  # the short runs did not show which
-        draws_may_differ = (
-            so_far.tolerance_class is EditClass.CHANGES_TRAINING
-            or self._runs.known(after.version) is None
-            or any(evidence_in(short_run).draws_depend_on_format for short_run in short_runs)
-        )
-        result = timed_losses.judge(
-            before.runs,
-            after.runs[0],
-            claim.loss_tolerance(so_far.tolerance_class),
-            precision,
-            draws_may_differ,
-            lambda plan: self._runs.outcome(BASELINE, before.version, plan).result,
-        )
-        return with_sentences(equivalence.extended(so_far, result))
-
-    def pairs(self, baseline: Version, candidate: Version, cold: bool = False) -> Pairs:
-        short_runs = self._short_runs(baseline, candidate)
-        return Pairs(self._launcher, baseline, candidate, short_runs, cold)
+    def pairs(
+        self, comparisons: Sequence[Comparison], effort: float = 1.0, on: Launcher | None = None
+    ) -> Pairs:
+        """`on` is a like machine, which need not repeat this one's first steps."""
+        short_runs = self.short_runs(comparisons[0])
+        return Pairs(on or self._launcher, comparisons, short_runs, self._real_starts, effort)
 
     def compare(
         self,
-        baseline: Version,
-        candidate: Version,
+        comparison: Comparison,
         claim: Claim,
         deadline: float,
         is_enough: Callable[[Speedup], bool] = is_decided,
     ) -> BenchmarkRecord:
         """Adds pairs of runs until the interval `is_enough`, or one more would end too late."""
-        first_steps = self.check_first_steps(baseline, candidate, claim, locates=True)
-        pairs = self.pairs(baseline, candidate, cold=True)
-        before, after = pairs.baseline, pairs.candidate
+        began, sides = time.monotonic(), (comparison.baseline, comparison.candidate)
+        first_steps = self.check_first_steps(*sides, claim, locates=True)
+        pairs, pace = self.pairs([comparison]), Pace.of_run(self.evidence_of(sides[0]).result)
+        # The speed of an edit that trains differently is of little interest.
+        is_wrong = first_steps.status == "different"
         for count in range(1, timing.MAX_PAIRS + 1):
             started = time.monotonic()
-            pairs.add()
+            start_s = pace.real_start_s if count == 1 else pace.start_s
+            share_s = (deadline - started) / max(1, timing.MIN_PAIRS - count + 1) - start_s
+            activity = f"Benchmarking, pair {len(comparison.pairs) + 1}"
+            pairs.add(activity, 0.0 if is_wrong else share_s, needs_real_starts=True)
             pair_s = time.monotonic() - started
-            if count < timing.MIN_PAIRS:
+            if count < timing.MIN_PAIRS and not is_wrong:
                 continue
-            speedup = timing.speedup(pairs.totals)
-            sameness = self.check_losses(pairs, claim, first_steps)
-            is_vague = count == timing.MIN_PAIRS and speedup.high > _VAGUE_MARGIN * speedup.estimate
-            is_settled = count in timing.LOOKS and is_enough(speedup) and not is_vague
-            next_end = time.monotonic() + pair_s
-            if is_settled or sameness.status != "same" or next_end > deadline:
+            sameness = self._with_timed_losses(comparison, claim, first_steps)
+            is_over = sameness.status != "same" or time.monotonic() + pair_s > deadline
+            if is_over or _is_settled(comparison, is_enough):
                 break
-        result = verdict(speedup, sameness)
-        return BenchmarkRecord(
-            **self._launcher.record_fields(),
-            verdict=result,
-            speedup=speedup,
-            equivalence=sameness,
-            confidence=timing.CONFIDENCE,
-            pairs=count,
-            timed_steps=len(before.steps[0]),
-            interleaving="blocks" if pairs.take_turns else "runs",
-            baseline=before.summary(pairs.replays_graphs),
-            candidate=after.summary(pairs.replays_graphs),
-            memory_ratio=pairs.memory_ratio,
-            payoff=self.payoff_of(pairs, is_faster=result == "faster"),
-            environment=after.runs[0].environment,
-            diff=candidate.diff_from(baseline),
-        )
+        record = self._record(comparison, sameness)
+        if record.verdict != "inconclusive" or sameness.status != "same":
+            return record
+        load, spent_s = self._launcher.other_load() or 0.0, time.monotonic() - began
+        cause = why_undecided(record.speedup, record.pairs, load, spent_s, pair_s)
+        update = {"undecided_cause": cause, "undecided_reason": sentence(cause)}
+        return record.model_copy(update=update)
 
-    def payoff_of(self, pairs: Pairs, is_faster: bool) -> Payoff:
-        launcher, short_run = self._launcher, self.evidence_of(pairs.baseline.version)
-        before, after = (side.summary().step_ms.mean for side in (pairs.baseline, pairs.candidate))
-        evidence = short_run.result.evidence
+    def payoff_of(self, comparison: Comparison, is_faster: bool) -> Payoff:
+        """The comparison has had real starts."""
+        launcher, starts = self._launcher, self._starts_of(comparison)
+        short_run = self.short_runs(comparison)[0]
+        steps = (step for pair in comparison.pairs for step in zip(*pair, strict=True))
+        saved_ms = statistics.fmean(before - after for before, after in steps)
         return payoff(
-            pairs.extra_startup_ms or 0.0,
-            compiles=any(side.runs[0].compiles for side in (pairs.baseline, pairs.candidate)),
-            saved_ms=before - after if is_faster else None,
+            starts[1].startup_ms - starts[0].startup_ms,
+            compiles=any(start.result.compiles for start in starts),
+            saved_ms=saved_ms if is_faster else None,
             total_steps=launcher.settings.total_steps
-            or (evidence.planned_steps if evidence else None),
+            or evidence_in(short_run.result).planned_steps,
             dollars_per_hour=launcher.dollars_per_hour(short_run),
         )
 
-    def evidence_of(self, version: Version) -> RunResult:
+    def memory_ratio(self, comparison: Comparison) -> float | None:
+        before, after = self._peak_memory(comparison)
+        return after / before if before and after else None
+
+    def evidence_of(self, version: Version) -> Results:
         """Its first steps as written."""
         return self._runs.as_written(version)
 
-    def _short_runs(self, baseline: Version, candidate: Version) -> list[RunResult]:
+    def short_runs(self, comparison: Comparison) -> list[Results]:
         """A version that has not run yet is taken to resemble the other."""
-        known = [self._runs.known(side) for side in (baseline, candidate)]
-        stand_in = next(filter(None, known), None) or self.evidence_of(baseline)
+        known = [self._runs.known(side) for side in (comparison.baseline, comparison.candidate)]
+        stand_in = next(filter(None, known), None) or self.evidence_of(comparison.baseline)
         return [outcome or stand_in for outcome in known]
+
+    def _compare_first_steps(
+        self, baseline: Version, candidate: Version, claim: Claim, locates: bool
+    ) -> Equivalence:
+        try:
+            runs = self._runs.of(baseline, candidate)
+        except NoSteps as error:
+            if error.run != CANDIDATE:
+                raise
+            found = Equivalence(status="different", reasons=[], tolerance_class=claim.edit_class)
+            return with_sentences(found.model_copy(update={"causes": [because("never_steps")]}))
+        return with_sentences(equivalence.compare_first_steps(runs, claim, locates))
+
+    def _with_timed_losses(
+        self, comparison: Comparison, claim: Claim, first_steps: Equivalence
+    ) -> Equivalence:
+        if first_steps.status != "same":
+            return first_steps
+        short_runs = [run.result for run in self.short_runs(comparison)]
+        precision, edit_class = rounding.precision_in_use(short_runs), first_steps.tolerance_class
+        if precision is FLOAT32 and edit_class not in _FULL_PRECISION:
+            precision = BFLOAT16  # the short runs did not show which
+        draws_may_differ = edit_class is EditClass.CHANGES_TRAINING or any(
+            evidence_in(short_run).draws_depend_on_format for short_run in short_runs
+        )
+        result = timed_losses.judge(
+            comparison.baseline_runs,
+            comparison.candidate_runs[0],
+            claim.loss_tolerance(edit_class),
+            precision,
+            draws_may_differ,
+            lambda plan: self._runs.outcome(BASELINE, comparison.baseline, plan).result,
+        )
+        return with_sentences(equivalence.extended(first_steps, result))
+
+    def _record(self, comparison: Comparison, sameness: Equivalence) -> BenchmarkRecord:
+        pairs, baseline, candidate = comparison.pairs, comparison.baseline, comparison.candidate
+        before_ms = [ms for pair in pairs for ms in pair.baseline_ms]
+        after_ms = [ms for pair in pairs for ms in pair.candidate_ms]
+        before_bytes, after_bytes = self._peak_memory(comparison)
+        result = verdict(comparison.speedup, sameness)
+        return BenchmarkRecord(
+            **self._launcher.record_fields(),
+            verdict=result,
+            speedup=comparison.speedup,
+            equivalence=sameness,
+            confidence=timing.CONFIDENCE,
+            pairs=len(pairs),
+            timed_steps=round(len(before_ms) / len(pairs)),
+            interleaving="blocks" if comparison.took_turns else "runs",
+            baseline=Side(
+                name=baseline.name,
+                step_ms=step_time(before_ms),
+                losses=comparison.baseline_runs[0].losses,
+                peak_memory_bytes=before_bytes,
+            ),
+            candidate=Side(
+                name=candidate.name,
+                step_ms=step_time(after_ms),
+                losses=comparison.candidate_runs[0].losses,
+                peak_memory_bytes=after_bytes,
+            ),
+            memory_ratio=self.memory_ratio(comparison),
+            payoff=self.payoff_of(comparison, is_faster=result == "faster"),
+            environment=comparison.candidate_runs[0].environment,
+            diff=candidate.diff_from(baseline),
+        )
+
+    def _starts_of(self, comparison: Comparison) -> list[RealStart]:
+        return [self._real_starts[side.key] for side in (comparison.baseline, comparison.candidate)]
+
+    def _peak_memory(self, comparison: Comparison) -> list[int | None]:
+        runs = [start.result for start in self._starts_of(comparison)]
+        if any(run.replays_graphs for run in runs):  # a graph's memory shows only as reserved
+            return [run.reserved_memory_bytes for run in runs]
+        return [run.peak_memory_bytes for run in runs]
+
+
+def _is_settled(comparison: Comparison, is_enough: Callable[[Speedup], bool]) -> bool:
+    count, speedup = len(comparison.pairs), comparison.speedup
+    is_vague = count < _PAIRS_FOR_A_FIGURE and margin(speedup) > _VAGUE_MARGIN
+    return timing.is_a_look(count) and is_enough(speedup) and not is_vague

@@ -1,16 +1,23 @@
 """Runs versions of one script on one machine, and collects what the probe wrote."""
 
+import hashlib
 import itertools
 import json
 import logging
+import math
+import os
+import platform
 import shlex
+import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version as version_of
 from typing import Any, TypeVar
 
 from profine_ls.context import Context
-from profine_ls.errors import ProfineError
+from profine_ls.errors import OutOfBudget, ProfineError
+from profine_ls.measure.compile_caches import CompileCaches
 from profine_ls.measure.machines import open_machines, preset_names
 from profine_ls.measure.starting import module_name, named_loop, with_import_hint
 from profine_ls.probe.wire.events import Ended, Failed, Output, Progress
@@ -29,6 +36,19 @@ T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 _TARGET_DRIVER = f"{PROBE_NAME}.target_driver"
+_NO_EFFECT_ON_RUNS = {"max_cost", "warmstart", "timeout"}
+# The beginnings of those that choose the interpreter, the devices and the threads.
+_VARIABLES = (
+    "PATH",
+    "PYTHON",
+    "VIRTUAL_ENV",
+    "CONDA_",
+    "CUDA_",
+    "TORCH",
+    "PYTORCH_",
+    "OMP_",
+    "MKL_",
+)
 
 
 @dataclass(frozen=True)
@@ -38,13 +58,17 @@ class Execution:
 
 
 @dataclass(frozen=True)
-class RunResult(Execution):
+class Results:
     ranks: list[ProbeResult]
-    workers: list[WorkerResult]
 
     @property
     def result(self) -> ProbeResult:
         return self.ranks[0]
+
+
+@dataclass(frozen=True)
+class RunResult(Results, Execution):
+    workers: list[WorkerResult]
 
 
 def open_launcher(
@@ -95,6 +119,10 @@ class Launcher:
         self.another: Callable[[], Launcher] | None = None
         self.arguments = settings.args or []
         self.timeout_s = settings.timeout or DEFAULT_TIMEOUT_S
+        self.forks_follow = False
+        self.compile_caches = CompileCaches()
+        self.describe: Callable[[str], str] = str  # adds to a message of progress
+        self._deadline = math.inf
         self._module = module_name(context, script, settings)
         self._loop = named_loop(context, script, settings)
         self._workspace = workspace
@@ -108,6 +136,17 @@ class Launcher:
     @property
     def spent_dollars(self) -> float | None:
         return self._workspace.spent_dollars
+
+    @property
+    def conditions(self) -> str:
+        """A digest of what a run's results depend on, beside its code and its data."""
+        settings = self.settings.model_dump(exclude=_NO_EFFECT_ON_RUNS)
+        variables = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))
+        parts = self.script, settings, variables, platform.node(), version_of("profine-ls")
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def other_load(self) -> float | None:
+        return self._workspace.other_load()
 
     def requested_steps(self) -> tuple[int | None, int | None]:
         """Warm-up and timed steps. None where the user left the choice to Profine."""
@@ -129,6 +168,15 @@ class Launcher:
             self.timeout_s = usual
 
     @contextmanager
+    def until(self, deadline: float) -> Iterator[None]:
+        """A job that has not ended by then raises OutOfBudget."""
+        usual, self._deadline = self._deadline, min(self._deadline, deadline)
+        try:
+            yield
+        finally:
+            self._deadline = usual
+
+    @contextmanager
     def with_arguments(self, arguments: list[str]) -> Iterator[None]:
         usual, self.arguments = self.arguments, arguments
         try:
@@ -136,7 +184,7 @@ class Launcher:
         finally:
             self.arguments = usual
 
-    def dollars_per_hour(self, outcome: RunResult) -> float | None:
+    def dollars_per_hour(self, outcome: Results) -> float | None:
         if self._workspace.dollars_per_hour is not None:
             return self._workspace.dollars_per_hour
         known = find_device(self.context.project.root, outcome.result.environment.device_name)
@@ -150,17 +198,22 @@ class Launcher:
         versions: Mapping[str, Version],
         plan: Plan,
         seed: int | None = None,
-        compile_cache: str | None = None,
     ) -> dict[str, RunResult]:
         """Start the versions together. The first that fails raises, and ends the others."""
-        job = self._job(versions, plan, seed, compile_cache)
+        job = self._job(versions, plan, seed)
         with closing(self._endings(activity, job)) as endings:
             return {ended.run: self.collect(Execution(job, ended)) for ended in endings}
 
     def attempt(self, activity: str, version: Version, plan: Plan) -> Execution:
         """One run, whose files can be fetched however it ends."""
-        job = self._job({"only": version}, plan)
-        return Execution(job, list(self._endings(activity, job))[-1])
+        return self.attempts(activity, {"only": version}, plan)[0]
+
+    def attempts(
+        self, activity: str, versions: Mapping[str, Version], plan: Plan, seed: int | None = None
+    ) -> list[Execution]:
+        """Start the versions together, and let each end in its own way."""
+        job = self._job(versions, plan, seed)
+        return [Execution(job, ended) for ended in self._endings(activity, job)]
 
     def failure_of(self, execution: Execution) -> ProfineError | None:
         failure = failure_of(execution.ended, execution.job)
@@ -189,9 +242,10 @@ class Launcher:
         versions: Mapping[str, Version],
         plan: Plan,
         seed: int | None = None,
-        cache: str | None = None,
     ) -> Job:
         self.context.raise_if_cancelled()
+        if (left_s := self._deadline - time.monotonic()) <= 0:
+            raise OutOfBudget
         return Job(
             id=str(next(self._job_numbers)),
             runs=[
@@ -199,7 +253,7 @@ class Launcher:
                     name,
                     self._send(version),
                     plan,
-                    cache and f"{cache}-{name}",
+                    self.compile_caches.of(version),
                     None if version.arguments is None else list(version.arguments),
                 )
                 for name, version in versions.items()
@@ -212,19 +266,20 @@ class Launcher:
             env=self.settings.env,
             shared_folders=self.settings.shared_folders or [],
             seed=seed,
-            timeout_s=self.timeout_s,
+            timeout_s=min(self.timeout_s, left_s / len(versions)),
+            forks_follow=self.forks_follow,
         )
 
     def _endings(self, activity: str, job: Job) -> Generator[Ended, None, None]:
         ui = self.context.ui
-        ui.progress(f"{activity}: starting {self.script}")
+        ui.progress(self.describe(f"{activity}: starting {self.script}"))
         with closing(self._workspace.execute(job, self.context.cancel)) as events:
             for event in events:
                 match event:
                     case Output():
                         ui.output(event.text)
                     case Progress():
-                        ui.progress(f"{activity}: {event.phase}, step {event.step}")
+                        ui.progress(self.describe(f"{activity}: {event.phase}, step {event.step}"))
                     case Failed():
                         raise ProfineError(f"The run could not be set up: {event.message}")
                     case Ended():
@@ -238,6 +293,8 @@ class Launcher:
                                 event.folder,
                             ),
                         )
+                        if event.outcome == "timeout" and time.monotonic() >= self._deadline:
+                            raise OutOfBudget
                         yield event
 
     def fetch(self, execution: Execution, name: str) -> Iterator[bytes]:
@@ -265,6 +322,7 @@ class Launcher:
             arguments=self.arguments,
             hardware=self.hardware,
             environment=environment,
+            conditions=self.conditions,
         )
         self.context.store.add_run(run, version, files, self.context.settings.keep_runs)
 

@@ -1,142 +1,144 @@
-"""Timed runs of two versions, a fresh pair of processes at a time."""
+"""Timed runs of a candidate beside its baselines. Each job gives every baseline one more pair."""
 
-import secrets
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from profine_ls.comparison.speed import planning, timing
 from profine_ls.comparison.speed.payoff import startup_ms
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launcher import Launcher, RunResult
-from profine_ls.measure.profile_record import step_time
+from profine_ls.measure.launcher import Launcher, Results, RunResult
+from profine_ls.measure.room import runs_that_fit
+from profine_ls.probe.wire.jobs import TimingPlan
 from profine_ls.probe.wire.results import ProbeResult
-from profine_ls.records.changes import Side
+from profine_ls.records.changes import Speedup
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.source.versions import Version
 
 BASELINE, CANDIDATE = "baseline", "candidate"
 SEED = 0
 
-# Two runs stay alive together only if they leave some of the machine's memory free.
-_MAX_SHARED_MEMORY = 0.8
+
+class RealStart(NamedTuple):
+    """A fresh process with an empty compile cache. Only it tells start-up time and memory."""
+
+    result: ProbeResult
+    startup_ms: float
 
 
 @dataclass
-class Timings:
-    """The runs of one side, and the times of their timed steps."""
+class Comparison:
+    """What the runs have shown about one baseline and the candidate."""
 
-    version: Version
-    runs: list[ProbeResult] = field(default_factory=list)
-    steps: list[list[float]] = field(default_factory=list)
+    baseline: Version
+    candidate: Version
+    pairs: list[timing.Pair] = field(default_factory=list)  # may begin with an earlier search's
+    baseline_runs: list[ProbeResult] = field(default_factory=list)
+    candidate_runs: list[ProbeResult] = field(default_factory=list)
+    took_turns: bool = True
 
-    def summary(self, count_reserved: bool = False) -> Side:
-        first = self.runs[0]  # the others may have been forked
-        return Side(
-            name=self.version.name,
-            step_ms=step_time([ms for run in self.steps for ms in run]),
-            losses=first.losses,
-            peak_memory_bytes=first.reserved_memory_bytes
-            if count_reserved
-            else first.peak_memory_bytes,
-        )
+    @property
+    def speedup(self) -> Speedup:
+        return timing.speedup(self.pairs, self.took_turns)
 
 
 class Pairs:
     def __init__(
         self,
         launcher: Launcher,
-        baseline: Version,
-        candidate: Version,
-        short_runs: Sequence[RunResult],
-        cold: bool = False,
+        comparisons: Sequence[Comparison],
+        short_runs: Sequence[Results],
+        real_starts: dict[str, RealStart],
+        effort: float = 1.0,
     ) -> None:
-        """`short_runs` are short runs of the two sides, which give rough step times and memory.
-
-        A `cold` first pair has real starts and an empty compile cache, so that its start-up and
-        its memory can be reported.
-        """
-        self._can_fork = all(short_run.ended.was_forked for short_run in short_runs)
-        self._launcher = launcher
-        self._compile_cache = secrets.token_hex(4) if cold else None
-        self.extra_startup_ms: float | None = None
-        self.baseline, self.candidate = Timings(baseline), Timings(candidate)
-        self._schedule = self._fit([short_run.result for short_run in short_runs])
-        memory = sum(short_run.result.memory_share or 1.0 for short_run in short_runs)
-        is_distributed = any(len(short_run.ranks) > 1 for short_run in short_runs)
-        can_share = memory <= _MAX_SHARED_MEMORY and not is_distributed
-        self.take_turns = launcher.can_take_turns and can_share
+        """All have the same candidate. `short_runs` give rough step times and memory."""
+        self.live = list(comparisons)  # the caller removes those that need no more pairs
+        self._launcher, self._real_starts, self._effort = launcher, real_starts, effort
+        results = [short_run.result for short_run in short_runs]
+        self._can_fork = all(result.preloaded_ms for result in results)
+        self._workers = max((r.evidence.loader_workers for r in results if r.evidence), default=0)
+        self._schedule = self._fit(results)
+        has_room = runs_that_fit(short_runs) > len(comparisons)
+        self._take_turns = launcher.can_take_turns and has_room
+        self._jobs = 0
 
     @property
-    def totals(self) -> list[timing.Pair]:
-        both = zip(self.baseline.steps, self.candidate.steps, strict=True)
-        return [timing.Pair(sum(before), sum(after)) for before, after in both]
+    def sides(self) -> dict[str, Version]:
+        """By the name of its run."""
+        first, *others = (comparison.baseline for comparison in self.live)
+        numbered = {f"{BASELINE} {number}": other for number, other in enumerate(others, 2)}
+        return {BASELINE: first, **numbered, CANDIDATE: self.live[0].candidate}
 
-    @property
-    def replays_graphs(self) -> bool:
-        """A CUDA graph's memory shows only as reserved."""
-        return any(side.runs[0].replays_graphs for side in (self.baseline, self.candidate))
+    def add(
+        self, activity: str, seconds: float = math.inf, needs_real_starts: bool = False
+    ) -> None:
+        """Runs that take turns stop early once they have been timed for `seconds`."""
+        is_fresh = needs_real_starts and any(
+            side.key not in self._real_starts for side in self.sides.values()
+        )
+        run = self._run if self._jobs else self._run_first
+        *baselines, candidate = run(activity, seconds, is_fresh)
+        self._jobs += 1
+        for comparison, baseline in zip(self.live, baselines, strict=True):
+            pair = timing.pair_up(baseline.step_ms, candidate.step_ms, self._schedule.warmup)
+            if not pair.baseline_ms:
+                message = "The script ends after a different number of steps each time."
+                raise ProfineError(message, self._launcher.script)
+            comparison.pairs.append(pair)
+            comparison.baseline_runs.append(baseline)
+            comparison.candidate_runs.append(candidate)
+            comparison.took_turns = self._take_turns
 
-    @property
-    def memory_ratio(self) -> float | None:
-        sides = (self.baseline, self.candidate)
-        before, after = (side.summary(self.replays_graphs).peak_memory_bytes for side in sides)
-        return after / before if before and after else None
-
-    @property
-    def warm_pair_s(self) -> float:
-        """About how long a pair takes once nothing needs compiling."""
-        runs = (self.baseline.runs[-1], self.candidate.runs[-1])
-        steps_ms = (sum(side.steps[-1]) for side in (self.baseline, self.candidate))
-        return 2 * (min(run.startup_ms for run in runs) + sum(steps_ms)) / 1000
-
-    def add(self) -> None:
-        runs = self._run() if self.baseline.runs else self._run_first()
-        steps = timing.pair_up(runs[0].step_ms, runs[1].step_ms, self._schedule.warmup)
-        if not steps[0]:
-            message = "The script ends after a different number of steps each time."
-            raise ProfineError(message, self._launcher.script)
-        for side, run, times in zip((self.baseline, self.candidate), runs, steps, strict=True):
-            side.runs.append(run)
-            side.steps.append(times)
-
-    def _run_first(self) -> list[ProbeResult]:
+    def _run_first(self, activity: str, seconds: float, is_fresh: bool) -> list[ProbeResult]:
         try:
-            runs = self._run()
+            runs = self._run(activity, seconds, is_fresh)
         except ScriptFailed as error:
-            if not self.take_turns or error.timed_out:
+            if not self._take_turns or error.timed_out:
                 raise
-            self.take_turns = False  # the two may have fought over memory or a port
-            runs = self._run()
+            self._take_turns = False  # they may have fought over memory or a port
+            runs = self._run(activity, seconds, is_fresh)
         better = self._fit(runs)
         if better.to_the_end or better.timed >= 3 * self._schedule.timed:
             is_new, self._schedule = better != self._schedule, better
-            return self._run() if is_new else runs
+            return self._run(activity, seconds, is_fresh=False) if is_new else runs
         return runs
 
-    def _run(self) -> list[ProbeResult]:
-        number = len(self.baseline.runs) + 1
-        sides = {BASELINE: self.baseline.version, CANDIDATE: self.candidate.version}
-        order = list(sides) if number % 2 else list(reversed(sides))
-        is_cold = self._compile_cache is not None and number == 1
-        may_fork = self._can_fork and not is_cold
-        plan = replace(self._schedule.plan(self.take_turns), may_fork=may_fork)
+    def _run(self, activity: str, seconds: float, is_fresh: bool) -> list[ProbeResult]:
+        sides, caches = self.sides, self._launcher.compile_caches
+        cold = {n: v for n, v in sides.items() if is_fresh and v.key not in self._real_starts}
+        for version in cold.values():
+            caches.give_an_empty_one(version)
+        plan = self._plan(seconds, is_fresh)
+        order = list(reversed(sides)) if self._jobs % 2 else list(sides)
         outcomes: dict[str, RunResult] = {}
-        for names in [order] if self.take_turns else [[name] for name in order]:
-            versions = {name: sides[name] for name in names}
-            outcomes |= self._launcher.run(
-                f"Benchmarking, pair {number}", versions, plan, SEED, self._compile_cache
-            )
+        for names in [order] if self._take_turns else [[name] for name in order]:
+            outcomes |= self._launcher.run(activity, {n: sides[n] for n in names}, plan, SEED)
+        for name, version in cold.items():
+            result = outcomes[name].result
+            start = RealStart(result, startup_ms(result, self._schedule.warmup))
+            self._real_starts[version.key] = start
+            if result.compiles:
+                caches.share(version)
         runs = [outcomes[name].result for name in sides]
-        if self.extra_startup_ms is None:  # only the first runs meet an empty compile cache
-            before, after = (startup_ms(run, self._schedule.warmup) for run in runs)
-            self.extra_startup_ms = after - before
+        self._can_fork &= not any(run.compiles for run in runs)
         return runs
+
+    def _plan(self, seconds: float, is_fresh: bool) -> TimingPlan:
+        is_chosen = self._launcher.settings.steps is not None
+        may_stop_early = math.isfinite(seconds) and not (is_chosen or self._schedule.to_the_end)
+        return replace(
+            self._schedule.plan(self._take_turns),
+            may_fork=self._can_fork and not is_fresh,
+            turns_s=seconds if may_stop_early else None,
+        )
 
     def _fit(self, runs: Sequence[ProbeResult]) -> planning.Schedule:
         length = min((len(run.step_ms) for run in runs if not run.finished), default=None)
         if length is not None and length < 2:
             message = "The script ends after one training step, which is too few to time."
             raise ProfineError(message, self._launcher.script)
-        baseline, candidate = (statistics.median(filter(None, run.step_ms)) for run in runs)
-        return planning.schedule((baseline, candidate), *self._launcher.requested_steps(), length)
+        step_ms = [statistics.median(filter(None, run.step_ms)) for run in runs]
+        warmup, timed = self._launcher.requested_steps()
+        return planning.schedule(step_ms, warmup, timed, length, self._workers, self._effort)

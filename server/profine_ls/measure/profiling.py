@@ -24,6 +24,7 @@ EXPECTED_S = 60.0
 _MIN_STEPS = 4  # one for each phase
 _TRACED_RANKS = 8
 _OBSERVED_STEPS = 12
+_ROUGH_PHASE_S, _ROUGH_STEPS = 1.0, 16
 
 
 def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Version]:
@@ -33,10 +34,12 @@ def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord
     return keep(launcher, version, measured, measured.record, "profile")
 
 
-def measure(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Execution]:
-    """A profile that is not stored, and so needs no views and no facts."""
-    measured = measure_with(launcher, version, usual_plan(launcher))
-    return measured.record, measured.execution
+def rough_profile(launcher: Launcher, version: Version, step_s: float) -> ProfileRecord:
+    """Only good for choosing the next edits: short, forked, and without views or facts."""
+    plan = usual_plan(launcher)
+    phase_s = min(plan.phase_budget_s, max(_ROUGH_PHASE_S, _ROUGH_STEPS * step_s))
+    plan = replace(plan, phase_budget_s=phase_s, may_fork=True)
+    return measure_with(launcher, version, plan).record
 
 
 def usual_plan(launcher: Launcher) -> ProfilePlan:

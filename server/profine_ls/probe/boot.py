@@ -27,7 +27,7 @@ def start() -> None:
 
             import_s = server.serve(project)
             run = Run(os.environ["PROFINE_RUN"])
-            run.started -= import_s  # the server plans fresh starts by this one's length
+            run.preloaded_s = import_s
             script.watch_for_differences(run, _prepare(run, overlay, imports))
         else:
             _prepare(Run(os.environ["PROFINE_RUN"]), overlay, imports)

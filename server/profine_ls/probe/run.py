@@ -23,6 +23,7 @@ _open, _stat, _replace = io.open, os.stat, os.replace
 class Run:
     def __init__(self, folder: str) -> None:
         self.started = time.perf_counter()
+        self.preloaded_s = 0.0  # the fork server's imports, which a fresh start would add
         self.folder = folder
         with _open(os.path.join(folder, "run.json"), encoding="utf-8") as file:
             self.config: RunConfig = decode(file.read())

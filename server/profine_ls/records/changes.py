@@ -103,7 +103,7 @@ class BenchmarkRecord(ScriptRecord):
     equivalence: Equivalence
     confidence: float
     pairs: int
-    timed_steps: int  # in each run
+    timed_steps: int  # in each run, on average
     interleaving: Literal["blocks", "runs"]
     baseline: Side
     candidate: Side
@@ -115,6 +115,9 @@ class BenchmarkRecord(ScriptRecord):
     diff: str
     validation: Validation | None = None
     run_id: str | None = None
+    # Why the timing is inconclusive, and what to do about it.
+    undecided_reason: str | None = None
+    undecided_cause: Reason | None = None
 
 
 class AcceptedEdit(AppliedEdit):
@@ -128,6 +131,7 @@ class RejectedEdit(SkippedEdit):
     speedup: Speedup | None = None
     unverified: bool = False  # it may well be right, but the runs could not show it
     was_tried: bool = True
+    undecided: bool = False  # its gain is neither shown nor ruled out
 
 
 Ending = Literal["finished", "budget", "cancelled", "interrupted"]
@@ -146,3 +150,5 @@ class OptimizeRecord(ScriptRecord):
     profile_run_id: str | None = None
     llm_attempts: list[Attempt] = []
     llm: LlmUse | None = None
+    undecided: BenchmarkRecord | None = None  # of a stack that the next search measures further
+    needed_budget_s: int | None = None  # to judge a first edit, if the budget was less

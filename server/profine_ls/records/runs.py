@@ -28,3 +28,4 @@ class RunRecord(Record):
     files: list[str] = []  # the snapshot, under source/
     configuration: list[str] = []  # files that the script read, also under source/
     target: str | None = None  # such as model.py:Attention
+    conditions: str | None = None  # a digest of the settings and the machine

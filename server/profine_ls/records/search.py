@@ -23,7 +23,9 @@ class Trial(Model):
     profile: ProfileRecord | None = None
     files: list[str] = []  # of a profile: those that the run loaded
     lines_run: list[tuple[str, int]] = []
-    run_seconds: float | None = None  # of the baseline's first steps, from a fresh start
+    planned_steps: int | None = None  # of the baseline's whole training
+    undecided: bool = False
+    pairs: list[tuple[list[float], list[float]]] = []  # the step times behind an undecided one
 
     @field_validator("failure", mode="before")
     @classmethod
@@ -35,3 +37,11 @@ class SearchJournal(Record):
     identity: str  # a digest of the code, its settings and the goal
     started: datetime
     trials: dict[str, Trial]
+
+
+class BaselineEvidence(Record):
+    """The check's runs of the unedited script, for the next search."""
+
+    identity: str  # a digest of the code and the conditions
+    created: datetime
+    runs: dict[str, str]  # by their plans, the results of all ranks as JSON

@@ -1,5 +1,7 @@
 """Results in a sentence, for every front end."""
 
+from collections.abc import Sequence
+
 from profine_ls.probe.wire.results import Environment
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import (
@@ -110,7 +112,29 @@ def benchmark_summary(record: BenchmarkRecord) -> str:
     sameness = "it trains the same"
     if only_losses:
         sameness = "its losses are similar, though it changes the training"
-    return f"{word}: {timing}, and {sameness}."
+    why = f" {_as_sentence(record.undecided_reason)}" if record.undecided_reason else ""
+    return f"{word}: {timing}, and {sameness}.{why}"
+
+
+def too_small(budget_s: float, needed_s: int) -> str:
+    return f"A budget of {budget_s:g} s is too small to judge an edit. Raise --budget to {needed_s}."
+
+
+def proven_so_far(proof: BenchmarkRecord, rules: Sequence[str]) -> str:
+    gain = f"{proof.speedup.estimate:.2f}× ({interval(proof.speedup)})"
+    if proof.verdict != "faster":
+        gain = f"peak memory {memory_change(proof)}"
+    return f"Proven so far: {gain}, with {', '.join(rules)}."
+
+
+def search_progress(message: str, rules: Sequence[str], waiting: int, left_s: float) -> str:
+    later = f"{counted(waiting, 'more edit')} and " if waiting else ""
+    subject = f"[{', '.join(rules)}] " if rules else ""
+    return f"{subject}{message}; {later}{max(0, left_s):.0f} s left"
+
+
+def _as_sentence(clause: str) -> str:
+    return f"{clause[0].upper()}{clause[1:]}."
 
 
 def origin(equivalence: Equivalence) -> str:
@@ -192,11 +216,23 @@ def rejection(edit: RejectedEdit) -> str:
         return (
             f"Unverified {edit.rule}: {edit.reason}. `edit --optimization {edit.rule}` writes it."
         )
+    if edit.undecided:
+        return f"Undecided {edit.rule}: the next search measures it further."
     return f"Left out {edit.rule}: {edit.reason}."
 
 
 def optimize_summary(record: OptimizeRecord) -> str:
-    return " ".join(filter(None, [_optimize_result(record), _ENDINGS.get(record.ending)]))
+    ending = _ENDINGS.get(record.ending)
+    if record.ending == "budget" and record.needed_budget_s and not record.benchmark:
+        ending = f"The budget ran out; raise --budget to {record.needed_budget_s}."
+    return " ".join(filter(None, [_optimize_result(record), _undecided(record), ending]))
+
+
+def _undecided(record: OptimizeRecord) -> str | None:
+    if (stack := record.undecided) is None:
+        return None
+    figure = f"{stack.speedup.estimate:.2f}× ({interval(stack.speedup)})"
+    return f"The code {stack.candidate.name} is undecided at {figure}: {stack.undecided_reason}."
 
 
 def _optimize_result(record: OptimizeRecord) -> str:

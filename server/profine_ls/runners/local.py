@@ -2,6 +2,7 @@
 
 import os
 import queue
+import signal
 import socket
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from typing import IO, Any
 
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.probe.wire.codec import decode, encode
-from profine_ls.probe.wire.events import JobEvent
+from profine_ls.probe.wire.events import JobEvent, Progress
 from profine_ls.probe.wire.jobs import Job, Machine
 from profine_ls.runners.scratch import scratch_folder
 
@@ -22,6 +23,7 @@ PROBE_NAME = "_profine_probe"
 
 _PROBE = Path(__file__).parents[1] / "probe"
 _CANCEL_POLL_S = 0.1
+_LOAD_SAMPLE_S = 0.3
 _CHUNK_BYTES = 1 << 20
 
 
@@ -61,6 +63,11 @@ class LocalWorkspace:
         # Signals may not reach through a launcher.
         return os.name == "posix" and len(self._machine.command) == 1
 
+    def other_load(self) -> float | None:
+        import psutil
+
+        return float(sum(psutil.cpu_percent(_LOAD_SAMPLE_S, percpu=True))) / 100
+
     def put(self, name: str, files: Mapping[str, bytes]) -> None:
         folder = self._scratch / "sets" / name
         for path, data in files.items():
@@ -76,8 +83,12 @@ class LocalWorkspace:
             reader.start()
             try:
                 while line := _next_line(lines, cancel):
-                    yield decode(line)
+                    event = decode(line)
+                    if isinstance(event, Progress) and not job.runs[0].can_be_forked:
+                        self._signal_fork_server("SIGSTOP")  # it may still be importing
+                    yield event
             finally:
+                self._signal_fork_server("SIGCONT")
                 supervisor.stdin.close()
                 supervisor.wait()
                 reader.join()
@@ -99,12 +110,17 @@ class LocalWorkspace:
             self._fork_server.wait()
 
     def _start_supervisor(self, job: Job) -> subprocess.Popen[bytes]:
-        if self._can_fork and not self._fork_server and job.runs[0].can_be_forked:
+        needs_server = job.forks_follow or job.runs[0].can_be_forked
+        if needs_server and self._can_fork and not self._fork_server:
             ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             self._machine = replace(self._machine, fork_server=ours.detach())
             with theirs:
                 self._fork_server = self._start("forking.start", job, theirs, subprocess.DEVNULL)
         return self._start("host.supervisor", job, subprocess.PIPE, subprocess.PIPE)
+
+    def _signal_fork_server(self, name: str) -> None:
+        if self._fork_server:
+            self._fork_server.send_signal(signal.Signals[name])
 
     @property
     def _can_fork(self) -> bool:

@@ -22,6 +22,9 @@ class Workspace(Protocol):
     @property
     def spent_dollars(self) -> float | None: ...
 
+    def other_load(self) -> float | None:
+        """How many cores are busy between jobs. None if that is unknown."""
+
     def put(self, name: str, files: Mapping[str, bytes]) -> None:
         """Store a set of files that runs can lay over the project."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.base import EditClass
@@ -12,13 +13,22 @@ from profine_ls.settings.tables import Optimization
 
 # Small gains add up in a stack; a switch takes only a part of the time that it acts on.
 _MIN_LINE_SHARE, _MIN_SWITCH_SHARE, _MIN_OPTIONAL_SHARE = 0.015, 0.05, 0.15
-# A trial compiles for the check, for the timing and for the confirmation.
-_STARTS_PER_TRIAL = 3
+# Fixes to lines of this share are tried and confirmed first, for an early result.
+_BIG_SHARE = 0.3
+# A trial compiles for the timing and for the check.
+_COMPILATIONS_PER_TRIAL = 2
+_COMPILER_YIELD = 0.5  # the part of the time that it acts on which it saves, on a good day
+
+
+class Outlook(NamedTuple):
+    seconds_left: float  # of the budget
+    planned_steps: int | None  # of the whole training
 
 
 @dataclass
 class Choice:
     rules: list[str] = field(default_factory=list)  # to try together, most promising first
+    waiting: list[str] = field(default_factory=list)  # for later rounds
     passed_over: dict[str, Reason] = field(default_factory=dict)
 
 
@@ -28,15 +38,15 @@ def choose(
     options: SearchOptions,
     settled: Collection[str],
     kept: Collection[str],
-    seconds_left: float,
+    outlook: Outlook,
 ) -> Choice:
-    """All that start quickly; when none is left, the first that starts slowly."""
+    """The big fixes; then all others that start quickly; then the first that starts slowly."""
     choice, worthwhile = Choice(), []
     for found in suggestions:
         entry = catalog[found.rule]
         if found.rule in settled or found.rule in kept or options.goal not in entry.goals:
             continue
-        if reason := _why_not(found, entry, options, seconds_left):
+        if reason := _why_not(found, entry, options, outlook):
             if found.level != "on_request" or is_accounted_for(found.rule):
                 choice.passed_over[found.rule] = reason
         else:
@@ -50,7 +60,10 @@ def choose(
         if not is_replaced and all(order.index(rule) < order.index(other) for other in rivals):
             choice.rules.append(rule)
     quick = [rule for rule in choice.rules if not catalog[rule].startup_s]
-    choice.rules = quick or choice.rules[:1]
+    is_first = not kept and options.goal == "speed"
+    big = [f.rule for f in suggestions if is_first and f.rule in quick and _is_big(f)]
+    chosen = big or quick or choice.rules[:1]
+    choice.rules, choice.waiting = chosen, [rule for rule in choice.rules if rule not in chosen]
     for rule in filter(is_accounted_for, worthwhile):
         rival = next((other for other in kept if catalog[rule].excludes(catalog[other])), None)
         reason = because("alternative", rule=rival) if rival else because("not_reached")
@@ -67,10 +80,12 @@ def why_not_allowed(edit_class: EditClass, options: SearchOptions) -> Reason | N
 
 
 def _why_not(
-    found: Suggestion, entry: Optimization, options: SearchOptions, seconds_left: float
+    found: Suggestion, entry: Optimization, options: SearchOptions, outlook: Outlook
 ) -> Reason | None:
     if found.no_effect:
         return found.why_no_effect
+    if found.against_prefs:
+        return because("against_preferences", rule=found.rule)
     if not found.fixable:
         first = found.findings[0]
         return because("no_fix", place=first, obstacle=first.obstacle or because("advice_only"))
@@ -78,9 +93,20 @@ def _why_not(
         return reason
     if options.goal == "speed" and found.share is not None and found.share < _least_share(found):
         return because("small_switch" if found.whole_step else "small_lines", share=found.share)
-    if entry.startup_s and _STARTS_PER_TRIAL * entry.startup_s > seconds_left:
-        return because("no_time_to_compile")
-    return None
+    return _why_not_compile(found, entry, outlook) if entry.startup_s else None
+
+
+def _why_not_compile(found: Suggestion, entry: Optimization, outlook: Outlook) -> Reason | None:
+    trial_s = _COMPILATIONS_PER_TRIAL * entry.startup_s
+    if found.cost_ms and (steps := outlook.planned_steps):
+        saved_s = _COMPILER_YIELD * found.cost_ms / 1000 * steps
+        if saved_s < trial_s:
+            return because("too_short_to_compile", saved_s=saved_s, steps=steps)
+    return because("no_time_to_compile") if trial_s > outlook.seconds_left else None
+
+
+def _is_big(found: Suggestion) -> bool:
+    return not found.whole_step and (found.share or 0.0) >= _BIG_SHARE
 
 
 def _least_share(found: Suggestion) -> float:

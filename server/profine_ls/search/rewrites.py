@@ -1,5 +1,6 @@
 """Edits that an LLM writes. They face the trials that the rules' edits do, and are shown first."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from profine_ls.assist.tasks import Task, class_of, entry_task, is_advice, line_
 from profine_ls.context import Context, LlmRewrite
 from profine_ls.edits.stack import Stack
 from profine_ls.edits.suggestions import suggestions_for
+from profine_ls.errors import OutOfBudget
 from profine_ls.measure.versions import moved_places
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.base import Location
@@ -23,8 +25,9 @@ from profine_ls.records.search import Trial
 from profine_ls.rules.registry import built_in_rule
 from profine_ls.search.candidates import why_not_allowed
 from profine_ls.search.options import SearchOptions
-from profine_ls.search.rounds import SearchState
-from profine_ls.search.trials import MIN_GAIN, OutOfBudget, Trials
+from profine_ls.search.screening import MIN_GAIN
+from profine_ls.search.state import SearchState
+from profine_ls.search.trials import Trials
 from profine_ls.store.measurements import Measurements
 
 _MIN_SHARE = 0.05  # for advice to be worth a request and its trials
@@ -86,7 +89,7 @@ class Rewrites:
                     self.state.pending = []
                     return
                 author.failed(trial.failure)
-                if baseline.failure:  # no repair could help
+                if baseline.failure or trial.undecided:  # no repair could help
                     break
                 if self.trials().seconds_left <= 0:
                     self._reject(task, trial)
@@ -111,11 +114,11 @@ class Rewrites:
             if (trial := trials.check_last(stack, alone)).failure:
                 return trial
         if state.best.steps:
-            trial = state.gains[task.rule] = trials.screen(state.best, stack)
-            if trial.failure or (trial.gain or 0.0) < MIN_GAIN:
+            trial = state.gains[task.rule] = trials.screen(stack, [state.best])[0]
+            if trial.failure or (not trial.undecided and (trial.gain or math.inf) < MIN_GAIN):
                 failure = trial.failure or because("adds_nothing", gain=trial.gain)
                 return trial.model_copy(update={"failure": failure})
-        return state.judged(trials.confirm(stack))
+        return state.judged(stack, trials.confirm(stack))
 
     def _reject(self, task: Task, trial: Trial) -> None:
         self.state.pending = []

@@ -4,27 +4,31 @@ Edits interact: one that loses alone can win in a stack. So an edit is judged by
 loses without it.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import contextlib
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from profine_ls.edits.stack import Stack, reason_of
-from profine_ls.errors import ProfineError
+from profine_ls.errors import OutOfBudget, ProfineError
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.base import EditClass
-from profine_ls.records.changes import BenchmarkRecord, RejectedEdit
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.reasons import Reason, because
+from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
-from profine_ls.report.reasons import skipped_edit
-from profine_ls.search.candidates import choose
+from profine_ls.search.candidates import Outlook, choose
 from profine_ls.search.options import SearchOptions
-from profine_ls.search.trials import MIN_GAIN, OutOfBudget
+from profine_ls.search.screening import MIN_GAIN
+from profine_ls.search.state import SearchState
 from profine_ls.settings.tables import Optimization
 
 # Builds the stack of some rules. It raises if one of them has no fix there.
 Builder = Callable[[Iterable[str]], Stack]
 Adviser = Callable[[ProfileRecord, Stack], Sequence[Suggestion]]
+
+# A gain of this size is confirmed before the search goes on, so that the user can take it.
+_WORTH_SHOWING = 1.1
+_HARMFUL = 0.95
 
 
 class TrialRunner(Protocol):
@@ -32,43 +36,10 @@ class TrialRunner(Protocol):
     def seconds_left(self) -> float: ...
     def baseline(self) -> Trial: ...
     def check(self, stack: Stack) -> Trial: ...
-    def screen(self, without: Stack, stack: Stack) -> Trial: ...
-    def screen_ahead(self, questions: Iterable[tuple[Stack, Stack]]) -> None: ...
+    def check_ahead(self, stacks: Sequence[Stack]) -> None: ...
+    def screen(self, stack: Stack, others: Sequence[Stack]) -> list[Trial]: ...
     def profile(self, stack: Stack) -> Trial: ...
     def confirm(self, stack: Stack) -> Trial: ...
-
-
-@dataclass
-class SearchState:
-    """At any moment, `best` and `proof` are the best result that has been confirmed."""
-
-    best: Stack
-    proof: BenchmarkRecord | None = None
-    best_gain: float = 1.0
-    gains: dict[str, Trial] = field(default_factory=dict)
-    rejected: dict[str, RejectedEdit] = field(default_factory=dict)
-    passed_over: dict[str, Reason] = field(default_factory=dict)
-    absent: dict[str, Reason] = field(default_factory=dict)  # switches that found nothing
-    pending: list[str] = field(default_factory=list)  # chosen, and not yet judged
-
-    def judged(self, confirmation: Trial) -> Trial:
-        if confirmation.failure is None and (confirmation.gain or 0.0) <= self.best_gain:
-            return Trial(failure=because("no_gain_over_others"), verdict="no_change")
-        return confirmation
-
-    def reject(self, rule: str, trial: Trial) -> None:
-        assert trial.failure is not None
-        self.rejected[rule] = RejectedEdit(
-            **dict(skipped_edit(rule, trial.failure)),
-            verdict=trial.verdict,
-            speedup=trial.speedup,
-            unverified=trial.unverified,
-        )
-
-    def keep(self, stack: Stack, confirmation: Trial) -> None:
-        self.best, self.proof = stack, confirmation.benchmark
-        self.best_gain = confirmation.gain or 0.0
-        self.gains |= {rule: confirmation for rule in stack.rules if len(stack.rules) == 1}
 
 
 class Search(SearchState):
@@ -84,50 +55,65 @@ class Search(SearchState):
         super().__init__(best)
         self.trials, self.catalog, self.options = trials, catalog, options
         self.build, self.advise = build, advise
+        self.waiting: list[str] = []  # worth a trial in a later round
+        self._suggestions: Sequence[Suggestion] = []
+        self._planned_steps: int | None = None
 
     def run(self, profile: ProfileRecord) -> None:
-        suggestions = self.advise(profile, self.best)
-        while self._choose(suggestions):
-            before = self.best
-            self._round()
-            if self.best is not before and self.options.goal == "speed":
-                suggestions = self._advice_for_what_is_left(suggestions)
+        """After OutOfBudget, it can be run again with more time."""
+        self._suggestions = self._suggestions or self.advise(profile, self.best)
+        try:
+            while self._choose():
+                before = list(self.live)
+                self._round()
+                if self.proof is None and self._is_worth_showing():
+                    self._confirm()
+                if self.live != before and self.options.goal == "speed":
+                    self._advise_again()
+                has_more = self._choose()
+                if not has_more or (self._is_slow(self.pending) and self._is_worth_showing()):
+                    self._confirm()
+        except OutOfBudget:
+            self._confirm()
+            raise
 
-    def _choose(self, suggestions: Sequence[Suggestion]) -> bool:
-        left = self.trials.seconds_left
-        choice = choose(
-            suggestions, self.catalog, self.options, self.rejected, self.best.rules, left
-        )
-        self.pending, self.passed_over = choice.rules, choice.passed_over
+    def _choose(self) -> bool:
+        kept = self.build(self.live).rules
+        outlook = Outlook(self.trials.seconds_left, self._planned_steps)
+        choice = choose(self._suggestions, self.catalog, self.options, self.rejected, kept, outlook)
+        self.pending, self.waiting = choice.rules, choice.waiting
+        self.passed_over = choice.passed_over
         return bool(choice.rules)
 
-    def _advice_for_what_is_left(self, earlier: Sequence[Suggestion]) -> Sequence[Suggestion]:
+    def _advise_again(self) -> None:
         """The bottleneck has moved, so what was too small may matter now."""
-        judged = {*self.best.rules, *self.rejected}
-        if all(
-            s.rule in judged or s.no_effect or not s.fixable
-            for s in earlier
+        stack = self.build(self.live)
+        judged = {*stack.rules, *self.rejected}
+        if any(
+            s.fixable and not (s.rule in judged or s.no_effect or s.against_prefs)
+            for s in self._suggestions
             if "speed" in self.catalog[s.rule].goals
         ):
-            return earlier
-        self._choose(earlier)
-        profile = self.trials.profile(self.best).profile
-        return self.advise(profile, self.best) if profile else earlier
+            self._choose()
+            if profile := self.trials.profile(stack).profile:
+                self._suggestions = self.advise(profile, stack)
 
     def _round(self) -> None:
-        new = self._testable(self.pending)
-        base = [r for r in self.best.rules if not any(self._excludes(r, other) for other in new)]
-        passed: list[str] = []
-        try:
-            self._add_those_that_pass(base, passed, new)
-            self._prune(base, passed)
-        except OutOfBudget:
-            self._confirm(base, passed)
-            raise
-        self._confirm(base, passed)
-
-    def _testable(self, rules: Sequence[str]) -> list[str]:
         baseline = self.trials.baseline()
+        self._planned_steps = baseline.planned_steps
+        if not self._choose():
+            return
+        earlier, new = list(self.live), self._testable(self.pending, baseline)
+        if self._is_slow(new):
+            self._try_slow(new[0])
+        else:
+            self._add_those_that_pass(new)
+            if len(self.live) > 1:  # the confirmation measures a lone edit
+                self._prune([rule for rule in new if rule in self.live])
+        if any(self.catalog[rule].may_outdo_others for rule in new if rule in self.live):
+            self._prune([rule for rule in earlier if rule in self.live])
+
+    def _testable(self, rules: Sequence[str], baseline: Trial) -> list[str]:
         ran = set(baseline.lines_run)
         for rule in rules:
             try:
@@ -142,73 +128,124 @@ class Search(SearchState):
                 self.reject(rule, Trial(failure=failure, unverified=True))
         return [rule for rule in rules if rule not in self.rejected]
 
-    def _add_those_that_pass(self, base: list[str], passed: list[str], group: list[str]) -> None:
+    def _add_those_that_pass(self, group: list[str]) -> None:
         """Bisects a group that fails, so that a few checks find its culprits."""
         if not group:
             return
         try:
-            trial = self.trials.check(self.build([*base, *passed, *group]))
+            trial = self.trials.check(self.build([*self.live, *group]))
         except ProfineError as error:
             trial = Trial(failure=reason_of(error))
         if trial.failure is None:
-            passed += group
+            self.live += group
         elif len(group) == 1:
             self.reject(group[0], trial)
         else:
-            self._add_those_that_pass(base, passed, group[: len(group) // 2])
-            self._add_those_that_pass(base, passed, group[len(group) // 2 :])
+            half = len(group) // 2
+            # What bisecting asks next, whether the first half passes or not.
+            ends = dict.fromkeys([half, half // 2, (half + len(group)) // 2])
+            ahead = (self._built([*self.live, *group[:end]]) for end in ends if end)
+            self.trials.check_ahead(list(filter(None, ahead)))
+            self._add_those_that_pass(group[:half])
+            self._add_those_that_pass(group[half:])
 
-    def _prune(self, base: list[str], passed: list[str]) -> None:
-        """From the least promising. Losses count from the fastest stack, so they cannot add up."""
-        lost, rules = 1.0, passed[::-1]
-        for position, rule in enumerate(rules):
-            upcoming = (self._without_and_with(base, passed, later) for later in rules[position:])
-            self.trials.screen_ahead(filter(None, upcoming))
-            if (sides := self._without_and_with(base, passed, rule)) is None:
-                continue
-            trial = self.gains[rule] = self.trials.screen(*sides)
-            if trial.failure or (trial.gain or 0.0) * lost < MIN_GAIN:
-                passed.remove(rule)
-                lost = max(1.0, lost * (trial.gain or 1.0))
-                failure = trial.failure or because("adds_nothing", gain=trial.gain)
-                self.reject(rule, trial.model_copy(update={"failure": failure}))
-
-    def _without_and_with(
-        self, base: list[str], passed: list[str], rule: str
-    ) -> tuple[Stack, Stack] | None:
-        """None if another edit needs it, or if the confirmation is about to measure just that."""
-        others = [other for other in passed if other != rule]
+    def _try_slow(self, rule: str) -> None:
+        """It is timed first, since its check would compile once more."""
+        rivals = [other for other in self.live if self.catalog[rule].excludes(self.catalog[other])]
+        rules = [*(other for other in self.live if other not in rivals), rule]
         try:
-            without = self.build([*base, *others]) if others else self.best
-        except ProfineError:
-            return None
-        is_whole = not without.rules and not self.catalog[rule].startup_s
-        return (
-            None if is_whole or rule in without.rules else (without, self.build([*base, *passed]))
-        )
+            stack = self.build(rules)
+        except ProfineError as error:
+            return self.reject(rule, Trial(failure=reason_of(error)))
+        (trial,) = self.trials.screen(stack, [self.build(self.live)])
+        if trial.failure or trial.undecided or (trial.gain or 0.0) < MIN_GAIN:
+            return self._drop(rule, trial)
+        if (checked := self.trials.check(stack)).failure:
+            return self.reject(rule, checked)
+        self.live, self.gains[rule] = rules, trial
+        for rival in rivals:
+            self.reject(rival, Trial(failure=because("outdone", rule=rule)))
+        return None
 
-    def _confirm(self, base: list[str], passed: list[str]) -> None:
-        while passed:
-            stack = self.build([*base, *passed])
-            trial = self.judged(self.trials.confirm(stack))
-            if trial.failure is None:
-                self.keep(stack, trial)
-                for rule in self.gains.keys() - {*stack.rules, *self.rejected}:
-                    self.reject(rule, Trial(failure=because("outdone", rule=passed[0])))
+    def _prune(self, doubtful: list[str]) -> None:
+        """Losses count from the fastest stack, so that they cannot add up."""
+        lost = 1.0
+        while trials := self._screen(doubtful):
+            self.gains |= trials
+            gains = {rule: trial.gain for rule, trial in trials.items() if trial.gain is not None}
+            if crashed := [rule for rule, trial in trials.items() if trial.failure]:
+                weak = [self._loosest(crashed)]
+            else:
+                weak = [r for r in gains if gains[r] * lost < MIN_GAIN and self._can_go(r)]
+                weak.sort(key=gains.__getitem__)
+            if not weak:
                 return
-            # Without a gain there is nothing to rescue; otherwise the loosest edit is the suspect.
-            is_hopeless = trial.verdict in ("slower", "no_change") or (
-                trial.verdict == "inconclusive" and not trial.unverified
-            )
-            looseness = list(EditClass)
-            suspect = max(
-                passed[::-1], key=lambda rule: looseness.index(self.catalog[rule].edit_class)
-            )
-            for rule in list(passed) if is_hopeless else [suspect]:
-                passed.remove(rule)
-                self.reject(rule, trial)
-            if passed and self.trials.seconds_left < 0:
-                raise OutOfBudget
+            is_harmful = gains.get(weak[0], 0.0) < _HARMFUL
+            if len(weak) > 1 and not is_harmful and self._gain_of_all(weak) * lost < MIN_GAIN:
+                for rule in weak:
+                    self._drop(rule, trials[rule])
+                return
+            self._drop(weak[0], trials[weak[0]])
+            lost = max(1.0, lost * gains.get(weak[0], 1.0))
+            doubtful = [rule for rule in (trials if is_harmful else weak) if rule != weak[0]]
 
-    def _excludes(self, first: str, second: str) -> bool:
-        return self.catalog[first].excludes(self.catalog[second])
+    def _screen(self, rules: Sequence[str]) -> dict[str, Trial]:
+        """Leaves out the edits that others need."""
+        stacks = {rule: without for rule in rules if (without := self._without([rule]))}
+        trials = self.trials.screen(self.build(self.live), list(stacks.values())) if stacks else []
+        return dict(zip(stacks, trials, strict=True))
+
+    def _gain_of_all(self, rules: Sequence[str]) -> float:
+        """Two edits that remove the same cost each add nothing, but one of them is needed."""
+        if (without := self._without(rules)) is None:
+            return math.inf
+        return self.trials.screen(self.build(self.live), [without])[0].gain or math.inf
+
+    def _can_go(self, rule: str) -> bool:
+        """If noise hides its gain, a fix to lines stays. Only a switch is likely to do harm."""
+        is_switch = any(found.whole_step for found in self._suggestions if found.rule == rule)
+        return not self.gains[rule].undecided or (is_switch and rule not in self.best.rules)
+
+    def _drop(self, rule: str, trial: Trial) -> None:
+        self.live = [other for other in self.live if other != rule]
+        gain = trial.gain or 1.0
+        measured = because("slows_down" if gain < _HARMFUL else "adds_nothing", gain=gain)
+        failure = trial.failure or (because("undecided") if trial.undecided else measured)
+        self.reject(rule, trial.model_copy(update={"failure": failure}))
+
+    def _is_worth_showing(self) -> bool:
+        trials = [self.gains.get(rule) for rule in self.live if rule not in self.best.rules]
+        gains = ((trial and trial.gain) or math.inf for trial in trials)
+        return math.prod(gains) >= _WORTH_SHOWING
+
+    def _confirm(self) -> None:
+        while new := [rule for rule in self.live if rule not in self.best.rules]:
+            stack = self.build(self.live)
+            trial = self.judged(stack, self.trials.confirm(stack))
+            if trial.failure is None:
+                return self.keep(stack, trial)
+            # Without a gain there is nothing to rescue; otherwise the loosest edit is the suspect.
+            lacks_gain = trial.verdict not in (None, "incorrect") and not trial.unverified
+            for rule in new if lacks_gain else [self._loosest(new)]:
+                self.live.remove(rule)
+                self.reject(rule, trial)
+            if (trial.undecided or not lacks_gain) and self.trials.seconds_left < 0:
+                raise OutOfBudget
+        self.live = [*self.best.rules]
+        return None
+
+    def _without(self, rules: Collection[str]) -> Stack | None:
+        stack = self._built(rule for rule in self.live if rule not in rules)
+        return stack if stack and set(rules).isdisjoint(stack.rules) else None
+
+    def _built(self, rules: Iterable[str]) -> Stack | None:
+        with contextlib.suppress(ProfineError):
+            return self.build(rules)
+        return None
+
+    def _loosest(self, rules: Sequence[str]) -> str:
+        looseness = list(EditClass)
+        return max(rules[::-1], key=lambda rule: looseness.index(self.catalog[rule].edit_class))
+
+    def _is_slow(self, rules: Sequence[str]) -> bool:
+        return any(self.catalog[rule].startup_s for rule in rules)

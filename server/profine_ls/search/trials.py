@@ -2,40 +2,32 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from profine_ls.comparison.equivalence import Claim
-from profine_ls.comparison.speed import timing
-from profine_ls.comparison.speed.verdict import NOTICEABLE
+from profine_ls.comparison.runs import evidence_in
+from profine_ls.comparison.speed.verdict import NOTICEABLE, is_decided
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
-from profine_ls.measure.comparer import Comparer, is_decided
+from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launcher import Launcher
-from profine_ls.measure.pairs import Pairs
-from profine_ls.measure.profiling import measure
-from profine_ls.records.changes import Equivalence, Speedup
-from profine_ls.records.reasons import Reason, because
+from profine_ls.measure.pace import Pace, budget_needed
+from profine_ls.measure.pairs import Comparison
+from profine_ls.measure.profiling import rough_profile
+from profine_ls.measure.reuse import KeptEvidence
+from profine_ls.records.changes import BenchmarkRecord, Equivalence, Speedup
+from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
+from profine_ls.report.sentences import too_small
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.search.journal import Journal
 from profine_ls.search.options import SearchOptions
-from profine_ls.source.versions import Version
+from profine_ls.search.screening import Screening
 
-MIN_GAIN = 1.02  # for an edit to earn its place in the diff
-
-# After each pair, how far from MIN_GAIN an estimate must be to settle a screening.
-_CLEAR_MARGINS = (0.12, 0.05, math.inf)
-# A run that takes this much longer than the baseline's first steps is taken to hang.
+# A run that takes this much longer than the baseline's would is taken to hang.
 _HANG_FACTOR, _HANG_ALLOWANCE_S, _COMPILE_FACTOR = 10, 45.0, 10
-# The candidate as written and in float64. The baseline's runs are shared between checks.
-_RUNS_IN_A_CHECK = 2
-
-
-class OutOfBudget(Exception):
-    """There is no time for another trial and the confirmation after it."""
+_USUAL_STEPS = 8
 
 
 class Trials:
@@ -46,47 +38,65 @@ class Trials:
         original: Stack,
         options: SearchOptions,
         deadline: float,
-        step_ms: float = 0.0,
+        pace: Pace | None = None,
     ) -> None:
-        self._chosen_steps_s = (launcher.settings.steps or 0) * step_ms / 1000
-        self.launcher, self._journal, self._comparer = launcher, journal, Comparer(launcher)
+        self.launcher, self._journal = launcher, journal
+        self._comparer = Comparer(launcher, KeptEvidence(launcher, original.version))
+        self._screening = Screening(launcher, self._comparer, options, lambda: self.seconds_left)
         self._original, self._options, self._deadline = original, options, deadline
-        self._first_steps_s = 0.0
-        self._pair_s = 0.0
-        self._launchers = [launcher]
+        self._pace = pace or Pace()
+        self._is_confirmation_due = False
+        self._has_compared_budget = False
+        self.needed_budget_s: int | None = None
 
     @property
     def spent_dollars(self) -> float | None:
-        amounts = [launcher.spent_dollars for launcher in self._launchers]
+        amounts = [launcher.spent_dollars for launcher in self._screening.launchers]
         return None if amounts[0] is None else sum(filter(None, amounts))
 
     @property
+    def seconds_in_all(self) -> float:
+        return self._deadline - time.monotonic()
+
+    @property
     def seconds_left(self) -> float:
-        """For trials, with the time for a confirmation set aside."""
-        pair_s = self._pair_s or 2 * self._first_steps_s
-        return self._deadline - time.monotonic() - timing.MIN_PAIRS * pair_s
+        """For trials. Once a stack has passed its check, its confirmation's time is set aside."""
+        timing_s = self._pace.timing_s(self.launcher.requested_steps())
+        return self.seconds_in_all - self._is_confirmation_due * (timing_s + self._pace.check_s / 2)
 
     def extend_deadline(self, seconds: float) -> None:
         """Takes a wait for the user out of the budget, unless the machine is rented by the hour."""
         if self.spent_dollars is None:
             self._deadline += seconds
 
+    @contextmanager
+    def keeping_back(self, share: float) -> Iterator[None]:
+        """Leaves a share of the remaining time to what comes afterwards."""
+        kept_s = share * max(0.0, self.seconds_in_all)
+        self._deadline -= kept_s
+        try:
+            yield
+        finally:
+            self._deadline += kept_s
+
     def baseline(self) -> Trial:
         """The original against itself. Its failure is the user's to hear, not an edit's."""
+        version = self._original.version
 
         def run() -> Trial:
-            version = self._original.version
-            self._require_time(0.0)
             claim = self._claim(self._original)
             equivalence = self._comparer.check_first_steps(version, version, claim)
             result = self._comparer.evidence_of(version).result
-            run_s = (result.startup_ms + sum(filter(None, result.step_ms))) / 1000
-            seen = {"lines_run": result.lines_run, "run_seconds": run_s}
+            steps = self.launcher.settings.total_steps or evidence_in(result).planned_steps
+            seen = {"lines_run": result.lines_run, "planned_steps": steps}
             return _judged(equivalence).model_copy(update=seen)
 
-        trial = self._journal.answer("baseline", run)
-        self._first_steps_s = trial.run_seconds or trial.seconds / _RUNS_IN_A_CHECK
-        return trial
+        with self.launcher.until(self._deadline):
+            try:
+                self._pace = Pace.of_run(self._comparer.evidence_of(version).result)
+            finally:
+                self._compare_budget()
+            return self._journal.answer("baseline", run)
 
     def check(self, stack: Stack) -> Trial:
         return self._check(f"check {stack.version.key}", stack, stack)
@@ -95,132 +105,114 @@ class Trials:
         """`last` is the stack's last edit alone, with the rest as its original."""
         return self._check(f"check {last.original.key} {stack.version.key}", stack, last)
 
-    def screen(self, without: Stack, stack: Stack, machine: int = 0) -> Trial:
-        """A quick estimate, good for choosing but not for reporting."""
-        launcher = self._launchers[machine]
-        run = partial(self._screen, self._comparer.on(launcher), without.version, stack)
-        return self._ask(_screening(without, stack), stack, run, self._pair_s, launcher)
+    def check_ahead(self, stacks: Sequence[Stack]) -> None:
+        """Starts on checks that will probably be asked for, if the machine has room to spare."""
 
-    def screen_ahead(self, questions: Iterable[tuple[Stack, Stack]]) -> None:
-        """Answers the next few at once, each with both its sides on a machine of its own."""
-        unanswered = (sides for sides in questions if _screening(*sides) not in self._journal)
-        machines = self._options.parallel
-        batch = list(islice(unanswered, machines)) if machines > 1 else []
-        if len(batch) < 2 or self.launcher.another is None:
-            return
-        self._require_time(self._pair_s)
-        while len(self._launchers) < len(batch):
-            self._launchers.append(self.launcher.another())
-        with ThreadPoolExecutor(len(batch)) as threads:
-            answers = [threads.submit(self.screen, *sides, n) for n, sides in enumerate(batch)]
-            try:
-                wait(answers)
-            except KeyboardInterrupt:
-                self.launcher.context.cancel.set()
-                raise
-        for answer in answers:
-            answer.result()
+        def run() -> Trial:
+            versions = [s.version for s in stacks if f"check {s.version.key}" not in self._journal]
+            self._comparer.check_ahead(self._original.version, versions)
+            return Trial()
+
+        if stacks:
+            self._guarded(max(stacks, key=self._compiling_s), run)
+
+    def screen(self, stack: Stack, others: Sequence[Stack]) -> list[Trial]:
+        """What the stack gains over each of the others."""
+        questions = {f"screen {other.version.key} {stack.version.key}": other for other in others}
+        unanswered = {
+            question: Comparison(
+                other.version, stack.version, self._journal.earlier_pairs(question)
+            )
+            for question, other in questions.items()
+            if question not in self._journal
+        }
+        adds_compiling = any(self._compiling_rules(stack) - set(other.rules) for other in others)
+
+        def run() -> Trial:
+            trials = self._screening.run(list(unanswered.values()), adds_compiling)
+            for question, trial in zip(unanswered, trials, strict=True):
+                self._journal.note(question, trial)
+            return Trial()
+
+        if unanswered and (crash := self._guarded(stack, run)).failure:
+            for question in unanswered:
+                self._journal.note(question, crash)
+        return [self._journal[f"screen {o.version.key} {stack.version.key}"] for o in others]
 
     def profile(self, stack: Stack) -> Trial:
         def run() -> Trial:
-            return Trial(profile=measure(self.launcher, stack.version)[0])
+            return Trial(profile=rough_profile(self.launcher, stack.version, self._pace.step_s))
 
-        return self._ask(f"profile {stack.version.key}", stack, run, 2 * self._pair_s)
+        return self._ask(f"profile {stack.version.key}", stack, run)
 
     def confirm(self, stack: Stack) -> Trial:
-        """Fresh runs against the original, which took no part in choosing the stack."""
-        is_speed = self._options.goal == "speed"
+        """Runs against the original that took no part in choosing the stack."""
+        question, is_speed = f"confirm {stack.version.key}", self._options.goal == "speed"
 
         def run() -> Trial:
-            sides = self._original.version, stack.version
+            sides, claim = (self._original.version, stack.version), self._claim(stack)
+            if (trial := _judged(self._comparer.check_first_steps(*sides, claim))).failure:
+                return trial
+            comparison = Comparison(*sides, self._journal.earlier_pairs(question))
             is_enough = _is_hopeless_or_decided if is_speed else bool
-            record = self._comparer.compare(*sides, self._claim(stack), self._deadline, is_enough)
-            trial = _judged(record.equivalence)
-            speedup, memory = record.speedup, record.memory_ratio or 1.0
-            if trial.failure is None and is_speed and record.verdict != "faster":
-                trial = Trial(failure=because("not_faster", **dict(speedup)))
-            elif trial.failure is None and not is_speed and memory > 1 - NOTICEABLE:
-                trial = Trial(failure=because("not_smaller", ratio=memory))
-            facts = {"benchmark": record, "verdict": record.verdict, "speedup": speedup}
-            gain = speedup.estimate if is_speed else 1 / memory
-            return trial.model_copy(update={**facts, "gain": gain})
+            record = self._comparer.compare(comparison, claim, self._deadline, is_enough)
+            trial = _in_time(record) if is_speed else _in_memory(record)
+            facts = {"benchmark": record, "verdict": record.verdict, "speedup": record.speedup}
+            pairs = list(comparison.pairs) if trial.undecided else []
+            return trial.model_copy(update={**facts, "pairs": pairs})
 
-        return self._ask(f"confirm {stack.version.key}", stack, run, None)
+        self._is_confirmation_due = False
+        return self._journal.answer(question, lambda: self._guarded(stack, run, math.inf))
 
     def _check(self, question: str, stack: Stack, tested: Stack) -> Trial:
         def run() -> Trial:
             versions = tested.original, tested.version
             return _judged(self._comparer.check_first_steps(*versions, self._claim(tested)))
 
-        return self._ask(question, stack, run, _RUNS_IN_A_CHECK * self._first_steps_s)
+        trial = self._ask(question, stack, run)
+        self._is_confirmation_due |= trial.failure is None
+        return trial
 
-    def _screen(self, comparer: Comparer, without: Version, stack: Stack) -> Trial:
-        is_speed = self._options.goal == "speed"
-        pairs = comparer.pairs(without, stack.version, cold=not is_speed)
-        for margin in _CLEAR_MARGINS:
-            started = time.monotonic()
-            pairs.add()
-            self._pair_s = time.monotonic() - started
-            gain = timing.ratio(pairs.totals) if is_speed else 1 / (pairs.memory_ratio or 1.0)
-            is_clear = not is_speed or abs(math.log(gain / MIN_GAIN)) > margin
-            if is_clear or self.seconds_left < self._pair_s:
-                break
-        self._pair_s = min(self._pair_s, pairs.warm_pair_s)
-        trial = _judged(comparer.check_losses(pairs, self._claim(stack)))
-        speedup = timing.speedup(pairs.totals) if len(pairs.totals) >= timing.MIN_PAIRS else None
-        failure = trial.failure or (self._never_pays_off(pairs) if is_speed and gain > 1 else None)
-        return trial.model_copy(update={"gain": gain, "speedup": speedup, "failure": failure})
+    def _ask(self, question: str, stack: Stack, run: Callable[[], Trial]) -> Trial:
+        return self._journal.answer(question, lambda: self._guarded(stack, run))
 
-    def _never_pays_off(self, pairs: Pairs) -> Reason | None:
-        if pairs.baseline.runs[0].compiles or not pairs.candidate.runs[0].compiles:
-            return None
-        payoff = self._comparer.payoff_of(pairs, is_faster=True)
-        if payoff.hours_saved is None or payoff.hours_saved > 0:
-            return None
-        return because("never_pays_off", step=payoff.break_even_step, steps=payoff.total_steps)
-
-    def _ask(
-        self,
-        question: str,
-        stack: Stack,
-        run: Callable[[], Trial],
-        expected_s: float | None,
-        launcher: Launcher | None = None,
+    def _guarded(
+        self, stack: Stack, run: Callable[[], Trial], seconds: float | None = None
     ) -> Trial:
-        """A question without an expected time is asked whatever the budget."""
+        """A run that crashes or hangs is the stack's failure. One past the budget is not."""
+        pace, steps = self._pace, _USUAL_STEPS + (self.launcher.settings.steps or 0)
+        usual_s = pace.real_start_s + steps * pace.step_s
+        limit = (
+            _HANG_FACTOR * usual_s + _HANG_ALLOWANCE_S + _COMPILE_FACTOR * self._compiling_s(stack)
+        )
+        deadline = time.monotonic() + (seconds or self.seconds_left)
+        try:
+            with self.launcher.until(deadline), self.launcher.limited_to(limit) as limit:
+                return run()
+        except ScriptFailed as error:
+            if error.timed_out:
+                return Trial(failure=because("hung", seconds=limit))
+            return Trial(failure=because("crashed", error=error, file=error.file, line=error.line))
 
-        def guarded() -> Trial:
-            catalog = self.launcher.context.catalog
-            entries = (catalog[rule] for rule in stack.rules if rule in catalog)
-            compiling_s = max((entry.startup_s for entry in entries), default=0)
-            usual_s = self._first_steps_s + self._chosen_steps_s
-            limit = _HANG_FACTOR * usual_s + _HANG_ALLOWANCE_S + _COMPILE_FACTOR * compiling_s
-            allowed = math.inf if expected_s is None else self._require_time(expected_s)
-            try:
-                with (launcher or self.launcher).limited_to(min(limit, allowed)) as seconds:
-                    return run()
-            except ScriptFailed as error:
-                if not error.timed_out:
-                    crash = because("crashed", error=error, file=error.file, line=error.line)
-                    return Trial(failure=crash)
-                if seconds == allowed:
-                    raise OutOfBudget from error
-                return Trial(failure=because("hung", seconds=seconds))
+    def _compare_budget(self) -> None:
+        if self._has_compared_budget:
+            return
+        self._has_compared_budget, budget_s = True, self._options.budget
+        self.needed_budget_s = budget_needed(self.launcher, self._pace, budget_s, self._deadline)
+        if self.needed_budget_s:
+            self.launcher.context.ui.notice(too_small(budget_s, self.needed_budget_s))
 
-        return self._journal.answer(question, guarded)
+    def _compiling_rules(self, stack: Stack) -> set[str]:
+        catalog = self.launcher.context.catalog
+        return {rule for rule in stack.rules if rule in catalog and catalog[rule].startup_s}
 
-    def _require_time(self, expected_s: float) -> float:
-        if (left := self.seconds_left) <= expected_s:
-            raise OutOfBudget
-        return left
+    def _compiling_s(self, stack: Stack) -> float:
+        catalog = self.launcher.context.catalog
+        return max((catalog[rule].startup_s for rule in self._compiling_rules(stack)), default=0)
 
     def _claim(self, stack: Stack) -> Claim:
         sides = stack.original, stack.version
         return claim_for(self.launcher.script, *sides, stack.edit_class, stack.edits)
-
-
-def _screening(without: Stack, stack: Stack) -> str:
-    return f"screen {without.version.key} {stack.version.key}"
 
 
 def _judged(equivalence: Equivalence) -> Trial:
@@ -233,6 +225,21 @@ def _judged(equivalence: Equivalence) -> Trial:
     return Trial()
 
 
+def _in_time(record: BenchmarkRecord) -> Trial:
+    trial, speedup = _judged(record.equivalence), record.speedup
+    if trial.failure or record.verdict == "faster":
+        return trial.model_copy(update={"gain": speedup.estimate})
+    if _is_hopeless_or_decided(speedup):
+        return Trial(failure=because("not_faster", **dict(speedup)), gain=speedup.estimate)
+    return Trial(failure=because("undecided"), gain=speedup.estimate, undecided=True)
+
+
+def _in_memory(record: BenchmarkRecord) -> Trial:
+    trial, ratio = _judged(record.equivalence), record.memory_ratio or 1.0
+    if trial.failure is None and ratio > 1 - NOTICEABLE:
+        trial = Trial(failure=because("not_smaller", ratio=ratio))
+    return trial.model_copy(update={"gain": 1 / ratio})
+
+
 def _is_hopeless_or_decided(speedup: Speedup) -> bool:
-    """More runs are wasted on a stack that shows no sign of a gain."""
-    return is_decided(speedup) or speedup.estimate < 1 or speedup.high < 1 + NOTICEABLE
+    return is_decided(speedup) or speedup.high < 1 + NOTICEABLE

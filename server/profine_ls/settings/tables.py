@@ -40,6 +40,7 @@ class Optimization(Entry):
     group: str | None = None  # of entries that exclude each other
     prerequisites: list[str] = []  # rules to apply first, where they find anything
     startup_s: float = 0  # about how long it compiles
+    may_outdo_others: bool = False  # the search then judges the earlier edits again
     needs_gpu: bool = False
     verified_on_gpu: bool = False
     min_compute_capability: float | None = None

@@ -13,12 +13,14 @@ from profine_ls.errors import ProfineError
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launcher import Launcher, open_launcher
-from profine_ls.measure.pairs import BASELINE
+from profine_ls.measure.pace import Pace, budget_needed
+from profine_ls.measure.pairs import BASELINE, Comparison
 from profine_ls.measure.versions import current_version, previous_version, with_files_of_run
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import AppliedEdit, BenchmarkRecord, ChangeManifest
 from profine_ls.report import html
 from profine_ls.report.contents import Report
+from profine_ls.report.sentences import too_small
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.parsing import parse
@@ -113,7 +115,10 @@ def benchmark(
         deadline = time.monotonic() + budget_s
         comparer, versions = Comparer(launcher), (sides.baseline, sides.candidate)
         try:
-            record = comparer.compare(*versions, claim, deadline)
+            pace = Pace.of_run(comparer.evidence_of(sides.baseline).result)
+            if needed_s := budget_needed(launcher, pace, budget_s, deadline):
+                context.ui.notice(f"{too_small(budget_s, needed_s)} The fewest runs are made.")
+            record = comparer.compare(Comparison(*versions), claim, deadline)
             if validate_steps:
                 record = comparer.validated(record, *versions, claim, validate_steps)
         except ScriptFailed as error:

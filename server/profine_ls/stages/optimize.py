@@ -1,30 +1,42 @@
 """Profile, search for the best stack of edits, and store what was proven."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
-from profine_ls.assist.assistant import assistant_for
+from profine_ls.assist.assistant import Assistant, assistant_for
+from profine_ls.assist.briefing import Briefing
+from profine_ls.assist.ranking import reranked
 from profine_ls.context import Context
 from profine_ls.edits.folder import EDIT_IN_RUN, folder_contents, save_edit
 from profine_ls.edits.stack import Stack
 from profine_ls.edits.suggestions import suggestions_for
-from profine_ls.errors import Cancelled, ProfineError
+from profine_ls.errors import Cancelled, OutOfBudget, ProfineError
 from profine_ls.measure.launcher import Launcher, open_launcher
+from profine_ls.measure.pace import Pace
 from profine_ls.measure.profiling import profile_version
+from profine_ls.measure.reuse import recent_profile
 from profine_ls.measure.versions import current_version, readable_files
 from profine_ls.records.analysis import Suggestion
-from profine_ls.records.changes import AcceptedEdit, Ending, OptimizeRecord, RejectedEdit
+from profine_ls.records.changes import (
+    AcceptedEdit,
+    ChangeManifest,
+    Ending,
+    OptimizeRecord,
+    RejectedEdit,
+)
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
+from profine_ls.report import sentences
 from profine_ls.report.reasons import skipped_edit
 from profine_ls.search.journal import Journal
 from profine_ls.search.options import SearchOptions
 from profine_ls.search.rewrites import Rewrites
-from profine_ls.search.rounds import Builder, Search, SearchState
-from profine_ls.search.trials import OutOfBudget, Trials
+from profine_ls.search.rounds import Builder, Search
+from profine_ls.search.state import SearchState
+from profine_ls.search.trials import Trials
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.project import Files
 from profine_ls.source.versions import Version
@@ -33,8 +45,10 @@ from profine_ls.stages.benchmark import save_benchmark
 from profine_ls.stages.interpret import interpret
 from profine_ls.stages.read import read
 from profine_ls.stages.suggest import suggest
-from profine_ls.store.folder import file_name, new_run_id, serialize
+from profine_ls.store.folder import PATCH, UNDECIDED_PATCH, file_name, new_run_id, serialize
 from profine_ls.store.measurements import Measurements
+
+_LLM_SHARE = 1 / 3  # of the budget, if there is an LLM
 
 
 @dataclass(frozen=True)
@@ -54,41 +68,53 @@ def optimize(
     if assistant := assistant_for(context):
         assistant.check_settings()
     with open_launcher(context, script, overrides, options.budget, options.parallel) as launcher:
+        launcher.forks_follow = True
         choices = options.model_dump(exclude={"budget", "parallel"})
-        settings = launcher.settings.model_dump(exclude={"max_cost", "warmstart"})
-        journal = Journal(context.store, script, version.key, settings, context.catalog, choices)
+        journal = Journal(context.store, version.key, launcher.conditions, context.catalog, choices)
         profile, version = _first_profile(launcher, journal, version)
-        # The user may go on typing; the search stays with what was profiled. An LLM is asked for
-        # edits only, since the machine waits meanwhile.
+        # The user may go on typing; the search stays with what was profiled. An LLM is not asked
+        # to explain, since the machine waits meanwhile.
         frozen = Context(context.project.overlaid(version.files), context.store)
         interpret(frozen, profile)
         read(frozen, script)
         measured = Measurements(profile, version.files)
         report = suggest(frozen, script, measured)
         original = Stack(version, measured=measured)
-        trials = Trials(launcher, journal, original, options, deadline, profile.step_ms.mean)
-        build, advise = _builder(frozen, original), partial(_advise, frozen, script)
+        trials = Trials(launcher, journal, original, options, deadline, Pace.of_profile(profile))
+        unwanted = _against_preferences(assistant, script, report.suggestions, measured)
+        build, advise = _builder(frozen, original), partial(_advise, frozen, script, unwanted)
         search = Search(trials, context.catalog, options, build, advise, original)
         search.absent = {found.rule: found.cause for found in report.not_suggested if found.cause}
+        search.on_proven = partial(_show_proven, context, script, search)
+        launcher.describe = partial(_with_outlook, search, trials)
         rewrites = None
         if assistant:
             rewrites = Rewrites(
                 assistant, script, search, options, lambda: trials, trials.extend_deadline
             )
-
-        def run() -> None:
-            search.run(profile)
-            if rewrites:
-                rewrites.run(profile)
-
-        ending = ending_of(context, search, run)
-    spent, resumed = trials.spent_dollars, journal.resumed
+        ending = ending_of(context, search, partial(_run, search, rewrites, trials, profile))
     result = save_outcome(
-        context, launcher, script, search, profile, rewrites, options, ending, spent, resumed
+        context, trials, script, search, profile, rewrites, options, ending, journal.resumed
     )
-    if ending == "finished":
+    if ending == "finished" and not any(edit.undecided for edit in result.record.rejected):
         journal.close()
     return result
+
+
+def _run(search: Search, rewrites: Rewrites | None, trials: Trials, profile: ProfileRecord) -> None:
+    if rewrites is None:
+        return search.run(profile)
+    try:
+        with trials.keeping_back(_LLM_SHARE):
+            search.run(profile)
+    except OutOfBudget:
+        search.passed_over |= dict.fromkeys(search.pending, because("ended_budget"))
+        by_rules = search.best
+        rewrites.run(profile)
+        if search.best is not by_rules:  # the rules' stacks would lack the LLM's edit
+            raise
+        return search.run(profile)
+    return rewrites.run(profile)
 
 
 def ending_of(context: Context, state: SearchState, search: Callable[[], None]) -> Ending:
@@ -109,14 +135,13 @@ def ending_of(context: Context, state: SearchState, search: Callable[[], None]) 
 
 def save_outcome(
     context: Context,
-    launcher: Launcher | None,
+    trials: Trials | None,
     script: str,
     state: SearchState,
     profile: ProfileRecord,
     rewrites: Rewrites | None,
     options: SearchOptions,
     ending: Ending,
-    spent_dollars: float | None,
     resumed: bool = False,
 ) -> Optimized:
     original, best = state.best.original, state.best.version
@@ -128,7 +153,9 @@ def save_outcome(
         goal=options.goal,
         ending=ending,
         resumed=resumed,
-        spent_dollars=spent_dollars,
+        spent_dollars=trials.spent_dollars if trials else None,
+        needed_budget_s=trials.needed_budget_s if trials else None,
+        undecided=state.undecided,
         accepted=_accepted(state),
         rejected=_rejected(state, ending),
         benchmark=proof,
@@ -136,13 +163,19 @@ def save_outcome(
         llm_attempts=rewrites.attempts if rewrites else [],
         llm=rewrites.assistant.use if rewrites else None,
     )
-    if launcher and proof:
+    if trials and proof:
         _, edit = folder_contents(context, script, state.best, [])
         files = {f"{EDIT_IN_RUN}/{name}": data for name, data in edit.items()}
         save_benchmark(
-            launcher, proof, original, {**files, file_name(OptimizeRecord): serialize(record)}
+            trials.launcher,
+            proof,
+            original,
+            {**files, file_name(OptimizeRecord): serialize(record)},
         )
     save_edit(context, script, state.best, record.rejected, record.llm)
+    if record.undecided:
+        patch = context.store.folder_of(OptimizeRecord) / UNDECIDED_PATCH
+        context.store.write(patch, record.undecided.diff.encode())
     edited = best.changes_from(original)
     originals = {path: original.files[path] for path in edited.keys() & original.files.keys()}
     return Optimized(context.store.save(record), profile, originals, edited)
@@ -157,7 +190,9 @@ def _first_profile(
     launcher: Launcher, journal: Journal, version: Version
 ) -> tuple[ProfileRecord, Version]:
     def run() -> Trial:
-        profile, loaded = profile_version(launcher, version)
+        if recent := recent_profile(launcher):
+            launcher.context.ui.progress(f"Using the profile {recent[0].run_id}")
+        profile, loaded = recent or profile_version(launcher, version)
         return Trial(profile=profile, files=sorted(loaded.all_files.keys() - version.files.keys()))
 
     trial = journal.answer("profile", run)
@@ -166,12 +201,41 @@ def _first_profile(
     return launcher.context.store.save(trial.profile), version.edited(version.name, also_loaded)
 
 
+def _against_preferences(
+    assistant: Assistant | None,
+    script: str,
+    suggestions: Sequence[Suggestion],
+    measured: Measurements,
+) -> set[str]:
+    if assistant is None or not assistant.settings.prefs:
+        return set()
+    ranked = reranked(assistant, suggestions, Briefing(script, measured.snapshot, measured))
+    return {found.rule for found in ranked if found.against_prefs}
+
+
+def _show_proven(context: Context, script: str, search: Search) -> None:
+    """While there is more to try."""
+    is_last = not (search.waiting or set(search.pending) - set(search.best.rules))
+    if search.proof and not is_last:
+        save_edit(context, script, search.best, [])
+        patch = context.store.folder_of(ChangeManifest) / PATCH
+        context.ui.proven(sentences.proven_so_far(search.proof, search.best.rules), patch)
+
+
+def _with_outlook(search: Search, trials: Trials, message: str) -> str:
+    untried = [rule for rule in search.pending if rule not in search.rejected]
+    return sentences.search_progress(
+        message, untried or search.live, len(search.waiting), trials.seconds_in_all
+    )
+
+
 def _advise(
-    context: Context, script: str, profile: ProfileRecord, stack: Stack
+    context: Context, script: str, unwanted: Collection[str], profile: ProfileRecord, stack: Stack
 ) -> list[Suggestion]:
     """The original's findings, with the costs that the stack's profile gives their lines."""
     run = stack.measured.run if stack.measured else None
-    return suggestions_for(context, script, Measurements(profile, stack.version.files), run)
+    found = suggestions_for(context, script, Measurements(profile, stack.version.files), run)
+    return [each.model_copy(update={"against_prefs": each.rule in unwanted}) for each in found]
 
 
 def _builder(context: Context, original: Stack) -> Builder:
@@ -196,7 +260,7 @@ def _accepted(search: SearchState) -> list[AcceptedEdit]:
 
 
 def _rejected(search: SearchState, ending: Ending) -> list[RejectedEdit]:
-    unjudged = dict.fromkeys(search.pending, because(f"ended_{ending}"))
+    unjudged = dict.fromkeys([*search.live, *search.pending], because(f"ended_{ending}"))
     rejected = dict(search.rejected)
     for rule, reason in (search.passed_over | unjudged | search.absent).items():
         rejected.setdefault(rule, RejectedEdit(**dict(skipped_edit(rule, reason)), was_tried=False))

@@ -10,12 +10,13 @@ from profine_ls.context import Context
 from profine_ls.edits.stack import Stack
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launcher import open_launcher
+from profine_ls.measure.pace import Pace
 from profine_ls.measure.versions import current_version
 from profine_ls.records.base import Location
 from profine_ls.search.journal import Journal
 from profine_ls.search.options import SearchOptions
 from profine_ls.search.rewrites import Rewrites
-from profine_ls.search.rounds import SearchState
+from profine_ls.search.state import SearchState
 from profine_ls.search.trials import Trials
 from profine_ls.settings.project import RunSettings
 from profine_ls.stages.optimize import Optimized, ending_of, save_outcome
@@ -46,7 +47,7 @@ def rewrite_line(
             if not opened:
                 deadline = time.monotonic() + options.budget
                 launcher = open_launcher(context, script, overrides, options.budget)
-                arguments = Journal(None), original, options, deadline, profile.step_ms.mean
+                arguments = Journal(None), original, options, deadline, Pace.of_profile(profile)
                 opened.append(Trials(machine.enter_context(launcher), *arguments))
             return opened[0]
 
@@ -56,5 +57,5 @@ def rewrite_line(
 
         rewrites = Rewrites(assistant, script, state, options, trials, on_waited)
         ending = ending_of(context, state, lambda: rewrites.attempt(line_task(place), briefing))
-    launcher, spent = (opened[0].launcher, opened[0].spent_dollars) if opened else (None, None)
-    return save_outcome(context, launcher, script, state, profile, rewrites, options, ending, spent)
+    used = opened[0] if opened else None
+    return save_outcome(context, used, script, state, profile, rewrites, options, ending)

@@ -14,7 +14,7 @@ from profine_ls.records.changes import BenchmarkRecord, ChangeManifest, Optimize
 from profine_ls.records.cloud import HardwareComparison
 from profine_ls.records.profile import ModuleProfile, ProfileRecord
 from profine_ls.records.runs import PROFILE_KINDS, SCRIPT_KINDS, RunKind, RunRecord
-from profine_ls.records.search import SearchJournal
+from profine_ls.records.search import BaselineEvidence, SearchJournal
 from profine_ls.records.sweep import SweepRecord
 from profine_ls.records.views import Counts
 from profine_ls.source.project import OUTPUT_MARKER, Files, read_source
@@ -22,7 +22,7 @@ from profine_ls.source.versions import Version
 from profine_ls.source.writing import write_atomically
 from profine_ls.store.ownership import LEDGER, replace_own_files, write_beside_the_users
 
-PATCH = "changes.diff"
+PATCH, UNDECIDED_PATCH = "changes.diff", "undecided.diff"
 TRACE, XLA_TRACE = "trace.json.gz", "xla.xplane.pb"
 
 # Each record's stage, which is also its folder, and its file.
@@ -36,6 +36,7 @@ _PLACES: dict[type[Record], tuple[str, str]] = {
     BenchmarkRecord: ("benchmark", "benchmark_comparison.json"),
     OptimizeRecord: ("optimize", "optimize_record.json"),
     SearchJournal: ("optimize", "unfinished_search.json"),
+    BaselineEvidence: ("optimize", "baseline_evidence.json"),
     HardwareComparison: ("profile", "hardware_comparison.json"),
     SweepRecord: ("sweep", "sweep_record.json"),
     Counts: ("profile", "counts.json"),  # in a stored run, for each rank

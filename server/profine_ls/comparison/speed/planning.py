@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from profine_ls.probe.wire.jobs import TimingPlan
@@ -9,7 +10,9 @@ from profine_ls.probe.wire.jobs import TimingPlan
 _USUAL_STEPS = 30
 _MAX_TIMED_STEPS = 2000
 # Many short blocks, so that both sides meet the same load on the machine.
-_BLOCK_MS, _BLOCKS = 100.0, 16
+_BLOCK_MS, _BLOCKS = 100.0, 12
+# Graphs are captured within the first steps, and each loader worker starts two batches ahead.
+_WARMUP_MS, _WARMUP_STEPS, _BATCHES_AHEAD = 300.0, 8, 2
 _MAX_WARMUP_MS, _MAX_TIMED_MS = 4_000.0, 10_000.0
 # After a handover the caches are cold, which matters only to steps shorter than this.
 _SETTLING_BELOW_MS = 100.0
@@ -24,10 +27,15 @@ class Schedule:
     settles: bool
     to_the_end: bool = False  # the script is left to end, to see whether both sides end together
 
+    @property
+    def steps(self) -> int:
+        return self.warmup + self.timed
+
     def plan(self, take_turns: bool) -> TimingPlan:
-        total = self.warmup + self.timed
-        pauses = sorted({1, *self._block_ends(total)}) if take_turns else []
-        return TimingPlan(steps=total + self.to_the_end, pause_after=pauses, settles=self.settles)
+        pauses = sorted({1, *self._block_ends(self.steps)}) if take_turns else []
+        return TimingPlan(
+            steps=self.steps + self.to_the_end, pause_after=pauses, settles=self.settles
+        )
 
     def _block_ends(self, total: int) -> list[int]:
         # Uneven blocks, or the untimed steps could fall in rhythm with the script's periodic work.
@@ -39,18 +47,28 @@ class Schedule:
 
 
 def schedule(
-    step_ms: tuple[float, float], warmup: int | None, timed: int | None, available: int | None
+    step_ms: Sequence[float],
+    warmup: int | None,
+    timed: int | None,
+    available: int | None,
+    workers: int = 0,
+    effort: float = 1.0,
 ) -> Schedule:
-    """`step_ms` estimates both sides; `available` is the script's length, if it ends."""
-    fast, slow = sorted(max(ms, 1e-3) for ms in step_ms)
+    """`step_ms` estimates each side; `available` is the script's length, if it ends.
+
+    `effort` scales the number of timed steps, unless the user chose that.
+    """
+    fast, slow = (max(pick(step_ms), 1e-3) for pick in (min, max))
     # A count that the user chose is timed in full.
     settles = fast < _SETTLING_BELOW_MS and timed is None
     block = max(math.ceil(_BLOCK_MS / slow), _MIN_SETTLING_BLOCK if settles else 1)
     if warmup is None:
-        warmup = max(2, min(_USUAL_STEPS, int(_MAX_WARMUP_MS / slow)))
+        least = _WARMUP_STEPS + _BATCHES_AHEAD * workers
+        wanted = max(least, min(_USUAL_STEPS, int(_WARMUP_MS / slow)))
+        warmup = max(2, min(wanted, int(_MAX_WARMUP_MS / slow)))
     if timed is None:
         wanted = min(max(_USUAL_STEPS, _BLOCKS * block), _MAX_TIMED_STEPS)
-        timed = max(4, min(wanted, int(_MAX_TIMED_MS / slow)))
+        timed = max(4, int(effort * min(wanted, _MAX_TIMED_MS / slow)))
     to_the_end = available is not None and warmup + timed > available
     if available is not None and to_the_end:
         warmup = max(1, min(warmup, available // 3))

@@ -1,46 +1,93 @@
-"""Is it faster? Pairs of runs are the samples; steps within a run are not independent."""
+"""Is it faster? Pairs of runs are the samples, and the blocks within them show how noisy one is.
+
+The spread of two or three pairs says little by itself. So it is pooled with the spread that the
+blocks predict, as in a moderated t-test, and is never taken to be less than was seen.
+"""
 
 import math
 import statistics
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from profine_ls.records.changes import Speedup
 
 CONFIDENCE = 0.95
-# The interval is looked at after these numbers of pairs. Each look spends a part of the error
-# rate, so stopping at the first decisive one keeps the overall confidence.
-LOOKS = {3: 0.3, 5: 0.3, 8: 0.2, 12: 0.2}
+# The interval is looked at after these numbers of pairs, each time at this error rate. Stopping at
+# the first decisive look then keeps the overall confidence (Pocock's boundary).
+LOOKS, _ERROR_AT_A_LOOK = (2, 3, 5, 8, 12, 18, 27, 40), 0.012
 MIN_PAIRS, MAX_PAIRS = min(LOOKS), max(LOOKS)
+
+_BLOCKS = 8
+# How far pairs differ beyond what their blocks show: by memory layout, and without turns, by drift.
+_SPREAD_IN_TURNS, _SPREAD_APART = 0.015, 0.05
+_PREDICTION_WEIGHT = 6  # in degrees of freedom
 
 
 class Pair(NamedTuple):
-    """Total time of each side over the same steps."""
+    """The times of the same steps on each side."""
 
-    baseline_ms: float
-    candidate_ms: float
+    baseline_ms: list[float]
+    candidate_ms: list[float]
+
+
+def is_a_look(pairs: int) -> bool:
+    """Searches that go on where others stopped may pass the last of the usual looks."""
+    return pairs in LOOKS or (pairs % (MAX_PAIRS // 2) == 0 and pairs > MAX_PAIRS)
 
 
 def ratio(pairs: Sequence[Pair]) -> float:
-    return sum(pair.baseline_ms for pair in pairs) / sum(pair.candidate_ms for pair in pairs)
+    before = sum(sum(pair.baseline_ms) for pair in pairs)
+    return before / sum(sum(pair.candidate_ms) for pair in pairs)
 
 
-def speedup(pairs: Sequence[Pair]) -> Speedup:
-    """With fewer pairs than the next look needs, that look's error rate is spent early."""
+def speedup(
+    pairs: Sequence[Pair], took_turns: bool = True, error_rate: float = _ERROR_AT_A_LOOK
+) -> Speedup:
     from scipy.special import stdtrit  # slow to import, and only benchmarks need it
 
+    logs = [math.log(ratio([pair])) for pair in pairs]
+    seen = statistics.variance(logs) if len(logs) > 1 else 0.0
+    predicted = _noise(pairs) + (_SPREAD_IN_TURNS if took_turns else _SPREAD_APART) ** 2
+    freedom = _PREDICTION_WEIGHT + len(logs) - 1
+    pooled = (_PREDICTION_WEIGHT * predicted + (len(logs) - 1) * seen) / freedom
+    standard_error = math.sqrt(max(pooled, seen) / len(logs))
+    margin = math.exp(float(stdtrit(freedom, 1 - error_rate / 2)) * standard_error)
     estimate = ratio(pairs)
-    logs = [math.log(pair.baseline_ms / pair.candidate_ms) for pair in pairs]
-    error_rate = (1 - CONFIDENCE) * next(part for look, part in LOOKS.items() if look >= len(pairs))
-    standard_error = statistics.stdev(logs) / math.sqrt(len(logs))
-    margin = math.exp(float(stdtrit(len(logs) - 1, 1 - error_rate / 2)) * standard_error)
     return Speedup(estimate=estimate, low=estimate / margin, high=estimate * margin)
 
 
 def pair_up(
     baseline: Sequence[float | None], candidate: Sequence[float | None], warmup: int
-) -> tuple[list[float], list[float]]:
+) -> Pair:
     """The times of the steps that both sides timed."""
     steps = list(zip(baseline, candidate, strict=False))[warmup:]
     both = [(first, second) for first, second in steps if first is not None and second is not None]
-    return [first for first, _ in both], [second for _, second in both]
+    return Pair([first for first, _ in both], [second for _, second in both])
+
+
+def _noise(pairs: Sequence[Pair]) -> float:
+    """The variance of one pair's log ratio, from its blocks.
+
+    What two pairs have in common at a block, such as an evaluation, is the script's own rhythm.
+    """
+    variances = [
+        _variance_of_sum([a - b for a, b in zip(_effects(first), _effects(second), strict=True)])
+        / 2
+        for first, second in pairwise(pairs)
+        if len(first.baseline_ms) == len(second.baseline_ms)
+    ]
+    return statistics.fmean(variances or [_variance_of_sum(_effects(pair)) for pair in pairs])
+
+
+def _effects(pair: Pair) -> list[float]:
+    """How far each block moves the pair's log ratio."""
+    steps = len(pair.baseline_ms)
+    count = min(_BLOCKS, steps)
+    blocks = list(pairwise(steps * number // count for number in range(count + 1)))
+    before, after = ([sum(ms[start:end]) / sum(ms) for start, end in blocks] for ms in pair)
+    return [a - b for a, b in zip(before, after, strict=True)]
+
+
+def _variance_of_sum(values: Sequence[float]) -> float:
+    return len(values) * statistics.variance(values) if len(values) > 1 else 0.0

@@ -1,8 +1,13 @@
 """From timing and equivalence to one word."""
 
+import math
+
+from profine_ls.comparison.speed.timing import MAX_PAIRS
 from profine_ls.records.changes import Equivalence, Speedup, Verdict
+from profine_ls.records.reasons import Reason, because
 
 NOTICEABLE = 0.03
+_DISTURBING_LOAD = 0.3
 
 
 def timing_verdict(speedup: Speedup) -> Verdict:
@@ -19,3 +24,35 @@ def verdict(speedup: Speedup, equivalence: Equivalence) -> Verdict:
     if equivalence.status == "different":
         return "incorrect"
     return timing_verdict(speedup) if equivalence.status == "same" else "inconclusive"
+
+
+def margin(speedup: Speedup) -> float:
+    """How far the interval reaches above the estimate, as a part of it."""
+    return speedup.high / speedup.estimate - 1
+
+
+def is_decided(speedup: Speedup) -> bool:
+    """Also if the gain is known well, and only lies too near the threshold to be named."""
+    return timing_verdict(speedup) != "inconclusive" or margin(speedup) <= NOTICEABLE / 2
+
+
+def why_undecided(
+    speedup: Speedup, pairs: int, other_load: float, spent_s: float, pair_s: float
+) -> Reason:
+    """`other_load` is in cores."""
+    if is_decided(speedup):
+        return because("near_threshold", threshold=NOTICEABLE)
+    if other_load >= _DISTURBING_LOAD:
+        return because("other_load", cores=other_load)
+    size = abs(speedup.estimate - 1)
+    deciding_margin = size if size >= NOTICEABLE else max(NOTICEABLE - size, NOTICEABLE / 2)
+    needed = math.ceil(pairs * (margin(speedup) / deciding_margin) ** 2)
+    if pairs >= MAX_PAIRS or needed > MAX_PAIRS:
+        return because("uneven_steps", pairs=pairs)
+    seconds = round_up(spent_s + max(1, needed - pairs) * pair_s)
+    return because("too_few_pairs", pairs=pairs, seconds=seconds)
+
+
+def round_up(seconds: float) -> int:
+    """To a budget that can be recommended, with some room."""
+    return 10 * math.ceil(1.2 * seconds / 10)

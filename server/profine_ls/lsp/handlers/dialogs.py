@@ -4,11 +4,13 @@ import asyncio
 import concurrent.futures
 import contextlib
 from collections.abc import Callable, Coroutine
+from pathlib import Path
 from typing import Any
 
 from lsprotocol import types
 
 from profine_ls.context import LlmRewrite, UserInterface
+from profine_ls.lsp.advice import for_the_editor
 from profine_ls.lsp.documents import View
 from profine_ls.lsp.server import Server, as_plain_text
 from profine_ls.lsp.showing import show_diff, show_text
@@ -16,7 +18,7 @@ from profine_ls.records.llm import LlmRequest
 from profine_ls.report import llm
 
 _CANCEL_POLL_S = 0.1
-_SEND, _SHOW, _RUN = "Send", "Show Request", "Run and Benchmark"
+_SEND, _SHOW, _RUN, _STOP = "Send", "Show Request", "Run and Benchmark", "Stop Here"
 
 
 class ClientDialogs(UserInterface):
@@ -38,7 +40,15 @@ class ClientDialogs(UserInterface):
 
     def notice(self, message: str) -> None:
         self._send(self._server.log, message)
-        self._send(self._server.say, message)
+        self._send(self._server.say, for_the_editor(message))
+
+    def proven(self, summary: str, patch: Path) -> None:
+        async def offer() -> None:
+            if await self._ask(f"{summary} The search goes on.", _STOP) == _STOP:
+                self._view.context.cancel.set()
+
+        self._send(self._server.log, summary)
+        self._send(lambda: self._server.in_background(offer()))
 
     def confirm(self, offer: str, is_large: bool) -> bool:
         """An editor always asks, since a click starts a run so easily."""

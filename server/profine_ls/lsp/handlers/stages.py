@@ -68,9 +68,16 @@ async def run_benchmark(
 
     def stage(context: Context) -> tuple[BenchmarkRecord, list[Location]]:
         script, sides = choose(context)
-        steps = request.subject.validate_steps
+        steps, search = request.subject.validate_steps, request.search
+        is_given = "budget" in search.model_fields_set
+        budget_s = search.budget if is_given else benchmarking.DEFAULT_BUDGET_S
         record = benchmarking.benchmark(
-            context, script, sides, request.settings, validate_steps=steps
+            context,
+            script,
+            sides,
+            request.settings,
+            budget_s=budget_s,
+            validate_steps=steps,
         )
         origin = list(filter(None, [record.equivalence.location]))
         current = readable_files(context.project, (place.file for place in origin))
@@ -149,13 +156,14 @@ def _profiled(request: Request, record: ProfileRecord) -> Reply:
 
 
 def _verdict(request: Request, record: BenchmarkRecord) -> Reply:
-    summary = f"{sentences.benchmark_summary(record)} Compared with {record.baseline.name}."
+    verdict = for_the_editor(sentences.benchmark_summary(record))
+    summary = f"{verdict} Compared with {record.baseline.name}."
     announce(request.server, summary, message_type(record), report_button(request, record.run_id))
     return Reply(record, summary)
 
 
 def _offer(request: Request, title: str, result: optimizing.Optimized) -> str:
-    server, summary = request.server, sentences.optimize_summary(result.record)
+    server, summary = request.server, for_the_editor(sentences.optimize_summary(result.record))
     for rejected in result.record.rejected:
         server.log(for_the_editor(sentences.rejection(rejected)))
     if result.record.llm is not None:

@@ -1,1 +1,1 @@
-"""Imports torch once, and forks the runs that are not timed from that process. Linux only."""
+"""Imports torch once, and forks runs from that process. Linux only."""

@@ -9,7 +9,7 @@ from ..wire.codec import decode
 
 if __name__ == "__main__":
     job, machine = decode(Path(sys.argv[1], "job.json").read_bytes())
-    env = environment.variables(job.env, os.path.join(machine.scratch, "probe"), job.seed)
+    env = environment.variables(job.env, os.path.join(machine.scratch, "probe"), job.seed or 0)
     env["PROFINE_FORK_SERVER"] = machine.project
     run_script = f"__import__('importlib').import_module('{__package__}.script').main()"
     os.chdir(os.path.join(machine.project, job.cwd))  # for relative entries of PYTHONPATH

@@ -27,7 +27,10 @@ def variables(own: dict[str, str], probe_path: str, seed: int | None) -> dict[st
     env["PYTHON_COLORS"] = "0"
     env.setdefault("PYTHONIOENCODING", "utf-8")
     env.setdefault("KINETO_LOG_LEVEL", "5")
-    env.setdefault("TORCHINDUCTOR_CACHE_DIR", _default_compile_cache())
+    # The default would otherwise move with the run's temporary folder.
+    env.setdefault(
+        "TORCHINDUCTOR_CACHE_DIR", os.path.join(tempfile.gettempdir(), compile_cache_name())
+    )
     env.setdefault("CUDA_CACHE_PATH", os.path.join(user_cache(env), "profine", "cuda"))
     if not os.path.isdir(TRITON_HOME):
         env.setdefault("TRITON_CACHE_DIR", os.path.join(user_cache(env), "profine", "triton"))
@@ -43,10 +46,9 @@ def user_cache(env: dict[str, str]) -> str:
     return env.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 
 
-def _default_compile_cache() -> str:
-    """Torch's own default, which would otherwise move with the run's temporary folder."""
+def compile_cache_name() -> str:
+    """That of torch's own cache in the temporary folder."""
     try:
-        user = getpass.getuser()
+        return f"torchinductor_{getpass.getuser()}"
     except (KeyError, OSError):
-        user = "unknown"
-    return os.path.join(tempfile.gettempdir(), f"torchinductor_{user}")
+        return "torchinductor_unknown"

@@ -22,6 +22,12 @@ def adopt_orphans() -> None:
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
 
 
+def usable_cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def freeze(root: int) -> list[int]:
     tree = [root, *_descendants(root)]
     _send(tree, signal.SIGSTOP)

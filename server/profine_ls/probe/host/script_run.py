@@ -50,7 +50,7 @@ class ScriptRun:
         self._refusal: events.Refused | None = None
         self._frozen = False
         self._turns_resumed = 0
-        self._turns_given = 0
+        self.turns_given = 0
         self.outcome: events.Outcome | None = None
 
     def start(self) -> None:
@@ -69,6 +69,7 @@ class ScriptRun:
             )
         writable = sharing.writable_folders(env, project, job.shared_folders)
         writable += [str(self._folder), str(self._temporary)]
+        sharing.link_compile_cache(env, project, self._temporary)
         self._overlay = overlay = Overlay(str(self._folder / "fs"), project, writable)
         mirror.build(overlay, project, str(scratch / "sets" / self._spec.files))
         cwd = os.path.normpath(os.path.join(project, job.cwd))
@@ -109,7 +110,10 @@ class ScriptRun:
     @property
     def waiting(self) -> bool:
         turns = self._trainers.values()
-        return len(turns) >= self._expected_trainers and min(turns) > self._turns_given
+        return len(turns) >= self._expected_trainers and min(turns) > self.turns_given
+
+    def finish_at_next_turn(self) -> None:
+        (self._folder / "flags" / "enough").touch()
 
     def freeze(self) -> None:
         """Stops loader workers too, which would otherwise fill their queues for free."""
@@ -119,10 +123,10 @@ class ScriptRun:
 
     def give_turn(self) -> None:
         assert self._process is not None and self._process.pid
-        self._turns_given += 1
+        self.turns_given += 1
         self._frozen = False
         processes.thaw(self._process.pid)
-        (self._folder / "flags" / f"turn-{self._turns_given}").touch()
+        (self._folder / "flags" / f"turn-{self.turns_given}").touch()
 
     def poll(self) -> None:
         assert self._process is not None
@@ -138,7 +142,7 @@ class ScriptRun:
             self.end("finished")
         elif exit_code is not None:
             self.end("exited")
-        elif self._turns_resumed < self._turns_given:
+        elif self._turns_resumed < self.turns_given:
             processes.thaw(self._process.pid)  # it may have stopped itself after the first signal
 
     def end(self, outcome: events.Outcome) -> None:
@@ -195,7 +199,7 @@ class ScriptRun:
         self._fork_server, self._refusal, self._reached = None, None, "launch"
         self._temporary = self._folder / "tmp"
         self._trainers, self._finished, self._read_offsets = {}, set(), {}
-        self._frozen, self._turns_given, self._turns_resumed = False, 0, 0
+        self._frozen, self.turns_given, self._turns_resumed = False, 0, 0
         self.start()
         self.forward_output()
 

@@ -7,9 +7,10 @@ import itertools
 import os
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 from ..files.overlay import Overlay, is_within
-from .environment import TRITON_HOME, user_cache
+from .environment import TRITON_HOME, compile_cache_name, user_cache
 
 _SYSTEM_FOLDERS = ["/dev", "/proc", "/sys"]
 _CACHE_VARIABLES = [
@@ -46,6 +47,13 @@ def publish_new_folders(overlay: Overlay, project: str, shared: list[str]) -> No
             os.makedirs(os.path.dirname(folder), exist_ok=True)
             shutil.move(location, draft)
             os.rename(draft, folder)
+
+
+def link_compile_cache(env: dict[str, str], project: str, temporary: Path) -> None:
+    """Torch keeps precompiled headers in the temporary folder, apart from the rest of its cache."""
+    cache = _located(env["TORCHINDUCTOR_CACHE_DIR"], project)
+    if not is_within(project, cache):
+        (temporary / compile_cache_name()).symlink_to(cache, target_is_directory=True)
 
 
 def _located(given: str, project: str) -> str:

@@ -20,7 +20,8 @@ from ..wire.jobs import Job, Machine
 from . import processes
 from .script_run import ScriptRun
 
-_POLL_S, _TURN_POLL_S = 0.05, 0.01
+_POLL_S, _TURN_POLL_S = 0.025, 0.01
+_MIN_TURNS = 4  # the warm-up, and three blocks
 _PRIVILEGE_NOT_HELD = 1314
 _NO_LINKS = (
     "Profine protects your files with symbolic links, which Windows allows only in Developer Mode. "
@@ -37,6 +38,7 @@ class Supervisor:
         ]
         # A B, B A: steady drift in the machine's speed then favours neither side.
         self._turn_order = itertools.cycle(self._runs + self._runs[::-1])
+        self._turns_began: float | None = None
         self._cancelled = False
         self._emitting = threading.Lock()
 
@@ -81,11 +83,22 @@ class Supervisor:
     def _pass_turn(self, live: list[ScriptRun]) -> None:
         if not all(run.waiting for run in live):
             return
+        if self._has_had_enough(live):
+            for run in live:
+                run.finish_at_next_turn()
         chosen = next(run for run in self._turn_order if run in live)
         for run in live:
             if run is not chosen:
                 run.freeze()
         chosen.give_turn()
+
+    def _has_had_enough(self, live: list[ScriptRun]) -> bool:
+        self._turns_began = self._turns_began or time.monotonic()
+        limit_s = getattr(self._job.runs[0].plan, "turns_s", None)
+        if limit_s is None or time.monotonic() - self._turns_began < limit_s:
+            return False
+        turns = [run.turns_given for run in live]
+        return live == self._runs and min(turns) == max(turns) >= _MIN_TURNS
 
     def _cancel(self, *_: object) -> None:
         self._cancelled = True

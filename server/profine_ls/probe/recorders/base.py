@@ -17,6 +17,7 @@ from ..devices.torch_device import Device, Unsupported, device_of, is_xla
 from ..devices.xla import Xla
 from ..hooks.compiler import has_compiled
 from ..hooks.queries import current_rank, finite
+from ..host.processes import usable_cores
 from ..imports import ImportWatcher, ProjectFiles
 from ..lines.named_loop import NamedLoop
 from ..run import Run
@@ -73,6 +74,9 @@ class Recorder:
     def compiler_loaded(self) -> None:
         """The script may compile from now on."""
 
+    def before_step_is_timed(self) -> None:
+        """The clock is about to be read."""
+
     def step_ended(self) -> None:
         raise NotImplementedError
 
@@ -86,6 +90,7 @@ class Recorder:
             self.steps += 1
             self.result.step_source = source
             if self.wants_losses:
+                self.before_step_is_timed()
                 start, self.step_started = self.step_started, self.device.mark()
                 self._intervals.append((start, self.step_started))
                 self._losses.append(losses)
@@ -128,7 +133,9 @@ class Recorder:
         on_xla = self.follows_xla and is_xla(tensor)
         self.device = Xla(tensor.device) if on_xla else device_of(tensor)
         self.rank, self.ranks = current_rank()
-        self.result.startup_ms = (time.perf_counter() - self.run.started) * 1000
+        result, run = self.result, self.run
+        result.preloaded_ms = run.preloaded_s * 1000
+        result.startup_ms = (time.perf_counter() - run.started) * 1000 + result.preloaded_ms
         self.run.emit(Reached("stepping", ranks=self.ranks))
 
     def _save(self, finished: bool) -> None:
@@ -136,7 +143,7 @@ class Recorder:
         self.complete_result()
         result, device = self.result, self.device
         result.rank, result.finished = self.rank, finished
-        result.environment = environment_of(device)
+        result.environment, result.cores = environment_of(device), usable_cores()
         result.step_ms = [
             None if start is None else device.elapsed_ms(start, end)
             for start, end in self._intervals

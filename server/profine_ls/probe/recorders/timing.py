@@ -34,6 +34,11 @@ class TimingRecorder(Recorder):
         if self.plan.perturbation:
             self._perturbation.before_update(parameters_of(optimizer))
 
+    def before_step_is_timed(self) -> None:
+        # A step's end is marked on one stream. Work that is left on the others counts here.
+        if self.steps in self._pause_after or self.steps >= self.plan.steps:
+            self.device.synchronize()
+
     def step_ended(self) -> None:
         if self.steps == 1:
             self.result.random_state = self._random_digest()
@@ -42,8 +47,9 @@ class TimingRecorder(Recorder):
         if self.steps >= self.plan.steps:
             self.finish()
         if self.steps in self._pause_after:
-            self.device.synchronize()
             self.run.wait_for_turn()
+            if self.run.has_flag("enough"):
+                self.finish()
             self.step_started = None if self.plan.settles else self.device.mark()
         self.run.report_progress("timing", self.steps)
 

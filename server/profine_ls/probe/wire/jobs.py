@@ -52,6 +52,7 @@ class ProfilePlan:
     xla_port: int | None = None
     target: Target | None = None  # stepped in place of the script
     detail: Detail = "full"
+    may_fork: bool = False  # as in TimingPlan
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ class TimingPlan:
     perturbation: float = 0.0  # of a control's weights, relative to their size
     reseed: int | None = None  # a control's seed from its second step on
     may_fork: bool = False  # its start-up and its resident memory then mean nothing
+    turns_s: float | None = None  # after this long in turns, all runs stop at the same pause
 
 
 SHORT_EPOCH_STEPS = 3
@@ -155,8 +157,7 @@ class RunSpec:
 
     @property
     def can_be_forked(self) -> bool:
-        plan = self.plan
-        return plan.may_fork if isinstance(plan, TimingPlan) else isinstance(plan, EvidencePlan)
+        return isinstance(self.plan, EvidencePlan) or getattr(self.plan, "may_fork", False)
 
 
 @dataclass(frozen=True)
@@ -174,6 +175,7 @@ class Job:
     shared_folders: list[str]
     seed: int | None
     timeout_s: float  # for each run
+    forks_follow: bool = False  # the fork server can then import torch while this job does
 
 
 @dataclass(frozen=True)

@@ -200,6 +200,8 @@ class ProbeResult(ProcessResult):
     step_source: str = ""
     finished: bool = False  # False if the script ended before the plan did
     startup_ms: float = 0.0  # from the start of the process to the end of the first step
+    preloaded_ms: float = 0.0  # in a forked run, the part of that which the fork server took
+    cores: int = 1  # that it may use
     step_ms: list[float | None] = field(default_factory=list)  # None where not timed
     losses: list[float | None] = field(default_factory=list)  # None if missing or not finite
     peak_memory_bytes: int | None = None

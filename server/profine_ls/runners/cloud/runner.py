@@ -87,6 +87,9 @@ class ModalWorkspace:
     def stop(self, may_stay: bool) -> bool:
         return self._machines[-1].stop(may_stay)
 
+    def other_load(self) -> float | None:
+        return None
+
     def put(self, name: str, files: Mapping[str, bytes]) -> None:
         # Sent with the next job, and again to a machine that replaces this one.
         self._sets |= {

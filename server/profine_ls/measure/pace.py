@@ -1,0 +1,51 @@
+"""About how long a script's runs take, for keeping to a budget."""
+
+import statistics
+import time
+from dataclasses import dataclass
+
+from profine_ls.comparison.speed import planning, timing
+from profine_ls.comparison.speed.verdict import round_up
+from profine_ls.measure.launcher import Launcher
+from profine_ls.probe.wire.results import ProbeResult
+from profine_ls.records.profile import ProfileRecord
+
+# Each side as written and in float64, for eight steps that recording makes twice as slow.
+_RUNS_IN_A_CHECK, _STEPS_IN_A_CHECK = 4, 16
+_JOB_S = 0.3  # to mirror the project, and to collect the results
+_HANDOVERS = 1.2  # their time, as a factor on that of the steps
+
+
+@dataclass(frozen=True)
+class Pace:
+    real_start_s: float = 0.0
+    start_s: float = 0.0  # of a forked run, where there are any
+    step_s: float = 0.0
+
+    @classmethod
+    def of_profile(cls, profile: ProfileRecord) -> "Pace":
+        start_s = (profile.startup_ms or 0.0) / 1000
+        return cls(start_s, start_s, profile.step_ms.mean / 1000)
+
+    @classmethod
+    def of_run(cls, run: ProbeResult) -> "Pace":
+        step_ms = statistics.median([ms for ms in run.step_ms if ms] or [0.0])
+        return cls(
+            run.startup_ms / 1000, (run.startup_ms - run.preloaded_ms) / 1000, step_ms / 1000
+        )
+
+    @property
+    def check_s(self) -> float:
+        return _RUNS_IN_A_CHECK * (_JOB_S + self.start_s + _STEPS_IN_A_CHECK * self.step_s)
+
+    def timing_s(self, requested_steps: tuple[int | None, int | None]) -> float:
+        """The fewest pairs that give a verdict, of which the first has real starts."""
+        steps = planning.schedule([1000 * self.step_s], *requested_steps, None).steps
+        pair_s = _JOB_S + self.start_s + 2 * _HANDOVERS * steps * self.step_s
+        return self.real_start_s - self.start_s + timing.MIN_PAIRS * pair_s
+
+
+def budget_needed(launcher: Launcher, pace: Pace, budget_s: float, deadline: float) -> int | None:
+    """The budget with which one edit can be judged, if this one does not reach."""
+    ends = time.monotonic() + pace.check_s + pace.timing_s(launcher.requested_steps())
+    return round_up(budget_s + ends - deadline) if ends > deadline else None

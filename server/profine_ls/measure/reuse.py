@@ -1,0 +1,60 @@
+"""What an earlier command measured of the same code, under the same conditions."""
+
+import contextlib
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+
+from pydantic import ValidationError
+
+from profine_ls.errors import ProfineError
+from profine_ls.measure.launcher import Launcher, Results
+from profine_ls.measure.versions import current_version
+from profine_ls.records.base import dump_result, parse_result
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.search import BaselineEvidence
+from profine_ls.source.versions import Version
+
+# Data and libraries are not among the conditions, so a match does not hold for long.
+_LIFETIME = timedelta(hours=1)
+
+
+def recent_profile(launcher: Launcher) -> tuple[ProfileRecord, Version] | None:
+    """With the facts that fixes need. The version has every file that the run loaded."""
+    context = launcher.context
+    for run in context.store.runs(["profile"]):
+        if run.conditions != launcher.conditions or not _is_recent(run.created):
+            continue
+        with contextlib.suppress(ProfineError):  # a damaged run is only of no use
+            stored = context.store.version(run, run.id)
+            current = current_version(context, launcher.script, also=stored.all_files)
+            profile = context.store.load(ProfileRecord, context.store.run_folder(run.id))
+            if stored.key == current.key and profile.facts:
+                return profile, current
+    return None
+
+
+class KeptEvidence:
+    def __init__(self, launcher: Launcher, version: Version) -> None:
+        self.version = version
+        self._store, self._identity = launcher.context.store, f"{launcher.conditions} {version.key}"
+        self._created = datetime.now(UTC)
+
+    def load(self) -> dict[str, Results]:
+        with contextlib.suppress(ProfineError, ValidationError):
+            kept = self._store.load(BaselineEvidence)
+            if kept.identity == self._identity and _is_recent(kept.created):
+                self._created = kept.created
+                return {
+                    plan: parse_result(Results, run.encode()) for plan, run in kept.runs.items()
+                }
+        return {}
+
+    def save(self, runs: Mapping[str, Results]) -> None:
+        dumped = {plan: dump_result(Results(run.ranks)).decode() for plan, run in runs.items()}
+        self._store.save(
+            BaselineEvidence(identity=self._identity, created=self._created, runs=dumped)
+        )
+
+
+def _is_recent(created: datetime) -> bool:
+    return timedelta() <= datetime.now(UTC) - created < _LIFETIME

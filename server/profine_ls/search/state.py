@@ -1,0 +1,56 @@
+"""What a search has found out so far."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from profine_ls.edits.stack import Stack
+from profine_ls.records.changes import BenchmarkRecord, RejectedEdit
+from profine_ls.records.reasons import Reason, because
+from profine_ls.records.search import Trial
+from profine_ls.report.reasons import skipped_edit
+from profine_ls.search.screening import MIN_GAIN
+
+
+@dataclass
+class SearchState:
+    """At any moment, `best` and `proof` are the best result that has been confirmed."""
+
+    best: Stack
+    proof: BenchmarkRecord | None = None
+    best_gain: float = 1.0
+    undecided: BenchmarkRecord | None = None  # of a stack that may be better
+    gains: dict[str, Trial] = field(default_factory=dict)
+    rejected: dict[str, RejectedEdit] = field(default_factory=dict)
+    passed_over: dict[str, Reason] = field(default_factory=dict)
+    absent: dict[str, Reason] = field(default_factory=dict)  # switches that found nothing
+    pending: list[str] = field(default_factory=list)  # chosen, and not yet judged
+    live: list[str] = field(default_factory=list)  # rules that have passed all trials so far
+    on_proven: Callable[[], None] = lambda: None
+
+    def judged(self, stack: Stack, confirmation: Trial) -> Trial:
+        """Screening compares two stacks directly, which says more than their two confirmations."""
+        if confirmation.failure or (confirmation.gain or 0.0) > self.best_gain:
+            return confirmation
+        added = (self.gains.get(rule) for rule in stack.rules if rule not in self.best.rules)
+        has_won = any(trial and (trial.gain or 0.0) >= MIN_GAIN for trial in added)
+        if has_won and confirmation.speedup and confirmation.speedup.high > self.best_gain:
+            return confirmation
+        return Trial(failure=because("no_gain_over_others"), verdict="no_change")
+
+    def reject(self, rule: str, trial: Trial) -> None:
+        assert trial.failure is not None
+        self.rejected[rule] = RejectedEdit(
+            **dict(skipped_edit(rule, trial.failure)),
+            verdict=trial.verdict,
+            speedup=trial.speedup,
+            unverified=trial.unverified,
+            undecided=trial.undecided,
+        )
+        if trial.undecided and trial.benchmark:
+            self.undecided = trial.benchmark
+
+    def keep(self, stack: Stack, confirmation: Trial) -> None:
+        self.best, self.proof = stack, confirmation.benchmark
+        self.best_gain = confirmation.gain or 0.0
+        self.gains |= {rule: confirmation for rule in stack.rules if len(stack.rules) == 1}
+        self.on_proven()
