@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from profine_ls.errors import ProfineError
+from profine_ls.errors import OutOfBudget, ProfineError
 from profine_ls.records.analysis import FindingEntry, Suggestion
 from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
 from profine_ls.search.options import SearchOptions
-from profine_ls.search.rounds import Search, SearchState
-from profine_ls.search.trials import OutOfBudget
+from profine_ls.search.rounds import Search
+from profine_ls.search.state import SearchState
 from profine_ls.stages.optimize import ending_of
 from rule_cases import CATALOG
 
@@ -40,7 +40,8 @@ def suggestion(rule, share):
         "explanation": "",
         "findings": [finding],
         "no_effect": None,
-        "cost_ms": None,
+        "cost_ms": 10 * share,
+        "whole_step": bool(entry.relieves),
     }
     return Suggestion(
         rank=0, rule=rule, edit_class=entry.edit_class, fixable=True, share=share, **texts
@@ -48,36 +49,39 @@ def suggestion(rule, share):
 
 
 class KnownTrials:
-    def __init__(self, speed, broken=(), screenings=math.inf, seconds_left=600):
+    def __init__(self, speed, broken=(), screenings=math.inf, seconds_left=600, steps=None):
         self.speed, self.broken, self.screenings = speed, set(broken), screenings
-        self.seconds_left, self.checks = seconds_left, 0
+        self.seconds_left, self.steps, self.checks = seconds_left, steps, 0
+        self.asked, self.is_noisy = [], False
 
     def baseline(self):
-        return Trial()
+        return Trial(planned_steps=self.steps)
 
     def check(self, stack):
         self.checks += 1
+        self.asked.append(("check", *stack.rules))
         return Trial(failure=CRASHED if self.broken & {*stack.rules} else None)
 
-    def screen(self, without, stack):
+    def check_ahead(self, stacks):
+        pass
+
+    def screen(self, stack, others):
         self.screenings -= 1
         if self.screenings < 0:
             raise OutOfBudget
-        return Trial(gain=self.speed(stack.rules) / self.speed(without.rules))
-
-    def screen_ahead(self, questions):
-        pass
+        self.asked.append(("screen", *stack.rules))
+        gains = (self.speed(stack.rules) / self.speed(other.rules) for other in others)
+        return [Trial(gain=gain, undecided=self.is_noisy) for gain in gains]
 
     def profile(self, stack):
         return SimpleNamespace(profile="again")
 
     def confirm(self, stack):
+        self.asked.append(("confirm", *stack.rules))
         gain = self.speed(stack.rules)
-        return (
-            Trial(gain=gain)
-            if gain > 1.03
-            else Trial(failure=because("no_gain_over_others"), verdict="no_change")
-        )
+        if gain > 1.03:
+            return Trial(gain=gain)
+        return Trial(failure=because("no_gain_over_others"), verdict="no_change")
 
 
 def product(**gains):
@@ -93,7 +97,7 @@ def search_for(trials, shares, later=None, **options):
 
 
 def searched(trials, rules, **options):
-    search = search_for(trials, dict.fromkeys(rules, 0.5), **options)
+    search = search_for(trials, dict.fromkeys(rules, 0.2), **options)
     search.run("first")
     return search
 
@@ -115,7 +119,7 @@ def test_edits_that_add_nothing_or_slow_it_are_dropped():
     search = searched(KnownTrials(speed), ["sdpa", "native_gelu", "channels_last"])
     assert search.best.rules == ["sdpa"]
     assert "adds nothing" in search.rejected["native_gelu"].reason
-    assert "0.70×" in search.rejected["channels_last"].reason
+    assert "slower (0.70×)" in search.rejected["channels_last"].reason
 
 
 def test_many_small_gains_are_not_all_dropped():
@@ -144,7 +148,7 @@ def test_one_of_an_exclusive_group_is_kept():
         torch_compile=1.3, torch_compile_reduce_overhead=2, torch_compile_max_autotune=3
     )
     rules = ["torch_compile_max_autotune", "torch_compile", "torch_compile_reduce_overhead"]
-    search = searched(KnownTrials(speed), rules)
+    search = searched(KnownTrials(speed, seconds_left=500), rules)
     assert search.best.rules == ["torch_compile_reduce_overhead"]
     assert "does better" in search.rejected["torch_compile"].reason
     assert search.passed_over["torch_compile_max_autotune"].code == "no_time_to_compile"
@@ -171,24 +175,84 @@ def test_options_decide_what_is_tried(options, kept):
 
 
 def test_when_time_runs_out_the_stack_so_far_is_confirmed():
-    trials = KnownTrials(product(sdpa=2), screenings=1)
-    search = search_for(trials, {"sdpa": 0.5, "native_gelu": 0.3, "native_silu": 0.1})
+    trials = KnownTrials(product(sdpa=2, native_silu=0.5), screenings=1)
+    search = search_for(trials, {"sdpa": 0.25, "native_gelu": 0.2, "native_silu": 0.1})
     with pytest.raises(OutOfBudget):
         search.run("first")
     assert search.best.rules == ["sdpa", "native_gelu"]
 
 
 def test_a_gain_that_fresh_runs_do_not_confirm_is_not_kept():
-    search = searched(KnownTrials(product(sdpa=1.01)), ["sdpa"])
+    search = searched(KnownTrials(product(sdpa=1.025)), ["sdpa"])
     assert (search.best.rules, search.rejected["sdpa"].verdict) == ([], "no_change")
 
 
 def test_an_unscreened_stack_never_replaces_a_better_one():
-    trials = KnownTrials(product(sdpa=2, torch_compile=0.8), screenings=0)
-    search = search_for(trials, {"sdpa": 0.5, "torch_compile": 0.5})
+    trials = KnownTrials(product(sdpa=2, channels_last=0.8), screenings=1)
+    search = search_for(trials, {"sdpa": 0.5, "channels_last": 0.5})
     with pytest.raises(OutOfBudget):
         search.run("first")
     assert search.best.rules == ["sdpa"]
+
+
+def asked_to(trials, kind):
+    return [list(rules) for asked, *rules in trials.asked if asked == kind]
+
+
+def test_useless_edits_go_together_and_only_the_final_stack_is_confirmed():
+    trials = KnownTrials(product(sdpa=1.05))
+    search = searched(trials, ["sdpa", "native_gelu", "native_silu", "native_layer_norm"])
+    assert search.best.rules == ["sdpa"]
+    assert (len(asked_to(trials, "screen")), asked_to(trials, "confirm")) == (2, [["sdpa"]])
+
+
+def test_one_of_two_edits_that_remove_the_same_cost_is_kept():
+    rules = ["tensor_from_arrays", "dataloader_workers"]
+    search = searched(KnownTrials(lambda kept: 3 if kept else 1), rules)
+    assert len(search.best.rules) == 1
+
+
+def test_a_big_fix_is_proven_and_shown_before_anything_else_is_tried():
+    trials = KnownTrials(product(tensor_from_arrays=4, sdpa=1.2, native_gelu=1.05))
+    search = search_for(trials, {"tensor_from_arrays": 0.7, "sdpa": 0.1, "native_gelu": 0.05})
+    shown = []
+    search.on_proven = lambda: shown.append((search.best.rules, len(trials.asked)))
+    search.run("first")
+    assert shown[0] == (["tensor_from_arrays"], 3)
+    assert [len(rules) for rules in asked_to(trials, "confirm")] == [1, 3]
+
+
+@pytest.mark.parametrize("last", ["torch_compile", "cuda_graph_step"])
+def test_an_edit_that_no_longer_pays_leaves_the_diff(last):
+    def speed(rules):
+        return 3 if last in rules else product(native_gelu=1.5)(rules)
+
+    search = search_for(KnownTrials(speed), {"native_gelu": 0.4, last: 0.5})
+    search.run("first")
+    assert last in search.best.rules
+    assert "native_gelu" not in search.best.rules
+    assert search.rejected["native_gelu"].cause.code == "adds_nothing"
+
+
+def test_compiling_that_gains_nothing_is_not_checked():
+    trials = KnownTrials(product())
+    assert searched(trials, ["torch_compile"]).rejected["torch_compile"].was_tried
+    assert trials.asked == [("screen", "torch_compile")]
+
+
+@pytest.mark.parametrize(("steps", "is_tried"), [(1_000, False), (1_000_000, True), (None, True)])
+def test_a_short_training_is_not_compiled(steps, is_tried):
+    search = searched(KnownTrials(product(torch_compile=2), steps=steps), ["torch_compile"])
+    assert bool(search.best.rules) == is_tried
+    assert is_tried or search.passed_over["torch_compile"].code == "too_short_to_compile"
+
+
+def test_noise_leaves_fixes_to_the_confirmation_and_switches_to_the_next_search():
+    trials = KnownTrials(product(sdpa=1.4, native_gelu=0.98, channels_last=0.97))
+    trials.is_noisy = True
+    search = searched(trials, ["sdpa", "native_gelu", "channels_last"])
+    assert search.best.rules == ["sdpa", "native_gelu"]
+    assert search.rejected["channels_last"].undecided
 
 
 def test_a_lost_machine_does_not_take_the_proven_result_with_it():

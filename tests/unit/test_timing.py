@@ -1,14 +1,23 @@
 import math
 import random
+import statistics
+from itertools import accumulate
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from profine_ls.comparison.speed import planning, timing
-from profine_ls.comparison.speed.verdict import timing_verdict, verdict
+from profine_ls.comparison.speed.verdict import (
+    is_decided,
+    margin,
+    timing_verdict,
+    verdict,
+    why_undecided,
+)
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Equivalence, Speedup
+from profine_ls.records.reasons import because
 
 
 @pytest.mark.parametrize(
@@ -29,7 +38,7 @@ def test_verdict(low, estimate, high, status, expected):
 
 
 def test_the_estimate_is_the_ratio_of_total_times():
-    pairs = [timing.Pair(10, 5), timing.Pair(30, 10), timing.Pair(20, 5)]
+    pairs = [timing.Pair([4, 6], [2, 3]), timing.Pair([30], [10]), timing.Pair([20], [5])]
     assert timing.speedup(pairs).estimate == 3
 
 
@@ -37,24 +46,74 @@ def test_only_steps_that_both_sides_timed_are_compared():
     assert timing.pair_up([None, 9, 2, None, 4, 5], [None, 9, 1, None, 3], 2) == ([2, 4], [1, 3])
 
 
-def simulated_verdicts(true_speedup, noise, trials=1500):
+def simulated_pair(draws, gain, between_runs, between_steps, drift):
+    """Both sides meet the same slow drift, and each run and each step has noise of its own."""
+    levels = list(accumulate(draws.gauss(0, drift) for _ in range(8)))
+
+    def side(step_ms):
+        own = draws.gauss(0, between_runs)
+        return [step_ms * math.exp(own + level + draws.gauss(0, between_steps)) for level in levels]
+
+    return timing.Pair(side(gain), side(1))
+
+
+def simulated_stops(gain, *noise, trials=300):
+    """The interval at the first decisive look, and the number of pairs."""
     draws = random.Random(0)
     for _ in range(trials):
-        ratios = (true_speedup * math.exp(draws.gauss(0, noise)) for _ in range(timing.MAX_PAIRS))
-        pairs = [timing.Pair(ratio, 1) for ratio in ratios]
-        looks = (timing_verdict(timing.speedup(pairs[:count])) for count in timing.LOOKS)
-        yield next((found for found in looks if found != "inconclusive"), "inconclusive")
+        pairs = []
+        for count in timing.LOOKS:
+            pairs += [simulated_pair(draws, gain, *noise) for _ in range(count - len(pairs))]
+            if is_decided(speedup := timing.speedup(pairs)):
+                break
+        yield speedup, count
 
 
-def test_stopping_at_the_first_decisive_look_keeps_the_error_rate():
-    verdicts = list(simulated_verdicts(1.0, noise=0.1))
+QUIET, BUSY, DRIFTING, UNEVEN_RUNS = (
+    (0.005, 0.03, 0),
+    (0.02, 0.3, 0),
+    (0.01, 0.05, 0.2),
+    (0.03, 0.03, 0),
+)
+
+
+@pytest.mark.parametrize("noise", [QUIET, BUSY, DRIFTING, UNEVEN_RUNS])
+def test_stopping_at_the_first_decisive_look_keeps_the_error_rate(noise):
+    verdicts = [timing_verdict(found) for found, _ in simulated_stops(1.0, *noise)]
     wrong = verdicts.count("faster") + verdicts.count("slower")
     assert wrong / len(verdicts) <= 1 - timing.CONFIDENCE
 
 
-def test_a_real_gain_is_found():
-    verdicts = list(simulated_verdicts(1.15, noise=0.08))
-    assert verdicts.count("faster") / len(verdicts) > 0.95
+@pytest.mark.parametrize("noise", [QUIET, BUSY, DRIFTING, UNEVEN_RUNS])
+def test_a_real_gain_is_found_and_covered(noise):
+    found = [speedup for speedup, _ in simulated_stops(1.15, *noise)]
+    assert sum(timing_verdict(each) == "faster" for each in found) / len(found) > 0.95
+    assert sum(each.low < 1.15 < each.high for each in found) / len(found) > 0.9
+
+
+def test_a_quiet_machine_shows_no_change_within_a_few_pairs():
+    stops = list(simulated_stops(1.0, *QUIET))
+    assert {timing_verdict(found) for found, _ in stops} == {"no_change"}
+    assert statistics.median(count for _, count in stops) <= 8
+
+
+def test_periodic_work_is_not_taken_for_noise():
+    pair = timing.Pair([2] * 20 + [300] + [2] * 19, [2] * 20 + [50] + [2] * 19)
+    assert margin(timing.speedup([pair] * 3)) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("interval", "pairs", "load", "cause"),
+    [
+        ((1.015, 1.025, 1.035), 12, 1.0, because("near_threshold", threshold=0.03)),
+        ((0.9, 1.1, 1.3), 3, 1.0, because("other_load", cores=1.0)),
+        ((0.92, 1.1, 1.32), 3, 0.0, because("too_few_pairs", pairs=3, seconds=140)),
+        ((0.9, 1.01, 1.13), 40, 0.0, because("uneven_steps", pairs=40)),
+    ],
+)
+def test_an_undecided_timing_says_why(interval, pairs, load, cause):
+    speedup = Speedup(**dict(zip(("low", "estimate", "high"), interval, strict=True)))
+    assert why_undecided(speedup, pairs, load, spent_s=20, pair_s=10) == cause
 
 
 @given(

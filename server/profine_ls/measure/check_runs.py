@@ -35,13 +35,8 @@ class CheckRuns:
         self._launcher, self._kept = launcher, kept
         self._outcomes: dict[_Key, Results | ScriptFailed] = {}
         self._as_written: dict[str, Results] = {}
-        self._reused: list[_Key] = []
-        if kept:
-            self._outcomes = {(kept.version.key, plan, 1): run for plan, run in kept.load().items()}
-            self._reused = list(self._outcomes)
 
     def keep_the_baselines(self) -> None:
-        """Not its repeat, which shows the next search whether the rest still holds."""
         if self._kept is None:
             return
         runs = {
@@ -51,13 +46,6 @@ class CheckRuns:
             if isinstance(outcome, Results) and outcome.result.evidence
         }
         self._kept.save(runs)
-
-    def forget_reused(self) -> bool:
-        """Returns whether there were any."""
-        reused, self._reused = self._reused, []
-        for key in reused:
-            del self._outcomes[key]
-        return bool(reused)
 
     def run_ahead(self, baseline: Version, candidates: Sequence[Version]) -> None:
         """Their runs as written, as many as the machine can work on at once."""
@@ -93,6 +81,7 @@ class CheckRuns:
             try:
                 outcomes = self._launcher.run(activity, {name: version}, plan, SEED)
                 self._outcomes[key] = outcomes[name]
+                self._reuse_kept(version, plan, outcomes[name])
             except ScriptFailed as error:
                 if error.timed_out:  # it may be given more time
                     raise
@@ -100,6 +89,14 @@ class CheckRuns:
         if isinstance(outcome := self._outcomes[key], ScriptFailed):
             raise outcome
         return outcome
+
+    def _reuse_kept(self, version: Version, plan: object, fresh: Results) -> None:
+        """An earlier search's run of the same plan serves as the repeat."""
+        if self._kept and version.key == self._kept.version.key:
+            for other, run in self._kept.confirmed_by(repr(plan), fresh).items():
+                self._outcomes.setdefault(
+                    (version.key, other, 2 if other == repr(plan) else 1), run
+                )
 
     def _plan_for(self, baseline: Version) -> EvidencePlan:
         """The shortest epochs with which the script still takes all of the check's steps."""

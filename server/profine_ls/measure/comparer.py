@@ -40,11 +40,16 @@ class Comparer:
     def check_first_steps(
         self, baseline: Version, candidate: Version, claim: Claim, locates: bool = False
     ) -> Equivalence:
-        found = self._compare_first_steps(baseline, candidate, claim, locates)
-        if found.status != "same" and self._runs.forget_reused():  # the data may have changed
-            found = self._compare_first_steps(baseline, candidate, claim, locates)
+        try:
+            runs = self._runs.of(baseline, candidate)
+        except NoSteps as error:
+            if error.run != CANDIDATE:
+                raise
+            found = Equivalence(status="different", reasons=[], tolerance_class=claim.edit_class)
+            return with_sentences(found.model_copy(update={"causes": [because("never_steps")]}))
+        found = equivalence.compare_first_steps(runs, claim, locates)
         self._runs.keep_the_baselines()
-        return found
+        return with_sentences(found)
 
     def check_ahead(self, baseline: Version, candidates: Sequence[Version]) -> None:
         self._runs.run_ahead(baseline, candidates)
@@ -143,18 +148,6 @@ class Comparer:
         known = [self._runs.known(side) for side in (comparison.baseline, comparison.candidate)]
         stand_in = next(filter(None, known), None) or self.evidence_of(comparison.baseline)
         return [outcome or stand_in for outcome in known]
-
-    def _compare_first_steps(
-        self, baseline: Version, candidate: Version, claim: Claim, locates: bool
-    ) -> Equivalence:
-        try:
-            runs = self._runs.of(baseline, candidate)
-        except NoSteps as error:
-            if error.run != CANDIDATE:
-                raise
-            found = Equivalence(status="different", reasons=[], tolerance_class=claim.edit_class)
-            return with_sentences(found.model_copy(update={"causes": [because("never_steps")]}))
-        return with_sentences(equivalence.compare_first_steps(runs, claim, locates))
 
     def _with_timed_losses(
         self, comparison: Comparison, claim: Claim, first_steps: Equivalence

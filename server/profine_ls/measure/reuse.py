@@ -1,6 +1,7 @@
 """What an earlier command measured of the same code, under the same conditions."""
 
 import contextlib
+import math
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launcher import Launcher, Results
 from profine_ls.measure.versions import current_version
+from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.base import dump_result, parse_result
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.search import BaselineEvidence
@@ -16,6 +18,7 @@ from profine_ls.source.versions import Version
 
 # Data and libraries are not among the conditions, so a match does not hold for long.
 _LIFETIME = timedelta(hours=1)
+_SAME_LOSS = 1e-5
 
 
 def recent_profile(launcher: Launcher) -> tuple[ProfileRecord, Version] | None:
@@ -37,23 +40,36 @@ class KeptEvidence:
     def __init__(self, launcher: Launcher, version: Version) -> None:
         self.version = version
         self._store, self._identity = launcher.context.store, f"{launcher.conditions} {version.key}"
-        self._created = datetime.now(UTC)
+        self._unconfirmed = self._load()
 
-    def load(self) -> dict[str, Results]:
-        with contextlib.suppress(ProfineError, ValidationError):
-            kept = self._store.load(BaselineEvidence)
-            if kept.identity == self._identity and _is_recent(kept.created):
-                self._created = kept.created
-                return {
-                    plan: parse_result(Results, run.encode()) for plan, run in kept.runs.items()
-                }
+    def confirmed_by(self, plan: str, fresh: Results) -> dict[str, Results]:
+        """The kept runs by their plans, if the first fresh run shows that the data is the same."""
+        kept, self._unconfirmed = self._unconfirmed, {}
+        if plan in kept and _agree(kept[plan].result, fresh.result):
+            return kept
         return {}
 
     def save(self, runs: Mapping[str, Results]) -> None:
         dumped = {plan: dump_result(Results(run.ranks)).decode() for plan, run in runs.items()}
         self._store.save(
-            BaselineEvidence(identity=self._identity, created=self._created, runs=dumped)
+            BaselineEvidence(identity=self._identity, created=datetime.now(UTC), runs=dumped)
         )
+
+    def _load(self) -> dict[str, Results]:
+        with contextlib.suppress(ProfineError, ValidationError):
+            kept = self._store.load(BaselineEvidence)
+            if kept.identity == self._identity and _is_recent(kept.created):
+                return {
+                    plan: parse_result(Results, run.encode()) for plan, run in kept.runs.items()
+                }
+        return {}
+
+
+def _agree(first: ProbeResult, second: ProbeResult) -> bool:
+    if first.environment != second.environment or len(first.losses) != len(second.losses):
+        return False
+    both = zip(first.losses, second.losses, strict=True)
+    return all(a and b and math.isclose(a, b, rel_tol=_SAME_LOSS) for a, b in both)
 
 
 def _is_recent(created: datetime) -> bool:

@@ -117,7 +117,9 @@ def benchmark_summary(record: BenchmarkRecord) -> str:
 
 
 def too_small(budget_s: float, needed_s: int) -> str:
-    return f"A budget of {budget_s:g} s is too small to judge an edit. Raise --budget to {needed_s}."
+    return (
+        f"A budget of {budget_s:g} s is too small to judge an edit. Raise --budget to {needed_s}."
+    )
 
 
 def proven_so_far(proof: BenchmarkRecord, rules: Sequence[str]) -> str:

@@ -108,8 +108,7 @@ class Search(SearchState):
             self._try_slow(new[0])
         else:
             self._add_those_that_pass(new)
-            if len(self.live) > 1:  # the confirmation measures a lone edit
-                self._prune([rule for rule in new if rule in self.live])
+            self._prune([rule for rule in new if rule in self.live])
         if any(self.catalog[rule].may_outdo_others for rule in new if rule in self.live):
             self._prune([rule for rule in earlier if rule in self.live])
 

@@ -19,8 +19,10 @@ from profine_ls.search.options import SearchOptions
 
 MIN_GAIN = 1.02  # for an edit to earn its place in the diff
 
-_EFFORT, _MAX_JOBS = 0.5, 3
-_ERROR_RATE = 0.2  # a wrong choice costs little, and the confirmation follows
+_MAX_JOBS = 3
+# The number of timed steps, relative to a benchmark's. After a slow start, more cost little.
+_EFFORT, _EFFORT_AFTER_SLOW_START = 0.5, 2.0
+_SMALL_GAIN = 1.06  # an edit that shows no gain is not timed further for a chance of this
 _NOISY_MARGIN = 0.08
 
 
@@ -38,6 +40,7 @@ class Screening:
     def run(self, comparisons: Sequence[Comparison], starts_slowly: bool) -> list[Trial]:
         """They have the same candidate. One whose baseline fails gets a trial without a gain."""
         needs_real_starts = starts_slowly or self._options.goal == "memory"
+        effort = _EFFORT_AFTER_SLOW_START if starts_slowly else _EFFORT
         groups = self._groups(comparisons)
         machines = min(self._options.parallel, len(groups))
         while len(self.launchers) < machines and self.launchers[0].another:
@@ -45,7 +48,7 @@ class Screening:
 
         def work(machine: int) -> None:
             for group in groups[machine::machines]:
-                pairs = self._comparer.pairs(group, _EFFORT, self.launchers[machine])
+                pairs = self._comparer.pairs(group, effort, self.launchers[machine])
                 self._measure(pairs, needs_real_starts)
 
         self._on_each(machines, work)
@@ -121,9 +124,9 @@ class Screening:
 
 
 def _estimate(comparison: Comparison) -> Speedup:
-    return timing.speedup(comparison.pairs, comparison.took_turns, _ERROR_RATE)
+    return timing.rough_speedup(comparison.pairs, comparison.took_turns)
 
 
 def _is_clear(estimate: Speedup) -> bool:
     helps = estimate.low > 1 and estimate.estimate >= MIN_GAIN
-    return helps or (estimate.high < 1 + NOTICEABLE and estimate.estimate < MIN_GAIN)
+    return helps or (estimate.high < _SMALL_GAIN and estimate.estimate < MIN_GAIN)

@@ -28,6 +28,7 @@ from profine_ls.search.screening import Screening
 # A run that takes this much longer than the baseline's would is taken to hang.
 _HANG_FACTOR, _HANG_ALLOWANCE_S, _COMPILE_FACTOR = 10, 45.0, 10
 _USUAL_STEPS = 8
+_SMALL_GAIN = 1.1
 
 
 class Trials:
@@ -154,7 +155,7 @@ class Trials:
             if (trial := _judged(self._comparer.check_first_steps(*sides, claim))).failure:
                 return trial
             comparison = Comparison(*sides, self._journal.earlier_pairs(question))
-            is_enough = _is_hopeless_or_decided if is_speed else bool
+            is_enough = _needs_no_more_pairs if is_speed else bool
             record = self._comparer.compare(comparison, claim, self._deadline, is_enough)
             trial = _in_time(record) if is_speed else _in_memory(record)
             facts = {"benchmark": record, "verdict": record.verdict, "speedup": record.speedup}
@@ -243,3 +244,9 @@ def _in_memory(record: BenchmarkRecord) -> Trial:
 
 def _is_hopeless_or_decided(speedup: Speedup) -> bool:
     return is_decided(speedup) or speedup.high < 1 + NOTICEABLE
+
+
+def _needs_no_more_pairs(speedup: Speedup) -> bool:
+    """A stack that shows no gain, and could only have a small one, is left to the next search."""
+    is_unpromising = speedup.estimate < 1 + NOTICEABLE and speedup.high < _SMALL_GAIN
+    return is_unpromising or _is_hopeless_or_decided(speedup)

@@ -214,9 +214,8 @@ def _against_preferences(
 
 
 def _show_proven(context: Context, script: str, search: Search) -> None:
-    """While there is more to try."""
-    is_last = not (search.waiting or set(search.pending) - set(search.best.rules))
-    if search.proof and not is_last:
+    """Unless the search is about to end."""
+    if search.proof and search.pending:
         save_edit(context, script, search.best, [])
         patch = context.store.folder_of(ChangeManifest) / PATCH
         context.ui.proven(sentences.proven_so_far(search.proof, search.best.rules), patch)

@@ -111,4 +111,4 @@ def test_only_the_first_pair_of_a_benchmark_starts_afresh(project):
     arguments = ("--optimized", "same.py", "--steps", 20, "--budget", 0, "--debug")
     result = project.profine("benchmark", "train.py", *arguments)
     pairs = [line for line in result.err.splitlines() if line.startswith("DEBUG: Benchmarking")]
-    assert ["(forked)" in line for line in pairs] == [False] * 2 + [True] * 4
+    assert ["(forked)" in line for line in pairs] == [False] * 2 + [True] * 2

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 from dataclasses import replace
 
@@ -111,16 +112,19 @@ def test_a_candidate_that_hangs_is_rejected(project):
 
 
 class Canceller(UserInterface):
-    """Cancels once the first result is confirmed and the script is being profiled again."""
+    """Cancels when the script is being profiled again, and notes what it is told."""
 
-    def __init__(self, cancel, is_confirmed):
-        self.cancel, self.is_confirmed, self.activities = cancel, is_confirmed, []
+    def __init__(self, context, is_confirmed):
+        self.context, self.is_confirmed, self.messages = context, is_confirmed, []
+        self.shown = None
+
+    def proven(self, summary, patch):
+        self.is_confirmed, self.shown = True, (summary, patch.read_text())
 
     def progress(self, message):
-        self.activities.append(message.partition(":")[0])
-        self.is_confirmed |= message.startswith("Benchmarking, pair 3")
-        if message.startswith("Profiling") and self.is_confirmed:
-            self.cancel.set()
+        self.messages.append(message)
+        if "Profiling" in message and self.is_confirmed:
+            self.context.cancel.set()
 
 
 def test_a_cancelled_search_keeps_its_result_and_resumes(project):
@@ -130,18 +134,24 @@ def test_a_cancelled_search_keeps_its_result_and_resumes(project):
 
     def run(is_confirmed):
         context = project.context
-        ui = Canceller(context.cancel, is_confirmed)
+        ui = Canceller(context, is_confirmed)
         result = optimize(
             replace(context, ui=ui), "train.py", RunSettings(steps=8), SearchOptions()
         )
-        return result.record, ui.activities
+        return result.record, ui
 
-    first, _ = run(is_confirmed=False)
+    first, ui = run(is_confirmed=False)
     assert (first.ending, first.benchmark.verdict) == ("cancelled", "faster")
     assert [edit.rule for edit in first.accepted] == ["tensor_from_arrays"]
-    second, activities = run(is_confirmed=True)
+    assert ui.shown[0].startswith(f"Proven so far: {first.benchmark.speedup.estimate:.2f}×")
+    assert ui.shown[1] == first.diff
+    assert re.fullmatch(
+        r"\[tensor_from_arrays\] Benchmarking, pair 2: .*; \d+ s left",
+        next(m for m in ui.messages if "pair 2" in m),
+    )
+    second, ui = run(is_confirmed=True)
     assert second.resumed
-    assert set(activities) == {"Profiling"}
+    assert not any("Timing" in message or "Benchmarking" in message for message in ui.messages)
     assert second.benchmark.speedup == first.benchmark.speedup
 
 
@@ -151,6 +161,7 @@ def test_without_a_budget_nothing_is_tried(project):
     record = project.record("optimize", "train.py", "--budget", 0, "--apply", "--steps", 8)
     assert (record["ending"], record["accepted"], record["benchmark"]) == ("budget", [], None)
     assert "budget" in record["rejected"][0]["reason"]
+    assert record["needed_budget_s"] > 0
 
 
 def test_the_memory_goal_keeps_a_slower_edit_that_saves_memory(project):
@@ -196,4 +207,5 @@ def test_a_faster_but_wrong_script_is_incorrect(project):
     record = project.record("benchmark", "train.py", "--optimized", "fast.py", "--steps", 8)
     assert record["speedup"]["estimate"] > 1
     assert (record["verdict"], record["equivalence"]["status"]) == ("incorrect", "different")
+    assert record["pairs"] == 1
     assert "8 samples in a step became 4" in record["equivalence"]["reasons"][0]

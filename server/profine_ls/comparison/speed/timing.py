@@ -15,13 +15,16 @@ from profine_ls.records.changes import Speedup
 CONFIDENCE = 0.95
 # The interval is looked at after these numbers of pairs, each time at this error rate. Stopping at
 # the first decisive look then keeps the overall confidence (Pocock's boundary).
-LOOKS, _ERROR_AT_A_LOOK = (2, 3, 5, 8, 12, 18, 27, 40), 0.012
+LOOKS, _ERROR_AT_A_LOOK = (2, 3, 5, 8, 12, 18, 27, 40), 0.01
 MIN_PAIRS, MAX_PAIRS = min(LOOKS), max(LOOKS)
 
 _BLOCKS = 8
-# How far pairs differ beyond what their blocks show: by memory layout, and without turns, by drift.
-_SPREAD_IN_TURNS, _SPREAD_APART = 0.015, 0.05
-_PREDICTION_WEIGHT = 6  # in degrees of freedom
+_PREDICTION_WEIGHT = 4  # in degrees of freedom
+# Whole processes differ too, as by their memory layout, and no block shows that. This much is
+# allowed for at first, and less as pairs come in to show how much there is.
+_UNSEEN_SPREAD = 0.1
+_DRIFT = 0.03  # what is added if whole runs alternate
+_USUAL_SPREAD, _ROUGH_ERROR = 0.015, 0.2
 
 
 class Pair(NamedTuple):
@@ -41,20 +44,14 @@ def ratio(pairs: Sequence[Pair]) -> float:
     return before / sum(sum(pair.candidate_ms) for pair in pairs)
 
 
-def speedup(
-    pairs: Sequence[Pair], took_turns: bool = True, error_rate: float = _ERROR_AT_A_LOOK
-) -> Speedup:
-    from scipy.special import stdtrit  # slow to import, and only benchmarks need it
+def speedup(pairs: Sequence[Pair], took_turns: bool = True) -> Speedup:
+    spread = _UNSEEN_SPREAD / len(pairs) + (0.0 if took_turns else _DRIFT)
+    return _with_interval(pairs, spread, _ERROR_AT_A_LOOK)
 
-    logs = [math.log(ratio([pair])) for pair in pairs]
-    seen = statistics.variance(logs) if len(logs) > 1 else 0.0
-    predicted = _noise(pairs) + (_SPREAD_IN_TURNS if took_turns else _SPREAD_APART) ** 2
-    freedom = _PREDICTION_WEIGHT + len(logs) - 1
-    pooled = (_PREDICTION_WEIGHT * predicted + (len(logs) - 1) * seen) / freedom
-    standard_error = math.sqrt(max(pooled, seen) / len(logs))
-    margin = math.exp(float(stdtrit(freedom, 1 - error_rate / 2)) * standard_error)
-    estimate = ratio(pairs)
-    return Speedup(estimate=estimate, low=estimate / margin, high=estimate * margin)
+
+def rough_speedup(pairs: Sequence[Pair], took_turns: bool = True) -> Speedup:
+    """For choosing among edits, where a mistake costs little. It is never reported."""
+    return _with_interval(pairs, _USUAL_SPREAD + (0.0 if took_turns else _DRIFT), _ROUGH_ERROR)
 
 
 def pair_up(
@@ -64,6 +61,20 @@ def pair_up(
     steps = list(zip(baseline, candidate, strict=False))[warmup:]
     both = [(first, second) for first, second in steps if first is not None and second is not None]
     return Pair([first for first, _ in both], [second for _, second in both])
+
+
+def _with_interval(pairs: Sequence[Pair], spread: float, error_rate: float) -> Speedup:
+    from scipy.special import stdtrit  # slow to import, and only benchmarks need it
+
+    logs = [math.log(ratio([pair])) for pair in pairs]
+    seen = statistics.variance(logs) if len(logs) > 1 else 0.0
+    predicted = _noise(pairs) + spread**2
+    freedom = _PREDICTION_WEIGHT + len(logs) - 1
+    pooled = (_PREDICTION_WEIGHT * predicted + (len(logs) - 1) * seen) / freedom
+    standard_error = math.sqrt(max(pooled, seen) / len(logs))
+    margin = math.exp(float(stdtrit(freedom, 1 - error_rate / 2)) * standard_error)
+    estimate = ratio(pairs)
+    return Speedup(estimate=estimate, low=estimate / margin, high=estimate * margin)
 
 
 def _noise(pairs: Sequence[Pair]) -> float:

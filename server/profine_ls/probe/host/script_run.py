@@ -62,14 +62,14 @@ class ScriptRun:
             self._temporary = Path(tempfile.mkdtemp(prefix="profine-", dir="/tmp")).resolve()
 
         env = environment.variables(job.env, str(scratch / "probe"), job.seed)
+        writable = sharing.link_compiler_headers(env, project, self._temporary)
         if self._spec.compile_cache is not None:
             caches = str(scratch / "caches" / self._spec.compile_cache)
             env.update(
                 TORCHINDUCTOR_CACHE_DIR=caches, TRITON_CACHE_DIR=os.path.join(caches, "triton")
             )
-        writable = sharing.writable_folders(env, project, job.shared_folders)
+        writable += sharing.writable_folders(env, project, job.shared_folders)
         writable += [str(self._folder), str(self._temporary)]
-        sharing.link_compile_cache(env, project, self._temporary)
         self._overlay = overlay = Overlay(str(self._folder / "fs"), project, writable)
         mirror.build(overlay, project, str(scratch / "sets" / self._spec.files))
         cwd = os.path.normpath(os.path.join(project, job.cwd))

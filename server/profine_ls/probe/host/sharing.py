@@ -28,6 +28,7 @@ _CACHE_VARIABLES = [
 _CACHE_PARTS = ("datasets", "hub", "huggingface", "modules", "profine", "torch", "xet")
 _CREATED_PARTS = {"HF_HOME": ("hub",), "TORCH_HOME": ("hub",)}
 _LINK_DEPTH, _MAX_ENTRIES = 2, 200
+_HEADERS = "precompiled_headers"
 
 
 def writable_folders(env: dict[str, str], project: str, shared: list[str]) -> list[str]:
@@ -49,11 +50,19 @@ def publish_new_folders(overlay: Overlay, project: str, shared: list[str]) -> No
             os.rename(draft, folder)
 
 
-def link_compile_cache(env: dict[str, str], project: str, temporary: Path) -> None:
-    """Torch keeps precompiled headers in the temporary folder, apart from the rest of its cache."""
-    cache = _located(env["TORCHINDUCTOR_CACHE_DIR"], project)
-    if not is_within(project, cache):
-        (temporary / compile_cache_name()).symlink_to(cache, target_is_directory=True)
+def link_compiler_headers(env: dict[str, str], project: str, temporary: Path) -> list[str]:
+    """Torch keeps its precompiled C++ headers in the temporary folder, which is new in each run.
+
+    Returns the folders that must be writable for that.
+    """
+    headers = os.path.join(_located(env["TORCHINDUCTOR_CACHE_DIR"], project), _HEADERS)
+    with contextlib.suppress(OSError):
+        if not is_within(project, os.path.dirname(headers)):
+            os.makedirs(headers, exist_ok=True)
+            (temporary / compile_cache_name()).mkdir()
+            (temporary / compile_cache_name() / _HEADERS).symlink_to(headers)
+            return [headers]
+    return []
 
 
 def _located(given: str, project: str) -> str:
