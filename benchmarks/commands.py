@@ -1,22 +1,40 @@
 """Runs the command line as a user would."""
 
+import contextlib
 import json
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+REPOSITORY = Path(__file__).parents[1]
+EXAMPLES = REPOSITORY / "examples"
 
 
 class CommandFailed(SystemExit):
     """Unless it is caught, it ends the benchmark with the command's error."""
 
 
-def profine(folder: Path, *arguments: object) -> Any:
-    start = "from profine_ls.cli.main import main; main()"
-    command = [sys.executable, "-c", start, "--json", *map(str, arguments)]
+def command_line(*arguments: object, checkout: Path = REPOSITORY) -> list[str]:
+    """`checkout` may hold another commit, to measure beside this one."""
+    path = f"import sys; sys.path.insert(0, {str(checkout.resolve() / 'server')!r})"
+    start = f"{path}; from profine_ls.cli.main import main; main()"
+    return [sys.executable, "-c", start, "--json", *map(str, arguments)]
+
+
+@contextlib.contextmanager
+def busy_core(is_wanted: bool = True) -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", f"while {is_wanted}: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def profine(folder: Path, *arguments: object, checkout: Path = REPOSITORY) -> Any:
+    command = command_line(*arguments, checkout=checkout)
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if result.returncode:
         raise CommandFailed(result.stderr.strip().rpartition("\n")[2])

@@ -1,87 +1,95 @@
-"""How often a benchmark is wrong: a script against itself, and against a planted 15% gain.
+"""How often a benchmark is wrong, and how often it decides.
 
-    python benchmarks/verdicts.py [gain] [same]
+    python benchmarks/verdicts.py [same] [gain]
 
-Half of the comparisons have a busy core beside them: a spinning loop, or for the script against
-itself, another comparison. Both parts take about 25 minutes.
+same: a script against itself, 40 times, half of them beside another comparison on the other core.
+gain: a planted 8% gain, 10 times. Its intervals should cover the gain as timed without Profine.
 """
 
 import collections
-import contextlib
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from commands import profine
 
-SAME_ROUNDS, GAIN_ROUNDS = 40, 10
-BUDGETS_S = {"same.py": 25, "faster.py": 55}
-MAX_FALSE, MIN_FOUND = 2, 9
-PARTS, FEWER_PARTS = 23, 20  # 23 / 20 is the gain
+SAME_ROUNDS, GAIN_ROUNDS, BUDGET_S = 40, 10, 90
+MAX_FALSE, MIN_NO_CHANGE, MIN_FOUND, MIN_COVERED = 2, 16, 9, 9
+PARTS, FEWER_PARTS = 27, 25  # 27 / 25 is the gain
+OWN_PROCESSES, OWN_TURNS = 6, 600
 
 # Each part is the same work, and only the first reaches the update. One thread leaves a core free.
 SCRIPT = """\
 import torch
 torch.set_num_threads(1)
-model = torch.nn.Sequential(torch.nn.Linear(192, 192), torch.nn.GELU(), torch.nn.Linear(192, 192))
-x = torch.randn(48, 192)
-for step in range(10**6):
+model = torch.nn.Sequential(torch.nn.Linear(96, 96), torch.nn.GELU(), torch.nn.Linear(96, 96))
+x = torch.randn(48, 96)
+def step(parts):
     loss = 0
-    for part in range({parts}):
+    for part in range(parts):
         loss = loss + (part == 0) * model(x).square().mean()
     model.zero_grad()
     loss.backward()
     for parameter in model.parameters():
         parameter.data -= 0.01 * parameter.grad
 """
+TRAINING = "for _ in range(10**6):\n    step({parts})\n"
+OWN_TIMING = f"""\
+import time
+totals = {{{PARTS}: 0.0, {FEWER_PARTS}: 0.0}}
+for turn in range(-20, {OWN_TURNS}):
+    for parts in totals:
+        started = time.perf_counter()
+        step(parts)
+        totals[parts] += (turn >= 0) * (time.perf_counter() - started)
+print(totals[{PARTS}] / totals[{FEWER_PARTS}])
+"""
 
 
-@contextlib.contextmanager
-def busy_core(is_wanted: bool) -> Iterator[None]:
-    with subprocess.Popen([sys.executable, "-c", f"while {is_wanted}: pass"]) as process:
-        try:
-            yield
-        finally:
-            process.kill()
-
-
-def compare(root: Path, other: str, beside: str, number: int) -> str:
-    started, options = time.monotonic(), ("--budget", BUDGETS_S[other], "-o", f"{beside} {number}")
-    with busy_core(beside == "a busy core"):
-        record = profine(root, "benchmark", "train.py", "--optimized", other, *options)
+def compare(root: Path, other: str, beside: str, number: int) -> Any:
+    started, options = time.monotonic(), ("--budget", BUDGET_S, "-o", f"{beside} {number}")
+    record = profine(root, "benchmark", "train.py", "--optimized", other, *options)
     speedup = "{estimate:.3f} ({low:.3f}–{high:.3f})".format(**record["speedup"])
     effort = f"{record['pairs']} pairs, {time.monotonic() - started:.0f} s"
     print(f"{other}, beside {beside}: {record['verdict']}, {speedup}, {effort}", flush=True)
-    return record["verdict"]
+    return record
 
 
-def verdicts(root: Path, other: str, rounds: int) -> collections.Counter[str]:
-    half = range(rounds // 2)
-    counts = collections.Counter(compare(root, other, "nothing", number) for number in half)
-    beside, lanes = ("another comparison", 2) if other == "same.py" else ("a busy core", 1)
-    with ThreadPoolExecutor(lanes) as threads:
-        counts.update(threads.map(partial(compare, root, other, beside), half))
-    return counts
+def against_itself(root: Path) -> bool:
+    half = range(SAME_ROUNDS // 2)
+    quiet = collections.Counter(compare(root, "same.py", "nothing", n)["verdict"] for n in half)
+    with ThreadPoolExecutor(2) as threads:
+        records = threads.map(partial(compare, root, "same.py", "another"), half)
+        busy = collections.Counter(record["verdict"] for record in records)
+    print(f"Against itself: {dict(quiet)} when quiet, and {dict(busy)} when busy")
+    false = sum(counts[word] for counts in (quiet, busy) for word in ("faster", "slower"))
+    return false <= MAX_FALSE and quiet["no_change"] >= MIN_NO_CHANGE
+
+
+def with_a_gain(root: Path) -> bool:
+    own = [sys.executable, "-c", SCRIPT + OWN_TIMING]
+    truth = statistics.fmean(float(subprocess.check_output(own)) for _ in range(OWN_PROCESSES))
+    records = [compare(root, "faster.py", "nothing", number) for number in range(GAIN_ROUNDS)]
+    found = sum(record["verdict"] == "faster" for record in records)
+    covered = sum(each["speedup"]["low"] <= truth <= each["speedup"]["high"] for each in records)
+    print(f"A gain of {truth:.3f}×: found {found} times and covered {covered}, of {GAIN_ROUNDS}")
+    return found >= MIN_FOUND and covered >= MIN_COVERED
 
 
 def main() -> int:
+    parts = {"gain": with_a_gain, "same": against_itself}
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
-        for name, parts in (("train.py", PARTS), ("same.py", PARTS), ("faster.py", FEWER_PARTS)):
-            (root / name).write_text(SCRIPT.format(parts=parts))
-        parts, has_missed = sys.argv[1:] or ["gain", "same"], False
-        if "gain" in parts:
-            print("With a 15% gain:", dict(counts := verdicts(root, "faster.py", GAIN_ROUNDS)))
-            has_missed |= counts["faster"] < MIN_FOUND
-        if "same" in parts:
-            print("Against itself:", dict(counts := verdicts(root, "same.py", SAME_ROUNDS)))
-            has_missed |= counts["faster"] + counts["slower"] > MAX_FALSE
-    return int(has_missed)
+        for name, count in (("train.py", PARTS), ("same.py", PARTS), ("faster.py", FEWER_PARTS)):
+            (root / name).write_text(SCRIPT + TRAINING.format(parts=count))
+        results = [parts[name](root) for name in sys.argv[1:] or parts]
+    return int(not all(results))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@ import subprocess
 
 import pytest
 
-from support import contents_of
+from profine_ls.analysis.python.batches import batches_of
+from support import EXAMPLES, contents_of
 
 SLOW = "import numpy as np\nimport torch\né = 'é'; x = torch.tensor([np.ones(2)])  # é\n"
 
@@ -194,3 +195,34 @@ def test_a_rule_that_crashes_fails_the_check_and_leaves_the_others_working(proje
     assert "the rule gc_in_step crashed with TypeError" in result.err
     assert "sdpa" in result.out
     assert "gc_in_step.py" in project.profine("check", "model.py", "--debug").err
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    for name, size in (("MAX_BYTES", 6_000), ("_MAX_OWN_BYTES", 2_000), ("_MIN_OWN_BYTES", 1)):
+        monkeypatch.setattr(f"profine_ls.analysis.python.batches.{name}", size)
+
+
+def test_several_processes_find_and_fix_what_one_does(project, request):
+    for folder in ("a", "b", "c"):
+        for name in ("train.py", "model.py"):
+            project.write(f"{folder}/{name}", (EXAMPLES / "char_lm" / name).read_bytes())
+    project.write("b/broken.py", "def (")
+    alone = project.profine("--json", "check", "--diff", "--unsafe-fixes")
+    request.getfixturevalue("small_batches")
+    paths = sorted(path for path in contents_of(project.root) if path.endswith(".py"))
+    owns = [batch.own for batch in batches_of(project.context.project, paths, workers=2)]
+    assert ["a/model.py", "a/train.py"] in owns
+    assert project.profine("--json", "check", "--diff", "--unsafe-fixes") == alone
+    project.profine("check", "--fix", "--unsafe-fixes")
+    assert all("scaled_dot_product" in project.read(f"{folder}/model.py") for folder in "abc")
+
+
+def test_a_package_that_is_too_large_is_divided_and_keeps_its_importers(project, small_batches):
+    paths = [f"package/m{number}.py" for number in range(6)]
+    for path in paths:
+        project.write(path, "from . import (\n    m0,\n)\n" + "#" * 1_500)
+    project.write("train.py", "import os, package.m5 as last")
+    batches = batches_of(project.context.project, [*paths, "train.py"], workers=2)
+    assert sorted(path for batch in batches for path in batch.own) == [*paths, "train.py"]
+    assert batches[0].neighbours == [*paths[1:], "train.py"]

@@ -82,7 +82,11 @@ def _fix_round(fixed: Fixed, issues: list[Issue]) -> bool:
     fixed.files |= changed
     before = fixed.program
     fixed.program = before.revised(changed.values()) or Program(
-        before.project.overlaid(changed), before.modules, before.profile, before.run
+        before.project.overlaid(changed),
+        before.modules,
+        before.profile,
+        before.run,
+        max_bytes=before.max_bytes,
     )
     return True
 

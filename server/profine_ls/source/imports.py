@@ -17,6 +17,13 @@ def find_module(project: Project, importer: str, name: str) -> str | None:
     return None
 
 
+def names_loaded_by(name: str) -> list[str]:
+    """Importing `a.b` also loads `a`, and importing `.a` the package."""
+    dots = name[: len(name) - len(name.lstrip("."))]
+    parts = name[len(dots) :].split(".")
+    return [dots + ".".join(parts[:count]) for count in range(0 if dots else 1, len(parts) + 1)]
+
+
 def _search_path(project: Project, importer: str, level: int) -> list[str]:
     names = importer.split("/")
     ancestors = ["/".join(names[:count]) for count in reversed(range(len(names)))]

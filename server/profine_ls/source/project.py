@@ -64,6 +64,13 @@ class Project:
     def exists(self, path: str) -> bool:
         return path in self.overlays or os.path.isfile(f"{self.root}/{path}")
 
+    def size(self, path: str) -> int:
+        """On disk. It is 0 for a file that cannot be read."""
+        try:
+            return os.path.getsize(f"{self.root}/{path}")
+        except OSError:
+            return 0
+
     def read(self, path: str) -> SourceFile:
         if path in self.overlays:
             return self.overlays[path]

@@ -1,9 +1,19 @@
 """Static findings over files and folders, with their fixes."""
 
-from collections.abc import Collection, Mapping, Sequence
+import gc
+import multiprocessing
+import os
+import signal
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
+from profine_ls.analysis.python.batches import MAX_BYTES, Batch, batches_of
+from profine_ls.analysis.python.module import forget_modules
 from profine_ls.analysis.python.program import Program
 from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import CheckRecord, FindingEntry
@@ -13,11 +23,12 @@ from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.fixing import fix_all
 from profine_ls.settings.tables import Optimization
 from profine_ls.source.edits import unified_diff
-from profine_ls.source.project import Project, UnusableName, python_files
+from profine_ls.source.project import Files, Project, UnusableName, python_files
 from profine_ls.source.writing import apply_to_disk
 
 Action = Literal["report", "fix", "diff"]
 
+_WORKER_BYTES = 600_000_000
 _SAFE = {EditClass.EXACT}
 _UNSAFE = {EditClass.EXACT, EditClass.REORDERED, EditClass.REDUCED_PRECISION}
 
@@ -37,28 +48,96 @@ def check(
             paths[project.relative(file)] = None
         except UnusableName as error:
             errors.append(str(error))
-    program = Program(project, paths)
-    errors += [str(program.errors[path]) for path in paths if path in program.errors]
-    issues = find_issues(program, catalog, paths, requested)
-    crashes = [i for i in issues if i.obstacle and i.obstacle.code == "rule_crashed"]
-    errors += [f"{crash.path}: {message_of(crash)}" for crash in crashes]
-    if action == "report":
-        return CheckRecord(findings=_entries(issues), errors=errors)
-
-    allowed = _UNSAFE if unsafe_fixes else _SAFE
-    wanted = [issue for issue in issues if issue.entry.edit_class in allowed]
-    fixed = fix_all(program, wanted, catalog, paths, without_benchmark=True)
-    errors += map(str, fixed.errors)
-    diff = unified_diff(program.sources, fixed.files)
-    if action == "diff":
-        return CheckRecord(findings=_entries(issues), diff=diff, errors=errors)
-    apply_to_disk(project.root, program.sources, fixed.files)
-    remaining = find_issues(fixed.program, catalog, paths, requested)
-    done = {(issue.rule, issue.path) for issue in fixed.issues}
-    originals = [issue for issue in issues if issue.fixable and (issue.rule, issue.path) in done]
+    workers = _workers()
+    batches = batches_of(project, list(paths), workers)
+    request = _Request(project, dict(catalog), action, unsafe_fixes, list(requested))
+    parts = _in_parallel(request, batches, workers) if batches[1:] else [request.check(batches[0])]
+    originals = {path: file for part in parts for path, file in part.originals.items()}
+    edited = {path: file for part in parts for path, file in part.edited.items()}
+    if action == "fix":
+        apply_to_disk(project.root, originals, edited)
     return CheckRecord(
-        findings=_entries(remaining), fixed=_entries(originals), diff=diff, errors=errors
+        findings=_by_file(part.findings for part in parts),
+        fixed=_by_file(part.fixed for part in parts),
+        diff=None if action == "report" else unified_diff(originals, edited),
+        errors=errors + [error for part in parts for error in part.errors],
     )
+
+
+@dataclass
+class _Part:
+    findings: list[FindingEntry]
+    errors: list[str]
+    fixed: list[FindingEntry] = field(default_factory=list)
+    originals: Files = field(default_factory=dict)
+    edited: Files = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Request:
+    project: Project
+    catalog: Mapping[str, Optimization]
+    action: Action
+    unsafe_fixes: bool
+    requested: Collection[str]
+
+    def check(self, batch: Batch) -> _Part:
+        """Only the batch's own files are edited, so no two batches edit the same one."""
+        paths = dict.fromkeys(batch.own)
+        program = Program(self.project, paths, neighbours=batch.neighbours, max_bytes=MAX_BYTES)
+        issues = find_issues(program, self.catalog, paths, self.requested)
+        crashes = [i for i in issues if i.obstacle and i.obstacle.code == "rule_crashed"]
+        errors = [str(program.errors[path]) for path in paths if path in program.errors]
+        errors += [f"{crash.path}: {message_of(crash)}" for crash in crashes]
+        part = _Part(_entries(issues), errors)
+        if self.action == "report":
+            return part
+
+        allowed = _UNSAFE if self.unsafe_fixes else _SAFE
+        wanted = [issue for issue in issues if issue.entry.edit_class in allowed]
+        fixed = fix_all(program, wanted, self.catalog, paths, without_benchmark=True)
+        part.errors += map(str, fixed.errors)
+        part.edited = fixed.files
+        part.originals = {p: file for p, file in program.sources.items() if p in fixed.files}
+        if self.action == "fix":
+            done = {(issue.rule, issue.path) for issue in fixed.issues}
+            part.fixed = _entries([i for i in issues if i.fixable and (i.rule, i.path) in done])
+            part.findings = _entries(
+                find_issues(fixed.program, self.catalog, paths, self.requested)
+            )
+        return part
+
+    def check_in_worker(self, batch: Batch) -> _Part:
+        forget_modules()
+        gc.collect()
+        return self.check(batch)
+
+
+def _workers() -> int:
+    import psutil
+
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()
+    return max(1, min(cores or 1, int(psutil.virtual_memory().available // _WORKER_BYTES)))
+
+
+def _in_parallel(request: _Request, batches: Sequence[Batch], workers: int) -> list[_Part]:
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(min(workers, len(batches)), context, _prepare_worker) as pool:
+        try:
+            return list(pool.map(request.check_in_worker, batches))
+        except BrokenProcessPool as error:
+            message = "A process that checks files was killed, perhaps for lack of memory."
+            raise ProfineError(message) from error
+
+
+def _prepare_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # without a traceback of its own
+    gc.disable()  # a batch makes millions of objects, and keeps nearly all
+
+
+def _by_file(lists: Iterable[list[FindingEntry]]) -> list[FindingEntry]:
+    return sorted(chain.from_iterable(lists), key=lambda finding: finding.file)
 
 
 def _files(targets: Sequence[Path]) -> list[Path]:

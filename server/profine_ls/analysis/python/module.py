@@ -4,8 +4,8 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from functools import cache, cached_property, lru_cache
+from typing import Any, TypeVar, get_args
 
 from profine_ls.analysis.python.syntax import is_constant, last_name, self_attribute
 from profine_ls.source.parsing import MAX_NESTING, parse, refuse_nesting
@@ -16,6 +16,12 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Scope = ast.Module | ast.ClassDef | Function | ast.Lambda | Comprehension
 T = TypeVar("T")
 NodeT = TypeVar("NodeT", bound=ast.AST)
+
+_SCOPES = set(get_args(Scope))
+_NAMING = {
+    *(ast.Name, ast.arg, ast.alias, ast.ExceptHandler, ast.MatchAs, ast.Global, ast.Nonlocal),
+    *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef),
+}
 
 
 @dataclass(frozen=True)
@@ -201,26 +207,37 @@ class Module:
         return found
 
     def _index(self) -> None:
+        """This runs for every node of every file, so it is written for speed."""
         outer_names: set[tuple[ast.AST, str]] = set()
+        parents, scopes, by_type = self._parents, self._scopes, self._by_type
         pending: list[tuple[ast.AST, ast.AST, int]] = [(self.tree, self.tree, 0)]
         while pending:
             node, scope, depth = pending.pop()
             if depth > MAX_NESTING:
                 refuse_nesting(self.path)
-            self._scopes[node] = scope
-            self._by_type[type(node)].append(node)
-            if isinstance(node, ast.Global | ast.Nonlocal):
-                outer_names.update((scope, name) for name in node.names)
-            elif bound := self._binding_made_by(node):
-                name, binding = bound
-                known = self._bindings[self._owner(scope, name, outer_names), name]
-                if not (binding.imported and known and known[-1].imported == binding.imported):
-                    known.append(binding)
-            inner = node if isinstance(node, Scope) else scope
-            for child in reversed(list(ast.iter_child_nodes(node))):
-                if not isinstance(child, ast.expr_context):
-                    self._parents[child] = node
-                    pending.append((child, inner, depth + 1))
+            kind = type(node)
+            scopes[node] = scope
+            by_type[kind].append(node)
+            if kind in _NAMING:
+                self._note_names(node, scope, outer_names)
+            inner = node if kind in _SCOPES else scope
+            for field in _child_fields(node._fields):
+                value = getattr(node, field)
+                for child in reversed(value) if type(value) is list else (value,):
+                    if isinstance(child, ast.AST):
+                        parents[child] = node
+                        pending.append((child, inner, depth + 1))
+
+    def _note_names(
+        self, node: ast.AST, scope: ast.AST, outer_names: set[tuple[ast.AST, str]]
+    ) -> None:
+        if bound := self._binding_made_by(node):
+            name, binding = bound
+            known = self._bindings[self._owner(scope, name, outer_names), name]
+            if not (binding.imported and known and known[-1].imported == binding.imported):
+                known.append(binding)
+        elif type(node) is ast.Global or type(node) is ast.Nonlocal:
+            outer_names.update((scope, name) for name in node.names)
 
     def _owner(self, scope: ast.AST, name: str, outer_names: set[tuple[ast.AST, str]]) -> ast.AST:
         if (scope, name) not in outer_names:
@@ -271,6 +288,16 @@ class Module:
 
 def load_module(source: SourceFile) -> Module:
     return _loader_for(source.path)(source)
+
+
+def forget_modules() -> None:
+    _loader_for.cache_clear()
+
+
+@cache
+def _child_fields(fields: tuple[str, ...]) -> list[str]:
+    """Those that can hold a node of interest, from the last to the first."""
+    return [field for field in reversed(fields) if field not in ("ctx", "id", "attr")]
 
 
 @lru_cache(maxsize=4096)

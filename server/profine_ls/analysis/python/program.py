@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -11,7 +12,7 @@ from profine_ls.analysis.python.syntax import self_attribute
 from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.facts import Facts
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.source.imports import find_module
+from profine_ls.source.imports import find_module, names_loaded_by
 from profine_ls.source.project import Files, Project
 from profine_ls.source.text import SourceFile
 
@@ -42,10 +43,14 @@ class Program:
         entries: Iterable[str],
         profile: ProfileRecord | None = None,
         run: RecordedRun | None = None,
+        neighbours: Iterable[str] = (),
+        max_bytes: float = math.inf,
     ) -> None:
+        """After the entries, `neighbours` and imports are loaded while the text is that small."""
         self.project = project
         self.profile = profile  # what a run of this code cost
         self.run = run  # and what it did
+        self.max_bytes = max_bytes
         self.modules: dict[str, Module] = {}
         self.errors: dict[str, ProfineError] = {}  # files that could not be read or parsed
         self._analyses: dict[object, Any] = {}
@@ -57,14 +62,18 @@ class Program:
         self._answers: dict[object, dict[str, Any]] = {}
         self._inherited: dict[object, tuple[dict[str, Any], set[str]]] = {}
         pending = list(dict.fromkeys(entries))
-        limit = len(pending) + MAX_IMPORTED_FILES
+        required, limit, size = len(pending), len(pending) + MAX_IMPORTED_FILES, 0
+        pending += neighbours
         seen = set(pending)
-        for path in pending:
+        for number, path in enumerate(pending):
+            if number >= required and size > max_bytes:
+                break
             try:
                 self.modules[path] = module = load_module(project.read(path))
             except ProfineError as error:
                 self.errors[path] = error
                 continue
+            size += len(module.source.text)
             for imported in self._imported_files(module):
                 self._imports[path].add(imported)
                 self._importers[imported].add(path)
@@ -211,7 +220,7 @@ class Program:
     def related_to(self, module: Module) -> set[str]:
         if module.path not in self._related:
             users = _reachable({module.path}, self._importers)
-            self._related[module.path] = _reachable(users, self._imports)
+            self._related[module.path] = _reachable(users, self._imports) & self.modules.keys()
         return self._related[module.path]
 
     def _find(self, module: Module, dotted: str) -> str | None:
@@ -224,11 +233,7 @@ class Program:
         names = [alias.name for node in module.nodes(ast.Import) for alias in node.names]
         names += [binding.imported or "" for _, binding in module.imports()]
         for name in dict.fromkeys(names):
-            dots = name[: len(name) - len(name.lstrip("."))]
-            parts = name[len(dots) :].split(".")
-            for count in range(0 if dots else 1, len(parts) + 1):
-                if path := self._find(module, dots + ".".join(parts[:count])):
-                    yield path
+            yield from filter(None, (self._find(module, each) for each in names_loaded_by(name)))
 
     def _imported_definition(self, module: Module, dotted: str) -> Definition | None:
         for _ in range(_MAX_REEXPORTS):
