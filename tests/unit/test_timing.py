@@ -18,6 +18,7 @@ from profine_ls.comparison.speed.verdict import (
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Equivalence, Speedup
 from profine_ls.records.reasons import because
+from profine_ls.runners import load
 
 
 @pytest.mark.parametrize(
@@ -127,3 +128,20 @@ def test_every_schedule_times_some_steps_within_the_script(step_ms, available):
     untimed = {step + 1 for step in plan.pause_after if plan.settles}
     assert set(range(schedule.warmup + 1, last + 1)) - untimed
     assert max(plan.pause_after) < plan.steps
+
+
+@pytest.mark.parametrize(
+    ("samples", "physical", "threads"),
+    [
+        ([[100, 3, 0, 0]] * 2, 4, 3),
+        ([[100, 3, 0, 0]] * 2, 2, None),
+        ([[100, 0, 0, 0], [9, 0, 0, 0]], 4, None),
+        ([[100] * 4] * 2, 4, 1),
+    ],
+)
+def test_threads_are_limited_only_by_lasting_load(monkeypatch, samples, physical, threads):
+    remaining = iter(samples)
+    monkeypatch.setattr(load, "usable_cores", lambda: [0, 1, 2, 3])
+    monkeypatch.setattr(load.psutil, "cpu_count", lambda logical: physical)
+    monkeypatch.setattr(load.psutil, "cpu_percent", lambda *_, **__: next(remaining))
+    assert load.current_load().fitting_threads == threads

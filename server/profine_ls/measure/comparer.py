@@ -115,7 +115,7 @@ class Comparer:
         record = self._record(comparison, sameness)
         if record.verdict != "inconclusive" or sameness.status != "same":
             return record
-        load, spent_s = self._launcher.other_load() or 0.0, time.monotonic() - began
+        load, spent_s = self._launcher.other_load(), time.monotonic() - began
         cause = why_undecided(record.speedup, record.pairs, load, spent_s, pair_s)
         update = {"undecided_cause": cause, "undecided_reason": sentence(cause)}
         return record.model_copy(update=update)

@@ -25,6 +25,7 @@ from profine_ls.probe.wire.jobs import Job, Plan, RunSpec
 from profine_ls.probe.wire.results import Environment, ProbeResult, WorkerResult
 from profine_ls.records.base import parse_result
 from profine_ls.records.runs import RunKind, RunRecord
+from profine_ls.report.sentences import fewer_threads
 from profine_ls.runners.failures import failure_of
 from profine_ls.runners.local import PROBE_NAME
 from profine_ls.runners.protocol import Workspace
@@ -36,6 +37,7 @@ T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 _TARGET_DRIVER = f"{PROBE_NAME}.target_driver"
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
 _NO_EFFECT_ON_RUNS = {"max_cost", "warmstart", "timeout"}
 # The beginnings of those that choose the interpreter, the devices and the threads.
 _VARIABLES = (
@@ -145,8 +147,19 @@ class Launcher:
         parts = self.script, settings, variables, platform.node(), version_of("profine-ls")
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
-    def other_load(self) -> float | None:
-        return self._workspace.other_load()
+    def other_load(self) -> float:
+        """In cores."""
+        load = self._workspace.load()
+        return load.busy_cores if load else 0.0
+
+    def leave_busy_cores(self) -> None:
+        """Threads that outnumber the free cores wait for each other, and times become erratic."""
+        if any(name in {**os.environ, **self.settings.env} for name in _THREAD_VARIABLES):
+            return
+        if (load := self._workspace.load()) and load.fitting_threads:
+            env = dict.fromkeys(_THREAD_VARIABLES, str(load.fitting_threads))
+            self.settings = self.settings.overridden_by(RunSettings(env=env))
+            self.context.ui.notice(fewer_threads(load.busy_cores, load.fitting_threads))
 
     def requested_steps(self) -> tuple[int | None, int | None]:
         """Warm-up and timed steps. None where the user left the choice to Profine."""

@@ -118,10 +118,9 @@ def _communication(record: ProfileRecord) -> Facts:
 def benchmark_facts(record: BenchmarkRecord) -> Facts:
     for label, side in (("Baseline", record.baseline), ("Candidate", record.candidate)):
         yield label, f"{side.name}; {milliseconds(side.step_ms.mean)} a step"
-    yield (
-        "Timing",
-        f"{counted(record.pairs, 'pair')} of runs, {record.timed_steps} timed steps each",
-    )
+    runs = f"{counted(record.pairs, 'pair')} of runs, {record.timed_steps} timed steps each"
+    threads = record.environment.threads if record.environment.device == "cpu" else None
+    yield "Timing", f"{runs}, on {counted(threads, 'thread')}" if threads else runs
     yield "Training", f"{record.equivalence.status}; {'; '.join(record.equivalence.reasons)}"
     if origin := sentences.origin(record.equivalence):
         yield "Begins", origin

@@ -122,6 +122,13 @@ def too_small(budget_s: float, needed_s: int) -> str:
     )
 
 
+def fewer_threads(busy_cores: float, threads: int) -> str:
+    return (
+        f"Other programs keep {busy_cores:.1f} of the cores busy, so the runs use "
+        f"{counted(threads, 'thread')}. Set OMP_NUM_THREADS to choose another number."
+    )
+
+
 def proven_so_far(proof: BenchmarkRecord, rules: Sequence[str]) -> str:
     gain = f"{proof.speedup.estimate:.2f}× ({interval(proof.speedup)})"
     if proof.verdict != "faster":

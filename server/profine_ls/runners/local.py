@@ -17,13 +17,13 @@ from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.probe.wire.codec import decode, encode
 from profine_ls.probe.wire.events import JobEvent, Progress
 from profine_ls.probe.wire.jobs import Job, Machine
+from profine_ls.runners.load import Load, current_load
 from profine_ls.runners.scratch import scratch_folder
 
 PROBE_NAME = "_profine_probe"
 
 _PROBE = Path(__file__).parents[1] / "probe"
 _CANCEL_POLL_S = 0.1
-_LOAD_SAMPLE_S = 0.3
 _CHUNK_BYTES = 1 << 20
 
 
@@ -63,10 +63,8 @@ class LocalWorkspace:
         # Signals may not reach through a launcher.
         return os.name == "posix" and len(self._machine.command) == 1
 
-    def other_load(self) -> float | None:
-        import psutil
-
-        return float(sum(psutil.cpu_percent(_LOAD_SAMPLE_S, percpu=True))) / 100
+    def load(self) -> Load | None:
+        return current_load()
 
     def put(self, name: str, files: Mapping[str, bytes]) -> None:
         folder = self._scratch / "sets" / name

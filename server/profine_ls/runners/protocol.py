@@ -6,6 +6,7 @@ from typing import Protocol
 
 from profine_ls.probe.wire.events import JobEvent
 from profine_ls.probe.wire.jobs import Job
+from profine_ls.runners.load import Load
 
 
 class Workspace(Protocol):
@@ -22,8 +23,8 @@ class Workspace(Protocol):
     @property
     def spent_dollars(self) -> float | None: ...
 
-    def other_load(self) -> float | None:
-        """How many cores are busy between jobs. None if that is unknown."""
+    def load(self) -> Load | None:
+        """Between jobs, so that of other programs. None if it is unknown."""
 
     def put(self, name: str, files: Mapping[str, bytes]) -> None:
         """Store a set of files that runs can lay over the project."""

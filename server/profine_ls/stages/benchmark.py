@@ -113,6 +113,7 @@ def benchmark(
     claim = replace(claim, rtol=rtol, atol=atol)
     with open_launcher(context, script, overrides, budget_s) as launcher:
         deadline = time.monotonic() + budget_s
+        launcher.leave_busy_cores()
         comparer, versions = Comparer(launcher), (sides.baseline, sides.candidate)
         try:
             pace = Pace.of_run(comparer.evidence_of(sides.baseline).result)

@@ -2,7 +2,6 @@
 
 import gc
 import multiprocessing
-import os
 import signal
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -11,6 +10,8 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Literal
+
+import psutil
 
 from profine_ls.analysis.python.batches import MAX_BYTES, Batch, batches_of
 from profine_ls.analysis.python.module import forget_modules
@@ -21,6 +22,7 @@ from profine_ls.records.base import EditClass
 from profine_ls.report.reasons import entry_of, message_of
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.fixing import fix_all
+from profine_ls.runners.load import usable_cores
 from profine_ls.settings.tables import Optimization
 from profine_ls.source.edits import unified_diff
 from profine_ls.source.project import Files, Project, UnusableName, python_files
@@ -114,11 +116,8 @@ class _Request:
 
 
 def _workers() -> int:
-    import psutil
-
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()
-    return max(1, min(cores or 1, int(psutil.virtual_memory().available // _WORKER_BYTES)))
+    by_memory = int(psutil.virtual_memory().available // _WORKER_BYTES)
+    return max(1, min(len(usable_cores()), by_memory))
 
 
 def _in_parallel(request: _Request, batches: Sequence[Batch], workers: int) -> list[_Part]:

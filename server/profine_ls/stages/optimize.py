@@ -68,6 +68,7 @@ def optimize(
     if assistant := assistant_for(context):
         assistant.check_settings()
     with open_launcher(context, script, overrides, options.budget, options.parallel) as launcher:
+        launcher.leave_busy_cores()
         launcher.forks_follow = True
         choices = options.model_dump(exclude={"budget", "parallel"})
         journal = Journal(context.store, version.key, launcher.conditions, context.catalog, choices)

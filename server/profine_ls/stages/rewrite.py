@@ -46,9 +46,12 @@ def rewrite_line(
         def trials() -> Trials:
             if not opened:
                 deadline = time.monotonic() + options.budget
-                launcher = open_launcher(context, script, overrides, options.budget)
+                launcher = machine.enter_context(
+                    open_launcher(context, script, overrides, options.budget)
+                )
+                launcher.leave_busy_cores()
                 arguments = Journal(None), original, options, deadline, Pace.of_profile(profile)
-                opened.append(Trials(machine.enter_context(launcher), *arguments))
+                opened.append(Trials(launcher, *arguments))
             return opened[0]
 
         def on_waited(seconds: float) -> None:

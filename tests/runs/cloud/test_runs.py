@@ -53,11 +53,11 @@ def by_hand(**parts):
     return quick_script(imports="import gc, time", **parts)
 
 
-@pytest.mark.slow
 def test_a_benchmark_shares_one_sandbox(laptop, project, modal):
     project.write("train.py", by_hand(step="time.sleep(0.05)"))
     project.write("fast.py", by_hand(step="time.sleep(0.005)"))
-    record = laptop.record("benchmark", "train.py", "--optimized", "fast.py", *T4)
+    record = laptop.record("benchmark", "train.py", "--optimized", "fast.py", "--debug", *T4)
+    assert "(forked)" in next(line for line in laptop.err.splitlines() if "pair 2 (job" in line)
     assert (record["verdict"], record["interleaving"]) == ("faster", "blocks")
     assert (len(modal.sandboxes), modal.alive) == (1, [])
 

@@ -1,16 +1,25 @@
 """Becomes the fork server for a job and its successors, in the script's own interpreter."""
 
+from __future__ import annotations
+
 import os
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 from ..host import environment
 from ..wire.codec import decode
+from ..wire.jobs import Job, Machine
 
-if __name__ == "__main__":
-    job, machine = decode(Path(sys.argv[1], "job.json").read_bytes())
+
+def become_server(job: Job, machine: Machine) -> NoReturn:
+    """Its requests arrive on stdin, which is a socket."""
     env = environment.variables(job.env, os.path.join(machine.scratch, "probe"), job.seed or 0)
     env["PROFINE_FORK_SERVER"] = machine.project
     run_script = f"__import__('importlib').import_module('{__package__}.script').main()"
     os.chdir(os.path.join(machine.project, job.cwd))  # for relative entries of PYTHONPATH
     os.execvpe(machine.command[0], [*machine.command, "-c", run_script], env)
+
+
+if __name__ == "__main__":
+    become_server(*decode(Path(sys.argv[1], "job.json").read_bytes()))

@@ -279,7 +279,7 @@ def _packed(files: Mapping[str, bytes]) -> bytes:
 
 def _remote(sandbox: Any, *command: str) -> Awaitable[Any]:
     # Bytes, because the SDK's own decoding dies on one bad byte.
-    arguments = ("python", "-S", "-E", "-B", "-m", f"{PROBE_NAME}.host.remote", *command)
+    arguments = ("python", "-S", "-E", "-B", "-m", f"{PROBE_NAME}.remote", *command)
     started: Awaitable[Any] = sandbox.exec.aio(*arguments, workdir=f"{_TOP}/probe", text=False)
     return started
 

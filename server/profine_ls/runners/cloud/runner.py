@@ -21,6 +21,7 @@ from profine_ls.runners.cloud.machine import Machine, Order, Preempted
 from profine_ls.runners.cloud.pricing import lifetime_s
 from profine_ls.runners.cloud.upload import is_secret, missing_file_hint
 from profine_ls.runners.interpreter import split_command
+from profine_ls.runners.load import Load
 
 _CHUNK_BYTES = 1 << 20
 _MIN_SECRET_LENGTH = 8
@@ -87,7 +88,7 @@ class ModalWorkspace:
     def stop(self, may_stay: bool) -> bool:
         return self._machines[-1].stop(may_stay)
 
-    def other_load(self) -> float | None:
+    def load(self) -> Load | None:
         return None
 
     def put(self, name: str, files: Mapping[str, bytes]) -> None:

@@ -1,28 +1,33 @@
-"""The far side of a rented machine: `python -m _profine_probe.host.remote COMMAND ...`.
+"""The far side of a rented machine: `python -m _profine_probe.remote COMMAND ...`.
 
 It runs in the probe's folder, beside which lie the project, the file sets and the jobs.
 """
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import json
 import os
 import select
 import shutil
+import socket
 import sys
 import tarfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..wire.codec import decode, encode
-from ..wire.jobs import PROJECT_MARK, Machine
-from .script_run import output_files
-from .supervisor import Supervisor
+from .forking.start import become_server
+from .host.script_run import output_files
+from .host.supervisor import Supervisor
+from .wire.codec import decode, encode
+from .wire.jobs import PROJECT_MARK, Job, Machine
 
 TOP = Path.cwd().resolve().parent
 PROJECT, LEASE, MANIFEST = TOP / "project", TOP / "lease", TOP / "manifest.json"
+FORKS = TOP / "forks"  # the fork server's socket
 
 
 def hold(patience_s: str, limit_s: str) -> int:
@@ -34,6 +39,7 @@ def hold(patience_s: str, limit_s: str) -> int:
             return 0  # in use, which the missing manifest tells
         for folder in ("sets", "jobs", "caches"):
             shutil.rmtree(TOP / folder, ignore_errors=True)
+        FORKS.unlink(missing_ok=True)
         LEASE.touch()
         print(MANIFEST.read_text() if MANIFEST.exists() else "{}", flush=True)
         deadline = time.monotonic() + float(limit_s)
@@ -41,6 +47,8 @@ def hold(patience_s: str, limit_s: str) -> int:
             if not select.select([0], [], [], left)[0] or not os.read(0, 1024):
                 break
         LEASE.unlink()
+        with contextlib.suppress(OSError), _connected_to_fork_server() as requests:
+            requests.send(b"")  # which ends it
     return 0
 
 
@@ -67,12 +75,48 @@ def run(job_id: str) -> int:
     program, *arguments = launcher or [sys.executable]
     command = [shutil.which(program, path=os.path.dirname(sys.executable)) or program, *arguments]
     (PROJECT / job.cwd).mkdir(parents=True, exist_ok=True)
-    Supervisor(job, Machine(str(PROJECT), command, str(TOP), str(LEASE)), folder).run()
+    machine = Machine(str(PROJECT), command, str(TOP), str(LEASE))
+    if job.runs[0].can_be_forked and not launcher:
+        machine = replace(machine, fork_server=_fork_server(job, machine))
+    Supervisor(job, machine, folder).run()
     with tarfile.open(folder / "results.tar.gz", "w:gz", compresslevel=3) as archive:
         for path in (path for each in folder.glob("*/") for path in output_files(each)):
             archive.add(path, f"{path.parents[1].name}/{path.name}")
             path.unlink()
     return 0
+
+
+def _fork_server(job: Job, machine: Machine) -> int | None:
+    """The first job that needs it starts it, and it ends with the lease."""
+    try:
+        if not FORKS.exists():
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as requests:
+                requests.bind(os.path.relpath(FORKS))  # such a path must be short
+                _start_apart(requests, job, machine)
+        return _connected_to_fork_server().detach()
+    except OSError:  # it has given up, so runs start afresh
+        return None
+
+
+def _start_apart(requests: socket.socket, job: Job, machine: Machine) -> None:
+    """As nobody's child, because a supervisor ends all of its descendants."""
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    try:
+        if os.fork() == 0:
+            os.dup2(requests.fileno(), 0)
+            for output in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), output)
+            become_server(job, machine)
+    finally:
+        os._exit(0)
+
+
+def _connected_to_fork_server() -> socket.socket:
+    requests = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    requests.connect(os.path.relpath(FORKS))
+    return requests
 
 
 if __name__ == "__main__":
