@@ -50,6 +50,7 @@ benchmarks: $(PYTHON_READY)
 	$(BIN)/python benchmarks/editor.py
 	$(BIN)/python benchmarks/verdicts.py
 	$(BIN)/python benchmarks/search_on_cpu.py
+	$(BIN)/python benchmarks/search_time.py
 
 docs: $(PYTHON_READY)
 	$(BIN)/python tools/rules_page.py

@@ -100,7 +100,8 @@ def search(script: Script, budget_s: float) -> dict[str, Any]:
     if proof is None:
         return {"speedup": 1.0, "seconds": seconds}
     step_ms = proof["candidate"]["step_ms"]["mean"]
-    return {"speedup": proof["speedup"]["estimate"], "seconds": seconds, "step_ms": step_ms}
+    times = {"seconds": seconds, "first_s": round(record["first_proven_s"])}
+    return {"speedup": proof["speedup"]["estimate"], "step_ms": step_ms, **times}
 
 
 def device_of(python: str) -> str:

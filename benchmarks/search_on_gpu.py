@@ -110,7 +110,12 @@ def main() -> int:
         print(f"{title}: {'unmeasured' if figure is None else f'{figure:.2f}×'}; target {least}×")
     late = [name for name, result in results.items() if result.get("seconds", 0) > BUDGET_S]
     print(f"Searches that took over {BUDGET_S} s: {', '.join(late) or 'none'}")
-    return int(bool(late) or any((figure or 0) < least for _, figure, least in figures))
+    first_s, whole_s = (results.get("chargpt", {}).get(key) for key in ("first_s", "seconds"))
+    print(
+        f"minGPT: a first gain after {first_s} s, the result after {whole_s} s; target 60 and 180"
+    )
+    is_slow = (first_s or BUDGET_S) > 60 or (whole_s or BUDGET_S) > 180
+    return int(bool(late) or is_slow or any((figure or 0) < least for _, figure, least in figures))
 
 
 if __name__ == "__main__":

@@ -33,7 +33,8 @@ def search(label: str, root: Path, *arguments: object, checkout: Path) -> tuple[
     started = time.monotonic()
     found = profine(root, "optimize", *arguments, checkout=checkout)
     seconds, kept = time.monotonic() - started, [edit["rule"] for edit in found["accepted"]]
-    print(f"{label}: {seconds:.0f} s, {describe(found['benchmark'])}, {kept}", flush=True)
+    first = f" (first gain at {s:.0f} s)" if (s := found.get("first_proven_s")) else ""
+    print(f"{label}: {seconds:.0f} s{first}, {describe(found['benchmark'])}, {kept}", flush=True)
     return seconds, found["benchmark"] and found["benchmark"]["speedup"]
 
 

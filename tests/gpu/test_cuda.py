@@ -5,7 +5,7 @@ import torch
 
 from fixed_code import check_by_running
 from rule_cases import CATALOG, case_id, cases
-from support import top_line
+from support import top_line, training_script
 
 pytestmark = [
     pytest.mark.gpu,
@@ -139,3 +139,13 @@ def test_a_graphed_step_is_compared_while_it_replays(project, frozen_rate, statu
         project.write(helper, project.read(helper).replace('.fill_(group["lr"])', ""))
     equivalence = project.record("benchmark", "train.py", "--steps", 20)["equivalence"]
     assert equivalence["status"] == status, equivalence["reasons"]
+
+
+def test_work_on_a_side_stream_is_no_gain(project):
+    setup = "big, side = torch.randn(4096, 4096, device='cuda'), torch.cuda.Stream()\nmodel.cuda()"
+    steps = {"train.py": "big @ big", "side.py": "with torch.cuda.stream(side): big @ big"}
+    for name, step in steps.items():
+        script = training_script(setup=setup, step=step)
+        project.write(name, script.replace("randn(8, 4)", "randn(8, 4, device='cuda')"))
+    record = project.record("benchmark", "train.py", "--optimized", "side.py", "--budget", 40)
+    assert record["speedup"]["estimate"] < 1.3

@@ -5,19 +5,19 @@ It runs in the probe's folder, beside which lie the project, the file sets and t
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
 import json
 import os
 import select
 import shutil
+import signal
 import socket
 import sys
 import tarfile
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from .forking.start import become_server
 from .host.script_run import output_files
@@ -27,12 +27,12 @@ from .wire.jobs import PROJECT_MARK, Job, Machine
 
 TOP = Path.cwd().resolve().parent
 PROJECT, LEASE, MANIFEST = TOP / "project", TOP / "lease", TOP / "manifest.json"
-FORKS = TOP / "forks"  # the fork server's socket
+LOCK, FORKS = TOP / "lock", TOP / "forks"  # the second is the fork server's socket
 
 
 def hold(patience_s: str, limit_s: str) -> int:
     """Keeps the machine for one client while that keeps writing. Runs end when the lease does."""
-    with open(TOP / "lock", "w") as lock:
+    with open(LOCK, "w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
@@ -47,8 +47,6 @@ def hold(patience_s: str, limit_s: str) -> int:
             if not select.select([0], [], [], left)[0] or not os.read(0, 1024):
                 break
         LEASE.unlink()
-        with contextlib.suppress(OSError), _connected_to_fork_server() as requests:
-            requests.send(b"")  # which ends it
     return 0
 
 
@@ -88,35 +86,42 @@ def run(job_id: str) -> int:
 
 def _fork_server(job: Job, machine: Machine) -> int | None:
     """The first job that needs it starts it, and it ends with the lease."""
+    address = os.path.relpath(FORKS)  # which must be short
     try:
         if not FORKS.exists():
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as requests:
-                requests.bind(os.path.relpath(FORKS))  # such a path must be short
-                _start_apart(requests, job, machine)
-        return _connected_to_fork_server().detach()
+                requests.bind(address)
+                _as_nobodys_child(lambda: _serve_while_held(requests, job, machine))
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as client:
+            client.connect(address)
+            return client.detach()
     except OSError:  # it has given up, so runs start afresh
         return None
 
 
-def _start_apart(requests: socket.socket, job: Job, machine: Machine) -> None:
-    """As nobody's child, because a supervisor ends all of its descendants."""
+def _as_nobodys_child(work: Callable[[], None]) -> None:
+    """Because a supervisor ends all of its descendants."""
     if child := os.fork():
         os.waitpid(child, 0)
         return
     try:
         if os.fork() == 0:
-            os.dup2(requests.fileno(), 0)
-            for output in (1, 2):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), output)
-            become_server(job, machine)
+            work()
     finally:
         os._exit(0)
 
 
-def _connected_to_fork_server() -> socket.socket:
-    requests = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-    requests.connect(os.path.relpath(FORKS))
-    return requests
+def _serve_while_held(requests: socket.socket, job: Job, machine: Machine) -> None:
+    with open(os.devnull, "r+b") as nothing:
+        for descriptor in (0, 1, 2):
+            os.dup2(nothing.fileno(), descriptor)
+    with open(LOCK) as lock:
+        if (server := os.fork()) == 0:
+            os.dup2(requests.fileno(), 0)
+            become_server(job, machine)
+        requests.close()
+        fcntl.flock(lock, fcntl.LOCK_SH)  # which waits for `hold` to end
+    os.kill(server, signal.SIGKILL)
 
 
 if __name__ == "__main__":

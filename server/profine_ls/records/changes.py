@@ -152,3 +152,4 @@ class OptimizeRecord(ScriptRecord):
     llm: LlmUse | None = None
     undecided: BenchmarkRecord | None = None  # of a stack that the next search measures further
     needed_budget_s: int | None = None  # to judge a first edit, if the budget was less
+    first_proven_s: float | None = None  # from the start of the search

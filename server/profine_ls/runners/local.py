@@ -2,7 +2,6 @@
 
 import os
 import queue
-import signal
 import socket
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from typing import IO, Any
 
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.probe.wire.codec import decode, encode
-from profine_ls.probe.wire.events import JobEvent, Progress
+from profine_ls.probe.wire.events import JobEvent
 from profine_ls.probe.wire.jobs import Job, Machine
 from profine_ls.runners.load import Load, current_load
 from profine_ls.runners.scratch import scratch_folder
@@ -81,12 +80,8 @@ class LocalWorkspace:
             reader.start()
             try:
                 while line := _next_line(lines, cancel):
-                    event = decode(line)
-                    if isinstance(event, Progress) and not job.runs[0].can_be_forked:
-                        self._signal_fork_server("SIGSTOP")  # it may still be importing
-                    yield event
+                    yield decode(line)
             finally:
-                self._signal_fork_server("SIGCONT")
                 supervisor.stdin.close()
                 supervisor.wait()
                 reader.join()
@@ -114,11 +109,8 @@ class LocalWorkspace:
             self._machine = replace(self._machine, fork_server=ours.detach())
             with theirs:
                 self._fork_server = self._start("forking.start", job, theirs, subprocess.DEVNULL)
+            self._machine = replace(self._machine, fork_server_pid=self._fork_server.pid)
         return self._start("host.supervisor", job, subprocess.PIPE, subprocess.PIPE)
-
-    def _signal_fork_server(self, name: str) -> None:
-        if self._fork_server:
-            self._fork_server.send_signal(signal.Signals[name])
 
     @property
     def _can_fork(self) -> bool:
@@ -127,12 +119,12 @@ class LocalWorkspace:
 
     def _start(self, module: str, job: Job, stdin: Any, output: int) -> subprocess.Popen[bytes]:
         folder = self._scratch / job.id
-        if not folder.exists():
-            _write(folder / "job.json", encode([job, self._machine]).encode())
+        request = folder / f"{module}.json"
+        _write(request, encode([job, self._machine]).encode())
         # The fork server ends when the last holder of this socket has gone, so it must not hold it.
         to_fork_server = self._machine.fork_server if self._fork_server else None
         return subprocess.Popen(
-            [sys.executable, "-S", "-E", "-m", f"{PROBE_NAME}.{module}", str(folder)],
+            [sys.executable, "-S", "-E", "-m", f"{PROBE_NAME}.{module}", str(request)],
             cwd=self._probe_path,
             stdin=stdin,
             stdout=output,

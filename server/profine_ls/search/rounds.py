@@ -70,12 +70,12 @@ class Search(SearchState):
                     self._confirm()
                 if self.live != before and self.options.goal == "speed":
                     self._advise_again()
-                has_more = self._choose()
-                if not has_more or (self._is_slow(self.pending) and self._is_worth_showing()):
+                if self._choose() and self._is_slow(self.pending) and self._is_worth_showing():
                     self._confirm()
         except OutOfBudget:
             self._confirm()
             raise
+        self._confirm()
 
     def _choose(self) -> bool:
         kept = self.build(self.live).rules

@@ -1,5 +1,6 @@
 """What a search has found out so far."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -25,6 +26,8 @@ class SearchState:
     absent: dict[str, Reason] = field(default_factory=dict)  # switches that found nothing
     pending: list[str] = field(default_factory=list)  # chosen, and not yet judged
     live: list[str] = field(default_factory=list)  # rules that have passed all trials so far
+    started: float = field(default_factory=time.monotonic)
+    first_proven_s: float | None = None
     on_proven: Callable[[], None] = lambda: None
 
     def judged(self, stack: Stack, confirmation: Trial) -> Trial:
@@ -53,4 +56,5 @@ class SearchState:
         self.best, self.proof = stack, confirmation.benchmark
         self.best_gain = confirmation.gain or 0.0
         self.gains |= {rule: confirmation for rule in stack.rules if len(stack.rules) == 1}
+        self.first_proven_s = self.first_proven_s or time.monotonic() - self.started
         self.on_proven()

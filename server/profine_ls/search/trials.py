@@ -3,12 +3,13 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.comparison.runs import evidence_in
 from profine_ls.comparison.speed.verdict import NOTICEABLE, is_decided
 from profine_ls.edits.stack import Stack
+from profine_ls.errors import OutOfBudget
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launcher import Launcher
@@ -93,10 +94,9 @@ class Trials:
             return _judged(equivalence).model_copy(update=seen)
 
         with self.launcher.until(self._deadline):
-            try:
+            with suppress(OutOfBudget):  # the journal may have the answers
                 self._pace = Pace.of_run(self._comparer.evidence_of(version).result)
-            finally:
-                self._compare_budget()
+            self._compare_budget()
             return self._journal.answer("baseline", run)
 
     def check(self, stack: Stack) -> Trial:

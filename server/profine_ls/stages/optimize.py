@@ -86,6 +86,7 @@ def optimize(
         build, advise = _builder(frozen, original), partial(_advise, frozen, script, unwanted)
         search = Search(trials, context.catalog, options, build, advise, original)
         search.absent = {found.rule: found.cause for found in report.not_suggested if found.cause}
+        search.started = deadline - options.budget
         search.on_proven = partial(_show_proven, context, script, search)
         launcher.describe = partial(_with_outlook, search, trials)
         rewrites = None
@@ -157,6 +158,7 @@ def save_outcome(
         spent_dollars=trials.spent_dollars if trials else None,
         needed_budget_s=trials.needed_budget_s if trials else None,
         undecided=state.undecided,
+        first_proven_s=state.first_proven_s,
         accepted=_accepted(state),
         rejected=_rejected(state, ending),
         benchmark=proof,

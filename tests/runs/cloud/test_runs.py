@@ -2,10 +2,11 @@
 
 import os
 
+import psutil
 import pytest
 
 from modal_loopback.server import TOKEN
-from support import contents_of, quick_script, top_line
+from support import contents_of, quick_script, top_line, wait_until
 
 T4 = ("--hardware", "1x_t4", "--steps", 8)
 
@@ -53,18 +54,25 @@ def by_hand(**parts):
     return quick_script(imports="import gc, time", **parts)
 
 
+def is_fork_server_in(folder, process):
+    seen = process.as_dict(["cmdline", "cwd"])
+    return "forking" in str(seen["cmdline"]) and folder in str(seen["cwd"])
+
+
 def test_a_benchmark_shares_one_sandbox(laptop, project, modal):
     project.write("train.py", by_hand(step="time.sleep(0.05)"))
     project.write("fast.py", by_hand(step="time.sleep(0.005)"))
     record = laptop.record("benchmark", "train.py", "--optimized", "fast.py", "--debug", *T4)
     assert "(forked)" in next(line for line in laptop.err.splitlines() if "pair 2 (job" in line)
     assert (record["verdict"], record["interleaving"]) == ("faster", "blocks")
+    folder = str(project.root.parent)
+    wait_until(lambda: not any(is_fork_server_in(folder, p) for p in psutil.process_iter()), 10)
     assert (len(modal.sandboxes), modal.alive) == (1, [])
 
 
 @pytest.mark.slow
 def test_optimize_screens_on_several_sandboxes(laptop, project, modal):
-    step = "time.sleep(0.03)\ngc.collect()\ntorch.tensor([np.ones(400_000)])"
+    step = "time.sleep(0.25)\ngc.collect()\ntorch.tensor([np.ones(800_000)])"
     project.write("train.py", by_hand(setup="import numpy as np", step=step))
     project.write("pyproject.toml", "[tool.profine]\nselect = ['gc_in_step', 'tensor_from_arrays']")
     record = laptop.record("optimize", "train.py", "--parallel", 2, "--apply", *T4)

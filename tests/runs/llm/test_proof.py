@@ -2,7 +2,9 @@
 
 import io
 import math
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,12 +22,16 @@ from llm_cases import (
 )
 from llm_loopback import INPUT_TOKENS, error
 from profine_ls.context import UserInterface
+from profine_ls.errors import OutOfBudget
 from profine_ls.records.base import Location
 from profine_ls.search.options import SearchOptions
+from profine_ls.search.state import SearchState
+from profine_ls.search.trials import Trials
 from profine_ls.settings.llm import llm_settings
 from profine_ls.settings.project import RunSettings
+from profine_ls.stages import optimize
 from profine_ls.stages.rewrite import rewrite_line
-from support import FEW_STEPS, contents_of
+from support import FEW_STEPS, contents_of, quick_script
 
 ONE_EDIT = ("--run-unseen", "--llm", "edits=1", *FEW_STEPS)
 
@@ -210,3 +216,32 @@ def test_a_missing_key_is_reported_before_the_search(profiled, server, monkeypat
     result = profiled.profine("optimize", "train.py", "--provider", "openai", *FEW_STEPS)
     assert result.err.startswith("The LLM will not be able to help: there is no API key")
     assert (result.code, "Checking" in result.err, server.requests) == (0, False, [])
+
+
+def test_preferences_keep_a_rule_from_being_tried(project, server):
+    project.write("pyproject.toml", "[tool.profine]\nselect = ['gc_in_step']")
+    project.write("train.py", quick_script(setup="import gc", step="gc.collect()"))
+    project.write("prefs.md", "Leave garbage collection alone.")
+    ruled_out = {"rule": "gc_in_step", "reason": "You said so.", "against_preferences": True}
+    server.will_say({"ranking": [ruled_out]})
+    flags = ("--provider", "openai", "--prefs", "prefs.md", "--llm", "edits=1", *FEW_STEPS)
+    record = project.record("optimize", "train.py", *flags)
+    assert "Leave garbage collection alone." in server.prompts[0]
+    left_out = {edit["rule"]: edit for edit in record["rejected"]}["gc_in_step"]
+    assert (left_out["cause"]["code"], left_out["was_tried"]) == ("against_preferences", False)
+
+
+def test_the_llm_gets_its_share_of_a_budget_that_the_rules_use_up():
+    seen = {}
+
+    class Rules(SearchState):
+        def run(self, profile):
+            seen.setdefault("rules", trials.seconds_in_all)
+            raise OutOfBudget
+
+    trials = Trials.__new__(Trials)
+    trials._deadline = time.monotonic() + 900
+    llm = SimpleNamespace(run=lambda profile: seen.update(llm=trials.seconds_in_all))
+    with pytest.raises(OutOfBudget):
+        optimize._run(Rules(best=None), llm, trials, None)
+    assert seen == pytest.approx({"rules": 600, "llm": 900}, abs=30)

@@ -121,7 +121,7 @@ def _chosen_report(request: Request) -> Report:
     store, path = request.context.store, request.view.path
     runs = stored_runs(store)
     with_file = [run for run in runs if path in run.files]
-    own = [run for run in with_file if run.script in (path, request.subject.script)]
+    own = [run for run in with_file if run.script and run.script in (path, request.subject.script)]
     chosen = next(chain(request.subject.runs, (run.id for run in own or with_file)), None)
     if chosen is None:
         raise ProfineError("There is no report for this file yet. Profile it first.", path)

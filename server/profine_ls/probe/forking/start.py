@@ -22,4 +22,4 @@ def become_server(job: Job, machine: Machine) -> NoReturn:
 
 
 if __name__ == "__main__":
-    become_server(*decode(Path(sys.argv[1], "job.json").read_bytes()))
+    become_server(*decode(Path(sys.argv[1]).read_bytes()))

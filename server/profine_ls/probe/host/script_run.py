@@ -43,7 +43,7 @@ class ScriptRun:
         self._output: OutputReader | None = None
         self._temporary = folder / "tmp"
         self._read_offsets: dict[str, int] = {}
-        self._reached: events.Stage = "launch"
+        self.reached: events.Stage = "launch"
         self._trainers: dict[str, int] = {}  # process: the turn that it waits for
         self._expected_trainers = 1
         self._finished: set[str] = set()
@@ -162,7 +162,7 @@ class ScriptRun:
             run=self._spec.name,
             outcome=outcome,
             exit_code=self._process.returncode if outcome == "exited" else None,
-            reached=self._reached,
+            reached=self.reached,
             refusal=self._refusal,
             command=self._command,
             seconds=time.monotonic() - self._started,
@@ -196,7 +196,7 @@ class ScriptRun:
         self._process.kill()
         self.remove_mirror()
         remove_tree(self._folder)
-        self._fork_server, self._refusal, self._reached = None, None, "launch"
+        self._fork_server, self._refusal, self.reached = None, None, "launch"
         self._temporary = self._folder / "tmp"
         self._trainers, self._finished, self._read_offsets = {}, set(), {}
         self._frozen, self.turns_given, self._turns_resumed = False, 0, 0
@@ -224,7 +224,7 @@ class ScriptRun:
 
     def _handle(self, process: str, event: events.ProcessEvent) -> None:
         if isinstance(event, events.Reached):
-            self._reached = max(self._reached, event.stage, key=get_args(events.Stage).index)
+            self.reached = max(self.reached, event.stage, key=get_args(events.Stage).index)
             if event.stage == "stepping":
                 self._first_step_ended = time.time()
                 self._trainers[process] = 0

@@ -39,6 +39,7 @@ class Supervisor:
         # A B, B A: steady drift in the machine's speed then favours neither side.
         self._turn_order = itertools.cycle(self._runs + self._runs[::-1])
         self._turns_began: float | None = None
+        self._frozen_server: int | None = None
         self._cancelled = False
         self._emitting = threading.Lock()
 
@@ -60,6 +61,8 @@ class Supervisor:
             for run in self._runs:
                 run.end("cancelled")
             processes.kill_orphans()
+            if self._frozen_server:
+                processes.thaw(self._frozen_server)
             for run in [] if self._machine.keeps_files else self._runs:
                 run.remove_mirror()
 
@@ -77,8 +80,16 @@ class Supervisor:
                 for run in live:
                     run.end("timeout")
                 return
+            self._freeze_fork_server(live)
             self._pass_turn(live)
             time.sleep(_TURN_POLL_S if len(self._runs) > 1 else _POLL_S)
+
+    def _freeze_fork_server(self, live: list[ScriptRun]) -> None:
+        """Its imports must not run beside steps that are timed."""
+        server, is_needed = self._machine.fork_server_pid, self._job.runs[0].can_be_forked
+        if server and not (is_needed or self._frozen_server) and live[0].reached == "stepping":
+            self._frozen_server = server
+            processes.freeze(server)
 
     def _pass_turn(self, live: list[ScriptRun]) -> None:
         if not all(run.waiting for run in live):
@@ -116,5 +127,6 @@ class Supervisor:
 
 
 if __name__ == "__main__":
-    job, machine = decode(Path(sys.argv[1], "job.json").read_bytes())
-    Supervisor(job, machine, Path(sys.argv[1])).run()
+    request = Path(sys.argv[1])
+    job, machine = decode(request.read_bytes())
+    Supervisor(job, machine, request.parent).run()

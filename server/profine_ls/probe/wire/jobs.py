@@ -188,6 +188,7 @@ class Machine:
     lease: str | None = None  # on a rented machine, a file that goes when the client does
     keeps_files: bool = False
     fork_server: int | None = None  # the descriptor of a socket to it
+    fork_server_pid: int | None = None  # if it may be importing beside this job
 
 
 @dataclass(frozen=True)
