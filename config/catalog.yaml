@@ -209,6 +209,37 @@ eval_without_no_grad:
     +        correct += (model(x).argmax(1) == y).sum().item()
   limits: Quiet if the evaluation takes gradients, or its results may return to training.
 
+forward_without_no_grad:
+  title: Run a pass whose gradients are unused without them
+  edit_class: reordered_arithmetic
+  goals: [speed, memory]
+  explanation: >-
+    A GAN's generator makes fakes for the discriminator's update, and a target network gives targets.
+    Detaching the result afterwards still records the graph. Not detaching it also runs a backward pass
+    through the model, whose gradients are then zeroed.
+  example: |2
+    -fakes = generator(noise)
+    +with torch.no_grad():
+    +    fakes = generator(noise)
+     critic_loss(fakes).backward()
+     critic_optimizer.step()
+     generator_optimizer.zero_grad()
+  limits: >-
+    Quiet if the result is used again for the generator's own loss, or the model takes gradients itself.
+
+distribution_validation:
+  title: Do not validate a distribution's arguments
+  edit_class: exact
+  level: suggestion
+  explanation: >-
+    A distribution checks its parameters when it is built, and each sample in `log_prob`. Every check
+    runs several operators and reads the result on the host. Without them, a NaN from a diverged model
+    may pass on where it raised a ValueError.
+  example: |2
+    -policy = Categorical(logits=logits)
+    +policy = Categorical(logits=logits, validate_args=False)
+  limits: Quiet inside a `try` block, and if the script chooses `validate_args` itself.
+
 create_on_device:
   title: Create the tensor on its device
   edit_class: exact
@@ -305,6 +336,21 @@ paged_adamw:
     +if torch.cuda.is_available():
     +    from bitsandbytes.optim import PagedAdamW as optimizer_class
     +optimizer = optimizer_class(model.parameters())
+
+index_whole_batches:
+  title: Index whole batches of a TensorDataset
+  edit_class: reordered_arithmetic
+  relieves: [input]
+  explanation: >-
+    A loader takes one row at a time from each tensor, and then stacks the rows. Given the row numbers
+    as its dataset, it hands a batch of them to the TensorDataset at once. The order of the samples,
+    the batch size and the random numbers stay the same.
+  example: |2
+    -loader = DataLoader(rows, batch_size=256, shuffle=True)
+    +loader = DataLoader(range(len(rows)), batch_size=256, shuffle=True, collate_fn=rows.__getitem__)
+  limits: >-
+    Quiet for batches under 8 and with a `collate_fn`. There is no fix if the code uses `loader.dataset`
+    for more than its length.
 
 dataloader_workers:
   title: Load batches in worker processes

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from profine_ls.records.search import BaselineEvidence
 from profine_ls.store.folder import _PLACES, read_record, serialize
 from public_names import public_names
 from support import REPOSITORY, contents_of
@@ -38,7 +39,9 @@ def test_no_flag_setting_command_rule_or_field_is_gone(release):
 
 
 @pytest.mark.parametrize("kind", _PLACES, ids=lambda kind: kind.__name__)
-def test_every_record_opens_whole(stored, kind):
+def test_every_record_opens_whole(release, stored, kind):
+    if kind is BaselineEvidence and release.name == "1":
+        pytest.skip("that release had no such record")
     stage, name = _PLACES[kind]
     paths = [*stored.glob(f"{stage}/{name}")] or [*stored.glob(f"runs/**/{name}")]
     assert paths

@@ -186,7 +186,8 @@ class Trials:
         limit = (
             _HANG_FACTOR * usual_s + _HANG_ALLOWANCE_S + _COMPILE_FACTOR * self._compiling_s(stack)
         )
-        deadline = time.monotonic() + (seconds or self.seconds_left)
+        # Confirming a stack that compiles takes about one compilation longer.
+        deadline = time.monotonic() + (seconds or self.seconds_left - self._compiling_s(stack))
         try:
             with self.launcher.until(deadline), self.launcher.limited_to(limit) as limit:
                 return run()

@@ -34,6 +34,7 @@ STACKS = {
         "anomaly_detection torch_compile_max_autotune",
         "anomaly_detection torch_compile_max_autotune_no_cudagraphs",
     ],
+    "adversarial.py": ["distribution_validation index_whole_batches forward_without_no_grad"],
     "accumulating.py": ["find_unused_parameters", "ddp_no_sync"],
     "pretrained.py": ["hf_sdpa", "flash_attention_2"],
 }

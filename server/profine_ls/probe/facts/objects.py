@@ -99,7 +99,9 @@ class Objects:
             *_built(type(dataset).__name__, origin),
             workers=loader.num_workers,
             iterable=isinstance(dataset, IterableDataset),
-            in_memory=(
+            in_memory=getattr(loader.collate_fn, "__name__", "")
+            == "__getitem__"  # of whole batches
+            or (
                 type(dataset) in (TensorDataset, list, torch.Tensor)
                 and loader.collate_fn is torch.utils.data.default_collate
             ),

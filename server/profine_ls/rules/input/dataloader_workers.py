@@ -111,7 +111,8 @@ def _is_in_memory(program: Program, module: Module, loader: ast.Call) -> bool:
     return any(
         isinstance(origin, ast.List | ast.ListComp)
         or (
-            isinstance(origin, ast.Call) and called_name(where, origin) in ("TensorDataset", "list")
+            isinstance(origin, ast.Call)
+            and called_name(where, origin) in ("TensorDataset", "list", "range")
         )
         for where, origin in dataset_origins(program, module, loader)
     )

@@ -79,6 +79,8 @@ class Formula:
         library, _, name = (self.module.callee(call) or "").rpartition(".")
         if library in ("math", "numpy") and name == "sqrt" and len(call.args) == 1:
             return self._elementwise(math.sqrt, call.args[0])
+        if (library, name) == ("torch", "tensor") and _is_scalar(self.module, call):
+            return self._build(call.args[0])
         match found := operation_of(self.module, call):
             case (name, subject, ast.Call(args=[], keywords=[])) if name in _FUNCTIONS:
                 return self._elementwise(_FUNCTIONS[name], subject)
@@ -135,6 +137,18 @@ def _foldings(module: Module, root: ast.expr) -> Iterator[Formula]:
         if not formula.foldable or len(formula.inputs) > 2 * _MAX_INPUTS:
             return
         inlined.add(max(formula.foldable, key=lambda statement: statement.lineno))
+
+
+def _is_scalar(module: Module, call: ast.Call) -> bool:
+    """As in `torch.tensor(2.0 / torch.pi)`. A dtype could round it."""
+
+    def is_constant_term(node: ast.expr) -> bool:
+        if isinstance(node, ast.BinOp):
+            return is_constant_term(node.left) and is_constant_term(node.right)
+        return number(node) is not None or module.qualified(node) in _CONSTANTS
+
+    is_plain = len(call.args) == 1 and all(given.arg == "device" for given in call.keywords)
+    return is_plain and is_constant_term(call.args[0])
 
 
 def _may_be_root(node: ast.AST) -> bool:

@@ -1,0 +1,54 @@
+"""A distribution that checks its arguments and its samples in every step."""
+
+import ast
+from collections.abc import Iterator
+
+from profine_ls.analysis.python.syntax import has_unpacking, keyword, lines_of
+from profine_ls.analysis.training import Training
+from profine_ls.rules.base import Finding, Lines, Module, Program, Rule, with_keywords
+
+# Each with the number of its parameters before `validate_args`.
+_DISTRIBUTIONS = {
+    **dict.fromkeys(("Dirichlet", "Exponential", "Poisson"), 1),
+    **dict.fromkeys(("Bernoulli", "Beta", "Categorical", "Gamma", "Laplace", "LogNormal"), 2),
+    **dict.fromkeys(("Normal", "OneHotCategorical", "Uniform"), 2),
+    **dict.fromkeys(("Independent", "TransformedDistribution"), 2),
+    "MultivariateNormal": 4,
+}
+_MESSAGE = "This checks its arguments and samples in every step, which also waits for a GPU."
+
+
+def find(program: Program, module: Module) -> Iterator[Finding]:
+    for call in module.calls_named(*_DISTRIBUTIONS):
+        callee = module.callee(call) or ""
+        if not callee.startswith("torch.distributions.") or _has_chosen(call, callee):
+            continue
+        if program.mentions(module, "set_default_validate_args") or _relies_on_errors(module, call):
+            continue
+        if program.analysis(Training).runs_in_step(module, call):
+            fix = with_keywords(call, validate_args="False")
+            # It gives up an error message, which only a measured gain is worth.
+            lines = _checking_lines(module, call)
+            yield Finding(module, call, _MESSAGE, fix, lines, needs_proof=True)
+
+
+def _has_chosen(call: ast.Call, callee: str) -> bool:
+    is_positional = len(call.args) > _DISTRIBUTIONS[callee.rpartition(".")[2]]
+    return is_positional or has_unpacking(call) or keyword(call, "validate_args") is not None
+
+
+def _relies_on_errors(module: Module, call: ast.Call) -> bool:
+    return any(isinstance(outer, ast.Try) and outer.handlers for outer in module.ancestors(call))
+
+
+def _checking_lines(module: Module, call: ast.Call) -> Lines:
+    """Its own, and those that call its `log_prob`."""
+    lines = set(lines_of(call))
+    match module.parent(call):
+        case ast.Assign(targets=[ast.Name() as name]):
+            uses = module.reads(name)
+            lines |= {u.lineno for u in uses if getattr(module.parent(u), "attr", "") == "log_prob"}
+    return frozenset((module.path, line) for line in lines)
+
+
+RULE = Rule("distribution_validation", find)

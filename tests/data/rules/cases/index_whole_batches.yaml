@@ -1,0 +1,36 @@
+script: imports model
+prelude: |
+  from torch.utils.data import TensorDataset, random_split
+  table = TensorDataset(torch.randn(40, 8).to(device), torch.randint(2, (40,)).to(device))
+shows: not ran("aten::stack")
+fixes:
+  shuffled:
+    code: |
+      loader = DataLoader(table, batch_size=16, shuffle=True)  # with a short last batch
+      for epoch in range(2):
+          for x, y in loader:
+              loss = F.cross_entropy(model(x), y) * len(x) / len(loader.dataset)
+              optimizer.zero_grad()
+              loss.backward()
+              optimizer.step()
+    becomes: DataLoader(range(len(table)), batch_size=16, shuffle=True, collate_fn=table.__getitem__)
+  a part of it:
+    like: shuffled
+    change: { "loader = DataLoader(table,": "train, test = random_split(table, [30, 10])\nloader = DataLoader(train," }
+    becomes: collate_fn=train.__getitem__
+  built in place:
+    like: shuffled
+    change: { "DataLoader(table,": "DataLoader(dataset=TensorDataset(*table.tensors)," }
+    becomes: "rows = TensorDataset(*table.tensors)\nloader = DataLoader("
+declines:
+  its dataset is read: { like: shuffled, change: { "len(loader.dataset)": "len(loader.dataset.tensors[0])" }, because: more than its length }
+  joined:
+    like: shuffled
+    change: { "loader = DataLoader(table,": "both = torch.utils.data.ConcatDataset([table, table])\nloader = DataLoader(both," }
+    because: ConcatDataset
+quiet:
+  tiny batches: { like: shuffled, change: { "batch_size=16": "batch_size=2" } }
+  no batches: { like: shuffled, change: { "batch_size=16": "batch_size=None" } }
+  its own collation: { like: shuffled, change: { "shuffle=True": "collate_fn=pad" } }
+  another dataset: { like: shuffled, change: { "DataLoader(table,": "DataLoader(Images()," } }
+  not for training: loader = DataLoader(table, batch_size=16)
