@@ -338,19 +338,19 @@ paged_adamw:
     +optimizer = optimizer_class(model.parameters())
 
 index_whole_batches:
-  title: Index whole batches of a TensorDataset
+  title: Index whole batches of tensors
   edit_class: reordered_arithmetic
   relieves: [input]
   explanation: >-
     A loader takes one row at a time from each tensor, and then stacks the rows. Given the row numbers
-    as its dataset, it hands a batch of them to the TensorDataset at once. The order of the samples,
+    as its dataset, it hands a batch of them to the dataset at once. The order of the samples,
     the batch size and the random numbers stay the same.
   example: |2
     -loader = DataLoader(rows, batch_size=256, shuffle=True)
     +loader = DataLoader(range(len(rows)), batch_size=256, shuffle=True, collate_fn=rows.__getitem__)
   limits: >-
-    Quiet for batches under 8 and with a `collate_fn`. There is no fix if the code uses `loader.dataset`
-    for more than its length.
+    It needs a TensorDataset, or a dataset whose `__getitem__` only indexes tensors. Quiet for batches
+    under 8 and with a `collate_fn`. There is no fix if the code uses `loader.dataset` for more than its length.
 
 dataloader_workers:
   title: Load batches in worker processes

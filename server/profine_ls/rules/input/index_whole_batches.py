@@ -4,7 +4,16 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.loaders import dataset_origins, loaders_of, training_loaders
-from profine_ls.analysis.python.syntax import argument, keyword, lines_of, number, variable
+from profine_ls.analysis.models import class_made_by
+from profine_ls.analysis.python.syntax import (
+    argument,
+    keyword,
+    lines_of,
+    number,
+    self_attribute,
+    variable,
+)
+from profine_ls.analysis.tensors import is_tensor
 from profine_ls.analysis.training import Training
 from profine_ls.rules.base import (
     Finding,
@@ -32,10 +41,38 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         if isinstance(size, ast.Constant) and (number(size) or 0) < _MIN_BATCH:
             continue
         origins = dataset_origins(program, module, loader)
-        if origins and all(where.callee(origin) in _TENSOR_DATASETS for where, origin in origins):
+        if origins and all(_only_indexes_tensors(program, *origin) for origin in origins):
             fix, lines = _fix(program, module, loader, dataset), _loop_lines(program, loader)
             # A batch then has its source's memory layout, and is a tuple.
             yield Finding(module, loader.func, _MESSAGE, fix, lines, needs_proof=True)
+
+
+def _only_indexes_tensors(program: Program, module: Module, dataset: ast.expr) -> bool:
+    """Such a dataset takes a list of indices as well as one."""
+    if module.callee(dataset) in _TENSOR_DATASETS:
+        return True
+    made = class_made_by(program, module, dataset)
+    getter = made and program.method(*made, "__getitem__")
+    if made is None or getter is None or program.method(*made, "__getitems__"):
+        return False
+    where, function = getter
+    match function.body[bool(ast.get_docstring(function)) :], function.args.args:
+        case [ast.Return(value=ast.expr() as sample)], [_, index]:
+            return all(
+                isinstance(part, ast.Subscript)
+                and variable(part.slice) == index.arg
+                and self_attribute(part.value) is not None
+                and is_tensor(program, where, part.value)
+                for part in _parts_of(sample)
+            )
+    return False
+
+
+def _parts_of(sample: ast.expr) -> list[ast.expr]:
+    match sample:
+        case ast.Tuple(elts=parts) | ast.List(elts=parts) | ast.Dict(values=parts):
+            return parts
+    return [sample]
 
 
 def _fix(program: Program, module: Module, loader: ast.Call, dataset: ast.expr) -> Fix | Reason:

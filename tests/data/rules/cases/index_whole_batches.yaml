@@ -22,6 +22,21 @@ fixes:
     like: shuffled
     change: { "DataLoader(table,": "DataLoader(dataset=TensorDataset(*table.tensors)," }
     becomes: "rows = TensorDataset(*table.tensors)\nloader = DataLoader("
+  a class of the script's own:
+    like: shuffled
+    change:
+      "loader = DataLoader(table,": |-
+        class Table(Dataset):
+            def __init__(self, x, y):
+                self.x = torch.tensor(x, dtype=torch.float32, device=device)
+                self.y = torch.LongTensor(y).to(device)
+            def __len__(self):
+                return len(self.y)
+            def __getitem__(self, i):
+                return self.x[i], self.y[i]
+        own = Table(np.random.rand(40, 8), np.arange(40) % 2)
+        loader = DataLoader(own,
+    becomes: collate_fn=own.__getitem__
 declines:
   its dataset is read: { like: shuffled, change: { "len(loader.dataset)": "len(loader.dataset.tensors[0])" }, because: more than its length }
   joined:
@@ -29,6 +44,8 @@ declines:
     change: { "loader = DataLoader(table,": "both = torch.utils.data.ConcatDataset([table, table])\nloader = DataLoader(both," }
     because: ConcatDataset
 quiet:
+  each row is changed: { like: a class of the script's own, change: { "self.x[i],": "self.x[i] / self.x[i].max()," } }
+  its rows are arrays: { like: a class of the script's own, change: { "torch.LongTensor(y).to(device)": "np.array(y)" } }
   tiny batches: { like: shuffled, change: { "batch_size=16": "batch_size=2" } }
   no batches: { like: shuffled, change: { "batch_size=16": "batch_size=None" } }
   its own collation: { like: shuffled, change: { "shuffle=True": "collate_fn=pad" } }
