@@ -130,7 +130,8 @@ class CheckRuns:
         attempt, limit = 2 if is_repeat else 1, self._time_limit(baseline, plan)
         try:
             with self._launcher.limited_to(limit) as seconds:
-                if role == "baseline" and not (plan.perturbation or plan.seconds):
+                is_for_both = not (plan.perturbation or plan.seconds or plan.is_delayed)
+                if role == "baseline" and is_for_both:
                     self._run_together(baseline, [baseline, candidate], plan)
                 return self.outcome(name, version, plan, attempt).result
         except ScriptFailed as error:

@@ -217,6 +217,10 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
   });
 
   step("compares two runs from the side view", async (page) => {
+    // Optimize used the earlier profile, so there is only one so far.
+    await page.locator(".tab", { hasText: SCRIPT }).first().click();
+    await editor.palette("Profine: Profile");
+    await page.locator(".sidebar .monaco-list-row", { hasText: "a step" }).nth(1).waitFor({ timeout: RUN_MS });
     await row("a step").hover();
     await row("a step").getByRole("button", { name: "Compare Runs" }).click();
     await editor.pick("a step");

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from checked_scripts import SCRIPTS, opened
+from profine_ls.measure.pairs import Comparison
 from profine_ls.probe.conditions.arithmetic import uses_tf32
 
 
@@ -25,7 +26,8 @@ BF16 = ("loss = F.", "with torch.autocast(device, torch.bfloat16):\n            
     ids=["channels_last", "bf16"],
 )
 def test_a_correct_edit_of_a_resnet_is_the_same_through_a_benchmark(resnet, edit):
-    record = resnet.comparer.compare(*resnet.edit(edit), deadline=0)
+    original, edited, claim = resnet.edit(edit)
+    record = resnet.comparer.compare(Comparison(original, edited), claim, deadline=0)
     assert record.equivalence.status == "same", record.equivalence.reasons
     maths, rounding, timed = record.equivalence.reasons
     assert "the maths is the same: in float64" in maths
@@ -121,18 +123,16 @@ def test_float64_reaches_every_source_of_float32(tmp_path_factory):
     assert "the maths is the same: in float64" in result.reasons[0]
 
 
-def test_workers_pass_a_screening_though_they_draw_other_numbers(tmp_path_factory):
+def test_workers_pass_the_timed_runs_though_they_draw_other_numbers(tmp_path_factory):
     """Python's generator is not torch's, whose state is the same on both sides."""
     script = (SCRIPTS / "augmented.py").read_text().replace("0.3 *", "3 * random.random() *")
     script = "import random\n" + script.replace("torch.randn(64)", "torch.ones(64)")
     with opened(tmp_path_factory, "train.py", script) as subject:
         original, edited, claim = subject.edit(("shuffle=True", "shuffle=True, num_workers=2"))
-        assert subject.comparer.check_first_steps(original, edited, claim).status == "same"
-        pairs = subject.comparer.pairs(original, edited)
-        pairs.add()
-        result = subject.comparer.check_losses(pairs, replace(claim, rtol=0.001))
+        claim = replace(claim, rtol=0.001, is_by_hand=False)
+        result = subject.comparer.compare(Comparison(original, edited), claim, 0).equivalence
     assert result.status == "same", result.reasons
-    assert "different random numbers" in result.reasons[0]
+    assert "different random numbers" in result.reasons[-1]
 
 
 def test_convolutions_on_a_gpu_count_as_tf32_by_default():

@@ -36,7 +36,7 @@ from ..wire.jobs import EvidencePlan
 from .base import Recorder
 
 _LOW_SCALE = 1024.0
-_DELAY_S = 0.4
+_DELAY_S, _FULLY_DELAYED_STEPS = 0.4, 8
 # An evaluation that no loader shortens is left once it has taken this long.
 _MAX_EVALUATION_S, _MAX_LATER_EVALUATION_S = 20.0, 5.0
 
@@ -132,8 +132,14 @@ class EvidenceRecorder(Recorder):
         if is_last:
             self.finish()
         self._observe_if_next_is_last()
-        time.sleep(_DELAY_S * self.plan.is_delayed)
+        self._delay()
         self.run.report_progress("comparing", self.steps)
+
+    def _delay(self) -> None:
+        """The later steps of a long run share as much delay as the first ones get."""
+        if self.plan.is_delayed:
+            is_early = self.steps <= _FULLY_DELAYED_STEPS
+            time.sleep(_DELAY_S * (1 if is_early else _FULLY_DELAYED_STEPS / self.plan.steps))
 
     def script_ended(self) -> None:
         if self.steps:
@@ -195,7 +201,7 @@ class EvidenceRecorder(Recorder):
     def _evaluating(self) -> None:
         if self._step_before_evaluation() is None:
             self._evaluation_began = time.perf_counter()
-            time.sleep(_DELAY_S * self.plan.is_delayed)
+            self._delay()
         limit = _MAX_EVALUATION_S if self.plan.records_updates else _MAX_LATER_EVALUATION_S
         # The run as written decides how far the others go. Compiling may take any time.
         may_leave = (self._compiles and not has_compiled()) or not self.plan.records_updates
