@@ -18,7 +18,7 @@ from profine_ls.records.llm import LlmRequest
 from profine_ls.report import llm
 
 _CANCEL_POLL_S = 0.1
-_SEND, _SHOW, _RUN, _STOP = "Send", "Show Request", "Run and Benchmark", "Stop Here"
+_SEND, _SHOW, _RUN = "Send", "Show Request", "Run and Benchmark"
 
 
 class ClientDialogs(UserInterface):
@@ -43,12 +43,8 @@ class ClientDialogs(UserInterface):
         self._send(self._server.say, for_the_editor(message))
 
     def proven(self, summary: str, patch: Path) -> None:
-        async def offer() -> None:
-            if await self._ask(f"{summary} The search goes on.", _STOP) == _STOP:
-                self._view.context.cancel.set()
-
-        self._send(self._server.log, summary)
-        self._send(lambda: self._server.in_background(offer()))
+        # Without a button, since a question would stay open after the search has ended.
+        self.notice(f"{summary} Cancelling the search now keeps that.")
 
     def confirm(self, offer: str, is_large: bool) -> bool:
         """An editor always asks, since a click starts a run so easily."""
