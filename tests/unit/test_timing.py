@@ -108,13 +108,13 @@ def test_periodic_work_is_not_taken_for_noise():
     [
         ((1.015, 1.025, 1.035), 12, 1.0, because("near_threshold", threshold=0.03)),
         ((0.9, 1.1, 1.3), 3, 1.0, because("other_load", cores=1.0)),
-        ((0.92, 1.1, 1.32), 3, 0.0, because("too_few_pairs", pairs=3, seconds=140)),
+        ((0.92, 1.1, 1.32), 3, 0.0, because("too_few_pairs", pairs=3, seconds=110)),
         ((0.9, 1.01, 1.13), 40, 0.0, because("uneven_steps", pairs=40)),
     ],
 )
 def test_an_undecided_timing_says_why(interval, pairs, load, cause):
     speedup = Speedup(**dict(zip(("low", "estimate", "high"), interval, strict=True)))
-    assert why_undecided(speedup, pairs, load, spent_s=20, pair_s=10) == cause
+    assert why_undecided(speedup, pairs, load, pair_s=10) == cause
 
 
 @given(

@@ -94,7 +94,7 @@ class Comparer:
         is_enough: Callable[[Speedup], bool] = is_decided,
     ) -> BenchmarkRecord:
         """Adds pairs of runs until the interval `is_enough`, or one more would end too late."""
-        began, sides = time.monotonic(), (comparison.baseline, comparison.candidate)
+        sides = comparison.baseline, comparison.candidate
         first_steps = self.check_first_steps(*sides, claim, locates=True)
         pairs, pace = self.pairs([comparison]), Pace.of_run(self.evidence_of(sides[0]).result)
         # The speed of an edit that trains differently is of little interest.
@@ -115,8 +115,7 @@ class Comparer:
         record = self._record(comparison, sameness)
         if record.verdict != "inconclusive" or sameness.status != "same":
             return record
-        load, spent_s = self._launcher.other_load(), time.monotonic() - began
-        cause = why_undecided(record.speedup, record.pairs, load, spent_s, pair_s)
+        cause = why_undecided(record.speedup, record.pairs, self._launcher.other_load(), pair_s)
         update = {"undecided_cause": cause, "undecided_reason": sentence(cause)}
         return record.model_copy(update=update)
 

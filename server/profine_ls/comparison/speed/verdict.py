@@ -36,9 +36,7 @@ def is_decided(speedup: Speedup) -> bool:
     return timing_verdict(speedup) != "inconclusive" or margin(speedup) <= NOTICEABLE / 2
 
 
-def why_undecided(
-    speedup: Speedup, pairs: int, other_load: float, spent_s: float, pair_s: float
-) -> Reason:
+def why_undecided(speedup: Speedup, pairs: int, other_load: float, pair_s: float) -> Reason:
     """`other_load` is in cores."""
     if is_decided(speedup):
         return because("near_threshold", threshold=NOTICEABLE)
@@ -49,7 +47,7 @@ def why_undecided(
     needed = math.ceil(pairs * (margin(speedup) / deciding_margin) ** 2)
     if pairs >= MAX_PAIRS or needed > MAX_PAIRS:
         return because("uneven_steps", pairs=pairs)
-    seconds = round_up(spent_s + max(1, needed - pairs) * pair_s)
+    seconds = round_up(max(1, needed - pairs) * pair_s)
     return because("too_few_pairs", pairs=pairs, seconds=seconds)
 
 

@@ -7,7 +7,7 @@ from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.models import is_model, parts_of
 from profine_ls.analysis.python import syntax
 from profine_ls.analysis.training import Loop, Training, stepped_optimizer
-from profine_ls.rules.base import Finding, Fix, Module, Program, Rule
+from profine_ls.rules.base import Finding, Fix, Lines, Module, Program, Rule
 from profine_ls.rules.spelling import spell
 from profine_ls.rules.switches import with_block
 
@@ -36,7 +36,18 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
                 block = with_block([statement], f"{torch.code}.no_grad()")
                 fix = Fix(wraps=block, imports=torch.imports)
                 # A model may keep tensors of its pass, such as an auxiliary loss.
-                yield Finding(module, call, _MESSAGE, fix, needs_proof=True)
+                lines = _lines_of_pass(program, module, call)
+                yield Finding(module, call, _MESSAGE, fix, lines, needs_proof=True)
+
+
+def _lines_of_pass(program: Program, module: Module, call: ast.Call) -> Lines:
+    """A profile charges a pass to the lines inside the model."""
+    return frozenset(
+        (where.path, line)
+        for where, node in program.analysis(CallGraph).reached(module, call)
+        if isinstance(node, ast.expr | ast.stmt)
+        for line in syntax.lines_of(node)
+    )
 
 
 def _without_detach(value: ast.expr) -> ast.expr | None:
