@@ -175,11 +175,12 @@ class Comparer:
         before_ms = [ms for pair in pairs for ms in pair.baseline_ms]
         after_ms = [ms for pair in pairs for ms in pair.candidate_ms]
         before_bytes, after_bytes = self._peak_memory(comparison)
-        result = verdict(comparison.speedup, sameness)
+        speedup = comparison.speedup
+        result = verdict(speedup, sameness)
         return BenchmarkRecord(
             **self._launcher.record_fields(),
             verdict=result,
-            speedup=comparison.speedup,
+            speedup=speedup,
             equivalence=sameness,
             confidence=timing.CONFIDENCE,
             pairs=len(pairs),

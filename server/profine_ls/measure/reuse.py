@@ -23,9 +23,9 @@ _SAME_LOSS = 1e-5
 
 def recent_profile(launcher: Launcher) -> tuple[ProfileRecord, Version] | None:
     """With the facts that fixes need. The version has every file that the run loaded."""
-    context = launcher.context
+    context, conditions = launcher.context, launcher.conditions
     for run in context.store.runs(["profile"]):
-        if run.conditions != launcher.conditions or not _is_recent(run.created):
+        if run.conditions != conditions or not _is_recent(run.created):
             continue
         with contextlib.suppress(ProfineError):  # a damaged run is only of no use
             stored = context.store.version(run, run.id)

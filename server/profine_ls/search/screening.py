@@ -81,7 +81,8 @@ class Screening:
             if self._options.goal == "memory":
                 return
             estimates = [_estimate(comparison) for comparison in pairs.live]
-            pairs.live = [each for each in pairs.live if not _is_clear(_estimate(each))]
+            both = zip(pairs.live, estimates, strict=True)
+            pairs.live = [comparison for comparison, estimate in both if not _is_clear(estimate)]
             # A harmful edit goes at once, and the others are better judged without it.
             has_harmful = any(estimate.high < 1 - NOTICEABLE for estimate in estimates)
             if has_harmful or not pairs.live or time.monotonic() - started > self._seconds_left():

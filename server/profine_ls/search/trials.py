@@ -119,12 +119,12 @@ class Trials:
 
     def screen(self, stack: Stack, others: Sequence[Stack]) -> list[Trial]:
         """What the stack gains over each of the others."""
-        questions = {f"screen {other.version.key} {stack.version.key}": other for other in others}
+        questions = [f"screen {other.version.key} {stack.version.key}" for other in others]
         unanswered = {
             question: Comparison(
                 other.version, stack.version, self._journal.earlier_pairs(question)
             )
-            for question, other in questions.items()
+            for question, other in zip(questions, others, strict=True)
             if question not in self._journal
         }
         adds_compiling = any(self._compiling_rules(stack) - set(other.rules) for other in others)
@@ -138,7 +138,7 @@ class Trials:
         if unanswered and (crash := self._guarded(stack, run)).failure:
             for question in unanswered:
                 self._journal.note(question, crash)
-        return [self._journal[f"screen {o.version.key} {stack.version.key}"] for o in others]
+        return [self._journal[question] for question in questions]
 
     def profile(self, stack: Stack) -> Trial:
         def run() -> Trial:
