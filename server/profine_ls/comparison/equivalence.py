@@ -67,6 +67,10 @@ def compare_first_steps(runs: Runs, claim: Claim, locates: bool) -> Equivalence:
         results = [Result("unknown", because("run_failed", problem=error.reason))]
     found = Equivalence(status="same", reasons=[], tolerance_class=claim.class_in(check.precision))
     if difference := next((result for result in results if result.status == "different"), None):
+        queue = evidence_in(runs.baseline).shared_queue
+        # One more run of the baseline proves nothing here: it may get the same order by chance.
+        if queue and not _plain_difference(*runs.evidence):
+            return extended(found, unrepeatable(because("shared_queue", place=str(queue))))
         origin = origin_of_difference(difference.shown_by if locates else None, claim.edited)
         return extended(found.model_copy(update=origin._asdict()), difference)
     return extended(found.model_copy(update={"coverage": check.coverage}), *results)

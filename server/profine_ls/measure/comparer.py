@@ -162,7 +162,8 @@ class Comparer:
         if precision is FLOAT32 and edit_class not in _FULL_PRECISION:
             precision = BFLOAT16  # the short runs did not show which
         draws_may_differ = edit_class is EditClass.CHANGES_TRAINING or any(
-            evidence_in(short_run).draws_depend_on_format for short_run in short_runs
+            seen.draws_depend_on_format or seen.shared_queue
+            for seen in map(evidence_in, short_runs)
         )
         result = timed_losses.judge(
             comparison.baseline_runs,

@@ -45,8 +45,10 @@ def fix_all(
         entry = entries[rule]
         pending = {issue.path for issue in issues if issue.rule == rule and issue.fixable}
         pending -= {issue.path for issue in fixed.issues if entry.excludes(issue.entry)}
+        # A finding that was not shown is not fixed along with those that were.
+        requested = {issue.rule for issue in issues if issue.level == "on_request"}
         for _ in range(_MAX_ROUNDS_PER_RULE):
-            found = find_issues(fixed.program, {rule: entry}, sorted(pending), requested=[rule])
+            found = find_issues(fixed.program, {rule: entry}, sorted(pending), requested)
             allowed = [
                 issue
                 for issue in found

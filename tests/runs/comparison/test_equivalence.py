@@ -132,6 +132,32 @@ def test_a_script_that_cannot_repeat_itself_is_unknown(project):
     assert "does not repeat itself" in result.reasons[0]
 
 
+SAMPLERS = """\
+def sample(results, value):
+    while True:
+        results.put(value)
+results = {queue}(4)
+for value in range({count}):
+    {worker}(target=sample, args=(results, value + 1), daemon=True).start()"""
+
+
+@pytest.mark.parametrize(
+    ("queue", "worker", "count", "status"),
+    [
+        ("multiprocessing.Queue", "multiprocessing.Process", 3, "unknown"),
+        ("queue.Queue", "threading.Thread", 3, "unknown"),
+        ("multiprocessing.Queue", "multiprocessing.Process", 1, "different"),
+    ],
+)
+def test_batches_in_no_fixed_order_show_no_difference(project, queue, worker, count, status):
+    setup = SAMPLERS.format(queue=queue, worker=worker, count=count)
+    script = quick_script(imports="import multiprocessing, queue, threading", setup=setup)
+    project.write("train.py", script.replace(".square()", ".mul(results.get()).square()"))
+    result = first_steps(project, "train.py", ".square()", ".pow(4)")
+    assert result.status == status
+    assert ("does not repeat itself" in result.reasons[0]) == (status == "unknown")
+
+
 def test_a_change_to_a_file_that_never_loads_is_unknown(project):
     project.write("extra.py", "width = 1\n")
     project.write("train.py", quick_script(setup="if False:\n    import extra"))

@@ -21,6 +21,7 @@ from ..evidence.models import ModelFinder
 from ..evidence.observations import ModuleObserver
 from ..evidence.outputs import PrintRecorder, SaveRecorder
 from ..evidence.plans import PlanRecorder
+from ..evidence.queues import SharedQueues
 from ..evidence.run_length import all_frames, planned_steps
 from ..evidence.sketches import Sketcher
 from ..evidence.state import StateRecorder
@@ -64,6 +65,7 @@ class EvidenceRecorder(Recorder):
         self._observer = ModuleObserver(files, self, sketcher)
         self._batches = BatchRecorder()
         self._workers = WorkerCounter()
+        self._queues = SharedQueues(files)
 
         self._training_dropout = DropoutUse({}, {})
         self._samples = 0
@@ -74,7 +76,7 @@ class EvidenceRecorder(Recorder):
     def install(self, imports: ImportWatcher) -> None:
         for part in (self._workers, self._batches, self._epochs, self._dropout, self._draws):
             part.install()
-        for recorder in (self._finder, self._state, self._plans, self._printed):
+        for recorder in (self._finder, self._state, self._plans, self._printed, self._queues):
             recorder.install()
         self._stop_recording_calls = self._calls.install()
         self._saves.install(imports)
@@ -177,6 +179,7 @@ class EvidenceRecorder(Recorder):
             gelu_calls=dict(self._arithmetic.gelu_calls),
             draws_depend_on_format=self._draws.depend_on_format,
             evaluation_dropout=self._evaluation_dropout(),
+            shared_queue=self._queues.read_at,
         )
 
     def _first_step_done(self) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .place import Place
+
 CLIPPING_LIMIT = "the limit of clip_grad_norm_"  # among the plans, until it has acted
 
 
@@ -115,6 +117,7 @@ class Evidence:
     observations: list[Observation]
     last_lines: list[tuple[str, int]]  # that ran after the last observation
     was_interrupted: bool  # before it used the network, or in a long pause between steps
+    shared_queue: Place | None = None  # where it reads a queue that several others fill
 
     @property
     def repeated_batches(self) -> int:
