@@ -105,7 +105,7 @@ linear_cross_entropy:
   title: Fuse the output layer with the loss
   edit_class: reordered_arithmetic
   level: on_request
-  goals: [memory]
+  goals: [speed, memory]
   min_torch: [2, 13]
   explanation: With a large vocabulary, the logits are the largest activation. The fused function never holds them all.
   example: |2

@@ -33,10 +33,15 @@ for you to benchmark.
 *on request* suits only some scripts: name it in `--select` or `edit --optimization`, or pick it
 under Refactor in the editor. `optimize` tries those that the profile speaks for.
 
-Without a profile, a switch such as bfloat16 shows by default only if the code suggests a kind of
-model that it helps: attention, convolutions or a pretrained network. A fix that needs a
-newer torch than a `requirements.txt` or `environment.yml` pins is not offered, and its
-finding is shown only on request.
+Without a profile, a finding is shown only on request where the code suggests that it would not pay:
+
+- A switch such as bfloat16 needs a kind of model that it helps: attention,
+  convolutions or a pretrained network.
+- It is in a function or class that nothing uses, or in a copy of a file, as in a run's folder.
+- It needs a newer torch than the README names. If the project's requirements pin such a
+  release, the fix is not offered at all.
+- It saves a wait for the GPU, but another wait remains in every step.
+- A setting's default leaves it unused, as one GPU leaves `DataParallel`.
 
 **The project's own switch.** For `DataLoader(rows, num_workers=cfg.data.workers)`, the fix is this:
 

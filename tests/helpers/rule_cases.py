@@ -28,7 +28,7 @@ PROFILED_RULES = [
     "sequence_packing",
 ]
 
-_KINDS = ("fixes", "fires", "declines", "quiet")
+_KINDS = ("fixes", "fires", "declines", "quiet", "hidden")
 
 
 def cases(kind):
@@ -71,8 +71,9 @@ def program_of(code, files=None):
     return program
 
 
-def issues_in(code, rule, files=None):
-    issues = find_issues(program_of(code, files), {rule: CATALOG[rule]}, requested=[rule])
+def issues_in(code, rule, files=None, by_default=False):
+    requested = [] if by_default else [rule]
+    issues = find_issues(program_of(code, files), {rule: CATALOG[rule]}, requested=requested)
     assert not [i.obstacle for i in issues if i.obstacle and i.obstacle.code == "rule_crashed"]
     return issues
 

@@ -160,7 +160,8 @@ def test_what_changes_the_training_is_never_fixed(project):
 
 def test_a_fix_across_files_is_made_whole_or_not_at_all(project):
     project.write(
-        "data.py", "import torch\ndef load(rows):\n    return torch.utils.data.DataLoader(rows)\n"
+        "data.py",
+        "import torch\ndef load(x):\n    return torch.utils.data.DataLoader(x, num_workers=2)\n",
     )
     project.write(
         "train.py",
@@ -252,3 +253,27 @@ def test_switches_show_only_where_they_could_pay(project, layer, requirements, s
     project.write("requirements.txt", requirements)
     output = project.profine("check").out
     assert {name for name in ("fused_adamw", "bf16", "torch_compile") if name in output} == shown
+
+
+@pytest.mark.parametrize(
+    ("readme", "is_shown"),
+    [("Tested with PyTorch 1.6.0.", False), ("PyTorch 1.10+", True), ("torch 1.6 or later", True)],
+)
+def test_a_readmes_torch_hides_a_fix_but_does_not_forbid_it(project, readme, is_shown):
+    project.write("train.py", LOOP.format(layer="Linear(2, 2)"))
+    project.write("README.md", readme)
+    assert ("fused_adamw" in project.profine("check").out) == is_shown
+    assert (
+        "fused=True"
+        in project.profine("check", "--select=fused_adamw", "--diff", "--unsafe-fixes").out
+    )
+
+
+def test_a_copy_in_a_runs_folder_is_neither_shown_nor_fixed(project):
+    layers = "import torch\ndef swish(x):\n    return x * torch.sigmoid(x)\n"
+    project.write("train.py", LOOP.format(layer="Linear(2, 2)"))
+    project.write("layers.py", layers)
+    project.write("log/first/layers.py", layers)
+    project.profine("check", "--fix", "--unsafe-fixes")
+    assert "silu" in project.read("layers.py")
+    assert project.read("log/first/layers.py") == layers

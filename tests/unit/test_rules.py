@@ -65,6 +65,17 @@ def test_near_miss_is_quiet(case):
     assert issues_in(case["code"], case["rule"], case.get("files")) == []
 
 
+@pytest.mark.parametrize("case", cases("hidden"), ids=case_id)
+def test_finding_of_little_worth_shows_only_on_request(case):
+    code, rule, files = case["code"], case["rule"], case.get("files")
+    assert issues_in(code, rule, files)
+    assert not issues_in(code, rule, files, by_default=True)
+    for old, new in case["unless"].items():
+        assert old in code
+        code = code.replace(old, new)
+    assert issues_in(code, rule, files, by_default=True)
+
+
 @settings(max_examples=120)
 @given(
     case=st.sampled_from(FIXES),

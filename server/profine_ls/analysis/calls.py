@@ -9,7 +9,7 @@ from profine_ls.analysis.python.syntax import last_name
 
 # Too common on built-in and library objects to be matched by name alone.
 _AMBIGUOUS_METHODS = frozenset(
-    "backward eval load log read run save step to train write zero_grad".split()
+    "backward eval load log read run save state_dict step to train write zero_grad".split()
 ).union(*map(dir, (dict, list, set, str)))
 _MAX_REACHED = 200
 

@@ -49,6 +49,25 @@ def setting(program: Program, module: Module, node: ast.expr) -> Located[ast.Con
     return None
 
 
+def is_off_by_default(program: Program, module: Module, node: ast.AST) -> bool:
+    """Whether it stands under an `if` that the defaults of the project's settings do not pass."""
+
+    def fails(test: ast.expr) -> bool:
+        match test:
+            case ast.BoolOp(ast.And(), values):
+                return any(map(fails, values))
+            case ast.Compare(left, [ast.Gt()], [ast.Constant(value=int(limit))]):
+                found = setting(program, module, left)
+                value = syntax.number(found.node) if found else None
+                return value is not None and value <= limit
+        found = setting(program, module, test)
+        return found is not None and found.node.value is False
+
+    statement = module.statement_of(node)
+    guard = module.parent(statement)
+    return isinstance(guard, ast.If) and statement in guard.body and fails(guard.test)
+
+
 def called_name(module: Module, call: ast.Call) -> str:
     """`Adam` for `optim.Adam(...)`, and for `Chosen(...)` after `import Adam as Chosen`."""
     return (module.callee(call) or syntax.last_name(call.func)).rpartition(".")[2]

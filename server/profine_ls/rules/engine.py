@@ -11,7 +11,8 @@ from profine_ls.analysis.frameworks import LIBRARIES
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import lines_of, words_in
-from profine_ls.analysis.requirements import pinned_torch
+from profine_ls.analysis.requirements import Pins
+from profine_ls.analysis.unused import UnusedCode
 from profine_ls.analysis.workloads import (
     may_be_large,
     may_be_small,
@@ -143,17 +144,27 @@ def _uses_torch(program: Program, module: Module) -> bool:
 def _weighed(
     rule: Rule, entry: Optimization, program: Program, module: Module
 ) -> Iterator[Finding]:
-    """Its findings, in the light of the kind of model and of the project's torch."""
+    """Its findings, in the light of the kind of model, of what is used, and of its torch."""
     for finding in _findings(rule, program, module):
+        if isinstance(finding.fix, Reason) and finding.fix.code == "rule_crashed":
+            yield finding
+            continue
         if entry.pays_off_with and not _MODEL_KINDS[entry.pays_off_with](program, module):
             finding = replace(finding, marginal=True)
-        needed = entry.min_torch if isinstance(finding.fix, Fix) and not program.profile else None
-        pin = pinned_torch(program, module) if needed else None
-        if needed and pin and pin.release < needed:
-            version = "{}.{}".format(*needed)
-            reason = because("torch_is_pinned", file=pin.file, version=version)
-            finding = replace(finding, fix=reason, marginal=True)
+        if program.profile is None and not finding.marginal:
+            is_unused = program.analysis(UnusedCode).holds(module, finding.node)
+            finding = replace(finding, marginal=is_unused)
+        if program.profile is None and entry.min_torch:
+            finding = _with_the_projects_torch(program, finding, entry.min_torch)
         yield finding
+
+
+def _with_the_projects_torch(program: Program, found: Finding, needed: tuple[int, int]) -> Finding:
+    pin = program.analysis(Pins).nearest_to(found.module)
+    if pin is None or pin.release >= needed:
+        return found
+    reason = because("torch_is_pinned", file=pin.file, version="{}.{}".format(*needed))
+    return replace(found, fix=reason if pin.is_binding else found.fix, marginal=True)
 
 
 def _is_in_a_test(module: Module, node: ast.AST) -> bool:

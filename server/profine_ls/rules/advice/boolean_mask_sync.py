@@ -8,6 +8,7 @@ from profine_ls.analysis.python.syntax import method_name, receiver
 from profine_ls.analysis.tensors import is_tensor
 from profine_ls.analysis.training import Training
 from profine_ls.rules.base import WHOLE_STEP, Finding, Module, Program, Rule
+from profine_ls.rules.loop.host_reads import is_read_in_every_step
 
 _MESSAGE = (
     "Selecting by a mask makes the host wait for the number of matches. "
@@ -24,7 +25,8 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         has_tensor = any(is_tensor(program, module, part) for part in tensors)
         if has_tensor and may_use_gpu(program, module):
             reported.add(module.function_of(node))
-            yield Finding(module, node, _MESSAGE, cost_lines=WHOLE_STEP)
+            is_minor = not program.profile and is_read_in_every_step(program, module)
+            yield Finding(module, node, _MESSAGE, cost_lines=WHOLE_STEP, marginal=is_minor)
 
 
 def _selections(program: Program, module: Module) -> Iterator[tuple[ast.expr, list[ast.expr]]]:

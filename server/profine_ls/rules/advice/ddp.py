@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from profine_ls.analysis.frameworks import lightning_trainers
+from profine_ls.analysis.origins import is_off_by_default
 from profine_ls.analysis.python.syntax import keyword, string
 from profine_ls.analysis.training import Training
 from profine_ls.rules.base import WHOLE_STEP, Finding, Module, Program, Rule
@@ -18,7 +19,11 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
     # DDP is for training, and a file may wrap a model only to evaluate it.
     trains = program.analysis(Training).loops_in(module) or lightning_trainers(module)
     if calls and trains and not program.mentions(module, "DistributedDataParallel"):
-        yield Finding(module, min(calls, key=lambda c: c.lineno), _MESSAGE, cost_lines=WHOLE_STEP)
+        is_unused = not program.profile and all(
+            is_off_by_default(program, module, c) for c in calls
+        )
+        first = min(calls, key=lambda call: call.lineno)
+        yield Finding(module, first, _MESSAGE, cost_lines=WHOLE_STEP, marginal=is_unused)
 
 
 RULE = Rule("ddp", find)

@@ -48,11 +48,17 @@ def _works_on_elements(program: Program, module: Module, loop: ast.For) -> bool:
             isinstance(call.func, ast.Subscript)
             or (variable(call.func) or "").startswith("self.")
             or is_model(program, module, call.func)
+            or _is_passed_in(module, call.func)
         )
         for call in calls_in(loop)
     )
     is_hit = any(is_tensor(program, module, node.value) for node in indexed)
     return is_hit and not calls_layers and not _is_recurrence(statements)
+
+
+def _is_passed_in(module: Module, function: ast.expr) -> bool:
+    bindings = module.bindings(function.id, function) if isinstance(function, ast.Name) else []
+    return any(isinstance(binding.node, ast.arg) for binding in bindings)
 
 
 def _is_recurrence(statements: list[ast.stmt]) -> bool:

@@ -7,6 +7,7 @@ from profine_ls.analysis.frameworks import may_use_gpu
 from profine_ls.analysis.tensors import is_tensor
 from profine_ls.analysis.training import Training
 from profine_ls.rules.base import WHOLE_STEP, Finding, Module, Program, Rule
+from profine_ls.rules.loop.host_reads import is_read_in_every_step
 
 _MESSAGE = (
     "Branching on a tensor makes the host wait for the GPU on every step. "
@@ -24,7 +25,8 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         if not isinstance(test, ast.Compare | ast.Call) or not is_tensor(program, module, test):
             continue
         if training.runs_every_step(module, test) and may_use_gpu(program, module):
-            yield Finding(module, test, _MESSAGE, cost_lines=WHOLE_STEP)
+            is_minor = not program.profile and is_read_in_every_step(program, module)
+            yield Finding(module, test, _MESSAGE, cost_lines=WHOLE_STEP, marginal=is_minor)
 
 
 RULE = Rule("tensor_branch_sync", find)

@@ -5,6 +5,7 @@ shapes vary, do not compile again.
 """
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 
 from profine_ls.analysis.facts import StepFacts, facts_of
@@ -38,6 +39,7 @@ _UNCOMPILABLE = ("DataParallel", "script", "trace")
 _COPIES = ("clone", "cpu", "float", "item", "tolist")
 _ON_THE_HOST = ("item", "tolist", "numpy", "from_numpy", "LongTensor")
 _RECURRENT = ("LSTM", "GRU", "RNN")
+_DRIVE = re.compile(r"[A-Z]:[/\\]\w")
 
 
 def find_uncompiled(
@@ -59,7 +61,9 @@ def find_uncompiled(
     options = f"mode={quoted(module, mode)}" if mode else ""
     replays = mode in ("reduce-overhead", "max-autotune")
     # On a CPU it needs a C++ compiler, and gains less.
-    marginal = not may_use_gpu(program, module)
+    marginal = not may_use_gpu(program, module) or (
+        facts is None and _may_not_work(program, module)
+    )
     for steps in regions:
         calls = [call for step in steps for call in step.forward_calls]
         if facts is None and _is_recurrent(program, module, calls[0]):
@@ -80,8 +84,16 @@ def find_uncompiled(
             any(_runs_on_the_host(program, module, call) for call in calls)
             or (isinstance(fix, Reason) and fix.code == "may_keep_graph")
         )
+        # The wrapper that a step in a function needs is worth its clutter only if it gains.
+        is_wrapped = facts is None and not _before_the_loop(steps[0], calls, options)
         yield Finding(
-            module, calls[0], message + note, fix, WHOLE_STEP, marginal or is_doubtful, is_doubtful
+            module,
+            calls[0],
+            message + note,
+            fix,
+            WHOLE_STEP,
+            marginal or is_doubtful,
+            is_doubtful or is_wrapped,
         )
     for call in arguments:
         switches = {"torch_compile": "True"}
@@ -153,6 +165,17 @@ def _compiles(module: Module) -> bool:
         or not all(is_off(call, "torch_compile") for call in training_arguments(module))
         or module.mentions("CUDAGraph", "make_graphed_callables", "torch_xla")
     )
+
+
+def _may_not_work(program: Program, module: Module) -> bool:
+    """The script has its own flag but does not compile, or it runs on Windows, without Triton."""
+    flags = (syntax.string(name) for c in module.calls_named("add_argument") for name in c.args)
+    has_flag = any("compile" in flag for flag in flags if flag)
+    return has_flag or program.any_related(module, _has_windows_paths)
+
+
+def _has_windows_paths(module: Module) -> bool:
+    return any(_DRIVE.match(syntax.string(node) or "") for node in module.nodes(ast.Constant))
 
 
 def _compile_call(torch: str, model: str, options: str) -> str:

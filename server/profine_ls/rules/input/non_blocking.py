@@ -11,6 +11,7 @@ from profine_ls.analysis.frameworks import (
     training_arguments,
 )
 from profine_ls.analysis.loaders import loaders_of, training_loaders
+from profine_ls.analysis.origins import setting
 from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.training import Loop, Training, is_conditional
@@ -25,6 +26,7 @@ from profine_ls.rules.base import (
     because,
     with_keywords,
 )
+from profine_ls.rules.input import dataloader_workers
 from profine_ls.rules.input.worker_safety import device_obstacles
 from profine_ls.rules.loop import item_in_step
 from profine_ls.rules.spelling import spell
@@ -46,7 +48,10 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
                 fix = because("mps_copy")
             if isinstance(fix, Fix):
                 fix |= Fix(new_keywords=dict.fromkeys(blocking, "non_blocking=True"))
-            is_minor = program.profile is None and not _is_promising(program, module, loop)
+            is_minor = program.profile is None and not (
+                _is_promising(program, module, loop)
+                and all(_may_have_workers(program, *found) for found in loaders)
+            )
             yield Finding(module, (blocking or copies)[0], _MESSAGE, fix, WHOLE_STEP, is_minor)
     if program.any_related(module, _has_lightning_on_gpu):  # which copies without blocking
         for loader in training_loaders(program, module):
@@ -68,6 +73,16 @@ def _is_promising(program: Program, module: Module, loop: Loop) -> bool:
         return may_have_images(program, module)
     deferred = (found for found in item_in_step.find(program, module) if not found.marginal)
     return any(module.is_within(found.node, loop) for found in deferred)
+
+
+def _may_have_workers(program: Program, module: Module, loader: ast.Call) -> bool:
+    """Without them, the training thread does the pinning, which costs about what it saves."""
+    given = syntax.keyword(loader, "num_workers")
+    count = setting(program, module, given) if given else None
+    if syntax.has_unpacking(loader) or (given and not (count and count.node.value == 0)):
+        return True
+    added = (found for found in dataloader_workers.find(program, module) if not found.marginal)
+    return any(isinstance(f.fix, Fix) and module.is_within(f.node, loader) for f in added)
 
 
 def _has_lightning_on_gpu(module: Module) -> bool:

@@ -13,6 +13,7 @@ from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.training import Training
 from profine_ls.records.reasons import Reason, because
+from profine_ls.source.notebooks.notebook import is_notebook
 
 _GENERATORS = ("default_rng", "RandomState", "Random", "Generator")
 _HANDLES = ("open", "File", "ZipFile", "connect", "VideoCapture")
@@ -42,7 +43,9 @@ def unguarded_entry(program: Program, module: Module, node: ast.AST) -> Reason |
     """Where processes are spawned, each worker runs the script's top level again."""
     training = program.analysis(Training)
     for where, site in training.top_level_callers(module, node):
-        if not any(map(syntax.is_main_guard, where.ancestors(site))):
+        if not is_notebook(where.path) and not any(
+            map(syntax.is_main_guard, where.ancestors(site))
+        ):
             return because("no_main_guard", file=where.path)
     return None
 
@@ -76,7 +79,7 @@ def _unpicklable(program: Program, module: Module, loader: ast.Call) -> Iterator
             if isinstance(node, ast.Lambda) and getattr(where.parent(node), "arg", None) != "key":
                 yield because("lambda_not_picklable", file=where.path, line=node.lineno)
             found = program.definition(where, node) if isinstance(node, ast.Name) else None
-            if found and found.module.function_of(found.node):
+            if found and (found.module.function_of(found.node) or is_notebook(found.module.path)):
                 yield because("local_not_picklable", name=found.node.name)
 
 

@@ -51,6 +51,7 @@ class Chain:
 
     def _may_see_intermediate(self, read: ast.Name) -> bool:
         ancestors = list(self.module.ancestors(read))
+        repeats = any(isinstance(a, ast.For | ast.While) for a in self.module.ancestors(self.last))
         user = next((a for a in ancestors if a in self._block), None)
         if user is not None and not isinstance(user, Function):
             # Within the block, the nearest assignment decides.
@@ -59,7 +60,8 @@ class Chain:
                 return True
             if source is not None:
                 return not isinstance(source, ast.Assign)
-        repeats = any(isinstance(a, ast.For | ast.While) for a in self.module.ancestors(self.last))
+            if self.module.function_of(read) is self.module.function_of(self.last):
+                return repeats
         is_earlier = read.lineno < min(statement.lineno for statement in self.statements)
         if self.module.function_of(read) is not self.module.function_of(self.last):
             return True

@@ -28,15 +28,15 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
     for loss in module.calls_to(f"{FUNCTIONAL}.cross_entropy"):
         if len(loss.args) != 2 or has_unpacking(loss) or not runs_with_its_statement(module, loss):
             continue
-        chain, logits = Chain(module, loss), loss.args[0]
+        chain, logits = Chain(module, loss), _without_cast(loss.args[0])
         is_flattened = method_name(logits) in _FLATTENING
         names = [node for node in ast.walk(logits) if isinstance(node, ast.Name)]
-        head = (receiver(logits) or logits) if is_flattened else logits
+        head = _without_cast((receiver(logits) or logits) if is_flattened else logits)
         match head, isinstance(head, ast.Name) and chain.previous_statement(head):
             case ast.Name(id=name), ast.Assign(targets=[ast.Name()], value=value) as statement:
                 for read in (read for read in names if read.id == name):
                     chain.take(read, statement)
-                head = value
+                head = _without_cast(value)
         if not (isinstance(head, ast.Call) and len(head.args) == 1 and variable(head.func)):
             continue
         layers = [where.callee(made) for where, made in origins(program, module, head.func)]
@@ -50,6 +50,11 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             fix = _fix(module, loss, head, is_flattened)
             fix |= Fix(removals=tuple(dict.fromkeys(chain.statements)))
             yield Finding(module, loss, _MESSAGE, fix, lines, needs_proof=True)
+
+
+def _without_cast(logits: ast.expr) -> ast.expr:
+    """The fused function sums in float32 by itself."""
+    return (receiver(logits) or logits) if method_name(logits) == "float" else logits
 
 
 def _fix(module: Module, loss: ast.Call, head: ast.Call, is_flattened: bool) -> Fix:

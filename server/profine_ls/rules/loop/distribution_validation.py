@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from profine_ls.analysis.python.syntax import has_unpacking, keyword, lines_of
 from profine_ls.analysis.training import Training
-from profine_ls.rules.base import Finding, Lines, Module, Program, Rule, with_keywords
+from profine_ls.rules.base import Finding, Lines, Module, Program, Rule, combined, with_keywords
 
 # Each with the number of its parameters before `validate_args`.
 _DISTRIBUTIONS = {
@@ -19,17 +19,19 @@ _MESSAGE = "This checks its arguments and samples in every step, which also wait
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:
-    for call in module.calls_named(*_DISTRIBUTIONS):
-        callee = module.callee(call) or ""
-        if not callee.startswith("torch.distributions.") or _has_chosen(call, callee):
-            continue
-        if program.mentions(module, "set_default_validate_args") or _relies_on_errors(module, call):
-            continue
-        if program.analysis(Training).runs_in_step(module, call):
-            fix = with_keywords(call, validate_args="False")
-            # It gives up an error message, which only a measured gain is worth.
-            lines = _checking_lines(module, call)
-            yield Finding(module, call, _MESSAGE, fix, lines, needs_proof=True)
+    """One finding covers the file, since a rollout makes more of them than the update does."""
+    calls = [
+        call
+        for call in sorted(module.calls_named(*_DISTRIBUTIONS), key=lambda call: call.lineno)
+        if (callee := module.callee(call) or "").startswith("torch.distributions.")
+        if not _has_chosen(call, callee) and not _relies_on_errors(module, call)
+    ]
+    in_step = [call for call in calls if program.analysis(Training).runs_in_step(module, call)]
+    if in_step and not program.mentions(module, "set_default_validate_args"):
+        fix = combined(with_keywords(call, validate_args="False") for call in calls)
+        lines = frozenset(line for call in calls for line in _checking_lines(module, call))
+        # It gives up an error message, which only a measured gain is worth.
+        yield Finding(module, in_step[0], _MESSAGE, fix, lines, needs_proof=True)
 
 
 def _has_chosen(call: ast.Call, callee: str) -> bool:

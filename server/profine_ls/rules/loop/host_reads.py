@@ -7,6 +7,7 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import method_name, receiver, variable, words_in
 from profine_ls.analysis.tensors import is_loss, is_tensor
+from profine_ls.analysis.training import Training, is_conditional
 
 _ON_THE_WAY = ("cpu", "detach", "item", "numpy", "tolist")
 
@@ -39,6 +40,25 @@ def host_read(program: Program, module: Module, call: ast.Call) -> HostRead | No
             call, node, "tensor" if set(methods) <= {"cpu", "detach", "data"} else "other"
         )
     return None
+
+
+def is_read_in_every_step(program: Program, module: Module) -> bool:
+    """Whether the training that runs this file waits for a value in each step anyway."""
+    related = program.related_to(module)
+    return any(
+        where.is_within(call, loop) and not is_conditional(where, call, loop)
+        for where, loop in program.analysis(Training).loops
+        if where.path in related
+        for call in where.calls_named("item")
+    )
+
+
+def forward_reads_values(module: Module) -> bool:
+    functions = ((call, module.function_of(call)) for call in module.calls_named("item", "tolist"))
+    return any(
+        function and function.name == "forward" and not is_conditional(module, call, function)
+        for call, function in functions
+    )
 
 
 def is_count(node: ast.expr) -> bool:

@@ -30,7 +30,13 @@ from profine_ls.rules.base import (
     because,
 )
 from profine_ls.rules.loop.displays import Displays
-from profine_ls.rules.loop.host_reads import HostRead, host_read, is_count, is_fraction
+from profine_ls.rules.loop.host_reads import (
+    HostRead,
+    forward_reads_values,
+    host_read,
+    is_count,
+    is_fraction,
+)
 from profine_ls.rules.loop.meters import fields_fed_by
 from profine_ls.rules.spelling import fresh_name, operand
 
@@ -57,8 +63,9 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             fix = all_of(*(f for n, f in enumerate(fixes) if f and f not in fixes[:n]))
             fix = displays.with_imports(fix) if isinstance(fix, Fix) else fix
             first = min((read.call for read in reads), key=lambda c: (c.lineno, c.col_offset))
-            is_minor = facts_of(program, module) is None and _copies_and_waits(
-                program, module, loop
+            is_minor = facts_of(program, module) is None and (
+                _copies_and_waits(program, module, loop)
+                or program.any_related(module, forward_reads_values)
             )
             adds_helper = isinstance(fix, Fix) and bool(fix.imports)
             yield Finding(module, first, _MESSAGE, fix, WHOLE_STEP, is_minor, adds_helper)

@@ -8,7 +8,7 @@ from profine_ls.analysis.tensors import is_tensor
 from profine_ls.analysis.training import Training
 from profine_ls.rules.base import Finding, Fix, Module, Program, Reason, Rule, because
 from profine_ls.rules.optimizer.keyed_updates import keyed_fix
-from profine_ls.rules.optimizer.linear_update import Update, read_update
+from profine_ls.rules.optimizer.linear_update import Update, foreach_calls, read_update
 from profine_ls.rules.optimizer.parameter_loops import gives_parameters, guarded_body, used_after
 from profine_ls.rules.spelling import fresh_name, spell, text_of
 
@@ -19,7 +19,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
     for loop in module.nodes(ast.For):
         if keyed := keyed_fix(program, module, loop):
             if program.analysis(Training).runs_in_step(module, loop):
-                yield Finding(module, loop, _MESSAGE, used_after(module, loop) or keyed)
+                yield Finding(module, loop, _MESSAGE, keyed)
             continue
         sources = _iterated(loop)
         if not sources or loop.orelse or len(loop.body) > 2:
@@ -68,12 +68,7 @@ def _fix(module: Module, loop: ast.For, update: Update, guard: ast.expr | None) 
             return f"list({source})"
         return f"[{element} for {name} in {source}{condition}]"
 
-    calls = []
-    if update.keep:
-        calls.append(f"{torch.code}._foreach_mul_({targets}, {ast.unparse(update.keep)})")
-    calls.append(
-        f"{torch.code}._foreach_add_({targets}, {others}, alpha={ast.unparse(update.take)})"
-    )
+    calls = foreach_calls(torch.code, update, targets, others)
     if guard:  # an empty list is an error
         calls = [f"if {targets}:", *(f"    {call}" for call in calls)]
     lines = [f"{targets} = {listed(update.target)}", f"{others} = {listed(update.source)}", *calls]

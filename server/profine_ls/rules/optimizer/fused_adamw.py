@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from profine_ls.analysis.facts import StepFacts, facts_of
 from profine_ls.analysis.frameworks import training_arguments
-from profine_ls.analysis.origins import called_name
+from profine_ls.analysis.origins import called_name, trail
 from profine_ls.analysis.python.syntax import (
     argument,
     keyword,
@@ -14,6 +14,7 @@ from profine_ls.analysis.python.syntax import (
     string,
     variable,
 )
+from profine_ls.analysis.workloads import has_adapters
 from profine_ls.probe.wire.facts import OptimizerFacts
 from profine_ls.rules.base import (
     WHOLE_STEP,
@@ -43,7 +44,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         if chosen is None or string(chosen) == "adamw_torch":
             fix = with_keywords(call, optim=quoted(module, "adamw_torch_fused"))
             # Recent releases choose it themselves.
-            marginal = not chosen and facts is None
+            marginal = facts is None and (not chosen or has_adapters(module))
             if facts is None or _unfused(facts):
                 message = _MESSAGE.format("AdamW")
                 yield Finding(module, chosen or call.func, message, fix, WHOLE_STEP, marginal)
@@ -111,7 +112,15 @@ def _from_text(program: Program, module: Module) -> Iterator[Finding]:
         ):
             message = _MESSAGE.format(called_name(module, call))
             lines = step_lines(program, module, call)
-            yield Finding(module, call, message, _fix(program, module, call), lines)
+            is_minor = has_adapters(module) or not _has_a_models_parameters(program, module, given)
+            yield Finding(module, call, message, _fix(program, module, call), lines, is_minor)
+
+
+def _has_a_models_parameters(program: Program, module: Module, given: ast.expr | None) -> bool:
+    """Rather than a few tensors, such as an image or a latent."""
+    passed = [node for _, node in trail(program, module, given)] if given else []
+    is_list = any(isinstance(inner, ast.List) for node in passed for inner in ast.walk(node))
+    return not is_list or any("param" in ast.unparse(node).lower() for node in passed)
 
 
 def _fix(program: Program, module: Module, call: ast.Call) -> Fix | Reason:

@@ -1,73 +1,141 @@
-"""Moving averages that are kept by name: in state dicts, or in a dict of the script's own."""
+"""Moving averages that are kept by name: in state dicts, or in a dict of the script's own.
+
+The loop stays, with its conditions, and only collects the tensors that it used to update.
+"""
 
 import ast
+from collections.abc import Iterator, Sequence
 
 from profine_ls.analysis.origins import origins
-from profine_ls.analysis.python.syntax import method_name, receiver, variable
+from profine_ls.analysis.python import syntax
 from profine_ls.analysis.tensors import is_tensor
 from profine_ls.rules.base import Fix, Module, Program
-from profine_ls.rules.optimizer.linear_update import read_update
-from profine_ls.rules.optimizer.parameter_loops import guarded_body
-from profine_ls.rules.spelling import fresh_name, spell, text_of
+from profine_ls.rules.optimizer.linear_update import Update, foreach_calls, read_update
+from profine_ls.rules.spelling import fresh_name, spell
 
 
 def keyed_fix(program: Program, module: Module, loop: ast.For) -> Fix | None:
-    body, guard = guarded_body(loop)
-    key, *values = getattr(loop.target, "elts", [loop.target])
-    if len(body) != 1 or loop.orelse or not module.mentions("state_dict", "named_parameters"):
+    if loop.orelse or not module.mentions("state_dict", "named_parameters"):
         return None
-    if (maker := _table_behind(program, module, loop.iter)) is None:
+    maker = _table_behind(program, module, loop.iter)
+    if maker is None or any(isinstance(node, ast.Return | ast.Raise) for node in ast.walk(loop)):
         return None
-    entries = _Entries(ast.unparse(key))
-    statement = entries.visit(ast.parse(ast.unparse(body[0])).body[0])
-    is_rebound = isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name)
-    if is_rebound:
-        statement.targets = [ast.Attribute(statement.targets[0], "data")]
-    tensors = {name: f"{table}[{ast.unparse(key)}]" for table, name in entries.names.items()}
-    update = read_update([statement], {*tensors, *map(ast.unparse, values)})
-    if update is None or update.keep is None or update.target not in tensors:
-        return None
-    if any(is_tensor(program, module, factor) for factor in (update.keep, update.take)):
-        return None
-    each = f"for {ast.unparse(loop.target).strip('()')} in {text_of(module, loop.iter)}"
-    each += f" if {text_of(module, guard)}" if guard else ""
-    torch = spell(module, "torch", loop)
-    kept, taken = (fresh_name(module, name, loop) for name in ("averages", "news"))
-    target, source = tensors[update.target], tensors.get(update.source, f"{update.source}.detach()")
-    keep, take, foreach = (
-        ast.unparse(update.keep),
-        ast.unparse(update.take),
-        f"{torch.code}._foreach",
-    )
-    lines = [f"{kept} = [{target}.data {each}]", f"{taken} = [{source} {each}]"]
-    mixed = f"{foreach}_add({foreach}_mul({kept}, {keep}), {foreach}_mul({taken}, {take}))"
-    if is_rebound:
-        keys = f"[{ast.unparse(key)} {each}]"
-        lines += [f"{kept} = {mixed}", f"{target.rpartition('[')[0]}.update(zip({keys}, {kept}))"]
-    elif maker == "state_dict":  # it also holds integers, which cannot be scaled in place
-        lines += [f"{taken} = {mixed}", f"{foreach}_copy_({kept}, {taken})"]
-    else:
-        lines += [
-            f"{foreach}_mul_({kept}, {keep})",
-            f"{foreach}_add_({kept}, {taken}, alpha={take})",
-        ]
-    return Fix(before={loop: "\n".join(lines)}, removals=(loop,), imports=torch.imports)
-
-
-def _table_behind(program: Program, module: Module, source: ast.expr) -> str | None:
-    table = receiver(source) if method_name(source) in ("keys", "items") else source
-    made = [method_name(origin) for _, origin in origins(program, module, table or source)]
-    return made[0] if made in (["state_dict"], ["named_parameters"]) else None
+    key, *values = map(ast.unparse, getattr(loop.target, "elts", [loop.target]))
+    for block in _last_blocks(loop.body):
+        entries = _Entries(key)
+        replaced = _with_its_temporary(module, block)
+        statement = entries.folded(replaced)
+        is_rebound = isinstance(statement, ast.Assign) and isinstance(
+            statement.targets[0], ast.Name
+        )
+        replaces_data = isinstance(statement, ast.Assign) and not is_rebound
+        if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
+            statement.targets = [ast.Attribute(statement.targets[0], "data")]
+        update = read_update([statement], {*entries.tables, *values})
+        if update is None or update.target not in entries.tables:
+            continue
+        # In a state dict, that would change only the dict's own view of the tensor.
+        if (replaces_data and maker == "state_dict") or not _is_average(
+            program, module, loop, update
+        ):
+            return None
+        may_be_integer = maker == "state_dict" and "copy_" in syntax.words_in(statement)
+        may_be_integer &= "is_floating_point" not in syntax.words_in(loop)
+        return _fix(module, loop, replaced, entries, update, is_rebound, may_be_integer)
+    return None
 
 
 class _Entries(ast.NodeTransformer):
     """Gives each `table[key]` a name, as if it were a variable of the loop."""
 
     def __init__(self, key: str) -> None:
-        self._key = key
-        self.names: dict[str, str] = {}
+        self.key = key
+        self.tables: dict[str, str] = {}  # by that name
+        self._temporaries: dict[str, ast.AST] = {}
+
+    def folded(self, statements: Sequence[ast.stmt]) -> ast.stmt:
+        """A copy of the last statement, with the values of the others in it."""
+        *earlier, last = (ast.parse(ast.unparse(statement)).body[0] for statement in statements)
+        for statement in earlier:
+            assert isinstance(statement, ast.Assign)
+            self._temporaries[ast.unparse(statement.targets[0])] = self.visit(statement.value)
+        result: ast.stmt = self.visit(last)
+        return result
+
+    def code_of(self, name: str) -> str:
+        return f"{self.tables[name]}[{self.key}]" if name in self.tables else name
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return self._temporaries.get(node.id, node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        if variable(node.slice) != self._key or not (table := variable(node.value)):
+        if syntax.variable(node.slice) != self.key or not (table := syntax.variable(node.value)):
             return self.generic_visit(node)
-        return ast.Name(self.names.setdefault(table, f"entry_{len(self.names)}"), ast.Load())
+        name = f"entry_of_{table.replace('.', '_')}"
+        self.tables[name] = table
+        return ast.Name(name, ast.Load())
+
+
+def _table_behind(program: Program, module: Module, source: ast.expr) -> str | None:
+    table = syntax.receiver(source) if syntax.method_name(source) in ("keys", "items") else source
+    made = [syntax.method_name(origin) for _, origin in origins(program, module, table or source)]
+    return made[0] if made in (["state_dict"], ["named_parameters"]) else None
+
+
+def _last_blocks(body: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
+    """Those after which a pass ends, so that nothing in it sees the update's result."""
+    match body:
+        case [*_, ast.If(body=first, orelse=second)]:
+            yield from _last_blocks(first)
+            yield from _last_blocks(second)
+        case [*_, ast.Assign() | ast.Expr()]:
+            yield body
+
+
+def _with_its_temporary(module: Module, block: list[ast.stmt]) -> list[ast.stmt]:
+    match block:
+        case [*_, ast.Assign(targets=[ast.Name() as name]), last] if module.reads(name):
+            if all(module.is_within(read, last) for read in module.reads(name)):
+                return block[-2:]
+    return block[-1:]
+
+
+def _is_average(program: Program, module: Module, loop: ast.For, update: Update) -> bool:
+    """With plain numbers as factors, which are the same for every tensor."""
+    factors = [update.keep, update.take] if update.keep else []
+    varies = syntax.variables_read(*factors) & syntax.variables_written(loop)
+    return bool(factors) and not varies and not any(is_tensor(program, module, f) for f in factors)
+
+
+def _fix(
+    module: Module,
+    loop: ast.For,
+    replaced: Sequence[ast.stmt],
+    entries: _Entries,
+    update: Update,
+    is_rebound: bool,
+    may_be_integer: bool,
+) -> Fix:
+    torch = spell(module, "torch", loop)
+    names, averages, latest, mixed = (
+        fresh_name(module, name, loop) for name in ("names", "averages", "latest", "mixed")
+    )
+    collected = {names: entries.key} if is_rebound else {}
+    collected[averages] = f"{entries.code_of(update.target)}.data"
+    collected[latest] = f"{entries.code_of(update.source)}.data"
+    calls = foreach_calls(torch.code, update, averages, latest)
+    if is_rebound or may_be_integer:  # neither may be scaled in place
+        calls = foreach_calls(torch.code, update, averages, latest, into=mixed)
+        stored = f"{entries.tables[update.target]}.update(zip({names}, {mixed}))"
+        calls.append(stored if is_rebound else f"{torch.code}._foreach_copy_({averages}, {mixed})")
+    if list(replaced) != loop.body:  # an empty list is an error
+        calls = [f"if {averages}:", *(f"    {call}" for call in calls)]
+    return Fix(
+        before={
+            loop: f"{', '.join(collected)} = {', '.join(['[]'] * len(collected))}",
+            replaced[-1]: "\n".join(f"{name}.append({code})" for name, code in collected.items()),
+        },
+        removals=tuple(replaced),
+        after={loop: "\n".join(calls)},
+        imports=torch.imports,
+    )

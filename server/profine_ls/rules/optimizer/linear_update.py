@@ -31,6 +31,19 @@ def read_update(statements: list[ast.stmt], tensors: set[str]) -> Update | None:
     return Update(target, source, None if value[target] is _ONE else value[target], value[source])
 
 
+def foreach_calls(
+    torch: str, update: Update, targets: str, sources: str, into: str = ""
+) -> list[str]:
+    """Code for the update of two lists. It works in place, unless `into` names a new list."""
+    calls = [
+        f"{torch}._foreach_add_({into or targets}, {sources}, alpha={ast.unparse(update.take)})"
+    ]
+    if update.keep is None:
+        return calls
+    scaling = f"{into} = {torch}._foreach_mul" if into else f"{torch}._foreach_mul_"
+    return [f"{scaling}({targets}, {ast.unparse(update.keep)})", *calls]
+
+
 class _Reader:
     def __init__(self, tensors: set[str]) -> None:
         self._tensors = tensors
@@ -83,6 +96,8 @@ class _Reader:
         if len(call.keywords) > (alpha is not _ONE) or not self._is_scalar(alpha):
             return None
         match method.removesuffix("_"), call.args:
+            case "clone" | "detach", []:
+                return self._sum(subject)
             case "copy", [other]:
                 return self._sum(other)
             case "mul", [factor] if self._is_scalar(factor):

@@ -42,8 +42,7 @@ def _first_problem(
     half = {result}
     for statement in later:
         used = syntax.variables_read(statement) & half
-        compares = any(isinstance(node, ast.Compare) for node in ast.walk(statement))
-        if not used or syntax.words_in(statement) & _WIDENING or compares:
+        if not used or _widens(statement) or _helper_widens(program, module, statement):
             if isinstance(statement, ast.Assign):
                 half -= syntax.variables_written(statement)
             continue
@@ -58,9 +57,34 @@ def _first_problem(
     return None
 
 
+def _widens(code: ast.AST) -> bool:
+    nodes = list(ast.walk(code))
+    compares = any(isinstance(node, ast.Compare) for node in nodes)
+    return compares or any(map(_takes_indices, nodes)) or bool(syntax.words_in(code) & _WIDENING)
+
+
+def _takes_indices(node: ast.AST) -> bool:
+    match node:
+        case ast.Subscript(ast.Call(function), ast.Constant(1)) | ast.Assign(
+            [ast.Tuple([ast.Name("_"), _])], ast.Call(function)
+        ):
+            return syntax.last_name(function) in ("max", "min", "sort", "topk")
+    return False
+
+
+def _helper_widens(program: Program, module: Module, statement: ast.stmt) -> bool:
+    """As one that computes an accuracy does."""
+    _, *helpers = (code for _, code in program.analysis(CallGraph).reached(module, statement))
+    words = syntax.words_in(*helpers)
+    calls_model = any(is_model(program, module, call.func) for call in syntax.calls_in(statement))
+    return not calls_model and "numpy" not in words and bool(words & {"argmax", "eq", "topk"})
+
+
 def _adds_to_a_sum(statement: ast.stmt, half: set[str]) -> bool:
     if isinstance(statement, ast.Expr):  # a meter's update does; a list only collects
         return "update" in syntax.words_in(statement)
+    if isinstance(statement, ast.Assign) and syntax.variable(statement.value):
+        return False  # as in `losses["d"] = loss`
     if isinstance(statement, ast.AugAssign):
         return syntax.variable(statement.target) not in half
     is_carried = syntax.variables_written(statement) & syntax.variables_read(statement) - half

@@ -29,6 +29,7 @@ class BlockEdits:
         self._before = {start(node): code for node, code in fix.before.items()}
         self._after = {start(node): code for node, code in fix.after.items()}
         self._wraps = {start(group[-1]): (start(group[0]), c) for group, c in fix.wraps.items()}
+        self._rewritten_lines = {node.lineno for node in fix.replacements}
         self.targets = {
             *self._removals,
             *self._moved,
@@ -46,6 +47,9 @@ class BlockEdits:
         for line in block.body:
             start = starts.get(line)
             leading = joined(carried, line.leading_lines)
+            if start and start.line in self._rewritten_lines and any(c.comment for c in carried):
+                # It does the work of the removed lines, so their comments become its own.
+                leading = [own for n, own in enumerate(leading) if own.comment or n == 0]
             lines, carried = self._in_place_of(line.with_changes(leading_lines=leading), start)
             body += lines
             indices[start] = len(body) - 1

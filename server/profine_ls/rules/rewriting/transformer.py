@@ -112,6 +112,7 @@ class Rewriter(cst.CSTTransformer):
         """A statement that is edited as a whole gets a line of its own."""
         starts = [self._span(statement).start for statement in original.body]
         if self._blocks.targets.isdisjoint(starts):
+            self._starts[node] = starts[0]
             return node
         lines = split_statements(node)
         self._starts.update(zip(lines, starts, strict=True))

@@ -30,12 +30,13 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             for where, node in trail(program, module, call.func)
             if isinstance(node, ast.Call) and called_name(where, node) == "DistributedDataParallel"
         ]
-        if wrappers and not (
-            count and count.node is accumulation.batches and syntax.number(count.node) == 1
-        ):
+        is_one = count is not None and syntax.number(count.node) == 1
+        if wrappers and not (is_one and isinstance(accumulation.batches, ast.Constant)):
             message = "Gradients are averaged across ranks after each batch, not just the last."
             fix = _obstacle(step, accumulation, wrappers) or _fix(step, accumulation)
-            yield Finding(module, step.backward, message, fix, WHOLE_STEP)
+            yield Finding(
+                module, step.backward, message, fix, WHOLE_STEP, is_one and not program.profile
+            )
 
 
 def _statements(step: Step) -> list[ast.stmt]:

@@ -17,6 +17,13 @@ fixes:
     script: imports model class
     becomes: "    out = self.net(x)\n                self.loss ="
   a helper: { script: imports model helper, becomes: ">= 8\n    with torch.autocast" }
+  only indices reach NumPy:
+    like: backward stays outside
+    code: "    best = torch.max(logits.data, 1)[1]\n    np.mean(best.cpu().numpy())"
+  a helper gives an accuracy:
+    like: backward stays outside
+    change: { "for x, y in": "def hits(scores, y):\n    return scores.argmax(1).eq(y).sum()\ntotal = 0\nfor x, y in" }
+    code: "    right = hits(logits, y)\n    total += right"
   two backward passes:
     like: backward stays outside
     code: "    model(x).sum().backward()"
@@ -33,7 +40,7 @@ fixes:
     shows: args.bf16
     becomes: bf16=use_bf16
 declines:
-  BCELoss: { like: backward stays outside, code: nn.BCELoss(), because: BCELoss refuses }
+  BCELoss: { like: backward stays outside, code: nn.BCELoss(), because: BCELoss }
   numpy:
     like: backward stays outside
     code: "    scores = logits.detach()\n    print(scores.cpu().numpy())"

@@ -7,3 +7,5 @@ quiet:
   an assignment: "    logits[y == 0] = 0"
   after training: worst = logits[y != 0]
   an array: "    rows = table[table > 0]"
+hidden:
+  the step waits anyway: { like: a comparison, code: "\n    print(loss.item())", unless: { loss.item(): loss.shape } }

@@ -8,3 +8,7 @@ quiet:
   a fallback: { like: plain, code: "\nmodel = nn.parallel.DistributedDataParallel(model)" }
   a type check: isinstance(model, nn.DataParallel)
   another library: "from paddle import DataParallel\nDataParallel(model)"
+hidden:
+  behind a setting that is off:
+    code: "parser.add_argument('--gpus', default=1)\nif args.gpus > 1:\n    model = nn.DataParallel(model)"
+    unless: { default=1: default=4 }

@@ -34,3 +34,5 @@ quiet:
   one process: { like: a remainder, change: { "model = DDP(model)": "" } }
   no accumulation: { script: imports model process_group loop }
   done by hand: { like: a remainder, code: model.require_backward_grad_sync = False }
+hidden:
+  one batch by default: { like: a remainder, change: { "% 2": "% every", "for step,": "every = 1\nfor step," }, unless: { every = 1: every = 2 } }

@@ -12,6 +12,10 @@ fixes:
           loss.backward()
           optimizer.step()
     becomes: Categorical(logits=model(x), validate_args=False)  # over actions
+  a rollout in the same file:
+    like: in the loop
+    code: "def act(x):\n    return Categorical(logits=x).sample()"
+    becomes: Categorical(logits=x, validate_args=False)
   by its full name:
     like: in the loop
     change: { "Categorical(logits=model(x))": "torch.distributions.normal.Normal(model(x)[:, 0], 1.0)" }

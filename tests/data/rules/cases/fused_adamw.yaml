@@ -64,3 +64,6 @@ quiet:
     code: |
       from transformers import AdamW
       optimizer = AdamW(model.parameters())
+hidden:
+  adapters: { like: plain, code: "from peft import LoraConfig", unless: { peft: shapes, LoraConfig: Ball } }
+  a few tensors: { like: plain, change: { "model.parameters()": "[latent] + noises" }, unless: { noises: "list(model.parameters())" } }

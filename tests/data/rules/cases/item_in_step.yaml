@@ -72,3 +72,8 @@ quiet:
     change: { "\nresult": "\n    report(loss)\ndef report(loss):\n    print(loss.item())\nresult" }
   already periodic: "    if step % 10 == 0:\n        total += loss.item()"
   a script for the CPU: { like: a count, change: { '"cuda" if torch.cuda.is_available() else ': "" } }
+hidden:
+  the model waits anyway:
+    like: the latest value
+    code: "\nclass Net(nn.Module):\n    def forward(self, x):\n        return x, x.sum().item()"
+    unless: { "sum().item()": "sum()" }

@@ -14,6 +14,7 @@ shows: ran("linear_cross_entropy")
 fixes:
   sequences: { code: "", becomes: "self.body(x).flatten(0, -2)," }
   no bias: { change: { "8, 50": "8, 50, bias=False", "y.view(-1)": "y.view(-1), ignore_index=3" }, becomes: ignore_index=3 }
+  widened logits: { change: { "self.body(x))": "self.body(x)).float()" }, becomes: linear_cross_entropy( }
   in one line:
     change: { "logits = self.head(self.body(x))": "x = self.body(x[0])", "logits.view(-1, logits.size(-1)), y.view(-1)": "self.head(x), y[0]" }
     becomes: linear_cross_entropy(

@@ -18,6 +18,9 @@ fixes:
       nn.init.normal_(norm.gain), nn.init.normal_(norm.bias)
       result = norm(x), norm.state_dict()
     becomes: "x):\n        return F.layer_norm(x, x.shape[-1:], self.gain, self.bias, eps=self.eps)"
+  the input is rebound on the way:
+    like: a module
+    change: { "return self.gain * (x - mean) / torch.sqrt(var + self.eps) + self.bias": "x = (x - mean) / torch.sqrt(var + self.eps)\n        return self.gain * x + self.bias" }
   the input is rebound:
     code: |
       def norm(x, w):

@@ -17,3 +17,18 @@ quiet:
     class Swish(torch.autograd.Function):
         def forward(ctx, x):
             return x * torch.sigmoid(x)
+hidden:
+  in a class that nothing uses:
+    script: imports model loop
+    code: |
+      def swish(x):
+          return x * torch.sigmoid(x)
+      class Spare(nn.Module):
+          def forward(self, x):
+              return swish(x)
+      spare = None
+    unless: { spare = None: spare = Spare() }
+  unless it may be looked up by name:
+    script: imports model loop
+    code: "def swish(x):\n    return x * torch.sigmoid(x)\nspare = None"
+    unless: { spare = None: "spare = globals()[name]()" }

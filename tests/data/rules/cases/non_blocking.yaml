@@ -22,7 +22,13 @@ declines:
     change: { "randn(8, 8)": "randn(8, 8).cuda()" }
     because: on the device
 quiet:
+  joined first: { like: both copies and the loader, change: { "x, y = x.to(device), y.to(device)": "x = torch.cat(x)\n        x = x.to(device)" } }
   a copy to the host: { like: both copies and the loader, change: { "x.to(device), y.to(device)": "x.to('cpu'), y" } }
   not a batch: { like: both copies and the loader, change: { "x.to(device), y.to(device)": "x, weights.to(device)" } }
   no loader in view: { like: both copies and the loader, change: { "in loader": "in stream()" } }
   a cast: { like: both copies and the loader, change: { "x.to(device), y.to(device)": "x.to(torch.float32), y" } }
+hidden:
+  no workers to pin beside:
+    like: both copies and the loader
+    change: { "Rows()": "rows", "nn.Tanh()": "nn.Conv2d(1, 1, 1)" }
+    unless: { shuffle=True: num_workers=2 }

@@ -11,6 +11,16 @@ fixes:
       scores = torch.einsum("b h i d, b h j d -> b h i j", q, k) * 0.5
       result = torch.einsum("bhij,bhjd->bhid", scores.softmax(dim=-1), v)
     becomes: attention(q, k, v, scale=0.5)
+  the steps' comments stay together:
+    code: |
+      # scores
+      scores = q @ k.transpose(-1, -2) / 2
+
+      # weights
+      weights = scores.softmax(dim=-1)
+
+      result = weights @ v
+    becomes: "# scores\n# weights\nresult = "
   an added mask, and casts:
     code: |
       def attend(x, mask):

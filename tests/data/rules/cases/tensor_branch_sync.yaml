@@ -8,3 +8,5 @@ quiet:
   identity: "    if loss is None:\n        pass"
   now and then: "    if step % 9 == 0 and loss > 9:\n        break"
   a type check: "    if torch.is_tensor(loss):\n        pass"
+hidden:
+  the step waits anyway: { like: a comparison, code: "\n    print(loss.item())", unless: { loss.item(): loss.shape } }

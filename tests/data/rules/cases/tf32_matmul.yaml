@@ -23,3 +23,8 @@ quiet:
   a script for the CPU: { like: a loop, change: { '"cuda" if torch.cuda.is_available() else ': "" } }
   only convolutions: { script: imports convnet loop, change: { ", nn.Linear(16, 2)": "" } }
   float64: { like: a loop, change: { "2)).to(device)": "2)).double()" } }
+hidden:
+  a graph network:
+    script: imports model loop
+    code: "import dgl\nlayer = nn.MultiheadAttention(8, 2)"
+    unless: { dgl: json }

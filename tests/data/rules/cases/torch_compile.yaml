@@ -25,3 +25,6 @@ quiet:
   already compiled: { script: imports model loop, code: model = torch.compile(model) }
   compiled in place: { script: imports model loop, code: model.compile() }
   recurrent: { script: imports model loop, change: { nn.Tanh(): "nn.LSTM(8, 8)" } }
+hidden:
+  on Windows: { script: imports convnet loop, code: "root = 'C:/data'", unless: { "C:": "" } }
+  a flag that the script ignores: { script: imports convnet loop, code: "parser.add_argument('--compile')", unless: { --compile: --quiet } }
