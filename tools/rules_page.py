@@ -54,9 +54,9 @@ Without a profile, a finding is shown only on request where the code suggests th
 Workers, bfloat16, compiling, anomaly detection and checkpointing are changed where the project sets
 them. That is a key in a YAML, JSON or TOML file that the profiled run read, a flag's default, or a
 field of a class of settings. It covers `Trainer(**cfg)`, a trainer that Hydra instantiates,
-`TrainingArguments`, TRL and Accelerate. If one of the run's arguments sets the value, the finding
-names that argument and its better value, and changes nothing. It also declines if two keys could be
-meant.
+`TrainingArguments`, TRL and Accelerate. If one of the run's arguments sets the value, `edit` and
+`optimize` change that argument instead, and tell you the arguments to run the script with
+(`arguments` in their records). The fix is declined if two keys could be meant.
 
 Silence a line with `# profine: ignore[id]`. The [settings](settings.md) select and ignore rules,
 and add your own. Files over {MAX_SOURCE_BYTES // 1_000_000} MB or nested more than {MAX_NESTING}

@@ -264,9 +264,16 @@ def test_a_readmes_torch_hides_a_fix_but_does_not_forbid_it(project, readme, is_
     project.write("README.md", readme)
     assert ("fused_adamw" in project.profine("check").out) == is_shown
     assert (
-        "fused=True"
+        "fused="
         in project.profine("check", "--select=fused_adamw", "--diff", "--unsafe-fixes").out
     )
+
+
+def test_an_older_torch_fuses_only_on_a_gpu(project):
+    project.write("train.py", LOOP.format(layer="Linear(2, 2)"))
+    project.write("requirements.txt", "torch==2.0.1")
+    project.profine("check", "--fix", "--unsafe-fixes")
+    assert "fused=torch.cuda.is_available()" in project.read("train.py")
 
 
 def test_a_copy_in_a_runs_folder_is_neither_shown_nor_fixed(project):

@@ -1,4 +1,4 @@
-"""The release of torch to which a project holds itself."""
+"""The release of torch, or of a framework, to which a project holds itself."""
 
 import contextlib
 import re
@@ -10,12 +10,11 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.errors import ProfineError
 
-_REQUIRED = re.compile(r"^[\s\"'-]*(?:py)?torch\s*(?:==?|<=)\s*(\d+)\.(\d+)", re.MULTILINE)
+TORCH, LIGHTNING = "(?:py)?torch", "(?:pytorch[-_])?lightning"
+
+_REQUIRED = r"^[\s\"'-]*{}\s*(?:==?|<=)\s*(\d+)\.(\d+)"
 # "PyTorch 1.6" and "torch==1.6.0", but not "PyTorch 1.6+" or "1.6 or later".
-_NAMED = re.compile(
-    r"\b(?:py)?torch[ =:v]+([012])\.(\d+)(?!\d|[\d.]*(?:\+| or | and (?:above|later)))",
-    re.IGNORECASE,
-)
+_NAMED = r"\b{}[ =:v]+([012])\.(\d+)(?!\d|[\d.]*(?:\+| or | and (?:above|later)))"
 _LISTS = ("requirements.txt", "environment.yml", "environment.yaml", "pyproject.toml", "setup.py")
 _PATTERNS = {**dict.fromkeys(_LISTS, _REQUIRED), "README.md": _NAMED}
 
@@ -33,19 +32,24 @@ class Pin(NamedTuple):
 class Pins:
     def __init__(self, program: Program) -> None:
         self._project = program.project
-        self._by_folder: dict[PurePosixPath, Pin | None] = {}
+        self._known: dict[tuple[PurePosixPath, str], Pin | None] = {}
 
-    def nearest_to(self, module: Module) -> Pin | None:
-        folder = PurePosixPath(module.path).parent
-        if folder not in self._by_folder:
-            self._by_folder[folder] = next(self._in_and_above(folder), None)
-        return self._by_folder[folder]
+    def nearest_to(self, module: Module, package: str = TORCH) -> Pin | None:
+        question = PurePosixPath(module.path).parent, package
+        if question not in self._known:
+            self._known[question] = next(self._in_and_above(*question), None)
+        return self._known[question]
 
-    def _in_and_above(self, start: PurePosixPath) -> Iterator[Pin]:
+    def is_older(self, module: Module, package: str, release: tuple[int, int]) -> bool:
+        pin = self.nearest_to(module, package)
+        return pin is not None and pin.release < release
+
+    def _in_and_above(self, start: PurePosixPath, package: str) -> Iterator[Pin]:
         for folder in (start, *start.parents):
             for name, pattern in _PATTERNS.items():
                 path = str(folder / name)
                 with contextlib.suppress(ProfineError):
                     text = self._project.read(path).text if self._project.exists(path) else ""
-                    if releases := [(int(a), int(b)) for a, b in pattern.findall(text)]:
-                        yield Pin(path, max(releases))
+                    found = re.findall(pattern.format(package), text, re.MULTILINE | re.IGNORECASE)
+                    if found:
+                        yield Pin(path, max((int(major), int(minor)) for major, minor in found))

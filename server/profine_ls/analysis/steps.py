@@ -185,8 +185,19 @@ def _forward_before(
         ):
             wanted |= syntax.variables_read(earlier)
             needed.append(index)
-    heavy = [index for index in needed if runs_a_model(program, module, block[index])]
+    heavy = [
+        index
+        for index in needed
+        if runs_a_model(program, module, block[index])
+        or (facts is None and _calls_a_models_method(program, module, block[index]))
+    ]
     return block[heavy[-1] : needed[0] + 1] if heavy else []
+
+
+def _calls_a_models_method(program: Program, module: Module, statement: ast.stmt) -> bool:
+    """Such as `model.encode(x)`."""
+    owners = (syntax.receiver(call) for call in syntax.calls_in(statement) if call.args)
+    return any(is_model(program, module, owner) for owner in owners if owner)
 
 
 def _in_order(calls: list[ast.Call]) -> list[ast.Call]:

@@ -55,7 +55,9 @@ def measured_costs(
     charges = host_time.rescale(attribution.charges, times, merged)
     charges = host_time.pass_on_to_workers(charges, in_workers)
     if helper_lines:
-        charges = host_time.pass_on_to_helpers(charges, result.waits, helper_lines)
+        charges = host_time.pass_on_to_helpers(
+            charges, result.waits, helper_lines, result.contention
+        )
     return _Ledger(attribution, charges, step_ms, in_workers, transforms).breakdown(peaks)
 
 
@@ -65,11 +67,12 @@ def untraced_costs(
     sampled: host_time.Steps = (),
     waits: Sequence[Wait] = (),
     helper_lines: Sequence[LineTime] = (),
+    contention: float = 0.0,
 ) -> Breakdown:
     """From the line timer alone, if it ran. Backward work stays on the line that starts it."""
     times = host_time.line_times(steps, clean_ms, sampled) if steps else {}
     own = {Charge(place, place, None): Amounts(host=ms) for place, ms in times.items()}
-    charges = host_time.pass_on_to_helpers(own, waits, helper_lines)
+    charges = host_time.pass_on_to_helpers(own, waits, helper_lines, contention)
     in_helpers = {charge.owner for charge in charges if charge.region == "helpers"}
     times = _totals((charge.owner, amounts.host) for charge, amounts in charges.items())
     step_ms = steady_mean(clean_ms)

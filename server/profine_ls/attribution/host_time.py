@@ -125,10 +125,23 @@ def pass_on_to_workers(charges: dict[Charge, Amounts], times: LineTimes) -> dict
 
 
 def pass_on_to_helpers(
-    charges: dict[Charge, Amounts], waits: Sequence[Wait], lines: Sequence[LineTime]
+    charges: dict[Charge, Amounts],
+    waits: Sequence[Wait],
+    lines: Sequence[LineTime],
+    contention: float = 0.0,
 ) -> dict[Charge, Amounts]:
-    """Waiting for a thread or a pool is the cost of the lines that it ran."""
+    """Waiting for a thread or a pool, and being slowed by one, is the cost of the lines it ran."""
     total, result = sum(line.ms for line in lines), defaultdict(Amounts, charges)
+
+    def move(charge: Charge, part: float) -> None:
+        amounts = result[charge]
+        host, idle = amounts.host * part, amounts.idle * part
+        result[charge] = replace(amounts, host=amounts.host - host, idle=amounts.idle - idle)
+        for line in lines:
+            passed = result[Charge(charge.running, Place(line.file, line.line), "helpers")]
+            passed.host += host * line.ms / total
+            passed.idle += idle * line.ms / total
+
     for wait in waits if total else ():
         place = Place(wait.file, wait.line)
         own = {charge: amounts for charge, amounts in result.items() if charge.running == place}
@@ -136,14 +149,11 @@ def pass_on_to_helpers(
         plain = {c: a for c, a in own.items() if c.category is None and c.region != "workers"}
         plain_ms = sum(amounts.host for amounts in plain.values())
         waited_ms = wait.part * sum(amounts.host + amounts.wait for amounts in own.values())
-        moved = min(1.0, waited_ms / plain_ms) if plain_ms else 0.0
-        for charge, amounts in plain.items():
-            host, idle = amounts.host * moved, amounts.idle * moved
-            result[charge] = replace(amounts, host=amounts.host - host, idle=amounts.idle - idle)
-            for line in lines:
-                passed = result[Charge(place, Place(line.file, line.line), "helpers")]
-                passed.host += host * line.ms / total
-                passed.idle += idle * line.ms / total
+        for charge in plain:
+            move(charge, min(1.0, waited_ms / plain_ms) if plain_ms else 0.0)
+    for charge in charges if total and contention else ():
+        if charge.region != "workers":
+            move(charge, contention)
     return dict(result)
 
 

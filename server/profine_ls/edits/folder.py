@@ -61,7 +61,11 @@ def load_edit(
     files[script] = read_source(folder / edited_name(script), script)
     rules = ", ".join(applied.rule for applied in manifest.applied)
     edited = current.edited(f"with {rules}" if rules else str(folder), files)
-    _require_a_change(current, edited, folder)
+    if manifest.arguments is None:
+        _require_a_change(current, edited, folder)
+    else:
+        current = current.with_arguments(manifest.original_arguments or [])
+        edited = edited.with_arguments(manifest.arguments)
     # A class holds only for the text that the edits wrote.
     classes = [applied.edit_class for applied in manifest.applied]
     if edited.diff_from(current) == manifest.diff:
@@ -96,6 +100,7 @@ def folder_contents(
     llm: LlmUse | None = None,
 ) -> tuple[ChangeManifest, dict[str, bytes]]:
     changed = stack.version.changes_from(stack.original)
+    profile = stack.measured.profile if stack.measured else None
     manifest = ChangeManifest(
         script=script,
         project_root=context.root_from_output,
@@ -109,6 +114,8 @@ def folder_contents(
         },
         diff=stack.version.diff_from(stack.original),
         llm=llm,
+        arguments=stack.arguments,
+        original_arguments=profile.arguments if profile and stack.arguments is not None else None,
     )
     manifest = with_cells(manifest, stack.original.files)
     files = {f"files/{path}": file.encode() for path, file in changed.items()}

@@ -19,4 +19,8 @@ def proven_edit(context: Context, script: str) -> Proposal:
     if not (record.benchmark and edits and edited.diff_from(current) == record.diff):
         raise ProfineError("The last search left no edit that fits this code. Optimize again.")
     evidence = f"When it was benchmarked: {sentences.benchmark_summary(record.benchmark)}"
+    if record.arguments is not None:
+        evidence += f" {sentences.needs_arguments(record.arguments)}"
+    if not record.diff:
+        raise ProfineError(f"The last search changed no file. {evidence}")
     return between("What Optimize kept", current, edited, edits, evidence)

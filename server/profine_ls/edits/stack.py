@@ -58,6 +58,11 @@ class Stack:
     def rules(self) -> list[str]:
         return [applied.rule for applied, _ in self.steps]
 
+    @property
+    def arguments(self) -> list[str] | None:
+        """None unless an edit changed them."""
+        return None if self.version.arguments is None else list(self.version.arguments)
+
     def extended(self, context: Context, rule: str) -> "Stack":
         """With a rule's fixes, after those of its prerequisites that find anything."""
         entry, stack = context.catalog[rule], self
@@ -89,6 +94,8 @@ class Stack:
 
     def _followed_by(self, applied: AppliedEdit, files: Files) -> "Stack":
         version = self.version.edited("with " + ", ".join([*self.rules, applied.rule]), files)
+        if applied.arguments is not None:
+            version = replace(version, arguments=tuple(applied.arguments))
         return replace(self, steps=(*self.steps, (applied, version)))
 
     def _as_it_stands(self, applied: AppliedEdit, version: Version) -> AppliedEdit:
@@ -103,12 +110,15 @@ class Stack:
     def _with(self, context: Context, rule: str) -> "Stack":
         entry, files = context.catalog[rule], self.version.files
         profile, run = (self.measured.profile, self.measured.run) if self.measured else (None, None)
+        if profile and self.version.arguments is not None:
+            profile = profile.model_copy(update={"arguments": list(self.version.arguments)})
         program = Program(context.project.overlaid(self.version.all_files), files, profile, run)
         issues = [] if rule in self.rules else find_issues(program, {rule: entry}, files, [rule])
         fixed = fix_all(program, issues, [rule])
         if fixed.errors:
             raise NoFix(reason_of(fixed.errors[0]))
-        if not fixed.files:
+        by_arguments = [issue for issue in issues if issue.arguments is not None][:1]
+        if not fixed.files and not by_arguments:
             reasons = (issue.obstacle or because("advice_only") for issue in issues)
             raise NoFix(next(reasons, None) or why_nothing_was_found(program, rule, entry))
         applied = AppliedEdit(
@@ -116,7 +126,8 @@ class Stack:
             title=entry.title,
             edit_class=entry.edit_class,
             files=sorted(fixed.files),
-            found_at=self._in_the_original(fixed.issues),
+            found_at=self._in_the_original([*fixed.issues, *by_arguments]),
+            arguments=by_arguments[0].arguments if by_arguments else None,
         )
         needs_proof = self.needs_proof or any(i.fix_level == "needs_proof" for i in fixed.issues)
         return replace(self._followed_by(applied, fixed.files), needs_proof=needs_proof)

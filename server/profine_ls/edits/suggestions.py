@@ -45,6 +45,7 @@ def suggestions_for(
                 level=entry.level if any(i.level == entry.level for i in own) else "on_request",
                 whole_step=bool(cost and cost.whole_step),
                 is_small=_is_small(entry, cost),
+                changes_arguments=any(issue.arguments is not None for issue in own),
                 setup_s=sum(issue.finding.setup_s for issue in fixable),
                 always_listed=is_accounted_for(rule),
             )

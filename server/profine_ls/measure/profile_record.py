@@ -160,7 +160,9 @@ def _costs(
     helpers = [line for pool in pools if pool.rank == result.rank for line in pool.lines]
     helpers += result.thread_lines
     if attribution is None:
-        return untraced_costs(clean, result.line_steps, result.sampled_steps, result.waits, helpers)
+        return untraced_costs(
+            clean, result.line_steps, result.sampled_steps, result.waits, helpers, result.contention
+        )
     known = find_device(launcher.context.project.root, result.environment.device_name)
     workers = [worker for worker in outcome.workers if worker.rank == result.rank]
     loaded = launcher.results(outcome, "transforms-", Transforms)

@@ -112,6 +112,11 @@ class Suggestion(Model):
     is_small: bool = False  # its lines cost too little to be shown by default
     setup_s: float = 0.0  # what its fix adds before the first step
     against_prefs: bool = False  # by an LLM's reading of them
+    changes_arguments: bool = False  # its edit is to the script's arguments, and not to a file
+
+    @property
+    def can_be_tried(self) -> bool:
+        return self.fixable or self.changes_arguments
 
     @property
     def why_no_effect(self) -> Reason | None:

@@ -17,6 +17,7 @@ class AppliedEdit(Model):
     files: list[str]
     found_at: list[Location] = []  # in the original code
     llm: LlmEdit | None = None  # None if a rule wrote it
+    arguments: list[str] | None = None  # of the script, if it changes them
 
 
 class SkippedEdit(Model):
@@ -33,6 +34,9 @@ class ChangeManifest(ScriptRecord):
     original_digests: dict[str, str]
     diff: str
     llm: LlmUse | None = None
+    # Of the script, after and before the edits. None unless they differ.
+    arguments: list[str] | None = None
+    original_arguments: list[str] | None = None
 
 
 class Speedup(Model):
@@ -168,3 +172,4 @@ class OptimizeRecord(ScriptRecord):
     undecided: BenchmarkRecord | None = None  # of a stack that the next search measures further
     needed_budget_s: int | None = None  # to judge a first edit, if the budget was less
     first_proven_s: float | None = None  # from the start of the search
+    arguments: list[str] | None = None  # that the script needs for the gain, if they changed

@@ -1,5 +1,6 @@
 """Results in a sentence, for every front end."""
 
+import shlex
 from collections.abc import Sequence
 
 from profine_ls.probe.wire.results import Environment
@@ -242,6 +243,10 @@ def optimize_summary(record: OptimizeRecord) -> str:
     return " ".join(filter(None, [_optimize_result(record), _undecided(record), ending]))
 
 
+def needs_arguments(arguments: Sequence[str]) -> str:
+    return f"For that, run the script with {shlex.join(arguments) or 'no arguments'}."
+
+
 def _undecided(record: OptimizeRecord) -> str | None:
     if (stack := record.undecided) is None:
         return None
@@ -253,7 +258,8 @@ def _optimize_result(record: OptimizeRecord) -> str:
     if (proof := record.benchmark) is not None:
         rules = ", ".join(edit.rule for edit in record.accepted)
         memory = f"Peak memory: {memory_change(proof)}. " if record.goal == "memory" else ""
-        return f"{memory}{benchmark_summary(proof)} Kept: {rules}."
+        needs = "" if record.arguments is None else f" {needs_arguments(record.arguments)}"
+        return f"{memory}{benchmark_summary(proof)} Kept: {rules}.{needs}"
     if not any(edit.was_tried for edit in record.rejected) and record.ending == "finished":
         return "No edit was worth trying on this script, so nothing was changed."
     better = "faster" if record.goal == "speed" else "smaller"

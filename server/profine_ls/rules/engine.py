@@ -24,6 +24,7 @@ from profine_ls.records.base import EditClass
 from profine_ls.records.cells import reason_with_cell
 from profine_ls.rules.base import Finding, Fix, Reason, Rule, because
 from profine_ls.rules.registry import rule_for
+from profine_ls.rules.run_arguments import OtherArguments
 from profine_ls.rules.silencing import is_silenced, own_lines
 from profine_ls.settings.tables import Optimization
 from profine_ls.source.text import Span
@@ -63,6 +64,12 @@ class Issue:
     @property
     def fixable(self) -> bool:
         return isinstance(self.finding.fix, Fix)
+
+    @property
+    def arguments(self) -> list[str] | None:
+        """Those with which the script would run, if the fix is to them."""
+        fix = self.finding.fix
+        return fix.arguments if isinstance(fix, OtherArguments) else None
 
     @cached_property
     def fix_level(self) -> FixLevel | None:

@@ -20,6 +20,7 @@ from profine_ls.analysis.python.syntax import (
     string,
 )
 from profine_ls.rules.base import Fix, Module, Program, Reason, because, with_keywords
+from profine_ls.rules.run_arguments import set_by_argument
 from profine_ls.rules.spelling import Spelling, quoted, spell, with_options
 
 # Code for a value that depends on the machine, which a configuration file cannot hold.
@@ -84,10 +85,9 @@ def switched_key(
     program: Program, names: Sequence[str], old: Collection[Value], new: Value
 ) -> Fix | Reason | None:
     """`names` lead to the value, as `data`, `workers` do in `cfg.data.workers`."""
-    flag = re.compile(rf"(--|\+*([\w.]+\.)?(?=.*=)){names[-1].replace('_', '[-_]')}(=.*)?")
-    for argument in program.profile.arguments if program.profile else ():
-        if flag.fullmatch(argument):
-            return because("set_by_argument", argument=argument, value=json.dumps(new))
+    arguments = program.profile.arguments if program.profile else []
+    if overridden := set_by_argument(arguments, names[-1], old, new):
+        return overridden
     keys = [key for key in program.analysis(configuration_keys) if key.names[-1:] == (names[-1],)]
     nearest = max((_likeness(key, names) for key in keys), default=0)
     keys = [key for key in keys if _likeness(key, names) == nearest]

@@ -87,7 +87,7 @@ def _why_not(
         return found.why_no_effect
     if found.against_prefs:
         return because("against_preferences", rule=found.rule)
-    if not found.fixable:
+    if not found.can_be_tried:
         first = found.findings[0]
         return because("no_fix", place=first, obstacle=first.obstacle or because("advice_only"))
     if reason := why_not_allowed(found.edit_class, options):

@@ -90,7 +90,7 @@ class Search(SearchState):
         stack = self.build(self.live)
         judged = {*stack.rules, *self.rejected}
         if any(
-            s.fixable and not (s.rule in judged or s.no_effect or s.against_prefs)
+            s.can_be_tried and not (s.rule in judged or s.no_effect or s.against_prefs)
             for s in self._suggestions
             if "speed" in self.catalog[s.rule].goals
         ):

@@ -1,7 +1,8 @@
 """A version of a script's source: what gets run, stored and compared."""
 
 import hashlib
-from collections.abc import Mapping
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -51,6 +52,10 @@ class Version:
             files={**self.files, **code},
             configuration={**self.configuration, **settings},
         )
+
+    def with_arguments(self, arguments: Sequence[str]) -> "Version":
+        name = f"{self.name}, with {shlex.join(arguments) or 'no arguments'}"
+        return replace(self, name=name, arguments=tuple(arguments))
 
     def changes_from(self, other: "Version") -> Files:
         before = other.all_files

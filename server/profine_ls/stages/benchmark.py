@@ -1,7 +1,6 @@
 """The benchmark stage: chooses the two sides, compares them, and stores the result."""
 
 import contextlib
-import shlex
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -111,8 +110,7 @@ def sides_of_arguments(
     if sides is None:
         current = current_version(context, script)
         sides = Sides(current, current, current, _OWN_EDIT)
-    name = f"{sides.candidate.name}, with {shlex.join(arguments) or 'no arguments'}"
-    candidate = replace(sides.candidate, name=name, arguments=tuple(arguments))
+    candidate = sides.candidate.with_arguments(arguments)
     edit_class = EditClass.loosest(sides.edit_class, _OWN_EDIT)
     return replace(sides, candidate=candidate, edit_class=edit_class, edits=None)
 

@@ -164,6 +164,7 @@ def save_outcome(
         rejected=_rejected(state, ending),
         benchmark=proof,
         diff=best.diff_from(original),
+        arguments=state.best.arguments,
         llm_attempts=rewrites.attempts if rewrites else [],
         llm=rewrites.assistant.use if rewrites else None,
     )
@@ -223,7 +224,10 @@ def _show_proven(context: Context, script: str, search: Search) -> None:
     if search.proof and search.pending:
         save_edit(context, script, search.best, [])
         patch = context.store.folder_of(ChangeManifest) / PATCH
-        context.ui.proven(sentences.proven_so_far(search.proof, search.best.rules), patch)
+        message = sentences.proven_so_far(search.proof, search.best.rules)
+        if search.best.arguments is not None:
+            message += f" {sentences.needs_arguments(search.best.arguments)}"
+        context.ui.proven(message, patch)
 
 
 def _with_outlook(search: Search, trials: Trials, message: str) -> str:

@@ -149,6 +149,26 @@ def test_waiting_for_a_thread_or_a_pool_is_charged_to_its_lines(project, setup, 
     assert line_of(project, "sleep(0.5)") not in [cost["line"] for cost in record["lines"]]
 
 
+HOLDS_THE_INTERPRETER = """
+    import queue, threading
+
+    def produce():
+        while True:
+            sum(range(1_500_000))  # counting
+            batches.put(1)
+
+    batches = queue.Queue(2)
+    threading.Thread(target=produce, daemon=True).start()
+"""
+
+
+def test_a_thread_pays_for_the_lines_that_it_holds_up(project):
+    script = training_script(imports=HOLDS_THE_INTERPRETER, step="batches.get(); time.sleep(0.002)")
+    project.write("train.py", f"import time\n{script}")
+    record = project.record("profile", "train.py")
+    assert top_line(record) == project.place_of("train.py", "# counting")
+
+
 LEAKS = """
     import types
     import torch

@@ -158,10 +158,20 @@ def test_the_edit_command_writes_a_patch_for_the_configuration(configured, capsy
     assert list(edit["original_digests"]) == [configured.script, "debug.toml"]
 
 
-@pytest.mark.parametrize("argument", ["--workers=0", "train.workers=0", "++train.workers=0"])
-def test_a_key_that_an_argument_overrides_is_not_edited(configured, argument):
-    (issue,) = configured.issues("dataloader_workers", arguments=[argument])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("--recompute --lr 1", "--lr 1"),
+        ("--recompute True --lr 1", "--recompute False --lr 1"),
+        ("--recompute=true", "--recompute=false"),
+        ("seed=1 ++model.recompute=true", "seed=1 ++model.recompute=false"),
+        ("--recompute auto", None),
+    ],
+)
+def test_an_argument_that_overrides_a_key_is_changed_instead(configured, before, after):
+    (issue,) = configured.issues("no_checkpointing", arguments=before.split())
     assert issue.obstacle.code == "set_by_argument"
+    assert issue.arguments == (after and after.split())
 
 
 @pytest.mark.parametrize(("cores", "workers"), [(64, 5), (3, 3), (2, None)])

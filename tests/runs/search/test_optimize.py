@@ -209,3 +209,36 @@ def test_a_faster_but_wrong_script_is_incorrect(project):
     assert (record["verdict"], record["equivalence"]["status"]) == ("incorrect", "different")
     assert record["pairs"] == 1
     assert "8 samples in a step became 4" in record["equivalence"]["reasons"][0]
+
+
+RECOMPUTES = """
+    import argparse, time
+    from torch.utils.checkpoint import checkpoint
+
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--checkpointing", action="store_true")
+    parser.add_argument("--name")
+    args = parser.parse_args()
+
+    def block(x):
+        time.sleep(0.02)
+        return x.tanh()
+"""
+
+
+def test_optimize_changes_an_argument_and_benchmark_repeats_it(project):
+    select(project, "no_checkpointing")
+    step = (
+        "h = model(torch.ones(1, model.in_features))\n"
+        "if args.checkpointing:\n    h = checkpoint(block, h, use_reentrant=False)\n"
+        "else:\n    h = block(h)\nh.sum().backward()"
+    )
+    project.write("train.py", quick_script(imports=RECOMPUTES, step=step))
+    before, given = contents_of(project.root), ("--", "--checkpointing", "--name", "a b")
+    record = project.record("optimize", "train.py", "--apply", *SHORT, *given)
+    assert (record["arguments"], record["diff"]) == (["--name", "a b"], "")
+    assert record["benchmark"]["verdict"] == "faster"
+    assert contents_of(project.root) == before
+    again = project.record("benchmark", "train.py", *SHORT, "--budget", 1)
+    assert again["candidate"]["name"] == "with no_checkpointing, with --name 'a b'"
+    assert again["speedup"]["estimate"] > 1

@@ -89,5 +89,9 @@ def _everywhere(context: Context, script: str, rule: str) -> Proposal:
         stack = Stack(original, measured=measured).extended(context, rule)
     except NoFix as error:
         raise ProfineError(f"{rule} has no fix here: {error}.") from error
+    if stack.arguments is not None:
+        raise ProfineError(
+            f"{rule} changes an argument. {sentences.needs_arguments(stack.arguments)}"
+        )
     proposal = between(context.catalog[rule].title, original, stack.version, stack.edits)
     return replace(proposal, needs_proof=stack.needs_proof)

@@ -85,6 +85,11 @@ class Helpers:
         waiting = list(self._waiting.items())
         return [Wait(*place, seconds / self._running[place]) for place, seconds in waiting], lines
 
+    def feeding_threads(self) -> set[int]:
+        """The live ones that ran the project's lines and handed something over."""
+        alive = {thread.ident for thread in threading.enumerate()}
+        return {thread for thread in self._hands_over & self._by_thread.keys() if thread in alive}
+
     def _start_helper(self, original: Function, helper: Any) -> Any:
         target = getattr(helper, "_target", None)
         if not str(getattr(target, "__module__", "")).startswith(

@@ -29,8 +29,13 @@ Function = Callable[..., Any]
 _HANDLE = re.compile(r"# \[Provenance debug handles\] (\S+):(\d+)")
 _STACK_LINE = re.compile(r'File "(.+)", line (\d+)')
 _WEIGHT = re.compile(r"(\d+) instructions in loop \d+$")
-# Roughly, for each element: ten rounds of Philox, or a polynomial. Other operators count as one.
-_INSTRUCTIONS = {r"random|randint|\.rand": 60, r"\.(exp|log|erf|tanh|sigmoid|sin|cos)\b": 12}
+# What an operator adds to a kernel, for each element, as timed on a CPU. Others count as one.
+_INSTRUCTIONS = {
+    r"random|randint|\.rand": 130,
+    r"\.tanh\b": 30,
+    r"\.(exp|log|erf|sigmoid|sin|cos)\b": 10,
+    r"\.where\b": 8,
+}
 
 
 class KernelRanges:

@@ -25,6 +25,7 @@ from ..lines.timer import LineTimer
 from ..profilers import workers
 from ..profilers.actions import Actions
 from ..profilers.calls import CallCounter
+from ..profilers.contention import Contention
 from ..profilers.foreign import OtherProfilers
 from ..profilers.helpers import Helpers
 from ..profilers.kernels import KernelRanges
@@ -143,6 +144,7 @@ class ProfileRecorder(Recorder):
             yield from self._time_collections()
             yield from self._time_modes()
             yield from self._time_lines()
+            yield from self._time_contention()
         if detail != "timing" and self.plan.viewed != 0:
             yield from self._time_actions()
         if detail == "full" and self.plan.viewed != 0:
@@ -246,6 +248,19 @@ class ProfileRecorder(Recorder):
             self.result.sampled_steps.append(sampler.take())
         sampler.stop()
         self.result.phase_ends["sampled"] = self.steps
+
+    def _time_contention(self) -> Steps:
+        threads = self._helpers.feeding_threads()
+        if not (self.schedule.has_steps_to_spare and self.schedule.shared(bool(threads))):
+            return
+        contention = Contention(threads, self.schedule.clean_step_s)
+        contention.start()
+        for _ in self.phase("timing threads", self.schedule.compared_enough):
+            contention.step_begins()
+            yield
+            self.device.synchronize()
+            contention.step_ended()
+        self.result.contention = contention.stop()
 
     def _time_actions(self) -> Steps:
         actions = Actions()

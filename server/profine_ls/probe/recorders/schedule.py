@@ -39,7 +39,7 @@ class Schedule:
         self._budget_s = plan.phase_budget_s
         self._group: Any = None
         self._wanted_line_steps = _USUAL_STEPS
-        self._clean_step_s = 0.0
+        self.clean_step_s = 0.0
 
     def agree_across_ranks(self) -> None:
         """Ranks must change phase at the same step, so from now on the first rank decides."""
@@ -66,8 +66,8 @@ class Schedule:
 
     def plan_line_timing(self, timed: list[float]) -> None:
         """If some clean steps were slow, time the lines for long enough to meet them again."""
-        self._clean_step_s = statistics.median(timed)
-        limit = 2 * self._clean_step_s
+        self.clean_step_s = statistics.median(timed)
+        limit = 2 * self.clean_step_s
         if sum(step > limit for step in timed) >= 2:
             self._wanted_line_steps = max(_USUAL_STEPS, len(timed))
 
@@ -78,7 +78,7 @@ class Schedule:
 
     def needs_sampling(self, line_steps: list[list[LineSample]]) -> bool:
         events = (sum(line.hits + line.calls for line in step) for step in line_steps)
-        slowed = statistics.median(events) > _DENSE_EVENTS_PER_S * self._clean_step_s
+        slowed = statistics.median(events) > _DENSE_EVENTS_PER_S * self.clean_step_s
         return self.has_steps_to_spare and self.shared(slowed)
 
     @property
@@ -117,7 +117,7 @@ class Schedule:
 
     @property
     def has_time_to_observe(self) -> bool:
-        return bool(self._plan.observed) and 10 * self._clean_step_s < self._budget_s
+        return bool(self._plan.observed) and 10 * self.clean_step_s < self._budget_s
 
     def _timed_steps(self, step_s: float) -> int:
         wanted = min(max(_USUAL_STEPS, _MIN_TIMED_S / step_s), _MAX_TIMED_STEPS)

@@ -242,6 +242,7 @@ class ProbeResult(ProcessResult):
     collections: list[Collection] = field(default_factory=list)
     waits: list[Wait] = field(default_factory=list)
     thread_lines: list[LineTime] = field(default_factory=list)
+    contention: float = 0.0  # the part of training's own work that it loses to those threads
     modes: list[SeenMode] = field(default_factory=list)
     padding: Padding | None = None
     peaks: Peaks | None = None

@@ -118,6 +118,8 @@ def manifest(record: ChangeManifest, folder: str) -> View:
     for applied in record.applied:
         yield plain(f"Applied {applied.rule}: {applied.title}.")
         yield from _authorship(applied)
+    if record.arguments is not None:
+        yield plain(sentences.needs_arguments(record.arguments), "bold")
     yield from (plain(f"Skipped {edit.rule}: {edit.reason}.", "dim") for edit in record.skipped)
     written = f"The edited copies are in {folder}; your own files are unchanged."
     yield plain(written if record.applied else "There was nothing to edit.", "bold")
@@ -148,7 +150,8 @@ def optimize(record: OptimizeRecord, folder: str) -> View:
         return
     yield from benchmark(record.benchmark, sentences.optimize_summary(record))
     pending = f"Your files are unchanged. The edited copies and the patch are in {folder}."
-    yield plain("The edits were written to your files." if record.applied else pending)
+    if record.diff:
+        yield plain("The edits were written to your files." if record.applied else pending)
 
 
 def check(record: CheckRecord) -> View:

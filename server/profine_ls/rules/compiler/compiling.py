@@ -13,6 +13,7 @@ from profine_ls.analysis.frameworks import lightning_trainers, may_use_gpu, trai
 from profine_ls.analysis.models import calls_among, parts_of
 from profine_ls.analysis.origins import called_name, trail
 from profine_ls.analysis.python import syntax
+from profine_ls.analysis.requirements import LIGHTNING, Pins
 from profine_ls.analysis.steps import Step, steps_by_region
 from profine_ls.rules.base import (
     WHOLE_STEP,
@@ -103,7 +104,8 @@ def find_uncompiled(
         )
         fix = own or with_options(module, call, **switches)
         yield Finding(module, call.func, message, fix, WHOLE_STEP, marginal)
-    for fit in fits:
+    is_too_old = facts is None and program.analysis(Pins).is_older(module, LIGHTNING, (2, 0))
+    for fit in [] if is_too_old else fits:
         if model := syntax.argument(fit, 0, "model"):  # Lightning unwraps it again for checkpoints
             torch = spell(module, "torch", fit)
             code = _compile_call(torch.code, module.source.segment(model), options)

@@ -67,12 +67,13 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
 
 
 def _is_promising(program: Program, module: Module, loop: Loop) -> bool:
-    """With reads in the step, the host runs ahead only if they are deferred as well."""
+    """Batches of images are large. With reads in the step, the host must defer those too."""
     reads = (call for call in module.calls_named("item") if module.is_within(call, loop))
-    if all(is_conditional(module, call, loop) for call in reads):
-        return may_have_images(program, module)
     deferred = (found for found in item_in_step.find(program, module) if not found.marginal)
-    return any(module.is_within(found.node, loop) for found in deferred)
+    return may_have_images(program, module) and (
+        all(is_conditional(module, call, loop) for call in reads)
+        or any(module.is_within(found.node, loop) for found in deferred)
+    )
 
 
 def _may_have_workers(program: Program, module: Module, loader: ast.Call) -> bool:

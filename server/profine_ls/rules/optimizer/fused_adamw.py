@@ -14,6 +14,7 @@ from profine_ls.analysis.python.syntax import (
     string,
     variable,
 )
+from profine_ls.analysis.requirements import TORCH, Pins
 from profine_ls.analysis.workloads import has_adapters
 from profine_ls.probe.wire.facts import OptimizerFacts
 from profine_ls.rules.base import (
@@ -32,6 +33,7 @@ from profine_ls.rules.spelling import quoted, spell, text_of, with_options
 from profine_ls.rules.switches import place_of, why_no_step
 
 _IMPLEMENTATION_CHOICES = ("fused", "foreach", "differentiable")
+_FUSED_ON_A_CPU = (2, 4)
 _MOVES = ("to", "cuda")
 _MESSAGE = "{} passes over each parameter many times; its fused form does so once."
 
@@ -137,6 +139,10 @@ def _fix(program: Program, module: Module, call: ast.Call) -> Fix | Reason:
         moves += [value.lineno for value in values if method_name(value) in _MOVES]
         if moves and min(moves) > call.lineno:
             return because("moved_on_line", line=min(moves))
+    if program.analysis(Pins).is_older(module, TORCH, _FUSED_ON_A_CPU):
+        torch = spell(module, "torch", call)
+        option = f"fused={torch.code}.cuda.is_available()"
+        return Fix(new_keywords={call: option}, imports=torch.imports)
     return Fix(new_keywords={call: "fused=True"})
 
 

@@ -24,6 +24,10 @@ fixes:
     like: backward stays outside
     change: { "for x, y in": "def hits(scores, y):\n    return scores.argmax(1).eq(y).sum()\ntotal = 0\nfor x, y in" }
     code: "    right = hits(logits, y)\n    total += right"
+  a method of the model:
+    like: backward stays outside
+    change: { "logits = model(x)": "hidden = model.encode(x)\n    logits = model(hidden)", "dtypes = set()": "model.encode = model[0]\ndtypes = set()" }
+    becomes: "enabled=use_bf16):\n        hidden = model.encode(x)"
   two backward passes:
     like: backward stays outside
     code: "    model(x).sum().backward()"

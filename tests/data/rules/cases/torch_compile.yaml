@@ -22,6 +22,7 @@ declines:
     code: "    torch.autograd.grad(loss, x, create_graph=True)"
     because: create_graph=True
 quiet:
+  a Lightning that refuses compiled models: { like: lightning, files: { requirements.txt: pytorch-lightning==1.5.10 } }
   already compiled: { script: imports model loop, code: model = torch.compile(model) }
   compiled in place: { script: imports model loop, code: model.compile() }
   recurrent: { script: imports model loop, change: { nn.Tanh(): "nn.LSTM(8, 8)" } }
