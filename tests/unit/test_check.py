@@ -264,8 +264,7 @@ def test_a_readmes_torch_hides_a_fix_but_does_not_forbid_it(project, readme, is_
     project.write("README.md", readme)
     assert ("fused_adamw" in project.profine("check").out) == is_shown
     assert (
-        "fused="
-        in project.profine("check", "--select=fused_adamw", "--diff", "--unsafe-fixes").out
+        "fused=" in project.profine("check", "--select=fused_adamw", "--diff", "--unsafe-fixes").out
     )
 
 

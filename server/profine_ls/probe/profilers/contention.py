@@ -1,6 +1,7 @@
-"""What a step loses to threads that hold the interpreter, or compete with it for a core.
+"""What a step loses to threads that hold the interpreter, or compete for a core and its caches.
 
-Steps take turns. In every second one, a thread stops after each item that it hands over, until
+Two steps run with the threads held, and two with them free. Only the second of each two counts,
+since the first refills the caches. A held thread stops after each item that it hands over, until
 training waits for another.
 """
 
@@ -17,7 +18,7 @@ from ..hooks.patching import wrap
 
 Function = Callable[..., Any]
 
-_LEAST_SHARE = 0.05  # less cannot be told from noise
+_LEAST_SHARE, _LEAST_AGREEMENT = 0.05, 0.75  # less cannot be told from noise
 # In steps: how long a thread is held, or waited for, in case training waits in some other way.
 _PATIENCE = 3
 
@@ -26,7 +27,7 @@ class Contention:
     def __init__(self, threads: set[int], step_s: float) -> None:
         self._threads, self._patience_s = threads, _PATIENCE * step_s
         self._trainer = threading.get_ident()
-        self._is_holding = False
+        self._steps, self._is_holding = 0, False
         self._idle: set[int] = set()
         self._gates: list[threading.Lock] = []  # one for each thread that is being held
         self._undo: list[Callable[[], None]] = []
@@ -41,16 +42,20 @@ class Contention:
         ]
 
     def step_begins(self) -> None:
-        self._is_holding = not self._is_holding
-        deadline = time.perf_counter() + self._patience_s
-        while self._is_holding and self._threads - self._idle and time.perf_counter() < deadline:
-            time.sleep(0.001)
-        if not self._is_holding:
+        if self._steps % 4 == 0:
+            self._wait_until_idle()  # so that the queues fill
+            self._is_holding = True
+            self._wait_until_idle()
+        elif self._steps % 4 == 2:
+            self._is_holding = False
             self._release()
         self._began, self._waited_s = time.perf_counter(), 0.0
 
     def step_ended(self) -> None:
-        self._working_s[self._is_holding].append(time.perf_counter() - self._began - self._waited_s)
+        working_s = time.perf_counter() - self._began - self._waited_s
+        self._steps += 1
+        if self._steps % 2 == 0:
+            self._working_s[self._is_holding].append(working_s)
 
     def stop(self) -> float:
         """The part of training's own work that it would not take without the threads."""
@@ -60,7 +65,13 @@ class Contention:
             undo()
         ratios = [alone / beside for alone, beside in zip(*self._working_s.values())]
         share = 1 - statistics.median(ratios)
-        return share if share >= _LEAST_SHARE else 0.0
+        is_consistent = sum(ratio < 1 for ratio in ratios) >= _LEAST_AGREEMENT * len(ratios)
+        return share if share >= _LEAST_SHARE and is_consistent else 0.0
+
+    def _wait_until_idle(self) -> None:
+        deadline = time.perf_counter() + self._patience_s
+        while self._threads - self._idle and time.perf_counter() < deadline:
+            time.sleep(0.001)
 
     def _release(self) -> None:
         while self._gates:

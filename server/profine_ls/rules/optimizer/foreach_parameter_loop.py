@@ -9,7 +9,12 @@ from profine_ls.analysis.training import Training
 from profine_ls.rules.base import Finding, Fix, Module, Program, Reason, Rule, because
 from profine_ls.rules.optimizer.keyed_updates import keyed_fix
 from profine_ls.rules.optimizer.linear_update import Update, foreach_calls, read_update
-from profine_ls.rules.optimizer.parameter_loops import gives_parameters, guarded_body, used_after
+from profine_ls.rules.optimizer.parameter_loops import (
+    gives_parameters,
+    guarded_body,
+    holds_a_generator,
+    used_after,
+)
 from profine_ls.rules.spelling import fresh_name, spell, text_of
 
 _MESSAGE = "This loop launches kernels for each parameter; foreach takes them together."
@@ -28,7 +33,10 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         update = read_update(body, set(sources))
         if update is None or not program.analysis(Training).runs_in_step(module, loop):
             continue
-        if all(gives_parameters(program, module, node) for node in sources.values()):
+        if all(
+            gives_parameters(program, module, node) and not holds_a_generator(program, module, node)
+            for node in sources.values()
+        ):
             fix = _obstacle(program, module, loop, update) or _fix(module, loop, update, guard)
             yield Finding(module, loop, _MESSAGE, fix)
 

@@ -9,6 +9,7 @@ from profine_ls.rules.base import Finding, Fix, Module, Program, Rule
 from profine_ls.rules.optimizer.parameter_loops import (
     gives_parameters,
     guarded_body,
+    holds_a_generator,
     used_after,
     without_data,
 )
@@ -31,6 +32,9 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             case _:
                 continue
         is_hot = program.analysis(Training).runs_in_step(module, loop)
+        is_used_up = isinstance(loop.iter, ast.Name) and len(module.reads(loop.iter)) > 1
+        if is_used_up and holds_a_generator(program, module, loop.iter):
+            continue
         if code and is_hot and gives_parameters(program, module, loop.iter):
             fix = Fix(before={loop: code}, removals=(loop,), imports=torch.imports)
             yield Finding(module, loop, _MESSAGE, used_after(module, loop) or fix)
@@ -39,7 +43,9 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
 def _change_of(statement: ast.stmt, gradient: str) -> tuple[str, list[ast.expr]] | None:
     """The in-place method that it amounts to, and its arguments."""
     match statement:
-        case ast.AugAssign(target=target, op=ast.Mult(), value=factor):
+        case ast.AugAssign(
+            ast.Subscript(target, ast.Slice(None, None, None)) | target, ast.Mult(), factor
+        ):
             call = ast.Call(ast.Attribute(target, "mul_"), [factor], [])
         case ast.Expr(ast.Call(keywords=[]) as written):
             call = written

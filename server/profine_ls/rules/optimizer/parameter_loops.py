@@ -8,15 +8,29 @@ from profine_ls.rules.base import Module, Program, Reason, because
 
 
 def gives_parameters(program: Program, module: Module, node: ast.expr) -> bool:
-    made = [origin for _, origin in origins(program, module, node)]
-    listed = (
-        m.args[0] if isinstance(m, ast.Call) and variable(m.func) == "list" and m.args else m
-        for m in made
-    )
+    made = [_unlisted(origin) for _, origin in origins(program, module, node)]
     return bool(made) and all(
-        method_name(origin) == "parameters" or string(getattr(origin, "slice", None)) == "params"
-        for origin in listed
+        method_name(origin) == "parameters"
+        or string(getattr(origin, "slice", None)) == "params"
+        or getattr(origin, "attr", None) == "params"
+        for origin in made
     )
+
+
+def holds_a_generator(program: Program, module: Module, node: ast.expr) -> bool:
+    """A variable that holds `model.parameters()` gives nothing the second time."""
+    is_generator = any(method_name(o) == "parameters" for _, o in origins(program, module, node))
+    return is_generator and variable(node) is not None
+
+
+def _unlisted(node: ast.expr) -> ast.expr:
+    """What `list(x)` or `[p for p in x if ...]` is made from."""
+    match node:
+        case ast.Call(ast.Name("list"), [source]):
+            return source
+        case ast.ListComp(element, [each]) if variable(element) == ast.unparse(each.target):
+            return each.iter
+    return node
 
 
 def guarded_body(loop: ast.For) -> tuple[list[ast.stmt], ast.expr | None]:

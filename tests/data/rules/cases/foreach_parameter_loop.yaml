@@ -109,6 +109,7 @@ fixes:
 declines:
   the variable is used afterwards: { like: descent by hand, code: "    print(p)", because: after the loop }
 quiet:
+  a generator, which gives only one list: { like: descent by hand, change: { "for p in model.parameters():": "ps = model.parameters()\n        for p in ps:" } }
   a factor for each name: { like: a dict of shadows, change: { "0.9 *": "decay *", "if p.requires_grad:": "decay = len(name) / 100\n        if p.requires_grad:" } }
   the loop reads the result: { like: a dict of shadows, code: "        print(result[name])" }
   a rate for each parameter: { like: descent by hand, change: { "0.1 *": "p.lr *" } }

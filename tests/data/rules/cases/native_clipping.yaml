@@ -12,6 +12,10 @@ fixes:
     like: by value
     change: { "    for p in": "    norm = model[0].weight.grad.norm()\n    for p in", ".data.clamp_(-0.01, 0.01)": " *= 0.1 / norm" }
     becomes: torch._foreach_mul_([p.grad for p in model.parameters() if p.grad is not None], 0.1 / norm)
+  through a slice, of those that are trained:
+    like: by a norm
+    change: { "for p in model.parameters():": "trained = [w for w in model.parameters() if w.requires_grad]\n    for p in trained:", "p.grad *=": "p.grad[:] *=" }
+    becomes: torch._foreach_mul_([p.grad for p in trained if
   in an agent's update:
     script: imports model
     code: |
@@ -29,6 +33,9 @@ fixes:
 declines:
   the variable is used later: { like: by value, code: "print(p)", because: after the loop }
 quiet:
+  a generator that the norm has used up:
+    like: by a norm
+    change: { "norm = model[0].weight.grad.norm()": "ps = model.parameters()\n    norm = sum(w.norm() for w in ps)", "in model.parameters():": "in ps:" }
   uneven limits: { like: by value, change: { "-0.01": "0" } }
   the weights: { like: by value, change: { "p.grad.data": "p.data" } }
   a factor for each: { like: by a norm, change: { "0.1 / norm": "p.scale" } }
