@@ -141,6 +141,16 @@ def test_a_graphed_step_is_compared_while_it_replays(project, frozen_rate, statu
     assert equivalence["status"] == status, equivalence["reasons"]
 
 
+def test_the_kernels_of_a_graphed_step_are_charged_to_the_model(project):
+    project.copy_example("char_lm")
+    manifest = project.record("edit", "train.py", "--optimization", "cuda_graph_step")
+    for path in manifest["files"]:
+        project.write(path, project.read(f"profine_output/edit/files/{path}"))
+    lines = project.record("profile", "train.py")["lines"]
+    in_model = sum(line["device_ms"] for line in lines if line["file"] == "model.py")
+    assert in_model > 0.5 * sum(line["device_ms"] for line in lines)
+
+
 def test_work_on_a_side_stream_is_no_gain(project):
     setup = "big, side = torch.randn(4096, 4096, device='cuda'), torch.cuda.Stream()\nmodel.cuda()"
     steps = {"train.py": "big @ big", "side.py": "with torch.cuda.stream(side): big @ big"}

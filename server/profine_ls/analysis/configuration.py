@@ -3,13 +3,14 @@
 import contextlib
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import yaml
 
 from profine_ls.analysis.python.program import Program
 from profine_ls.errors import ProfineError
+from profine_ls.source.project import Project
 from profine_ls.source.text import SourceFile
 
 _MAX_CHARACTERS = 100_000  # a larger file is data
@@ -28,17 +29,25 @@ class Key:
     end: int
 
     @property
+    def line(self) -> int:
+        return self.file.text.count("\n", 0, self.start) + 1
+
+    @property
     def place(self) -> str:
-        return f"{self.file.path}:{self.file.text.count(chr(10), 0, self.start) + 1}"
+        return f"{self.file.path}:{self.line}"
 
 
 def configuration_keys(program: Program) -> list[Key]:
     """Those that hold one value, as the files are now."""
+    return keys_in(program.project, program.run.facts.configuration if program.run else ())
+
+
+def keys_in(project: Project, paths: Iterable[str]) -> list[Key]:
     keys: list[Key] = []
-    for path in program.run.facts.configuration if program.run else ():
+    for path in paths:
         # A file may be gone, or half typed.
         with contextlib.suppress(ProfineError, yaml.YAMLError, tomllib.TOMLDecodeError):
-            if len((file := program.project.read(path)).text) <= _MAX_CHARACTERS:
+            if len((file := project.read(path)).text) <= _MAX_CHARACTERS:
                 keys += list(_toml_keys(file) if path.endswith(".toml") else _yaml_keys(file))
     return keys
 

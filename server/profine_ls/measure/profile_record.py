@@ -1,10 +1,12 @@
 """Puts together what the ranks of a profile run measured."""
 
 import contextlib
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from profine_ls.analysis.configuration import keys_in
 from profine_ls.attribution import leaks, periodic, slowdown, training_time
 from profine_ls.attribution.attribute import Attribution, attribute
 from profine_ls.attribution.chrome import read_trace
@@ -15,10 +17,12 @@ from profine_ls.measure.launcher import Execution, Launcher, RunResult
 from profine_ls.probe.wire.jobs import ProfilePlan
 from profine_ls.probe.wire.results import ProbeResult, ProcessResult, WholeRunResult
 from profine_ls.probe.wire.training import HelperLines, Transforms
+from profine_ls.records.base import Location
 from profine_ls.records.profile import (
     Breakdown,
     MeasuredPeaks,
     MemoryUse,
+    Mode,
     PaddingUse,
     PeriodicWork,
     ProfileRecord,
@@ -39,6 +43,11 @@ from profine_ls.store.folder import new_run_id
 _STRAGGLER_GAP = 0.2
 
 
+_MODE_KEYS = {
+    "anomaly_detection": "anomal",
+    "deterministic_algorithms": "determinis",
+    "activation_checkpointing": "(grad|activation).*(checkpoint|ckpt)|recomput",
+}
 HOST_ONLY = (
     "Without a trace of the device, lines show host time only, and a line that waits for the "
     "device is blamed for other lines' work."
@@ -104,7 +113,7 @@ def build_record(
         periodic=rare_work,
         training=training,
         slowdowns=_slowdowns(result, surcharges.plain_ms),
-        modes=surcharges.modes(costs),
+        modes=[_with_its_key(launcher, result, mode) for mode in surcharges.modes(costs)],
         padding=result.padding and PaddingUse(**vars(result.padding)),
         peaks=_peaks(result, costs),
         slow_steps=periodic.slow_steps(
@@ -129,6 +138,15 @@ def build_record(
     )
     counts = [counts_of(rank, traces.get(rank.rank)) for rank in outcome.ranks]
     return Measured(record, outcome, outcome.ranks, counts)
+
+
+def _with_its_key(launcher: Launcher, result: ProbeResult, mode: Mode) -> Mode:
+    keys = [
+        Location(file=key.file.path, line=key.line)
+        for key in keys_in(launcher.context.project, result.configuration)
+        if key.value is True and re.search(_MODE_KEYS[mode.name], "".join(key.names[-1:]).lower())
+    ]
+    return mode.model_copy(update={"setting": keys[0]}) if len(keys) == 1 else mode
 
 
 def _attribute_ranks(launcher: Launcher, outcome: RunResult) -> dict[int, Attribution]:

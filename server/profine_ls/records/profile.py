@@ -163,6 +163,7 @@ class Mode(Model):
     switch: Location | None
     ms: float | None  # a step; None if it was not measured
     share: float | None
+    setting: Location | None = None  # the key of a configuration file that turns it on
 
 
 class PaddingUse(Location):

@@ -129,6 +129,8 @@ def _modes(profile: ProfileRecord) -> Iterator[Note]:
             text = f"costs {milliseconds(mode.ms)}, {percent(mode.share)} of the step"
             if mode.share < _LEAST_MODE_SHARE:
                 text = f"switched on, and costs under {_LEAST_MODE_SHARE:.0%} of the step"
+        if mode.setting:
+            text += f"; the key at {mode.setting} turns it on"
         yield Note(mode.switch, name.capitalize(), text, name)
 
 

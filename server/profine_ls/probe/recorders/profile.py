@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from ..conditions import modes
+from ..conditions.graphs import GraphBypass
 from ..devices import xla
 from ..facts.constructions import Constructions
 from ..facts.growth import ChainedGraphs, GrowingContainers
@@ -69,6 +70,7 @@ class ProfileRecorder(Recorder):
         self._helpers = Helpers(run, files, lambda: self._pid == os.getpid())
         self._kernels = KernelRanges(files, run.config.project)
         self._checkpointing = modes.Checkpointing(files)
+        self._bypass = GraphBypass()
         self._switches: list[modes.Switch] = []
         self._padding = PaddingWatcher(files)
         self._fetches: workers.FetchTimer | None = None
@@ -337,6 +339,9 @@ class ProfileRecorder(Recorder):
         self._tracer = (NvtxTracer if self.plan.nvtx else Tracer)(self.device)
         with self._others.ours():
             self._tracer.start()
+        # Ranks must all replay or all not, and an outside tool should see the script as it is.
+        if self.ranks == 1 and not self.plan.nvtx:
+            self._bypass.start(self.result.memory_share)
         for marker in (self._kernels, self._checkpointing, self._ranges):
             marker.start(self._tracer.open_range)
 
@@ -356,7 +361,7 @@ class ProfileRecorder(Recorder):
         if self._tracer is None:
             return
         tracer, self._tracer = self._tracer, None
-        for marker in (self._ranges, self._checkpointing, self._kernels):
+        for marker in (self._ranges, self._checkpointing, self._kernels, self._bypass):
             marker.stop()
         if self._checkpointing.place is not None:
             self.result.modes.append(

@@ -1,0 +1,34 @@
+"""Runs the functions that `cuda_graph_step` captured without their graphs.
+
+A replay launches all of its kernels from one line. As written, the function launches the same
+kernels, each from its own line.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Callable
+
+from ..hooks.patching import wrap
+
+_HELPER = "graphed_step"
+_MAX_MEMORY_SHARE = 0.45  # a graph keeps its memory, so the step needs as much again
+
+
+class GraphBypass:
+    def __init__(self) -> None:
+        self._undo: list[Callable[[], None]] = []
+
+    def start(self, memory_share: float | None) -> None:
+        for name, module in list(sys.modules.items()):
+            kind = getattr(module, "_Graphs", None) if name.rpartition(".")[2] == _HELPER else None
+            if hasattr(kind, "_run_eagerly") and (memory_share or 0.0) < _MAX_MEMORY_SHARE:
+                self._undo.append(wrap(kind, "run", _run_eagerly))
+
+    def stop(self) -> None:
+        while self._undo:
+            self._undo.pop()()
+
+
+def _run_eagerly(original: Callable[..., Any], graphs: Any, call: Any) -> Any:
+    return graphs._run_eagerly(call) if graphs.graphs else original(graphs, call)
