@@ -268,6 +268,20 @@ def test_a_readmes_torch_hides_a_fix_but_does_not_forbid_it(project, readme, is_
     )
 
 
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("conda_env.yml", "dependencies:\n- pytorch=1.2"),
+        ("environment/train.yaml", "dependencies:\n  - pip:\n    - torch==1.6.0"),
+        ("helpers.py", "from torch._six import inf"),
+    ],
+)
+def test_an_old_torch_is_seen_wherever_it_is_required(project, path, text):
+    project.write("train.py", "import helpers" + LOOP.format(layer="Linear(2, 2)"))
+    project.write(path, text)
+    assert f"{path} " in project.profine("check", "--select=fused_adamw").out
+
+
 def test_an_older_torch_fuses_only_on_a_gpu(project):
     project.write("train.py", LOOP.format(layer="Linear(2, 2)"))
     project.write("requirements.txt", "torch==2.0.1")

@@ -170,10 +170,11 @@ def _compiles(module: Module) -> bool:
 
 
 def _may_not_work(program: Program, module: Module) -> bool:
-    """The script has its own flag but does not compile, or it runs on Windows, without Triton."""
+    """It leaves its own flag unused, DeepSpeed wraps its model, or Windows gives it no Triton."""
     flags = (syntax.string(name) for c in module.calls_named("add_argument") for name in c.args)
     has_flag = any("compile" in flag for flag in flags if flag)
-    return has_flag or program.any_related(module, _has_windows_paths)
+    is_wrapped = module.mentions("deepspeed", "DeepSpeedPlugin")
+    return has_flag or is_wrapped or program.any_related(module, _has_windows_paths)
 
 
 def _has_windows_paths(module: Module) -> bool:

@@ -37,6 +37,7 @@ from profine_ls.rules.spelling import with_options
 from profine_ls.rules.switches import place_of
 
 _MIN_WAITING = 0.1  # of the step, for a loader that has workers to get more
+_QUICK = "FloatTensor LongTensor as_tensor float from_numpy int len long tensor zeros".split()
 _IN_TRAINER = "dataloader_num_workers"
 _MESSAGE = "Batches are prepared between steps; loader workers would prepare them meanwhile."
 
@@ -135,16 +136,23 @@ def _from_text(program: Program, module: Module) -> Iterator[Finding]:
         given = keyword(loader, "num_workers")
         if takes_whole_batches(loader) or _is_in_memory(program, module, loader):
             continue
+        is_minor = _only_indexes(program, module, loader)
         if given is None or number(given) == 0:
             fix = worker_obstacle(program, module, loader) or _fix(
                 module, loader, "num_workers", WorkerCount(program)
             )
-            code = loading_code(program, module, loader)
-            only_indexes = bool(code) and not calls_among(code)
-            yield Finding(module, loader.func, _MESSAGE, fix, WHOLE_STEP, marginal=only_indexes)
+            yield Finding(module, loader.func, _MESSAGE, fix, WHOLE_STEP, is_minor)
         elif _is_zero(program, module, given):
             reason = because("own_setting", setting=ast.unparse(given))
-            yield Finding(module, given, _MESSAGE, reason, WHOLE_STEP)
+            yield Finding(module, given, _MESSAGE, reason, WHOLE_STEP, is_minor)
+
+
+def _only_indexes(program: Program, module: Module, loader: ast.Call) -> bool:
+    code = loading_code(program, module, loader)
+    return bool(code) and all(
+        isinstance(where.statement_of(call), ast.Raise) or called_name(where, call) in _QUICK
+        for where, call in calls_among(code)
+    )
 
 
 def _is_in_memory(program: Program, module: Module, loader: ast.Call) -> bool:

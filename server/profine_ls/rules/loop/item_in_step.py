@@ -15,6 +15,7 @@ from profine_ls.analysis.python.syntax import (
     number,
     self_attribute,
     variable,
+    variables_written,
 )
 from profine_ls.analysis.tensors import is_tensor
 from profine_ls.analysis.training import Loop, Training, enclosing_loops, is_conditional
@@ -66,6 +67,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             is_minor = facts_of(program, module) is None and (
                 _copies_and_waits(program, module, loop)
                 or program.any_related(module, forward_reads_values)
+                or _may_read_anyway(program, module, loop)
             )
             adds_helper = isinstance(fix, Fix) and bool(fix.imports)
             yield Finding(module, first, _MESSAGE, fix, WHOLE_STEP, is_minor, adds_helper)
@@ -83,6 +85,25 @@ def _copies_and_waits(program: Program, module: Module, loop: Loop) -> bool:
     copies = (call for call in calls_in(loop) if moves_to_device(program, module, call))
     others = set(copies) - set(batch_copies(program, module, loop))
     return any(not keyword(call, "non_blocking") for call in others)
+
+
+def _may_read_anyway(program: Program, module: Module, loop: Loop) -> bool:
+    """In the step around an accumulation, or under a flag, which holds in every step or in none."""
+    if any(
+        outer in program.analysis(Training).loops_in(module)
+        for outer in enclosing_loops(module, loop)
+    ):
+        return True
+    changing = variables_written(loop)
+    for call in module.calls_named("item"):
+        if module.is_within(call, loop) and is_conditional(module, call, loop):
+            inside = (
+                a for a in module.ancestors(call) if a is not loop and module.is_within(a, loop)
+            )
+            tests = [branch.test for branch in inside if isinstance(branch, ast.If)]
+            if tests and all((variable(test) or "") not in ("", *changing) for test in tests):
+                return True
+    return False
 
 
 def _helper_waits(program: Program, module: Module, loop: Loop) -> bool:

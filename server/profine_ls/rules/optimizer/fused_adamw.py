@@ -32,7 +32,7 @@ from profine_ls.rules.optimizer.adam import adam_calls, has_unusual_parameters, 
 from profine_ls.rules.spelling import quoted, spell, text_of, with_options
 from profine_ls.rules.switches import place_of, why_no_step
 
-_IMPLEMENTATION_CHOICES = ("fused", "foreach", "differentiable")
+_IMPLEMENTATION_CHOICES = ("fused", "foreach", "differentiable", "capturable")
 _FUSED_ON_A_CPU = (2, 4)
 _MOVES = ("to", "cuda")
 _MESSAGE = "{} passes over each parameter many times; its fused form does so once."
@@ -114,8 +114,13 @@ def _from_text(program: Program, module: Module) -> Iterator[Finding]:
         ):
             message = _MESSAGE.format(called_name(module, call))
             lines = step_lines(program, module, call)
-            is_minor = has_adapters(module) or not _has_a_models_parameters(program, module, given)
+            is_minor = _does_little(module) or not _has_a_models_parameters(program, module, given)
             yield Finding(module, call, message, _fix(program, module, call), lines, is_minor)
+
+
+def _does_little(module: Module) -> bool:
+    """DeepSpeed gives the optimizer one flat tensor."""
+    return has_adapters(module) or module.mentions("deepspeed", "DeepSpeedPlugin")
 
 
 def _has_a_models_parameters(program: Program, module: Module, given: ast.expr | None) -> bool:

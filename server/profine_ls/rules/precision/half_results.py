@@ -58,9 +58,8 @@ def _first_problem(
 
 
 def _widens(code: ast.AST) -> bool:
-    nodes = list(ast.walk(code))
-    compares = any(isinstance(node, ast.Compare) for node in nodes)
-    return compares or any(map(_takes_indices, nodes)) or bool(syntax.words_in(code) & _WIDENING)
+    is_integer = _has(code, ast.Compare) or any(map(_takes_indices, ast.walk(code)))
+    return is_integer or bool(syntax.words_in(code) & _WIDENING)
 
 
 def _takes_indices(node: ast.AST) -> bool:
@@ -82,13 +81,17 @@ def _helper_widens(program: Program, module: Module, statement: ast.stmt) -> boo
 
 def _adds_to_a_sum(statement: ast.stmt, half: set[str]) -> bool:
     if isinstance(statement, ast.Expr):  # a meter's update does; a list only collects
-        return "update" in syntax.words_in(statement)
+        return "update" in syntax.words_in(statement) and not _has(statement, ast.Dict)
     if isinstance(statement, ast.Assign) and syntax.variable(statement.value):
         return False  # as in `losses["d"] = loss`
     if isinstance(statement, ast.AugAssign):
         return syntax.variable(statement.target) not in half
     is_carried = syntax.variables_written(statement) & syntax.variables_read(statement) - half
-    return bool(is_carried) and "cat" not in syntax.words_in(statement)
+    return bool(is_carried) and _has(statement, ast.Add) and "cat" not in syntax.words_in(statement)
+
+
+def _has(code: ast.AST, kind: type[ast.AST]) -> bool:
+    return any(isinstance(node, kind) for node in ast.walk(code))
 
 
 def _reaches_numpy(program: Program, module: Module, statement: ast.stmt) -> bool:

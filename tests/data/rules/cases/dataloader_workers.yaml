@@ -37,3 +37,8 @@ quiet:
   has workers: { like: left out, change: { shuffle=True: num_workers=2 } }
   tensors in memory: { like: left out, change: { Rows(): "torch.utils.data.TensorDataset(a, b)" } }
   not for training: { script: imports dataset, code: "for x in DataLoader(Rows()):\n    print(x)" }
+hidden:
+  it only indexes:
+    like: left out
+    change: { "return self.rows[index]": "if index < 0:\n            raise IndexError(index)\n        return torch.tensor(self.rows[index])" }
+    unless: { torch.tensor: augment }

@@ -38,6 +38,7 @@ declines:
       model.to("cuda")
     because: reach their device only on line
 quiet:
+  in a graph: { like: plain, change: { lr=0.01: capturable=True } }
   already chosen:
     code: |
       optimizer = torch.optim.AdamW(model.parameters(), foreach=True)

@@ -77,3 +77,7 @@ hidden:
     like: the latest value
     code: "\nclass Net(nn.Module):\n    def forward(self, x):\n        return x, x.sum().item()"
     unless: { "sum().item()": "sum()" }
+  a flag may read it in every step:
+    like: the latest value
+    change: { "    last = float(loss)": "    last = float(loss)\n    if verbose:\n        print(loss.item())" }
+    unless: { "if verbose:": "if x is batches[0]:" }
