@@ -150,6 +150,7 @@ anomaly_detection:
   title: Turn anomaly detection off
   edit_class: exact
   relieves: [mode, host, launch, synchronization]
+  turns_off: anomaly_detection
   explanation: It records a Python stack for each operator, and waits for each gradient to check it.
   example: |2
     -torch.autograd.set_detect_anomaly(True)
@@ -683,6 +684,7 @@ no_checkpointing:
   edit_class: reordered_arithmetic
   level: suggestion
   relieves: [mode, compute, memory_bandwidth, launch, host]
+  turns_off: activation_checkpointing
   explanation: Where the activations fit in memory, computing them twice only costs about a third more time.
   example: |2
     -args = TrainingArguments("out", gradient_checkpointing=True)

@@ -257,7 +257,12 @@ def test_switches_show_only_where_they_could_pay(project, layer, requirements, s
 
 @pytest.mark.parametrize(
     ("readme", "is_shown"),
-    [("Tested with PyTorch 1.6.0.", False), ("PyTorch 1.10+", True), ("torch 1.6 or later", True)],
+    [
+        ("Tested with PyTorch 1.6.0.", False),
+        ("PyTorch < 1.5", False),
+        ("PyTorch 1.10+", True),
+        ("torch 1.6 or later", True),
+    ],
 )
 def test_a_readmes_torch_hides_a_fix_but_does_not_forbid_it(project, readme, is_shown):
     project.write("train.py", LOOP.format(layer="Linear(2, 2)"))
@@ -285,7 +290,8 @@ def test_an_old_torch_is_seen_wherever_it_is_required(project, path, text):
 def test_an_older_torch_fuses_only_on_a_gpu(project):
     project.write("train.py", LOOP.format(layer="Linear(2, 2)"))
     project.write("requirements.txt", "torch==2.0.1")
-    project.profine("check", "--fix", "--unsafe-fixes")
+    assert "fused_adamw" not in project.profine("check").out
+    project.profine("check", "--fix", "--unsafe-fixes", "--select=fused_adamw")
     assert "fused=torch.cuda.is_available()" in project.read("train.py")
 
 

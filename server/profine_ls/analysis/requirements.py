@@ -15,7 +15,7 @@ TORCH, LIGHTNING = "(?:py)?torch", "(?:pytorch[-_])?lightning"
 
 _REQUIRED = r"^[\s\"'-]*{}\s*(?:==?|<=)\s*(\d+)\.(\d+)"
 # "PyTorch 1.6" and "torch==1.6.0", but not "PyTorch 1.6+" or "1.6 or later".
-_NAMED = r"\b{}[ =:v]+([012])\.(\d+)(?!\d|[\d.]*(?:\+| or | and (?:above|later)))"
+_NAMED = r"\b{}[ <=:v]+([012])\.(\d+)(?!\d|[\d.]*(?:\+| or | and (?:above|later)))"
 _README = "README.md"
 _LISTS = "requirements.txt *require*.txt *env*.y*ml env*/*.y*ml pyproject.toml setup.py".split()
 

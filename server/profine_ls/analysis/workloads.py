@@ -10,6 +10,7 @@ from profine_ls.analysis.python.program import Program
 _WITH_PRODUCTS = """MultiheadAttention Transformer TransformerEncoderLayer TransformerDecoderLayer
 from_pretrained scaled_dot_product_attention transformers""".split()
 _WITH_IMAGES = "Conv2d Conv3d ConvTranspose2d create_model".split()
+_GYMS = ("gym", "gymnasium")
 _GRAPH_LIBRARIES = ("torch_geometric", "dgl")
 
 
@@ -31,8 +32,8 @@ def may_be_small(program: Program, module: Module) -> bool:
 
 
 def may_be_large(program: Program, module: Module) -> bool:
-    """Kernels of the project's own may lack half precision, and the compiler stops at them."""
-    if facts_of(program, module) is None and program.mentions(module, "cpp_extension"):
+    """Own kernels may lack half precision, and stop the compiler. A policy is small."""
+    if facts_of(program, module) is None and program.mentions(module, "cpp_extension", *_GYMS):
         return False
     return may_have_large_products(program, module) or may_have_images(program, module)
 

@@ -17,7 +17,7 @@ from profine_ls.records.changes import (
 from profine_ls.records.health import Check
 from profine_ls.records.profile import ProfileRecord
 
-_UNEVEN = 1.2
+_UNEVEN = 1.05
 _NOTICEABLE_SHARE = 0.1
 _NOTICEABLE_STARTUP_MS = 1000
 _PARTS = {

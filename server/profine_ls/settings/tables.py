@@ -9,6 +9,7 @@ import yaml
 from pydantic import ConfigDict, ValidationError
 
 from profine_ls.errors import ProfineError
+from profine_ls.probe.wire.training import ModeName
 from profine_ls.records.analysis import Level
 from profine_ls.records.base import EditClass, Model, describe_invalid
 from profine_ls.records.profile import Bound
@@ -37,6 +38,7 @@ class Optimization(Entry):
     advice_only: bool = False
     goals: list[Literal["speed", "memory"]] = ["speed"]
     relieves: list[Bound] = []  # the kinds of time that it can reduce, for a whole-step switch
+    turns_off: ModeName | None = None  # whose measured cost ranks it instead
     group: str | None = None  # of entries that exclude each other
     prerequisites: list[str] = []  # rules to apply first, where they find anything
     startup_s: float = 0  # about how long it compiles

@@ -98,6 +98,9 @@ class Measurements:
         return Cost(sum(cost.share for cost in costs), sum(cost.cost_ms for cost in costs))
 
     def relieved_by(self, entry: Optimization) -> Cost | None:
+        for mode in self.profile.modes:
+            if mode.name == entry.turns_off and mode.ms and mode.share:
+                return Cost(mode.share, mode.ms)
         lines = self.profile.lines
         total = sum(line.cost_ms for line in lines)
         if not (entry.relieves and total and self.profile.traced_steps):

@@ -287,6 +287,8 @@ def test_modes_padding_modules_and_limits(project):
     assert modes["anomaly_detection"]["switch"] == {"file": "settings.py", "line": 2}
     assert top_line(record) == ("settings.py", 2)
     assert project.record("interpret")["bound"] == "mode"
+    first = project.record("suggest", "train.py")["suggestions"][0]
+    assert (first["rule"], first["share"]) == ("anomaly_detection", modes[first["rule"]]["share"])
     recomputed = cost_at(record, project.place_of("train.py", "x = checkpoint"))["bounds_ms"][
         "mode"
     ]

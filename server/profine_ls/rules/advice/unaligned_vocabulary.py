@@ -24,7 +24,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             continue
         is_given = "pretrained" in getattr(module.function_of(literal), "name", "")
         if (
-            not is_given
+            not (is_given or program.mentions(module, "padded_vocab_size", "pad_to_multiple_of"))
             and program.any_related(module, _has_output_layer)
             and may_use_gpu(program, module)
         ):

@@ -67,7 +67,13 @@ def _unseen_dataset(program: Program, module: Module, loader: ast.Call) -> Itera
         elif made and not program.method(*made, "__getitem__"):
             iterates = program.method(*made, "__iter__")
             if not iterates or "get_worker_info" not in syntax.words_in(iterates.node):
-                yield because("workers_repeat_iterable")
+                # It may pass on the rows of another dataset, which divides them.
+                is_unclear = made.module.mentions("get_worker_info")
+                yield (
+                    because("dataset_not_in_view")
+                    if is_unclear
+                    else because("workers_repeat_iterable")
+                )
 
 
 def _unpicklable(program: Program, module: Module, loader: ast.Call) -> Iterator[Reason]:

@@ -115,6 +115,8 @@ def _from_text(program: Program, module: Module) -> Iterator[Finding]:
             message = _MESSAGE.format(called_name(module, call))
             lines = step_lines(program, module, call)
             is_minor = _does_little(module) or not _has_a_models_parameters(program, module, given)
+            # An older torch fails if the parameters, or their loaded state, are on the CPU.
+            is_minor |= program.analysis(Pins).is_older(module, TORCH, _FUSED_ON_A_CPU)
             yield Finding(module, call, message, _fix(program, module, call), lines, is_minor)
 
 

@@ -15,7 +15,7 @@ from profine_ls.rules.optimizer.parameter_loops import (
 )
 from profine_ls.rules.spelling import spell, text_of
 
-_MESSAGE = "This loop launches a kernel for each gradient; torch can clip them together."
+_MESSAGE = "This loop launches a kernel for each gradient; torch can take them together."
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:

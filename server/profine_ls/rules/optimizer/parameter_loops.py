@@ -50,8 +50,17 @@ def without_data(node: ast.expr) -> ast.expr:
 
 def used_after(module: Module, loop: ast.For) -> Reason | None:
     for name in (node for node in ast.walk(loop.target) if isinstance(node, ast.Name)):
-        loops = [module.statement_of(binding.node) for binding in module.bindings(name.id, name)]
+        bound = [module.statement_of(binding.node) for binding in module.bindings(name.id, name)]
         for read in module.reads(name):
-            if not any(module.is_within(read, other) for other in loops):
+            if any(isinstance(other, ast.For) and module.is_within(read, other) for other in bound):
+                continue
+            # An assignment that must run before the read, and not before the loop, hides its value.
+            if not any(
+                isinstance(other, ast.Assign)
+                and (other.end_lineno or 0) < read.lineno
+                and not other.lineno < loop.lineno < read.lineno
+                and any(around in module.block_of(other) for around in module.ancestors(read))
+                for other in bound
+            ):
                 return because("used_after_loop", name=name.id)
     return None

@@ -4,6 +4,7 @@ fixes:
     change: { "    optimizer.step()": "    for p in model.parameters():\n        p.grad.data.clamp_(-0.01, 0.01)\n    optimizer.step()" }
     shows: '"p" not in globals()'
     becomes: torch.nn.utils.clip_grad_value_(model.parameters(), 0.01)
+  the variable is set again later: { like: by value, code: "    p = 1\n    print(p)", shows: ran("clamp") }
   by groups:
     like: by value
     change: { "    for p in model.parameters():\n        p.grad": "    for group in optimizer.param_groups:\n        for p in group['params']:\n            if p.grad is not None:\n                p.grad" }
