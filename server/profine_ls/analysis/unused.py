@@ -60,9 +60,8 @@ class UnusedCode:
 
     def _may_start_here(self, module: Module, definition: Definition) -> bool:
         loops = self._training.loops_in(module)
-        is_loaded = bool(loops) or len(self._program.importers(module)) > 1
         return (
-            not is_loaded
+            self._program.importers(module) == [module]  # a script, or a file loaded by its name
             or bool(definition.decorator_list)  # which may register it
             or any(module.is_within(loop, definition) for loop in loops)
             or self._program.any_related(module, _looks_up_by_name)

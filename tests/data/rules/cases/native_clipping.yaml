@@ -4,7 +4,6 @@ fixes:
     change: { "    optimizer.step()": "    for p in model.parameters():\n        p.grad.data.clamp_(-0.01, 0.01)\n    optimizer.step()" }
     shows: '"p" not in globals()'
     becomes: torch.nn.utils.clip_grad_value_(model.parameters(), 0.01)
-  the variable is set again later: { like: by value, code: "    p = 1\n    print(p)", shows: ran("clamp") }
   by groups:
     like: by value
     change: { "    for p in model.parameters():\n        p.grad": "    for group in optimizer.param_groups:\n        for p in group['params']:\n            if p.grad is not None:\n                p.grad" }
@@ -13,6 +12,7 @@ fixes:
     like: by value
     change: { "    for p in": "    norm = model[0].weight.grad.norm()\n    for p in", ".data.clamp_(-0.01, 0.01)": " *= 0.1 / norm" }
     becomes: torch._foreach_mul_([p.grad for p in model.parameters() if p.grad is not None], 0.1 / norm)
+  the variable is set again later: { like: by a norm, code: "    p = 1\n    print(p)", shows: ran("_foreach_mul_") }
   through a slice, of those that are trained:
     like: by a norm
     change: { "for p in model.parameters():": "trained = [w for w in model.parameters() if w.requires_grad]\n    for p in trained:", "p.grad *=": "p.grad[:] *=" }

@@ -20,15 +20,18 @@ quiet:
 hidden:
   in a class that nothing uses:
     script: imports model loop
-    code: |
-      def swish(x):
-          return x * torch.sigmoid(x)
-      class Spare(nn.Module):
-          def forward(self, x):
-              return swish(x)
-      spare = None
-    unless: { spare = None: spare = Spare() }
+    files: &layers
+      layers.py: |
+        import torch
+        def swish(x):
+            return x * torch.sigmoid(x)
+        class Spare(torch.nn.Module):
+            def forward(self, x):
+                return swish(x)
+    code: "import layers\nspare = None"
+    unless: { spare = None: spare = layers.Spare() }
   unless it may be looked up by name:
     script: imports model loop
-    code: "def swish(x):\n    return x * torch.sigmoid(x)\nspare = None"
-    unless: { spare = None: "spare = globals()[name]()" }
+    files: *layers
+    code: "import layers\nspare = None"
+    unless: { spare = None: "spare = getattr(layers, name)()" }
