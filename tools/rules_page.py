@@ -37,7 +37,8 @@ Without a profile, a finding is shown only on request where the code suggests th
 
 - A switch such as bfloat16 needs a kind of model that it helps: attention,
   convolutions or a pretrained network.
-- It is in a part of an imported file that nothing uses, or in a copy of a file, as in a run's folder.
+- It is in a part of an imported file that nothing uses, or in a copy of a file, as in a
+  run's folder.
 - It needs a newer torch than the README names. If the project's requirements pin such a
   release, the fix is not offered at all.
 - It saves a wait for the GPU, but another wait remains in every step.
