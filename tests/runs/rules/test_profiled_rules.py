@@ -36,16 +36,20 @@ class Profiled:
 
     def issues(self, rule, changes=None, facts=None, **profile):
         """With the files edited since the run, or with other facts."""
-        files = dict(self.version.all_files)
-        for path, (old, new) in (changes or {}).items():
-            assert old in files[path].text
-            files[path] = SourceFile(path, files[path].text.replace(old, new))
+        files = self._changed(changes).all_files
         run = RecordedRun(replace(self.measured.run.facts, **facts or {}), self.measured.snapshot)
         record = self.measured.profile.model_copy(update=profile)
         program = Program(self.context.project.overlaid(files), [self.script], record, run)
         issues = find_issues(program, {rule: self.context.catalog[rule]}, requested=[rule])
         assert not [i.obstacle for i in issues if i.obstacle and i.obstacle.code == "rule_crashed"]
         return issues
+
+    def _changed(self, changes):
+        files = dict(self.version.all_files)
+        for path, (old, new) in (changes or {}).items():
+            assert old in files[path].text
+            files[path] = SourceFile(path, files[path].text.replace(old, new))
+        return self.version.edited(self.version.name, files)
 
     def outcomes(self, rule):
         """By the line's text, the reason against a fix, or None."""
@@ -56,8 +60,8 @@ class Profiled:
             for issue in self.issues(rule)
         }
 
-    def checked(self, *rules):
-        stack = Stack(self.version, measured=self.measured)
+    def checked(self, *rules, changes=None):
+        stack = Stack(self._changed(changes), measured=self.measured)
         for rule in rules:
             stack = stack.extended(self.context, rule)
         sides = stack.original, stack.version
@@ -212,6 +216,13 @@ def test_many_like_blocks_are_compiled_alone(configured):
     for other in ({"block_count": 4}, {"blocks": "a.0.b"}, {"wrappers": ["DataParallel"]}):
         facts = {"models": [replace(model, **other)]}
         assert not configured.issues("compile_blocks", without_flag, facts)
+
+
+@pytest.mark.slow
+def test_compiled_blocks_and_the_scripts_own_flag_train_the_same(configured):
+    without_flag = {configured.script: ("model = torch.compile(model)", "pass")}
+    configured.checked("compile_blocks", changes=without_flag)
+    configured.checked("torch_compile")
 
 
 def test_a_fine_tune_trains_the_same_without_padding_and_checkpointing(fine_tuning):
