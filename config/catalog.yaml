@@ -310,7 +310,7 @@ foreach_parameter_loop:
     +sources = list(model.parameters())
     +torch._foreach_mul_(updated, decay)
     +torch._foreach_add_(updated, sources, alpha=1 - decay)
-  limits: Also for averages that are kept by name, in a state dict or a dict of the script's own.
+  limits: Also for averages that are kept by name, in a state dict or a dict of the script's own. The gain needs a GPU; on a CPU there is rarely any.
 
 native_clipping:
   title: Clip the gradients together

@@ -8,7 +8,14 @@ from profine_ls.comparison import sketches
 from profine_ls.probe.wire.evidence import Evidence, ModelCalls, ModelOutput
 from profine_ls.records.reasons import Reason, because
 
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d{1,3})?")
+# Dates, times of day and absolute paths. Each of their numbers may or may not change between runs.
+_OF_THE_RUN = re.compile(
+    r"\d{2,4}[-/]\d\d[-/]\d{2,4}(?:_[\d-]+)?"
+    r"|\d+:\d\d:\d\d(?:[.,]\d+)?"
+    r"|(?<![\w)\]])/[^\W\d]\S*"
+)
 _SAME_VECTOR = 1e-3
 
 # A line with # for each number, and the position of one of them.
@@ -87,7 +94,8 @@ def _is_evaluation(output: ModelOutput) -> bool:
 
 def _lines_by_form(side: Evidence) -> dict[tuple[int, str], list[str]]:
     lines: dict[tuple[int, str], list[str]] = {}
-    for step, line in side.printed:
+    for step, printed in side.printed:
+        line = _OF_THE_RUN.sub("…", _COLOUR.sub("", printed))
         lines.setdefault((step, _NUMBER.sub("#", line.replace("#", " "))), []).append(line)
     return lines
 

@@ -21,6 +21,17 @@ fixes:
 
       result = weights @ v
     becomes: "# scores\n# weights\nresult = "
+  a head size that the module keeps:
+    code: |
+      class Head(nn.Module):
+          def __init__(self, size):
+              super().__init__()
+              self.size = size
+          def forward(self, q, k, v):
+              scores = q @ k.transpose(-2, -1) * (self.size ** -0.5)
+              return scores.softmax(dim=-1) @ v
+      result = Head(4)(q, k, v)
+    becomes: "scale=self.size ** -0.5"
   an added mask, and casts:
     code: |
       def attend(x, mask):

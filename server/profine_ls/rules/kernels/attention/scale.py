@@ -3,7 +3,7 @@
 import ast
 
 from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import method_name, number, same
 from profine_ls.rules.kernels.attention.parse import Attention, Factor
 from profine_ls.rules.spelling import operand, text_of
@@ -52,7 +52,10 @@ def is_python_number(program: Program, module: Module, node: ast.expr, depth: in
             return callee.startswith("math.") or callee in _ROOTS
         case ast.BinOp(op=ast.FloorDiv()):
             return True  # a head size
-        case ast.BinOp(op=ast.Pow()) if _is_setting(module, node.left):
+        case ast.BinOp(op=ast.Pow()) if all(
+            _is_setting(*base)
+            for base in program.values(module, node.left) or [Located(module, node.left)]
+        ):
             return check(node.right)
         case ast.BinOp():
             return check(node.left) and check(node.right)
