@@ -1,6 +1,6 @@
 """Profine's clean step time against the same script timing itself, with nothing attached.
 
-The two are frozen in turns, so that both meet the same load on the machine.
+The two begin their steps together, and take turns on one core, so that both meet the same load.
 """
 
 import contextlib
@@ -11,13 +11,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 from cases import CASES
 
-ROUNDS, STEPS, WARMUP = 3, 330, 30
+ROUNDS, STEPS, WARMUP = 5, 330, 30
 TURN_S = 0.1
+STOPS_ITSELF = "\nimport os, signal\nos.kill(os.getpid(), signal.SIGSTOP)"
 MAX_DIFFERENCE = 0.02
 
 
@@ -27,6 +29,17 @@ def set_running(process: subprocess.Popen[bytes], running: bool) -> None:
         for member in (top, *top.children(recursive=True)):
             with contextlib.suppress(psutil.NoSuchProcess):
                 member.resume() if running else member.suspend()
+
+
+def await_first_step(process: subprocess.Popen[bytes]) -> None:
+    top = psutil.Process(process.pid)
+    while process.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for member in (top, *top.children(recursive=True)):
+                if member.status() == psutil.STATUS_STOPPED:
+                    return member.cpu_affinity(top.cpu_affinity()[:1])
+        time.sleep(TURN_S)
+    return None
 
 
 def one_round(root: Path) -> tuple[float, float]:
@@ -43,6 +56,8 @@ def one_round(root: Path) -> tuple[float, float]:
             processes.append(
                 subprocess.Popen(command, cwd=root, stdout=file, stderr=subprocess.DEVNULL)
             )
+    for process in processes:
+        await_first_step(process)
     for current in itertools.cycle(processes):
         live = [process for process in processes if process.poll() is None]
         if not live:
@@ -60,7 +75,9 @@ def main() -> int:
     passed = True
     for case in (CASES[0], CASES[4]):
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "train.py").write_text(case.script())
+            Path(folder, "train.py").write_text(
+                replace(case, setup=case.setup + STOPS_ITSELF).script()
+            )
             rounds = [one_round(Path(folder)) for _ in range(ROUNDS)]
         ratios = [measured / alone for alone, measured in rounds]
         listed = ", ".join(f"{ratio:.3f}" for ratio in ratios)
