@@ -57,7 +57,8 @@ them. That is a key in a YAML, JSON or TOML file that the profiled run read, a f
 field of a class of settings. It covers `Trainer(**cfg)`, a trainer that Hydra instantiates,
 `TrainingArguments`, TRL and Accelerate. If one of the run's arguments sets the value, `edit` and
 `optimize` change that argument instead, and tell you the arguments to run the script with
-(`arguments` in their records). The fix is declined if two keys could be meant.
+(`arguments` in their records). The fix is declined if two keys could be meant. A flag that
+replaces the model with its compiled form is left off if that would rename a checkpoint's keys.
 
 Silence a line with `# profine: ignore[id]`. The [settings](settings.md) select and ignore rules,
 and add your own. Files over {MAX_SOURCE_BYTES // 1_000_000} MB or nested more than {MAX_NESTING}

@@ -47,9 +47,10 @@ def main():
     debug = tomllib.loads(Path("debug.toml").read_text())
     torch.autograd.set_detect_anomaly(debug["autograd"]["anomalies"])
     model = Net(json.loads(Path("model.json").read_text()))
+    original = model
     if args.compile:
         model = torch.compile(model)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    optimizer = torch.optim.SGD(original.parameters(), lr=0.01)
     loader = DataLoader(Rows(), batch_size=4, num_workers=data["train"]["workers"])
     for x in loader:
         loss = model(x).square().mean()

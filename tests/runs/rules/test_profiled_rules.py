@@ -208,6 +208,13 @@ def test_the_scripts_own_flag_compiles(configured):
     assert not configured.issues("torch_compile", turned_on)
 
 
+def test_a_flag_that_would_rename_the_checkpoints_keys_is_left_off(configured):
+    changes = {configured.script: ("original = model", "original = None")}
+    assert "compiled_model = torch.compile(model)" in text_after(
+        configured.issues("torch_compile", changes)
+    )
+
+
 def test_many_like_blocks_are_compiled_alone(configured):
     without_flag = {configured.script: ("model = torch.compile(model)", "pass")}
     (model,) = configured.measured.run.facts.models

@@ -6,7 +6,7 @@ shapes vary, do not compile again.
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from profine_ls.analysis.facts import StepFacts, facts_of
 from profine_ls.analysis.frameworks import lightning_trainers, may_use_gpu, training_arguments
@@ -134,21 +134,33 @@ def is_compiled(program: Program, module: Module) -> bool:
 
 
 def has_own_switch(program: Program, facts: StepFacts) -> bool:
-    return any(_guards(program, facts))
+    return any(_guards(program, facts, _keeps_the_keys))
 
 
-def _guards(program: Program, facts: StepFacts) -> Iterator[tuple[Module, ast.expr]]:
+def _guards(
+    program: Program,
+    facts: StepFacts,
+    is_wanted: Callable[[Program, Module, ast.Call], bool] = lambda *_: True,
+) -> Iterator[tuple[Module, ast.expr]]:
     """The settings that decide whether the script's own `torch.compile` runs."""
     for where in map(program.modules.__getitem__, facts.files):
-        guards = (guard_of(where, call, "compil") for call in where.calls_to("torch.compile"))
-        yield from ((where, guard) for guard in guards if guard)
+        calls = (
+            call for call in where.calls_to("torch.compile") if is_wanted(program, where, call)
+        )
+        yield from ((where, guard) for call in calls if (guard := guard_of(where, call, "compil")))
+
+
+def _keeps_the_keys(program: Program, module: Module, call: ast.Call) -> bool:
+    """A compiled model renames a checkpoint's entries, so the original must stay at hand."""
+    model = syntax.variable(syntax.argument(call, 0, "model"))
+    is_replaced = model in syntax.variables_written(module.statement_of(call))
+    is_kept = any(syntax.variable(each.value) == model for each in module.nodes(ast.Assign))
+    may_save_it = program.mentions(module, "state_dict") and "_orig_mod" not in module.source.text
+    return not is_replaced or (is_kept and not may_save_it)
 
 
 def _own_switch(program: Program, facts: StepFacts) -> Fix | Reason | None:
-    for where, guard in _guards(program, facts):
-        # It would rename the entries of the script's checkpoints.
-        if program.mentions(where, "state_dict") and "_orig_mod" not in where.source.text:
-            continue
+    for where, guard in _guards(program, facts, _keeps_the_keys):
         if own := switched(program, where, guard, [False], True):
             return own.in_file(where) if isinstance(own, Fix) else own
     return None
