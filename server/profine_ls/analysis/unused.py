@@ -5,7 +5,6 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from profine_ls.analysis.configuration import configuration_keys
 from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import last_name, string, variable
@@ -56,7 +55,7 @@ class UnusedCode:
                 if self._may_start_here(where, outer[-1]):
                     return True
                 sites += self._references(where, outer[-1])
-        return any(self._is_configured(definition.name) for definition in followed)
+        return False
 
     def _may_start_here(self, module: Module, definition: Definition) -> bool:
         loops = self._training.loops_in(module)
@@ -75,10 +74,6 @@ class UnusedCode:
             if self._program.definition(*site) in (None, (module, definition))
         ]
 
-    def _is_configured(self, name: str) -> bool:
-        keys = self._program.analysis(configuration_keys)
-        return any(str(key.value).rpartition(".")[2] == name for key in keys)
-
 
 def _mentions_of(module: Module, name: str) -> list[ast.expr]:
     if not module.mentions(name):
@@ -89,7 +84,9 @@ def _mentions_of(module: Module, name: str) -> list[ast.expr]:
 
 
 def _looks_up_by_name(module: Module) -> bool:
-    """As `models.__dict__[args.arch]` and `getattr(models, name)` do."""
+    """As `models.__dict__[args.arch]`, `getattr(models, name)` and Hydra do."""
+    if module.calls_named("instantiate"):
+        return True
     owners = [node.value for node in module.nodes(ast.Attribute) if node.attr == "__dict__"]
     owners += [
         call.args[0]

@@ -287,7 +287,7 @@ def test_modes_padding_modules_and_limits(project):
     assert modes["anomaly_detection"]["switch"] == {"file": "settings.py", "line": 2}
     assert top_line(record) == ("settings.py", 2)
     assert project.record("interpret")["bound"] == "mode"
-    first = project.record("suggest", "train.py")["suggestions"][0]
+    first = project.record("suggest")["suggestions"][0]
     assert (first["rule"], first["share"]) == ("anomaly_detection", modes[first["rule"]]["share"])
     recomputed = cost_at(record, project.place_of("train.py", "x = checkpoint"))["bounds_ms"][
         "mode"
@@ -358,7 +358,7 @@ COMPILED = """
     @torch.compile
     def loss_of(x, mode):
         product = x @ weight
-        squashed = product.tanh()
+        squashed = product.sigmoid()
         waves = squashed.sin().exp()
         torch._dynamo.graph_break()
         return waves.mean() if mode == "mean" else waves.mean().neg()
@@ -375,13 +375,14 @@ def test_compiled_kernels_are_charged_to_their_lines_wherever_those_move(project
     for script in (COMPILED, "\n" + COMPILED):
         project.write("train.py", script)
         record = project.record("profile", "train.py", *FEW_STEPS)
-        product, tanh, waves = (
-            cost_at(record, project.place_of("train.py", text)) for text in ("@ w", "tanh", "sin")
+        product, squashed, waves = (
+            cost_at(record, project.place_of("train.py", text))
+            for text in ("@ w", "sigmoid", "sin")
         )
         assert product["flops"] == pytest.approx(2 * 2 * 512 * 256 * 256)
         assert product["operators"][0]["name"] == "aten::mm"
         assert 0 < product["backward_ms"] < product["cost_ms"]
-        assert 0 < tanh["fused_ms"] < waves["fused_ms"]
+        assert 0 < squashed["fused_ms"] < waves["fused_ms"]
         events = {(e["kind"], e["line"]): e for e in record["compilation"]["events"]}
         assert events["graph_break", line_of(project, "graph_break")]["ms"] > 0
         recompile = events["recompile", line_of(project, "if mode ==")]

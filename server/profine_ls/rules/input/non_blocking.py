@@ -48,10 +48,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
                 fix = because("mps_copy")
             if isinstance(fix, Fix):
                 fix |= Fix(new_keywords=dict.fromkeys(blocking, "non_blocking=True"))
-            is_minor = program.profile is None and not (
-                _is_promising(program, module, loop)
-                and all(_may_have_workers(program, *found) for found in loaders)
-            )
+            is_minor = program.profile is None and not _is_promising(program, module, loop, loaders)
             yield Finding(module, (blocking or copies)[0], _MESSAGE, fix, WHOLE_STEP, is_minor)
     if program.any_related(module, _has_lightning_on_gpu):  # which copies without blocking
         for loader in training_loaders(program, module):
@@ -66,14 +63,16 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             yield Finding(module, given, _MESSAGE, Fix(removed_keywords=(given,)), WHOLE_STEP)
 
 
-def _is_promising(program: Program, module: Module, loop: Loop) -> bool:
-    """Batches of images are large. With reads in the step, the host must defer those too."""
+def _is_promising(
+    program: Program, module: Module, loop: Loop, loaders: list[Located[ast.Call]]
+) -> bool:
+    """Deferring the step's reads needs it. Without any reads, it pays for large batches."""
     reads = (call for call in module.calls_named("item") if module.is_within(call, loop))
+    if all(is_conditional(module, call, loop) for call in reads):
+        has_workers = all(_may_have_workers(program, *loader) for loader in loaders)
+        return has_workers and may_have_images(program, module)
     deferred = (found for found in item_in_step.find(program, module) if not found.marginal)
-    return may_have_images(program, module) and (
-        all(is_conditional(module, call, loop) for call in reads)
-        or any(module.is_within(found.node, loop) for found in deferred)
-    )
+    return any(module.is_within(found.node, loop) for found in deferred)
 
 
 def _may_have_workers(program: Program, module: Module, loader: ast.Call) -> bool:

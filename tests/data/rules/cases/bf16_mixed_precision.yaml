@@ -26,7 +26,7 @@ fixes:
     code: "    right = hits(logits, y)\n    total += right"
   a method of the model:
     like: backward stays outside
-    change: { "logits = model(x)": "hidden = model.encode(x)\n    logits = model(hidden)", "dtypes = set()": "model.encode = model[0]\ndtypes = set()" }
+    change: { "logits = model(x)": "hidden = model.encode(x)\n    logits = model(hidden)", "dtypes = set()": "model.encode = lambda x: 2 * x\ndtypes = set()" }
     becomes: "enabled=use_bf16):\n        hidden = model.encode(x)"
   two backward passes:
     like: backward stays outside

@@ -35,3 +35,8 @@ hidden:
     files: *layers
     code: "import layers\nspare = None"
     unless: { spare = None: "spare = getattr(layers, name)()" }
+  unless a configuration may name it:
+    script: imports model loop
+    files: *layers
+    code: "import layers\nspare = None"
+    unless: { spare = None: spare = hydra.utils.instantiate(cfg.model) }
