@@ -74,3 +74,7 @@ def may_use_gpu(program: Program, module: Module) -> bool:
 def _lets_the_user_choose(module: Module) -> bool:
     trainers = [*lightning_trainers(module, True), *training_arguments(module, True)]
     return module.mentions("--device") or bool(on_gpu(trainers))
+
+
+def uses_deepspeed(module: Module) -> bool:
+    return module.mentions("deepspeed", "DeepSpeedPlugin")

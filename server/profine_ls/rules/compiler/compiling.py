@@ -6,10 +6,15 @@ shapes vary, do not compile again.
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from profine_ls.analysis.facts import StepFacts, facts_of
-from profine_ls.analysis.frameworks import lightning_trainers, may_use_gpu, training_arguments
+from profine_ls.analysis.frameworks import (
+    lightning_trainers,
+    may_use_gpu,
+    training_arguments,
+    uses_deepspeed,
+)
 from profine_ls.analysis.models import calls_among, parts_of
 from profine_ls.analysis.origins import called_name, trail
 from profine_ls.analysis.python import syntax
@@ -129,25 +134,20 @@ def is_compiled(program: Program, module: Module) -> bool:
     # The script's own switch may have been turned on since the run.
     return any(
         isinstance(switched(program, where, guard, [True], False), Fix)
-        for where, guard in _guards(program, facts)
+        for where, _, guard in _guards(program, facts)
     )
 
 
 def has_own_switch(program: Program, facts: StepFacts) -> bool:
-    return any(_guards(program, facts, _keeps_the_keys))
+    return any(_keeps_the_keys(program, where, call) for where, call, _ in _guards(program, facts))
 
 
-def _guards(
-    program: Program,
-    facts: StepFacts,
-    is_wanted: Callable[[Program, Module, ast.Call], bool] = lambda *_: True,
-) -> Iterator[tuple[Module, ast.expr]]:
-    """The settings that decide whether the script's own `torch.compile` runs."""
+def _guards(program: Program, facts: StepFacts) -> Iterator[tuple[Module, ast.Call, ast.expr]]:
+    """The script's own calls of `torch.compile`, each with the setting that decides if it runs."""
     for where in map(program.modules.__getitem__, facts.files):
-        calls = (
-            call for call in where.calls_to("torch.compile") if is_wanted(program, where, call)
-        )
-        yield from ((where, guard) for call in calls if (guard := guard_of(where, call, "compil")))
+        for call in where.calls_to("torch.compile"):
+            if guard := guard_of(where, call, "compil"):
+                yield where, call, guard
 
 
 def _keeps_the_keys(program: Program, module: Module, call: ast.Call) -> bool:
@@ -160,7 +160,9 @@ def _keeps_the_keys(program: Program, module: Module, call: ast.Call) -> bool:
 
 
 def _own_switch(program: Program, facts: StepFacts) -> Fix | Reason | None:
-    for where, guard in _guards(program, facts, _keeps_the_keys):
+    for where, call, guard in _guards(program, facts):
+        if not _keeps_the_keys(program, where, call):
+            continue
         if own := switched(program, where, guard, [False], True):
             return own.in_file(where) if isinstance(own, Fix) else own
     return None
@@ -185,8 +187,7 @@ def _may_not_work(program: Program, module: Module) -> bool:
     """It leaves its own flag unused, DeepSpeed wraps its model, or Windows gives it no Triton."""
     flags = (syntax.string(name) for c in module.calls_named("add_argument") for name in c.args)
     has_flag = any("compile" in flag for flag in flags if flag)
-    is_wrapped = module.mentions("deepspeed", "DeepSpeedPlugin")
-    return has_flag or is_wrapped or program.any_related(module, _has_windows_paths)
+    return has_flag or uses_deepspeed(module) or program.any_related(module, _has_windows_paths)
 
 
 def _has_windows_paths(module: Module) -> bool:

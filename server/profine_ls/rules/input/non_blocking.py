@@ -14,7 +14,7 @@ from profine_ls.analysis.loaders import loaders_of, training_loaders
 from profine_ls.analysis.origins import setting
 from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.program import Located, Program
-from profine_ls.analysis.training import Loop, Training, is_conditional
+from profine_ls.analysis.training import Loop, Training
 from profine_ls.analysis.workloads import may_have_images
 from profine_ls.rules.base import (
     WHOLE_STEP,
@@ -29,6 +29,7 @@ from profine_ls.rules.base import (
 from profine_ls.rules.input import dataloader_workers
 from profine_ls.rules.input.worker_safety import device_obstacles
 from profine_ls.rules.loop import item_in_step
+from profine_ls.rules.loop.host_reads import always_reads
 from profine_ls.rules.spelling import spell
 from profine_ls.rules.switches import is_off
 
@@ -67,8 +68,7 @@ def _is_promising(
     program: Program, module: Module, loop: Loop, loaders: list[Located[ast.Call]]
 ) -> bool:
     """Deferring the step's reads needs it. Without any reads, it pays for large batches."""
-    reads = (call for call in module.calls_named("item") if module.is_within(call, loop))
-    if all(is_conditional(module, call, loop) for call in reads):
+    if not always_reads(module, loop):
         has_workers = all(_may_have_workers(program, *loader) for loader in loaders)
         return has_workers and may_have_images(program, module)
     deferred = (found for found in item_in_step.find(program, module) if not found.marginal)
@@ -79,7 +79,7 @@ def _may_have_workers(program: Program, module: Module, loader: ast.Call) -> boo
     """Without them, the training thread does the pinning, which costs about what it saves."""
     given = syntax.keyword(loader, "num_workers")
     count = setting(program, module, given) if given else None
-    if syntax.has_unpacking(loader) or (given and not (count and count.node.value == 0)):
+    if given and not (count and count.node.value == 0):
         return True
     added = (found for found in dataloader_workers.find(program, module) if not found.marginal)
     return any(isinstance(f.fix, Fix) and module.is_within(f.node, loader) for f in added)

@@ -7,7 +7,7 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import method_name, receiver, variable, words_in
 from profine_ls.analysis.tensors import is_loss, is_tensor
-from profine_ls.analysis.training import Training, is_conditional
+from profine_ls.analysis.training import Loop, Training, is_conditional
 
 _ON_THE_WAY = ("cpu", "detach", "item", "numpy", "tolist")
 
@@ -45,12 +45,13 @@ def host_read(program: Program, module: Module, call: ast.Call) -> HostRead | No
 def is_read_in_every_step(program: Program, module: Module) -> bool:
     """Whether the training that runs this file waits for a value in each step anyway."""
     related = program.related_to(module)
-    return any(
-        where.is_within(call, loop) and not is_conditional(where, call, loop)
-        for where, loop in program.analysis(Training).loops
-        if where.path in related
-        for call in where.calls_named("item")
-    )
+    loops = program.analysis(Training).loops
+    return any(always_reads(where, loop) for where, loop in loops if where.path in related)
+
+
+def always_reads(module: Module, loop: Loop) -> bool:
+    reads = (call for call in module.calls_named("item") if module.is_within(call, loop))
+    return not all(is_conditional(module, call, loop) for call in reads)
 
 
 def forward_reads_values(module: Module) -> bool:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.facts import StepFacts, facts_of
-from profine_ls.analysis.frameworks import training_arguments
+from profine_ls.analysis.frameworks import training_arguments, uses_deepspeed
 from profine_ls.analysis.origins import called_name, trail
 from profine_ls.analysis.python.syntax import (
     argument,
@@ -122,7 +122,7 @@ def _from_text(program: Program, module: Module) -> Iterator[Finding]:
 
 def _does_little(module: Module) -> bool:
     """DeepSpeed gives the optimizer one flat tensor."""
-    return has_adapters(module) or module.mentions("deepspeed", "DeepSpeedPlugin")
+    return has_adapters(module) or uses_deepspeed(module)
 
 
 def _has_a_models_parameters(program: Program, module: Module, given: ast.expr | None) -> bool:

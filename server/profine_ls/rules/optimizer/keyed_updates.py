@@ -25,12 +25,11 @@ def keyed_fix(program: Program, module: Module, loop: ast.For) -> Fix | None:
         entries = _Entries(key)
         replaced = _with_its_temporary(module, block)
         statement = entries.folded(replaced)
-        is_rebound = isinstance(statement, ast.Assign) and isinstance(
-            statement.targets[0], ast.Name
-        )
-        replaces_data = isinstance(statement, ast.Assign) and not is_rebound
-        if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
-            statement.targets = [ast.Attribute(statement.targets[0], "data")]
+        targets = statement.targets if isinstance(statement, ast.Assign) else []
+        is_rebound = bool(targets) and isinstance(targets[0], ast.Name)
+        replaces_data = bool(targets) and not is_rebound
+        if is_rebound:
+            targets[:] = [ast.Attribute(targets[0], "data")]
         update = read_update([statement], {*entries.tables, *values})
         if update is None or update.target not in entries.tables:
             continue
@@ -123,9 +122,9 @@ def _fix(
     collected = {names: entries.key} if is_rebound else {}
     collected[averages] = f"{entries.code_of(update.target)}.data"
     collected[latest] = f"{entries.code_of(update.source)}.data"
-    calls = foreach_calls(torch.code, update, averages, latest)
-    if is_rebound or may_be_integer:  # neither may be scaled in place
-        calls = foreach_calls(torch.code, update, averages, latest, into=mixed)
+    into = mixed if is_rebound or may_be_integer else ""  # neither may be scaled in place
+    calls = foreach_calls(torch.code, update, averages, latest, into)
+    if into:
         stored = f"{entries.tables[update.target]}.update(zip({names}, {mixed}))"
         calls.append(stored if is_rebound else f"{torch.code}._foreach_copy_({averages}, {mixed})")
     if list(replaced) != loop.body:  # an empty list is an error
