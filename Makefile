@@ -3,13 +3,14 @@ BIN := .venv/bin
 DEMO_READY := .venv/.demo-ready
 PYTHON_READY := .venv/.ready
 NODE_READY := node_modules/.ready
+SIMULATED_GPU := .gpu/.ready
 
-.PHONY: demo docs test lint test-unit test-python test-slow test-gpu test-versions test-editor benchmarks vsix wheel
+.PHONY: demo docs test lint test-unit test-python test-simulated-gpu test-slow test-gpu test-versions test-editor benchmarks vsix wheel
 
 demo: $(DEMO_READY)
 	cd examples && ../$(BIN)/profine optimize starved_cnn.py --root . --budget 120
 
-test: lint test-python test-editor
+test: lint test-python test-simulated-gpu test-editor
 
 lint: $(PYTHON_READY) $(NODE_READY)
 	$(BIN)/ruff check
@@ -24,15 +25,25 @@ test-unit: $(PYTHON_READY)
 	$(BIN)/pytest -n 2 tests/unit
 
 test-python: $(PYTHON_READY)
-	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow and not gpu"
 
-test-slow: $(PYTHON_READY) vsix
-	$(BIN)/pytest -n 2 -m slow
+# CI must not pass for lack of a compiler.
+ifneq ($(CI)$(shell command -v $(CXX)),)
+test-simulated-gpu: $(SIMULATED_GPU)
+	.gpu/bin/python -m pytest -n 2 --dist worksteal -m "gpu and not slow"
+else
+test-simulated-gpu:
+	@echo "Skipped the GPU tests: the simulated GPU needs a C++20 compiler, and there is no $(CXX)."
+endif
+
+test-slow: $(SIMULATED_GPU) vsix
+	$(BIN)/pytest -n 2 -m "slow and not gpu"
+	.gpu/bin/python -m pytest -n 2 -m "slow and gpu or any_device"
 	SLOW=1 npm test --silent
 
 # Needs only pytest, the package and a CUDA build of torch in $(PYTHON).
 test-gpu:
-	$(PYTHON) -m pytest -m gpu tests/gpu tests/runs/comparison tests/runs/rules tests/runs/profiles
+	$(PYTHON) -m pytest -m "gpu or any_device" tests/gpu tests/runs/comparison tests/runs/rules
 
 # PYTHONS lists interpreters that have torch and NumPy.
 test-versions: $(PYTHON_READY)
@@ -73,6 +84,10 @@ $(DEMO_READY): pyproject.toml
 
 $(PYTHON_READY): $(DEMO_READY)
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(SIMULATED_GPU): $(PYTHON_READY) tests/simulated_gpu/build.py $(wildcard tests/simulated_gpu/native/*)
+	CXX=$(CXX) $(BIN)/python tests/simulated_gpu/build.py .gpu
 	touch $@
 
 $(NODE_READY): package-lock.json

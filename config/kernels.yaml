@@ -35,7 +35,7 @@ reduction:
   patterns: [reduce, triton_red, triton_per, pool, "::(sum|mean|max|min|argmax|var|std)$"]
 copy:
   bound: memory_bandwidth
-  patterns: [memcpy, memset, copy, "::(clone|contiguous|cat|stack|to|reshape)$"]
+  patterns: [memcpy, memset, copy, nchwToNhwc, nhwcToNchw, "::(clone|contiguous|cat|stack|to|reshape)$"]
 compiled:
   bound: compute
   patterns: [CompiledFunction, CompiledFxGraph]

@@ -7,7 +7,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 import pytest
 from hypothesis import settings
 
-from support import Sandbox
+from support import IS_SIMULATED, Sandbox
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -15,6 +15,25 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if not item.get_closest_marker("gpu"):
+        return
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device; `make test-simulated-gpu` has one")
+    if item.get_closest_marker("real_gpu" if IS_SIMULATED else "simulated_gpu"):
+        pytest.skip(f"needs {'a real' if IS_SIMULATED else 'the simulated'} GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def simulated_card(tmp_path_factory):
+    """The processes of one test share a simulated card's memory, as they would a real one's."""
+    card = tmp_path_factory.mktemp("card") / "memory"
+    card.touch()
+    os.environ["SIMULATED_GPU_SHARED"] = str(card)
 
 
 @pytest.fixture

@@ -4,6 +4,9 @@ A replay launches every kernel at once and runs no Python. So the function must 
 changes as an argument, along with the models that it trains, and logging belongs outside it.
 Batches may be nested, and each shape gets a graph of its own. Results are detached. Without a
 CUDA device, the function runs as written.
+
+A graph keeps its memory. A short last batch or an evaluation needs as much again beside it, so
+nothing is captured unless the step fits twice.
 """
 
 from __future__ import annotations
@@ -83,17 +86,23 @@ class _Graphs:
         self.sightings: Counter[Any] = Counter()
         self.calls = self.last_replay = 0
         self.stream: Any = None
+        self.lacks_memory = False
 
     def run(self, call: _Call) -> Any:
-        if not call.parameters or not all(p.is_cuda for p in call.parameters):
+        devices = {p.device for p in call.parameters}
+        if len(devices) != 1 or not call.parameters[0].is_cuda:
             return call.run(self.function, call.batch)
+        with torch.cuda.device(*devices):
+            return self._run_on_device(call)
+
+    def _run_on_device(self, call: _Call) -> Any:
         self.calls += 1
-        self.stream = self.stream or torch.cuda.Stream(call.parameters[0].device)
+        self.stream = self.stream or torch.cuda.Stream()
         # Loading an optimizer state that was saved without `fused` turns it off.
         can_capture = all(group.get("fused") for group in call.groups)
         if can_capture and not any(tensor.requires_grad for tensor in call.batch):
             key = call.key()
-            if key not in self.graphs and self._is_warm(key) and self._has_room():
+            if key not in self.graphs and self._is_ready(key, call):
                 # Only one replays at a time, so they can share their memory.
                 pool = next((other.graph.pool() for other in self.graphs.values()), None)
                 self.graphs[key] = _Graph(self.function, call, self.stream, pool)
@@ -103,16 +112,22 @@ class _Graphs:
         if self.calls == self.last_replay + PATIENCE:
             warnings.warn(
                 f"{self.function.__name__}() runs without a CUDA graph: its arguments keep "
-                "changing in shape or in Python values, or its optimizer is not fused.",
-                stacklevel=3,
+                "changing in shape or in Python values, its optimizer is not fused, or the "
+                "GPU's memory is too full.",
+                stacklevel=4,
             )
         return self._run_eagerly(call)
 
-    def _is_warm(self, key: Any) -> bool:
+    def _is_ready(self, key: Any, call: _Call) -> bool:
         if len(self.sightings) > PATIENCE:
             self.sightings.clear()
         self.sightings[key] += 1
-        return self.sightings[key] > WARMUP_CALLS
+        if self.sightings[key] == WARMUP_CALLS:
+            torch.cuda.empty_cache()  # The last warm-up then leaves in the cache what a step needs.
+        if self.sightings[key] <= WARMUP_CALLS or self.lacks_memory or not self._has_room():
+            return False
+        self.lacks_memory = not _fits_twice(call)
+        return not self.lacks_memory
 
     def _has_room(self) -> bool:
         if len(self.graphs) == MAX_GRAPHS:
@@ -172,6 +187,13 @@ class _Graph:
             if call.batch[index].device == self.inputs[index].device:
                 call.batch[index].copy_(self.inputs[index])
         return tree_map_only(torch.Tensor, torch.Tensor.clone, self.results)
+
+
+def _fits_twice(call: _Call) -> bool:
+    """A step needs what it has left in torch's cache, and room for its gradients."""
+    cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    gradients = sum(p.nbytes for p in call.parameters if p.grad is not None)
+    return bool(torch.cuda.mem_get_info()[0] >= cached + gradients)
 
 
 def _is_data(leaf: Any) -> bool:

@@ -41,10 +41,10 @@ class Subject:
 
 
 @contextmanager
-def opened(folders, script, text=None):
+def opened(folders, script, text=None, folder=SCRIPTS):
     sandbox = Sandbox(folders.mktemp("proof").resolve())
     if text is None:
-        shutil.copy(SCRIPTS / script, sandbox.root)
+        shutil.copy(folder / script, sandbox.root)
     else:
         sandbox.write(script, text)
     with open_launcher(sandbox.context, script, RunSettings(steps=30, warmup=2)) as launcher:

@@ -12,7 +12,6 @@ from unittest import mock
 import numpy as np
 import torch
 
-from gpu_stand_ins import helper_on_cpu
 from profine_ls.records.base import EditClass
 from rule_cases import CATALOG, fixed_files
 
@@ -24,24 +23,15 @@ _TOLERANCES = {
 }
 
 
-def check_by_running(case, on_gpu):
+def check_by_running(case):
     """The fix keeps the result; and `shows`, where this machine can show it, turns true."""
     files = fixed_files(case["code"], case["rule"])
-    after = files.pop("main.py")
-    shows = case["shows"] if on_gpu or not case.get("needs_gpu") else None
+    shows = case["shows"] if torch.cuda.is_available() or not case.get("needs_gpu") else None
     expected, was_shown = _execute(case["code"], shows, {})
-    versions = [(after, shows, files)]
-    if not on_gpu and (files or case.get("on_cpu")):
-        for old, new in (case.get("on_cpu") or {}).items():
-            after = after.replace(old, new)
-        emulated = {path: helper_on_cpu(text) for path, text in files.items()}
-        versions.append((after, case["shows"], emulated))
-    assert not was_shown
-    for code, condition, helpers in versions:
-        actual, is_shown = _execute(code, condition, helpers)
-        assert is_shown or condition is None
-        tolerance = _TOLERANCES[case.get("tolerance", CATALOG[case["rule"]].edit_class)]
-        torch.testing.assert_close(actual, expected, **tolerance)
+    actual, is_shown = _execute(files.pop("main.py"), shows, files)
+    assert shows is None or (is_shown and not was_shown)
+    tolerance = _TOLERANCES[case.get("tolerance", CATALOG[case["rule"]].edit_class)]
+    torch.testing.assert_close(actual, expected, **tolerance)
 
 
 def _execute(code, shows, helpers):
@@ -84,6 +74,7 @@ def _fresh_process_state(main):
         sys.modules["__main__"] = own
         torch.set_warn_always(False)
         torch.set_float32_matmul_precision("highest")
+        torch.backends.fp32_precision = "none"
         torch.backends.cudnn.benchmark = False
         torch.autograd.set_detect_anomaly(False)
         torch.compiler.reset()

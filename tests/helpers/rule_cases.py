@@ -42,7 +42,7 @@ def cases(kind):
 def _resolved(rule, name, case):
     table = TABLES[rule]
     case = {"code": case} if isinstance(case, str) else case
-    assert None not in (case.get(key, "") for key in case if key != "on_cpu"), f"{rule}: {name}"
+    assert None not in case.values(), f"{rule}: {name}"
     shared = {key: value for key, value in table.items() if key not in _KINDS}
     if "like" in case:
         original = {**table.get("fixes", {}), **table.get("fires", {})}[case["like"]]

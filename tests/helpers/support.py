@@ -19,6 +19,8 @@ EXAMPLES = REPOSITORY / "examples"
 TRACES = REPOSITORY / "tests" / "data" / "traces"
 PROFINE = Path(sys.executable).with_name("profine")
 
+IS_SIMULATED = "simulated_gpu" in sys.modules
+
 FEW_STEPS = ("--steps", "8", "--warmup", "2")
 
 
@@ -36,6 +38,11 @@ def training_script(setup="", step="", steps=10_000, imports=""):
         "    optimizer.step()\n"
         f"{textwrap.indent(textwrap.dedent(step), '    ')}\n"
     )
+
+
+def cuda_script(**parts):
+    script = training_script(**parts).replace("Linear(4, 1)", "Linear(4, 1).cuda()")
+    return script.replace("randn(8, 4)", "randn(8, 4, device='cuda')")
 
 
 def quick_script(**parts):
@@ -105,6 +112,11 @@ class Sandbox:
 
 def top_line(profile):
     return profile["lines"][0]["file"], profile["lines"][0]["line"]
+
+
+def cost_at(profile, place):
+    (cost,) = (line for line in profile["lines"] if (line["file"], line["line"]) == place)
+    return cost
 
 
 def contents_of(folder):

@@ -32,6 +32,9 @@ def main(folder):
     venv.create(folder, symlinks=True, clear=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
     compile_device(packages / "simulated_gpu_native.so")
+    # Only here, since libraries that find it behave otherwise on a CPU too.
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", packages]
+    subprocess.run([*install, "bitsandbytes>=0.51,<0.52"], check=True)
     lines = [f"import site; site.addsitedir({path!r})" for path in site.getsitepackages()]
     (packages / "simulated_gpu.pth").write_text(
         "\n".join([*lines, str(HERE), "import simulated_gpu\n"])

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from profine_ls.errors import OutOfBudget, ProfineError
+from profine_ls.measure.pace import Pace
 from profine_ls.records.analysis import FindingEntry, Suggestion
 from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
@@ -49,6 +50,8 @@ def suggestion(rule, share):
 
 
 class KnownTrials:
+    pace = Pace()
+
     def __init__(self, speed, broken=(), screenings=math.inf, seconds_left=600, steps=None):
         self.speed, self.broken, self.screenings = speed, set(broken), screenings
         self.seconds_left, self.steps, self.checks = seconds_left, steps, 0

@@ -1,7 +1,7 @@
 """Charges a trace's host and device time to source lines."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -13,6 +13,7 @@ from profine_ls.attribution.memory import LineMemory, line_memory
 from profine_ls.attribution.operators import operator_totals
 from profine_ls.attribution.spikes import without_rare_spikes
 from profine_ls.attribution.timeline import Timeline
+from profine_ls.probe.wire.training import Operation
 from profine_ls.records.profile import Chronology, Communication, Precision
 from profine_ls.records.views import OperatorTotals
 from profine_ls.settings.kernels import Categories
@@ -62,11 +63,11 @@ class Attribution:
     operator_totals: OperatorTotals | None = None
     chronology: Chronology | None = None
     busy_ms: float = 0.0
-    flops: float = 0.0
-    line_flops: dict[Place | None, float] = field(default_factory=lambda: defaultdict(float))
+    line_flops: dict[Place | None, dict[Precision, float]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(float))
+    )
     # What operators read, or change in place. NaN for a line with one that cannot be counted.
     line_bytes: dict[Place | None, float] = field(default_factory=lambda: defaultdict(float))
-    precision: Precision = "fp32"
     communication: Communication | None = None
     charges: dict[Charge, Amounts] = field(default_factory=lambda: defaultdict(Amounts))
     # By line, name and shapes.
@@ -76,13 +77,19 @@ class Attribution:
 
 
 def attribute(
-    trace: Trace, categories: Categories, own_file: Callable[[str], str | None] = lambda file: file
+    trace: Trace,
+    categories: Categories,
+    own_file: Callable[[str], str | None] = lambda file: file,
+    tf32: Collection[Operation] | None = None,
 ) -> Attribution:
-    return _Attributor(Layout(trace, own_file), categories).attribute()
+    """`tf32` names the operations that may use it, if the run's settings are known."""
+    allowed = trace.operations_in_tf32() if tf32 is None else tf32
+    return _Attributor(Layout(trace, own_file), categories, allowed).attribute()
 
 
 class _Attributor:
-    def __init__(self, layout: Layout, categories: Categories) -> None:
+    def __init__(self, layout: Layout, categories: Categories, tf32: Collection[Operation]) -> None:
+        self._tf32 = tf32
         self._layout, self._trace, self._categories = layout, layout.trace, categories
         self._busy = Timeline((kernel.start, kernel.end, True) for kernel in self._trace.kernels)
         windows = self._with_device_tails(layout.steps)
@@ -193,15 +200,12 @@ class _Attributor:
         # A convolution on a CPU may be made of matrix products.
         outer = Timeline((found.start, found.end, True) for found in counted if found.is_whole)
         counted = [found for found in counted if found.is_whole or not outer.at(found.start)]
-        total = sum(found.flops for found in counted)
-        self._result.flops = total / len(self._steps)
         for found in counted:
+            is_tf32 = found.operation in self._tf32
+            precision: Precision = "half" if found.is_half else "tf32" if is_tf32 else "fp32"
             for charge, part in self._charges_at(found.start):
-                self._result.line_flops[charge.owner] += part * found.flops / len(self._steps)
-        if sum(found.flops for found in counted if found.is_half) > total / 2:
-            self._result.precision = "half"
-        elif any("tf32" in kernel.name for kernel in self._trace.kernels):
-            self._result.precision = "tf32"
+                amount = part * found.flops / len(self._steps)
+                self._result.line_flops[charge.owner][precision] += amount
 
     def _measure_communication(self) -> None:
         charges = self._result.charges

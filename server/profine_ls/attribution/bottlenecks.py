@@ -40,8 +40,8 @@ def interpret(profile: ProfileRecord) -> BottleneckReport:
     ]
     limits.sort(key=lambda limit: -limit.share)
     summary = "No time could be traced to your code."
-    if not profile.traced_steps:
-        summary = "This profile has no trace, so what bounds it is unknown."
+    if not profile.shows_bounds:
+        summary = "This profile has no trace of the device, so what bounds it is unknown."
     if limits:
         summary = f"{limits[0].share:.0%} of the step is {_MEANINGS[limits[0].bound]}."
     return BottleneckReport(
@@ -68,10 +68,10 @@ def explain(line: LineCost) -> str:
         return "It runs in another thread or process; its cost is the time that training waits."
     if (line.wait_ms or 0.0) > 2 * line.cost_ms:
         return "It mostly waits for the GPU to finish earlier lines, which is their cost."
-    if line.backward_ms is None:
-        return "This is its time on the host; there is no trace to divide it."
-    if not line.bounds_ms:
+    if not line.cost_ms:
         return "It takes no measurable time."
+    if not line.bounds_ms:
+        return "This is its time on the host; there is no trace of the device to divide it."
     meaning = _MEANINGS[max(line.bounds_ms, key=lambda bound: line.bounds_ms[bound])]
     backward = (line.backward_ms or 0.0) / line.cost_ms
     in_backward = f", {backward:.0%} of it in the backward pass" if backward >= _MIN_SHARE else ""

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -14,6 +15,7 @@ import ijson
 
 from profine_ls.attribution import flops
 from profine_ls.errors import ProfineError
+from profine_ls.probe.wire.training import Operation
 
 MAX_EVENTS = 10_000_000
 
@@ -31,6 +33,7 @@ _OPERATOR = re.compile(
 _MAX_SHAPES = 4
 _FUSED = ("cpp_", "triton_")
 _ITEM_BYTES = {"double": 8, "long int": 8, "c10::Half": 2, "c10::BFloat16": 2, "bool": 1}
+_CONVOLVES = re.compile("fprop|dgrad|wgrad|conv")
 _FUNCTION = re.compile(r"(.+\.py)\((\d+)\): ")
 _DEVICE_NAME = re.compile(rb'"deviceProperties"[^\]]*?"name"\s*:\s*"([^"]+)"')
 _REGIONS = {
@@ -65,7 +68,16 @@ class Arithmetic(NamedTuple):
     end: float
     flops: float
     is_half: bool
-    is_whole: bool  # operators inside it are part of its count
+    name: str
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the operators inside it are part of its count."""
+        return "mm" not in self.name
+
+    @property
+    def operation(self) -> Operation:
+        return "convolution" if "convolution" in self.name else "product"
 
 
 class Allocation(NamedTuple):
@@ -109,6 +121,11 @@ class Trace:
     allocations: list[Allocation] = field(default_factory=list)
     device_name: str | None = None
 
+    def operations_in_tf32(self) -> set[Operation]:
+        """As far as the kernels' names tell."""
+        names = {kernel.name for kernel in self.kernels if "tf32" in kernel.name}
+        return {"convolution" if _CONVOLVES.search(name) else "product" for name in names}
+
 
 def read_trace(chunks: Iterable[bytes], name: str) -> Trace:
     trace = Trace()
@@ -132,7 +149,19 @@ def read_trace(chunks: Iterable[bytes], name: str) -> Trace:
     if not any(thread.first < thread.last for thread in trace.threads.values()):
         message = "This is not a torch.profiler trace with CPU activity: it has no operators."
         raise ProfineError(message, name)
+    trace.arithmetic = _counted_once(trace.arithmetic)
     return trace
+
+
+def _counted_once(calls: list[Arithmetic]) -> list[Arithmetic]:
+    """Autocast calls an operator again from within itself, with the types that really run."""
+    ordered = sorted(calls, key=lambda call: (call.start, -call.end))
+    repeated = {
+        outer
+        for outer, inner in pairwise(ordered)
+        if inner.end <= outer.end and (inner.name, inner.flops) == (outer.name, outer.flops)
+    }
+    return [call for call in ordered if call not in repeated]
 
 
 def _add(trace: Trace, event: dict[str, Any]) -> None:
@@ -162,7 +191,7 @@ def _add(trace: Trace, event: dict[str, Any]) -> None:
                 Operator(start, end, sys.intern(name), _shapes(args), item_bytes)
             )
             if counted := flops.count(name, args):
-                trace.arithmetic.append(Arithmetic(start, end, *counted, "mm" not in name))
+                trace.arithmetic.append(Arithmetic(start, end, *counted, sys.intern(name)))
 
 
 def _allocation(event: dict[str, Any]) -> Allocation:

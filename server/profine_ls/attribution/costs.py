@@ -105,6 +105,17 @@ def untraced_costs(
     )
 
 
+def without_device_bounds(costs: Breakdown) -> Breakdown:
+    """Without a GPU's kernels, a line's host time may be spent launching or waiting."""
+    lines = [
+        line.model_copy(
+            update={"bounds_ms": {b: ms for b, ms in line.bounds_ms.items() if b == "input"}}
+        )
+        for line in costs.lines
+    ]
+    return costs.model_copy(update={"lines": lines, "categories_ms": {}, "category_bounds": {}})
+
+
 class _Ledger:
     """A line costs the device time it launched, plus the time the device sat idle under it.
 
@@ -183,6 +194,7 @@ class _Ledger:
         amounts = [own for _, own in entries]
         allocated = memory.allocated.get(place, 0) if memory else None
         moved = self._attribution.line_bytes.get(place, 0.0) + (allocated or 0)
+        flops = _totals(self._attribution.line_flops.get(place, {}).items())
         is_divided = cost >= _LEAST_DIVIDED_SHARE * self._step_ms
         divided = self._parts(entries) if is_divided else []
         return LineCost(
@@ -205,7 +217,8 @@ class _Ledger:
             saved_bytes=memory.saved.get(place, 0) if memory else None,
             runs_in_helper=any(charge.region == "helpers" for charge, _ in entries),
             fused_ms=sum(self._cost(entry) for entry in entries if entry[0].is_fused) or None,
-            flops=self._attribution.line_flops.get(place),
+            flops=sum(flops.values()) or None,
+            precision=next(iter(flops), None),
             moved_bytes=None if math.isnan(moved) or not memory else moved,
             parts=divided if parts.has_branches(divided) else [],
         )
@@ -252,9 +265,10 @@ class _Ledger:
         return self._cost(entry) / (traced.host or 1.0)
 
     def _arithmetic(self, peaks: Peaks) -> Arithmetic | None:
-        flops, precision = self._attribution.flops, self._attribution.precision
-        if not flops:
+        lines = self._attribution.line_flops.values()
+        if not (by_precision := _totals(item for line in lines for item in line.items())):
             return None
+        flops, precision = sum(by_precision.values()), next(iter(by_precision))
         return Arithmetic(
             flops_per_step=flops,
             flops_per_second=flops / self._step_ms * 1000,

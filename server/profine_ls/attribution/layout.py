@@ -32,6 +32,10 @@ class Layout:
         self._places = Timeline(places)
         threads = trace.threads.values()
         self.backward = Timeline(item for thread in threads for item in thread.backward)
+        # These are the lines of a custom backward pass, or of a hook.
+        self._in_backward = Timeline(
+            item for item in places if self.backward.at(item[0]) is not None
+        )
         self._regions = Timeline([*main.regions, *self._forward_passes()])
         self.blocking = Timeline(item for thread in threads for item in thread.blocking)
         self.messages = Timeline(item for thread in threads for item in thread.messages)
@@ -56,7 +60,8 @@ class Layout:
             return Activity(running, switch, "recomputation")
         number = self.backward.at(moment)
         if number is not None:
-            return Activity(running, self._forward_lines.get(number) or running, "backward")
+            owner = self._in_backward.at(moment) or self._forward_lines.get(number) or running
+            return Activity(running, owner, "backward")
         return Activity(running, running, self._regions.at(moment))
 
     def owners_at(self, moment: float, activity: Activity) -> dict[Place | None, float]:

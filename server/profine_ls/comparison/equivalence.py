@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from profine_ls.comparison import deviations, evidence, losses, maths, rounding
+from profine_ls.comparison import deviations, evidence, losses, maths, rounding, widening
 from profine_ls.comparison.coverage import (
     Change,
     Lines,
@@ -107,12 +107,16 @@ class _Check:
             results = [self._broken(runs, problem) or Result("same", because("only_losses"))]
             return results + self._doubts(runs, untested(self._claim.changes, [runs]))
 
-        runs = data.with_like_batches(as_written)
+        runs = data.with_like_batches(data.with_like_draws(as_written))
+        if not data.were_cut_alike(runs):
+            return [Result("unknown", because("fits_only_cut"))]
         results = self._compared(runs)
-        if runs is not as_written:
-            results.append(
-                self._broken(as_written, None) or Result("same", because("same_batches"))
-            )
+        notes = {
+            "one_generator": runs.plan.has_one_generator,
+            "same_batches": runs.plan.loading != "as_written",
+        }
+        for code in filter(notes.get, notes):
+            results.append(self._broken(as_written, None) or Result("same", because(code)))
         if any(result.status != "same" for result in results):
             return results
         if clipping := self._clipping(runs):
@@ -148,13 +152,16 @@ class _Check:
         code = "sound_rounding" if status == "same" else "unsound_rounding"
         return [*results, Result(status, because(code, errors=errors))]
 
+    def _in_float64(self, runs: Runs) -> Runs:
+        return self._wide or widening.in_float64_for_longer(runs)
+
     def _clipping(self, runs: Runs) -> Result | None:
         first, second = (CLIPPING_LIMIT in side.plans for side in runs.evidence)
-        return None if first == second else maths.clipping_difference(maths.widened(runs))
+        return None if first == second else maths.clipping_difference(self._in_float64(runs))
 
     def _later_steps(self, runs: Runs) -> Iterator[tuple[Runs, Result]]:
         with suppress(CannotRun):  # they add to a check that stands without them
-            for longer in later_steps.longer_runs(self._wide or maths.widened(runs)):
+            for longer in later_steps.longer_runs(self._in_float64(runs)):
                 if result := later_steps.judge(longer):
                     yield longer, result
 
@@ -183,7 +190,7 @@ class _Check:
 
     def _maths(self, runs: Runs) -> list[Result]:
         try:
-            wide = maths.in_float64(runs)
+            wide = widening.widened(runs)
             sides = [runs.baseline, runs.candidate, wide.baseline, wide.candidate]
             self.precision = rounding.precision_in_use(sides)
             result = maths.judge(wide)
@@ -202,10 +209,10 @@ class _Check:
         precision = self.precision
         if precision is not FLOAT32:
             with suppress(CannotRun):  # it may not fit either
-                full = runs.under(arithmetic="float32")
-                sides = evidence_in(full.baseline), evidence_in(full.candidate)
-                if not evidence.structural_difference(*sides):
-                    runs, precision = full, FLOAT32
+                full = widening.widened(runs, "float32")
+                if not evidence.structural_difference(*full.evidence):
+                    runs = full
+                    precision = rounding.precision_in_use([full.baseline, full.candidate])
 
         def first_step_error(other: ProbeResult) -> float:
             found = deviations.between(runs.baseline, other, precision.tolerance)

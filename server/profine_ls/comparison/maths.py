@@ -5,18 +5,12 @@ from collections.abc import Sequence
 
 from profine_ls.comparison import deviations, evidence, losses
 from profine_ls.comparison.deviations import Deviation
-from profine_ls.comparison.runs import CannotRun, Result, Runs, evidence_in, unrepeatable
+from profine_ls.comparison.runs import Result, Runs, evidence_in, unrepeatable
 from profine_ls.comparison.tolerances import MATHS
 from profine_ls.comparison.training import data, outcomes
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.reasons import Reason, because
 
-# Float64 needs at least twice the memory.
-_MAX_MEMORY_SHARE = 0.45
-# A run in it is stopped at this multiple of the baseline's peak, unless that is little anyway.
-_MEMORY_FACTOR, _SMALL_MEMORY_BYTES = 5, 10**9
-# It is several times slower too, so a script with long steps runs only a few of them in it.
-_LONG_STEP_MS, _FEW_STEPS = 3_000, 4
 _LARGE_GRADIENTS = 2.0**20
 _LAST_BIT = 2**-52
 # Rounding grows from step to step. Even a ReLU that flips does not multiply it by this much.
@@ -26,35 +20,6 @@ _MAX_LOSS_ROUNDING = 1e-6
 _MAX_PERTURBATION = 1e-5
 # Once rounding has grown to this, a mistake could hide in it.
 _MAX_TELLING_ERROR = 1e-3
-
-
-def widened(as_written: Runs) -> Runs:
-    """Raises CannotRun if float64 cannot fit."""
-    baseline = as_written.baseline
-    if (baseline.memory_share or 0.0) > _MAX_MEMORY_SHARE:
-        raise CannotRun(because("no_memory"))
-    is_slow = min(filter(None, baseline.step_ms), default=0.0) > _LONG_STEP_MS
-    peak = baseline.peak_memory_bytes
-    return as_written.under(
-        arithmetic="float64",
-        steps=_FEW_STEPS if is_slow else as_written.plan.steps,
-        max_memory_bytes=peak and max(_MEMORY_FACTOR * peak, _SMALL_MEMORY_BYTES),
-        on_gpu=baseline.environment.device == "cuda",
-    )
-
-
-def in_float64(as_written: Runs) -> Runs:
-    """Also raises CannotRun if float64 gives nothing to compare."""
-    baseline, runs = as_written.baseline, widened(as_written)
-    for side, written in ((runs.baseline, baseline), (runs.candidate, as_written.candidate)):
-        seen = evidence_in(side)
-        if len(seen.steps) < min(runs.plan.steps, len(evidence_in(written).steps)):
-            raise CannotRun(because("ends_early"))
-        if problem := evidence.first_not_finite(seen):
-            raise CannotRun(problem)
-    if evidence.trains(evidence_in(baseline)) and not evidence.trains(evidence_in(runs.baseline)):
-        raise CannotRun(because("no_training"))
-    return runs
 
 
 def judge(runs: Runs) -> Result:
@@ -83,7 +48,7 @@ def judge(runs: Runs) -> Result:
     reason = because("same_maths", steps=steps, error=error)
     if drifted:
         reason = because("same_maths_until", steps=steps, step=drifted[0].step)
-    return Result("same", runs.with_rate_note(reason))
+    return Result("same", runs.with_conditions(reason))
 
 
 def clipping_difference(wide: Runs) -> Result | None:

@@ -59,4 +59,4 @@ def judge(
     control = deviations.largest(explained, "gradient", runs.plan.steps)
     code = "within_control" if controls else "within_tolerance"
     errors = because(code, first=first, worst=worst, control=control, precision=precision.name)
-    return Result("same", runs.with_rate_note(errors))
+    return Result("same", runs.with_conditions(errors))

@@ -19,6 +19,7 @@ class CannotRun(Exception):
     """The script works as written, but not under the conditions that the check set."""
 
     reason: Reason
+    is_too_large: bool = False  # It took too much memory or time, so fewer samples might do.
 
 
 class Result(NamedTuple):
@@ -51,7 +52,10 @@ class Runs:
     def candidate(self) -> ProbeResult:
         return self.start("candidate", self.plan)
 
-    def with_rate_note(self, reason: Reason) -> Reason:
+    def with_conditions(self, reason: Reason) -> Reason:
+        """Adds how these runs were weakened."""
+        if evidence_in(self.baseline).cut_from:
+            reason = because("on_few_samples", result=reason)
         return reason if self.plan.rate_scale == 1 else because("at_low_rate", result=reason)
 
     def control(self, perturbation: float) -> ProbeResult:

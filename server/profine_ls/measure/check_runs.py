@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from typing import get_args
 
 from profine_ls.comparison.runs import CannotRun, Role, Runs, evidence_in
 from profine_ls.measure.launcher import Launcher, Results
 from profine_ls.measure.pairs import BASELINE, CANDIDATE, SEED
 from profine_ls.measure.reuse import KeptEvidence
 from profine_ls.measure.room import runs_that_can_work_at_once
-from profine_ls.probe.wire.jobs import SHORT_EPOCH_STEPS, EvidencePlan, TimingPlan
+from profine_ls.probe.wire.jobs import SHORT_EPOCH_STEPS, Cut, EvidencePlan, TimingPlan
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.reasons import because
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.source.versions import Version
 
 # A CUDA graph is captured by the fifth step, and what it freezes shows in the replays after that.
-_WHOLE_EPOCHS = EvidencePlan(steps=8)
-_SHORT_EPOCHS = replace(_WHOLE_EPOCHS, epoch_steps=SHORT_EPOCH_STEPS)
+_SHORT_EPOCHS = EvidencePlan(steps=8, epoch_steps=SHORT_EPOCH_STEPS)
 
 # A run in wider arithmetic is given up once it takes this much longer than the baseline's as
 # written. That is sooner than the search would take it to hang.
@@ -58,9 +59,10 @@ class CheckRuns:
             try:
                 self._as_written[candidate.key] = self.outcome(CANDIDATE, candidate, plan)
             except ScriptFailed as error:
-                if error.timed_out or plan == _WHOLE_EPOCHS:
+                if error.timed_out or plan.epoch_steps is None:
                     raise
-                self._as_written[candidate.key] = self.outcome(CANDIDATE, candidate, _WHOLE_EPOCHS)
+                whole_epochs = replace(plan, epoch_steps=None)
+                self._as_written[candidate.key] = self.outcome(CANDIDATE, candidate, whole_epochs)
         return Runs(partial(self._of_role, baseline, candidate), plan)
 
     def known(self, version: Version) -> Results | None:
@@ -99,22 +101,32 @@ class CheckRuns:
                 )
 
     def _plan_for(self, baseline: Version) -> EvidencePlan:
-        """The shortest epochs with which the script still takes all of the check's steps."""
-        plan = _SHORT_EPOCHS
-        while plan != _WHOLE_EPOCHS:
+        """The first step runs eagerly, so a script that fits only when compiled needs a cut."""
+        try:
+            return self._with_shortest_epochs(baseline, _SHORT_EPOCHS)
+        except ScriptFailed as error:
+            for cut in get_args(Cut) if error.ran_out_of_memory else ():
+                with suppress(ScriptFailed):
+                    return self._with_shortest_epochs(baseline, replace(_SHORT_EPOCHS, cut=cut))
+            raise
+
+    def _with_shortest_epochs(self, baseline: Version, first: EvidencePlan) -> EvidencePlan:
+        """Those with which the script still takes all of the check's steps."""
+        plan, whole_epochs = first, replace(first, epoch_steps=None)
+        while plan != whole_epochs:
             try:
                 result = self.outcome(BASELINE, baseline, plan).result
             except ScriptFailed as error:  # it may rely on the length of its epochs
-                if error.timed_out:
+                if error.timed_out or error.ran_out_of_memory:
                     raise
-                plan = _WHOLE_EPOCHS
+                plan = whole_epochs
                 break
             seen = evidence_in(result)
             epochs = {epoch.step for epoch in seen.epochs if epoch.trains}
             if len(seen.steps) == plan.steps or not any(epoch.was_cut for epoch in seen.epochs):
                 break
             longer = replace(plan, epoch_steps=math.ceil(plan.steps / max(len(epochs), 1)))
-            plan = longer if plan == _SHORT_EPOCHS and longer != plan else _WHOLE_EPOCHS
+            plan = longer if plan == first and longer != plan else whole_epochs
         self._as_written[baseline.key] = self.outcome(BASELINE, baseline, plan)
         return plan
 
@@ -130,17 +142,17 @@ class CheckRuns:
         attempt, limit = 2 if is_repeat else 1, self._time_limit(baseline, plan)
         try:
             with self._launcher.limited_to(limit) as seconds:
-                is_for_both = not (plan.perturbation or plan.seconds or plan.is_delayed)
+                is_for_both = not (plan.perturbation or plan.seconds or plan.is_disturbed)
                 if role == "baseline" and is_for_both:
                     self._run_together(baseline, [baseline, candidate], plan)
                 return self.outcome(name, version, plan, attempt).result
         except ScriptFailed as error:
             if not error.timed_out:
-                raise CannotRun(because("message", text=error)) from error
+                raise CannotRun(because("message", text=error), error.ran_out_of_memory) from error
             if seconds < limit:  # the caller's time is up
                 raise
             self._outcomes[version.key, repr(plan), attempt] = ScriptFailed("it is too slow")
-            raise CannotRun(because("too_slow")) from error
+            raise CannotRun(because("too_slow"), is_too_large=True) from error
 
     def _run_together(
         self, baseline: Version, versions: Sequence[Version], plan: EvidencePlan
@@ -174,6 +186,8 @@ def _conditions(plan: EvidencePlan | TimingPlan, attempt: int) -> str:
         return text
     if plan.arithmetic != "as_written":
         text += f" in {plan.arithmetic}"
+    if plan.cut:
+        text += " on a few samples"
     if plan.rate_scale != 1:
         text += " at a lowered learning rate"
     if not plan.records_updates:

@@ -161,9 +161,11 @@ class Comparer:
         precision, edit_class = rounding.precision_in_use(short_runs), first_steps.tolerance_class
         if precision is FLOAT32 and edit_class not in _FULL_PRECISION:
             precision = BFLOAT16  # the short runs did not show which
-        draws_may_differ = edit_class is EditClass.CHANGES_TRAINING or any(
-            seen.draws_depend_on_format or seen.shared_queue
-            for seen in map(evidence_in, short_runs)
+        first, second = map(evidence_in, short_runs)
+        draws_may_differ = (
+            edit_class is EditClass.CHANGES_TRAINING
+            or first.random_states != second.random_states
+            or any(seen.draws_depend_on_format or seen.shared_queue for seen in (first, second))
         )
         result = timed_losses.judge(
             comparison.baseline_runs,

@@ -13,6 +13,10 @@ from profine_ls.records.profile import ProfileRecord
 # Each side as written and in float64, for eight steps that recording makes twice as slow.
 _RUNS_IN_A_CHECK, _STEPS_IN_A_CHECK = 4, 16
 _JOB_S = 0.3  # to mirror the project, and to collect the results
+# A trial compiles for the timing and for the check. It starts from the cache for more screening,
+# for judging the earlier edits again, for a profile and for the confirmation.
+_COMPILATIONS, _CACHED_STARTS = 2, 6
+_TRACING_PART, _MAX_TRACING_S = 1 / 3, 10.0  # No cache saves this part of compiling.
 _HANDOVERS = 1.2  # their time, as a factor on that of the steps
 
 
@@ -43,6 +47,12 @@ class Pace:
         steps = planning.schedule([1000 * self.step_s], *requested_steps, None).steps
         pair_s = _JOB_S + self.start_s + 2 * _HANDOVERS * steps * self.step_s
         return self.real_start_s - self.start_s + timing.MIN_PAIRS * pair_s
+
+    def compile_trial_s(self, compile_s: float) -> float:
+        """What it takes to try and keep a compiled version, none of whose runs can be forked."""
+        cached_start_s = self.real_start_s + min(_TRACING_PART * compile_s, _MAX_TRACING_S)
+        starts_s = _COMPILATIONS * (self.real_start_s + compile_s) + _CACHED_STARTS * cached_start_s
+        return starts_s + self.check_s + self.timing_s((None, None))
 
 
 def budget_needed(launcher: Launcher, pace: Pace, budget_s: float, deadline: float) -> int | None:

@@ -19,6 +19,7 @@ from profine_ls.source.versions import Version
 
 BASELINE, CANDIDATE = "baseline", "candidate"
 SEED = 0
+_STALL_FACTOR = 1.5
 
 
 class RealStart(NamedTuple):
@@ -59,6 +60,7 @@ class Pairs:
         results = [short_run.result for short_run in short_runs]
         self._can_fork = all(result.preloaded_ms for result in results)
         self._workers = max((r.evidence.loader_workers for r in results if r.evidence), default=0)
+        self._needs_one_block = False
         self._schedule = self._fit(results)
         has_room = runs_that_fit(short_runs) > len(comparisons)
         self._take_turns = launcher.can_take_turns and has_room
@@ -89,7 +91,7 @@ class Pairs:
             comparison.pairs.append(pair)
             comparison.baseline_runs.append(baseline)
             comparison.candidate_runs.append(candidate)
-            comparison.took_turns = self._take_turns
+            comparison.took_turns = self._take_turns and self._schedule.has_blocks
 
     def _run_first(self, activity: str, seconds: float, is_fresh: bool) -> list[ProbeResult]:
         try:
@@ -99,8 +101,9 @@ class Pairs:
                 raise
             self._take_turns = False  # they may have fought over memory or a port
             runs = self._run(activity, seconds, is_fresh)
+        self._needs_one_block = self._take_turns and any(map(self._may_hide_stalls, runs))
         better = self._fit(runs)
-        if better.to_the_end or better.timed >= 3 * self._schedule.timed:
+        if better.to_the_end or better.timed >= 3 * self._schedule.timed or self._needs_one_block:
             is_new, self._schedule = better != self._schedule, better
             return self._run(activity, seconds, is_fresh=False) if is_new else runs
         return runs
@@ -141,4 +144,13 @@ class Pairs:
             raise ProfineError(message, self._launcher.script)
         step_ms = [statistics.median(filter(None, run.step_ms)) for run in runs]
         warmup, timed = self._launcher.requested_steps()
-        return planning.schedule(step_ms, warmup, timed, length, self._workers, self._effort)
+        overlaps = any(run.environment.device == "cuda" for run in runs)
+        schedule = planning.schedule(
+            step_ms, warmup, timed, length, self._workers, self._effort, overlaps
+        )
+        return schedule.in_one_block() if self._needs_one_block else schedule
+
+    def _may_hide_stalls(self, run: ProbeResult) -> bool:
+        """A host that is many steps ahead can stall for free, but not within a short block."""
+        timed = [ms for ms in run.step_ms[self._schedule.warmup :] if ms]
+        return run.runs_ahead and max(timed) > _STALL_FACTOR * statistics.median(timed)

@@ -10,7 +10,7 @@ from profine_ls.analysis.configuration import keys_in
 from profine_ls.attribution import leaks, periodic, slowdown, training_time
 from profine_ls.attribution.attribute import Attribution, attribute
 from profine_ls.attribution.chrome import read_trace
-from profine_ls.attribution.costs import measured_costs, untraced_costs
+from profine_ls.attribution.costs import measured_costs, untraced_costs, without_device_bounds
 from profine_ls.attribution.surcharges import Surcharges
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launcher import Execution, Launcher, RunResult
@@ -159,7 +159,7 @@ def _attribute_ranks(launcher: Launcher, outcome: RunResult) -> dict[int, Attrib
             if rank.trace_cut and len(max(t.step_marks for t in trace.threads.values())) < 2:
                 trace.kernels.clear()  # part of a step's kernels would pass for all of them
                 trace.allocations.clear()
-            traces[rank.rank] = attribute(trace, categories)
+            traces[rank.rank] = attribute(trace, categories, tf32=rank.tf32)
     return traces
 
 
@@ -187,6 +187,8 @@ def _costs(
     transforms = [row for found in loaded if found.rank == result.rank for row in found.rows]
     peaks = known.tflops if known else {}
     costs = measured_costs(attribution, clean, result, workers, peaks, helpers, transforms)
+    if result.environment.device == "cuda" and costs.device is None:
+        costs = without_device_bounds(costs)
     return costs.model_copy(
         update={
             "growth": leaks.with_keepers(costs.growth, attribution, result),
@@ -235,6 +237,7 @@ def _peaks(result: ProbeResult, costs: Breakdown) -> MeasuredPeaks | None:
     return MeasuredPeaks(
         flops_per_second=rates.get(precision or "fp32", rates["fp32"]),
         bytes_per_second=result.peaks.bytes_per_second,
+        by_precision=rates,
     )
 
 
@@ -242,7 +245,8 @@ def _memory(result: ProbeResult, costs: Breakdown) -> MemoryUse | None:
     peak, total = result.peak_memory_bytes, result.total_memory_bytes
     if peak is None:
         return None
-    headroom = total and max(0, total - (result.reserved_memory_bytes or peak))
+    available = result.available_memory_bytes
+    headroom = available and max(0, available - (result.reserved_memory_bytes or peak))
     growth = sum(found.bytes_per_step for found in costs.growth)
     return MemoryUse(
         peak_bytes=peak,

@@ -3,16 +3,22 @@
 from collections.abc import Sequence
 
 from profine_ls.measure.launcher import Results
+from profine_ls.probe.wire.results import ProbeResult
 
 _MAX_SHARED_MEMORY = 0.8
 _MAX_RUNS = 8
+# Each process also has a context on the GPU, which torch does not count.
+_CONTEXT_BYTES = 500e6
 
 
 def runs_that_fit(short_runs: Sequence[Results], growth: float = 1.0) -> int:
     """In memory, if each takes `growth` times as much as these. Ranks need their ports alone."""
-    if any(len(short_run.ranks) > 1 for short_run in short_runs):
+    results = [short_run.result for short_run in short_runs]
+    was_cut = any(result.evidence and result.evidence.cut_from for result in results)
+    if was_cut or any(len(short_run.ranks) > 1 for short_run in short_runs):
         return 1
-    share = growth * max(short_run.result.memory_share or 1.0 for short_run in short_runs)
+    of_host = growth * max(result.host_memory_share or 1.0 for result in results)
+    share = max(of_host, _share_of_free_gpu(results, growth))
     return max(1, min(_MAX_RUNS, int(_MAX_SHARED_MEMORY / share)))
 
 
@@ -22,3 +28,10 @@ def runs_that_can_work_at_once(short_run: Results, growth: float = 1.0) -> int:
     workers = result.evidence.loader_workers if result.evidence else 0
     by_cores = result.cores // ((threads or result.cores) + workers)
     return max(1, min(by_cores, runs_that_fit([short_run], growth)))
+
+
+def _share_of_free_gpu(results: Sequence[ProbeResult], growth: float) -> float:
+    """A run that had the others beside it saw less memory available than there is."""
+    needed = max(result.reserved_memory_bytes or 0 for result in results)
+    available = max(result.available_memory_bytes or 0 for result in results)
+    return needed and (growth * needed + _CONTEXT_BYTES) / (available + _CONTEXT_BYTES)

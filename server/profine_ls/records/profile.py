@@ -64,6 +64,7 @@ class LineCost(Location):
     fused_ms: float | None = None  # its part of compiled kernels that other lines share
     flops: float | None = None  # an estimate from shapes, like the next
     moved_bytes: float | None = None
+    precision: Precision | None = None  # Most of its arithmetic is done in this.
     parts: list[Part] = []  # of a costly line that calls into a library
 
 
@@ -90,6 +91,10 @@ class MeasuredPeaks(Model):
 
     flops_per_second: float
     bytes_per_second: float
+    by_precision: dict[Precision, float] = {}  # The rate of products in each that was measured.
+
+    def flops_in(self, precision: Precision | None) -> float:
+        return self.by_precision.get(precision or "fp32", self.flops_per_second)
 
 
 class Communication(Model):
@@ -245,6 +250,12 @@ class ProfileRecord(Breakdown, ScriptRecord):
     modes: list[Mode] = []
     padding: PaddingUse | None = None
     peaks: MeasuredPeaks | None = None
+
+    @property
+    def shows_bounds(self) -> bool:
+        """Whether it tells what limits the step. On a GPU, that takes the kernels in the trace."""
+        lacks_kernels = self.environment.device == "cuda" and self.device is None
+        return bool(self.traced_steps) and not lacks_kernels
 
 
 class ModuleProfile(ProfileRecord):

@@ -64,7 +64,9 @@ def distance_from_limit(profile: ProfileRecord, line: LineCost | None = None) ->
         sum(getattr(c, name) or 0.0 for c in lines) for name in ("flops", "moved_bytes")
     )
     uncounted = sum(cost.cost_ms for cost in lines if cost.moved_bytes is None) / 1000 / seconds
-    rates = {"FLOP": (flops, peaks.flops_per_second), "B": (moved, peaks.bytes_per_second)}
+    at_peak_s = sum((cost.flops or 0.0) / peaks.flops_in(cost.precision) for cost in lines)
+    flops_peak = flops / at_peak_s if flops else peaks.flops_per_second
+    rates = {"FLOP": (flops, flops_peak), "B": (moved, peaks.bytes_per_second)}
     if uncounted > 0.5:
         del rates["B"]
     reached = {unit: (n / seconds, n / seconds / peak) for unit, (n, peak) in rates.items()}

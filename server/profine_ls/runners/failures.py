@@ -13,6 +13,7 @@ _FRAME = re.compile(r'^\s+File "(?P<file>[^"]+)", line (?P<line>\d+)')
 _RANK_PREFIX = re.compile(r"^\[rank\d+\]: ?", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _READ_STDIN = re.compile(r"EOFError: EOF when reading a line\s*$")
+_OUT_OF_MEMORY = re.compile("out of memory|memory runs out|can't allocate memory|ALLOC_FAILED")
 _MAX_CAUSE_CHARACTERS = 500
 
 
@@ -21,6 +22,10 @@ class ScriptFailed(ProfineError):
 
     run = ""  # the name of the run that failed
     timed_out = False
+
+    @property
+    def ran_out_of_memory(self) -> bool:
+        return bool(_OUT_OF_MEMORY.search(self.message))
 
 
 class ScriptCrashed(ScriptFailed):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from profine_ls.measure.pace import Pace
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.base import EditClass
 from profine_ls.records.reasons import Reason, because
@@ -15,8 +16,6 @@ from profine_ls.settings.tables import Optimization
 _MIN_LINE_SHARE, _MIN_SWITCH_SHARE, _MIN_OPTIONAL_SHARE = 0.015, 0.05, 0.15
 # Fixes to lines of this share are tried and confirmed first, for an early result.
 _BIG_SHARE = 0.3
-# A trial compiles for the timing and for the check.
-_COMPILATIONS_PER_TRIAL = 2
 _MIN_SETUP_RETURN = 1.5  # work that is moved before the training must be needed more than once
 _COMPILER_YIELD = 0.5  # the part of the time that it acts on which it saves, on a good day
 
@@ -24,6 +23,7 @@ _COMPILER_YIELD = 0.5  # the part of the time that it acts on which it saves, on
 class Outlook(NamedTuple):
     seconds_left: float  # of the budget
     planned_steps: int | None  # of the whole training
+    pace: Pace
 
 
 @dataclass
@@ -101,7 +101,7 @@ def _why_not(
 
 
 def _why_not_compile(found: Suggestion, entry: Optimization, outlook: Outlook) -> Reason | None:
-    trial_s = _COMPILATIONS_PER_TRIAL * entry.startup_s
+    trial_s = outlook.pace.compile_trial_s(entry.startup_s)
     if found.cost_ms and (steps := outlook.planned_steps):
         saved_s = _COMPILER_YIELD * found.cost_ms / 1000 * steps
         if saved_s < trial_s:

@@ -11,6 +11,7 @@ from typing import Protocol
 
 from profine_ls.edits.stack import Stack, reason_of
 from profine_ls.errors import OutOfBudget, ProfineError
+from profine_ls.measure.pace import Pace
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.base import EditClass
 from profine_ls.records.profile import ProfileRecord
@@ -32,6 +33,8 @@ _HARMFUL = 0.95
 
 
 class TrialRunner(Protocol):
+    pace: Pace
+
     @property
     def seconds_left(self) -> float: ...
     def baseline(self) -> Trial: ...
@@ -79,7 +82,7 @@ class Search(SearchState):
 
     def _choose(self) -> bool:
         kept = self.build(self.live).rules
-        outlook = Outlook(self.trials.seconds_left, self._planned_steps)
+        outlook = Outlook(self.trials.seconds_left, self._planned_steps, self.trials.pace)
         choice = choose(self._suggestions, self.catalog, self.options, self.rejected, kept, outlook)
         self.pending, self.waiting = choice.rules, choice.waiting
         self.passed_over = choice.passed_over

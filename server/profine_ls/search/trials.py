@@ -46,7 +46,7 @@ class Trials:
         self._comparer = Comparer(launcher, KeptEvidence(launcher, original.version))
         self._screening = Screening(launcher, self._comparer, options, lambda: self.seconds_left)
         self._original, self._options, self._deadline = original, options, deadline
-        self._pace = pace or Pace()
+        self.pace = pace or Pace()
         self._is_confirmation_due = False
         self._has_compared_budget = False
         self.needed_budget_s: int | None = None
@@ -63,8 +63,8 @@ class Trials:
     @property
     def seconds_left(self) -> float:
         """For trials. Once a stack has passed its check, its confirmation's time is set aside."""
-        timing_s = self._pace.timing_s(self.launcher.requested_steps())
-        return self.seconds_in_all - self._is_confirmation_due * (timing_s + self._pace.check_s / 2)
+        timing_s = self.pace.timing_s(self.launcher.requested_steps())
+        return self.seconds_in_all - self._is_confirmation_due * (timing_s + self.pace.check_s / 2)
 
     def extend_deadline(self, seconds: float) -> None:
         """Takes a wait for the user out of the budget, unless the machine is rented by the hour."""
@@ -95,7 +95,7 @@ class Trials:
 
         with self.launcher.until(self._deadline):
             with suppress(OutOfBudget):  # the journal may have the answers
-                self._pace = Pace.of_run(self._comparer.evidence_of(version).result)
+                self.pace = Pace.of_run(self._comparer.evidence_of(version).result)
             self._compare_budget()
             return self._journal.answer("baseline", run)
 
@@ -142,7 +142,7 @@ class Trials:
 
     def profile(self, stack: Stack) -> Trial:
         def run() -> Trial:
-            return Trial(profile=rough_profile(self.launcher, stack.version, self._pace.step_s))
+            return Trial(profile=rough_profile(self.launcher, stack.version, self.pace.step_s))
 
         return self._ask(f"profile {stack.version.key}", stack, run)
 
@@ -181,7 +181,7 @@ class Trials:
         self, stack: Stack, run: Callable[[], Trial], seconds: float | None = None
     ) -> Trial:
         """A run that crashes or hangs is the stack's failure. One past the budget is not."""
-        pace, steps = self._pace, _USUAL_STEPS + (self.launcher.settings.steps or 0)
+        pace, steps = self.pace, _USUAL_STEPS + (self.launcher.settings.steps or 0)
         usual_s = pace.real_start_s + steps * pace.step_s
         limit = (
             _HANG_FACTOR * usual_s + _HANG_ALLOWANCE_S + _COMPILE_FACTOR * self._compiling_s(stack)
@@ -200,7 +200,7 @@ class Trials:
         if self._has_compared_budget:
             return
         self._has_compared_budget, budget_s = True, self._options.budget
-        self.needed_budget_s = budget_needed(self.launcher, self._pace, budget_s, self._deadline)
+        self.needed_budget_s = budget_needed(self.launcher, self.pace, budget_s, self._deadline)
         if self.needed_budget_s:
             self.launcher.context.ui.notice(too_small(budget_s, self.needed_budget_s))
 

@@ -35,7 +35,7 @@ def subject_of(tmp_path_factory):
         yield subject
 
 
-@pytest.mark.gpu
+@pytest.mark.any_device
 @pytest.mark.parametrize("name", CASES)
 def test_each_case_gets_its_answer(subject_of, name):
     case = CASES[name]

@@ -113,7 +113,7 @@ def test_endless_output_is_capped_and_trackers_are_off(project):
 
 
 def test_processes_on_a_gpu_are_counted_from_the_drivers_list(project, monkeypatch):
-    from profine_ls.probe.devices.torch_device import processes_on_gpu
+    from profine_ls.probe.devices.cuda import processes_on_gpu
 
     project.write("bin/nvidia-smi", "#!/bin/sh\necho GPU-aa; echo GPU-bb; echo GPU-aa").chmod(0o755)
     monkeypatch.setenv("PATH", str(project.root / "bin"), prepend=os.pathsep)

@@ -1,12 +1,9 @@
 """What only a run can show decides whether a fix is offered, and what is said when it is not."""
 
 import math
-from dataclasses import replace
 
 import pytest
-import torch
 
-from gpu_stand_ins import on_cpu
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.launcher import open_launcher
 from profine_ls.measure.versions import current_version
@@ -170,8 +167,6 @@ def test_autocast_around_a_custom_function_is_rejected_with_its_line(project):
     context = project.context
     original = Stack(current_version(context, "train.py"))
     stack = original.extended(context, "bf16_mixed_precision")
-    if not torch.cuda.is_available():
-        stack = replace(stack, steps=((stack.edits[0], on_cpu(stack.original, stack.version)),))
     with open_launcher(context, "train.py", RunSettings()) as launcher:
         trials = Trials(launcher, Journal(context.store), original, SearchOptions(), math.inf)
         failure = sentence(trials.check(stack).failure)

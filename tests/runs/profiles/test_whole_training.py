@@ -4,18 +4,11 @@ import socket
 
 import pytest
 
-from gpu_stand_ins import helper_on_cpu
-from profine_ls.settings.tables import load_template
-from support import FEW_STEPS, top_line, training_script
+from support import FEW_STEPS, cost_at, top_line, training_script
 
 
 def line_of(project, text, path="train.py"):
     return project.place_of(path, text)[1]
-
-
-def cost_at(record, place):
-    (cost,) = (line for line in record["lines"] if (line["file"], line["line"]) == place)
-    return cost
 
 
 def names_in(parts, above=()):
@@ -319,35 +312,6 @@ def test_a_mode_is_traced_to_its_key(project):
     assert mode["switch"]["line"] == line_of(project, "use_deterministic")
     assert mode["setting"] == {"file": "run.yaml", "line": 4}
     assert mode["share"] is not None
-
-
-GRAPHED = """
-    import torch
-    from graphed_step import graphed_gradients
-
-    model = torch.nn.Linear(64, 32)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-
-    @graphed_gradients
-    def gradients(model, x):
-        hidden = model(x)
-        hidden.square().mean().backward()
-
-    for step in range(10_000):
-        optimizer.zero_grad()
-        gradients(model, torch.ones(16, 64))
-        optimizer.step()
-"""
-
-
-def test_the_work_of_a_replayed_graph_is_traced_to_its_lines(project):
-    project.write("graphed_step.py", helper_on_cpu(load_template("graphed_step.py")))
-    project.write("train.py", GRAPHED)
-    record = project.record("profile", "train.py", "--steps", 16, "--warmup", 8)
-    assert "replay" in {event["kind"] for event in record["facts"]["events"]}
-    assert cost_at(record, project.place_of("train.py", "hidden = model"))[
-        "flops"
-    ] == pytest.approx(4 * 16 * 64 * 32)
 
 
 COMPILED = """

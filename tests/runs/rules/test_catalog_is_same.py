@@ -4,9 +4,7 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-import torch
 
-from gpu_stand_ins import on_cpu
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
@@ -67,22 +65,23 @@ def test_no_rewrite_is_left_out():
     assert {rule for _, rules in CASES for rule in rules} == claiming - WITH_A_PROFILE
 
 
-@pytest.mark.gpu
+def on_its_device(script, rules):
+    needs_gpu = any(CATALOG[rule].needs_gpu for rule in rules)
+    mark = pytest.mark.gpu if needs_gpu else pytest.mark.any_device
+    return pytest.param(script, rules, marks=mark, id=rules[-1])
+
+
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(("script", "rules"), CASES, ids=[rules[-1] for _, rules in CASES])
+@pytest.mark.parametrize(("script", "rules"), [on_its_device(*case) for case in CASES])
 def test_the_rewrites_train_the_same(comparers, script, rules):
-    if rules[-1].startswith(("torch_compile_", "flash")) and not torch.cuda.is_available():
-        pytest.skip("it does nothing without a CUDA device")
-    if script == "pretrained.py":
-        pytest.importorskip("transformers")
+    if rules[-1] == "flash_attention_2":
+        pytest.importorskip("flash_attn")
     context, comparer = comparers
     stack = Stack(current_version(context, script))
     for rule in rules:
         stack = stack.extended(context, rule)
-    # On a CPU, the call to synchronize() never runs.
-    edits = [edit for edit in stack.edits if edit.rule != "synchronize_in_step"]
-    edited = stack.version if torch.cuda.is_available() else on_cpu(stack.original, stack.version)
-    claim = claim_for(script, stack.original, edited, stack.edit_class, edits)
+    edited = stack.version
+    claim = claim_for(script, stack.original, edited, stack.edit_class, stack.edits)
     result = comparer[script].check_first_steps(stack.original, edited, claim)
     assert result.status == "same", result.reasons
     assert_took_effect(rules, comparer[script].evidence_of(edited).result)

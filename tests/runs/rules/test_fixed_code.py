@@ -12,4 +12,4 @@ def test_fixed_code_takes_effect_and_computes_the_same(case, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     # Real tracing without code generation, which takes half a minute for each case.
     with torch.compiler.set_stance(force_backend="aot_eager"):
-        check_by_running(case, on_gpu=False)
+        check_by_running(case)

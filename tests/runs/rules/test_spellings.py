@@ -4,9 +4,7 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-import torch
 
-from gpu_stand_ins import on_cpu
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
@@ -50,14 +48,13 @@ def assert_same(profiled, rules):
     launcher, comparer, _ = profiled
     stack = stacked(profiled, rules)
     original, edited = stack.original, stack.version
-    if not torch.cuda.is_available():
-        edited = on_cpu(original, edited)
     claim = claim_for(launcher.script, original, edited, stack.edit_class, stack.edits)
     result = comparer.check_first_steps(original, edited, claim)
     assert result.status == "same", result.reasons
     assert_took_effect(rules, comparer.evidence_of(edited).result)
 
 
+@pytest.mark.gpu
 def test_each_edit_is_offered_alone_and_on_top_of_the_others(profiled):
     offers = OFFERS[profiled[0].script]
     for rule in offers:

@@ -1,6 +1,7 @@
 """Puts a simulated GPU in place when torch is imported. docs/development.md has its settings."""
 
 import importlib.machinery
+import importlib.util
 import os
 import sys
 
@@ -34,6 +35,9 @@ class _Finder:
     """Torch asks once which devices there are, so ours must be there before its core loads."""
 
     def find_spec(self, name, path, target=None):
+        if name == "bitsandbytes.backends.cuda.ops":
+            location = os.path.join(os.path.dirname(__file__), "bitsandbytes_ops.py")
+            return importlib.util.spec_from_file_location(name, location)
         complete = {"torch._C": _after_core, "torch": _after_torch}.get(name)
         spec = complete and importlib.machinery.PathFinder.find_spec(name, path)
         if not spec:

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from profine_ls.probe.wire.jobs import TimingPlan
 
@@ -25,6 +25,7 @@ class Schedule:
     timed: int
     block: int
     settles: bool
+    overlaps: bool = False  # The host works on a step while a GPU works on the one before.
     to_the_end: bool = False  # the script is left to end, to see whether both sides end together
 
     @property
@@ -37,11 +38,18 @@ class Schedule:
             steps=self.steps + self.to_the_end, pause_after=pauses, settles=self.settles
         )
 
+    def in_one_block(self) -> "Schedule":
+        return replace(self, block=2 * self.steps)
+
+    @property
+    def has_blocks(self) -> bool:
+        return self.block < 2 * self.steps
+
     def _block_ends(self, total: int) -> list[int]:
         # Uneven blocks, or the untimed steps could fall in rhythm with the script's periodic work.
-        lengths = random.Random(0)
-        ends = [self.warmup]
-        while (end := ends[-1] + self.block + lengths.randint(-1, 1) * self.settles) < total:
+        lengths, jitter = random.Random(0), self.settles and self.block >= _MIN_SETTLING_BLOCK
+        ends = [max(1, self.warmup - self.overlaps)]
+        while (end := ends[-1] + self.block + lengths.randint(-1, 1) * jitter) < total:
             ends.append(end)
         return ends
 
@@ -53,14 +61,16 @@ def schedule(
     available: int | None,
     workers: int = 0,
     effort: float = 1.0,
+    overlaps: bool = False,
 ) -> Schedule:
     """`step_ms` estimates each side; `available` is the script's length, if it ends.
 
     `effort` scales the number of timed steps, unless the user chose that.
     """
     fast, slow = (max(pick(step_ms), 1e-3) for pick in (min, max))
-    # A count that the user chose is timed in full.
-    settles = fast < _SETTLING_BELOW_MS and timed is None
+    # A GPU's queue is empty after a handover, so that step takes the host's time and then the
+    # GPU's. On a CPU, a count that the user chose is timed in full.
+    settles = overlaps or (fast < _SETTLING_BELOW_MS and timed is None)
     block = max(math.ceil(_BLOCK_MS / slow), _MIN_SETTLING_BLOCK if settles else 1)
     if warmup is None:
         least = _WARMUP_STEPS + _BATCHES_AHEAD * workers
@@ -73,5 +83,10 @@ def schedule(
     if available is not None and to_the_end:
         warmup = max(1, min(warmup, available // 3))
         timed = available - warmup
+    if overlaps:
+        block = min(block, max(2, timed // 2 + 1))
+        return Schedule(warmup, timed, block, warmup + timed > 2, overlaps, to_the_end)
     block = min(block, math.ceil(timed / 2))
-    return Schedule(warmup, timed, block, settles and block >= _MIN_SETTLING_BLOCK, to_the_end)
+    return Schedule(
+        warmup, timed, block, settles and block >= _MIN_SETTLING_BLOCK, False, to_the_end
+    )

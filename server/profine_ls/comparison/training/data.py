@@ -37,6 +37,24 @@ def with_like_batches(runs: Runs) -> Runs:
     return runs.under(loading="without_workers")
 
 
+def with_like_draws(runs: Runs) -> Runs:
+    """A side that draws more on the GPU and less on the host may have moved its noise there."""
+    first, second = (side.random_states for side in runs.evidence)
+    has_moved = len(first) == len(second) > 1 and set(first).isdisjoint(second)
+    return runs.under(has_one_generator=True) if has_moved else runs
+
+
+def were_cut_alike(runs: Runs) -> bool:
+    """A side that divides or orders its batch otherwise would be left with other samples."""
+    first, second = runs.evidence
+    if not (first.cut_from or second.cut_from):
+        return True
+    before, after = first.inputs.get(1, []), second.inputs.get(1, [])
+    calls = [[c.count for c in side.calls if c.step == 0] for side in (first, second)]
+    is_alike = (first.cut_from, calls[0], len(before)) == (second.cut_from, calls[1], len(after))
+    return is_alike and (not before or _are_close(before, after))
+
+
 def difference_at(step: int, runs: Runs) -> Reason | None:
     """In what reached the model."""
     first, second = (side.inputs for side in runs.evidence)

@@ -76,11 +76,11 @@ def _outcomes(runs: Runs, other: ProbeResult) -> Iterator[_Outcome]:
 
 
 def _printed_difference(runs: Runs) -> Reason | None:
-    """Only a number that depends on the weights and not on the clock is a result."""
+    """A number is a result if it depends on the weights, and not on the clock or the memory."""
     first = evidence_in(runs.baseline)
     if not (found := evaluation.printed_differences(*runs.evidence)):
         return None
-    delayed, perturbed = runs.under(is_delayed=True).baseline, runs.control(_LARGE_PERTURBATION)
-    times = evaluation.printed_differences(first, evidence_in(delayed))
-    results = evaluation.printed_differences(first, evidence_in(perturbed)).keys() - times.keys()
+    disturbed, perturbed = runs.under(is_disturbed=True).baseline, runs.control(_LARGE_PERTURBATION)
+    gauges = evaluation.printed_differences(first, evidence_in(disturbed))
+    results = evaluation.printed_differences(first, evidence_in(perturbed)).keys() - gauges.keys()
     return next((reason for column, reason in found.items() if column in results), None)

@@ -14,8 +14,11 @@ Function = Callable[..., Any]
 
 HALF_PRECISIONS = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
 _WIDER = {
-    **dict.fromkeys((torch.float32, *HALF_PRECISIONS), torch.float64),
-    torch.complex64: torch.complex128,
+    "float32": dict.fromkeys(HALF_PRECISIONS, torch.float32),
+    "float64": {
+        **dict.fromkeys((torch.float32, *HALF_PRECISIONS), torch.float64),
+        torch.complex64: torch.complex128,
+    },
 }
 _CASTS = {"float": torch.float32, "half": torch.float16, "bfloat16": torch.bfloat16}
 _LEGACY_TYPES = ("FloatTensor", "HalfTensor", "BFloat16Tensor")
@@ -33,25 +36,29 @@ _FLOAT32_ARGUMENTS = {
 
 
 class Arithmetic:
-    """`name` is "float64", "float32" (no autocast and no TF32), or "as_written"."""
+    """`name` is "float64", "float32" (no 16-bit type and no TF32), or "as_written"."""
 
     def __init__(self, name: str, gelu: str | None) -> None:
         self.name = name
-        self.precisions: set[str] = set()  # narrower than float32, that the script asked for
+        self.precisions: set[str] = set()  # Those that are narrower than float32.
         self.gelu_calls: Counter[str] = Counter()  # by approximation
         self._gelu = gelu  # the approximation to use, whichever the script asks for
 
     def install(self) -> None:
         if self.name != "as_written":
             wrap(torch.autocast, "__enter__", self._enter_autocast)
+            _Widening(self).install()
         if self.name == "float32":
             wrap(torch.nn.Module, "__call__", _call_without_tf32)
-        if self.name == "float64":
-            _Float64(self).install()
 
     def note(self, dtype: Any) -> None:
         if dtype in HALF_PRECISIONS:
             self.precisions.add(HALF_PRECISIONS[dtype])
+
+    def note_request(self, dtype: Any) -> None:
+        """A run in float64 tells what the script asks for. The others tell what they ran in."""
+        if self.name == "float64":
+            self.note(dtype)
 
     def gelu(self, original: Function, input: Any, approximate: str = "none") -> Any:
         self.gelu_calls[approximate] += 1
@@ -59,20 +66,9 @@ class Arithmetic:
 
     def _enter_autocast(self, original: Function, autocast: Any) -> Any:
         if autocast._enabled:
-            self.note(autocast.fast_dtype)
+            self.note_request(autocast.fast_dtype)
         autocast._enabled = False
         return original(autocast)
-
-
-def uses_tf32(uses_cudnn: bool) -> bool:
-    """On a CUDA device, where cuDNN uses it by default."""
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    if hasattr(cudnn, "conv"):  # asking `matmul` for a name that it lacks raises in torch 2.1
-        in_products = matmul.fp32_precision == "tf32"
-        in_cudnn = cudnn.conv.fp32_precision == "tf32"
-    else:
-        in_products, in_cudnn = matmul.allow_tf32, cudnn.allow_tf32
-    return bool(in_products or (in_cudnn and uses_cudnn))
 
 
 def _call_without_tf32(original: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -82,15 +78,16 @@ def _call_without_tf32(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     return original(*args, **kwargs)
 
 
-class _Float64(TorchFunctionMode):  # type: ignore[misc]
+class _Widening(TorchFunctionMode):  # type: ignore[misc]
     """Widens every dtype and tensor that is passed to torch."""
 
     def __init__(self, arithmetic: Arithmetic) -> None:
         super().__init__()
         self._arithmetic = arithmetic
+        self._dtype, self._wider = getattr(torch, arithmetic.name), _WIDER[arithmetic.name]
 
     def install(self) -> None:
-        torch.set_default_dtype(torch.float64)
+        torch.set_default_dtype(self._dtype)
         wrap(torch, "set_default_dtype", lambda original, dtype: original(self._widen(dtype)))
         wrap(torch, "load", _without_widening)
         wrap(torch._utils, "_rebuild_tensor", _without_widening)
@@ -107,10 +104,10 @@ class _Float64(TorchFunctionMode):  # type: ignore[misc]
         args = self._widen(args)
         kwargs = {key: self._widen(value) for key, value in kwargs.items()}
         if name in _CASTS:
-            self._arithmetic.note(_CASTS[name])
-            return args[0].double(**kwargs)
+            self._arithmetic.note_request(_CASTS[name])
+            return args[0].to(self._dtype, **kwargs)
         if name == "type" and len(args) > 1 and any(t in str(args[1]) for t in _LEGACY_TYPES):
-            return args[0].to("cuda" if "cuda" in str(args[1]) else "cpu", torch.float64)
+            return args[0].to("cuda" if "cuda" in str(args[1]) else "cpu", self._dtype)
         if name in _FLOAT32_ARGUMENTS:
             return _call_with_float32(function, _FLOAT32_ARGUMENTS[name], args, kwargs)
         if function is torch.nn.functional.gelu:
@@ -121,13 +118,13 @@ class _Float64(TorchFunctionMode):  # type: ignore[misc]
         if type(value) in (tuple, list):
             return type(value)(map(self._widen, value))
         if isinstance(value, torch.dtype):
-            self._arithmetic.note(value)
-            return _WIDER.get(value, value)
-        if isinstance(value, torch.Tensor) and value.dtype in _WIDER:
+            self._arithmetic.note_request(value)
+            return self._wider.get(value, value)
+        if isinstance(value, torch.Tensor) and value.dtype in self._wider:
             if value.grad_fn is not None:
-                return value.to(_WIDER[value.dtype])
+                return value.to(self._wider[value.dtype])
             # From NumPy, a file or a legacy constructor. In place, so that writes reach it.
-            value.data = value.data.to(_WIDER[value.dtype])
+            value.data = value.data.to(self._wider[value.dtype])
         return value
 
     def _run_backward(self, original: Function, *args: Any, **kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, Callable
 import torch
 
 from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap
+from ..hooks.patching import wrap, wrap_builtin
 from .arithmetic import HALF_PRECISIONS
 
 Function = Callable[..., Any]
@@ -22,10 +22,7 @@ class Draws:
 
     def install(self) -> None:
         for name in ("rand", "randn", "rand_like", "randn_like"):
-            builtin = torch.jit._builtins._find_builtin(getattr(torch, name))
-            wrap(torch, name, self._like if name.endswith("_like") else self._create)
-            # TorchScript knows a builtin by its identity.
-            torch.jit._builtins._register_builtin(getattr(torch, name), builtin)
+            wrap_builtin(name, self._like if name.endswith("_like") else self._create)
         for name in ("normal_", "uniform_", "bernoulli_", "exponential_"):
             wrap(torch.Tensor, name, self._fill)
 

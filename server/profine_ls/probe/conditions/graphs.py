@@ -12,17 +12,16 @@ from typing import Any, Callable
 from ..hooks.patching import wrap
 
 _HELPER = "graphed_step"
-_MAX_MEMORY_SHARE = 0.45  # a graph keeps its memory, so the step needs as much again
 
 
 class GraphBypass:
     def __init__(self) -> None:
         self._undo: list[Callable[[], None]] = []
 
-    def start(self, memory_share: float | None) -> None:
+    def start(self) -> None:
         for name, module in list(sys.modules.items()):
             kind = getattr(module, "_Graphs", None) if name.rpartition(".")[2] == _HELPER else None
-            if hasattr(kind, "_run_eagerly") and (memory_share or 0.0) < _MAX_MEMORY_SHARE:
+            if hasattr(kind, "_run_eagerly"):
                 self._undo.append(wrap(kind, "run", _run_eagerly))
 
     def stop(self) -> None:

@@ -10,6 +10,8 @@ import torch
 from ..hooks.compiler import is_compiling
 from ..hooks.patching import wrap
 
+_PIECE = 1 << 20
+
 
 class Perturbation:
     """Weights move before their first use, and again before their first update.
@@ -44,6 +46,14 @@ class Perturbation:
             weights = parameter.data
             if hasattr(weights, "to_local"):  # sharded
                 weights = weights.to_local()
-            if weights.is_floating_point():
-                noise = torch.rand(weights.shape, generator=self._generator, device="cpu")
-                weights += weights * (self._size * (2 * noise - 1)).to(weights.device)
+            if weights.is_floating_point() and weights.numel():
+                self._add_noise(torch.atleast_1d(weights))
+
+    def _add_noise(self, weights: Any) -> None:
+        """It is added on the host, in pieces, so that a control takes no more memory."""
+        # Less than half of the last bit would round away.
+        size = max(self._size, torch.finfo(weights.dtype).eps / 2)
+        for piece in weights.split(max(1, _PIECE * len(weights) // weights.numel())):
+            moved = piece.cpu()
+            noise = torch.rand(piece.shape, generator=self._generator, device="cpu")
+            piece.copy_(moved + moved * (size * (2 * noise - 1)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any, Callable
 
 import torch
@@ -20,10 +21,13 @@ _COPIED_BYTES = {"cpu": 64 << 20, "cuda": 256 << 20}
 def measure_peaks(device: Device, half: Any) -> Peaks | None:
     """`half` is the 16-bit type that the script computes in, if any. None if memory is short."""
     kind = device.device.type
-    # With the script's own setting for TF32.
-    types = {"fp32": torch.float32, **({"half": half} if half else {})}
+    types = {"fp32": torch.float32, "tf32": torch.float32 if kind == "cuda" else None, "half": half}
     with contextlib.suppress(RuntimeError), torch.no_grad(), torch.autocast(kind, enabled=False):
-        rates = {name: _product_rate(device, dtype) for name, dtype in types.items()}
+        rates = {}
+        for name, dtype in types.items():
+            if dtype is not None:
+                with _tf32(name == "tf32"):
+                    rates[name] = _product_rate(device, dtype)
         source = torch.ones(_COPIED_BYTES[kind] // 4, dtype=torch.float32, device=device.device)
         target = torch.zeros_like(source)
         ms = _least_ms(device, lambda: torch.add(source, 1, out=target))
@@ -31,10 +35,23 @@ def measure_peaks(device: Device, half: Any) -> Peaks | None:
     return None
 
 
+@contextlib.contextmanager
+def _tf32(is_on: bool) -> Iterator[None]:
+    is_new = hasattr(torch.backends.cudnn, "conv")
+    matmul, name = torch.backends.cuda.matmul, "fp32_precision" if is_new else "allow_tf32"
+    theirs = getattr(matmul, name)
+    setattr(matmul, name, ("tf32" if is_on else "ieee") if is_new else is_on)
+    try:
+        yield
+    finally:
+        setattr(matmul, name, theirs)
+
+
 def _product_rate(device: Device, dtype: Any) -> float:
-    best = 0.0
+    """On equal numbers a card draws less power, and reaches a rate that no training does."""
+    best, generator = 0.0, torch.Generator(device.device)
     for size in _SIZES:
-        matrix = torch.ones(size, size, dtype=dtype, device=device.device)
+        matrix = torch.randn(size, size, generator=generator, dtype=dtype, device=device.device)
         result = torch.zeros_like(matrix)
         ms = _least_ms(device, lambda: torch.mm(matrix, matrix, out=result))  # noqa: B023
         best = max(best, 2 * size**3 / ms * 1000)

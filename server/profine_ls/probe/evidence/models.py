@@ -4,23 +4,38 @@ from __future__ import annotations
 
 import contextlib
 from types import FrameType, ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 import torch
 
 from ..hooks.compiler import is_compiling
 from ..hooks.patching import wrap
+from ..hooks.queries import autocast_dtypes
 from .sketches import describe_format
 
 # Wrappers that rename parameters without changing them.
 _WRAPPER_PREFIXES = ("_orig_mod.", "_fsdp_wrapped_module.", "_checkpoint_wrapped_module.")
 
 
+class _FirstCall(NamedTuple):
+    model: Any
+    args: Any
+    kwargs: Any
+    autocast: dict[str, Any]
+
+    def repeat(self) -> None:
+        """Its input may be another model's output, in the dtype that autocast gave it."""
+        with contextlib.ExitStack() as contexts:
+            for device, dtype in self.autocast.items():
+                contexts.enter_context(torch.autocast(device, dtype))
+            self.model(*self.args, **self.kwargs)
+
+
 class ModelFinder:
     def __init__(self) -> None:
         self.output_dtypes: set[Any] = set()
         self.samples = 0  # given to the first model while it trains
-        self._calls: dict[int, tuple[Any, Any, Any]] = {}  # outermost module, and its first input
+        self._calls: dict[int, _FirstCall] = {}  # by outermost module
         self._seen: set[int] = set()
         self._saved: set[int] = set()
         self._held: set[int] = set()  # models that the script keeps beside their compiled wrappers
@@ -31,7 +46,7 @@ class ModelFinder:
 
     @property
     def models(self) -> list[Any]:
-        return [model for model, _, _ in self._calls.values()]
+        return [call.model for call in self._calls.values()]
 
     @property
     def uses_cudnn(self) -> bool:
@@ -76,9 +91,9 @@ class ModelFinder:
         """Repeat each model's first call in evaluation mode. False if one cannot be repeated."""
         try:
             with torch.no_grad():
-                for model, args, kwargs in list(self._calls.values()):
-                    model.eval()
-                    model(*args, **kwargs)
+                for call in list(self._calls.values()):
+                    call.model.eval()
+                    call.repeat()
         except Exception:  # the user's code, called in a way that it may not expect
             return False
         return True
@@ -119,7 +134,7 @@ class ModelFinder:
         for part in model.modules():
             self._seen.add(id(part))
             self._calls.pop(id(part), None)
-        self._calls[id(model)] = (model, args, kwargs)
+        self._calls[id(model)] = _FirstCall(model, args, kwargs, autocast_dtypes())
 
 
 def _uncompiled(model: Any) -> Any:

@@ -15,6 +15,7 @@ from typing import Any, Callable
 import torch
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
+from ..hooks.queries import autocast_dtypes
 from ..wire.results import Observed, ObservedLoader, ObservedModel
 from .arguments import type_name
 
@@ -128,9 +129,4 @@ def _describe_model(model: Any) -> ObservedModel:
 
 
 def autocast_types() -> list[str]:
-    if hasattr(torch, "get_autocast_dtype"):
-        enabled = filter(torch.is_autocast_enabled, ("cpu", "cuda"))
-        return [type_name(torch.get_autocast_dtype(device)) for device in enabled]
-    on_gpu = [type_name(torch.get_autocast_gpu_dtype())] if torch.is_autocast_enabled() else []
-    on_cpu = [type_name(torch.get_autocast_cpu_dtype())] if torch.is_autocast_cpu_enabled() else []
-    return on_gpu + on_cpu
+    return list(map(type_name, autocast_dtypes().values()))

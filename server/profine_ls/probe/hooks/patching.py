@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any, Callable
 
 
@@ -16,3 +17,11 @@ def wrap(owner: Any, name: str, replacement: Callable[..., Any]) -> Callable[[],
 
     setattr(owner, name, wrapper)
     return lambda: setattr(owner, name, original)
+
+
+def wrap_builtin(name: str, replacement: Callable[..., Any]) -> None:
+    """Wraps a function of `torch` itself, which TorchScript knows by its identity."""
+    torch = sys.modules["torch"]
+    operator = torch.jit._builtins._find_builtin(getattr(torch, name))
+    wrap(torch, name, replacement)
+    torch.jit._builtins._register_builtin(getattr(torch, name), operator)

@@ -52,7 +52,6 @@ class KernelRanges:
 
     def start(self, open_range: Callable[[str], Any]) -> None:
         def call(original: Function, graph: Any, inputs: Any) -> Any:
-            # On a GPU, backward has a thread of its own, which no other hook reaches.
             previous = sys.gettrace()
             sys.settrace(_Call(graph.cache_key, self._names_in(graph), open_range).on_call)
             try:

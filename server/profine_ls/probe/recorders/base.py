@@ -13,8 +13,8 @@ from typing import Any, Callable, NoReturn
 
 import torch
 
-from ..devices.profiled import profiled_device_of
-from ..devices.torch_device import Device, Unsupported, device_of
+from ..devices.choice import device_of
+from ..devices.torch_device import Device, Unsupported
 from ..hooks.compiler import has_compiled
 from ..hooks.queries import current_rank, finite
 from ..host.processes import usable_cores
@@ -110,6 +110,10 @@ class Recorder:
             )
             self.result.losses.append(finite(sum(map(float, losses))) if losses else None)
 
+    def has_unfinished_step(self) -> bool:
+        """Whether the device is still at work on the last step whose end was marked."""
+        return self.step_started is not None and not self.device.has_reached(self.step_started)
+
     def note_memory(self) -> None:
         """The first call counts, because later phases allocate for themselves."""
         result, device = self.result, self.device
@@ -118,6 +122,8 @@ class Recorder:
             result.memory_share = device.memory_share()
             result.reserved_memory_bytes = device.reserved_memory()
             result.total_memory_bytes = device.total_memory()
+            result.available_memory_bytes = device.available_memory()
+            result.host_memory_share = Device(torch.device("cpu")).memory_share()
 
     def finish(self) -> NoReturn:
         self._save(finished=True)
@@ -144,7 +150,8 @@ class Recorder:
 
     def _begin(self, tensor: Any) -> None:
         self._pid = os.getpid()
-        self.device = profiled_device_of(tensor) if self.follows_xla else device_of(tensor)
+        self.device = device_of(tensor, only_profiles=self.follows_xla)
+        self.device.forget_tuning()
         self.rank, self.ranks = current_rank()
         result, run = self.result, self.run
         result.preloaded_ms = run.preloaded_s * 1000

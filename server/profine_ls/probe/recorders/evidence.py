@@ -8,13 +8,17 @@ from typing import Any, Callable
 
 import torch
 
-from ..conditions import gradients, limits, loading
-from ..conditions.arithmetic import Arithmetic, uses_tf32
+from ..conditions import algorithms, gradients, limits, loading
+from ..conditions.arithmetic import Arithmetic
 from ..conditions.draws import Draws
 from ..conditions.dropout import DropoutRecorder
 from ..conditions.epochs import ShortEpochs
+from ..conditions.few_samples import FewSamples
+from ..conditions.one_generator import OneGenerator
 from ..conditions.perturbation import Perturbation
 from ..conditions.rates import Rates
+from ..conditions.surroundings import Disturbance
+from ..devices.tuning import TuningLock
 from ..evidence.batches import BatchRecorder, WorkerCounter
 from ..evidence.calls import CallRecorder
 from ..evidence.models import ModelFinder
@@ -28,8 +32,9 @@ from ..evidence.state import StateRecorder
 from ..evidence.updates import UpdateRecorder, leaves_of
 from ..hooks.compiler import draw_as_eager_code_does, force_eager, has_compiled
 from ..hooks.patching import wrap
-from ..hooks.queries import parameters_of
+from ..hooks.queries import operations_in_tf32, parameters_of, random_digests
 from ..imports import ImportWatcher, ProjectFiles
+from ..lines import backward
 from ..run import Run
 from ..wire.events import Refused
 from ..wire.evidence import DropoutUse, Evidence
@@ -37,7 +42,6 @@ from ..wire.jobs import EvidencePlan
 from .base import Recorder
 
 _LOW_SCALE = 1024.0
-_DELAY_S, _FULLY_DELAYED_STEPS = 0.4, 8
 # An evaluation that no loader shortens is left once it has taken this long.
 _MAX_EVALUATION_S, _MAX_LATER_EVALUATION_S = 20.0, 5.0
 
@@ -50,6 +54,8 @@ class EvidenceRecorder(Recorder):
         self._compiles = self.plan.arithmetic == "as_written"
         self._arithmetic = Arithmetic(self.plan.arithmetic, self.plan.gelu)
         self._perturbation = Perturbation(self.plan.perturbation)
+        self._few_samples = FewSamples(self.plan.cut)
+        self._disturbance = Disturbance(self.plan.is_disturbed, self.plan.steps)
         self._draws = Draws()
         self._dropout = DropoutRecorder(self._draws)
         self._epochs = ShortEpochs(self.plan, lambda: self.steps)
@@ -74,6 +80,14 @@ class EvidenceRecorder(Recorder):
         self._was_interrupted = self._is_complete = False
 
     def install(self, imports: ImportWatcher) -> None:
+        algorithms.install()
+        TuningLock(self.run).install(imports)
+        backward.keep_on_this_thread()
+        # These come first, so that what is recorded around them looks as it does in a plain run.
+        if self.plan.has_one_generator:
+            OneGenerator().install()
+        self._few_samples.install()
+        self._disturbance.install()
         for part in (self._workers, self._batches, self._epochs, self._dropout, self._draws):
             part.install()
         for recorder in (self._finder, self._state, self._plans, self._printed, self._queues):
@@ -90,7 +104,9 @@ class EvidenceRecorder(Recorder):
         imports.after("torch._inductor.config", draw_as_eager_code_does)
         limits.watch_outside_effects(self.files, self._interrupt_if_ahead)
         if (limit := self.plan.max_memory_bytes) is not None:
-            refusal = Refused(f"it would take more than {limit / 1e9:.1f} GB")
+            refusal = Refused(
+                f"it would take more than {limit / 1e9:.1f} GB, where its memory runs out"
+            )
             limits.watch_memory(limit, self.plan.on_gpu, lambda: self.run.stop(refusal))
         self._observe_if_next_is_last()
 
@@ -102,6 +118,8 @@ class EvidenceRecorder(Recorder):
         with self.failures_reported():
             self._perturbation.before_update(parameters_of(optimizer))
             self._state.add_optimizer(optimizer)
+            for dtype in {parameter.dtype for parameter in parameters_of(optimizer)}:
+                self._arithmetic.note(dtype)
             if self.plan.records_updates:
                 self._updates.before_update(optimizer, has_closure)
 
@@ -134,14 +152,8 @@ class EvidenceRecorder(Recorder):
         if is_last:
             self.finish()
         self._observe_if_next_is_last()
-        self._delay()
+        self._disturbance.delay(self.steps)
         self.run.report_progress("comparing", self.steps)
-
-    def _delay(self) -> None:
-        """The later steps of a long run share as much delay as the first ones get."""
-        if self.plan.is_delayed:
-            is_early = self.steps <= _FULLY_DELAYED_STEPS
-            time.sleep(_DELAY_S * (1 if is_early else _FULLY_DELAYED_STEPS / self.plan.steps))
 
     def script_ended(self) -> None:
         if self.steps:
@@ -151,6 +163,7 @@ class EvidenceRecorder(Recorder):
     def complete_result(self) -> None:
         self._is_complete = True
         self._stop_recording_calls()
+        random_states = random_digests(self.device.device)
         observations = self._observer.observations(self._finder.module_names())
         sys.settrace(None)  # lines that only the probe makes run do not count as tested
         initial, steps = self._updates.named(self._finder.parameter_names())
@@ -180,6 +193,8 @@ class EvidenceRecorder(Recorder):
             draws_depend_on_format=self._draws.depend_on_format,
             evaluation_dropout=self._evaluation_dropout(),
             shared_queue=self._queues.read_at,
+            random_states=random_states,
+            cut_from=self._few_samples.whole_size,
         )
 
     def _first_step_done(self) -> None:
@@ -204,7 +219,7 @@ class EvidenceRecorder(Recorder):
     def _evaluating(self) -> None:
         if self._step_before_evaluation() is None:
             self._evaluation_began = time.perf_counter()
-            self._delay()
+            self._disturbance.delay(self.steps)
         limit = _MAX_EVALUATION_S if self.plan.records_updates else _MAX_LATER_EVALUATION_S
         # The run as written decides how far the others go. Compiling may take any time.
         may_leave = (self._compiles and not has_compiled()) or not self.plan.records_updates
@@ -226,7 +241,8 @@ class EvidenceRecorder(Recorder):
     def _precisions(self) -> list[str]:
         for dtype in self._finder.output_dtypes:
             self._arithmetic.note(dtype)
-        has_tf32 = self.device.device.type == "cuda" and uses_tf32(self._finder.uses_cudnn)
+        used = {"product", "convolution"} if self._finder.uses_cudnn else {"product"}
+        has_tf32 = self.device.device.type == "cuda" and not used.isdisjoint(operations_in_tf32())
         return sorted(self._arithmetic.precisions) + (["TF32"] if has_tf32 else [])
 
 

@@ -19,7 +19,9 @@ from ..facts.objects import Objects
 from ..facts.observer import FactObserver
 from ..facts.usage import Usage
 from ..hooks.compiler import compile_report, force_eager, has_compiled
+from ..hooks.queries import operations_in_tf32
 from ..imports import ImportWatcher, ProjectFiles
+from ..lines import backward
 from ..lines.garbage import Collections
 from ..lines.sampler import LineSampler
 from ..lines.timer import LineTimer
@@ -84,6 +86,8 @@ class ProfileRecorder(Recorder):
 
     def install(self, imports: ImportWatcher) -> None:
         self._others.install(imports)
+        # The clean timing runs as the script does.
+        backward.keep_on_this_thread(lambda: not self.wants_losses or sys.gettrace() is not None)
         if self.plan.detail != "timing":
             self._fetches = workers.install(self.run, self.files)
             self._helpers.install()
@@ -189,6 +193,7 @@ class ProfileRecorder(Recorder):
         self.schedule.plan_line_timing(self.durations)
         self.wants_losses = False
         self.note_memory()
+        self.result.tf32 = operations_in_tf32() if self.device.device.type == "cuda" else []
         self.result.python_profiler = sys.getprofile() is not None
         if before is not None:
             self.result.xla = before, xla.counters()
@@ -341,7 +346,7 @@ class ProfileRecorder(Recorder):
             self._tracer.start()
         # Ranks must all replay or all not, and an outside tool should see the script as it is.
         if self.ranks == 1 and not self.plan.nvtx:
-            self._bypass.start(self.result.memory_share)
+            self._bypass.start()
         for marker in (self._kernels, self._checkpointing, self._ranges):
             marker.start(self._tracer.open_range)
 

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 from typing import Any
-
-import torch
 
 from .. import seeding
 from ..conditions.perturbation import Perturbation
+from ..devices.tuning import TuningLock
 from ..evidence.batches import WorkerCounter
-from ..hooks.queries import parameters_of
+from ..hooks.queries import parameters_of, random_digests
 from ..imports import ImportWatcher, ProjectFiles
 from ..run import Run
 from ..wire.jobs import TimingPlan
@@ -25,23 +23,27 @@ class TimingRecorder(Recorder):
         self._pause_after = set(self.plan.pause_after)
         self._workers = WorkerCounter()
         self._perturbation = Perturbation(self.plan.perturbation)
+        self._tuning = TuningLock(run)
 
     def install(self, imports: ImportWatcher) -> None:
         self._workers.install()
         self._perturbation.install()
+        self._tuning.install(imports)
 
     def before_update(self, optimizer: Any, has_closure: bool) -> None:
         if self.plan.perturbation:
             self._perturbation.before_update(parameters_of(optimizer))
 
     def before_step_is_timed(self) -> None:
-        # A step's end is marked on one stream. Work that is left on the others counts here.
+        # No work may be left for the other side's turn, even on a stream that native code uses.
         if self.steps in self._pause_after or self.steps >= self.plan.steps:
+            self.result.runs_ahead |= self.has_unfinished_step()
             self.device.synchronize()
 
     def step_ended(self) -> None:
         if self.steps == 1:
-            self.result.random_state = self._random_digest()
+            self._tuning.release()
+            self.result.random_state = "".join(random_digests(self.device.device))
             if self.plan.reseed is not None:
                 seeding.reseed(self.plan.reseed)
         if self.steps >= self.plan.steps:
@@ -56,9 +58,3 @@ class TimingRecorder(Recorder):
     def complete_result(self) -> None:
         self.result.loader_workers = self._workers.workers
         self.result.workers_persist = self._workers.persist
-
-    def _random_digest(self) -> str:
-        states = [torch.get_rng_state()]
-        if self.device.device.type == "cuda":
-            states.append(torch.cuda.get_rng_state(self.device.device))
-        return hashlib.sha256(bytes(torch.cat(states).tolist())).hexdigest()

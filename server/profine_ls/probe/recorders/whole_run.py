@@ -9,6 +9,7 @@ import sys
 import time
 
 from ..imports import ImportWatcher, ProjectFiles
+from ..lines import backward
 from ..lines.timer import LineTimer
 from ..profilers.actions import LIGHTNING, RANGES, Actions
 from ..profilers.calls import CallCounter
@@ -36,6 +37,8 @@ class WholeRun:
             self._timer.start()
         elif self._profiler == "functions":
             self._calls.start()
+        if self._profiler is not None:
+            imports.after("torch", lambda _: backward.keep_on_this_thread())
         self._started = time.perf_counter()
 
     def _end(self) -> None:

@@ -7,7 +7,7 @@ import time
 import traceback
 from typing import Any, NoReturn
 
-from ..devices.torch_device import device_of
+from ..devices.choice import device_of
 from ..recorders.base import Recorder, environment_of
 from ..recorders.stopping import Windows, doubling, is_saturated, would_not_fit
 from ..targets.built import RunnableTarget

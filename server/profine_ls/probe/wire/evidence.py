@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .place import Place
 
@@ -118,6 +118,8 @@ class Evidence:
     last_lines: list[tuple[str, int]]  # that ran after the last observation
     was_interrupted: bool  # before it used the network, or in a long pause between steps
     shared_queue: Place | None = None  # where it reads a queue that several others fill
+    random_states: list[str] = field(default_factory=list)  # The host's and the GPU's, at the end.
+    cut_from: int | None = None  # The size of the first batch that was cut to a few samples.
 
     @property
     def repeated_batches(self) -> int:

@@ -9,6 +9,7 @@ from .place import Place
 from .targets import Target
 
 Detail = Literal["timing", "lines", "full"]
+Cut = Literal["loader", "model"]
 Profiler = Literal["lines", "actions", "functions"]
 Runtime = Literal[
     "eager",
@@ -124,7 +125,7 @@ class EvidencePlan:
     cuts_before_training: bool = False  # also an epoch that passes before the first step
     # "seeded": a batch's random numbers do not depend on the process that loads it.
     loading: Literal["as_written", "seeded", "without_workers"] = "as_written"
-    # "float32" switches off autocast and TF32. Only "as_written" compiles.
+    # "float32" widens 16-bit types and switches off TF32. Only "as_written" compiles.
     arithmetic: Literal["as_written", "float32", "float64"] = "as_written"
     perturbation: float = 0.0  # of a control's weights, relative to their size
     rate_scale: float = 1.0  # of every optimizer's learning rate
@@ -134,7 +135,9 @@ class EvidencePlan:
     on_gpu: bool = False  # whose memory that limits
     records_updates: bool = True  # a long run leaves them out
     seconds: float | None = None  # from the first step on, after which it takes no further one
-    is_delayed: bool = False  # so that each time that the script prints comes out different
+    is_disturbed: bool = False  # The times and memory figures that it prints then change.
+    cut: Cut | None = None  # Where each batch is cut to a few samples.
+    has_one_generator: bool = False  # The host's random numbers come from the GPU's generator.
     observes_last_step: bool = False  # each module's input and output
 
     @property

@@ -15,6 +15,7 @@ from .training import (
     GraphLink,
     GrowingContainer,
     LineTime,
+    Operation,
     Padding,
     Peaks,
     SeenMode,
@@ -222,8 +223,11 @@ class ProbeResult(ProcessResult):
     peak_memory_bytes: int | None = None
     reserved_memory_bytes: int | None = None
     total_memory_bytes: int | None = None
-    memory_share: float | None = None  # of the device's memory
+    available_memory_bytes: int | None = None  # What other processes leave of the device's memory.
+    memory_share: float | None = None  # What the run itself needs of the device's memory.
+    host_memory_share: float | None = None
     random_state: str | None = None  # a digest, taken after the first step
+    runs_ahead: bool = False  # At a pause, the host was a whole step ahead of the device.
     loader_workers: int = 0  # the most that one loader started, in a timed run
     workers_persist: bool = False
     phase_ends: dict[str, int] = field(default_factory=dict)
@@ -246,6 +250,7 @@ class ProbeResult(ProcessResult):
     modes: list[SeenMode] = field(default_factory=list)
     padding: Padding | None = None
     peaks: Peaks | None = None
+    tf32: list[Operation] = field(default_factory=list)  # It may be used for these.
     planned_steps: int | None = None
     epoch_ends: EpochEnds | None = None
     other_device_users: int = 0

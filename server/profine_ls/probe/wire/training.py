@@ -8,6 +8,7 @@ from typing import Literal
 from .place import Place
 
 WorkKind = Literal["evaluation", "saving", "loading", "garbage_collection", "other"]
+Operation = Literal["product", "convolution"]
 ModeName = Literal["anomaly_detection", "deterministic_algorithms", "activation_checkpointing"]
 
 

@@ -51,7 +51,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
 
 
 def _no_effect(profile: ProfileRecord) -> Reason | None:
-    if not profile.traced_steps:  # only a trace tells what bounds the step
+    if not profile.shows_bounds:  # Then only a trial can tell.
         return None
     costs = [line.bounds_ms for line in profile.lines]
     waiting = sum(cost.get("launch", 0.0) + cost.get("synchronization", 0.0) for cost in costs)

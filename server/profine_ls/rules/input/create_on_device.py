@@ -32,7 +32,9 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         if is_hot and not training.runs_in_dataset(module, move):
             message = "This tensor is filled on the host and then copied to the device, every step."
             fix = _fix(module, move, factory, device)
-            yield Finding(module, move, message, fix, marginal=module.callee(factory) in _RANDOM)
+            # On the device, it draws other numbers from the same distribution.
+            draws = module.callee(factory) in _RANDOM
+            yield Finding(module, move, message, fix, marginal=draws, needs_proof=draws)
 
 
 def _factory(module: Module, node: ast.expr) -> ast.Call | None:
@@ -61,8 +63,8 @@ def _target_device(program: Program, module: Module, move: ast.Call) -> str | No
 
 
 def _fix(module: Module, move: ast.Call, factory: ast.Call, device: str) -> Fix | Reason:
-    if module.callee(factory) in _RANDOM:
-        return because("other_random_numbers")
+    if keyword(factory, "generator"):
+        return because("own_generator")
     requires_grad = keyword(factory, "requires_grad")
     if requires_grad is not None and not is_constant(requires_grad, False):
         return because("would_become_leaf")

@@ -1,6 +1,5 @@
 needs_gpu: true
 shows: torch.bfloat16 in dtypes
-on_cpu: { 'autocast("cuda"': 'autocast("cpu"', enabled=use_bf16: enabled=True }
 fixes:
   backward stays outside:
     script: imports model loop
@@ -35,12 +34,10 @@ fixes:
   one statement: { script: imports model dataset loaded, becomes: "    with torch.autocast" }
   lightning:
     script: imports dataset lightning
-    on_cpu: { if use_bf16: if True }
     shows: trainer.precision == "bf16-mixed"
     becomes: precision="bf16-mixed" if use_bf16 else "32-true"
   transformers:
     script: imports transformers
-    on_cpu: { bf16=use_bf16: "bf16=True, use_cpu=True" }
     shows: args.bf16
     becomes: bf16=use_bf16
 declines:

@@ -39,13 +39,20 @@ fixes:
               return torch.full((2,), 3.0).cuda()
       result = Net()()
     becomes: torch.full((2,), 3.0, device="cuda")
-declines:
   random numbers:
     code: |
       class Net(nn.Module):
           def forward(self, x):
-              return x + torch.randn(3).to(x.device)
-    because: other random numbers
+              return x + torch.randn(100_000).to(x.device)
+      result = Net()(torch.ones(1, device=device)).std().round(decimals=1)
+    becomes: torch.randn(100_000, device=x.device)
+declines:
+  a generator:
+    code: |
+      class Net(nn.Module):
+          def forward(self, x):
+              return x + torch.randn(3, generator=self.generator).to(x.device)
+    because: its generator is on the host
   requires_grad:
     code: |
       class Net(nn.Module):

@@ -1,6 +1,5 @@
 needs_gpu: true
 shows: torch.float16 in dtypes and ran("_amp_update_scale")
-on_cpu: { '("cuda",': '("cpu",', "enabled=torch.cuda.is_available()": init_scale=64 }
 fixes:
   a loop:
     script: imports model loop
@@ -11,12 +10,11 @@ fixes:
   attributes: { script: imports model class, becomes: scaler.step(self.opt) }
   lightning:
     script: imports dataset lightning
-    on_cpu: null
+    change: { return loss: return loss / 8 } # The scaler would skip a step that overflows.
     shows: trainer.precision == "16-mixed"
     becomes: '"16-mixed" if torch.cuda.is_available() else "32-true"'
   transformers:
     script: imports transformers
-    on_cpu: null
     shows: args.fp16
     becomes: fp16=torch.cuda.is_available()
 declines:

@@ -1,0 +1,17 @@
+"""Makes cuDNN choose the same algorithms in every run.
+
+Its search picks whichever is fastest at that moment. Two of them can move a ResNet-50's gradients
+by more than a percent.
+"""
+
+from __future__ import annotations
+
+import torch
+
+from ..hooks.cudnn import intercept_setting
+
+
+def install() -> None:
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = False, True
+    for name in ("benchmark", "deterministic"):
+        intercept_setting(name, lambda original, value: None)

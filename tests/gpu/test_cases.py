@@ -1,0 +1,55 @@
+"""The cases of data/gpu: plain CUDA scripts, with an edit and its right answer."""
+
+import math
+import shutil
+import tomllib
+from contextlib import ExitStack
+
+import pytest
+
+from checked_scripts import opened
+from profine_ls.comparison.speed import timing
+from profine_ls.measure.pairs import Comparison
+from support import REPOSITORY
+
+pytestmark = pytest.mark.gpu
+
+FOLDER = REPOSITORY / "tests" / "data" / "gpu"
+CASES = tomllib.loads((FOLDER / "cases.toml").read_text())
+
+
+@pytest.fixture(scope="module")
+def subject_of(tmp_path_factory):
+    subjects = {}
+    with ExitStack() as launchers:
+
+        def subject(script):
+            if script not in subjects:
+                subjects[script] = launchers.enter_context(
+                    opened(tmp_path_factory, script, folder=FOLDER)
+                )
+            return subjects[script]
+
+        yield subject
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_case_gets_its_answer(subject_of, name):
+    case = CASES[name]
+    subject = subject_of(case["script"])
+    result = subject.check(*case["replace"])
+    assert result.status == case["answer"], result.reasons
+    assert "weaker test" not in result.reasons[0]
+    if "speedup" in case:
+        comparison = Comparison(*subject.edit(*case["replace"])[:2])
+        subject.comparer.pairs([comparison]).add("Timing", math.inf)
+        low, high = case["speedup"]
+        assert low < timing.ratio(comparison.pairs) < high
+
+
+@pytest.mark.timeout(600)
+def test_optimize_keeps_the_graph(project):
+    shutil.copy(FOLDER / "two_parts.py", project.root)
+    record = project.record("optimize", "two_parts.py", "--budget", 150)
+    assert "cuda_graph_step" in {edit["rule"] for edit in record["accepted"]}, record["rejected"]
+    assert [edit for edit in record["rejected"] if edit["verdict"] == "incorrect"] == []
