@@ -5,7 +5,7 @@ PYTHON_READY := .venv/.ready
 NODE_READY := node_modules/.ready
 SIMULATED_GPU := .gpu/.ready
 
-.PHONY: demo docs test lint test-unit test-python test-simulated-gpu test-slow test-gpu test-versions test-editor benchmarks vsix wheel
+.PHONY: demo docs test lint test-unit test-python test-simulated-gpu test-slow test-gpu gpu-kit test-versions test-editor benchmarks vsix wheel
 
 demo: $(DEMO_READY)
 	cd examples && ../$(BIN)/profine optimize starved_cnn.py --root . --budget 120
@@ -41,9 +41,13 @@ test-slow: $(SIMULATED_GPU) vsix
 	.gpu/bin/python -m pytest -n 2 -m "slow and gpu or any_device"
 	SLOW=1 npm test --silent
 
-# Needs only pytest, the package and a CUDA build of torch in $(PYTHON).
+# $(PYTHON) needs the package with its `dev` tools, and a CUDA build of torch.
 test-gpu:
 	$(PYTHON) -m pytest -m "gpu or any_device" tests/gpu tests/runs/comparison tests/runs/rules
+
+# CHECKOUTS is a folder of public projects, for the benchmarks.
+gpu-kit: $(PYTHON_READY)
+	$(BIN)/python benchmarks/gpu_kit.py .gpu-kit $(if $(CHECKOUTS),--checkouts $(CHECKOUTS))
 
 # PYTHONS lists interpreters that have torch and NumPy.
 test-versions: $(PYTHON_READY)

@@ -11,6 +11,8 @@ import made_up_data
 
 TABLE = Path(__file__).with_name("public_scripts.toml")
 
+LAYERS = {"cpu": ["small", "cpu"], "simulated": ["small", "gpu"], "gpu": ["gpu"]}
+
 
 @dataclass(frozen=True)
 class Script:
@@ -33,12 +35,14 @@ def load_table(path: Path = TABLE) -> dict[str, Any]:
 
 
 def prepare(name: str, entry: Any, checkouts: Path, work: Path, python: str, device: str) -> Script:
-    """`device` is cpu or gpu. A copy that is there already is used as it is."""
-    layers = [entry, entry.get(device, {})]
+    """`device` is cpu, simulated or gpu. A copy that is there already is used as it is."""
+    layers = [entry, *(entry.get(key, {}) for key in LAYERS[device])]
     applies = [edit for layer in layers for edit in layer.get("applies", [])]
     script = Script(name, work / name, entry["script"], applies)
     if script.root.exists():
         return script
+    if not (checkouts / entry["checkout"]).is_dir():
+        raise SystemExit(f"There is no checkout named {entry['checkout']}.")
     skipped = shutil.ignore_patterns(".git", "*.ipynb", "*.png", "*.gif", "*.jpg")
     shutil.copytree(checkouts / entry["checkout"], script.root, ignore=skipped)
     for path, kind in entry.get("data", {}).items():

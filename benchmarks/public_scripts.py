@@ -4,7 +4,8 @@
 
 CHECKOUTS is a folder of git checkouts, named as in public_scripts.toml. Those that are missing are
 skipped, and --table names a file of your own. Scripts run in copies, with made-up data. PYTHON
-needs torch, torchvision and what the scripts import.
+needs torch, torchvision and what the scripts import. The graph and bfloat16 take effect only if it
+has a GPU, which may be the simulated one.
 """
 
 import argparse
@@ -30,9 +31,6 @@ from profine_ls.settings.project import RunSettings
 from profine_ls.source.project import Project
 from profine_ls.store.folder import Store
 from profine_ls.store.measurements import latest_measurements
-
-sys.path.append(str(Path(__file__).parents[1] / "tests" / "helpers"))
-from gpu_stand_ins import on_cpu
 
 EDITS = {
     "compile": "torch_compile",
@@ -66,8 +64,8 @@ def offers(script: Script, shows_diffs: bool) -> list[str]:
     return offered
 
 
-def check(script: Script, edits: list[str], device: str) -> list[str]:
-    """The edits that the check does not call the same. On a CPU, a graph is emulated."""
+def check(script: Script, edits: list[str]) -> list[str]:
+    """The edits that the check does not call the same."""
     context = Context(Project(script.root), Store(script.folder / "profine_output"))
     measured = latest_measurements(context.store, script.path)
     assert measured is not None
@@ -76,7 +74,7 @@ def check(script: Script, edits: list[str], device: str) -> list[str]:
         comparer = Comparer(launcher)
         for name in edits:
             stack = Stack(original, measured=measured).extended(context, EDITS[name])
-            edited = on_cpu(original, stack.version) if device == "cpu" else stack.version
+            edited = stack.version
             claim = claim_for(script.path, original, edited, stack.edit_class, stack.edits)
             try:
                 result = comparer.check_first_steps(original, edited, claim)
@@ -97,16 +95,19 @@ def search(script: Script, budget_s: float) -> dict[str, Any]:
     for edit in record["rejected"]:
         print(f"  left out {edit['rule']}: {edit['reason']}")
     print(f"  gained, in {seconds:.0f} s: {describe(proof)}")
+    wrong = [edit["rule"] for edit in record["rejected"] if edit["verdict"] == "incorrect"]
+    result = {"seconds": seconds, "ending": record["ending"], "called_incorrect": wrong}
     if proof is None:
-        return {"speedup": 1.0, "seconds": seconds}
+        return {"speedup": 1.0, **result}
     step_ms = proof["candidate"]["step_ms"]["mean"]
-    times = {"seconds": seconds, "first_s": round(record["first_proven_s"])}
-    return {"speedup": proof["speedup"]["estimate"], "step_ms": step_ms, **times}
+    result["first_s"] = round(record["first_proven_s"])
+    return {"speedup": proof["speedup"]["estimate"], "step_ms": step_ms, **result}
 
 
 def device_of(python: str) -> str:
-    test = "import sys, torch; sys.exit(torch.cuda.is_available())"
-    return "gpu" if subprocess.run([python, "-c", test]).returncode else "cpu"
+    test = "import torch; print(torch.cuda.is_available() and torch.cuda.get_device_name())"
+    name = subprocess.check_output([python, "-c", test], text=True).strip()
+    return {"False": "cpu", "Simulated GPU": "simulated"}.get(name, "gpu")
 
 
 def summarize(results: dict[str, Any]) -> bool:
@@ -119,7 +120,9 @@ def summarize(results: dict[str, Any]) -> bool:
     print(f"Offered: {offered} of the {applying} edits that apply (model-labelled).")
     print(f"Checked: {checked}, of which {rejected} were not shown to train the same.")
     print(f"Searched: {len(gains)} scripts, with a proven gain on {sum(g > 1 for g in gains)}.")
-    has_failed = any("error" in result for result in results.values())
+    has_failed = any(
+        "error" in result or result.get("called_incorrect") for result in results.values()
+    )
     return offered >= MIN_OFFERED * applying and not rejected and not has_failed
 
 
@@ -156,7 +159,7 @@ def main() -> int:
                     result["offered"] = offers(script, options.diffs)
                 if "check" in parts:
                     edits = [edit for edit in result["offered"] if edit not in options.unchecked]
-                    result |= {"checked": edits, "rejected": check(script, edits, device)}
+                    result |= {"checked": edits, "rejected": check(script, edits)}
                 if "search" in parts:
                     result |= search(script, options.budget)
             except CommandFailed as error:

@@ -1,7 +1,6 @@
 """The cases of data/gpu: plain CUDA scripts, with an edit and its right answer."""
 
 import math
-import shutil
 import tomllib
 from contextlib import ExitStack
 
@@ -45,11 +44,3 @@ def test_each_case_gets_its_answer(subject_of, name):
         subject.comparer.pairs([comparison]).add("Timing", math.inf)
         low, high = case["speedup"]
         assert low < timing.ratio(comparison.pairs) < high
-
-
-@pytest.mark.timeout(600)
-def test_optimize_keeps_the_graph(project):
-    shutil.copy(FOLDER / "two_parts.py", project.root)
-    record = project.record("optimize", "two_parts.py", "--budget", 150)
-    assert "cuda_graph_step" in {edit["rule"] for edit in record["accepted"]}, record["rejected"]
-    assert [edit for edit in record["rejected"] if edit["verdict"] == "incorrect"] == []

@@ -6,7 +6,7 @@ import pytest
 
 from checked_scripts import SCRIPTS, opened
 from profine_ls.measure.pairs import Comparison
-from profine_ls.probe.conditions.arithmetic import uses_tf32
+from profine_ls.probe.hooks.queries import operations_in_tf32
 
 
 @pytest.fixture(scope="module")
@@ -136,4 +136,4 @@ def test_workers_pass_the_timed_runs_though_they_draw_other_numbers(tmp_path_fac
 
 
 def test_convolutions_on_a_gpu_count_as_tf32_by_default():
-    assert (uses_tf32(uses_cudnn=True), uses_tf32(uses_cudnn=False)) == (True, False)
+    assert operations_in_tf32() == ["convolution"]

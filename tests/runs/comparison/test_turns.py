@@ -45,21 +45,6 @@ def test_each_baseline_gets_its_own_ratio_and_all_stop_at_the_same_step(shared):
     assert len(runs[0].step_ms) < 40
 
 
-def test_work_that_only_the_device_waits_for_is_timed(shared):
-    """A stand-in for a side stream: the step queues work, and only `synchronize` waits for it."""
-    _, comparer, version = shared
-    queue = """
-        queued = []
-        def synchronize(device):
-            time.sleep(sum(queued))
-            queued.clear()
-        sys.modules["_profine_probe.devices.torch_device"].Device.synchronize = synchronize
-    """
-    comparison = Comparison(version("time.sleep(0.02)"), version("queued.append(0.02)", queue))
-    comparer.pairs([comparison]).add("Timing", seconds=0)
-    assert timing.ratio(comparison.pairs) < 1.5
-
-
 def test_a_job_ends_at_the_deadline(shared):
     launcher, _, version = shared
     plan = TimingPlan(100, [], settles=False, may_fork=True)

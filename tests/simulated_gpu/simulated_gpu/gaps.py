@@ -1,6 +1,7 @@
 """What a CPU build of torch lacks, or refuses, even when it has a CUDA device."""
 
 import warnings
+from functools import partial
 
 import torch
 
@@ -10,7 +11,7 @@ _libraries = []  # An operator stays registered as long as its library lives.
 def install():
     torch.version.cuda = "13.0"
     warnings.filterwarnings("ignore", "PyTorch was compiled without cuDNN")
-    _add_recurrent_cells()
+    _add_operators()
     _add_storages()
     _add_legacy_types()
     torch._C._scatter = _scatter
@@ -19,12 +20,20 @@ def install():
     torch.autograd.profiler._supported_activities = lambda: activities
 
 
-def _add_recurrent_cells():
+def _add_operators():
     library = torch.library.Library("aten", "IMPL")
     _libraries.append(library)
     for key in ("CUDA", "AutogradCUDA"):
         library.impl("_thnn_fused_lstm_cell", _lstm_cell, key)
         library.impl("_thnn_fused_gru_cell", _gru_cell, key)
+    for name in ("mm", "bmm", "addmm", "baddbmm"):
+        for overload in ("dtype", "dtype_out"):
+            library.impl(f"{name}.{overload}", partial(_with_wider_result, name), "CUDA")
+
+
+def _with_wider_result(name, *arguments, **options):
+    *tensors, dtype = arguments
+    return getattr(torch, name)(*(tensor.to(dtype) for tensor in tensors), **options)
 
 
 def _with_bias(gates, bias):

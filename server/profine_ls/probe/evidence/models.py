@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from types import FrameType, ModuleType
 from typing import Any, Callable, NamedTuple
 
@@ -36,6 +37,8 @@ class ModelFinder:
         self.output_dtypes: set[Any] = set()
         self.samples = 0  # given to the first model while it trains
         self._calls: dict[int, _FirstCall] = {}  # by outermost module
+        self._uncalled: list[Any] = []
+        self._positions: dict[int, int] = {}  # Those of the trained parameters.
         self._seen: set[int] = set()
         self._saved: set[int] = set()
         self._held: set[int] = set()  # models that the script keeps beside their compiled wrappers
@@ -46,7 +49,28 @@ class ModelFinder:
 
     @property
     def models(self) -> list[Any]:
-        return [call.model for call in self._calls.values()]
+        """They are in the order of their updates, since an edit may reorder their calls."""
+
+        def position(model: Any) -> float:
+            places = (self._positions.get(id(p), math.inf) for p in model.parameters())
+            return min(places, default=math.inf)
+
+        called = [call.model for call in self._calls.values()]
+        return sorted([*called, *self._uncalled], key=position)
+
+    def add_trained(self, parameters: list[Any], roots: list[Any]) -> None:
+        """A script may use a layer's weights without calling the layer."""
+        self._positions = {id(p): position for position, p in enumerate(parameters)}
+        known = {id(p) for model in self.models for p in model.parameters()}
+        waiting = list(roots)
+        while waiting:
+            module = waiting.pop(0)
+            own = {id(p) for p in module.parameters()}
+            if not known.isdisjoint(own) or type(module).forward is torch.nn.Module.forward:
+                waiting += module.children()
+            elif not own.isdisjoint(self._positions):
+                self._uncalled.append(module)
+                known |= own
 
     @property
     def uses_cudnn(self) -> bool:

@@ -12,6 +12,7 @@ import torch
 
 from ..hooks.compiler import is_compiling
 from ..hooks.patching import wrap
+from ..hooks.queries import parameters_of
 from ..wire.evidence import State
 from .sketches import Sketcher, is_readable
 from .variables import HeldTensors, variables_in
@@ -33,6 +34,15 @@ class StateRecorder:
     def install(self) -> None:
         wrap(torch.nn.Module, "__init__", self._created)
         wrap(torch.nn.Module, "__setstate__", self._created)  # a copy
+
+    def roots(self) -> list[Any]:
+        """The live modules that are no part of another."""
+        modules = [module for module in self._modules.values() if "_modules" in vars(module)]
+        children = {id(child) for module in modules for child in module._modules.values()}
+        return [module for module in modules if id(module) not in children]
+
+    def trained_parameters(self) -> list[Any]:
+        return [p for optimizer in self._optimizers.values() for p in parameters_of(optimizer)]
 
     def add_optimizer(self, optimizer: Any) -> None:
         self._optimizers[id(optimizer)] = optimizer
@@ -56,14 +66,11 @@ class StateRecorder:
         self._held.record(step, variables, list(filter(is_readable, owned)))
 
     def _by_owner(self) -> Iterator[tuple[Any, Iterator[tuple[str, Any]]]]:
-        modules = [module for module in self._modules.values() if "_modules" in vars(module)]
-        children = {id(child) for module in modules for child in module._modules.values()}
-        roots = (_without_wrappers(module) for module in modules if id(module) not in children)
+        roots = map(_without_wrappers, self.roots())
         for root in {id(root): root for root in roots if _has_tensors(root)}.values():
             yield root, (entry for part in root.modules() for entry in _entries_of(part))
         for optimizer in self._optimizers.values():
-            parameters = (p for group in optimizer.param_groups for p in group["params"])
-            states = (optimizer.state.get(parameter, {}) for parameter in parameters)
+            states = (optimizer.state.get(parameter, {}) for parameter in parameters_of(optimizer))
             yield optimizer, ((str(k), v) for s in states for k, v in s.items() if is_readable(v))
 
     def _created(self, original: Callable[..., None], module: Any, /, *a: Any, **k: Any) -> None:

@@ -164,6 +164,7 @@ class EvidenceRecorder(Recorder):
         self._is_complete = True
         self._stop_recording_calls()
         random_states = random_digests(self.device.device)
+        self._finder.add_trained(self._state.trained_parameters(), self._state.roots())
         observations = self._observer.observations(self._finder.module_names())
         sys.settrace(None)  # lines that only the probe makes run do not count as tested
         initial, steps = self._updates.named(self._finder.parameter_names())
