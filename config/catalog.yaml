@@ -10,7 +10,10 @@ tensor_from_arrays:
   example: |2
     -image = torch.tensor(planes)
     +image = torch.tensor(np.array(planes))
-  limits: No fix if the dtype could change, because the arrays may differ or the list may be empty.
+  limits: >-
+    The fix is safe only for `torch.tensor` of `zeros`, `ones`, `rand` or `randn` arrays that the call itself
+    writes out, with one dtype and constant sizes above 0. There is no fix for a filtered comprehension
+    without `dtype=`, since an empty array is float64.
 
 sdpa:
   title: Use scaled_dot_product_attention
@@ -154,7 +157,9 @@ anomaly_detection:
   explanation: It records a Python stack for each operator, and waits for each gradient to check it.
   example: |2
     -torch.autograd.set_detect_anomaly(True)
-  limits: Also as a `with` block, and in Lightning's Trainer. Behind a flag or a configuration key, it turns that off.
+  limits: >-
+    Also as a `with` block, and in Lightning's Trainer. Behind a flag or a configuration key, it turns that off.
+    No fix if the file catches the errors of a backward pass.
 
 cuda_launch_blocking:
   title: Remove CUDA_LAUNCH_BLOCKING
@@ -286,7 +291,8 @@ create_on_device:
     +where = torch.arange(length, device=ids.device)
   limits: >-
     Never in a dataset. No fix for random factories, which would draw other numbers, or with
-    `requires_grad=True`.
+    `requires_grad=True`. The fix is safe only where `zeros`, `ones`, `full` or `eye` of a common dtype is moved
+    at once, by `.cuda()` or to what the file only ever sets to a string or a `torch.device`.
 
 zero_grad_to_none:
   title: Drop the gradients instead of zeroing them
@@ -296,7 +302,7 @@ zero_grad_to_none:
   example: |2
     -optimizer.zero_grad(set_to_none=False)
     +optimizer.zero_grad(set_to_none=True)
-  limits: Quiet if the script reads `.grad`. No fix if a layer may sit a step out.
+  limits: No fix if a layer may sit a step out.
 
 foreach_parameter_loop:
   title: Update the parameters together
@@ -737,7 +743,7 @@ find_unused_parameters:
   example: |2
     -model = DDP(model, find_unused_parameters=True)
     +model = DDP(model)
-  limits: Only if the forward pass has no branches and provably uses every layer.
+  limits: Only for a model without branches, and with one result. A trial then shows whether it uses every layer.
 
 compile_blocks:
   title: Compile the repeated blocks

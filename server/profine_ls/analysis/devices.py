@@ -6,6 +6,8 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import argument, last_name, method_name
 
+_MAX_DEPTH = 4
+
 
 def moves_to_device(program: Program, module: Module, call: ast.Call) -> bool:
     target = argument(call, 0, "device") if method_name(call) == "to" else None
@@ -18,6 +20,22 @@ def is_device(program: Program, module: Module, node: ast.expr) -> bool:
         return True
     values = program.values(module, node) or [Located(module, node)]
     return all(_names_accelerator(where, value) for where, value in values)
+
+
+def is_surely_a_device(module: Module, node: ast.expr, depth: int = 0) -> bool:
+    """Whether each value that it can have is written out as a string or as a `torch.device`."""
+    match node:
+        case ast.Constant(value=str()) | ast.JoinedStr():
+            return True
+        case ast.IfExp():
+            values: list[ast.expr | None] = [node.body, node.orelse]
+        case ast.Name() if depth < _MAX_DEPTH:
+            values = [binding.value for binding in module.bindings(node.id, node)]
+        case _:
+            return module.callee(node) == "torch.device"
+    return bool(values) and all(
+        value is not None and is_surely_a_device(module, value, depth + 1) for value in values
+    )
 
 
 def _names_accelerator(module: Module, node: ast.expr) -> bool:

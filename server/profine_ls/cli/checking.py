@@ -17,7 +17,7 @@ from profine_ls.stages.check import Action, check
 
 @click.command("check")
 @click.argument("paths", type=PATH, nargs=-1)
-@click.option("--fix", is_flag=True, help="Apply the exact fixes to your files.")
+@click.option("--fix", is_flag=True, help="Apply the safe fixes to your files.")
 @click.option("--unsafe-fixes", is_flag=True, help="Also those that change rounding.")
 @click.option("--diff", is_flag=True, help="Print the fixes as a patch, and change nothing.")
 @click.option("--select", multiple=True, metavar="RULES", help="Only these rules.")

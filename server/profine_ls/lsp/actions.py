@@ -40,7 +40,7 @@ class Offer:
     action: types.CodeAction  # without its edit, which is slow to compute
     propose: Callable[[], Proposal]
     is_fix: bool = True  # and so worth a preview and a benchmark
-    needs_proof: bool = False  # and so is shown only as those
+    is_safe: bool = True  # or else it is shown only as those
 
 
 async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
@@ -59,7 +59,7 @@ async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types
     support = documents and documents.code_action and documents.code_action.resolve_support
     shown: list[types.CodeAction] = []
     for offer in offers:
-        if offer.needs_proof:
+        if not offer.is_safe:
             shown += _companions(uri, offer.action)
             continue
         try:
@@ -149,7 +149,7 @@ def _companions(uri: str, fix: types.CodeAction) -> Iterator[types.CodeAction]:
 def _offers(lines: range, columns: Columns, view: View, inspection: Inspection) -> list[Offer]:
     def fixing(action: types.CodeAction, issues: list[Issue], is_fix: bool = True) -> Offer:
         propose = partial(proposals.fixing, action.title, inspection.program, issues)
-        return Offer(action, propose, is_fix, any(i.fix_level == "needs_proof" for i in issues))
+        return Offer(action, propose, is_fix, all(i.fix_level == "safe" for i in issues))
 
     offers, ignores, widened = [], [], set()
     for rated in inspection.issues:
@@ -175,12 +175,12 @@ def _offers(lines: range, columns: Columns, view: View, inspection: Inspection) 
         if is_fixable_at(issue, lines):
             action = types.CodeAction(title_of(issue), _REWRITE, data=identity_of(view, issue))
             offers.append(fixing(action, [issue]))
-    exact = [rated.issue for rated in inspection.issues if rated.issue.fix_level == "safe"]
+    safe = [rated.issue for rated in inspection.issues if rated.issue.fix_level == "safe"]
     # On saving a notebook, an editor asks each cell at once, and each edit fits only the old text.
-    if exact and exact[0].span.start.line in view.own_lines(inspection.source):
-        data = {**identity_of(view, exact[0]), "rule": None}
-        action = types.CodeAction("Apply Profine's exact fixes", FIX_ALL, data=data)
-        offers.append(fixing(action, exact, is_fix=False))
+    if safe and safe[0].span.start.line in view.own_lines(inspection.source):
+        data = {**identity_of(view, safe[0]), "rule": None}
+        action = types.CodeAction("Apply Profine's safe fixes", FIX_ALL, data=data)
+        offers.append(fixing(action, safe, is_fix=False))
     return offers
 
 

@@ -105,8 +105,9 @@ class Finding:
     # The lines whose time the fix would reduce, if they are not the node's own.
     cost_lines: Lines | None = None
     marginal: bool = False  # worth showing only to someone who asks for the rule
-    needs_proof: bool = False  # the text cannot tell whether the fix is right
+    needs_proof: bool = False  # not even `--unsafe-fixes` may apply it
     setup_s: float = 0.0  # what the fix adds before the first step
+    is_safe: bool = False  # the lines that the fix touches prove it, for every input
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from profine_ls.analysis.facts import facts_of
 from profine_ls.analysis.frameworks import LIBRARIES
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.rebinding import names_are_certain
 from profine_ls.analysis.python.syntax import lines_of, words_in
 from profine_ls.analysis.requirements import Pins
 from profine_ls.analysis.unused import UnusedCode
@@ -75,9 +76,12 @@ class Issue:
     def fix_level(self) -> FixLevel | None:
         if not self.fixable:
             return None
+        if self.entry.edit_class is EditClass.EXACT:
+            is_safe = self.finding.is_safe and names_are_certain(self.program, self.finding.module)
+            return "safe" if is_safe else "needs_proof"
         if self.finding.needs_proof or not self._follows_from_the_text():
             return "needs_proof"
-        return "safe" if self.entry.edit_class is EditClass.EXACT else "unsafe"
+        return "unsafe"
 
     def _follows_from_the_text(self) -> bool:
         """A run saw one path through the code, so what rests on it must be tried first."""

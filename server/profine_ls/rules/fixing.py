@@ -75,8 +75,9 @@ def _fix_round(fixed: Fixed, issues: list[Issue]) -> bool:
         if any(module.path in changed for issue in own for module, _ in _parts(issue)):
             continue
         try:
-            changed |= _rewritten(own)
-            fixed.issues += own
+            if rewritten := _rewritten(own):
+                changed |= rewritten
+                fixed.issues += own
         except ProfineError as error:
             fixed.errors.append(error)
     if not changed:

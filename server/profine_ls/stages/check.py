@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Literal
@@ -24,7 +25,7 @@ from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.fixing import fix_all
 from profine_ls.runners.load import usable_cores
 from profine_ls.settings.tables import Optimization
-from profine_ls.source.edits import unified_diff
+from profine_ls.source.edits import unchanged_lines, unified_diff
 from profine_ls.source.project import Files, Project, UnusableName, python_files
 from profine_ls.source.writing import apply_to_disk
 
@@ -102,8 +103,7 @@ class _Request:
         part.edited = fixed.files
         part.originals = {p: file for p, file in program.sources.items() if p in fixed.files}
         if self.action == "fix":
-            done = {(issue.rule, issue.path) for issue in fixed.issues}
-            part.fixed = _entries([i for i in issues if i.fixable and (i.rule, i.path) in done])
+            part.fixed = _entries(_as_first_found(fixed.issues, issues))
             part.findings = _entries(
                 find_issues(fixed.program, self.catalog, paths, self.requested)
             )
@@ -113,6 +113,19 @@ class _Request:
         forget_modules()
         gc.collect()
         return self.check(batch)
+
+
+def _as_first_found(fixed: Sequence[Issue], found: Sequence[Issue]) -> list[Issue]:
+    """Earlier fixes move the lines of later ones, and users know the text as it was."""
+    first = {(issue.rule, issue.path, *issue.span.start): issue for issue in found}
+    originals = {issue.path: issue.finding.module.source for issue in found}
+    origins = cache(lambda source: unchanged_lines(source, originals[source.path]))
+    issues = []
+    for issue in fixed:
+        line, column = issue.span.start
+        origin = origins(issue.finding.module.source).get(line, 0)
+        issues.append(first.get((issue.rule, issue.path, origin, column), issue))
+    return sorted(issues, key=lambda issue: (issue.path, issue.span))
 
 
 def _workers() -> int:

@@ -26,7 +26,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         covered.update(ast.walk(repeated))
         decorators, imports = _caching(module, repeated)
         fix = Fix(decorators={repeated: "\n".join(decorators)}, imports=imports)
-        yield Finding(module, repeated, _MESSAGE, fix, needs_proof=True)
+        yield Finding(module, repeated, _MESSAGE, fix)
     training, facts = program.analysis(Training), facts_of(program, module)
     for call in sorted(module.calls_to(*FACTORIES), key=lambda c: (c.lineno, c.col_offset)):
         function = module.function_of(call)
@@ -46,7 +46,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
             is_minor = operators < _NOTABLE_OPERATORS and facts is None
             moved = _moved(module, constants, parts, functions)
             is_minor = is_minor or isinstance(moved, Reason)  # then it is a buffer to fill
-            yield Finding(module, call, _MESSAGE, moved, lines, is_minor, needs_proof=True)
+            yield Finding(module, call, _MESSAGE, moved, lines, is_minor)
 
 
 def _repeated_functions(program: Program, module: Module) -> Iterator[Function]:

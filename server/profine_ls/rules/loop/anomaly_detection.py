@@ -2,9 +2,10 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from profine_ls.analysis.frameworks import lightning_trainers
-from profine_ls.analysis.python.syntax import argument, is_constant, keyword
+from profine_ls.analysis.python.syntax import argument, is_constant, keyword, variable
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Program, Reason, Rule, because
 from profine_ls.rules.loop.removal import is_always_on, removal
 from profine_ls.rules.own_switches import (
@@ -26,6 +27,20 @@ _MESSAGE = "Anomaly detection records a stack for each operator, and checks each
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:
+    for finding in _switches(program, module):
+        # A short trial may never meet the batch whose error the script catches.
+        if isinstance(finding.fix, Fix) and (handler := _handler_around_backward(module)):
+            finding = replace(finding, fix=because("errors_are_caught", line=handler.lineno))
+        yield finding
+
+
+def _handler_around_backward(module: Module) -> ast.ExceptHandler | None:
+    blocks = (outer for call in module.calls_named("backward") for outer in module.ancestors(call))
+    handlers = (each for block in blocks if isinstance(block, ast.Try) for each in block.handlers)
+    return next((h for h in handlers if variable(h.type) != "KeyboardInterrupt"), None)
+
+
+def _switches(program: Program, module: Module) -> Iterator[Finding]:
     for call in module.calls_to(*_SWITCHES):
         is_setter = (module.callee(call) or "").endswith("set_detect_anomaly")
         mode = argument(call, 0, "mode") if is_setter else None
@@ -60,7 +75,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
 def _if_on(module: Module, node: ast.expr, fix: Fix | Reason) -> Iterator[Finding]:
     """An argument that names the switch was given on purpose, for this run."""
     if isinstance(fix, Fix) or fix.code != "set_by_argument":
-        yield Finding(module, node, _MESSAGE, fix, WHOLE_STEP, needs_proof=True)
+        yield Finding(module, node, _MESSAGE, fix, WHOLE_STEP)
 
 
 RULE = Rule("anomaly_detection", find)

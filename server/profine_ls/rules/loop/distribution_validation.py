@@ -31,9 +31,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         fix = combined(with_keywords(call, validate_args="False") for call in calls)
         lines = frozenset(line for call in calls for line in _checking_lines(module, call))
         # It gives up an error message, which only a measured gain is worth.
-        yield Finding(
-            module, in_step[0], _MESSAGE, fix, lines, not program.profile, needs_proof=True
-        )
+        yield Finding(module, in_step[0], _MESSAGE, fix, lines, marginal=not program.profile)
 
 
 def _has_chosen(call: ast.Call, callee: str) -> bool:

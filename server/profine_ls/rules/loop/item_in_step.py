@@ -69,8 +69,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
                 or program.any_related(module, forward_reads_values)
                 or _may_read_anyway(program, module, loop)
             )
-            adds_helper = isinstance(fix, Fix) and bool(fix.imports)
-            yield Finding(module, first, _MESSAGE, fix, WHOLE_STEP, is_minor, adds_helper)
+            yield Finding(module, first, _MESSAGE, fix, WHOLE_STEP, is_minor)
     for method in module.methods_named("training_step"):
         logs = (call for call in calls_in(method) if self_attribute(call.func) == "log")
         for value in (given for call in logs for given in call.args[1:2]):

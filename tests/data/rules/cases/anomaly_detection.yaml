@@ -18,6 +18,10 @@ fixes:
     becomes: enable_checkpointing=False)
 declines:
   a shared with: { like: a block, change: { "anomaly():": "anomaly(), other():" }, because: shares }
+  a guard against bad batches:
+    like: a switch
+    change: { "    loss.backward()": "    try:\n        loss.backward()\n    except RuntimeError:\n        continue" }
+    because: catches errors
 quiet:
   a setting that may do more: { script: imports, code: "DEBUG = True\nif DEBUG:\n    torch.autograd.set_detect_anomaly(DEBUG)" }
   turned off: { like: a switch, change: { (True): (False) } }

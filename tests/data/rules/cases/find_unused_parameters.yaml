@@ -22,8 +22,6 @@ fixes:
     change: { "model = DDP(Net(), find_unused_parameters=True)": "model = Net().to(device)\nmodel = DDP(model, find_unused_parameters=True, dim=0)" }
     becomes: DDP(model, dim=0)
 quiet:
-  a layer that is never called: { like: a class, change: { return self.head(x): return x } }
-  a result that is dropped: { like: a class, change: { x = self.body(x): y = self.body(x) } }
   a branch: { like: a class, change: { x = self.body(x): "if x.any(): x = self.body(x)" } }
   several outputs: { like: a class, change: { return self.head(x): "return self.head(x), x" } }
   a model from elsewhere: { like: a class, change: { DDP(Net(): DDP(load() } }

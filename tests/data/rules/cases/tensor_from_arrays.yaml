@@ -46,12 +46,17 @@ fixes:
       first, second = np.zeros(3), np.ones(3)
       result = torch.tensor([first, second])
     becomes: torch.tensor(np.array([first, second]))
-declines:
-  mixed dtypes:
+  a list that stays empty:
     code: |
       import numpy as np
-      result = torch.tensor([np.arange(3), np.ones(3, dtype=np.float32)])
-    because: differ in dtype
+      def boxes(objects):
+          rows = []
+          for box in objects:
+              rows.append(np.array(box, dtype=np.float32))
+          return torch.tensor(rows)
+      result = [boxes([[1, 2]]), boxes([])]
+    becomes: torch.tensor(np.array(rows) if rows else rows)
+declines:
   may be empty:
     code: |
       import numpy as np

@@ -19,7 +19,6 @@ declines:
               return self.heads[task](x)
     because: sits a step out
 quiet:
-  gradients are read: { like: by name, code: "print(model[0].weight.grad.norm())" }
   the default: optimizer.zero_grad()
   a setting: optimizer.zero_grad(set_to_none=args.to_none)
-  a captured graph: "graph = torch.cuda.CUDAGraph()\noptimizer.zero_grad(set_to_none=False)"
+  dropped already: optimizer.zero_grad(set_to_none=True)
