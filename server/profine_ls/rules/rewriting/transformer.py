@@ -64,8 +64,12 @@ class Rewriter(cst.CSTTransformer):
         return node
 
     def _span(self, node: cst.CSTNode) -> Span:
-        found = self.get_metadata(PositionProvider, node)
-        return Span(*(Position(end.line, end.column) for end in (found.start, found.end)))
+        """It agrees with `ast`, for which a tuple's own parentheses are a part of it."""
+        ends: tuple[cst.CSTNode, ...] = (node, node)
+        if isinstance(node, cst.Tuple) and node.lpar:
+            ends = (node.lpar[-1], node.rpar[0])
+        first, last = (self.get_metadata(PositionProvider, end) for end in ends)
+        return Span(*(Position(end.line, end.column) for end in (first.start, last.end)))
 
     def _expression(self, original: Any, node: Any) -> Any:
         span = self._span(original)
@@ -101,7 +105,9 @@ class Rewriter(cst.CSTTransformer):
         return call
 
     def _replaced(self, node: Any, new: Any) -> Any:
-        new = new.with_changes(lpar=[*node.lpar, *new.lpar], rpar=[*new.rpar, *node.rpar])
+        is_tuple = isinstance(node, cst.Tuple)
+        left, right = (node.lpar[:-1], node.rpar[1:]) if is_tuple else (node.lpar, node.rpar)
+        new = new.with_changes(lpar=[*left, *new.lpar], rpar=[*new.rpar, *right])
         return self._noting_losses(node, new)
 
     def _noting_losses(self, before: cst.CSTNode, after: Any) -> Any:

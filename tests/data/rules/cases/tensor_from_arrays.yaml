@@ -46,6 +46,11 @@ fixes:
       first, second = np.zeros(3), np.ones(3)
       result = torch.tensor([first, second])
     becomes: torch.tensor(np.array([first, second]))
+  a tuple:
+    code: |
+      import numpy as np
+      result = torch.tensor((np.zeros(3), np.ones(3)))
+    becomes: torch.tensor(np.array((np.zeros(3), np.ones(3))))
   a list that stays empty:
     code: |
       import numpy as np
