@@ -321,6 +321,7 @@ foreach_parameter_loop:
 native_clipping:
   title: Clip the gradients together
   edit_class: reordered_arithmetic
+  min_torch: [1, 7]
   explanation: torch's own calls clamp or scale all gradients with a few kernels.
   example: |2
     -for p in model.parameters():
@@ -331,6 +332,7 @@ native_clipping:
 parameter_sum:
   title: Sum over all parameters at once
   edit_class: reordered_arithmetic
+  min_torch: [2, 1]
   explanation: >-
     An L1 or L2 penalty runs several operators for each parameter, forward and backward. A gradient norm
     often waits for the GPU each time, too.
@@ -360,6 +362,7 @@ fused_adamw:
 foreach_adamw:
   title: Use the foreach optimizer
   edit_class: reordered_arithmetic
+  min_torch: [1, 12]
   level: suggestion
   group: optimizer
   explanation: >-
@@ -420,6 +423,7 @@ index_whole_batches:
   title: Index whole batches of tensors
   pays_off_with: small_model
   edit_class: reordered_arithmetic
+  min_torch: [1, 10]
   relieves: [input]
   group: loading
   explanation: >-
@@ -453,6 +457,7 @@ dataset_on_device:
 preprocess_once:
   title: Compute the samples once
   edit_class: reordered_arithmetic
+  min_torch: [1, 11]
   relieves: [input]
   group: loading
   explanation: >-
@@ -493,6 +498,7 @@ decode_once:
 pad_to_longest:
   title: Pad each batch only to its longest row
   edit_class: reordered_arithmetic
+  min_torch: [1, 11]
   goals: [speed, memory]
   relieves: [compute, memory_bandwidth]
   explanation: >-
@@ -567,6 +573,7 @@ non_blocking:
 persistent_workers:
   title: Keep the loader's workers between epochs
   edit_class: changes_training
+  min_torch: [1, 7]
   level: on_request
   relieves: [input]
   explanation: >-
@@ -596,7 +603,7 @@ bf16_mixed_precision:
   title: Run the forward pass in bfloat16
   edit_class: reduced_precision
   pays_off_with: large_model
-  min_torch: [1, 10]
+  min_torch: [2, 1]
   level: suggestion
   goals: [speed, memory]
   group: autocast
@@ -661,6 +668,7 @@ cudnn_benchmark:
 channels_last:
   title: Store the model channels last
   edit_class: reordered_arithmetic
+  min_torch: [1, 5]
   level: on_request
   relieves: [compute, memory_bandwidth]
   explanation: >-
@@ -676,6 +684,7 @@ channels_last:
 gradient_checkpointing:
   title: Checkpoint the layers
   edit_class: reordered_arithmetic
+  min_torch: [2, 0]
   level: on_request
   goals: [memory]
   explanation: Each layer's activations are computed again in the backward pass, for about a third more time.
@@ -702,6 +711,7 @@ no_checkpointing:
 activation_offloading:
   title: Keep activations on the host
   edit_class: exact
+  min_torch: [1, 10]
   level: on_request
   goals: [memory]
   needs_gpu: true
@@ -726,6 +736,7 @@ larger_batch:
 ddp_no_sync:
   title: Average gradients only before the update
   edit_class: reordered_arithmetic
+  min_torch: [1, 2]
   relieves: [communication]
   explanation: DDP averages gradients in each backward pass. While they accumulate, only the last needs it.
   example: |2
@@ -790,6 +801,7 @@ torch_compile:
 torch_compile_reduce_overhead:
   title: Compile the model, with CUDA graphs
   edit_class: reordered_arithmetic
+  min_torch: [2, 0]
   level: on_request
   group: compiler
   startup_s: 30
@@ -806,6 +818,7 @@ torch_compile_reduce_overhead:
 torch_compile_max_autotune:
   title: Compile and tune the model, with CUDA graphs
   edit_class: reordered_arithmetic
+  min_torch: [2, 0]
   level: on_request
   group: compiler
   startup_s: 300
@@ -821,6 +834,7 @@ torch_compile_max_autotune:
 torch_compile_max_autotune_no_cudagraphs:
   title: Compile and tune the model
   edit_class: reordered_arithmetic
+  min_torch: [2, 1]
   level: on_request
   group: compiler
   startup_s: 300
@@ -835,6 +849,8 @@ torch_compile_max_autotune_no_cudagraphs:
 cuda_graph_step:
   title: Replay the step as a CUDA graph
   edit_class: reordered_arithmetic
+  min_torch: [2, 1]
+  min_torch_on_cpu: [2, 4]
   level: suggestion
   group: replay
   prerequisites: [distribution_validation, create_on_device]
@@ -870,7 +886,7 @@ cuda_graph_step:
 constant_in_forward:
   title: Build the constant once
   edit_class: exact
-  min_torch: [1, 9]
+  min_torch: [1, 12]
   group: replay
   explanation: >-
     Masks, position tables and schedules depend only on sizes and settings. A cached function builds

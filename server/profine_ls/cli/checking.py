@@ -8,17 +8,22 @@ from pathlib import Path
 import click
 
 from profine_ls.cli import console
-from profine_ls.cli.options import PATH, Common, with_common
+from profine_ls.cli.options import PATH, Common, interpreter_path, with_common
 from profine_ls.context import Context
 from profine_ls.report import annotations
 from profine_ls.report.terminal import stages as terminal
+from profine_ls.runners.interpreter import installed_versions
+from profine_ls.settings.project import run_settings
 from profine_ls.stages.check import Action, check
 
 
 @click.command("check")
 @click.argument("paths", type=PATH, nargs=-1)
 @click.option("--fix", is_flag=True, help="Apply the safe fixes to your files.")
-@click.option("--unsafe-fixes", is_flag=True, help="Also those that change rounding.")
+@click.option(
+    "--unsafe-fixes", is_flag=True, help="Also those that change rounding, without proof."
+)
+@click.option("--python", help="The interpreter whose torch the unsafe fixes must suit.")
 @click.option("--diff", is_flag=True, help="Print the fixes as a patch, and change nothing.")
 @click.option("--select", multiple=True, metavar="RULES", help="Only these rules.")
 @click.option("--ignore", multiple=True, metavar="RULES", help="Not these rules.")
@@ -33,13 +38,14 @@ def check_command(
     paths: tuple[Path, ...],
     fix: bool,
     unsafe_fixes: bool,
+    python: str | None,
     diff: bool,
     select: tuple[str, ...],
     ignore: tuple[str, ...],
     output_format: str,
     common: Common,
 ) -> int:
-    """Find slow patterns without running anything. Exits with 1 if there are any."""
+    """Find slow patterns without running your code. Exits with 1 if there are any."""
     if output_format != "text" and (diff or common.as_json):
         raise click.UsageError(f"--output-format {output_format} excludes --diff and --json.")
     targets = list(paths) or [Path.cwd()]
@@ -50,9 +56,11 @@ def check_command(
     ignored = [rule for rule in context.settings.ignore if rule not in chosen] + _rules(ignore)
     catalog = context.selected(chosen or context.settings.select, ignored)
     action: Action = "diff" if diff else "fix" if fix else "report"
-    record = check(
-        context.project, targets, catalog, action, unsafe_fixes, chosen or context.requested
-    )
+    project, given = context.project, run_settings(python=interpreter_path(python))
+    # The project chooses its interpreter, so a plain check, as of a stranger's code, starts none.
+    installed = installed_versions(project.root, context.settings, given) if unsafe_fixes else []
+    requested = chosen or context.requested
+    record = check(project, targets, catalog, action, unsafe_fixes, requested, installed)
     rebase = partial(_from_here, context.project.root)
     if output_format == "sarif":
         console.write_bytes(annotations.sarif(record, catalog, rebase).encode())

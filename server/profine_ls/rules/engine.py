@@ -165,8 +165,8 @@ def _weighed(
         if program.profile is None and not finding.marginal:
             is_unused = program.analysis(UnusedCode).holds(module, finding.node)
             finding = replace(finding, marginal=is_unused)
-        if program.profile is None and entry.min_torch:
-            finding = _with_the_projects_torch(program, finding, entry.min_torch)
+        if program.profile is None and (needed := entry.min_torch_on_any_device):
+            finding = _with_the_projects_torch(program, finding, needed)
         yield finding
 
 

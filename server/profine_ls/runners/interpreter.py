@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,7 +12,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from profine_ls.errors import ProfineError
-from profine_ls.settings.project import RunSettings
+from profine_ls.records.base import release_of
+from profine_ls.rules.installed_torch import Installed
+from profine_ls.settings.project import ProjectSettings, RunSettings
 from profine_ls.source.text import SourceFile
 
 _log = logging.getLogger(__name__)
@@ -22,6 +25,17 @@ _INSPECT = (
     "import importlib.util\n"
     "sys.exit(0 if all(map(importlib.util.find_spec, sys.argv[1:])) else 3)"
 )
+# It reads a file, since importing torch takes seconds. A Python too old to profile answers too.
+_VERSIONS = (
+    "import sys\n"
+    "sys.path = [folder for folder in sys.path if folder]\n"
+    "import importlib.util, os\n"
+    "torch = importlib.util.find_spec('torch')\n"
+    "if not (torch and torch.origin): sys.exit(3)\n"
+    "print('python = %r' % sys.version.split()[0])\n"
+    "print(open(os.path.join(os.path.dirname(torch.origin), 'version.py')).read())"
+)
+_VERSIONS_SHOWN = re.compile(rb"^python = '(.+?)'.*?^__version__ = ['\"](.+?)['\"]", re.M | re.S)
 _TORCH = ["torch"]
 _PROBLEMS = {3: "cannot import torch", 4: "is older than Python 3.9"}
 _ADVICE = "Choose your training environment's Python with --python, or the `python` setting."
@@ -67,6 +81,30 @@ def find_command(
     if located is None:
         raise ProfineError(f"The launcher {program} is neither beside {python} nor on the PATH.")
     return [located, *arguments]
+
+
+def installed_versions(
+    root: Path, project: ProjectSettings, overrides: RunSettings
+) -> list[Installed | None]:
+    """Those of the project's interpreter, and of each that one of its scripts names for itself."""
+    own = [project.overridden_by(one) for one in project.scripts.values() if one.python or one.env]
+    return [_installed(root, settings.overridden_by(overrides)) for settings in (project, *own)]
+
+
+def _installed(root: Path, settings: RunSettings) -> Installed | None:
+    if settings.python is None:
+        candidates = list(dict.fromkeys(_candidates(root, settings.preferred_python)))
+    else:  # a command with a prefix may queue for a machine, so it is not started
+        candidates = list(filter(None, [_locate(settings.python, root)]))
+    for python in candidates:
+        try:
+            answer = ask_python([python], _VERSIONS, env=settings.env, cwd=root)
+        except ProfineError:
+            return None
+        if answer.returncode != 3:
+            shown = _VERSIONS_SHOWN.search(answer.stdout)
+            return Installed(*(release_of(v.decode()) for v in shown.groups())) if shown else None
+    return None
 
 
 def can_parse(root: Path, settings: RunSettings, source: SourceFile) -> bool:

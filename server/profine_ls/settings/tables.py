@@ -57,6 +57,11 @@ class Optimization(Entry):
     def needed_tool(self) -> str | None:
         return "a C++ compiler" if self.needs_tool == "compiler" else self.needs_tool
 
+    @property
+    def min_torch_on_any_device(self) -> tuple[int, int] | None:
+        """Only a run shows the device, so without one the higher minimum holds."""
+        return max(filter(None, (self.min_torch, self.min_torch_on_cpu)), default=None)
+
     def excludes(self, other: "Optimization") -> bool:
         return self.group is not None and self.group == other.group and self != other
 

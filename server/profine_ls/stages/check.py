@@ -6,7 +6,7 @@ import signal
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -20,9 +20,11 @@ from profine_ls.analysis.python.program import Program
 from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import CheckRecord, FindingEntry
 from profine_ls.records.base import EditClass
+from profine_ls.records.reasons import Reason
 from profine_ls.report.reasons import entry_of, message_of
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.fixing import fix_all
+from profine_ls.rules.installed_torch import Installed, why_it_may_crash
 from profine_ls.runners.load import usable_cores
 from profine_ls.settings.tables import Optimization
 from profine_ls.source.edits import unchanged_lines, unified_diff
@@ -32,8 +34,6 @@ from profine_ls.source.writing import apply_to_disk
 Action = Literal["report", "fix", "diff"]
 
 _WORKER_BYTES = 600_000_000
-_SAFE = {EditClass.EXACT}
-_UNSAFE = {EditClass.EXACT, EditClass.REORDERED, EditClass.REDUCED_PRECISION}
 
 
 def check(
@@ -43,7 +43,9 @@ def check(
     action: Action = "report",
     unsafe_fixes: bool = False,
     requested: Collection[str] = (),
+    installed: Sequence[Installed | None] = (None,),
 ) -> CheckRecord:
+    """Unsafe fixes are held to the `installed` releases of torch, where None is an unknown one."""
     paths: dict[str, None] = {}
     errors = []
     for file in _files(targets):
@@ -53,7 +55,12 @@ def check(
             errors.append(str(error))
     workers = _workers()
     batches = batches_of(project, list(paths), workers)
-    request = _Request(project, dict(catalog), action, unsafe_fixes, list(requested))
+    objections = {
+        rule: reason
+        for rule, entry in catalog.items()
+        if unsafe_fixes and (reason := why_it_may_crash(entry, installed))
+    }
+    request = _Request(project, dict(catalog), action, unsafe_fixes, list(requested), objections)
     parts = _in_parallel(request, batches, workers) if batches[1:] else [request.check(batches[0])]
     originals = {path: file for part in parts for path, file in part.originals.items()}
     edited = {path: file for part in parts for path, file in part.edited.items()}
@@ -83,12 +90,13 @@ class _Request:
     action: Action
     unsafe_fixes: bool
     requested: Collection[str]
+    objections: Mapping[str, Reason]  # to the unsafe fixes of these rules
 
     def check(self, batch: Batch) -> _Part:
         """Only the batch's own files are edited, so no two batches edit the same one."""
         paths = dict.fromkeys(batch.own)
         program = Program(self.project, paths, neighbours=batch.neighbours, max_bytes=MAX_BYTES)
-        issues = find_issues(program, self.catalog, paths, self.requested)
+        issues = self._issues(program, paths)
         crashes = [i for i in issues if i.obstacle and i.obstacle.code == "rule_crashed"]
         errors = [str(program.errors[path]) for path in paths if path in program.errors]
         errors += [f"{crash.path}: {message_of(crash)}" for crash in crashes]
@@ -96,18 +104,28 @@ class _Request:
         if self.action == "report":
             return part
 
-        allowed = _UNSAFE if self.unsafe_fixes else _SAFE
-        wanted = [issue for issue in issues if issue.entry.edit_class in allowed]
+        wanted = list(filter(self._is_wanted, issues))
         fixed = fix_all(program, wanted, self.catalog, paths, without_benchmark=True)
         part.errors += map(str, fixed.errors)
         part.edited = fixed.files
         part.originals = {p: file for p, file in program.sources.items() if p in fixed.files}
         if self.action == "fix":
             part.fixed = _entries(_as_first_found(fixed.issues, issues))
-            part.findings = _entries(
-                find_issues(fixed.program, self.catalog, paths, self.requested)
-            )
+            part.findings = _entries(self._issues(fixed.program, paths))
         return part
+
+    def _issues(self, program: Program, paths: Collection[str]) -> list[Issue]:
+        return [
+            replace(issue, finding=replace(issue.finding, fix=self.objections[issue.rule]))
+            if issue.rule in self.objections and issue.fix_level == "unsafe"
+            else issue
+            for issue in find_issues(program, self.catalog, paths, self.requested)
+        ]
+
+    def _is_wanted(self, issue: Issue) -> bool:
+        if issue.fix_level == "unsafe":
+            return self.unsafe_fixes and issue.entry.edit_class is not EditClass.CHANGES_TRAINING
+        return issue.fix_level == "safe"
 
     def check_in_worker(self, batch: Batch) -> _Part:
         forget_modules()

@@ -12,6 +12,7 @@ from profine_ls.edits.proposals import Proposal, between
 from profine_ls.edits.stack import NoFix, Stack
 from profine_ls.errors import ProfineError
 from profine_ls.lsp import actions
+from profine_ls.lsp.advice import for_the_editor
 from profine_ls.lsp.handlers.request import Reply, Request
 from profine_ls.lsp.handlers.stages import message_type, report_button, run_benchmark
 from profine_ls.lsp.names import Command
@@ -19,14 +20,17 @@ from profine_ls.lsp.results import Choice, announce
 from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass
 from profine_ls.report import sentences
+from profine_ls.report.reasons import sentence
+from profine_ls.rules.installed_torch import why_it_may_crash
+from profine_ls.runners.interpreter import installed_versions
 from profine_ls.stages.benchmark import Sides
 from profine_ls.store.measurements import latest_measurements
 
 
 async def apply_fix(request: Request) -> Reply:
     proposal = await _proposal(request)
-    if proposal.needs_proof:
-        raise ProfineError(f'This fix needs proof. Choose "{actions.BENCHMARK_FIRST}".')
+    if objection := await _objection(request, proposal):
+        raise ProfineError(f'{objection} Choose "{actions.BENCHMARK_FIRST}".')
     await request.apply(proposal)
     return Reply(None, f"Applied: {proposal.title}.")
 
@@ -35,9 +39,10 @@ async def preview_fix(request: Request) -> Reply:
     proposal = await _proposal(request)
     await request.preview(proposal)
     measure = partial(request.follow_with, Command.BENCHMARK_FIX, fix=request.subject.fix)
-    choices = {} if proposal.needs_proof else {"Apply": Choice(partial(request.apply, proposal))}
+    objection = await _objection(request, proposal)
+    choices = {} if objection else {"Apply": Choice(partial(request.apply, proposal))}
     choices[actions.BENCHMARK_FIRST] = Choice(measure)
-    message = f"{proposal.title}. {proposal.evidence}"
+    message = f"{proposal.title}. {proposal.evidence} {objection or ''}".rstrip()
     announce(request.server, message, types.MessageType.Info, choices)
     return Reply(None, message)
 
@@ -68,6 +73,25 @@ async def benchmark_fix(request: Request) -> Reply:
             choices["Apply Anyway"] = Choice(partial(request.apply, proposal))
     announce(request.server, summary, message_type(record), choices)
     return Reply(record, summary)
+
+
+async def _objection(request: Request, proposal: Proposal) -> str | None:
+    """Why the edit may not be applied without a benchmark."""
+    if proposal.needs_proof:
+        return "This fix needs proof."
+    context = request.context
+    if request.subject.fix.get("optimized"):
+        return None
+    entries = (context.catalog[edit.rule] for edit in proposal.edits)
+    for entry in (entry for entry in entries if entry.min_torch_on_any_device):
+        if not request.server.is_trusted:
+            return "This fix needs a recent torch, which an untrusted workspace is not asked for."
+        installed = await asyncio.to_thread(
+            installed_versions, context.project.root, context.settings, request.settings
+        )
+        if reason := why_it_may_crash(entry, installed):
+            return f"This fix could crash: {for_the_editor(sentence(reason))}."
+    return None
 
 
 async def _proposal(request: Request) -> Proposal:

@@ -14,7 +14,6 @@ from profine_ls.analysis.python.syntax import (
     string,
     variable,
 )
-from profine_ls.analysis.requirements import TORCH, Pins
 from profine_ls.analysis.workloads import has_adapters
 from profine_ls.probe.wire.facts import OptimizerFacts
 from profine_ls.rules.base import (
@@ -33,7 +32,6 @@ from profine_ls.rules.spelling import quoted, spell, text_of, with_options
 from profine_ls.rules.switches import place_of, why_no_step
 
 _IMPLEMENTATION_CHOICES = ("fused", "foreach", "differentiable", "capturable")
-_FUSED_ON_A_CPU = (2, 4)
 _MOVES = ("to", "cuda")
 _MESSAGE = "{} passes over each parameter many times; its fused form does so once."
 
@@ -115,8 +113,6 @@ def _from_text(program: Program, module: Module) -> Iterator[Finding]:
             message = _MESSAGE.format(called_name(module, call))
             lines = step_lines(program, module, call)
             is_minor = _does_little(module) or not _has_a_models_parameters(program, module, given)
-            # An older torch fails if the parameters, or their loaded state, are on the CPU.
-            is_minor |= program.analysis(Pins).is_older(module, TORCH, _FUSED_ON_A_CPU)
             yield Finding(module, call, message, _fix(program, module, call), lines, is_minor)
 
 
@@ -146,10 +142,6 @@ def _fix(program: Program, module: Module, call: ast.Call) -> Fix | Reason:
         moves += [value.lineno for value in values if method_name(value) in _MOVES]
         if moves and min(moves) > call.lineno:
             return because("moved_on_line", line=min(moves))
-    if program.analysis(Pins).is_older(module, TORCH, _FUSED_ON_A_CPU):
-        torch = spell(module, "torch", call)
-        option = f"fused={torch.code}.cuda.is_available()"
-        return Fix(new_keywords={call: option}, imports=torch.imports)
     return Fix(new_keywords={call: "fused=True"})
 
 
