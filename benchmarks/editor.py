@@ -21,6 +21,7 @@ ROUNDS, REQUESTS, EDITS = 21, 60, 10_000
 MAX_START, MAX_SLOWDOWN, MAX_GROWTH = 2.0, 3.0, 1.1
 
 SCRIPT, SLOW_LINE = "starved_cnn.py", 22
+WITH_A_SAFE_FIX = "pair = torch.tensor([np.ones(2), np.ones(2)])\n"
 PROFINE = [sys.executable, "-m", "profine_ls.lsp"]
 BARE = """
 from lsprotocol import types
@@ -45,7 +46,7 @@ class Client:
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._inbox: queue.Queue[Message] = queue.Queue()
         self._numbers = itertools.count(1)
-        self._text = (root / SCRIPT).read_text()
+        self._text = (root / SCRIPT).read_text() + WITH_A_SAFE_FIX
         self.uri = (root / SCRIPT).as_uri()
         self.answered: set[int] = set()
         threading.Thread(target=self._read, daemon=True).start()
@@ -85,7 +86,7 @@ class Client:
         assert self.ask("codeAction/resolve", **self.actions()[0])["edit"]
 
     def actions(self) -> list[Message]:
-        at = {"line": SLOW_LINE - 1, "character": 20}
+        at = {"line": self._text.count("\n") - 1, "character": 20}
         where = {"textDocument": {"uri": self.uri}, "range": {"start": at, "end": at}}
         return list(self.ask("textDocument/codeAction", **where, context={"diagnostics": []}))
 

@@ -19,15 +19,26 @@ training step, in evaluation, in a dataset or once. A rule that is unsure report
 why it offers no fix. After a profile, a finding shows its cost. One that costs under 1% of the step
 is only named by `suggest`, and is a hint in the editor.
 
-**Class.** `check --fix` and the editor's fix-all apply *exact* fixes. `--unsafe-fixes` adds
-*reordered arithmetic* and *reduced precision*. What *changes training* is applied only when named.
-The class also sets the [tolerance](same-training.md) of the check.
+**Fixes.** There are three kinds, which `--json` gives as `fix_level`.
 
-**Needs proof.** A profile records which objects are the models, optimizers and loaders, and which
-lines run the forward pass, the loss and the backward pass. Rules build fixes from these facts where
-the text alone cannot tell. A run sees only one path through the code, so `check --fix` never
-applies such a fix. `optimize` and the editor's "Benchmark, then apply" try it, and `edit` writes it
-for you to benchmark.
+- A *safe* fix is proven by its own lines, for every input. `check --fix`, the pre-commit hook,
+  Fix All and the quick fix apply it. Only [tensor_from_arrays](#tensor_from_arrays) and
+  [create_on_device](#create_on_device) have such fixes, and not in a file that has `import *` or
+  is analysed with code that patches torch or NumPy.
+- An *unsafe* fix should change only what its class says, but nothing has shown that.
+  `check --fix --unsafe-fixes` applies it, and so does **Apply** in the editor's preview.
+- A fix *needs proof* if it rests on a claim about the whole program, such as that a result needs
+  no gradient, or on the one path that a profile saw. `optimize` and the editor's "Benchmark, then
+  apply" try it, and `edit` writes it for you to benchmark. Every exact fix that is not safe is one.
+
+An unsafe fix is applied only if the project's [interpreter](running.md#the-interpreter) has the
+torch that it needs, on a CPU as on a GPU. Profine starts that interpreter to ask, without importing
+torch, and also any that a script's own settings name. If none is found, or `python` is a command
+with a prefix, name a local one with `--python`. Nothing is started in an untrusted workspace.
+
+**Class.** It says how far results may move, and so sets the [tolerance](same-training.md) of the
+check: *exact*, *reordered arithmetic* or *reduced precision*. `check` never applies what
+*changes training*.
 
 **Level.** A *warning* is a slowdown in the code. A *suggestion* is a switch that is off. A rule
 *on request* suits only some scripts: name it in `--select` or `edit --optimization`, or pick it
@@ -105,8 +116,10 @@ def _facts(entry: Optimization, catalog: Mapping[str, Optimization]) -> Iterator
         )
     if entry.needs_gpu and not entry.advice_only and not entry.verified_on_gpu:
         yield "unverified"
-    if entry.min_torch and entry.min_torch > (2, 1):  # the oldest that Profine runs
+    if entry.min_torch:
         yield "needs torch {}.{}".format(*entry.min_torch)
+    if entry.min_torch_on_cpu:
+        yield "on a CPU needs torch {}.{}".format(*entry.min_torch_on_cpu)
     if entry.needs_tool:
         yield f"needs {entry.needed_tool}"
     if entry.prerequisites:

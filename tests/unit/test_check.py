@@ -3,6 +3,8 @@ import subprocess
 import pytest
 
 from profine_ls.analysis.python.batches import batches_of
+from profine_ls.rules.engine import find_issues
+from profine_ls.rules.fixing import fix_all
 from support import EXAMPLES, contents_of
 
 SLOW = "import numpy as np\nimport torch\né = 'é'; x = torch.tensor([np.ones(2)])  # é\n"
@@ -28,13 +30,17 @@ def test_findings_and_exit_codes(project):
     assert not (project.root / "profine_output").exists()
 
 
-def test_fix_applies_exact_edits_until_asked_for_more(project):
+def test_fix_applies_safe_edits_until_asked_for_more(project):
     project.copy_example("char_lm")
+    project.write("data.py", SLOW)
     record = project.record("check", ".", "--fix")
-    assert {finding["edit_class"] for finding in record["fixed"]} == {"exact"}
-    left = {finding["edit_class"] for finding in record["findings"]}
-    assert left == {"reordered_arithmetic", "reduced_precision"}
-    assert project.profine("check", ".", "--fix", "--unsafe-fixes").code == 0
+    assert [(found["file"], found["fix_level"]) for found in record["fixed"]] == [
+        ("data.py", "safe")
+    ]
+    assert {found["fix_level"] for found in record["findings"]} == {"unsafe", "needs_proof"}
+    record = project.record("check", ".", "--fix", "--unsafe-fixes")
+    assert {found["fix_level"] for found in record["fixed"]} == {"unsafe"}
+    assert {found["fix_level"] for found in record["findings"]} == {"needs_proof"}
 
 
 def test_the_diff_is_a_patch_for_the_same_edits(project):
@@ -99,11 +105,11 @@ def test_the_step_is_followed_through_packages_and_methods(project):
     assert (finding["file"], finding["line"]) == ("kit/memory.py", 3)
 
 
-def test_a_project_overrides_a_catalog_entry(project):
+def test_a_project_overrides_a_class_but_cannot_make_a_fix_safe(project):
     project.copy_example("char_lm")
     project.write("profine_config/catalog.yaml", "fused_adamw: {edit_class: exact}")
-    project.profine("check", "--fix")
-    assert "fused=True" in project.read("train.py")
+    (found,) = project.record("check", "--fix", "--select=fused_adamw")["findings"]
+    assert (found["edit_class"], found["fix_level"]) == ("exact", "needs_proof")
 
 
 def test_a_projects_own_entries_show_as_advice(project):
@@ -168,12 +174,12 @@ def test_a_fix_across_files_is_made_whole_or_not_at_all(project):
         "import torch, data\nf = torch.nn.Conv2d(3, 3, 3)\n"
         "for x in data.load([1]):\n    f(x.cuda()).backward()\n",
     )
-    before = contents_of(project.root)
-    project.profine("check", "train.py", "--fix")
-    assert contents_of(project.root) == before
-    project.profine("check", "--fix")
-    assert "pin_memory" in project.read("data.py")
-    assert "non_blocking" in project.read("train.py")
+    program, catalog = project.context.program("train.py"), project.context.catalog
+    issues = find_issues(program, {"non_blocking": catalog["non_blocking"]})
+    assert fix_all(program, issues, catalog, paths=["train.py"]).files == {}
+    files = fix_all(program, issues, catalog, paths=["train.py", "data.py"]).files
+    assert "pin_memory" in files["data.py"].text
+    assert "non_blocking" in files["train.py"].text
 
 
 def test_deep_nesting_is_refused(project):
@@ -245,7 +251,8 @@ for x in batches:
     [
         ("Linear(2, 2)", "", {"fused_adamw"}),
         ("TransformerEncoderLayer(8, 2)", "torch>=1.7", {"fused_adamw", "bf16", "torch_compile"}),
-        ("TransformerEncoderLayer(8, 2)", "numpy\r\ntorch==1.13.1+cu117\r\n", {"bf16"}),
+        ("TransformerEncoderLayer(8, 2)", "numpy\r\ntorch==1.13.1+cu117\r\n", set()),
+        ("TransformerEncoderLayer(8, 2)", "torch==2.1.2", {"bf16", "torch_compile"}),
     ],
 )
 def test_switches_show_only_where_they_could_pay(project, layer, requirements, shown):
@@ -287,12 +294,13 @@ def test_an_old_torch_is_seen_wherever_it_is_required(project, path, text):
     assert f"{path} " in project.profine("check", "--select=fused_adamw").out
 
 
-def test_an_older_torch_fuses_only_on_a_gpu(project):
+def test_a_pinned_torch_that_cannot_fuse_on_a_cpu_gets_no_fix(project):
     project.write("train.py", LOOP.format(layer="Linear(2, 2)"))
     project.write("requirements.txt", "torch==2.0.1")
     assert "fused_adamw" not in project.profine("check").out
-    project.profine("check", "--fix", "--unsafe-fixes", "--select=fused_adamw")
-    assert "fused=torch.cuda.is_available()" in project.read("train.py")
+    result = project.profine("check", "--fix", "--unsafe-fixes", "--select=fused_adamw")
+    assert "it needs torch 2.4" in result.out
+    assert "fused" not in project.read("train.py")
 
 
 def test_a_copy_in_a_runs_folder_is_neither_shown_nor_fixed(project):

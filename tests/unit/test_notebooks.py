@@ -103,12 +103,13 @@ def test_a_fix_changes_only_its_own_bytes(project, saved):
 
 
 def test_new_code_goes_into_the_cell_that_it_belongs_to(project):
-    stacking = "x = torch.tensor([row.numpy() for row in torch.eye(2)])"
-    project.write("a.ipynb", notebook("%%bash\nls", "%pip install numpy\nimport torch", stacking))
-    project.profine("check", "--fix")
-    assert code_of(project.read("a.ipynb"))[:2] == [
+    imports, swish = "%pip install torch\nfrom torch import sigmoid", "y = x * sigmoid(x)"
+    project.write("a.ipynb", notebook("%%bash\nls", imports, swish))
+    project.profine("check", "--fix", "--unsafe-fixes")
+    assert code_of(project.read("a.ipynb")) == [
         "%%bash\nls",
-        "%pip install numpy\nimport numpy as np\nimport torch",
+        f"{imports}\nimport torch.nn.functional as F",
+        "y = F.silu(x)",
     ]
 
 

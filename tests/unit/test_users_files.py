@@ -10,6 +10,7 @@ from profine_ls.store.folder import Store
 from support import quick_script
 
 SLOW = quick_script(imports="import gc", step="gc.collect()")
+STACKING = "import numpy as np\nimport torch\nx = torch.tensor([np.ones(2)])\n"
 EDIT = ("edit", "train.py", "--optimization", "gc_in_step")
 
 
@@ -52,21 +53,21 @@ def test_a_truncated_manifest_is_named(project):
 
 
 def test_a_fixed_file_keeps_its_links_attributes_and_owner(project):
-    script = project.write("train.py", SLOW)
+    script = project.write("train.py", STACKING)
     os.link(script, project.root / "other_name")
     os.setxattr(script, "user.origin", b"lab")
     if os.getuid() == 0:
         os.chown(script, 1234, 1234)
     before = script.stat()
     project.profine("check", "--fix")
-    assert "gc.collect" not in project.read("other_name")
+    assert "np.array" in project.read("other_name")
     assert os.getxattr(script, "user.origin") == b"lab"
     assert (script.stat().st_uid, script.stat().st_ino) == (before.st_uid, before.st_ino)
     assert not list(project.root.glob(".train*"))
 
 
 def test_a_fix_that_cannot_be_written_is_undone(project, monkeypatch):
-    project.write("train.py", SLOW)
+    project.write("train.py", STACKING)
     failures = [OSError(errno.ENOSPC, "No space left on device")]
 
     def fsync(_):
@@ -75,7 +76,7 @@ def test_a_fix_that_cannot_be_written_is_undone(project, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", fsync)
     assert "No space left" in project.error("check", "--fix")
-    assert project.read("train.py") == SLOW
+    assert project.read("train.py") == STACKING
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
@@ -84,10 +85,10 @@ def test_a_large_file_changes_only_where_it_is_fixed(project, ending):
     methods = "".join(f"    def m{n}(self):\n        return {n}\n\n" for n in range(40))
     slow = "    def load(self):\n        return torch.tensor([np.ones(3) for _ in range(2)])\n\n"
     head = "import numpy as np\nimport torch\n"
-    text = f"{head}{functions}class Data:\n{methods}{slow}{methods}{functions}{SLOW}"
+    text = f"{head}{functions}class Data:\n{methods}{slow}{methods}{functions}{STACKING}"
     project.write("train.py", text.replace("\n", ending).encode())
     project.profine("check", "--fix")
-    expected = text.replace("import gc\n", "").replace("    gc.collect()\n", "")
+    expected = text.replace("([np.ones(2)])", "(np.array([np.ones(2)]))")
     expected = expected.replace(
         "([np.ones(3) for _ in range(2)])", "(np.array([np.ones(3) for _ in range(2)]))"
     )

@@ -59,8 +59,11 @@ async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types
     support = documents and documents.code_action and documents.code_action.resolve_support
     shown: list[types.CodeAction] = []
     for offer in offers:
+        # Alternatives are many, so they get all their actions only in the menu of refactorings.
+        is_whole = bool(only) or offer.action.kind == _QUICK_FIX
         if not offer.is_safe:
-            shown += _companions(uri, offer.action)
+            preview, benchmark = _companions(uri, offer.action)
+            shown += [preview, benchmark] if is_whole else [preview]
             continue
         try:
             if not (support and "edit" in support.properties):
@@ -69,8 +72,7 @@ async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types
             ls.log(str(error))
             continue
         shown.append(offer.action)
-        # Alternatives are many, so they get their companions only in the menu of refactorings.
-        if offer.is_fix and (only or offer.action.kind == _QUICK_FIX):
+        if offer.is_fix and is_whole:
             shown += _companions(uri, offer.action)
     return shown + [action for action in helps if _is_wanted(action, only)]
 

@@ -58,7 +58,7 @@ def _fixes(ls: Server, view: View, inspection: Inspection, line: int) -> Iterato
             links = (
                 markdown.link(verb, command_link(command, fix["uri"], {"fix": fix}))
                 for verb, command in _VERBS.items()
-                if command is not Command.APPLY_FIX or issue.fix_level != "needs_proof"
+                if command is not Command.APPLY_FIX or issue.fix_level == "safe"
             )
             yield f"{markdown.escape(title)}: {' · '.join(links)}"
         else:

@@ -43,7 +43,7 @@ class _Handlers:
         self,
         request: Request[Any, Any],
         paths: Annotated[list[str] | None, Field(description="Files or folders [all].")] = None,
-        fix: Annotated[bool, Field(description="Write the exact fixes to the files.")] = False,
+        fix: Annotated[bool, Field(description="Write the safe fixes to the files.")] = False,
     ) -> answers.Checked:
         """Find slow patterns in PyTorch training code, in seconds and without running it."""
         return await self._calls.run(request, lambda c: self._tools.check(c, paths or [], fix))

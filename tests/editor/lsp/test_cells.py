@@ -2,7 +2,8 @@
 
 from lsprotocol import types
 
-SLOW = "x = '😀', torch.tensor([row.numpy() for row in torch.eye(2)])"
+SLOW = "x = '😀', torch.tensor([np.ones(2)])"
+IMPORTS = "!ls\nimport numpy as np\nimport torch"
 
 
 class OpenNotebook:
@@ -37,7 +38,7 @@ class OpenNotebook:
 
 async def test_findings_and_fixes_follow_the_cells_as_they_are_typed(editor):
     await editor.start()
-    opened = OpenNotebook(editor, ["# Title", "!ls\nimport torch", f"# \f\n{SLOW}"])
+    opened = OpenNotebook(editor, ["# Title", IMPORTS, f"# \f\n{SLOW}"])
     await editor.until(lambda: opened.starts(2) == [(1, 10)])
     opened.type(2, 1, 9, " 1,")  # after a form feed, and after a character of two units
     await editor.until(lambda: opened.starts(2) == [(1, 13)])
@@ -50,12 +51,7 @@ async def test_findings_and_fixes_follow_the_cells_as_they_are_typed(editor):
     assert {
         uri: [(edit.range.start.line, edit.new_text) for edit in edits]
         for uri, edits in fix.edit.changes.items()
-    } == {
-        opened.cells[1]: [(1, "import numpy as np\n")],
-        opened.cells[2]: [
-            (1, "x = '😀', 1, torch.tensor(np.array([row.numpy() for row in torch.eye(2)]))")
-        ],
-    }
+    } == {opened.cells[2]: [(1, "x = '😀', 1, torch.tensor(np.array([np.ones(2)]))")]}
 
     gone = [types.TextDocumentIdentifier(opened.cells[1])]
     removal = types.NotebookCellArrayChange(start=1, delete_count=1)

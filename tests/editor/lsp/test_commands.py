@@ -43,7 +43,7 @@ async def test_the_server_answers_during_a_run_and_cancels_it(editor):
     await editor.until(lambda: any("started" in log.message for log in editor.client.log_messages))
 
     assert (await editor.show("starved_cnn.py"))[0].code == "tensor_from_arrays"
-    assert (await editor.actions("starved_cnn.py", 22))[0].edit is not None
+    assert (await editor.actions("starved_cnn.py", 22))[0].title.startswith("Preview")
     assert "Another run" in (await editor.execute("profile", "starved_cnn.py"))["message"]
     assert not running.done()
 

@@ -65,10 +65,12 @@ async def test_a_hover_links_to_its_fix(editor):
     await editor.start(RICH)
     await editor.show("model.py")
     _, line = editor.project.place_of("model.py", "weights @ v")
-    name, query = re.search(
-        r"\[Apply\]\(command:(.*?)\?(.*?)\)", await editor.hover("model.py", line)
-    ).groups()
+    hover = await editor.hover("model.py", line)
+    assert "[Apply]" not in hover  # the fix changes the rounding
+    name, query = re.search(r"\[Preview\]\(command:(.*?)\?(.*?)\)", hover).groups()
+    editor.buttons = ["Apply"]
     await editor.click(types.Command("", name, arguments=json.loads(unquote(query))))
+    await editor.until(lambda: editor.edits)
     assert "scaled_dot_product_attention" in editor.applied("model.py", *editor.edits)
 
 

@@ -15,6 +15,7 @@ def load():
     return torch.tensor(ROWS)
 """
 FIXED = DATA.replace("(ROWS)", "(np.array(ROWS))")
+NORM = "import torch\nx = x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)\n"
 SHOWS_FILES = types.WindowClientCapabilities(
     show_document=types.ShowDocumentClientCapabilities(support=True)
 )
@@ -26,19 +27,22 @@ async def action(editor, start, name="data.py", line=7):
 
 async def test_a_preview_changes_nothing_until_its_button(editor):
     await editor.start({"rich_client": True})
-    await editor.show("data.py", DATA)
+    before, after = (
+        DATA.replace("(ROWS)", f) for f in ("([np.ones(2)])", "(np.array([np.ones(2)]))")
+    )
+    await editor.show("data.py", before)
     preview = await action(editor, "Preview")
     await editor.click(preview.command)
     await editor.until(lambda: editor.questions)
     ((shown,),) = (diff.files for diff in editor.diffs)
-    assert (shown.before, shown.after, editor.edits) == (DATA, FIXED, [])
+    assert (shown.before, shown.after, editor.edits) == (before, after, [])
 
     editor.buttons = ["Apply"]
     await editor.click(preview.command)
     await editor.until(lambda: editor.edits)
-    assert editor.applied("data.py", *editor.edits) == FIXED
+    assert editor.applied("data.py", *editor.edits) == after
 
-    await editor.show("data.py", f"{DATA}\n")
+    await editor.show("data.py", f"{before}\n")
     assert "The code changed" in (await editor.click(preview.command))["message"]
 
 
@@ -65,7 +69,7 @@ async def test_a_fix_in_an_imported_file_is_benchmarked_and_then_applied(editor)
 @pytest.mark.slow
 async def test_a_fix_that_proves_nothing_is_not_applied(editor):
     editor.project.write("train.py", quick_script(imports="import data"))  # never calls it
-    editor.project.write("data.py", DATA)
+    editor.project.write("data.py", DATA.replace("(ROWS)", "([np.ones(2)])"))
     await editor.start({"steps": 12, "warmup": 2})
     await editor.show("data.py")
     result = await editor.click((await action(editor, "Benchmark, then apply")).command)
@@ -117,3 +121,24 @@ async def test_a_fix_that_needs_proof_cannot_be_applied_untried(editor):
     actions = [a for a in offered if "the step as a CUDA graph" in a.title]
     assert [a.title.partition(":")[0] for a in actions] == ["Preview", "Benchmark, then apply"]
     assert not any(a.edit for a in actions)
+
+
+@pytest.mark.parametrize(
+    ("options", "refusal"),
+    [({}, None), ({"env": {"PYTHONPATH": "old"}}, "has 2.3"), ({"trusted": False}, "untrusted")],
+)
+async def test_an_unsafe_fix_is_applied_only_where_torch_has_what_it_needs(
+    editor, options, refusal
+):
+    editor.project.write("old/torch/__init__.py", "")
+    editor.project.write("old/torch/version.py", "__version__ = '2.3.1'")
+    await editor.start({"rich_client": True, **options})
+    await editor.show("norm.py", NORM)
+    assert await editor.fixes("norm.py", 2) == []
+    preview = (await action(editor, "Preview", "norm.py", 2)).command
+    await editor.click(preview)
+    await editor.until(lambda: editor.questions)
+    assert ("Apply" in [button.title for button in editor.questions[0].actions]) == (not refusal)
+    result = await editor.execute("applyFix", "norm.py", **preview.arguments[1])
+    assert (refusal or "Applied") in result["message"]
+    assert len(editor.edits) == (not refusal)

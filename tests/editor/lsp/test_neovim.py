@@ -18,9 +18,9 @@ NVIM = shutil.which("nvim", path=REPOSITORY / ".tools/nvim/bin") or shutil.which
 def test_diagnostics_hover_hints_and_a_fix(project, tmp_path):
     project.copy_example("starved_cnn.py")
     # Neovim counts columns in bytes.
-    project.write(
-        "starved_cnn.py", project.read("starved_cnn.py").replace("image =", "é = image =")
-    )
+    data = "[np.ones(2)]"  # which has a safe fix
+    script = project.read("starved_cnn.py").replace("(planes)", f"({data})")
+    project.write("starved_cnn.py", script.replace("image =", "é = image ="))
     project.record("import-trace", TRACES / "starved_cnn.json.gz")
     manual = (REPOSITORY / "docs/other-editors.md").read_text("utf-8")
     (tmp_path / "init.lua").write_text(re.search(r"```lua\n(.*?)```", manual, re.DOTALL)[1])
@@ -37,7 +37,7 @@ def test_diagnostics_hover_hints_and_a_fix(project, tmp_path):
     )
     assert finished.returncode == 0, finished.stderr
     seen = json.loads(finished.stdout)
-    assert seen["marked"] == "torch.tensor(planes)"
+    assert seen["marked"] == f"torch.tensor({data})"
     assert "loading and moving data" in seen["hover"]
     assert any(re.fullmatch(r"[\d.]+ ms · \d+%", label) for label in seen["hints"])
-    assert "é = image = torch.tensor(np.array(planes))" in project.read("starved_cnn.py")
+    assert f"é = image = torch.tensor(np.array({data}))" in project.read("starved_cnn.py")

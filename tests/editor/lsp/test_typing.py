@@ -93,11 +93,16 @@ async def test_levels_alternatives_and_fix_all(editor, project):
 
     _, line = project.place_of("train.py", "model(inputs)")
     titles = [action.title for action in await editor.actions("train.py", line, ["refactor"])]
-    assert "Run the forward pass in float16" in titles
+    assert "Preview: Run the forward pass in float16" in titles
+    assert await editor.actions("train.py", 1, ["source.fixAll"]) == []
+    for mark in found.values():
+        assert await editor.fixes("train.py", mark.range.start.line + 1) == []
+
+    unproven = f"{project.read('train.py')}{SLOW}y = torch.tensor([np.ones(n) for n in ()])\n"
+    await editor.show("train.py", unproven)
     (fix_all,) = await editor.actions("train.py", 1, ["source.fixAll"])
     fixed = editor.applied("train.py", fix_all.edit)
-    left = {diagnostic.code for diagnostic in await editor.show("train.py", fixed)}
-    assert found.keys() - left == {"item_in_step", "empty_cache_in_step", "non_blocking"}
+    assert fixed == unproven.replace("[np.ones(2)]", "np.array([np.ones(2)])")
 
 
 async def test_typing_in_one_file_changes_the_findings_of_another(editor, project):

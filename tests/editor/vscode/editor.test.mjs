@@ -159,15 +159,21 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     }
   });
 
-  step("previews the fix, applies it, and marks the cost as stale", async (page) => {
+  step("previews a fix that needs proof, and marks the cost of a changed line as stale", async (page) => {
     await editor.goTo(22, 22);
     const preview = await editor.quickFix("Preview");
     await editor.screenshot("quick-fix");
     await preview.click();
     await page.locator(".monaco-diff-editor .line-insert").first().waitFor();
     await editor.screenshot("preview");
-    await editor.press(/not been benchmarked/, "Apply");
+    const offer = editor.notification(/needs proof/);
+    await offer.getByRole("button", { name: "Benchmark, then apply" }).waitFor();
+    assert.equal(await offer.getByRole("button", { name: "Apply", exact: true }).count(), 0);
+    await editor.palette("View: Close Editor");
     await page.locator(".monaco-diff-editor").waitFor({ state: "detached" });
+    await editor.goTo(22, 9);
+    await page.keyboard.press("Shift+End");
+    await page.keyboard.insertText(FIXED_LINE);
     await editor.line(FIXED_LINE).filter({ hasText: "stale:" }).waitFor();
     await editor.screenshot("stale");
     assert.equal(fs.readFileSync(editor.path(SCRIPT), "utf8"), ORIGINAL);

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from profine_ls.analysis.devices import is_device
+from profine_ls.analysis.devices import is_device, is_surely_a_device
 from profine_ls.analysis.models import forward_around
 from profine_ls.analysis.python.syntax import has_unpacking, is_constant, keyword, method_name
 from profine_ls.analysis.training import Training
@@ -12,6 +12,8 @@ from profine_ls.rules.spelling import quoted, text_of
 
 _FILLED = {f"torch.{name}" for name in ("arange", "empty", "eye", "full", "ones", "zeros")}
 _RANDOM = {f"torch.{name}" for name in ("rand", "randint", "randn", "randperm")}
+_CONSTANT = {f"torch.{name}" for name in ("eye", "full", "ones", "zeros")}
+_COMMON_DTYPES = {("dtype", f"torch.{n}") for n in ("bool", "float", "float32", "int64", "long")}
 # Methods that take no other tensor and give the same result on any device.
 _PORTABLE = frozenset(
     """bool contiguous double flatten float half int long repeat reshape squeeze t transpose tril
@@ -32,9 +34,17 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
         if is_hot and not training.runs_in_dataset(module, move):
             message = "This tensor is filled on the host and then copied to the device, every step."
             fix = _fix(module, move, factory, device)
-            # On the device, it draws other numbers from the same distribution.
-            draws = module.callee(factory) in _RANDOM
-            yield Finding(module, move, message, fix, marginal=draws, needs_proof=draws)
+            is_random = module.callee(factory) in _RANDOM
+            is_safe = move.func.value is factory and _is_proven(module, move, factory)
+            yield Finding(module, move, message, fix, marginal=is_random, is_safe=is_safe)
+
+
+def _is_proven(module: Module, move: ast.Call, factory: ast.Call) -> bool:
+    """Each device fills a common dtype with the same constants. `to` also takes dtypes."""
+    options = {(given.arg, module.qualified(given.value)) for given in factory.keywords}
+    is_plain = module.callee(factory) in _CONSTANT and options <= _COMMON_DTYPES
+    targets = [*move.args, *(given.value for given in move.keywords)]
+    return is_plain and all(is_surely_a_device(module, target) for target in targets)
 
 
 def _factory(module: Module, node: ast.expr) -> ast.Call | None:
