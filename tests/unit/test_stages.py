@@ -111,19 +111,6 @@ def test_benchmark_tests_the_pending_edit_and_refuses_a_stale_one(char_lm):
         choose_sides(char_lm.context, "train.py", None, folder)
 
 
-def test_the_baseline_is_the_newest_snapshot_that_differs(char_lm):
-    original = char_lm.read("model.py")
-    store_snapshot(char_lm, "oldest")
-    with pytest.raises(ProfineError, match="has not changed"):
-        choose_sides(char_lm.context, "train.py", None, None)
-    for run_id in ("middle", "newest"):
-        char_lm.write("model.py", f"{original}# {run_id}\n")
-        store_snapshot(char_lm, run_id, "benchmark")
-    baseline = choose_sides(char_lm.context, "train.py", None, None).baseline
-    assert "(run middle)" in baseline.name
-    assert baseline.files["model.py"].text.endswith("# middle\n")
-
-
 def test_pruning_keeps_the_newest_runs_and_the_profile_on_show(char_lm):
     char_lm.write("pyproject.toml", "[tool.profine]\nkeep_runs = 2")
     store_snapshot(char_lm, "shown")

@@ -100,7 +100,8 @@ def benchmark_command(
 ) -> int:
     """Show whether an edit is faster and trains the same.
 
-    By default it tests the pending edit; without one, your own changes since the last run.
+    By default it tests the pending edit; without one, your changes since the code was last
+    profiled or proven.
     """
     gate = _gate(fail_on, max_slowdown)
     if base is not None and (optimized or edit_dir):
@@ -122,7 +123,11 @@ def benchmark_command(
         record = benchmark.benchmark(context, path, sides, settings, *limits, gate, names_lines)
     page = console.short_path(context.store.folder_of(BenchmarkRecord) / benchmark.VALIDATION_PAGE)
     plot = [terminal.plain(f"The losses are plotted in {page}.")] if record.validation else []
-    console.show(common, record, chain(terminal.benchmark(record), plot, slowdown_and_gate(record)))
+    view = [*terminal.benchmark(record), *plot, *slowdown_and_gate(record)]
+    if benchmark.rejects_own_code(record) and base is None:
+        way = f"If you meant it, `profine accept {record.run_id}` makes this code the baseline."
+        view.append(terminal.plain(way))
+    console.show(common, record, view)
     if markdown:
         # A pull request shows its own diff.
         shown = record.model_copy(update={"diff": ""}) if base else record

@@ -1,4 +1,4 @@
-"""The `runs` and `compare` commands."""
+"""The `runs`, `compare` and `accept` commands."""
 
 from pathlib import Path
 
@@ -7,6 +7,8 @@ import click
 from profine_ls.cli import console
 from profine_ls.cli.options import PATH, Common, with_common
 from profine_ls.report.terminal import history as terminal
+from profine_ls.report.terminal.stages import plain
+from profine_ls.store.history import past_run
 from profine_ls.store.run_comparison import compare_runs, list_runs, run_named
 
 
@@ -30,3 +32,14 @@ def compare_command(runs: tuple[str, str], common: Common) -> None:
     """
     record = compare_runs(common.store, *(run_named(common.store, name) for name in runs))
     console.show(common, record, terminal.comparison(record))
+
+
+@click.command("accept")
+@click.argument("run")
+@with_common
+def accept_command(run: str, common: Common) -> None:
+    """Make a stored run's code the baseline, although it trains differently."""
+    stored = past_run(common.store, run_named(common.store, run)).run
+    record = common.store.accept(stored)
+    done = f"The code of run {stored.id} is now the baseline of {stored.script}."
+    console.show(common, record, [plain(done)])

@@ -51,6 +51,7 @@ class _Commands(click.Group):
         analysing.import_trace_command,
         history.runs_command,
         history.compare_command,
+        history.accept_command,
         reporting.report_command,
         reporting.doctor_command,
         running.sandboxes_command,

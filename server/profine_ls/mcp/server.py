@@ -75,8 +75,8 @@ class _Handlers:
     ) -> answers.Benchmarked:
         """Find out whether the saved code is faster than before, and trains the same model.
 
-        The baseline is `base`, or else the newest profile whose code differs. Give the same `args`
-        as to `profile`. It names the lines that got slower, or where the training changed.
+        The baseline is `base`, or else the last other code that was profiled or proven faster. Give
+        the same `args` as to `profile`. It names slower lines, or where the training changed.
         """
         wishes = RunSettings(args=args, steps=steps, hardware=hardware)
         return await self._calls.run(

@@ -48,7 +48,7 @@ class Tools:
     ) -> answers.Benchmarked:
         with self._running(call, script, wishes) as (context, path, bill):
             if base is None:
-                sides = benchmark.sides_from_profile(context, path)
+                sides = benchmark.sides_from_history(context, path)
             else:
                 sides = benchmark.sides_from_git(context, path, base, bill.settings)
             record = benchmark.benchmark(

@@ -1,20 +1,17 @@
 """The current version of a script, and its stored ones."""
 
 import contextlib
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.runs import RunKind
 from profine_ls.runners.cloud.upload import is_secret
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.project import Files, Project
 from profine_ls.source.versions import CURRENT, Version
 from profine_ls.store.measurements import Measurements
-
-_WITH_OWN_CODE: tuple[RunKind, ...] = ("profile", "timing", "benchmark")
 
 
 def moved_places(places: Iterable[Location], before: Files, after: Files) -> list[Location]:
@@ -50,22 +47,3 @@ def readable_files(project: Project, paths: Iterable[str]) -> Files:
         with contextlib.suppress(ProfineError):
             files[path] = project.read(path)
     return files
-
-
-def previous_version(
-    context: Context, script: str, kinds: Collection[RunKind] = _WITH_OWN_CODE
-) -> tuple[Version, Version]:
-    """The script's newest stored snapshot that differs from the current code, and that code."""
-    runs = [run for run in context.store.runs(kinds) if run.script == script]
-    for run in runs:
-        name = f"the code at the {run.kind} of {run.created.astimezone():%Y-%m-%d %H:%M:%S}"
-        stored = context.store.version(run, f"{name} (run {run.id})")
-        current = current_version(context, script, also=stored.all_files)
-        if stored.changes_from(current):
-            return stored, current
-    context.program(script)  # a missing or broken script is the better thing to report
-    if runs:
-        message = "There is nothing to compare: the code has not changed since it was profiled."
-        raise ProfineError(message, script)
-    message = "There is nothing to compare with. Profile the script, change it, then benchmark."
-    raise ProfineError(message, script)

@@ -29,3 +29,18 @@ class RunRecord(Record):
     configuration: list[str] = []  # files that the script read, also under source/
     target: str | None = None  # such as model.py:Attention
     conditions: str | None = None  # a digest of the settings and the machine
+
+
+class Judgement(Record):
+    """What a benchmark found of its candidate, as far as later baselines depend on it."""
+
+    outcome: Literal["proven", "rejected"]
+    baseline_run: str | None  # a stored run with the baseline's code
+    marks: list[str]  # digests of the lines that the edit made
+    offered: list[str]  # proven files that the user did not have yet, under proven/
+
+
+class Acceptances(Record):
+    """The runs whose code the user has made a baseline, and when."""
+
+    runs: dict[str, datetime]

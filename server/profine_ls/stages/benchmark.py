@@ -11,6 +11,7 @@ from profine_ls.comparison.speed.verdict import timing_verdict
 from profine_ls.context import Context
 from profine_ls.edits.folder import edited_name, load_edit
 from profine_ls.errors import ProfineError
+from profine_ls.measure.baselines import baseline_of, judgement_files
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launcher import Launcher, open_launcher
@@ -18,7 +19,7 @@ from profine_ls.measure.pace import Pace, budget_needed
 from profine_ls.measure.pairs import BASELINE, Comparison
 from profine_ls.measure.revisions import revision_of
 from profine_ls.measure.slower_lines import with_slower_lines
-from profine_ls.measure.versions import current_version, previous_version, with_files_of_run
+from profine_ls.measure.versions import current_version, with_files_of_run
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import AppliedEdit, BenchmarkRecord, ChangeManifest
 from profine_ls.report import html
@@ -29,7 +30,7 @@ from profine_ls.settings.project import RunSettings
 from profine_ls.source.notebooks.notebook import is_notebook
 from profine_ls.source.parsing import parse
 from profine_ls.source.project import read_source
-from profine_ls.source.versions import Version
+from profine_ls.source.versions import CURRENT, Version
 from profine_ls.store.folder import PATCH, Store, file_name, new_run_id, serialize
 from profine_ls.store.run_comparison import in_order, version_of
 
@@ -59,14 +60,8 @@ class SideFailed(ProfineError):
 
 
 def sides_from_history(context: Context, script: str) -> Sides:
-    stored, current = previous_version(context, script)
-    return Sides(stored, current, current, _OWN_EDIT)
-
-
-def sides_from_profile(context: Context, script: str) -> Sides:
-    """A benchmark's own snapshot may hold an edit that it found to be wrong."""
-    stored, current = previous_version(context, script, kinds=("profile", "timing"))
-    return Sides(stored, current, current, _OWN_EDIT)
+    found = baseline_of(context, script)
+    return Sides(found.stored, found.current, found.current, _OWN_EDIT, warnings=found.warnings)
 
 
 def sides_from_git(context: Context, script: str, name: str, overrides: RunSettings) -> Sides:
@@ -161,7 +156,14 @@ def benchmark(
         read = (
             path for side in versions for path in comparer.evidence_of(side).result.configuration
         )
-        return save_benchmark(launcher, record, with_files_of_run(context, sides.current, read))
+        current = with_files_of_run(context, sides.current, read)
+        judgement = judgement_files(context.store, record, old, new, current)
+        return save_benchmark(launcher, record, current, judgement)
+
+
+def rejects_own_code(record: BenchmarkRecord) -> bool:
+    """Only then is there something for the user to accept."""
+    return record.verdict == "incorrect" and record.candidate.name == CURRENT
 
 
 def _without(version: Version, paths: Collection[str]) -> Version:
@@ -189,10 +191,10 @@ def save_benchmark(
     launcher: Launcher,
     record: BenchmarkRecord,
     current: Version,
-    of_search: Mapping[str, bytes] | None = None,
+    other_files: Mapping[str, bytes] | None = None,
 ) -> BenchmarkRecord:
     record = record.model_copy(update={"run_id": (run_id := record.run_id or new_run_id())})
-    files = {file_name(BenchmarkRecord): serialize(record), **(of_search or {})}
+    files = {file_name(BenchmarkRecord): serialize(record), **(other_files or {})}
     launcher.store_run(run_id, "benchmark", record.environment, current, files)
     store = launcher.context.store
     store.write(store.folder_of(BenchmarkRecord) / PATCH, record.diff.encode())

@@ -3,7 +3,7 @@
 import secrets
 import shutil
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,7 +13,14 @@ from profine_ls.records.base import Record, RecordT, load_record
 from profine_ls.records.changes import BenchmarkRecord, ChangeManifest, OptimizeRecord
 from profine_ls.records.cloud import HardwareComparison
 from profine_ls.records.profile import ModuleProfile, ProfileRecord
-from profine_ls.records.runs import PROFILE_KINDS, SCRIPT_KINDS, RunKind, RunRecord
+from profine_ls.records.runs import (
+    PROFILE_KINDS,
+    SCRIPT_KINDS,
+    Acceptances,
+    Judgement,
+    RunKind,
+    RunRecord,
+)
 from profine_ls.records.search import BaselineEvidence, SearchJournal
 from profine_ls.records.sweep import SweepRecord
 from profine_ls.records.views import Counts
@@ -24,6 +31,8 @@ from profine_ls.store.ownership import LEDGER, replace_own_files, write_beside_t
 
 PATCH, UNDECIDED_PATCH = "changes.diff", "undecided.diff"
 TRACE, XLA_TRACE = "trace.json.gz", "xla.xplane.pb"
+JUDGEMENT, PROVEN = "judgement.json", "proven"  # in a benchmark's stored run
+_ACCEPTANCES = "benchmark/accepted.json"
 
 # Each record's stage, which is also its folder, and its file.
 _PLACES: dict[type[Record], tuple[str, str]] = {
@@ -155,8 +164,26 @@ class Store:
     def version(self, run: RunRecord, name: str) -> Version:
         return Version(name, self.snapshot(run), self._sources(run, run.configuration))
 
-    def _sources(self, run: RunRecord, paths: list[str]) -> Files:
-        folder = self.run_folder(run.id) / "source"
+    def judgement(self, run: RunRecord) -> Judgement | None:
+        return _read_if_there(Judgement, self.run_folder(run.id) / JUDGEMENT)
+
+    def offered_files(self, run: RunRecord, judgement: Judgement) -> Files:
+        return self._sources(run, judgement.offered, PROVEN)
+
+    def acceptances(self) -> dict[str, datetime]:
+        record = _read_if_there(Acceptances, self.folder / _ACCEPTANCES)
+        return record.runs if record else {}
+
+    def accept(self, run: RunRecord) -> Acceptances:
+        """Makes the run's code the baseline of its script."""
+        if run.script is None or run.kind == "sweep":
+            raise ProfineError("Only a script's profile or benchmark can be its baseline.")
+        record = Acceptances(runs={**self.acceptances(), run.id: datetime.now(UTC)})
+        self.write(self.folder / _ACCEPTANCES, serialize(record))
+        return record
+
+    def _sources(self, run: RunRecord, paths: list[str], part: str = "source") -> Files:
+        folder = self.run_folder(run.id) / part
         return {path: read_source(folder / path, path) for path in paths}
 
     def _prune(self, keep: int) -> None:
@@ -164,9 +191,23 @@ class Store:
         # The editor shows each script's newest profile and proven edit, however old they are.
         shown = {run.script: run.id for run in reversed(runs) if run.kind in PROFILE_KINDS}
         proven = {run.script: run.id for run in reversed(runs) if self.has_search(run)}
+        needed = {*shown.values(), *proven.values(), *self._deciding_baselines(runs)}
         for run in runs[keep:]:
-            if run.id not in (*shown.values(), *proven.values()):
+            if run.id not in needed:
                 shutil.rmtree(self.run_folder(run.id), ignore_errors=True)
+
+    def _deciding_baselines(self, runs: list[RunRecord]) -> set[str | None]:
+        """Each script's newest acceptance, proof and rejection, with what they were compared to."""
+        scripts = {run.id: run.script for run in runs}
+        in_order = sorted(self.acceptances().items(), key=lambda item: item[1])
+        newest: dict[object, tuple[str | None, ...]] = {
+            scripts[run_id]: (run_id,) for run_id, _ in in_order if run_id in scripts
+        }
+        for run in reversed(runs):
+            with suppress(ProfineError):  # a damaged run must not cost the new one
+                if judgement := self.judgement(run):
+                    newest[run.script, judgement.outcome] = run.id, judgement.baseline_run
+        return {run_id for ids in newest.values() for run_id in ids}
 
     @contextmanager
     def _draft(self) -> Iterator[Path]:
@@ -178,6 +219,10 @@ class Store:
             raise ProfineError(f"Cannot write to {self.folder}: {error.strerror}.") from error
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+def _read_if_there(kind: type[RecordT], path: Path) -> RecordT | None:
+    return load_record(kind, path.read_bytes(), str(path)) if path.is_file() else None
 
 
 def _write_all(folder: Path, files: Mapping[str, bytes]) -> None:

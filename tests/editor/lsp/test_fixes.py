@@ -79,14 +79,17 @@ async def test_a_fix_that_proves_nothing_is_not_applied(editor):
     assert editor.questions[-1].actions[-1].title == "Apply Anyway"
 
 
-async def test_a_difference_is_marked_on_its_line(editor):
+async def test_a_difference_is_marked_on_its_line_and_can_be_accepted(editor):
     script = quick_script()
     editor.project.write("train.py", script)
     await editor.start({"steps": 8, "warmup": 2})
     await editor.show("train.py")
     await editor.execute("profile", "train.py")
     await editor.show("train.py", script.replace(".square()", ".abs()"))
-    assert (await editor.execute("benchmark", "train.py"))["record"]["verdict"] == "incorrect"
+    editor.buttons = ["Accept as Baseline"]
+    record = (await editor.execute("benchmark", "train.py"))["record"]
+    assert record["verdict"] == "incorrect"
+    await editor.until(lambda: record["run_id"] in editor.project.context.store.acceptances())
 
     def marks():
         found = editor.client.diagnostics[editor.uri("train.py")]

@@ -1,7 +1,10 @@
 """What else a user can compare: configuration files, arguments, folders, and long runs."""
 
+import re
+
 import pytest
 
+from profine_ls.stages.benchmark import sides_from_history
 from support import FEW_STEPS, quick_script
 
 BRIEF = (*FEW_STEPS, "--budget", 0)
@@ -64,3 +67,18 @@ def test_a_long_run_finds_what_the_check_cannot_reach(project):
     assert len(set(record["validation"]["baseline_losses"])) == 3
     assert "<svg" in project.read("profine_output/benchmark/validation.html")
     assert project.record(*validate, "wrong.py")["verdict"] == "incorrect"
+
+
+def test_a_rejected_edit_is_the_baseline_only_once_it_is_accepted(project):
+    script = quick_script(imports="import time", step="time.sleep(0.01)")
+    project.write("train.py", script)
+    profile = project.record("profile", "train.py", *FEW_STEPS, "--detail", "timing")
+    project.write("train.py", wrong := script.replace("rate = 0.01", "rate = 0.02"))
+    said = project.profine("benchmark", "train.py", *BRIEF).out
+    rejected = re.search(r"Incorrect.*`profine accept (\S+)`", said, re.DOTALL)[1]
+
+    project.write("train.py", wrong.replace("time.sleep(0.01)", "pass"))
+    record = project.record("benchmark", "train.py", *BRIEF)
+    assert record["verdict"] == "incorrect" and profile["run_id"] in record["baseline"]["name"]
+    assert project.profine("accept", rejected).code == 0
+    assert rejected in sides_from_history(project.context, "train.py").baseline.name

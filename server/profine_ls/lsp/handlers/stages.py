@@ -25,6 +25,7 @@ from profine_ls.stages import module_profile
 from profine_ls.stages import optimize as optimizing
 from profine_ls.stages import profile as profiling
 from profine_ls.stages.benchmark import SideFailed, Sides, sides_of_runs
+from profine_ls.store.history import past_run
 
 T = TypeVar("T")
 
@@ -157,8 +158,17 @@ def _profiled(request: Request, record: ProfileRecord) -> Reply:
 
 def _verdict(request: Request, record: BenchmarkRecord) -> Reply:
     verdict = for_the_editor(sentences.benchmark_summary(record))
-    summary = f"{verdict} Compared with {record.baseline.name}."
-    announce(request.server, summary, message_type(record), report_button(request, record.run_id))
+    summary = " ".join([verdict, f"Compared with {record.baseline.name}.", *record.warnings])
+    choices = report_button(request, record.run_id)
+
+    async def accept() -> None:
+        store = request.context.store
+        store.accept(past_run(store, record.run_id or "").run)
+        request.server.say("Later benchmarks will compare with this code.")
+
+    if benchmarking.rejects_own_code(record):
+        choices["Accept as Baseline"] = Choice(accept)
+    announce(request.server, summary, message_type(record), choices)
     return Reply(record, summary)
 
 
