@@ -1,10 +1,13 @@
 """Whether the gate for pull requests decides rightly, in a scratch repository.
 
-    python benchmarks/gate.py [slower] [incorrect] [harmless]
+    python benchmarks/gate.py [slower] [hurried] [incorrect] [unknown] [harmless]
 
 slower: a commit that moves the model to another file, and adds about 20% of work on one line.
+hurried: the same commit, with too small a budget to prove that.
 incorrect: a commit that changes the learning rate.
-harmless: the move alone, 10 times, with a shorter budget.
+unknown: a commit that flips the labels in a branch that the check never reaches.
+harmless: the move alone, 10 times, with a shorter budget. Each must pass on evidence: the training
+is the same, and the interval rules out a slowdown like that of `slower`.
 """
 
 import json
@@ -18,6 +21,8 @@ from typing import Any
 from commands import command_line
 
 HARMLESS_ROUNDS, HARMLESS_BUDGET_S = 10, 60
+HURRIED_BUDGET_S = 30
+SLOWDOWN = 0.2
 
 MODEL = """\
 class Net(torch.nn.Module):
@@ -49,6 +54,11 @@ MOVED = {
     "train.py": f"import torch\nfrom net import Net\n\n{TRAINING}",
     "net.py": f"import torch\n\n{MODEL}",
 }
+SLOWER = {
+    **MOVED,
+    "net.py": MOVED["net.py"].replace("        return", f"        {SLOW_LINE}\n        return"),
+}
+LATE_FLIP = "    if step == 500_000:\n        labels = 9 - labels\n"
 
 
 def commit(root: Path, files: dict[str, str]) -> None:
@@ -78,12 +88,16 @@ def gate(files: dict[str, str], *flags: object) -> tuple[int, Any]:
 
 
 def slower() -> bool:
-    net = MOVED["net.py"].replace("        return", f"        {SLOW_LINE}\n        return")
-    code, record = gate({**MOVED, "net.py": net})
+    code, record = gate(SLOWER)
     lines = record["slower_lines"] or []
     for line in lines:
         print("  {file}:{line}, {before_ms} → {after_ms:.2f} ms: {source}".format(**line))
     return code == 1 and [line["source"] for line in lines[:1]] == [SLOW_LINE]
+
+
+def hurried() -> bool:
+    code, record = gate(SLOWER, "--budget", HURRIED_BUDGET_S)
+    return code == 1 and record["gate"]["failed_on"] == ["slower"]
 
 
 def incorrect() -> bool:
@@ -91,15 +105,24 @@ def incorrect() -> bool:
     return code == 1 and record["gate"]["failed_on"] == ["incorrect"]
 
 
+def unknown() -> bool:
+    code, record = gate({"train.py": BASE["train.py"] + LATE_FLIP}, "--budget", 0)
+    return code == 1 and "incorrect" in record["gate"]["failed_on"]
+
+
 def harmless() -> bool:
-    codes = [gate(MOVED, "--budget", HARMLESS_BUDGET_S)[0] for _ in range(HARMLESS_ROUNDS)]
-    passed = codes.count(0)
-    print(f"The harmless commit passed {passed} times of {HARMLESS_ROUNDS}")
-    return passed == HARMLESS_ROUNDS
+    results = [gate(MOVED, "--budget", HARMLESS_BUDGET_S) for _ in range(HARMLESS_ROUNDS)]
+    passed = [record for code, record in results if code == 0]
+    shown = [record for record in passed if record["speedup"]["low"] > 1 / (1 + SLOWDOWN)]
+    print(
+        f"The harmless commit passed {len(passed)} times of {HARMLESS_ROUNDS}, "
+        f"{len(shown)} of them with a slowdown of {SLOWDOWN:.0%} ruled out"
+    )
+    return len(shown) == HARMLESS_ROUNDS
 
 
 def main() -> int:
-    parts = {"slower": slower, "incorrect": incorrect, "harmless": harmless}
+    parts = {part.__name__: part for part in (slower, hurried, incorrect, unknown, harmless)}
     results = [parts[name]() for name in sys.argv[1:] or parts]
     return int(not all(results))
 

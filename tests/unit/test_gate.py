@@ -1,6 +1,7 @@
 """The gate's decision, the lines that it names, and the output for pull requests."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -14,8 +15,9 @@ from profine_ls.comparison.gate import Gate
 from profine_ls.comparison.lines import compared_lines, to_blame
 from profine_ls.records.changes import Speedup
 from profine_ls.records.profile import LineCost
+from profine_ls.report.gate import decision
 from profine_ls.source.text import SourceFile
-from support import REPOSITORY
+from support import PROFINE, REPOSITORY
 
 SLOW_CODE = "import numpy as np\nimport torch\nx = torch.tensor([np.ones(2), np.ones(2)])\n"
 BOTH = "slower incorrect"
@@ -29,11 +31,14 @@ def interval(low, estimate, high):
     ("fail_on", "limit", "training", "speedup", "failed_on"),
     [
         (BOTH, None, "same", (0.8, 0.83, 0.86), ["slower"]),
-        (BOTH, None, "unknown", (0.8, 0.83, 0.86), ["slower"]),
+        (BOTH, None, "unknown", (0.8, 0.83, 0.86), ["incorrect", "slower"]),
         (BOTH, None, "different", (0.5, 0.6, 0.7), ["incorrect"]),
-        (BOTH, None, "same", (0.85, 0.95, 1.05), []),
+        (BOTH, None, "same", (0.85, 0.95, 1.05), ["slower"]),
+        (BOTH, 10, "same", (0.6, 0.83, 1.15), ["slower"]),
+        (BOTH, 10, "same", (0.85, 0.95, 1.05), []),
         (BOTH, None, "same", (0.97, 0.98, 0.99), []),
-        (BOTH, None, "unknown", (0.99, 1, 1.01), []),
+        (BOTH, None, "unknown", (0.99, 1, 1.01), ["incorrect"]),
+        ("slower", None, "unknown", (0.99, 1, 1.01), []),
         ("slower", None, "different", (0.8, 0.83, 0.86), ["slower"]),
         ("slower", None, "different", (0.99, 1, 1.01), []),
         ("incorrect", None, "same", (0.4, 0.5, 0.6), []),
@@ -44,7 +49,7 @@ def interval(low, estimate, high):
         ("slower", 21, "same", (0.82, 1 / 1.2, 0.84), []),
         ("inconclusive", 25, "same", (0.85, 0.95, 1.05), []),
         ("inconclusive", 10, "same", (0.85, 0.95, 1.05), ["inconclusive"]),
-        ("", 0, "same", (0.98, 0.99, 1.001), []),
+        ("", 0, "same", (0.98, 0.99, 1.001), ["slower"]),
     ],
 )
 def test_the_decision(fail_on, limit, training, speedup, failed_on):
@@ -58,6 +63,20 @@ def test_timing_goes_on_while_the_limit_is_within_the_interval():
     gate = Gate(max_slowdown=10)
     assert not gate.is_enough(interval(0.8, 0.88, 0.97))
     assert gate.is_enough(interval(0.7, 0.8, 0.9)) and gate.is_enough(interval(0.92, 1, 1.09))
+    assert not Gate(max_slowdown=0.5).is_enough(interval(0.98, 0.99, 1.001))
+
+
+@pytest.mark.parametrize(
+    ("training", "speedup", "words"),
+    [
+        ("unknown", (0.99, 1, 1.01), "failed: it is unknown whether it trains the same."),
+        ("same", (0.6, 0.8, 1.1), "failed: the step probably takes 25% longer"),
+    ],
+)
+def test_a_failure_from_doubt_claims_no_proof(training, speedup, words):
+    sameness = SimpleNamespace(status=training)
+    record = SimpleNamespace(speedup=interval(*speedup), equivalence=sameness)
+    assert words in decision(record, Gate(frozenset(BOTH.split())).judge(record))
 
 
 def version(**files):
@@ -126,12 +145,36 @@ def test_a_files_name_cannot_start_another_workflow_command(project):
     assert line.startswith(f"::warning title=Profine (tensor_from_arrays),{place}")
 
 
+def documented_workflow():
+    page = (REPOSITORY / "docs/pull-requests.md").read_text("utf-8")
+    return re.search(r"```yaml\n(name:.*?)```", page, re.DOTALL)[1]
+
+
+def documented_step(words):
+    steps = yaml.safe_load(documented_workflow())["jobs"]["gate"]["steps"]
+    (step,) = (step for step in steps if words in step.get("run", ""))
+    return step["run"]
+
+
+def test_a_file_that_does_not_parse_does_not_stop_the_documented_workflow(project):
+    project.write("slow.py", SLOW_CODE)
+    project.write("old.py", "import torch\nprint 'hello'\n")
+    env = {**os.environ, "PATH": f"{PROFINE.parent}{os.pathsep}{os.environ['PATH']}"}
+    command = ["bash", "-e", "-c", documented_step("profine check")]
+    result = subprocess.run(command, env=env, text=True, capture_output=True)
+    assert result.returncode == 0
+    assert [line.split()[0] for line in result.stdout.splitlines()] == ["::warning"] * 2
+
+
+def test_the_documented_workflow_installs_profine_apart_from_the_projects_pins():
+    assert documented_step("PROFINE_SOURCE") == 'pipx install "$PROFINE_SOURCE"'
+
+
 def test_the_documented_workflow_passes_actionlint():
     own = REPOSITORY / ".tools/actionlint/bin"
     if not (actionlint := shutil.which("actionlint", path=own) or shutil.which("actionlint")):
         pytest.skip("actionlint is not installed")
-    page = (REPOSITORY / "docs/pull-requests.md").read_text("utf-8")
-    workflow = re.search(r"```yaml\n(name:.*?)```", page, re.DOTALL)[1]
+    workflow = documented_workflow()
     result = subprocess.run([actionlint, "-"], input=workflow, text=True, capture_output=True)
     assert (result.returncode, result.stdout) == (0, "")
 

@@ -1,14 +1,16 @@
 """What `--base` reads from git, and what it refuses."""
 
+import hashlib
 import os
 
 import pytest
 
+from profine_ls.errors import ProfineError
 from profine_ls.measure.revisions import revision_of
 from profine_ls.settings.project import RunSettings
 from profine_ls.source import git as history
 from repositories import commit, git
-from support import contents_of
+from support import Sandbox, contents_of
 
 
 def revision(project, name="HEAD", **settings):
@@ -54,19 +56,85 @@ def test_a_project_below_the_top_is_told_of_code_outside_it(project):
     found = revision(project)
     assert found.stored.files["train.py"].text == "A = 1\n"
     assert "../shared.py" in found.warnings[0]
+    assert found.stored.other_files == {"../shared.py": None}
 
 
-def test_a_submodule_is_read_at_its_own_older_commit(project, tmp_path):
+def test_changed_code_outside_the_project_is_refused_if_the_script_imports_it(project):
+    project.write("train.py", "import common.nets\n")
+    project.write("../common/__init__.py", "")
+    project.write("../common/nets.py", "A = 1\n")
+    commit(project.root.parent)
+    project.write("../common/nets.py", "A = 2\n")
+    with pytest.raises(ProfineError, match=r"imports \.\./common/nets\.py.*--root"):
+        revision(project)
+
+
+def test_todays_link_does_not_stand_in_for_the_older_one(project):
+    project.write("train.py", "")
+    project.write("was_a_file.txt", "old")
+    (project.root / "current.txt").symlink_to("a.txt")
+    commit(project.root)
+    for name in ("current.txt", "was_a_file.txt", "new.txt"):
+        (project.root / name).unlink(missing_ok=True)
+        (project.root / name).symlink_to("b.txt")
+    commit(project.root)
+    found = revision(project, "HEAD~1")
+    expected = {"current.txt": None, "was_a_file.txt": b"old", "new.txt": None}
+    assert (found.stored.other_files, found.left_out) == (expected, ["current.txt"])
+
+
+@pytest.fixture
+def library(project, tmp_path):
+    """A submodule, whose newest commit is all that the project's newest commit changes."""
     (library := tmp_path / "library").mkdir()
     (library / "net.py").write_text("A = 1\n")
     commit(library)
     project.write("train.py", "import library.net\n")
     commit(project.root)
-    git(project.root, "submodule", "-q", "add", library, "library")
+    git(project.root, "submodule", "-q", "add", library.as_uri(), "library")
     commit(project.root)
-    project.write("library/net.py", "A = 2\n")
-    commit(project.root / "library")
-    assert revision(project).stored.files["library/net.py"].text == "A = 1\n"
+    (library / "net.py").write_text("A = 2\n")
+    commit(library)
+    git(project.root / "library", "pull", "-q")
+    commit(project.root)
+
+
+def clone_of(project, *options):
+    git(project.root.parent, "clone", "-q", *options, project.root.as_uri(), "clone")
+    return Sandbox(project.root.parent / "clone")
+
+
+def test_a_submodule_is_read_at_its_own_older_commit(project, library):
+    assert revision(project, "HEAD~1").stored.files["library/net.py"].text == "A = 1\n"
+    assert revision(project, "HEAD~2").stored.other_files["library/net.py"] is None
+
+
+def test_a_submodule_that_is_not_checked_out_is_no_difference(project, library):
+    found = revision(clone_of(project, "--depth", 2), "HEAD~1")
+    assert (found.stored.other_files, found.left_out) == ({}, [])
+
+
+def test_a_submodule_whose_older_commit_is_missing_is_hidden(project, library):
+    found = revision(clone_of(project, "--recurse-submodules", "--shallow-submodules"), "HEAD~1")
+    assert (found.stored.other_files, found.left_out) == ({"library/net.py": None}, ["library"])
+
+
+def test_an_lfs_file_is_never_downloaded(project):
+    project.write("train.py", "")
+    project.write(".gitattributes", "*.bin filter=lfs\n")
+    for data in (b"old", b"new"):
+        digest = hashlib.sha256(data).hexdigest()
+        pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{digest}\nsize 3\n"
+        project.write("weights.bin", pointer)
+        commit(project.root)
+    # As on a runner that has no credentials for the download.
+    for name, value in {"clean": "cat", "smudge": "false", "required": "true"}.items():
+        git(project.root, "config", f"filter.lfs.{name}", value)
+    found = revision(project, "HEAD~1")
+    assert (found.stored.other_files, found.left_out) == ({"weights.bin": None}, ["weights.bin"])
+    old = hashlib.sha256(b"old").hexdigest()
+    project.write(f".git/lfs/objects/{old[:2]}/{old[2:4]}/{old}", "old")
+    assert revision(project, "HEAD~1").stored.other_files == {"weights.bin": b"old"}
 
 
 def test_files_are_read_as_a_checkout_writes_them(project):
@@ -90,12 +158,14 @@ def test_three_dots_name_the_commit_where_the_branch_began(project):
 def test_what_may_not_go_to_modal_does_not_go_in_an_older_form(project):
     project.write("train.py", "")
     project.write(".profineignore", "private.csv\n")
+    project.write("pyproject.toml", "[tool.profine.modal]\ndata = ['data']")
     for text in ("old", "new"):
         project.write("private.csv", text)
         project.write("public.csv", text)
+        project.write("data/rows.csv", text)
         commit(project.root)
     found = revision(project, "HEAD~1", hardware="1x_a100")
-    assert found.stored.other_files == {"public.csv": b"old"}
+    assert found.stored.other_files == {"public.csv": b"old", "data/rows.csv": b"old"}
     assert "private.csv" in found.warnings[0]
 
 

@@ -29,18 +29,22 @@ class Gate:
         """Timing goes on while the limit lies within the interval, unless that is narrow."""
         if self.max_slowdown is None and not is_decided(speedup):
             return False
+        if speedup.estimate <= self._limit and speedup.high >= 1:  # it would fail without proof
+            return False
         return not speedup.low < self._limit < speedup.high or margin(speedup) <= NOTICEABLE / 2
 
     def judge(self, record: BenchmarkRecord) -> GateResult:
+        """Doubt is no pass: unknown training fails `incorrect`, and a likely slowdown `slower`."""
         speedup, training = record.speedup, record.equivalence.status
         was_timed = training != "different" or "different" in self.timed
-        is_slower = was_timed and speedup.high < 1 and speedup.estimate <= self._limit
+        is_slower = was_timed and speedup.estimate <= self._limit
         if self.max_slowdown is None:
             is_open = timing_verdict(speedup) == "inconclusive"
         else:
             is_open = not is_slower and speedup.low < self._limit
+        fails_unknown = training == "unknown" and "incorrect" in self.conditions
         found: dict[GateCondition, bool] = {
-            "incorrect": training == "different",
+            "incorrect": training == "different" or fails_unknown,
             "slower": is_slower,
             "inconclusive": training == "unknown" or (is_open and training == "same"),
         }

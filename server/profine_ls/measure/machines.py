@@ -48,7 +48,7 @@ def open_machines(
             "--parallel needs Modal hardware: runs on one machine disturb each other."
         )
     else:
-        libraries = _libraries(context, script) - sys.stdlib_module_names
+        libraries = libraries_of(context, script) - sys.stdlib_module_names
         is_plain = libraries.isdisjoint(LIBRARIES)
         command = find_command(root, settings, sorted(libraries) if is_plain else None)
         kept = None
@@ -168,13 +168,13 @@ def _launcher_for(preset: Hardware) -> str | None:
 def _recipe(context: Context, script: str, settings: RunSettings) -> ImageRecipe:
     root = context.project.root
     context.program(script)  # its imports must be known
-    recipe = image_recipe(root, settings, _libraries(context, script))
+    recipe = image_recipe(root, settings, libraries_of(context, script))
     for name in preset_names(settings):
         require_fitting_torch(root, recipe, find_hardware(root, name))
     return recipe
 
 
-def _libraries(context: Context, script: str) -> set[str]:
+def libraries_of(context: Context, script: str) -> set[str]:
     return {
         library
         for module in Program(context.project, [script]).modules.values()

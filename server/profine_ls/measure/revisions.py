@@ -1,12 +1,14 @@
 """A git revision as a version of the script, which runs laid over the working tree."""
 
 import contextlib
-from collections.abc import Mapping
+import sys
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
-from profine_ls.measure.machines import quotes_for
+from profine_ls.measure.machines import libraries_of, quotes_for
 from profine_ls.measure.versions import current_version, readable_files
 from profine_ls.runners.cloud.upload import is_secret, plan_upload
 from profine_ls.settings.project import RunSettings
@@ -24,6 +26,7 @@ class Revision:
     current: Version
     # They differ too, but no import statement of the script leads to them.
     unrelated: frozenset[str]
+    left_out: list[str]  # files and folders whose older form cannot be had
     warnings: list[str]
 
 
@@ -33,6 +36,7 @@ def revision_of(context: Context, script: str, name: str, overrides: RunSettings
     commit = git.commit_of(project.root, name)
     label = f"the code at {name}" + ("" if commit.startswith(name) else f" ({commit[:7]})")
     found = git.differences(project.root, commit)
+    _refuse_outside_imports(context, script, found.left_out)
     # Other files that git does not track are data, which both sides need.
     new = git.untracked(project.root) & current.files.keys()
     contents = dict.fromkeys(new) | found.files
@@ -55,15 +59,46 @@ def revision_of(context: Context, script: str, name: str, overrides: RunSettings
     stored = Version(label, {}, other_files=others).edited(label, {**unchanged, **sources})
 
     warnings = []
-    if left_out := [*found.left_out, *sorted(unsent)]:
+    if left_out := found.left_out:
         more = f" and {len(left_out) - _NAMED_FILES} more" * (len(left_out) > _NAMED_FILES)
         warnings.append(
-            f"The baseline ran without its own {', '.join(left_out[:_NAMED_FILES])}{more}, so "
-            "changes there are not compared."
+            f"The baseline ran without {', '.join(left_out[:_NAMED_FILES])}{more}, whose older "
+            "form is a link, lies outside the project, or has not been fetched."
         )
-    if not contents:
+    if names := sorted(path for path in unsent if not path.startswith("../")):
+        warnings.append(f"Neither side has {', '.join(names[:_NAMED_FILES])}, which is not sent.")
+    if not found.files and not new:
         warnings.append(f"The project's files are the same as in {label}.")
-    return Revision(stored, current, frozenset(sources.keys() - related), warnings)
+    return Revision(stored, current, frozenset(sources.keys() - related), left_out, warnings)
+
+
+def refuse_left_out(imported: Collection[str], left_out: Iterable[str]) -> None:
+    """An editable install finds today's file although the baseline's folder lacks it."""
+    for name in left_out:
+        if any(f"{path}/".startswith(f"{name}/") for path in imported):
+            raise ProfineError(
+                f"The script imports code from {name}, whose older form is a link or has not been "
+                "fetched, so the two sides cannot be compared."
+            )
+
+
+def _refuse_outside_imports(context: Context, script: str, left_out: Iterable[str]) -> None:
+    """Both sides would import today's code, and so seem the same."""
+    libraries = libraries_of(context, script) - sys.stdlib_module_names
+    for path in left_out:
+        if path.startswith("../") and _import_name(context.project.root / path) in libraries:
+            raise ProfineError(
+                f"The script imports {path}, which has changed and lies outside the project. "
+                "Give the repository's top as --root to compare it."
+            )
+
+
+def _import_name(file: Path) -> str:
+    """That of the outermost package around it, or else its own."""
+    outermost = file.resolve().with_suffix("")
+    while (outermost.parent / "__init__.py").is_file() and outermost.parent.name:
+        outermost = outermost.parent
+    return outermost.name
 
 
 def _sources(contents: Mapping[str, bytes | None], script: str) -> Files:
@@ -92,4 +127,4 @@ def _unsent(context: Context, settings: RunSettings, contents: Mapping[str, obje
         for path in contents
         if path.endswith((".py", *CONFIGURATION)) and not (root / path).exists()
     }
-    return contents.keys() - upload.files.keys() - deleted_code
+    return contents.keys() - upload.files.keys() - upload.data.keys() - deleted_code

@@ -43,7 +43,8 @@ def github(record: CheckRecord, rebase: Rebase) -> str:
         properties = ",".join(f"{name}={_as_property(str(own))}" for name, own in place.items())
         command = "warning" if finding.level == "warning" else "notice"
         lines.append(f"::{command} {properties}::{_as_data(message)}\n")
-    lines += [f"::error title=Profine::{_as_data(error)}\n" for error in record.errors]
+    # A file that cannot be checked is seldom the pull request's fault.
+    lines += [f"::warning title=Profine::{_as_data(error)}\n" for error in record.errors]
     return "".join(lines)
 
 

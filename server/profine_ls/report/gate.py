@@ -8,6 +8,7 @@ from profine_ls.report.sentences import milliseconds
 
 LINE_HEADERS = ("Line", "Before", "After", "Change", "Source")
 _SPREAD = "No single line accounts for the slowdown."
+_MORE_TIME = " (a larger --budget would make sure)"
 
 
 def decision(record: BenchmarkRecord, gate: GateResult) -> str:
@@ -41,11 +42,12 @@ def _findings(record: BenchmarkRecord, gate: GateResult, found: list[GateConditi
     most = 1 / record.speedup.low - 1
     risk = f", and the step may take up to {most:.0%} longer" if most >= 0.01 else ""
     is_unknown = record.equivalence.status == "unknown"
+    unknown = "it is unknown whether it trains the same" if is_unknown else None
+    longer = f"takes {1 / record.speedup.estimate - 1:.0%} longer{limit}"
+    is_proven = record.speedup.high < 1
     clauses: dict[GateCondition, str] = {
-        "incorrect": "the training changed",
-        "slower": f"the step takes {1 / record.speedup.estimate - 1:.0%} longer{limit}",
-        "inconclusive": "it is unknown whether it trains the same"
-        if is_unknown
-        else f"the timing is undecided{risk}",
+        "incorrect": unknown or "the training changed",
+        "slower": f"the step {longer}" if is_proven else f"the step probably {longer}{_MORE_TIME}",
+        "inconclusive": unknown or f"the timing is undecided{risk}",
     }
-    return "; ".join(clauses[name] for name in found)
+    return "; ".join(dict.fromkeys(clauses[name] for name in found))

@@ -2,26 +2,31 @@
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from profine_ls.errors import ProfineError
 
 MAX_CHANGED_FILES, MAX_CHANGED_BYTES = 5_000, 500_000_000
 
 _ABSENT, _LINK, _SUBMODULE = "000000", "120000", "160000"
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
 _DEEPEN = "Run `git fetch --unshallow`, or set `fetch-depth: 0` for actions/checkout."
 
 
 @dataclass
 class Differences:
-    """Paths are relative to the folder that was asked about."""
+    """Paths are relative to the folder that was asked about.
+
+    What cannot be had in its older form is given as lacking, so that today's never stands in.
+    """
 
     files: dict[str, bytes | None] = field(default_factory=dict)  # None if the revision lacks it
-    left_out: list[str] = field(default_factory=list)  # links, and code outside the folder
+    left_out: list[str] = field(default_factory=list)  # files and folders that cannot be had
 
 
 def commit_of(folder: Path, revision: str) -> str:
@@ -42,26 +47,31 @@ def commit_of(folder: Path, revision: str) -> str:
 def differences(folder: Path, commit: str) -> Differences:
     """Of the files that git tracks, with their contents as a checkout would write them."""
     prefix = os.fsdecode(_git(folder, "rev-parse", "--show-prefix")).removesuffix("\n")
-    found, size = Differences(), 0
+    found, size, in_lfs = Differences(), 0, {}
     changes = _changes(folder, commit)
     if sum(path.startswith(prefix) for path, *_ in changes) > MAX_CHANGED_FILES:
         raise _too_different(commit, f"{MAX_CHANGED_FILES:,} files")
     for from_top, old_mode, new_mode, old_id in changes:
         path = Path(os.path.relpath(from_top, prefix or ".")).as_posix()
-        if not from_top.startswith(prefix):
-            found.left_out += [path] if path.endswith(".py") else []
-        elif old_mode == new_mode == _SUBMODULE:
+        is_inside = from_top.startswith(prefix)
+        if is_inside and old_mode == new_mode == _SUBMODULE:
             inner = _submodule_differences(folder / path, old_id)
             found.files |= {f"{path}/{name}": data for name, data in inner.files.items()}
-            found.left_out += [f"{path}/{name}" for name in inner.left_out]
-        elif {old_mode, new_mode} & {_LINK, _SUBMODULE}:
-            found.left_out.append(path)
-        elif old_mode == _ABSENT:
-            found.files[path] = None
+            found.left_out += [PurePosixPath(path, name).as_posix() for name in inner.left_out]
+        elif not is_inside or old_mode in (_ABSENT, _LINK, _SUBMODULE):
+            found.files |= dict.fromkeys(_files_at(folder, path))
+            is_named = old_mode != _ABSENT if is_inside else path.endswith(".py")
+            found.left_out += [path] if is_named else []
+        elif pointer := _LFS_POINTER.match(_git(folder, "cat-file", "blob", old_id)):
+            in_lfs[path] = pointer[1].decode()  # its filter would download it
         else:
             found.files[path] = data = _git(folder, "cat-file", "--filters", f"{commit}:{from_top}")
             if (size := size + len(data)) > MAX_CHANGED_BYTES:
                 raise _too_different(commit, f"{MAX_CHANGED_BYTES // 1_000_000} MB")
+    for path, digest in in_lfs.items():
+        found.files[path] = fetched = _lfs_object(folder, digest, MAX_CHANGED_BYTES - size)
+        found.left_out += [path] if fetched is None else []
+        size += len(fetched or b"")
     return found
 
 
@@ -99,10 +109,32 @@ def _changes(folder: Path, commit: str) -> list[tuple[str, str, str, str]]:
 
 
 def _submodule_differences(folder: Path, commit: str) -> Differences:
+    if not (folder / ".git").exists():  # it is not checked out, so neither side can use it
+        return Differences()
     try:
         return differences(folder, commit_of(folder, commit))
-    except ProfineError as error:
-        raise ProfineError(f"In the submodule {folder.name}: {error}") from error
+    except ProfineError:  # a shallow clone lacks the commit
+        return Differences(dict.fromkeys(_tracked(folder)), ["."])
+
+
+def _files_at(folder: Path, path: str) -> list[str]:
+    """The file or link itself, or the files of a submodule."""
+    location = folder / path
+    if location.is_symlink() or not location.is_dir():
+        return [path]
+    return [f"{path}/{name}" for name in _tracked(location)] if (location / ".git").exists() else []
+
+
+def _tracked(repository: Path) -> list[str]:
+    names = _fields(_git(repository, "ls-files", "-z"))
+    return [file for name in names for file in _files_at(repository, name)]
+
+
+def _lfs_object(folder: Path, digest: str, max_bytes: int) -> bytes | None:
+    """None unless it has been fetched, and fits."""
+    common = os.fsdecode(_git(folder, "rev-parse", "--git-common-dir")).removesuffix("\n")
+    file = folder / common / "lfs" / "objects" / digest[:2] / digest[2:4] / digest
+    return file.read_bytes() if file.is_file() and file.stat().st_size <= max_bytes else None
 
 
 def _too_different(commit: str, limit: str) -> ProfineError:

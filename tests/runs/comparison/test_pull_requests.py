@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from repositories import commit
 from support import FEW_STEPS, contents_of, quick_script
 
@@ -36,7 +38,7 @@ def test_the_baseline_sees_its_own_data_and_none_of_the_new_files(project):
     commit(project.root)
     project.write("rate.txt", "0.01")
     project.write("double", "")
-    project.write("tools/unrelated.py", "A = 2\n")
+    project.write("tools/unrelated.py", "def (:\n")
     commit(project.root)
     result = project.profine("--json", *GATE, "--budget", 0, "--max-slowdown", "5000%")
     record = json.loads(result.out)
@@ -45,3 +47,16 @@ def test_the_baseline_sees_its_own_data_and_none_of_the_new_files(project):
     project.write("rate.txt", "0.02")
     result = project.profine(*GATE, "--budget", 0)
     assert result.code == 1 and "The gate failed: the training changed." in result.out
+
+
+@pytest.mark.parametrize("use", ["open('rates.py').read()", "import rates"])
+def test_the_gate_does_not_pass_on_a_file_whose_older_form_it_lacks(project, use):
+    # The real folder is on the path, as after an editable install.
+    imports = f"import sys\nsys.path.append({str(project.root)!r})\n{use}"
+    project.write("train.py", quick_script(imports=imports))
+    for target in ("low.py", "high.py"):
+        project.write(target, "")
+        (project.root / "rates.py").unlink(missing_ok=True)
+        (project.root / "rates.py").symlink_to(target)
+        commit(project.root)
+    assert "rates.py, whose older form is a link" in project.error(*GATE)
