@@ -32,7 +32,14 @@ from profine_ls.store.measurements import Measurements
 @click.option("--wait", type=int, help="Steps to let pass before the warm-up [0].")
 @click.option("--trace-steps", type=int, help="Steps to trace [3].")
 @click.option("--nvtx", is_flag=True, default=None, help="Mark lines for Nsight; take no trace.")
-@click.option("--xla-trace", type=int, metavar="PORT", help="Capture XLA's own trace.")
+@click.option(
+    "--xla-trace",
+    type=int,
+    is_flag=False,
+    flag_value=1,
+    metavar="",
+    help="Capture XLA's own trace.",
+)
 @with_run_settings
 @with_target
 @with_common

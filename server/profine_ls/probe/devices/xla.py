@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import math
 import os
 import shutil
-import socket
 import sys
 import tempfile
-import threading
+import time
 
 from ..wire.results import XlaCounters
 from .torch_device import Device, Unsupported
 
-_TRACE_MS = (1000, 20_000)
+_MIN_TRACE_S, _MAX_TRACE_S = 1.0, 20.0
 _TRACED_STEPS = 3
 
 
@@ -61,35 +61,26 @@ def counters() -> XlaCounters:
 
 
 class XlaTrace:
-    """XLA's own trace, taken from its profiler's server while the steps go on."""
+    """XLA's own trace, taken within the process. Its profiler's server would be open to anyone."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self) -> None:
         from torch_xla.debug import profiler
 
-        # XLA only logs a port that is taken, and would then ask whoever has it for a trace.
-        try:
-            socket.create_server(("", port)).close()
-        except OSError as error:
-            message = f"Port {port} cannot serve XLA's trace ({error.strerror}). Choose another."
-            raise Unsupported(message) from error
-        self._profiler, self._port = profiler, port
-        self._server = profiler.start_server(port, only_on_master=False)
-        self._folder = tempfile.mkdtemp()
-        self._capture: threading.Thread | None = None
+        if not hasattr(profiler, "start_trace"):
+            raise Unsupported("--xla-trace needs a newer torch_xla, which has `start_trace`.")
+        self._profiler, self._folder = profiler, tempfile.mkdtemp()
+        self._ends = math.inf
 
     def start(self, step_s: float) -> None:
-        ms = int(min(max(_TRACE_MS[0], 1000 * _TRACED_STEPS * step_s), _TRACE_MS[1]))
-        arguments = (f"localhost:{self._port}", self._folder, ms)
-        self._capture = threading.Thread(target=self._profiler.trace, args=arguments, daemon=True)
-        self._capture.start()
+        self._profiler.start_trace(self._folder)
+        self._ends = time.monotonic() + min(max(_MIN_TRACE_S, _TRACED_STEPS * step_s), _MAX_TRACE_S)
 
     @property
     def is_done(self) -> bool:
-        return self._capture is not None and not self._capture.is_alive()
+        return time.monotonic() >= self._ends
 
     def export(self, path: str) -> bool:
-        if self._capture is not None:
-            self._capture.join()
+        self._profiler.stop_trace()
         pattern = os.path.join(glob.escape(self._folder), "**", "*.xplane.pb")
         found = glob.glob(pattern, recursive=True)
         return bool(found and shutil.copyfile(found[0], path))
