@@ -6,8 +6,9 @@ from llm_cases import FEATURES
 from profine_ls.llm.answers import Parts, Replacement, parse_answer
 from profine_ls.llm.excerpts import Excerpts
 from profine_ls.llm.grounding import Grounding
-from profine_ls.llm.masking import MASKED, Mask
 from profine_ls.llm.replacements import Refused, apply_replacements
+from profine_ls.probe.wire.credentials import MASKED
+from profine_ls.probe.wire.masking import Mask
 from profine_ls.records.base import Location
 from profine_ls.source.text import SourceFile
 from profine_ls.source.touched import proving_lines, touched_statements

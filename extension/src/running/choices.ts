@@ -43,9 +43,11 @@ export class Choices {
     const isOpen = (key: string): boolean => !(key in settings) && !script.settings.includes(key);
 
     const launch = await this.launch(script, vscode.Uri.parse(root), askAgain);
-    const launched = launch && !script.settings.includes("env") ? { ...this.fromEnvFile(launch), ...launch.env } : {};
-    const env = { ...launched, ...(settings.env as object | undefined) };
+    const launched = script.settings.includes("env") ? undefined : launch;
+    const env = { ...launched?.env, ...(settings.env as object | undefined) };
     const chosen = filledIn({
+      // Such a file holds secrets, so its variables stay on this machine.
+      local_env: launched && this.fromEnvFile(launched),
       args: isOpen("args") && !isNotebook(vscode.Uri.parse(script.uri)) ? await this.arguments(script, launch, askAgain) : undefined,
       cwd: isOpen("cwd") ? launch?.cwd : undefined,
       module: isOpen("module") && launch?.module ? true : undefined,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from profine_ls.llm.faults import Unavailable
-from profine_ls.llm.masking import Mask
+from profine_ls.probe.wire.masking import Mask
 from profine_ls.settings.llm import LlmSettings, Provider, checked_url
 
 

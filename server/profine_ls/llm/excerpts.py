@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from profine_ls.errors import ProfineError
-from profine_ls.llm.masking import Mask
+from profine_ls.probe.wire.masking import Mask
 from profine_ls.records.base import Location
 from profine_ls.source.parsing import parse
 from profine_ls.source.project import Files

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from types import ModuleType
 
 from profine_ls.errors import ProfineError
-from profine_ls.llm.masking import Mask
+from profine_ls.probe.wire.masking import Mask
 
 _OVERSIZED = re.compile(r"context.{0,20}(length|size|window)|prompt is too long", re.IGNORECASE)
 _MAX_DETAIL = 300

@@ -13,7 +13,7 @@ from profine_ls.errors import ProfineError
 from profine_ls.llm.answers import Replacement
 from profine_ls.llm.excerpts import Excerpts
 from profine_ls.llm.grounding import has_figure
-from profine_ls.llm.masking import MASKED
+from profine_ls.probe.wire.credentials import MASKED
 from profine_ls.source.parsing import parse
 from profine_ls.source.project import Files
 from profine_ls.source.text import SourceFile

@@ -157,7 +157,8 @@ class Launcher:
 
     def leave_busy_cores(self) -> None:
         """Threads that outnumber the free cores wait for each other, and times become erratic."""
-        if any(name in {**os.environ, **self.settings.env} for name in _THREAD_VARIABLES):
+        given = {**os.environ, **self.settings.local_env, **self.settings.env}
+        if any(name in given for name in _THREAD_VARIABLES):
             return
         if (load := self._workspace.load()) and load.fitting_threads:
             env = dict.fromkeys(_THREAD_VARIABLES, str(load.fitting_threads))

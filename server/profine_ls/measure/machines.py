@@ -13,10 +13,11 @@ from profine_ls.analysis.python.program import Program
 from profine_ls.context import Context
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.records.cloud import DryRun, ImageRecipe, Quote, SandboxList, SentFile
-from profine_ls.report.money import describe_quote
+from profine_ls.report.money import describe_quote, variables_kept_here
 from profine_ls.runners.cloud import pricing
 from profine_ls.runners.cloud.recipe import image_recipe, require_fitting_torch
 from profine_ls.runners.cloud.upload import plan_upload
+from profine_ls.runners.cloud.variables import plan_variables
 from profine_ls.runners.interpreter import find_command
 from profine_ls.runners.local import local_workspace
 from profine_ls.runners.protocol import Workspace
@@ -50,7 +51,8 @@ def open_machines(
     else:
         libraries = libraries_of(context, script) - sys.stdlib_module_names
         is_plain = libraries.isdisjoint(LIBRARIES)
-        command = find_command(root, settings, sorted(libraries) if is_plain else None)
+        here = settings.model_copy(update={"env": {**settings.local_env, **settings.env}})
+        command = find_command(root, here, sorted(libraries) if is_plain else None)
         kept = None
         if context.keeps_run_folder:
             kept = Path(tempfile.mkdtemp(prefix="profine-kept-")).resolve()
@@ -58,7 +60,7 @@ def open_machines(
             context.ui.notice(
                 f"The runs' files are kept in {kept}. The first run sees the project at {seen}."
             )
-        yield lambda: local_workspace(root, command, kept)
+        yield lambda: local_workspace(root, command, kept, settings.local_env)
 
 
 def quotes_for(
@@ -113,6 +115,7 @@ def dry_run(
         files=[SentFile(path=path, size=size) for path, size in sorted(sizes.items())],
         data=[SentFile(path=path, size=status.st_size) for path, status in upload.data.items()],
         withheld=upload.withheld,
+        variables=sorted(plan_variables(settings).sent_with(settings.env)),
     )
 
 
@@ -134,6 +137,9 @@ def _rented(
     root, ui, wishes = context.project.root, context.ui, settings.modal
     preset = find_hardware(root, name)
     upload, recipe = plan_upload(root, wishes), _recipe(context, script, settings)
+    variables = plan_variables(settings)
+    if variables.kept_here:
+        ui.notice(variables_kept_here(variables.kept_here))
     ui.progress("Preparing: connecting to Modal")
     # The SDK is slow to import.
     from profine_ls.runners.cloud.account import open_account
@@ -151,6 +157,7 @@ def _rented(
             *pricing.resources(preset, settings),
             provide(account, recipe, upload, wishes, ui.progress),
             upload,
+            variables,
             wishes.data,
             wishes.warm_seconds if settings.warmstart else None,
         )

@@ -67,7 +67,7 @@ def chosen_plan(launcher: Launcher) -> ProfilePlan:
         viewed=None,
         observed=0 if settings.nvtx else _OBSERVED_STEPS,
         nvtx=bool(settings.nvtx),
-        xla_port=settings.xla_trace,
+        xla_trace=bool(settings.xla_trace),
         in_depth=(settings.detail or "full") == "full" and not settings.nvtx,
     )
 
@@ -121,7 +121,7 @@ def _run_again(launcher: Launcher, version: Version, plan: ProfilePlan, steps: i
     outcome = launcher.collect(launcher.attempt("Profiling", version, _fitted(plan, steps)))
     if not outcome.result.finished:
         message = "The script ends after a different number of steps each time. Let it run longer."
-        if plan.xla_port is not None:
+        if plan.xla_trace:
             message = "The script ended before XLA's trace did. Let it run longer."
         raise ProfineError(message, launcher.script)
     return outcome

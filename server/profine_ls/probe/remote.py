@@ -24,6 +24,7 @@ from .host.script_run import output_files
 from .host.supervisor import Supervisor
 from .wire.codec import decode, encode
 from .wire.jobs import PROJECT_MARK, Job, Machine
+from .wire.variables import with_its_variables
 
 TOP = Path.cwd().resolve().parent
 PROJECT, LEASE, MANIFEST = TOP / "project", TOP / "lease", TOP / "manifest.json"
@@ -70,6 +71,8 @@ def run(job_id: str) -> int:
     folder = TOP / "jobs" / job_id
     request = (folder / "request.json").read_text("utf-8")
     job, launcher = decode(request.replace(PROJECT_MARK, encode(str(PROJECT))[1:-1]))
+    given = with_its_variables(job).env
+    job = replace(job, env={k: v.replace(PROJECT_MARK, str(PROJECT)) for k, v in given.items()})
     program, *arguments = launcher or [sys.executable]
     command = [shutil.which(program, path=os.path.dirname(sys.executable)) or program, *arguments]
     (PROJECT / job.cwd).mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ import time
 from typing import NoReturn
 
 from .wire.codec import decode, encode
+from .wire.credentials import credentials_in, masked_json
 from .wire.events import Finished, ProcessEvent, Progress, Refused, StartAfresh, Turn
 from .wire.jobs import RunConfig
 
@@ -32,8 +33,10 @@ class Run:
 
     def emit(self, event: ProcessEvent) -> None:
         path = os.path.join(self.folder, "events", self._process_name())
+        # These come between timed steps, and hold no text of the script's.
+        text = encode(event) if isinstance(event, (Progress, Turn)) else _encoded(event)
         with _open(path, "a", encoding="utf-8") as file:
-            file.write(encode(event) + "\n")
+            file.write(text + "\n")
 
     def report_progress(self, phase: str, step: int) -> None:
         now = time.perf_counter()
@@ -48,7 +51,7 @@ class Run:
     def save(self, kind: str, result: object) -> None:
         path = self.output_path(kind)
         with _open(f"{path}.part", "w", encoding="utf-8") as file:
-            file.write(encode(result))
+            file.write(_encoded(result))
         _replace(f"{path}.part", path)
 
     def append(self, kind: str, line: str) -> None:
@@ -96,3 +99,8 @@ class Run:
     def _process_name() -> str:
         # Ranks on other machines may share the folder, and a process id.
         return f"{os.environ.get('GROUP_RANK', '0')}-{os.getpid()}"
+
+
+def _encoded(message: object) -> str:
+    """What the script printed or raised may hold a credential, and results are stored."""
+    return masked_json(encode(message), credentials_in(os.environ))

@@ -56,6 +56,7 @@ class DryRun(ScriptRecord):
     files: list[SentFile]
     data: list[SentFile]  # sent to a Volume, once
     withheld: list[str]  # they look like secrets
+    variables: list[str] = []  # the names of those that are sent
 
 
 class HardwareRow(Model):

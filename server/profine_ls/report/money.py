@@ -25,6 +25,13 @@ def describe_preset(preset: Hardware) -> str:
     return f"{preset.description}{memory}, on Modal; {price}"
 
 
+def variables_kept_here(names: list[str]) -> str:
+    return (
+        f"Modal does not get {', '.join(names)}. List those that the script needs in `variables` "
+        "in [tool.profine.modal]."
+    )
+
+
 def dry_run(record: DryRun) -> View:
     image = record.image
     size = sentences.size(sum(file.size for file in record.files))
@@ -38,6 +45,8 @@ def dry_run(record: DryRun) -> View:
         )
         yield from (plain(f"  {file.path}") for file in record.data[:_MAX_LISTED_DATA])
         yield from [plain("  ...")] * (len(record.data) > _MAX_LISTED_DATA)
+    if record.variables:
+        yield plain(f"Would send as secrets: {', '.join(record.variables)}", "bold")
     if record.withheld:
         yield plain(f"Never sent: {', '.join(record.withheld)}", "yellow")
     yield plain(

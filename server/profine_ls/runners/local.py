@@ -16,6 +16,7 @@ from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.probe.wire.codec import decode, encode
 from profine_ls.probe.wire.events import JobEvent
 from profine_ls.probe.wire.jobs import Job, Machine
+from profine_ls.probe.wire.variables import split_off_variables
 from profine_ls.runners.load import Load, current_load
 from profine_ls.runners.scratch import scratch_folder
 
@@ -37,20 +38,21 @@ def probe_files() -> dict[str, bytes]:
 
 @contextmanager
 def local_workspace(
-    root: Path, command: list[str], keep_in: Path | None
+    root: Path, command: list[str], keep_in: Path | None, local_env: Mapping[str, str] | None = None
 ) -> Iterator["LocalWorkspace"]:
     """Its files are removed afterwards, unless there is a folder to keep them in."""
     with scratch_folder() as temporary:
         scratch = str(keep_in or temporary)
         machine = Machine(str(root), command, scratch, keeps_files=bool(keep_in))
-        with closing(LocalWorkspace(machine)) as workspace:
+        with closing(LocalWorkspace(machine, local_env or {})) as workspace:
             yield workspace
 
 
 class LocalWorkspace:
     dollars_per_hour = spent_dollars = None
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, local_env: Mapping[str, str]) -> None:
+        self._local_env = local_env
         self._machine, self._scratch = machine, Path(machine.scratch)
         self._probe_path = self._scratch / "probe"
         self._fork_server: subprocess.Popen[bytes] | None = None
@@ -120,12 +122,14 @@ class LocalWorkspace:
     def _start(self, module: str, job: Job, stdin: Any, output: int) -> subprocess.Popen[bytes]:
         folder = self._scratch / job.id
         request = folder / f"{module}.json"
+        job, variables = split_off_variables(replace(job, env={**self._local_env, **job.env}))
         _write(request, encode([job, self._machine]).encode())
         # The fork server ends when the last holder of this socket has gone, so it must not hold it.
         to_fork_server = self._machine.fork_server if self._fork_server else None
         return subprocess.Popen(
             [sys.executable, "-S", "-E", "-m", f"{PROBE_NAME}.{module}", str(request)],
             cwd=self._probe_path,
+            env={**os.environ, **variables},
             stdin=stdin,
             stdout=output,
             stderr=output,

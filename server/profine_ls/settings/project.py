@@ -4,7 +4,7 @@ import posixpath
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat
+from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from profine_ls.probe.wire.jobs import Detail
 from profine_ls.records.base import Model, validated
@@ -32,6 +32,7 @@ class ModalSettings(Model):
     pip: list[str] = []
     apt: list[str] = []
     secrets: list[str] = []
+    variables: list[str] = []  # the names of further ones to send
     volumes: dict[Annotated[str, Field(pattern="^/.")], str] = {}  # by where they are mounted
     include: list[str] = []  # patterns to send although they are ignored
     data: list[Annotated[str, AfterValidator(_within_the_project)]] = []
@@ -49,6 +50,7 @@ class RunSettings(Model):
 
     args: list[str] | None = None
     env: dict[str, str] = {}
+    local_env: dict[str, str] = {}  # an editor's envFile, which stays on this machine
     cwd: str | None = None  # relative to the project root
     python: str | None = None
     preferred_python: str | None = None  # an editor's choice, used only if it has torch
@@ -66,7 +68,7 @@ class RunSettings(Model):
     detail: Detail | None = None
     whole_run: bool | None = None
     nvtx: bool | None = None
-    xla_trace: int | None = Field(None, ge=1024, le=65000)  # a port
+    xla_trace: bool | PositiveInt | None = None  # a number, which was a port, means true
     timeout: float | None = Field(None, gt=0)
     shared_folders: list[str] | None = None  # caches that a run may really write to
     warmstart: bool | None = None
@@ -81,7 +83,9 @@ class RunSettings(Model):
         modal = ModalSettings(
             **self.modal.model_dump(exclude_unset=True) | other.modal.model_dump(exclude_unset=True)
         )
-        return RunSettings(**{**values, "env": {**self.env, **other.env}, "modal": modal})
+        values["env"] = {**self.env, **other.env}
+        values["local_env"] = {**self.local_env, **other.local_env}
+        return RunSettings(**{**values, "modal": modal})
 
 
 class ProjectSettings(RunSettings):

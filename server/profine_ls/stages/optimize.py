@@ -13,6 +13,7 @@ from profine_ls.edits.folder import EDIT_IN_RUN, folder_contents, save_edit
 from profine_ls.edits.stack import Stack
 from profine_ls.edits.suggestions import suggestions_for
 from profine_ls.errors import Cancelled, OutOfBudget, ProfineError
+from profine_ls.measure.baselines import judgement_files
 from profine_ls.measure.launcher import Launcher, open_launcher
 from profine_ls.measure.pace import Pace
 from profine_ls.measure.profiling import profile_version
@@ -172,6 +173,7 @@ def save_outcome(
     if trials and proof:
         _, edit = folder_contents(context, script, state.best, [])
         files = {f"{EDIT_IN_RUN}/{name}": data for name, data in edit.items()}
+        files |= judgement_files(context.store, proof, original, best, original)
         save_benchmark(
             trials.launcher,
             proof,

@@ -339,6 +339,16 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     assert.match(await editor.message(/costliest line/, RUN_MS), /starved_cnn\.py:22/);
   });
 
+  step("keeps launch.json's envFile from Modal", async () => {
+    await editor.open("crashing.py");
+    await editor.palette("Profine: Profile");
+    await editor.message(/Modal does not get MODE\./);
+    await editor.screenshot("variables");
+    await editor.press(/should cost/, "Run");
+    await editor.message(/The script crashed: KeyError: 'MODE'/, RUN_MS);
+    await editor.open(SCRIPT);
+  });
+
   step("benchmarks on Modal", async () => {
     editor.write(SCRIPT, ORIGINAL.replace(SLOW_LINE, FIXED_LINE));
     await editor.goTo(22, 1);

@@ -82,6 +82,13 @@ class ControlPlane:
             self.state.volume_uploads.append(path.name)
         return Empty()
 
+    async def VolumeGetFile2(self, request):
+        name = f"{request.volume_id}/{request.path.lstrip('/')}"
+        if not (self.state.folder / name).is_file():
+            raise GRPCError(Code.NOT_FOUND, request.path)
+        size, url = (self.state.folder / name).stat().st_size, f"{self.state.files_url}/{name}"
+        return api.VolumeGetFile2Response(get_urls=[url], size=size, start=0, len=size)
+
     async def VolumeListFiles(self, request):
         top = self.state.folder / request.volume_id
         if not (top / request.path).exists():

@@ -10,6 +10,7 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
+from aiohttp import web
 from grpclib import GRPCError
 from grpclib import Status as Code
 from grpclib.server import Server
@@ -41,7 +42,17 @@ def serve(folder):
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
 
+    async def download(request):
+        return web.Response(body=(folder / request.match_info["name"]).read_bytes())
+
+    files = web.Application()
+    files.router.add_get("/{name:vo-.*}", download)
+    downloads = web.AppRunner(files)
+
     async def start():
+        await downloads.setup()
+        await web.TCPSite(downloads, "127.0.0.1", 0).start()
+        state.files_url = f"http://127.0.0.1:{downloads.addresses[0][1]}"
         services = {
             ModalClientBase: ControlPlane(state),
             TaskCommandRouterBase: CommandRouter(state),
@@ -54,6 +65,7 @@ def serve(folder):
         for sandbox in state.alive:
             sandbox.end(Status.TERMINATION_REASON_APP_STOPPED)
         server.close()
+        await downloads.cleanup()
         await asyncio.sleep(0.3)
 
     server = asyncio.run_coroutine_threadsafe(start(), loop).result()

@@ -84,6 +84,7 @@ class Sandbox:
 class State:
     folder: Path
     url: str = ""
+    files_url: str = ""  # from which the files of Volumes are downloaded
     sandboxes: dict = field(default_factory=dict)
     executions: dict = field(default_factory=dict)
     images: dict = field(default_factory=dict)

@@ -36,7 +36,9 @@ def test_a_profile_matches_the_local_one_and_sends_no_secret(laptop, project, mo
     assert remote["dollars_per_1000_steps"] == pytest.approx(3 * remote["step_ms"]["mean"] / 3600)
     assert remote["spent_dollars"] > 0
     assert "trained on the CPU" in remote["warnings"][-1]
-    assert all(text in laptop.err for text in ("live rates", "1x_t4 cost about $", "***", "\ufffd"))
+    assert all(
+        text in laptop.err for text in ("live rates", "1x_t4 cost about $", "<masked>", "\ufffd")
+    )
     assert contents_of(project.root) == before
 
     (sandbox,) = modal.sandboxes.values()
@@ -98,10 +100,10 @@ def test_a_warm_sandbox_follows_edits_and_data_goes_up_once(laptop, project, mod
     images = len(modal.images)
     laptop.record("profile", "train.py", "--warmstart", "-v", *T4)
     assert "again 3 False" in laptop.err
-    assert (len(modal.sandboxes), len(modal.images), modal.volume_uploads) == (
+    assert (len(modal.sandboxes), len(modal.images), modal.volume_uploads.count("rows.txt")) == (
         1,
         images,
-        ["rows.txt"],
+        1,
     )
 
     (sandbox,) = modal.alive

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import textwrap
 import uuid
 
 import psutil
@@ -19,8 +20,17 @@ from profine_ls.runners.scratch import scratch_folder
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.text import SourceFile
 from profine_ls.stages.profile import profile
-from support import FEW_STEPS, PROFINE, contents_of, quick_script, training_script, wait_until
+from support import (
+    FEW_STEPS,
+    PROFINE,
+    REPOSITORY,
+    contents_of,
+    quick_script,
+    training_script,
+    wait_until,
+)
 
+HELPERS = REPOSITORY / "tests" / "helpers"
 TIMING = (*FEW_STEPS, "--detail", "timing")
 LARGE = b"precious" * 500_000  # too large to be copied into the mirror
 HAS_LANDLOCK = sys.platform == "linux" and ctypes.CDLL(None).syscall(444, None, 0, 1) >= 3
@@ -214,7 +224,7 @@ def test_unsaved_text_runs_even_when_imported_from_the_real_project(project):
 
 
 def marked_processes(mark):
-    found = psutil.process_iter(["environ", "status"])
+    found = psutil.process_iter(["environ", "status", "name"])
     return [p for p in found if (p.info["environ"] or {}).get("TEST_MARK") == mark]
 
 
@@ -243,3 +253,46 @@ def test_no_process_and_no_scratch_folder_survives(project, tmp_path, monkeypatc
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     with scratch_folder() as first, scratch_folder() as second:
         assert set(scratch.glob("profine-*")) == {first, second}
+
+
+FROZEN = """
+    import signal, subprocess, time
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # as a script does that outlasts its terminal
+    subprocess.Popen(["sleep", "300"], start_new_session=True)
+    batches = iter(torch.utils.data.DataLoader(range(99), num_workers=1))
+"""
+
+
+@pytest.mark.parametrize("may_fork", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_frozen_run_ends_when_the_command_and_its_supervisor_are_killed(project, may_fork):
+    project.write("train.py", quick_script(setup=FROZEN, step="time.sleep(300 * (step > 1))"))
+    command = f"""
+        from profine_ls.measure.launcher import RunSettings, open_launcher
+        from profine_ls.measure.versions import current_version
+        from profine_ls.probe.wire.jobs import TimingPlan
+        from support import Path, Sandbox
+        context = Sandbox(Path.cwd()).context
+        sides = dict.fromkeys("ab", current_version(context, "train.py"))
+        with open_launcher(context, "train.py", RunSettings()) as launcher:
+            launcher.run("Timing", sides, TimingPlan(9, [1], False, may_fork={may_fork}))
+    """
+    mark = uuid.uuid4().hex
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(HELPERS)]))
+    env = {**os.environ, "TEST_MARK": mark, "TMPDIR": str(project.root.parent), "PYTHONPATH": path}
+
+    def frozen_daemons():
+        found = marked_processes(mark)
+        return [p for p in found if (p.info["status"], p.info["name"]) == ("stopped", "sleep")]
+
+    with subprocess.Popen([sys.executable, "-c", textwrap.dedent(command)], env=env) as process:
+        try:
+            wait_until(frozen_daemons)
+            children = psutil.Process(process.pid).children()
+            (supervisor,) = (child for child in children if "supervisor" in str(child.cmdline()))
+            supervisor.suspend()  # so that it cannot notice the command's end
+            process.kill()
+            supervisor.kill()
+            wait_until(lambda: not marked_processes(mark), seconds=30)
+        finally:
+            for left in marked_processes(mark):
+                left.kill()

@@ -1,7 +1,6 @@
-"""torch_xla's CPU device. PROFINE_XLA_PYTHON names a Python that has torch_xla."""
+"""torch_xla's CPU device. PROFINE_XLA_PYTHON names a Python with torch_xla and psutil."""
 
 import os
-import socket
 
 import pytest
 
@@ -13,7 +12,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not PYTHON, reason="set PROFI
 
 SCRIPT = """
 import sys
-import torch, torch_xla
+import psutil, torch, torch_xla
 from torch_xla.debug import metrics
 
 size = 64 if "small" in sys.argv else 1024
@@ -26,6 +25,7 @@ for step in range(100_000):
     optimizer.step()
     if "fallback" in sys.argv:
         torch.unique(x[0])
+        assert not [each for each in psutil.Process().net_connections() if each.status == "LISTEN"]
     if "unsynced" not in sys.argv:
         torch_xla.sync()
         assert step < 2 or metrics.metric_data("ExecuteTime")[0] >= step
@@ -49,13 +49,7 @@ def test_a_step_ends_at_its_execution_and_adds_no_compilation(project, flags):
 
 
 def test_compilations_fallbacks_and_xlas_own_trace(project, flags):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-        message = project.error("profile", *flags, "--xla-trace", port, "--", "small")
-        assert f"Port {port} cannot serve" in message
-    record = project.record(
-        "profile", *flags, "--xla-trace", port, "--", "small", "growing", "fallback"
-    )
+    record = project.record("profile", *flags, "--xla-trace", "--", "small", "growing", "fallback")
     assert record["xla"]["timed_compilations"] >= 6
     assert record["xla"]["fallbacks"]["aten::_unique2"] == 1
     assert "host time only" in record["warnings"][0]

@@ -1,6 +1,6 @@
 """Describes the arguments of a call, so that another process can make their like.
 
-Tensors are described and not copied: the user's data stays out of the records.
+Tensors are described and not copied: the user's data stays out of the records, as credentials do.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from typing import Any, Callable
 import torch
 
 from ..wire.targets import Arguments, TensorSpec, Value
+from .private_text import PrivateText
 
 _MAX_PICKLE_BYTES = 200_000
 _SAMPLED_VALUES = 50_000
@@ -24,15 +25,18 @@ def type_name(dtype: Any) -> str:
     return str(dtype).replace("torch.", "")
 
 
-def describe(value: Any, construction_of: Callable[[Any], Arguments | None]) -> Value:
+def describe(
+    value: Any, construction_of: Callable[[Any], Arguments | None], private: PrivateText
+) -> Value:
     """`construction_of` tells how a module was made, if that is known."""
     try:
-        if value is None or type(value) in (bool, int) or _is_short_or_finite(value):
+        is_plain = value is None or type(value) in (bool, int) or _is_short_or_finite(value)
+        if is_plain and not (type(value) is str and private.parts_of(value)):
             return Value(kind="literal", literal=value)
         if isinstance(value, torch.Tensor) and not isinstance(value, torch.nn.Parameter):
             return Value(kind="tensor", tensor=_tensor(value))
         file = _LimitedFile()
-        _Pickler(file, construction_of).dump(value)
+        _Pickler(file, construction_of, private).dump(value)
         data = base64.b64encode(file.getvalue()).decode()
         return Value(kind="pickle", pickle=data, text=type(value).__name__)
     except Exception:  # any of the user's objects may refuse
@@ -83,12 +87,18 @@ class _LimitedFile(io.BytesIO):
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, file: Any, construction_of: Callable[[Any], Arguments | None]) -> None:
+    def __init__(
+        self, file: Any, construction_of: Callable[[Any], Arguments | None], private: PrivateText
+    ) -> None:
         super().__init__(file, protocol=4)
-        self._construction_of = construction_of
+        self._construction_of, self._private = construction_of, private
 
     def persistent_id(self, obj: Any) -> Any:
         """Pickles are stored with a run, so they hold dicts and none of the probe's classes."""
+        if type(obj) in (str, bytes):
+            parts = self._private.parts_of(obj)
+            return parts and (type(obj).__name__, *parts)
+        self._private.see_names(obj)
         if isinstance(obj, torch.Tensor):
             kind = "parameter" if isinstance(obj, torch.nn.Parameter) else "tensor"
             return kind, asdict(_tensor(obj))

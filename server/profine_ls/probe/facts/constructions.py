@@ -18,6 +18,7 @@ from ..imports import ImportWatcher, ProjectFiles
 from ..lines.hook import ProjectPaths
 from ..wire.targets import Arguments, SeenModule
 from .arguments import describe, type_name
+from .private_text import PrivateText
 from .usage import autocast_types
 
 _SHARDING = "torch.distributed."  # which gives a module a subclass of its own
@@ -109,9 +110,11 @@ class Constructions:
         return made[0] if made and all(other == made[0] for other in made) else None
 
     def _described(self, args: Any, kwargs: Any) -> Arguments:
+        private = PrivateText()
+        private.see_names(dict(kwargs))
         return Arguments(
-            positional=[describe(value, self._construction_of) for value in args],
-            named={name: describe(kwargs[name], self._construction_of) for name in kwargs},
+            positional=[describe(value, self._construction_of, private) for value in args],
+            named={name: describe(kwargs[name], self._construction_of, private) for name in kwargs},
         )
 
     def _file_of(self, kind: type) -> str | None:

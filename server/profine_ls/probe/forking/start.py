@@ -10,6 +10,7 @@ from typing import NoReturn
 from ..host import environment
 from ..wire.codec import decode
 from ..wire.jobs import Job, Machine
+from ..wire.variables import with_its_variables
 
 
 def become_server(job: Job, machine: Machine) -> NoReturn:
@@ -22,4 +23,5 @@ def become_server(job: Job, machine: Machine) -> NoReturn:
 
 
 if __name__ == "__main__":
-    become_server(*decode(Path(sys.argv[1]).read_bytes()))
+    job, machine = decode(Path(sys.argv[1]).read_bytes())
+    become_server(with_its_variables(job), machine)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import getpass
+import json
 import os
 import tempfile
 
+OWN_NAMES = "PROFINE_OWN_NAMES"  # lists the variables that the user's settings gave
 TRITON_HOME = os.path.expanduser("~/.triton")
 # A profile must not show up among the user's experiments, or wait for a window or a debugger.
 _UNATTENDED = {
@@ -37,6 +39,7 @@ def variables(own: dict[str, str], probe_path: str, seed: int | None) -> dict[st
     if seed is not None:
         env["PYTHONHASHSEED"] = str(seed)
     env.update(own)
+    env[OWN_NAMES] = json.dumps(sorted(own))
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [probe_path, env.get("PYTHONPATH")]))
     env.pop("PROFINE_LANDLOCK", None)
     return env

@@ -66,17 +66,26 @@ def kill_orphans() -> None:
                 pass
 
 
+def groups_of(roots: list[int]) -> set[int]:
+    """Those of their descendants too, since a launcher gives each rank its own."""
+    groups = set()
+    for pid in (*roots, *_descendants(*roots)):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            groups.add(os.getpgid(pid))
+    return groups
+
+
 def _send(pids: list[int], number: int) -> None:
     for pid in pids:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
 
 
-def _descendants(root: int) -> list[int]:
+def _descendants(*roots: int) -> list[int]:
     children: dict[int, list[int]] = {}
     for pid, parent in _parents().items():
         children.setdefault(parent, []).append(pid)
-    found = children.pop(root, [])
+    found = [pid for root in roots for pid in children.pop(root, [])]
     for pid in found:
         found.extend(children.pop(pid, []))
     return found

@@ -16,6 +16,7 @@ from ..files.overlay import Overlay
 from ..files.removal import remove_tree
 from ..wire import events
 from ..wire.codec import decode, encode
+from ..wire.credentials import credentials_in
 from ..wire.jobs import ForkRequest, Job, Machine, ProfilePlan, RunConfig, RunSpec
 from . import aftermath, environment, processes, sharing
 from .forked import ForkedProcess
@@ -77,7 +78,7 @@ class ScriptRun:
         overlay.open_up(cwd)
         self._mirror_built = self._first_step_ended = time.time()
 
-        config = RunConfig(job, self._spec.plan, project, overlay.top, writable)
+        config = RunConfig(replace(job, env={}), self._spec.plan, project, overlay.top, writable)
         (self._folder / "run.json").write_text(encode(config), encoding="utf-8")
         own = {"PROFINE_RUN": self._folder, "TMPDIR": self._temporary, "PWD": overlay.inside(cwd)}
         arguments = job.arguments if self._spec.arguments is None else self._spec.arguments
@@ -102,11 +103,18 @@ class ScriptRun:
             )
         assert self._process.stdout is not None
         hidden = [os.path.join(overlay.inside(project), ""), overlay.top]
-        self._output = OutputReader(self._process.stdout, self._forward, hidden)
+        self._output = OutputReader(
+            self._process.stdout, self._forward, hidden, credentials_in(env)
+        )
 
     def forward_output(self) -> None:
         if self._output is not None:
             self._output.start()
+
+    @property
+    def pid(self) -> int:
+        """It is 0 before the process has started, and after it has ended."""
+        return self._process.pid if self._process is not None and self.outcome is None else 0
 
     @property
     def waiting(self) -> bool:

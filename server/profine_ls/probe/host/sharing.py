@@ -82,7 +82,11 @@ def _caches(env: dict[str, str], project: str) -> Iterator[str]:
         links = [link for part in parts for link in _links_in(part, _LINK_DEPTH)]
         for real in map(os.path.realpath, [*parts, *links]):
             is_named_part = real == folder  # the user may keep a cache inside the project
-            if not is_within(project, real) and (is_named_part or not is_within(real, project)):
+            is_apart = not is_within(project, real) and (
+                is_named_part or not is_within(real, project)
+            )
+            # On a read-only Volume, the overlay must take a cache's locks and downloads.
+            if is_apart and os.access(real, os.W_OK):
                 yield real
 
 

@@ -17,10 +17,13 @@ from pathlib import Path
 from ..wire.codec import decode, encode
 from ..wire.events import Failed, JobEvent
 from ..wire.jobs import Job, Machine
+from ..wire.variables import with_its_variables
 from . import processes
 from .script_run import ScriptRun
+from .watchdog import Watchdog
 
 _POLL_S, _TURN_POLL_S = 0.025, 0.01
+_CENSUS_S = 5.0  # between looks for new processes, which take some time from the script
 _MIN_TURNS = 4  # the warm-up, and three blocks
 _PRIVILEGE_NOT_HELD = 1314
 _NO_LINKS = (
@@ -40,6 +43,8 @@ class Supervisor:
         self._turn_order = itertools.cycle(self._runs + self._runs[::-1])
         self._turns_began: float | None = None
         self._frozen_server: int | None = None
+        self._watchdog = Watchdog()
+        self._watched: object = None  # the state of the runs at the last look
         self._cancelled = False
         self._emitting = threading.Lock()
 
@@ -49,6 +54,7 @@ class Supervisor:
         try:
             for run in self._runs:
                 run.start()
+                self._tell_watchdog()
             # Threads start only now, because forking beside them is unsafe.
             threading.Thread(target=self._cancel_when_stdin_closes, daemon=True).start()
             for run in self._runs:
@@ -60,9 +66,10 @@ class Supervisor:
         finally:
             for run in self._runs:
                 run.end("cancelled")
-            processes.kill_orphans()
             if self._frozen_server:
                 processes.thaw(self._frozen_server)
+            self._watchdog.dismiss()
+            processes.kill_orphans()
             for run in [] if self._machine.keeps_files else self._runs:
                 run.remove_mirror()
 
@@ -80,15 +87,24 @@ class Supervisor:
                 for run in live:
                     run.end("timeout")
                 return
+            state = [(run.pid, run.reached) for run in live], time.monotonic() // _CENSUS_S
+            if state != self._watched:
+                self._watched = state
+                self._tell_watchdog()
             self._freeze_fork_server(live)
             self._pass_turn(live)
             time.sleep(_TURN_POLL_S if len(self._runs) > 1 else _POLL_S)
+
+    def _tell_watchdog(self) -> None:
+        roots = [self._frozen_server, *(run.pid for run in self._runs)]
+        self._watchdog.watch([pid for pid in roots if pid])
 
     def _freeze_fork_server(self, live: list[ScriptRun]) -> None:
         """Its imports must not run beside steps that are timed."""
         server, is_needed = self._machine.fork_server_pid, self._job.runs[0].can_be_forked
         if server and not (is_needed or self._frozen_server) and live[0].reached == "stepping":
             self._frozen_server = server
+            self._tell_watchdog()
             processes.freeze(server)
 
     def _pass_turn(self, live: list[ScriptRun]) -> None:
@@ -98,6 +114,7 @@ class Supervisor:
             for run in live:
                 run.finish_at_next_turn()
         chosen = next(run for run in self._turn_order if run in live)
+        self._tell_watchdog()
         for run in live:
             if run is not chosen:
                 run.freeze()
@@ -129,4 +146,4 @@ class Supervisor:
 if __name__ == "__main__":
     request = Path(sys.argv[1])
     job, machine = decode(request.read_bytes())
-    Supervisor(job, machine, request.parent).run()
+    Supervisor(with_its_variables(job), machine, request.parent).run()

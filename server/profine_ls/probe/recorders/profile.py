@@ -142,8 +142,8 @@ class ProfileRecorder(Recorder):
         detail, on_xla = self.plan.detail, isinstance(self.device, xla.Xla)
         if self.plan.nvtx:
             require_nvtx()
-        port = self.plan.xla_port if on_xla and self.rank in self.plan.traced_ranks else None
-        xla_trace = None if port is None else xla.XlaTrace(port + self.rank)
+        traces_xla = on_xla and self.plan.xla_trace
+        xla_trace = xla.XlaTrace() if traces_xla and self.rank in self.plan.traced_ranks else None
         yield from self.warm_up()
         yield from self._time_cleanly()
         if detail != "timing":
@@ -155,7 +155,7 @@ class ProfileRecorder(Recorder):
             yield from self._time_actions()
         if detail == "full" and self.plan.viewed != 0:
             yield from self._count_calls()
-        if on_xla and self.plan.xla_port is not None:
+        if traces_xla:
             yield from self._trace_xla(xla_trace)
         elif self.plan.nvtx or (detail == "full" and self.device.is_traced):
             self.result.cannot_trace = not (self.plan.nvtx or can_trace())

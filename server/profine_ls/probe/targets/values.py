@@ -6,6 +6,7 @@ import base64
 import builtins
 import io
 import math
+import os
 import pickle
 import re
 from typing import Any
@@ -14,6 +15,8 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_map
 
 from ..facts.arguments import type_name
+from ..wire.credentials import MASKED, is_credential
+from ..wire.masking import Mask
 from ..wire.targets import Arguments, TensorSpec, Value
 from .loading import Loader
 from .problems import Problem, blamed_on
@@ -103,6 +106,9 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, pid: Any) -> Any:
         kind, *parts = pid
+        if kind in ("str", "bytes"):
+            text = "".join(part if isinstance(part, str) else _variable(*part) for part in parts)
+            return text if kind == "str" else text.encode()
         if kind == "device":
             return torch.device("cpu") if parts[0] == "cpu" else self._maker.device
         if kind == "module":
@@ -114,6 +120,16 @@ class _Unpickler(pickle.Unpickler):
         if kind == "parameter":
             return torch.nn.Parameter(tensor.detach(), tensor.requires_grad)
         return tensor
+
+
+def _variable(name: str, is_secret: bool) -> str:
+    """A module can do without a credential, but another value may decide what it computes."""
+    if name not in os.environ and not is_secret:
+        raise Problem(
+            f"The profile's arguments hold the variable {name}, whose value is not stored. Set it, "
+            "and for Modal list it in `variables` in [tool.profine.modal]."
+        )
+    return os.environ.get(name, MASKED)
 
 
 def _arguments_from(stored: dict[str, Any]) -> Arguments:
@@ -151,11 +167,13 @@ def with_batch(value: Any, old: int, new: int) -> Any:
 
 
 def shown(call: Call) -> str:
-    named = (f"{name}={_shown(value)}" for name, value in call[1].items())
+    named = (f"{name}={_shown(value, name)}" for name, value in call[1].items())
     return ", ".join([*map(_shown, call[0]), *named])
 
 
-def _shown(value: Any) -> str:
+def _shown(value: Any, name: str = "") -> str:
+    if isinstance(value, str) and is_credential(str(name), value):
+        return repr(MASKED)
     if isinstance(value, torch.Tensor):
         return f"{type_name(value.dtype)}{list(value.shape)}"
     if type(value) in (list, tuple) and tensors_in(value):
@@ -164,5 +182,7 @@ def _shown(value: Any) -> str:
         return f"{{{shown(((), value))}}}"
     is_plain = value is None or type(value) in (bool, int, float, str, list, tuple)
     # An object may hold secrets, or print at any length.
-    text = repr(value) if is_plain else getattr(value, "__name__", f"<{type(value).__name__}>")
+    text = (
+        Mask()(repr(value)) if is_plain else getattr(value, "__name__", f"<{type(value).__name__}>")
+    )
     return text if len(text) <= _MAX_SHOWN_CHARACTERS else f"<{type(value).__name__}>"

@@ -50,7 +50,7 @@ class ProfilePlan:
     viewed: int | None = 0  # steps for timing actions, and as many for counting calls
     observed: int = 0  # the most steps in which to record facts for fixes, after all the others
     nvtx: bool = False  # in place of the trace
-    xla_port: int | None = None
+    xla_trace: bool = False
     target: Target | None = None  # stepped in place of the script
     detail: Detail = "full"
     may_fork: bool = False  # as in TimingPlan

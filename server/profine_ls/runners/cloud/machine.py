@@ -18,7 +18,8 @@ import modal
 from profine_ls.errors import ProfineError
 from profine_ls.runners.cloud.account import Account, Unreachable
 from profine_ls.runners.cloud.provisions import CACHES, Provisions
-from profine_ls.runners.cloud.upload import Upload
+from profine_ls.runners.cloud.upload import Upload, stamps_of
+from profine_ls.runners.cloud.variables import Variables
 from profine_ls.runners.local import PROBE_NAME, probe_files
 
 T = TypeVar("T")
@@ -54,6 +55,7 @@ class Order:
     memory_gib: float
     provisions: Provisions
     upload: Upload
+    variables: Variables
     data_folders: list[str]
     warm_s: int | None  # how long it may wait for the next command
 
@@ -113,10 +115,10 @@ class Machine:
             data: bytes = self._wait(self._sandbox.filesystem.read_bytes.aio(f"{_TOP}/{path}"))
             return data
 
-    def lines_of(self, *command: str) -> Generator[bytes, None, None]:
+    def lines_of(self, *command: str, secret: dict[str, str]) -> Generator[bytes, None, None]:
         """Runs a command of the probe's far side. Closing the iterator cancels it."""
         with self._explained():
-            process = self._wait(_remote(self._sandbox, *command))
+            process = self._wait(_remote(self._sandbox, *command, secret=secret))
             lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
             reading = self._account.start(_read_lines(process, lines))
             try:
@@ -211,9 +213,7 @@ class Machine:
 
     def _synchronize(self, held: Mapping[str, Any]) -> None:
         upload = self._order.upload
-        wanted = {
-            path: [status.st_size, status.st_mtime_ns] for path, status in upload.files.items()
-        }
+        wanted = stamps_of(upload.files)
         changed = [path for path in wanted if held.get(path) != wanted[path]]
         self._progress(f"Preparing: sending {len(changed):,} files")
         files = {f"project/{path}": (upload.root / path).read_bytes() for path in changed}
@@ -277,10 +277,13 @@ def _packed(files: Mapping[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def _remote(sandbox: Any, *command: str) -> Awaitable[Any]:
+def _remote(sandbox: Any, *command: str, secret: dict[str, str] | None = None) -> Awaitable[Any]:
     # Bytes, because the SDK's own decoding dies on one bad byte.
     arguments = ("python", "-S", "-E", "-B", "-m", f"{PROBE_NAME}.remote", *command)
-    started: Awaitable[Any] = sandbox.exec.aio(*arguments, workdir=f"{_TOP}/probe", text=False)
+    given = [modal.Secret.from_dict({**secret})] if secret else []
+    started: Awaitable[Any] = sandbox.exec.aio(
+        *arguments, workdir=f"{_TOP}/probe", text=False, secrets=given
+    )
     return started
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import modal
-import modal.types
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.cloud import ImageRecipe
 from profine_ls.runners.cloud.account import Account
+from profine_ls.runners.cloud.data import send_data
 from profine_ls.runners.cloud.recipe import UV_LOCK
-from profine_ls.runners.cloud.upload import Upload
+from profine_ls.runners.cloud.upload import Upload, stamps_of
 from profine_ls.settings.project import ModalSettings
 
 _CACHE, _DATA = "/profine-cache", "/profine-data"
@@ -51,16 +51,18 @@ def provide(
     volumes = {
         path: modal.Volume.from_name(name, client=client) for path, name in wishes.volumes.items()
     }
-    volumes[_CACHE] = modal.Volume.from_name("profine-cache", create_if_missing=True, client=client)
     if upload.data:
         volumes[_DATA] = modal.Volume.from_name(
             "profine-data", create_if_missing=True, client=client
         )
         progress("Preparing: sending data to a Volume")
-        account.wait(_send_data(volumes[_DATA], upload, project), None)
+        account.wait(send_data(volumes[_DATA], upload, project), None)
+    # A Sandbox may lack Landlock, so it is the mount that keeps native writers out.
+    volumes = {path: each.with_mount_options(read_only=True) for path, each in volumes.items()}
+    volumes[_CACHE] = modal.Volume.from_name("profine-cache", create_if_missing=True, client=client)
     progress("Preparing: building the image")
     image = _built(account, _image(recipe, upload.root), recipe)
-    data = {path: (status.st_size, status.st_mtime_ns) for path, status in upload.data.items()}
+    data = stamps_of(upload.data)
     identity = (project, image.object_id, wishes.secrets, wishes.volumes, token, data)
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()
     return Provisions(image, secrets, volumes, f"{_DATA}/{project}", recipe.own_packages, digest)
@@ -91,28 +93,3 @@ def _built(account: Account, image: Any, recipe: ImageRecipe) -> Any:
             "--dry-run lists its packages; `pip`, `apt` and `image` in [tool.profine.modal] "
             "change them."
         ) from error
-
-
-async def _send_data(volume: Any, upload: Upload, project: str) -> None:
-    """Only what the Volume lacks, or has from before the file last changed."""
-    try:
-        held = {
-            entry.path.lstrip("/"): entry
-            for entry in await volume.listdir.aio(project, recursive=True)
-        }
-    except modal.exception.NotFoundError:
-        held = {}
-    stale = [
-        path
-        for path, status in upload.data.items()
-        if (entry := held.get(f"{project}/{path}")) is None
-        or entry.size != status.st_size
-        or entry.mtime < int(status.st_mtime)
-    ]
-    if stale:
-        async with volume.batch_upload(force=True) as batch:
-            for path in stale:
-                batch.put_file(upload.root / path, f"/{project}/{path}")
-    for path in held.keys() - {f"{project}/{path}" for path in upload.data}:
-        if held[path].type == modal.types.FileEntryType.FILE:
-            await volume.remove_file.aio(path)

@@ -15,6 +15,7 @@ from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.codec import decode, encode
 from profine_ls.probe.wire.events import Ended, JobEvent, Output
 from profine_ls.probe.wire.jobs import PROJECT_MARK, Job
+from profine_ls.probe.wire.variables import split_off_variables
 from profine_ls.records.cloud import Quote
 from profine_ls.runners.cloud.account import Account, translated_errors
 from profine_ls.runners.cloud.machine import Machine, Order, Preempted
@@ -24,7 +25,6 @@ from profine_ls.runners.interpreter import split_command
 from profine_ls.runners.load import Load
 
 _CHUNK_BYTES = 1 << 20
-_MIN_SECRET_LENGTH = 8
 
 
 @contextmanager
@@ -58,7 +58,7 @@ class ModalWorkspace:
         self, new_machine: Callable[[], Machine], order: Order, agreed: Quote, launcher: list[str]
     ) -> None:
         self._new_machine, self._upload = new_machine, order.upload
-        self._own_packages = order.provisions.own_packages
+        self._own_packages, self._variables = order.provisions.own_packages, order.variables
         self._agreed, self._launcher = agreed, launcher
         self._machines: list[Machine] = []
         self._sets: dict[str, bytes] = {}
@@ -126,11 +126,13 @@ class ModalWorkspace:
         """A run that ended well is reported once its files are here."""
         machine, prefixes = self._machines[-1], tuple(f"sets/{run.files}/" for run in job.runs)
         files = {path: data for path, data in self._sets.items() if path.startswith(prefixes)}
-        machine.send({**files, f"jobs/{job.id}/request.json": self._request(job)})
+        request, variables = split_off_variables(self._moved(job))
+        files[f"jobs/{job.id}/request.json"] = encode([request, self._launcher]).encode()
+        machine.send(files)
         finished: list[Ended] = []
-        with closing(machine.lines_of("run", job.id)) as lines:
+        with closing(machine.lines_of("run", job.id, secret=variables)) as lines:
             for line in lines:
-                event = decode(_without_secrets(line))
+                event = decode(line)
                 if not isinstance(event, Ended):
                     yield event
                 elif event.outcome in ("finished", "exited") and not event.exit_code:
@@ -141,15 +143,17 @@ class ModalWorkspace:
         self._results[job.id] = machine.receive(f"jobs/{job.id}/results.tar.gz")
         yield from finished
 
-    def _request(self, job: Job) -> bytes:
+    def _moved(self, job: Job) -> Job:
+        """The job as the rented machine must see it."""
         root = self._upload.root
         if not (root / job.cwd).resolve().is_relative_to(root):
             raise ProfineError(
                 f"On Modal, the script must start within the project, not in {job.cwd}."
             )
         moved = partial(remote_text, root=root, exists=lambda p: (root / job.cwd / p).exists())
-        env = {name: moved(value) for name, value in job.env.items()}
-        entries = job.env.get("PYTHONPATH", "").split(os.pathsep)
+        sent = self._variables.sent_with(job.env)
+        env = {name: moved(value) for name, value in sent.items()}
+        entries = sent.get("PYTHONPATH", "").split(os.pathsep)
         env["PYTHONPATH"] = ":".join(
             filter(None, [*map(moved, entries), *_import_path(root, self._own_packages)])
         )
@@ -158,8 +162,7 @@ class ModalWorkspace:
             for run in job.runs
         ]
         arguments, cwd = [*map(moved, job.arguments)], Path(job.cwd).as_posix()
-        job = replace(job, runs=runs, cwd=cwd, env=env, arguments=arguments, shared_folders=[])
-        return encode([job, self._launcher]).encode()
+        return replace(job, runs=runs, cwd=cwd, env=env, arguments=arguments, shared_folders=[])
 
     def _hint(self, ended: Ended, job: Job) -> str | None:
         tail = ended.output_tail
@@ -191,8 +194,3 @@ def _import_path(root: Path, packages: list[str]) -> Iterator[str]:
     for entry in (*entries, *(folder for top in tops for folder in (top / "src", top))):
         if entry.is_relative_to(root) and entry.is_dir():
             yield f"{PROJECT_MARK}/{entry.relative_to(root).as_posix()}".removesuffix("/.")
-
-
-def _without_secrets(line: bytes) -> bytes:
-    token = os.environ.get("HF_TOKEN", "")
-    return line.replace(token.encode(), b"***") if len(token) >= _MIN_SECRET_LENGTH else line

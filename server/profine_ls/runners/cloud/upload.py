@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -40,6 +40,11 @@ class Upload:
 
 def is_secret(path: str) -> bool:
     return _SECRETS.match_file(path.lower())
+
+
+def stamps_of(files: Mapping[str, os.stat_result]) -> dict[str, list[int]]:
+    """A copy can keep a file's size and modification time, but not the time of its inode."""
+    return {path: [s.st_size, s.st_mtime_ns, s.st_ctime_ns] for path, s in files.items()}
 
 
 def plan_upload(root: Path, settings: ModalSettings) -> Upload:

@@ -1,11 +1,12 @@
 """Hides strings that look like secrets. Every line keeps its number."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterable
-from itertools import pairwise
 
-MASKED = "<masked>"
+from .credentials import MASKED
 
 _MIN_KNOWN = 8  # a shorter value, such as "local", would hide ordinary code
 _SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD)(_ID)?$", re.IGNORECASE)
@@ -68,7 +69,7 @@ def _without_the_secret(found: re.Match[str]) -> str:
 def _is_random(word: str) -> bool:
     changes = sum(
         first.isdigit() != second.isdigit() or (first.islower() and second.isupper())
-        for first, second in pairwise(word)
+        for first, second in zip(word, word[1:])
         if first.isalnum() and second.isalnum()
     )
     return changes >= _RANDOM_CHANGES * len(word)
