@@ -69,6 +69,17 @@ def test_changed_code_outside_the_project_is_refused_if_the_script_imports_it(pr
         revision(project)
 
 
+def test_an_installed_copy_does_not_stand_in_for_a_changed_package(project):
+    project.write("train.py", "import nets\n")
+    project.write("python/nets/__init__.py", "A = 1\n")
+    commit(project.root)
+    project.write("python/nets/__init__.py", "A = 2\n")
+    found = revision(project)
+    found.refuse_stand_ins(["train.py", "python/nets/__init__.py"])
+    with pytest.raises(ProfineError, match="python/nets has changed"):
+        found.refuse_stand_ins(["train.py"])
+
+
 def test_todays_link_does_not_stand_in_for_the_older_one(project):
     project.write("train.py", "")
     project.write("was_a_file.txt", "old")

@@ -28,6 +28,22 @@ class Revision:
     unrelated: frozenset[str]
     left_out: list[str]  # files and folders whose older form cannot be had
     warnings: list[str]
+    packages: list[str]  # changed folders, which the script imports by their names alone
+
+    def refuse_stand_ins(self, imported: Collection[str]) -> None:
+        """Only a run shows whether an installation made the baseline import other code."""
+        for name in self.left_out:
+            if any(f"{path}/".startswith(f"{name}/") for path in imported):
+                raise ProfineError(
+                    f"The script imports code from {name}, whose older form is a link or has not "
+                    "been fetched, so the two sides cannot be compared."
+                )
+        for name in self.packages:
+            if not any(path.startswith(f"{name}/") for path in imported):
+                raise ProfineError(
+                    f"{name} has changed, but both sides would import an installed copy of it. "
+                    "Install it with `pip install -e`."
+                )
 
 
 def revision_of(context: Context, script: str, name: str, overrides: RunSettings) -> Revision:
@@ -36,7 +52,8 @@ def revision_of(context: Context, script: str, name: str, overrides: RunSettings
     commit = git.commit_of(project.root, name)
     label = f"the code at {name}" + ("" if commit.startswith(name) else f" ({commit[:7]})")
     found = git.differences(project.root, commit)
-    _refuse_outside_imports(context, script, found.left_out)
+    libraries = libraries_of(context, script) - sys.stdlib_module_names
+    _refuse_outside_imports(project.root, found.left_out, libraries)
     # Other files that git does not track are data, which both sides need.
     new = git.untracked(project.root) & current.files.keys()
     contents = dict.fromkeys(new) | found.files
@@ -69,36 +86,34 @@ def revision_of(context: Context, script: str, name: str, overrides: RunSettings
         warnings.append(f"Neither side has {', '.join(names[:_NAMED_FILES])}, which is not sent.")
     if not found.files and not new:
         warnings.append(f"The project's files are the same as in {label}.")
-    return Revision(stored, current, frozenset(sources.keys() - related), left_out, warnings)
+    unrelated = frozenset(sources.keys() - related)
+    tops = {_outermost(project.root / path) for path in unrelated if path.endswith(".py")}
+    packages = [
+        project.relative(top)
+        for top in tops
+        if top.name in libraries and top.is_dir() and project.root in top.parents
+    ]
+    return Revision(stored, current, unrelated, left_out, warnings, sorted(packages))
 
 
-def refuse_left_out(imported: Collection[str], left_out: Iterable[str]) -> None:
-    """An editable install finds today's file although the baseline's folder lacks it."""
-    for name in left_out:
-        if any(f"{path}/".startswith(f"{name}/") for path in imported):
-            raise ProfineError(
-                f"The script imports code from {name}, whose older form is a link or has not been "
-                "fetched, so the two sides cannot be compared."
-            )
-
-
-def _refuse_outside_imports(context: Context, script: str, left_out: Iterable[str]) -> None:
+def _refuse_outside_imports(
+    root: Path, left_out: Iterable[str], libraries: Collection[str]
+) -> None:
     """Both sides would import today's code, and so seem the same."""
-    libraries = libraries_of(context, script) - sys.stdlib_module_names
     for path in left_out:
-        if path.startswith("../") and _import_name(context.project.root / path) in libraries:
+        if path.startswith("../") and _outermost(root / path).name in libraries:
             raise ProfineError(
                 f"The script imports {path}, which has changed and lies outside the project. "
                 "Give the repository's top as --root to compare it."
             )
 
 
-def _import_name(file: Path) -> str:
-    """That of the outermost package around it, or else its own."""
+def _outermost(file: Path) -> Path:
+    """The outermost package around it, or else the module itself."""
     outermost = file.resolve().with_suffix("")
     while (outermost.parent / "__init__.py").is_file() and outermost.parent.name:
         outermost = outermost.parent
-    return outermost.name
+    return outermost
 
 
 def _sources(contents: Mapping[str, bytes | None], script: str) -> Files:

@@ -17,7 +17,7 @@ from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launcher import Launcher, open_launcher
 from profine_ls.measure.pace import Pace, budget_needed
 from profine_ls.measure.pairs import BASELINE, Comparison
-from profine_ls.measure.revisions import refuse_left_out, revision_of
+from profine_ls.measure.revisions import Revision, revision_of
 from profine_ls.measure.slower_lines import with_slower_lines
 from profine_ls.measure.versions import current_version, with_files_of_run
 from profine_ls.records.base import EditClass
@@ -49,7 +49,7 @@ class Sides:
     edits: Sequence[AppliedEdit] | None = None  # if they make the whole difference
     unrelated: frozenset[str] = frozenset()  # changed files that count only if a run uses them
     warnings: Sequence[str] = ()
-    left_out: Sequence[str] = ()  # what the baseline should have, and lacks
+    revision: Revision | None = None  # if the baseline is one
 
 
 class SideFailed(ProfineError):
@@ -70,7 +70,7 @@ def sides_from_git(context: Context, script: str, name: str, overrides: RunSetti
     current, unrelated = revision.current, revision.unrelated
     own = _without(current, unrelated)
     sides = Sides(revision.stored, current, own, _OWN_EDIT, unrelated=unrelated)
-    return replace(sides, warnings=revision.warnings, left_out=revision.left_out)
+    return replace(sides, warnings=revision.warnings, revision=revision)
 
 
 def choose_sides(
@@ -137,7 +137,8 @@ def benchmark(
         comparer, versions = Comparer(launcher), (sides.baseline, sides.candidate)
         try:
             first = comparer.evidence_of(sides.baseline).result
-            refuse_left_out(first.imported, sides.left_out)
+            if sides.revision:
+                sides.revision.refuse_stand_ins(first.imported)
             if needed_s := budget_needed(launcher, Pace.of_run(first), budget_s, deadline):
                 context.ui.notice(f"{too_small(budget_s, needed_s)} The fewest runs are made.")
             unused = sides.unrelated - {*first.imported, *first.configuration}
@@ -151,7 +152,7 @@ def benchmark(
         except ScriptFailed as error:
             version = sides.baseline if error.run == BASELINE else sides.candidate
             message = f"{error.message} [in the {error.run}: {version.name}]"
-            if error.run == BASELINE and sides.left_out:
+            if error.run == BASELINE and sides.revision:
                 message = " ".join([message, *sides.warnings])
             raise SideFailed(message, error, version) from error
         own = {"diff": new.diff_from(old), "warnings": list(sides.warnings)}
