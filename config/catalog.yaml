@@ -290,8 +290,8 @@ create_on_device:
     -where = torch.arange(length).to(ids.device)
     +where = torch.arange(length, device=ids.device)
   limits: >-
-    Never in a dataset. No fix for random factories, which would draw other numbers, or with
-    `requires_grad=True`. The fix is safe only where `zeros`, `ones`, `full` or `eye` of a common dtype is moved
+    Never in a dataset. Random factories then draw other numbers from the same distribution. No fix with
+    `generator=` or `requires_grad=True`. The fix is safe only where `zeros`, `ones`, `full` or `eye` of a common dtype is moved
     at once, by `.cuda()` or to what the file only ever sets to a string or a `torch.device`.
 
 zero_grad_to_none:

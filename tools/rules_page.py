@@ -75,7 +75,7 @@ Silence a line with `# profine: ignore[id]`. The [settings](settings.md) select 
 and add your own. Files over {MAX_SOURCE_BYTES // 1_000_000} MB or nested more than {MAX_NESTING}
 levels deep are not analysed, nor are a script's imports past the first {MAX_IMPORTED_FILES:,}.
 
-*Unverified* means that the rewrite has run only on a CPU, and its GPU test has not run yet.
+A rewrite that has *run only on a simulated GPU* is known to work, but its gain on a real card is unmeasured.
 """
 
 
@@ -115,7 +115,7 @@ def _facts(entry: Optimization, catalog: Mapping[str, Optimization]) -> Iterator
             f" of compute capability {capability:g} or more" if capability else ""
         )
     if entry.needs_gpu and not entry.advice_only and not entry.verified_on_gpu:
-        yield "unverified"
+        yield "run only on a simulated GPU"
     if entry.min_torch:
         yield "needs torch {}.{}".format(*entry.min_torch)
     if entry.min_torch_on_cpu:

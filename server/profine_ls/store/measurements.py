@@ -103,7 +103,7 @@ class Measurements:
                 return Cost(mode.share, mode.ms)
         lines = self.profile.lines
         total = sum(line.cost_ms for line in lines)
-        if not (entry.relieves and total and self.profile.traced_steps):
+        if not (entry.relieves and total and self.profile.shows_bounds):
             return None
         ms = sum(line.bounds_ms.get(bound, 0.0) for line in lines for bound in entry.relieves)
         return Cost(ms / total * sum(line.share for line in lines), ms, whole_step=True)

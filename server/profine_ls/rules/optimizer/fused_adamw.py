@@ -16,6 +16,7 @@ from profine_ls.analysis.python.syntax import (
 )
 from profine_ls.analysis.workloads import has_adapters
 from profine_ls.probe.wire.facts import OptimizerFacts
+from profine_ls.records.base import release_of
 from profine_ls.rules.base import (
     WHOLE_STEP,
     Finding,
@@ -32,6 +33,7 @@ from profine_ls.rules.spelling import quoted, spell, text_of, with_options
 from profine_ls.rules.switches import place_of, why_no_step
 
 _IMPLEMENTATION_CHOICES = ("fused", "foreach", "differentiable", "capturable")
+_FUSED_ON_A_CPU = (2, 4)
 _MOVES = ("to", "cuda")
 _MESSAGE = "{} passes over each parameter many times; its fused form does so once."
 
@@ -85,13 +87,18 @@ def _from_facts(program: Program, facts: StepFacts, module: Module) -> Iterator[
     for call, optimizer in built.items():
         text = module.source.segment(call)
         if not keyword(call, "foreach") and not ("fused" in text and facts.has_gained("fused")):
-            fix = _lightning_obstacle(program, module) or _switched_on(module, call, optimizer)
+            obstacle = _lightning_obstacle(program, module) or _moves_too_late(program, optimizer)
+            fix = obstacle or _switched_on(module, call, optimizer)
             yield Finding(module, call, _MESSAGE.format(optimizer.name), fix, cost_lines)
 
 
-def _switched_on(module: Module, call: ast.Call, optimizer: OptimizerFacts) -> Fix | Reason:
-    if optimizer.moved:
-        return because("moved_later")
+def _moves_too_late(program: Program, optimizer: OptimizerFacts) -> Reason | None:
+    """An older torch refuses to build a fused optimizer for parameters on the CPU."""
+    torch = release_of((program.profile and program.profile.environment.torch) or "")
+    return because("moved_later") if optimizer.moved and torch < _FUSED_ON_A_CPU else None
+
+
+def _switched_on(module: Module, call: ast.Call, optimizer: OptimizerFacts) -> Fix:
     if called_name(module, call) == optimizer.name:
         return with_options(module, call, fused="True")
     # A registry or a flag chose the class, and another choice may not take the argument.
