@@ -75,7 +75,7 @@ Silence a line with `# profine: ignore[id]`. The [settings](settings.md) select 
 and add your own. Files over {MAX_SOURCE_BYTES // 1_000_000} MB or nested more than {MAX_NESTING}
 levels deep are not analysed, nor are a script's imports past the first {MAX_IMPORTED_FILES:,}.
 
-A rewrite that has *run only on a simulated GPU* is known to work, but its gain on a real card is unmeasured.
+A rewrite that has *run only on a simulated GPU* works, but its gain on a real card is unmeasured.
 """
 
 

@@ -13,9 +13,9 @@ from profine_ls.comparison.speed.payoff import payoff
 from profine_ls.comparison.speed.verdict import is_decided, margin, verdict, why_undecided
 from profine_ls.comparison.tolerances import BFLOAT16, FLOAT32
 from profine_ls.measure.check_runs import CheckRuns
-from profine_ls.measure.launcher import Launcher, Results
+from profine_ls.measure.launcher import BASELINE, CANDIDATE, Launcher, Results
 from profine_ls.measure.pace import Pace
-from profine_ls.measure.pairs import BASELINE, CANDIDATE, SEED, Comparison, Pairs, RealStart
+from profine_ls.measure.pairs import SEED, Comparison, Pairs, RealStart
 from profine_ls.measure.profile_record import step_time
 from profine_ls.measure.reuse import KeptEvidence
 from profine_ls.probe.wire.jobs import TimingPlan

@@ -22,7 +22,7 @@ from profine_ls.measure.machines import open_machines, preset_names
 from profine_ls.measure.notebooks import as_in_jupyter
 from profine_ls.measure.starting import module_name, named_loop, with_cell, with_import_hint
 from profine_ls.probe.wire.events import Ended, Failed, Output, Progress, SweptSoFar
-from profine_ls.probe.wire.jobs import Job, Plan, RunSpec
+from profine_ls.probe.wire.jobs import EvidencePlan, Job, Plan, RunSpec, TimingPlan
 from profine_ls.probe.wire.results import Environment, ProbeResult, WorkerResult
 from profine_ls.records.base import parse_result
 from profine_ls.records.runs import RunKind, RunRecord
@@ -35,6 +35,8 @@ from profine_ls.settings.project import DEFAULT_TIMEOUT_S, MIN_TIMED_STEPS, RunS
 from profine_ls.source.versions import Version
 
 T = TypeVar("T")
+
+BASELINE, CANDIDATE = "baseline", "candidate"
 
 _log = logging.getLogger(__name__)
 _TARGET_DRIVER = f"{PROBE_NAME}.target_driver"
@@ -275,6 +277,7 @@ class Launcher:
                     self.compile_caches.of(version),
                     None if version.arguments is None else list(version.arguments),
                     [path for path, data in version.other_files.items() if data is None],
+                    _is_altered(name, plan),
                 )
                 for name, version in versions.items()
             ],
@@ -288,6 +291,9 @@ class Launcher:
             seed=seed,
             timeout_s=min(self.timeout_s, left_s / len(versions)),
             forks_follow=self.forks_follow,
+            allow_hosts=self.settings.allow_hosts or [],
+            allow_writes=self.settings.allow_writes or [],
+            read_in_place=self.settings.read_in_place or [],
         )
 
     def _endings(self, activity: str, job: Job) -> Generator[Ended, None, None]:
@@ -356,3 +362,10 @@ class Launcher:
             self._workspace.put(version.key, contents | others)
             self._sent[version.key] = version
         return version.key
+
+
+def _is_altered(name: str, plan: Plan) -> bool:
+    """Of a comparison's runs, only the baseline's first may fill the shared folders."""
+    if isinstance(plan, EvidencePlan):
+        return not (name == BASELINE and plan.is_as_written)
+    return isinstance(plan, TimingPlan)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from profine_ls.comparison.speed import planning, timing
 from profine_ls.comparison.speed.payoff import startup_ms
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launcher import Launcher, Results, RunResult
+from profine_ls.measure.launcher import BASELINE, CANDIDATE, Launcher, Results, RunResult
 from profine_ls.measure.room import runs_that_fit
 from profine_ls.probe.wire.jobs import TimingPlan
 from profine_ls.probe.wire.results import ProbeResult
@@ -17,7 +17,6 @@ from profine_ls.records.changes import Speedup
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.source.versions import Version
 
-BASELINE, CANDIDATE = "baseline", "candidate"
 SEED = 0
 _STALL_FACTOR = 1.5
 

@@ -130,7 +130,7 @@ def build_record(
         warnings=[
             *warnings,
             *_warnings(launcher, outcome, result, costs),
-            *_unseen_epoch_ends(launcher, result, plan),
+            *_unseen_epoch_ends(result),
         ],
         rank=result.rank,
         detail=plan.detail,
@@ -306,6 +306,11 @@ def _warnings(
             f'does so again, in a scratch folder. To keep it, set shared_folders = ["{folder}"] in '
             "[tool.profine]."
         )
+    if held := sorted({each.peer for each in outcome.ended.held}):
+        yield (
+            f"What the script sends to {', '.join(held)} was held back, so its time is not "
+            "counted. `allow_hosts` in [tool.profine] lets it through."
+        )
     if result.environment.device == "mps":
         yield (
             "On MPS the step is timed on the host, which waits for the GPU at the end of each "
@@ -340,15 +345,15 @@ def _warnings(
         yield f"The lines' costs are those of rank {result.rank}."
 
 
-def _unseen_epoch_ends(launcher: Launcher, result: ProbeResult, plan: ProfilePlan) -> Iterator[str]:
+def _unseen_epoch_ends(result: ProbeResult) -> Iterator[str]:
     if result.epoch_ends and result.epoch_ends.is_cut_off:
         yield (
-            "The end of an epoch was not seen whole (it took too long, failed, or reached for the "
-            "network or another program), so the work between epochs takes at least what is shown."
+            "The end of an epoch was not seen whole (it took too long, failed, or started another "
+            "program), so the work between epochs takes at least what is shown."
         )
     has_epochs = result.observed and result.observed.loaders
-    if plan.in_depth and has_epochs and launcher.settings.shared_folders:
+    if has_epochs and result.cannot_cut_epochs:
         yield (
-            "The work between epochs was not measured, since ending an epoch early could put a "
-            "checkpoint into a shared folder."
+            "The work between epochs was not measured, since on this machine an epoch that ends "
+            "early could publish a barely trained model."
         )

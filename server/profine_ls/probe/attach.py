@@ -18,6 +18,7 @@ from .recorders.steps import StepDetector
 from .recorders.timing import TimingRecorder
 from .recorders.windows import WindowRecorder
 from .run import Run
+from .sealing.seal import Seal
 from .wire.events import Reached
 from .wire.jobs import EvidencePlan, ProfilePlan, SweepPlan, TimingPlan, WindowsPlan
 
@@ -33,11 +34,11 @@ _RECORDERS: dict[type, type[Recorder]] = {
 recorders: list[Recorder] = []
 
 
-def attach(run: Run, files: ProjectFiles, imports: ImportWatcher) -> None:
+def attach(run: Run, files: ProjectFiles, imports: ImportWatcher, seal: Seal) -> None:
     run.emit(Reached("torch"))
     plan = run.config.plan
     kind = InDepthRecorder if getattr(plan, "in_depth", False) else _RECORDERS[type(plan)]
-    recorder = kind(run, files)
+    recorder = kind(run, files, seal)
     recorders.append(recorder)
     if isinstance(plan, SweepPlan):  # which times its own calls, and hooks nothing
         return

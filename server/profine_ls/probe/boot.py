@@ -8,11 +8,12 @@ import traceback
 from types import ModuleType
 
 from . import marks, seeding, terminal
-from .files import guard, landlock
+from .files import guard
 from .files.overlay import Overlay
 from .imports import ImportWatcher, ProjectFiles
 from .recorders.whole_run import WholeRun
 from .run import Run
+from .sealing.seal import Seal
 from .wire.events import Reached, Refused
 from .wire.jobs import ProfilePlan, WholeRunPlan
 
@@ -39,11 +40,12 @@ def start() -> None:
 
 def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles:
     config, plan = run.config, run.config.plan
+    seal = Seal(run, overlay)
     terminal.install()
-    landlock.restrict_writes(config.writable)
     overlay.move_to(config.overlay, config.project, config.writable)
     files = ProjectFiles(config.project, overlay.inside(config.project))
     imports.lead_to_mirror(files)
+    seal.install(files, imports)
     if config.job.seed is not None:
         seeding.install(config.job.seed, imports)
 
@@ -51,7 +53,7 @@ def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles
         try:
             from .attach import attach
 
-            attach(run, files, imports)
+            attach(run, files, imports, seal)
         except Exception as error:
             cause = f"torch {getattr(torch, '__version__', '')}; it needs 2.1 or newer ({error!r})"
             run.stop(Refused(f"Profine could not attach to {cause}."))

@@ -6,7 +6,7 @@ import signal
 from pathlib import PureWindowsPath
 
 from profine_ls.errors import ProfineError
-from profine_ls.probe.wire.events import Ended
+from profine_ls.probe.wire.events import Ended, HeldBack
 from profine_ls.probe.wire.jobs import Job, WholeRunPlan
 
 _FRAME = re.compile(r'^\s+File "(?P<file>[^"]+)", line (?P<line>\d+)')
@@ -45,9 +45,19 @@ def failure_of(ended: Ended, job: Job) -> ProfineError | None:
         hints.append(f"It ran with {', '.join(sorted(job.env))} from your settings.")
     if isinstance(failure, ScriptCrashed) and ended.logs:
         hints.append(f"It wrote {ended.logs[0]}, which `profine --keep-run-folder` keeps.")
+    if ended.held and ended.refusal is None and isinstance(failure, ScriptFailed):
+        hints.append(_held_back(ended.held[-1]))
     if failure is not None and hints:
         failure.message = " ".join([f"{failure.message.rstrip('.')}.", *hints])
     return failure
+
+
+def _held_back(held: HeldBack) -> str:
+    sender = f"{held.file}:{held.line}" if held.file else "a native library or another program"
+    return (
+        f"Profine held back what {sender} sends to {held.peer}, since this run's model is not the "
+        f'real one. If the script needs that, set allow_hosts = ["{held.peer}"] in [tool.profine].'
+    )
 
 
 def _diagnose(ended: Ended, job: Job) -> ProfineError | None:
@@ -90,8 +100,8 @@ def _stopped_by_us(ended: Ended, crash: ScriptFailed) -> ScriptFailed:
     if ended.guarded is not None:
         message = (
             f"Profine kept a native library or another program from changing {ended.guarded}, "
-            "which stopped the script. If it may really be written, list its folder in "
-            "`shared_folders` in [tool.profine]."
+            "which stopped the script. List its folder in `shared_folders` in [tool.profine] if "
+            "it holds data, or in `allow_writes` if even a barely trained model may be saved there."
         )
         return ScriptFailed(message, crash.file, crash.line)
     if _READ_STDIN.search(ended.output_tail):

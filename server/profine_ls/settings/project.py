@@ -70,7 +70,10 @@ class RunSettings(Model):
     nvtx: bool | None = None
     xla_trace: bool | PositiveInt | None = None  # a number, which was a port, means true
     timeout: float | None = Field(None, gt=0)
-    shared_folders: list[str] | None = None  # caches that a run may really write to
+    shared_folders: list[str] | None = None  # A run really writes there until it begins to train.
+    allow_writes: list[str] | None = None  # Every run really writes to these folders, at any time.
+    allow_hosts: list[str] | None = None  # Every run may send to these.
+    read_in_place: list[str] | None = None  # These are not copied where the kernel has no guard.
     warmstart: bool | None = None
     max_cost: PositiveFloat | None = None  # dollars for one command
     modal: ModalSettings = ModalSettings()

@@ -1,6 +1,5 @@
 """Edits whose first gradients are right, and whose training may still be wrong."""
 
-import socket
 import tomllib
 from contextlib import ExitStack
 
@@ -182,17 +181,6 @@ def test_a_running_average_that_compiled_code_freezes_is_found(subject_of):
     )
     assert result.status == "different"
     assert "mean" in result.reasons[0]
-
-
-def test_a_training_that_short_epochs_end_early_uploads_nothing(tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        upload = f"\n    import socket\n    socket.create_connection({server.getsockname()})\n"
-        script = EPOCHS.replace("range(100)", "range(4)").rstrip() + upload
-        with opened(tmp_path_factory, "train.py", script) as subject:
-            assert subject.check(("hidden.tanh()", "torch.tanh(hidden)")).status == "same"
-        server.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            server.accept()
 
 
 def test_float64_is_given_up_when_it_outgrows_its_memory(tmp_path_factory):

@@ -138,7 +138,7 @@ def test_nothing_of_the_scratch_folder_reaches_a_shared_one(project, tmp_path):
     (cache / "deep" / "er" / "far").symlink_to(disk / "far")
     project.write("pack/large.bin", LARGE)
     project.write("data/only.bin", b"only")
-    settings = f'shared_folders = ["data"]\nenv.XDG_CACHE_HOME = "{cache}"'
+    settings = f'shared_folders = ["data"]\nenv.HF_HUB_CACHE = "{cache}"'
     project.write("pyproject.toml", f"[tool.profine]\n{settings}")
     setup = f"""
         os.symlink(os.path.abspath("data/v1"), "data/current")

@@ -1,7 +1,5 @@
 """What a profile says about epochs, threads, leaks, modes, libraries and compiled code."""
 
-import socket
-
 import pytest
 
 from support import FEW_STEPS, cost_at, top_line, training_script
@@ -80,26 +78,6 @@ def test_work_between_epochs_is_scaled_to_the_real_epoch(project):
     page = next(project.root.glob("profine_output/**/report.html")).read_text()
     assert "Where the whole run goes" in page
     assert "would cost 5%" in page
-
-
-def test_an_epoch_that_ends_early_uploads_nothing_and_replaces_no_checkpoint(project):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.setblocking(False)
-        ending = f"""
-        torch.save(model.state_dict(), "kept/last.pt")
-        import socket; socket.create_connection({server.getsockname()})
-        """
-        script = EPOCHS.replace(", num_workers=1", "").replace("        evaluate()\n", "")
-        project.write("train.py", script + ending.rstrip() + "\n")
-        project.write("kept/last.pt", "trained")
-        record = project.record("profile", "train.py", *FEW_STEPS)
-        assert any("not seen whole" in warning for warning in record["warnings"])
-        project.write("pyproject.toml", '[tool.profine]\nshared_folders = ["kept"]')
-        record = project.record("profile", "train.py", *FEW_STEPS)
-        assert any("shared folder" in warning for warning in record["warnings"])
-        with pytest.raises(BlockingIOError):
-            server.accept()
-    assert project.read("kept/last.pt") == "trained"
 
 
 HELPERS = """

@@ -8,36 +8,27 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Callable
 
-import torch
 from torch.utils.data import DataLoader
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap
+from ..sealing.epochs import EpochCutter, Pass
+from ..sealing.seal import Seal
 from ..wire.evidence import Epoch
 from ..wire.jobs import EvidencePlan
 from .loading import SeededIndex
 
-Function = Callable[..., Any]
-
 
 @dataclass
-class _Pass:
-    """One iteration over a loader."""
-
-    loader: Any
-    first_step: int
-    backward_passes: int  # in the whole run, when the last batch was taken
-    batches: int = 0
+class _Pass(Pass):
+    loader: Any = None
+    first_step: int = 0
+    backward_passes: int = 0  # in the whole run, when the last batch was taken
     batches_per_step: int = 0  # those of its first step that a backward pass followed
     is_past_first_step: bool = False
-    has_ended: bool = False
 
 
 @dataclass
@@ -47,13 +38,12 @@ class _FirstEpoch:
     has_ended: bool = False
 
 
-class ShortEpochs:
-    def __init__(self, plan: EvidencePlan, steps: Callable[[], int]) -> None:
+class ShortEpochs(EpochCutter[_Pass]):
+    def __init__(self, plan: EvidencePlan, seal: Seal, steps: Callable[[], int]) -> None:
+        super().__init__(seal)
         self.epochs: list[Epoch] = []
         self.epoch_samples: int | None = None
         self._plan, self._steps = plan, steps
-        self._backward_passes = 0
-        self._passes: weakref.WeakKeyDictionary[Any, _Pass] = weakref.WeakKeyDictionary()
         self._first_epochs: dict[tuple[int, str], _FirstEpoch] = {}
         self._started = itertools.count()
 
@@ -62,16 +52,13 @@ class ShortEpochs:
         return any(epoch.was_cut for epoch in self.epochs)
 
     def install(self) -> None:
-        wrap(DataLoader, "__iter__", self._begin)
-        wrap(_BaseDataLoaderIter, "__next__", self._next)
-        wrap(torch.autograd, "backward", self._count_backward)
-        wrap(torch.cuda.CUDAGraph, "replay", self._count_backward)
+        super().install()
         real = DataLoader._index_sampler.fget
         DataLoader._index_sampler = property(lambda loader: _Sampler(real(loader), loader, self))
 
     def inform_lightning(self, frames: Iterable[FrameType]) -> None:
         """Its Trainer validates after a number of batches, not when the loader ends."""
-        for frame in frames if self._plan.epoch_steps else ():
+        for frame in frames if self._plan.epoch_steps and self._seal.is_tight else ():
             trainer: Any = frame.f_locals.get("self")
             if "Trainer" in type(trainer).__name__ and hasattr(trainer, "val_check_batch"):
                 batches = self._plan.epoch_steps * trainer.accumulate_grad_batches
@@ -96,38 +83,21 @@ class ShortEpochs:
         key = id(loader.dataset), f"{type(loader.sampler)} {_samples_in(loader)}"
         return self._first_epochs.setdefault(key, _FirstEpoch(loader.dataset))
 
-    def _count_backward(self, original: Function, *args: Any, **kwargs: Any) -> Any:
-        if not is_compiling():
-            self._backward_passes += 1
-        return original(*args, **kwargs)
+    def new_pass(self, loader: Any) -> _Pass:
+        return _Pass(loader=loader, first_step=self._steps(), backward_passes=self.backward_passes)
 
-    def _begin(self, original: Function, loader: Any) -> Any:
-        iterator = original(loader)
-        self._passes[iterator] = _Pass(loader, self._steps(), self._backward_passes)
-        return iterator
-
-    def _next(self, original: Function, iterator: Any) -> Any:
-        current = self._passes.get(iterator)
-        if current is None:
-            return original(iterator)
-        has_trained = current.batches and self._backward_passes > current.backward_passes
-        current.backward_passes = self._backward_passes
+    def is_long_enough(self, current: _Pass, iterator: Any) -> bool:
+        if current.loader is None:
+            return False
+        has_trained = current.batches and self.backward_passes > current.backward_passes
+        current.backward_passes = self.backward_passes
         if has_trained:
             self.epoch_samples = self.epoch_samples or _samples_in(current.loader)
             current.batches_per_step += not current.is_past_first_step
             current.is_past_first_step = self._steps() > current.first_step
-        try:
-            if self._is_long_enough(current):
-                self._end(current, was_cut=current.batches != _batches_in(current.loader))
-                raise StopIteration
-            batch = original(iterator)
-        except StopIteration:
-            self._end(current, was_cut=False)
-            raise
-        current.batches += 1
-        return batch
+        return self._has_its_steps(current)
 
-    def _is_long_enough(self, current: _Pass) -> bool:
+    def _has_its_steps(self, current: _Pass) -> bool:
         steps = self._plan.epoch_steps
         if steps is None:
             return False
@@ -137,10 +107,10 @@ class ShortEpochs:
         # Before training, a pass usually prepares data, all of which the script then relies on.
         return current.batches >= steps and (self._steps() > 0 or self._plan.cuts_before_training)
 
-    def _end(self, current: _Pass, was_cut: bool) -> None:
-        if current.has_ended:
+    def pass_ended(self, current: _Pass, was_cut: bool) -> None:
+        if current.loader is None:
             return
-        current.has_ended = True
+        was_cut = was_cut and current.batches != _batches_in(current.loader)
         samples = current.batches * (current.loader.batch_size or 1)
         self.epochs.append(Epoch(self._steps(), samples, current.batches_per_step > 0, was_cut))
         first = self._first_epoch_of(current.loader)

@@ -16,7 +16,6 @@ import torch
 import torch.utils.checkpoint
 from torch.distributions import Distribution
 from torch.overrides import TorchFunctionMode
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from ..hooks.compiler import has_compiled
 from ..imports import ProjectFiles
@@ -29,10 +28,9 @@ from .repeats import Repeats
 from .samples import describe_samples
 from .sites import Instruction, first_argument, frames_from, site_of
 from .trainers import trainer_settings
-from .usage import MODULE_CALL, autocast_types
+from .usage import MODULE_CALL, NEXT_BATCH, autocast_types
 from .variables import WatchedVariable, values_in
 
-_NEXT_BATCH = _BaseDataLoaderIter.__next__.__code__
 _ENTER_AUTOCAST = torch.autocast.__enter__.__code__
 _REPLAY = inspect.unwrap(torch.cuda.CUDAGraph.replay).__code__
 _CHECKPOINT = inspect.unwrap(torch.utils.checkpoint.checkpoint).__code__
@@ -157,7 +155,7 @@ class FactObserver(LineHook):
             with _unobserved():
                 given = frame.f_locals
                 self._see_module(frame, given["self"], (*given["args"], *given["kwargs"].values()))
-        elif code is _NEXT_BATCH and torch.is_grad_enabled():
+        elif code is NEXT_BATCH and torch.is_grad_enabled():
             with _unobserved():
                 self._see_batch(frame)
         elif code is _CHECKPOINT:
@@ -183,7 +181,7 @@ class FactObserver(LineHook):
         if key not in self._frames:
             file = self._paths[frame.f_code.co_filename]
             self._frames[key] = _Frame(len(self._frames), file, frame.f_code, caller)
-            self._frames[key].in_loader = any(f.f_code is _NEXT_BATCH for f in frames_from(frame))
+            self._frames[key].in_loader = any(f.f_code is NEXT_BATCH for f in frames_from(frame))
         self._running[frame] = self._frames[key]
 
     def _place(

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import inspect
 import os
 import shutil
 from types import FrameType
@@ -20,7 +21,7 @@ from ..wire.results import Observed, ObservedLoader, ObservedModel
 from .arguments import type_name
 
 MODULE_CALL = torch.nn.Module._wrapped_call_impl.__code__
-_NEXT_BATCH = _BaseDataLoaderIter.__next__.__code__
+NEXT_BATCH = inspect.unwrap(_BaseDataLoaderIter.__next__).__code__
 _STRATEGIES = ("DistributedDataParallel", "FullyShardedDataParallel", "FSDPModule", "DataParallel")
 
 
@@ -44,7 +45,7 @@ class Usage:
             with contextlib.suppress(Exception):  # it would be raised inside the script
                 self._see_module(frame.f_locals)
             return True
-        if frame.f_code is _NEXT_BATCH and torch.is_grad_enabled():
+        if frame.f_code is NEXT_BATCH and torch.is_grad_enabled():
             with contextlib.suppress(AttributeError):  # a library's own iterator
                 self._see_loader(frame.f_locals["self"])
         return False

@@ -45,6 +45,10 @@ def guard_libraries(overlay: Overlay, imports: ImportWatcher) -> None:
         )
         replace_function(module, "safe_open", translating(filename=read))
 
+    def guard_arrow(module: Any) -> None:
+        # Hugging Face's datasets write their cache with Python, and map it with this.
+        replace_function(module, "memory_map", translating(path=read))
+
     def guard_shutil(module: Any) -> None:
         # Removal by descriptor would wander out of the overlay through a stand-in.
         module._use_fd_functions = False
@@ -70,6 +74,7 @@ def guard_libraries(overlay: Overlay, imports: ImportWatcher) -> None:
     imports.after("torch.serialization", guard_serialization)
     imports.after("torch.storage", guard_storage)
     imports.after("safetensors", guard_safetensors)
+    imports.after("pyarrow", guard_arrow)
     imports.after("_sqlite3", guard_sqlite)
     imports.after("shutil", guard_shutil)
     imports.after("pathlib", guard_old_pathlib)

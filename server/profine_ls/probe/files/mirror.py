@@ -47,6 +47,12 @@ def hide(overlay: Overlay, project: str, paths: list[str]) -> None:
                 os.unlink(location)
 
 
+def is_foreign(path: str) -> bool:
+    """It is an environment, a cache or git's own folder."""
+    has_marker = any(os.path.lexists(os.path.join(path, name)) for name in _FOREIGN_MARKERS)
+    return has_marker or os.path.basename(path) in _NEVER_COPIED
+
+
 def _copy_small_files(overlay: Overlay, project: str) -> None:
     folders = deque([project])
     entries_left, bytes_left = _MAX_ENTRIES, _MAX_COPIED_BYTES

@@ -12,8 +12,11 @@ import errno
 import os
 import sys
 from collections.abc import Iterator
+from typing import Callable
 
 from .copying import copy_file
+
+SHARED_MEMORY = "/dev/shm"
 
 _MAX_LINKS = 40
 
@@ -35,6 +38,12 @@ class Overlay:
         self.top = top
         self._project = project
         self._writable = writable
+        self.share([], until=lambda: True)
+
+    def share(self, folders: list[str], until: Callable[[], bool]) -> None:
+        """These are writable too, for a time."""
+        self._shared, self._sharing_has_ended = folders, until
+        self.created: set[str] = set()  # This process has made them in those folders.
 
     def inside(self, path: str) -> str:
         drive, rest = os.path.splitdrive(path)
@@ -50,11 +59,17 @@ class Overlay:
         return rest
 
     def is_writable(self, path: str) -> bool:
-        """Whether writes really go to this path. A project inside a cache is still guarded."""
-        in_project = is_within(path, self._project)
+        """Whether writes really go to this path."""
+        return self._is_below(path, self._writable) or (
+            self._is_below(path, self._shared) and not self._sharing_has_ended()
+        )
+
+    def _is_below(self, path: str, folders: list[str]) -> bool:
+        """The project and shared memory stay guarded inside a folder that holds them."""
+        guarded = [own for own in (self._project, SHARED_MEMORY) if own and is_within(path, own)]
         return any(
-            is_within(path, folder) and (not in_project or is_within(folder, self._project))
-            for folder in self._writable
+            not folder or (is_within(path, folder) and all(is_within(folder, g) for g in guarded))
+            for folder in folders
         )
 
     def is_shared(self, path: str) -> bool:
@@ -129,10 +144,13 @@ class Overlay:
 
     def _prepare(self, path: str, follow: bool) -> str:
         full = self.outside(os.path.join(os.getcwd(), path))
-        if not path or (full.startswith(("/dev/", "/proc/")) and os.pardir not in full):
+        is_special = full.startswith(("/dev/", "/proc/")) and not is_within(full, SHARED_MEMORY)
+        if not path or (is_special and os.pardir not in full):
             return path
         resolved, folders_with_links = self._resolve(full, follow)
         if self.is_writable(resolved):
+            if self._is_below(resolved, self._shared) and not os.path.lexists(resolved):
+                self.created.add(resolved)
             return resolved
         for folder in (*folders_with_links, os.path.dirname(resolved)):
             self.open_up(folder)

@@ -34,6 +34,11 @@ class _Guarded:
         return (operator.getitem, ((self._original,), 0))  # pickles as the original
 
 
+def unguarded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Within it, paths are the real ones."""
+    return _Guarded(function, lambda original, *args, **kwargs: original(*args, **kwargs))
+
+
 def replace_function(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
     if hasattr(owner, name):
         setattr(owner, name, _Guarded(getattr(owner, name), replacement))

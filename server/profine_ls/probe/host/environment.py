@@ -9,6 +9,7 @@ import tempfile
 
 OWN_NAMES = "PROFINE_OWN_NAMES"  # lists the variables that the user's settings gave
 TRITON_HOME = os.path.expanduser("~/.triton")
+_OF_AN_OUTER_RUN = ("PROFINE_LANDLOCK", "PROFINE_FIRST_PROCESS", "PROFINE_READING_MARK")
 # A profile must not show up among the user's experiments, or wait for a window or a debugger.
 _UNATTENDED = {
     "COMET_MODE": "offline",
@@ -41,7 +42,8 @@ def variables(own: dict[str, str], probe_path: str, seed: int | None) -> dict[st
     env.update(own)
     env[OWN_NAMES] = json.dumps(sorted(own))
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [probe_path, env.get("PYTHONPATH")]))
-    env.pop("PROFINE_LANDLOCK", None)
+    for name in _OF_AN_OUTER_RUN:
+        env.pop(name, None)
     return env
 
 

@@ -29,13 +29,13 @@ def usable_cores() -> int:
 
 
 def freeze(root: int) -> list[int]:
-    tree = [root, *_descendants(root)]
+    tree = [root, *descendants(root)]
     _send(tree, signal.SIGSTOP)
     return tree
 
 
 def thaw(root: int) -> None:
-    _send([root, *_descendants(root)], signal.SIGCONT)
+    _send([root, *descendants(root)], signal.SIGCONT)
 
 
 def kill(root: int) -> None:
@@ -58,7 +58,7 @@ def kill_orphans() -> None:
     if sys.platform != "linux":
         return
     deadline = time.monotonic() + _KILL_DEADLINE_S
-    while (left := _descendants(os.getpid())) and time.monotonic() < deadline:
+    while (left := descendants(os.getpid())) and time.monotonic() < deadline:
         _send(left, signal.SIGKILL)
         time.sleep(0.005)
         with contextlib.suppress(ChildProcessError):
@@ -69,7 +69,7 @@ def kill_orphans() -> None:
 def groups_of(roots: list[int]) -> set[int]:
     """Those of their descendants too, since a launcher gives each rank its own."""
     groups = set()
-    for pid in (*roots, *_descendants(*roots)):
+    for pid in (*roots, *descendants(*roots)):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             groups.add(os.getpgid(pid))
     return groups
@@ -81,7 +81,7 @@ def _send(pids: list[int], number: int) -> None:
             os.kill(pid, number)
 
 
-def _descendants(*roots: int) -> list[int]:
+def descendants(*roots: int) -> list[int]:
     children: dict[int, list[int]] = {}
     for pid, parent in _parents().items():
         children.setdefault(parent, []).append(pid)

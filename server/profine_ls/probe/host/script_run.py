@@ -11,9 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Callable, get_args
 
-from ..files import mirror
+from ..files import landlock, mirror, shared_folders
 from ..files.overlay import Overlay
 from ..files.removal import remove_tree
+from ..files.shadow import Shadow
 from ..wire import events
 from ..wire.codec import decode, encode
 from ..wire.credentials import credentials_in
@@ -26,6 +27,7 @@ Emit = Callable[[events.JobEvent], None]
 
 # multiprocessing puts sockets in the temporary folder, and their paths are limited.
 _MAX_TEMPORARY_PATH = 60
+_MAX_HELD = 20
 
 
 def output_files(folder: Path) -> list[Path]:
@@ -49,6 +51,7 @@ class ScriptRun:
         self._expected_trainers = 1
         self._finished: set[str] = set()
         self._refusal: events.Refused | None = None
+        self._held: dict[events.HeldBack, None] = {}
         self._frozen = False
         self._turns_resumed = 0
         self.turns_given = 0
@@ -69,16 +72,22 @@ class ScriptRun:
             env.update(
                 TORCHINDUCTOR_CACHE_DIR=caches, TRITON_CACHE_DIR=os.path.join(caches, "triton")
             )
-        writable += sharing.writable_folders(env, project, job.shared_folders)
+        writable += sharing.writable_folders(env, project, job.allow_writes)
         writable += [str(self._folder), str(self._temporary)]
-        self._overlay = overlay = Overlay(str(self._folder / "fs"), project, writable)
-        mirror.build(overlay, project, str(scratch / "sets" / self._spec.files))
-        mirror.hide(overlay, project, self._spec.absent)
+        shared, new_shared = sharing.shared_folders(env, project, job.shared_folders)
+        is_altered = self._spec.is_altered
+        self._config = config = RunConfig(
+            *(replace(job, env={}), self._spec.plan, project, str(self._folder / "fs"), writable),
+            shared=[] if is_altered else shared,
+            new_shared=[] if is_altered else new_shared,
+            is_altered=is_altered,
+            is_disposable=self._machine.lease is not None,
+        )
+        self._overlay = overlay = self._mirror(config)
         cwd = os.path.normpath(os.path.join(project, job.cwd))
         overlay.open_up(cwd)
         self._mirror_built = self._first_step_ended = time.time()
 
-        config = RunConfig(replace(job, env={}), self._spec.plan, project, overlay.top, writable)
         (self._folder / "run.json").write_text(encode(config), encoding="utf-8")
         own = {"PROFINE_RUN": self._folder, "TMPDIR": self._temporary, "PWD": overlay.inside(cwd)}
         arguments = job.arguments if self._spec.arguments is None else self._spec.arguments
@@ -106,6 +115,17 @@ class ScriptRun:
         self._output = OutputReader(
             self._process.stdout, self._forward, hidden, credentials_in(env)
         )
+
+    def _mirror(self, config: RunConfig) -> Overlay:
+        project, scratch = config.project, Path(self._machine.scratch)
+        overlay = Overlay(config.overlay, project, config.writable)
+        overlay.share(config.shared, until=(self._folder / "flags" / events.SEALED_FLAG).exists)
+        mirror.build(overlay, project, str(scratch / "sets" / self._spec.files))
+        mirror.hide(overlay, project, self._spec.absent)
+        if not (config.is_disposable or landlock.is_available()):
+            in_place = [sharing.located(name, project) for name in config.job.read_in_place]
+            Shadow(str(scratch / "shadow"), project, in_place).take_over_stand_ins(overlay)
+        return overlay
 
     def forward_output(self) -> None:
         if self._output is not None:
@@ -179,6 +199,7 @@ class ScriptRun:
             files=sorted(path.name for path in output_files(self._folder)),
             folder=self._cwd,
             was_forked=self._fork_server is not None,
+            held=list(self._held)[-_MAX_HELD:],
         )
         self._emit(self._with_files_settled(ended))
 
@@ -194,7 +215,7 @@ class ScriptRun:
             return replace(ended, guarded=guarded, logs=logs)
         if ended.outcome not in ("finished", "exited"):
             return ended
-        sharing.publish_new_folders(overlay, project, self._job.shared_folders)
+        shared_folders.publish_new(overlay, self._config, str(self._folder))
         if not isinstance(self._spec.plan, ProfilePlan):
             return ended
         times = self._mirror_built, self._first_step_ended
@@ -207,7 +228,7 @@ class ScriptRun:
         remove_tree(self._folder)
         self._fork_server, self._refusal, self.reached = None, None, "launch"
         self._temporary = self._folder / "tmp"
-        self._trainers, self._finished, self._read_offsets = {}, set(), {}
+        self._trainers, self._finished, self._read_offsets, self._held = {}, set(), {}, {}
         self._frozen, self.turns_given, self._turns_resumed = False, 0, 0
         self.start()
         self.forward_output()
@@ -246,6 +267,8 @@ class ScriptRun:
             self._finished.add(process)
         elif isinstance(event, events.StartAfresh):
             self._needs_fresh_start = True
+        elif isinstance(event, events.HeldBack):
+            self._held[event] = None
         elif isinstance(event, events.Refused):
             self._refusal = event
         elif process == next(iter(self._trainers), None):

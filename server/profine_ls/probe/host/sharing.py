@@ -5,49 +5,46 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..files.overlay import Overlay, is_within
+from ..files.overlay import is_within
 from .environment import TRITON_HOME, compile_cache_name, user_cache
 
 _SYSTEM_FOLDERS = ["/dev", "/proc", "/sys"]
+# Each names a folder that only its library writes to.
 _CACHE_VARIABLES = [
     "CUDA_CACHE_PATH",
-    "HF_DATASETS_CACHE",
-    "HF_HOME",
     "HF_HUB_CACHE",
+    "HF_XET_CACHE",
     "TORCH_EXTENSIONS_DIR",
-    "TORCH_HOME",
     "TORCHINDUCTOR_CACHE_DIR",
     "TRANSFORMERS_CACHE",
     "TRITON_CACHE_DIR",
 ]
-# What libraries keep in a cache. Of one that holds the project, only these are shared.
-_CACHE_PARTS = ("datasets", "hub", "huggingface", "modules", "profine", "torch", "xet")
-_CREATED_PARTS = {"HF_HOME": ("hub",), "TORCH_HOME": ("hub",)}
+# Other libraries keep downloads and prepared data here. They are treated like shared folders.
+_IN_THE_USERS_CACHE = ("clip", "kagglehub", "matplotlib", "modelscope", "whisper")
 _LINK_DEPTH, _MAX_ENTRIES = 2, 200
 _HEADERS = "precompiled_headers"
 
 
-def writable_folders(env: dict[str, str], project: str, shared: list[str]) -> list[str]:
-    folders = [*_caches(env, project), TRITON_HOME, *_SYSTEM_FOLDERS]
-    for given in shared:
-        folders += _beside_the_project(_located(given, project), project)
-    return [os.path.realpath(folder) for folder in folders if os.path.isdir(folder)]
+def writable_folders(env: dict[str, str], project: str, allowed: list[str]) -> list[str]:
+    """They are really written throughout a run."""
+    cache, hub, torch = user_cache(env), _hub_home(env), _torch_home(env)
+    caches = [env[name] for name in _CACHE_VARIABLES if env.get(name)]
+    caches += [os.path.join(hub, part) for part in ("hub", "modules", "xet")]
+    caches += [os.path.join(torch, "hub"), os.path.join(torch, "kernels")]
+    caches += [os.path.join(cache, "profine"), os.path.join(cache, "torch_extensions")]
+    folders = [*_caches(caches, project), TRITON_HOME, *_SYSTEM_FOLDERS]
+    return _existing([*folders, *_users_folders(allowed, project)])
 
 
-def publish_new_folders(overlay: Overlay, project: str, shared: list[str]) -> None:
-    """A shared folder that did not exist was made in the overlay, as the script expected."""
-    for folder in (_located(given, project) for given in shared):
-        location = overlay.inside(folder)
-        if os.path.isdir(location) and not os.path.lexists(folder):
-            overlay.detach(location)
-            draft = f"{folder}.{os.getpid()}.part"  # so that nobody sees half of it
-            os.makedirs(os.path.dirname(folder), exist_ok=True)
-            shutil.move(location, draft)
-            os.rename(draft, folder)
+def shared_folders(env: dict[str, str], project: str, given: list[str]) -> tuple[list[str], ...]:
+    """They are really written until training begins. Gives those that exist, and the others."""
+    datasets = env.get("HF_DATASETS_CACHE") or os.path.join(_hub_home(env), "datasets")
+    given = [*given, *(os.path.join(user_cache(env), name) for name in _IN_THE_USERS_CACHE)]
+    new = [folder for name in given if not os.path.lexists(folder := located(name, project))]
+    return _existing([*_caches([datasets], project), *_users_folders(given, project)]), new
 
 
 def link_compiler_headers(env: dict[str, str], project: str, temporary: Path) -> list[str]:
@@ -55,7 +52,7 @@ def link_compiler_headers(env: dict[str, str], project: str, temporary: Path) ->
 
     Returns the folders that must be writable for that.
     """
-    headers = os.path.join(_located(env["TORCHINDUCTOR_CACHE_DIR"], project), _HEADERS)
+    headers = os.path.join(located(env["TORCHINDUCTOR_CACHE_DIR"], project), _HEADERS)
     with contextlib.suppress(OSError):
         if not is_within(project, os.path.dirname(headers)):
             os.makedirs(headers, exist_ok=True)
@@ -65,26 +62,36 @@ def link_compiler_headers(env: dict[str, str], project: str, temporary: Path) ->
     return []
 
 
-def _located(given: str, project: str) -> str:
+def located(given: str, project: str) -> str:
     return os.path.realpath(os.path.join(project, os.path.expanduser(given)))
 
 
-def _caches(env: dict[str, str], project: str) -> Iterator[str]:
-    named = {name: env[name] for name in _CACHE_VARIABLES if env.get(name)}
-    for variable, given in {"": user_cache(env), **named}.items():
-        folder = _located(given, project)
-        holds_project = is_within(project, folder)
-        parts = [os.path.join(folder, name) for name in _CACHE_PARTS] if holds_project else [folder]
-        created = [os.path.join(folder, name) for name in _CREATED_PARTS.get(variable, ())]
-        for new in created if holds_project else parts:
-            with contextlib.suppress(OSError):
-                os.makedirs(new, exist_ok=True)
-        links = [link for part in parts for link in _links_in(part, _LINK_DEPTH)]
-        for real in map(os.path.realpath, [*parts, *links]):
-            is_named_part = real == folder  # the user may keep a cache inside the project
-            is_apart = not is_within(project, real) and (
-                is_named_part or not is_within(real, project)
-            )
+def _hub_home(env: dict[str, str]) -> str:
+    return env.get("HF_HOME") or os.path.join(user_cache(env), "huggingface")
+
+
+def _torch_home(env: dict[str, str]) -> str:
+    return env.get("TORCH_HOME") or os.path.join(user_cache(env), "torch")
+
+
+def _existing(folders: list[str]) -> list[str]:
+    return [os.path.realpath(folder) for folder in folders if os.path.isdir(folder)]
+
+
+def _users_folders(given: list[str], project: str) -> Iterator[str]:
+    for name in given:
+        yield from _beside_the_project(located(name, project), project)
+
+
+def _caches(given: list[str], project: str) -> Iterator[str]:
+    for folder in (located(name, project) for name in given):
+        if is_within(project, folder):
+            continue
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, exist_ok=True)
+        for real in map(os.path.realpath, [folder, *_links_in(folder, _LINK_DEPTH)]):
+            is_named = real == folder  # The user may keep a cache inside the project.
+            is_apart = not is_within(project, real) and (is_named or not is_within(real, project))
             # On a read-only Volume, the overlay must take a cache's locks and downloads.
             if is_apart and os.access(real, os.W_OK):
                 yield real

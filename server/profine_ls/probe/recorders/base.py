@@ -21,6 +21,7 @@ from ..host.processes import usable_cores
 from ..imports import ImportWatcher, ProjectFiles
 from ..lines.named_loop import NamedLoop
 from ..run import Run
+from ..sealing.seal import Seal
 from ..wire.events import Finished, Reached, Refused
 from ..wire.results import Environment, ProbeResult
 
@@ -39,8 +40,8 @@ def environment_of(device: Device) -> Environment:
 class Recorder:
     follows_xla = False
 
-    def __init__(self, run: Run, files: ProjectFiles) -> None:
-        self.run, self.files = run, files
+    def __init__(self, run: Run, files: ProjectFiles, seal: Seal) -> None:
+        self.run, self.files, self.seal = run, files, seal
         self.plan: Any = run.config.plan  # a subclass knows its kind
         self.result = ProbeResult()
         loop = run.config.job.loop
@@ -149,6 +150,7 @@ class Recorder:
             self.run.stop(Refused(f"Profine could not measure this script ({cause})."))
 
     def _begin(self, tensor: Any) -> None:
+        self.seal.close()
         self._pid = os.getpid()
         self.device = device_of(tensor, only_profiles=self.follows_xla)
         self.device.forget_tuning()

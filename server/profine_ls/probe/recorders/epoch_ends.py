@@ -7,27 +7,20 @@ import os
 import sys
 import threading
 import time
-import weakref
 from collections import defaultdict
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any, Callable, NamedTuple
 
-import torch
-from torch.utils.data import DataLoader
-from torch.utils.data.dataloader import _BaseDataLoaderIter
-
 from ..devices.torch_device import Device
 from ..facts.sites import frames_from
 from ..facts.usage import MODULE_CALL
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap
 from ..imports import ProjectFiles
 from ..lines.hook import ProjectPaths
 from ..lines.sampler import Sampling
+from ..sealing.epochs import EpochCutter, Pass
+from ..sealing.seal import Seal
 from ..wire.training import EpochEnds, Work, WorkKind
-
-Function = Callable[..., Any]
 
 _EPOCH_STEPS = 2
 # Enough ends to meet work twice that comes every ten epochs, if the others are quick.
@@ -48,14 +41,11 @@ class _Sample(NamedTuple):
 
 
 @dataclass
-class _Pass:
-    """One iteration over a loader."""
-
-    place: tuple[str, int]
-    began: float
-    backward_passes: int  # in the run, when it began
+class _Pass(Pass):
+    place: tuple[str, int] = ("", 0)
+    began: float = 0.0
+    backward_passes: int = 0  # in the run, when it began
     length: int | None = None
-    batches: int = 0
     first_batch_came: float = float("inf")
     second_was_asked: float = float("inf")
     last_was_asked: float = 0.0
@@ -70,15 +60,17 @@ class _Pass:
         return 1.0
 
 
-class EpochEndTimer:
+class EpochEndTimer(EpochCutter[_Pass]):
     def __init__(
         self,
+        seal: Seal,
         files: ProjectFiles,
         device: Device,
         ranks: int,
         budget_s: float,
         on_timeout: Callable[[], None],
     ) -> None:
+        super().__init__(seal)
         self.result = EpochEnds()
         self._paths, self._device = ProjectPaths(files), device
         self._started, self._budget_s, self._on_timeout = time.perf_counter(), budget_s, on_timeout
@@ -87,18 +79,14 @@ class EpochEndTimer:
         self._evaluated_s = _EVALUATED_S if ranks == 1 else 0.0
         self._samples: list[_Sample] = []  # since the last step
         self._new_passes: list[_Pass] = []  # likewise
-        self._passes: weakref.WeakKeyDictionary[Any, _Pass] = weakref.WeakKeyDictionary()
         self._latest: _Pass | None = None  # to give a batch
         self._feeding: _Pass | None = None  # the latest whose batch was trained on
         self._epoch: _Pass | None = None
-        self._backward_passes = self._steps_in_epoch = self._batches_before = 0
+        self._steps_in_epoch = self._batches_before = 0
         self._batches_per_step: int | None = None
 
     def start(self) -> None:
-        wrap(DataLoader, "__iter__", self._begin)
-        wrap(_BaseDataLoaderIter, "__next__", self._next)
-        wrap(torch.autograd, "backward", self._train)
-        wrap(torch.cuda.CUDAGraph, "replay", self._train)
+        self.install()
         self._sampling.start()
 
     @property
@@ -165,19 +153,14 @@ class EpochEndTimer:
             kind = "saving"
         self._samples.append(_Sample(now, seconds, self._paths.running_line(blamed), kind))
 
-    def _new_pass(self) -> _Pass:
-        place = self._paths.running_line(sys._getframe())
-        return _Pass(place, time.perf_counter(), self._backward_passes)
+    def new_pass(self, loader: Any) -> _Pass:
+        place, now = self._paths.running_line(sys._getframe()), time.perf_counter()
+        begun = _Pass(place=place, began=now, backward_passes=self.backward_passes)
+        if loader is not None:
+            self._new_passes.append(begun)
+        return begun
 
-    def _begin(self, original: Function, loader: Any) -> Any:
-        begun = self._new_pass()
-        self._new_passes.append(begun)
-        iterator = original(loader)
-        self._passes[iterator] = begun
-        return iterator
-
-    def _next(self, original: Function, iterator: Any) -> Any:
-        current = self._passes.get(iterator) or self._passes.setdefault(iterator, self._new_pass())
+    def is_long_enough(self, current: _Pass, iterator: Any) -> bool:
         if not current.batches:
             with contextlib.suppress(TypeError, NotImplementedError):
                 current.length = len(iterator)
@@ -186,32 +169,29 @@ class EpochEndTimer:
         current.last_was_asked = time.perf_counter()
         if current.batches == 1:
             current.second_was_asked = current.last_was_asked
-        if self._is_long_enough(current):
-            current.was_cut = True
-            raise StopIteration
-        batch = original(iterator)
+        return self._has_its_batches(current)
+
+    def pass_ended(self, current: _Pass, was_cut: bool) -> None:
+        current.was_cut = was_cut
+
+    def batch_came(self, current: _Pass) -> None:
         current.first_batch_came = min(current.first_batch_came, time.perf_counter())
-        current.batches += 1
         self._latest = current
         if current.trains:
             _validate_with_lightning(after_this_batch=current.batches == current.limit)
-        return batch
 
-    def _is_long_enough(self, current: _Pass) -> bool:
+    def _has_its_batches(self, current: _Pass) -> bool:
         if current.trains:
             return current.limit is not None and current.batches >= current.limit
         # Without a length, a pass that was cut could not be scaled.
-        if current.length is None or current.backward_passes != self._backward_passes:
+        if current.length is None or current.backward_passes != self.backward_passes:
             return False
         is_long = current.last_was_asked - current.second_was_asked >= self._evaluated_s
         return is_long and _EVALUATED_BATCHES <= current.batches < current.length
 
-    def _train(self, original: Function, *args: Any, **kwargs: Any) -> Any:
-        if not is_compiling():
-            self._backward_passes += 1
-            if self._latest is not None:
-                self._latest.trains, self._feeding = True, self._latest
-        return original(*args, **kwargs)
+    def backward_began(self) -> None:
+        if self._latest is not None:
+            self._latest.trains, self._feeding = True, self._latest
 
 
 def _validate_with_lightning(after_this_batch: bool) -> None:

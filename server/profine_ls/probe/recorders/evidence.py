@@ -36,6 +36,7 @@ from ..hooks.queries import operations_in_tf32, parameters_of, random_digests
 from ..imports import ImportWatcher, ProjectFiles
 from ..lines import backward
 from ..run import Run
+from ..sealing.seal import Seal
 from ..wire.events import Refused
 from ..wire.evidence import DropoutUse, Evidence
 from ..wire.jobs import EvidencePlan
@@ -49,8 +50,8 @@ _MAX_EVALUATION_S, _MAX_LATER_EVALUATION_S = 20.0, 5.0
 class EvidenceRecorder(Recorder):
     plan: EvidencePlan
 
-    def __init__(self, run: Run, files: ProjectFiles) -> None:
-        super().__init__(run, files)
+    def __init__(self, run: Run, files: ProjectFiles, seal: Seal) -> None:
+        super().__init__(run, files, seal)
         self._compiles = self.plan.arithmetic == "as_written"
         self._arithmetic = Arithmetic(self.plan.arithmetic, self.plan.gelu)
         self._perturbation = Perturbation(self.plan.perturbation)
@@ -58,7 +59,7 @@ class EvidenceRecorder(Recorder):
         self._disturbance = Disturbance(self.plan.is_disturbed, self.plan.steps)
         self._draws = Draws()
         self._dropout = DropoutRecorder(self._draws)
-        self._epochs = ShortEpochs(self.plan, lambda: self.steps)
+        self._epochs = ShortEpochs(self.plan, seal, lambda: self.steps)
 
         sketcher = Sketcher()
         self._finder = ModelFinder()
@@ -102,7 +103,7 @@ class EvidenceRecorder(Recorder):
         if self.plan.arithmetic == "float64" or self.plan.rate_scale != 1:
             Rates(self.plan.rate_scale).install()
         imports.after("torch._inductor.config", draw_as_eager_code_does)
-        limits.watch_outside_effects(self.files, self._interrupt_if_ahead)
+        self.seal.before_own_programs(self._interrupt_if_ahead)
         if (limit := self.plan.max_memory_bytes) is not None:
             refusal = Refused(
                 f"it would take more than {limit / 1e9:.1f} GB, where its memory runs out"

@@ -10,7 +10,6 @@ from typing import NoReturn
 
 import torch
 
-from ..conditions import limits
 from ..devices.peaks import measure_peaks
 from ..evidence.run_length import planned_steps
 from ..hooks.compiler import force_eager
@@ -18,6 +17,7 @@ from ..imports import ImportWatcher, ProjectFiles
 from ..lines.timer import LineTimer
 from ..profilers import workers
 from ..run import Run
+from ..sealing.seal import Seal
 from ..wire.events import Finished
 from .epoch_ends import EpochEndTimer
 from .profile import ProfileRecorder, Steps
@@ -27,8 +27,8 @@ _USABLE_PART_OF_TIMEOUT = 0.8
 
 
 class InDepthRecorder(ProfileRecorder):
-    def __init__(self, run: Run, files: ProjectFiles) -> None:
-        super().__init__(run, files)
+    def __init__(self, run: Run, files: ProjectFiles, seal: Seal) -> None:
+        super().__init__(run, files, seal)
         self._early_timer = LineTimer(files, self.loop)
         self._epochs: EpochEndTimer | None = None
         self._finishing = threading.Lock()
@@ -86,8 +86,8 @@ class InDepthRecorder(ProfileRecorder):
     def _time_epoch_ends(self) -> Steps:
         """The profile is saved first, since a script may not survive an epoch that ends early."""
         job = self.run.config.job
-        # There, a checkpoint of the barely trained model would replace a real one.
-        if job.shared_folders or not self._uses_a_loader():
+        self.result.cannot_cut_epochs = not self.seal.is_tight
+        if not self._uses_a_loader() or self.result.cannot_cut_epochs:
             return
         left_s = _USABLE_PART_OF_TIMEOUT * job.timeout_s - (time.perf_counter() - self.run.started)
         self._save(finished=True)
@@ -97,9 +97,11 @@ class InDepthRecorder(ProfileRecorder):
         if self.loop is not None:
             self.loop.start()
         budget_s = min(self.plan.phase_budget_s, left_s)
-        epochs = EpochEndTimer(self.files, self.device, self.ranks, budget_s, self._finish_epochs)
+        epochs = EpochEndTimer(
+            self.seal, self.files, self.device, self.ranks, budget_s, self._finish_epochs
+        )
         self._epochs = epochs
-        limits.watch_outside_effects(self.files, self._finish_epochs)
+        self.seal.before_own_programs(self._finish_epochs)
         epochs.start()
         for _ in self.phase(
             "timing the end of an epoch", lambda _: self.schedule.shared(epochs.is_done)

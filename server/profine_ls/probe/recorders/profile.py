@@ -36,6 +36,7 @@ from ..profilers.padding import PaddingWatcher
 from ..profilers.ranges import LineRanges
 from ..profilers.tracing import NvtxTracer, Tracer, can_trace, require_nvtx
 from ..run import Run
+from ..sealing.seal import Seal
 from ..wire.jobs import ProfilePlan
 from ..wire.results import ActionTotals, FunctionTotals
 from ..wire.training import SeenMode
@@ -56,8 +57,8 @@ class ProfileRecorder(Recorder):
     plan: ProfilePlan
     follows_xla = True
 
-    def __init__(self, run: Run, files: ProjectFiles) -> None:
-        super().__init__(run, files)
+    def __init__(self, run: Run, files: ProjectFiles, seal: Seal) -> None:
+        super().__init__(run, files, seal)
         self.schedule = Schedule(self.plan)
         self.durations: list[float] = []  # of this phase's steps
         self._phases = self.phases()

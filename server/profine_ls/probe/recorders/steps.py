@@ -69,6 +69,7 @@ class StepDetector:
 
     def _create_optimizer(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         self._has_optimizer = True
+        self._recorder.seal.training_is_near()
         return original(*args, **kwargs)
 
     def _scale(self, original: Function, scaler: Any, outputs: Any) -> Any:
@@ -95,6 +96,7 @@ class StepDetector:
     def _differentiate(self, original: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
         if self._in_backward or is_compiling():  # reentrant checkpoints nest backward calls
             return original(tensors, *args, **kwargs)
+        self._recorder.seal.close()
         loss = tensors[0] if isinstance(tensors, (list, tuple)) and tensors else tensors
         self._keep_loss(loss)
         self._in_backward = True

@@ -11,6 +11,7 @@ from ..evidence.batches import WorkerCounter
 from ..hooks.queries import parameters_of, random_digests
 from ..imports import ImportWatcher, ProjectFiles
 from ..run import Run
+from ..sealing.seal import Seal
 from ..wire.jobs import TimingPlan
 from .base import Recorder
 
@@ -18,8 +19,8 @@ from .base import Recorder
 class TimingRecorder(Recorder):
     plan: TimingPlan
 
-    def __init__(self, run: Run, files: ProjectFiles) -> None:
-        super().__init__(run, files)
+    def __init__(self, run: Run, files: ProjectFiles, seal: Seal) -> None:
+        super().__init__(run, files, seal)
         self._pause_after = set(self.plan.pause_after)
         self._workers = WorkerCounter()
         self._perturbation = Perturbation(self.plan.perturbation)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, Union
 
+SEALED_FLAG = "sealed"
+
 Stage = Literal["launch", "started", "torch", "stepping"]
 # "finished": the plan was completed. "exited": the script ended first.
 Outcome = Literal["finished", "exited", "timeout", "refused", "cancelled"]
@@ -31,6 +33,15 @@ class Finished:
 class Refused:
     message: str
     place: tuple[str, int] | None = None
+
+
+@dataclass(frozen=True)
+class HeldBack:
+    """The seal kept something from being sent. Native code and other programs have no line."""
+
+    peer: str
+    file: str = ""
+    line: int = 0
 
 
 @dataclass(frozen=True)
@@ -77,6 +88,7 @@ class Ended:
     guarded: str | None = None  # a path that the script failed on, because it may not change it
     prepared: dict[str, int] = field(default_factory=dict)  # bytes written before the first step
     hint: str | None = None  # the runner's advice, if it knows why the run failed there
+    held: list[HeldBack] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -86,5 +98,5 @@ class Failed:
     message: str
 
 
-ProcessEvent = Union[Reached, Turn, Progress, SweptSoFar, Finished, Refused, StartAfresh]
+ProcessEvent = Union[Reached, Turn, Progress, SweptSoFar, Finished, Refused, HeldBack, StartAfresh]
 JobEvent = Union[Output, Progress, SweptSoFar, Ended, Failed]

@@ -141,6 +141,11 @@ class EvidencePlan:
     observes_last_step: bool = False  # each module's input and output
 
     @property
+    def is_as_written(self) -> bool:
+        """Up to its first step."""
+        return self == EvidencePlan(self.steps, self.epoch_steps)
+
+    @property
     def notes_lines(self) -> bool:
         return not self.observes_last_step and (
             self.arithmetic == "as_written" or not self.records_updates
@@ -160,6 +165,7 @@ class RunSpec:
     compile_cache: str | None = None  # names one that starts empty, in place of the usual one
     arguments: list[str] | None = None  # in place of the job's
     absent: list[str] = field(default_factory=list)  # the project's files that it must not see
+    is_altered: bool = False  # Its code is unproven, or it runs under conditions of Profine's.
 
     @property
     def can_be_forked(self) -> bool:
@@ -182,6 +188,9 @@ class Job:
     seed: int | None
     timeout_s: float  # for each run
     forks_follow: bool = False  # the fork server can then import torch while this job does
+    allow_hosts: list[str] = field(default_factory=list)
+    allow_writes: list[str] = field(default_factory=list)
+    read_in_place: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -213,3 +222,7 @@ class RunConfig:
     project: str
     overlay: str
     writable: list[str]
+    shared: list[str]  # These are writable until the seal closes.
+    new_shared: list[str]  # These do not exist yet.
+    is_altered: bool
+    is_disposable: bool  # The machine is rented, and its files are copies or read-only.

@@ -215,6 +215,7 @@ class ProbeResult(ProcessResult):
 
     step_source: str = ""
     finished: bool = False  # False if the script ended before the plan did
+    cannot_cut_epochs: bool = False  # The seal is not tight on this machine.
     startup_ms: float = 0.0  # from the start of the process to the end of the first step
     preloaded_ms: float = 0.0  # in a forked run, the part of that which the fork server took
     cores: int = 1  # that it may use

@@ -162,7 +162,8 @@ class ModalWorkspace:
             for run in job.runs
         ]
         arguments, cwd = [*map(moved, job.arguments)], Path(job.cwd).as_posix()
-        return replace(job, runs=runs, cwd=cwd, env=env, arguments=arguments, shared_folders=[])
+        job = replace(job, shared_folders=[], allow_writes=[])
+        return replace(job, runs=runs, cwd=cwd, env=env, arguments=arguments)
 
     def _hint(self, ended: Ended, job: Job) -> str | None:
         tail = ended.output_tail

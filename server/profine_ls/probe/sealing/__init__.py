@@ -1,0 +1,1 @@
+"""Keeps what a shortened or altered run writes or sends from outliving it."""

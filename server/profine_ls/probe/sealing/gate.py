@@ -1,0 +1,170 @@
+"""On Linux, has the kernel ask before native code or another program makes a connection.
+
+The run's first process forks. The child goes on to be the script, and the parent answers for all of
+its descendants, since only an ancestor may read the address out of a process's memory.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import json
+import os
+import signal
+import socket
+import struct
+import threading
+from collections.abc import Collection
+from typing import Any, NoReturn
+
+from ..files.overlay import SHARED_MEMORY
+from ..host import processes
+from ..run import Run
+from ..wire.events import SEALED_FLAG, HeldBack
+from . import kernel
+from .peers import OTHER_NODES_FLAG, Peers, sockets_of
+
+_CONNECTIONS = "connections"
+_MAX_PATH_BYTES = 4096
+_CURRENT_FOLDER = -100
+# Libraries name their own files in shared memory like this.
+_OF_LIBRARIES = ("sem.", "torch_", "nccl-", "cuda.", "__KMP")
+
+
+def is_open() -> bool:
+    return kernel.MARK in os.environ
+
+
+def open_gate(run: Run, peers: Peers) -> None:
+    """Returns only in the child. Without a gate, the parent just waits for it."""
+    if not kernel.may_have_a_gate():
+        return
+    kernel.choose_mark()
+    kept = _files_in_shared_memory()
+    ours, theirs = socket.socketpair()
+    if child := os.fork():
+        theirs.close()
+        processes.adopt_orphans()
+        for listener in socket.recv_fds(ours, 1, 1)[1]:
+            gate = _Gate(run, peers, kept)
+            threading.Thread(target=gate.serve, args=[listener], daemon=True).start()
+        _end_with(child)
+    with ours, theirs:
+        if (reported := kernel.report_calls(also_replacements=bool(kept))) is None:
+            del os.environ[kernel.MARK]
+        else:
+            socket.send_fds(theirs, [b"."], [reported])
+            os.close(reported)
+
+
+def cut_native_connections(run: Run, spared: Collection[str]) -> None:
+    """Those that did not load data. Another program loses its connection by being ended."""
+    with contextlib.suppress(FileNotFoundError), open(_log_of(run), encoding="utf-8") as log:
+        for pid, name, peer in map(json.loads, log):
+            descriptor = sockets_of(pid).get(name)
+            if descriptor is None or name in spared:
+                continue
+            if pid == os.getpid():
+                with contextlib.suppress(OSError), socket.socket(fileno=os.dup(descriptor)) as copy:
+                    copy.shutdown(socket.SHUT_RDWR)
+            elif _program_of(pid) != _program_of(os.getpid()):  # Python guards its own sockets.
+                processes.kill(pid)
+            else:
+                continue
+            run.emit(HeldBack(peer))
+
+
+class _Gate:
+    def __init__(self, run: Run, peers: Peers, kept: Collection[str]) -> None:
+        self._run, self._peers, self._kept = run, peers, kept
+
+    def serve(self, listener: int) -> None:
+        while True:
+            with contextlib.suppress(FileNotFoundError, InterruptedError):  # The caller has gone.
+                call, error = kernel.next_call(listener), errno.EACCES
+                with contextlib.suppress(OSError, struct.error):
+                    error = errno.EACCES if self._refuses(call) else 0
+                kernel.answer(listener, call, error)
+
+    def _refuses(self, call: kernel.Call) -> bool:
+        if call.name not in ("connect", "sendto"):
+            with contextlib.suppress(OSError):
+                return _replaced_file(call) in self._kept
+            return False
+        if kernel.is_marked(call.thread) or self._run.has_flag(OTHER_NODES_FLAG):
+            return False
+        is_sealed = self._run.has_flag(SEALED_FLAG)
+        address, size = call.arguments[1:3] if call.name == "connect" else call.arguments[4:6]
+        try:
+            peer = self._peers.outside(*_parsed(_read(call.thread, address, size & 0xFF)))
+        except PermissionError:  # The process hides its memory.
+            peer = "an unknown address"
+        if peer is not None and is_sealed:
+            self._run.emit(HeldBack(peer))
+        elif peer is not None:
+            self._note_connection(call, peer)
+        return peer is not None and is_sealed
+
+    def _note_connection(self, call: kernel.Call, peer: str) -> None:
+        with contextlib.suppress(OSError), open(_log_of(self._run), "a", encoding="utf-8") as log:
+            name = os.readlink(f"/proc/{call.thread}/fd/{call.arguments[0]}")
+            log.write(json.dumps([_process_of(call.thread), name, peer]) + "\n")
+
+
+def _end_with(child: int) -> NoReturn:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)  # The script decides what these mean.
+    while (ended := os.wait())[0] != child:
+        pass
+    code = os.waitstatus_to_exitcode(ended[1])
+    if code < 0:
+        with contextlib.suppress(OSError):  # SIGKILL has no handler.
+            signal.signal(-code, signal.SIG_DFL)
+        os.kill(os.getpid(), -code)
+    os._exit(code)
+
+
+def _files_in_shared_memory() -> set[str]:
+    """Landlock cannot guard these, since loaders must make and change their own files there."""
+    return {
+        os.path.join(folder, name)
+        for folder, _, names in os.walk(os.path.realpath(SHARED_MEMORY))
+        for name in names
+        if not name.startswith(_OF_LIBRARIES) and "/profine-" not in folder
+    }
+
+
+def _replaced_file(call: kernel.Call) -> str:
+    arguments = {"openat": call.arguments[:2], "renameat": call.arguments[2:4]}
+    folder, address = arguments.get(call.name, [_CURRENT_FOLDER, call.arguments[1]])
+    (folder,) = struct.unpack("i", struct.pack("I", folder & 0xFFFFFFFF))
+    path = os.fsdecode(_read(call.thread, address, _MAX_PATH_BYTES).partition(b"\0")[0])
+    start = "cwd" if folder == _CURRENT_FOLDER else f"fd/{folder}"
+    return os.path.realpath(os.path.join(f"/proc/{call.thread}/{start}", path))
+
+
+def _parsed(address: bytes) -> tuple[int, Any]:
+    (family,), (port,) = struct.unpack_from("H", address), struct.unpack_from("!H", address, 2)
+    if family == socket.AF_INET:
+        return family, (socket.inet_ntop(family, address[4:8].ljust(4, b"\0")), port)
+    if family == socket.AF_INET6:
+        return family, (socket.inet_ntop(family, address[8:24].ljust(16, b"\0")), port)
+    return family, address[2:].partition(b"\0")[0]
+
+
+def _read(thread: int, address: int, size: int) -> bytes:
+    with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
+        return os.pread(memory.fileno(), size, address)
+
+
+def _process_of(thread: int) -> int:
+    with open(f"/proc/{thread}/status", "rb") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith(b"Tgid:"))
+
+
+def _program_of(pid: int) -> str:
+    return os.path.realpath(f"/proc/{pid}/exe")
+
+
+def _log_of(run: Run) -> str:
+    return os.path.join(run.folder, _CONNECTIONS)
