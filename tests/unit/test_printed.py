@@ -7,7 +7,7 @@ from profine_ls.comparison.training.evaluation import printed_differences
 
 def differences(*lines):
     calls = [SimpleNamespace(step=3, parameters=10, rows=8)]
-    sides = (SimpleNamespace(calls=calls, printed=[(3, line)]) for line in lines)
+    sides = (SimpleNamespace(calls=calls, epochs=[], printed=[(3, line)]) for line in lines)
     return list(printed_differences(*sides).values())
 
 

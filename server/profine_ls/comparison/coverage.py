@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from profine_ls.comparison.runs import Runs
-from profine_ls.comparison.training import evaluation, outcomes
+from profine_ls.comparison.training import evaluation, outcomes, reports
 from profine_ls.probe.wire.evidence import CLIPPING_LIMIT
 from profine_ls.records.base import Location
 from profine_ls.records.changes import Coverage, Part
@@ -49,6 +49,8 @@ def coverage_of(compared: Sequence[Runs], changes: Iterable[Change]) -> Coverage
         "evaluation": any(evaluation.was_compared(*pair) for pair in sides),
         "saving": any(any(outcomes.paired_saves(*pair)) for pair in sides),
     }
+    if any(before.files or before.metrics for before, _ in sides):
+        reached["reports"] = any(reports.were_compared(*pair) for pair in sides)
     if first.plans:
         reached["schedules"] = True
     return Coverage(
@@ -71,4 +73,4 @@ def left_out_by_candidate(compared: Sequence[Runs], coverage: Coverage) -> Reaso
         return because("save_not_compared", file=min(missing))
     if missing := sides[0][0].plans.keys() - sides[0][1].plans.keys() - {CLIPPING_LIMIT}:
         return because("plan_not_compared", name=min(missing))
-    return None
+    return reports.left_out(sides)

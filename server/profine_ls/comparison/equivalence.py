@@ -22,7 +22,7 @@ from profine_ls.comparison.tolerances import (
     LOSS_RTOL,
     Precision,
 )
-from profine_ls.comparison.training import data, later_steps, outcomes, state
+from profine_ls.comparison.training import amounts, data, later_steps, outcomes, state
 from profine_ls.probe.wire.evidence import CLIPPING_LIMIT, Evidence
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.base import EditClass
@@ -121,6 +121,8 @@ class _Check:
             return results
         if clipping := self._clipping(runs):
             return [clipping]
+        if self._claim.is_by_hand and (stream := amounts.stream_result(runs)):
+            return [stream]
         compared = list(filter(None, [as_written, self._wide]))
         if self._claim.is_by_hand or untested(self._claim.changes, compared):
             for longer, result in self._later_steps(runs):
@@ -174,6 +176,8 @@ class _Check:
             because("not_imported", file=f) for f in self._claim.changed_files if f not in used
         ]
         doubts += [because("change_did_not_run", place=c.place, steps=steps) for c in not_run]
+        if self._claim.is_by_hand and (doubt := amounts.doubt(first, second)):
+            doubts.append(doubt)
         if not evidence.trains(first):
             doubts.append(because("nothing_trained", steps=len(first.steps)))
         if first.evaluation_dropout is not None and second.evaluation_dropout is None:

@@ -192,6 +192,8 @@ def _conditions(plan: EvidencePlan | TimingPlan, attempt: int) -> str:
         text += " at a lowered learning rate"
     if not plan.records_updates:
         text += ", for longer"
+    if plan.counts_stream:
+        text += ", to the end of its stream"
     if plan.observes_last_step:
         text += ", module by module"
     return text

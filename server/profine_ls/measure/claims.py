@@ -12,8 +12,8 @@ from profine_ls.records.base import EditClass, Location
 from profine_ls.records.cells import with_cells
 from profine_ls.records.changes import AppliedEdit
 from profine_ls.source.edits import unchanged_lines
-from profine_ls.source.settings_in_code import lines_using, retuned_names
-from profine_ls.source.statements import differences
+from profine_ls.source.settings_in_code import Uses
+from profine_ls.source.statements import differences, lines_beside
 from profine_ls.source.text import SourceFile
 from profine_ls.source.touched import proving_lines
 from profine_ls.source.versions import Version
@@ -37,8 +37,10 @@ def claim_for(
     if edits is None:
         code = [path for path in changed if path in baseline.files]
         changes = [change for path in code for change in _changes_in(path, baseline, candidate)]
-        names = {name for path in changed for name in retuned_names(before[path], after[path])}
-        changes += filter(None, (_uses_of(name, candidate) for name in sorted(names)))
+        uses = Uses(candidate.files)
+        for path in changed:
+            found = uses.of_retuned(before[path], after[path])
+            changes += [Change(in_candidate=lines) for lines in found if lines]
     else:
         changes = [change_of(edit) for edit in edits if edit.found_at and not edit.llm]
         removed = [place for edit in edits if edit.llm for place in edit.found_at]
@@ -72,20 +74,19 @@ def _proving_lines(statements: Sequence[Location], version: Version) -> Iterator
 
 
 def _changes_in(path: str, baseline: Version, candidate: Version) -> Iterator[Change]:
+    """The candidate must get there too. It may read what the old code has cached on disk."""
+    before, after = baseline.files[path], candidate.files[path]
     try:
-        for difference in differences(baseline.files[path], candidate.files[path]):
-            yield Change(*(frozenset((path, line) for line in side) for side in difference))
+        kept = unchanged_lines(before, after)
+        for removed, written in differences(before, after):
+            if not written:
+                yield Change(in_baseline=frozenset((path, line) for line in removed))
+                written = [kept[line] for line in lines_beside(before, removed[0]) if line in kept]
+            if written:
+                yield Change(in_candidate=frozenset((path, line) for line in written))
     except ProfineError:  # its syntax may be newer than this Python's
-        for lines in _edited_places(baseline.files[path], candidate.files[path]):
+        for lines in _edited_places(before, after):
             yield Change(in_candidate=lines)
-
-
-def _uses_of(name: str, version: Version) -> Change | None:
-    """A changed setting is tested where it is used, not where it is set."""
-    lines = frozenset(
-        (path, n) for path, file in version.files.items() for n in lines_using(name, file)
-    )
-    return Change(in_candidate=lines) if lines else None
 
 
 def _edited_places(before: SourceFile, after: SourceFile) -> Iterator[Lines]:

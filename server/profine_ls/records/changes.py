@@ -45,7 +45,7 @@ class Speedup(Model):
     high: float
 
 
-Part = Literal["gradients", "state", "schedules", "later_epochs", "evaluation", "saving"]
+Part = Literal["gradients", "state", "schedules", "later_epochs", "evaluation", "saving", "reports"]
 
 
 class Coverage(Model):

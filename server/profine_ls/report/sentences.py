@@ -26,6 +26,7 @@ _PARTS = {
     "later_epochs": "the end of a loader's epoch",
     "evaluation": "evaluation",
     "saving": "saving",
+    "reports": "what it writes to files and loggers",
 }
 _ENDINGS = {
     "budget": "The budget ran out; run it again to go on.",

@@ -2,8 +2,9 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 
 from profine_ls.errors import ProfineError
 from profine_ls.source.parsing import parse
@@ -20,18 +21,97 @@ _SETTINGS = (
 )
 
 
-def retuned_names(before: SourceFile, after: SourceFile) -> set[str]:
-    old, new = (set(_settings(file)) for file in (before, after))
-    return {name for name, _ in old - new} & {name for name, _ in new - old}
+_MAX_HANDOVERS = 4
+
+Lines = frozenset[tuple[str, int]]
 
 
-def lines_using(name: str, file: SourceFile) -> Iterator[int]:
-    with suppress(ProfineError):  # a file that does not parse fails the run, or is never imported
-        for statement in ast.walk(parse(file)) if name in file.text else ():
-            if not isinstance(statement, ast.stmt) or is_inert(statement):
-                continue
-            if any(_is_use(node, name) for node in _own_nodes(statement)):
-                yield from acting_lines(statement)
+class Uses:
+    """A changed setting is tested where it is used, not where it is set or handed on."""
+
+    def __init__(self, files: Mapping[str, SourceFile]) -> None:
+        self._files = files
+
+    def of_retuned(self, before: SourceFile, after: SourceFile) -> Iterator[Lines]:
+        """For each changed number, the lines of which one must run."""
+        old, new = (set(_settings(file)) for file in (before, after))
+        for name in sorted({name for name, _ in old - new} & {name for name, _ in new - old}):
+            yield frozenset(self._lines_using(name, self._trees))
+        if after.path.endswith(".py"):
+            for call, argument in _changed_arguments(before, after):
+                yield frozenset(self._lines_in_callee(call, argument, 1))
+
+    @cached_property
+    def _trees(self) -> list[tuple[str, ast.AST]]:
+        return [(path, _tree_of(file)) for path, file in self._files.items()]
+
+    def _lines_using(
+        self, name: str, scopes: list[tuple[str, ast.AST]], depth: int = 0
+    ) -> Iterator[tuple[str, int]]:
+        for path, scope in scopes if depth < _MAX_HANDOVERS else ():
+            for statement in ast.walk(scope):
+                if isinstance(statement, ast.stmt) and not is_inert(statement):
+                    for use in (node for node in _own_nodes(statement) if _is_use(node, name)):
+                        further = self._lines_past(statement, use, depth + 1)
+                        yield from further or ((path, n) for n in acting_lines(statement))
+
+    def _lines_past(self, statement: ast.stmt, use: ast.AST, depth: int) -> list[tuple[str, int]]:
+        """Where it is used, if this statement only hands it on."""
+        match statement:
+            case ast.Assign([ast.Attribute(attr=name)], value) if value is use:
+                lines = self._lines_using(name, self._trees, depth)
+                return [line for line in lines if line[1] != statement.lineno]
+        calls = (node for node in _own_nodes(statement) if isinstance(node, ast.Call))
+        return [line for call in calls for line in self._lines_in_callee(call, use, depth)]
+
+    def _lines_in_callee(
+        self, call: ast.Call, argument: ast.AST, depth: int
+    ) -> Iterator[tuple[str, int]]:
+        for path, function, is_bound in self._functions.get(_last_name(call), []):
+            names = [each.arg for each in function.args.posonlyargs + function.args.args]
+            given = [*zip(names[is_bound:], call.args, strict=False)]
+            given += [(keyword.arg or "", keyword.value) for keyword in call.keywords]
+            for name in (name for name, value in given if value is argument):
+                yield from self._lines_using(name, [(path, function)], depth)
+
+    @cached_property
+    def _functions(self) -> dict[str, list[tuple[str, ast.FunctionDef, bool]]]:
+        """Plain functions and constructors, by the name that calls them."""
+        found: dict[str, list[tuple[str, ast.FunctionDef, bool]]] = {}
+        for path, tree in self._trees:
+            for node in getattr(tree, "body", []):
+                is_class = isinstance(node, ast.ClassDef)
+                for inner in node.body if is_class else [node]:
+                    is_called = not is_class or getattr(inner, "name", "") == "__init__"
+                    if isinstance(inner, ast.FunctionDef) and is_called:
+                        found.setdefault(node.name, []).append((path, inner, is_class))
+        return found
+
+
+def _tree_of(file: SourceFile) -> ast.AST:
+    with suppress(ProfineError):  # Such a file fails the run, or is never imported.
+        return parse(file)
+    return ast.Module([], [])
+
+
+def _changed_arguments(before: SourceFile, after: SourceFile) -> Iterator[tuple[ast.Call, ast.AST]]:
+    """Constants that a function is given now, and was not before."""
+    old = {(name, ast.dump(node)) for name, _, node in _constant_arguments(before)}
+    called = {name for name, _ in old}
+    for name, call, node in _constant_arguments(after):
+        if name in called and (name, ast.dump(node)) not in old:
+            yield call, node
+
+
+def _constant_arguments(file: SourceFile) -> Iterator[tuple[str, ast.Call, ast.AST]]:
+    for call in (node for node in ast.walk(_tree_of(file)) if isinstance(node, ast.Call)):
+        for given in (*call.args, *(keyword.value for keyword in call.keywords)):
+            if isinstance(given, ast.Constant):
+                yield _last_name(call), call, given
+
+
+def _last_name(call: ast.Call) -> str:
+    return getattr(call.func, "id", None) or getattr(call.func, "attr", "")
 
 
 def _settings(file: SourceFile) -> Iterator[tuple[str, str]]:

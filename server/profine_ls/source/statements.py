@@ -51,6 +51,21 @@ def differences(before: SourceFile, after: SourceFile) -> Iterator[Difference]:
                 yield difference
 
 
+def lines_beside(file: SourceFile, line: int) -> list[int]:
+    """Those of the other statements in the block of the statement that begins on this line."""
+    blocks = (getattr(node, name, []) for node in ast.walk(parse(file)) for name in _BLOCKS)
+    for block in (block for block in blocks if isinstance(block, list)):
+        if any(getattr(statement, "lineno", None) == line for statement in block):
+            acting = (s for s in block if isinstance(s, ast.stmt) and not _is_only_declared(s))
+            return [n for s in acting if s.lineno != line for n in _own_lines(s)]
+    return []
+
+
+def _is_only_declared(statement: ast.stmt) -> bool:
+    is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return is_text or isinstance(statement, ast.Global | ast.Nonlocal)
+
+
 def _statements(node: ast.AST, scope: str) -> Iterator[Statement]:
     for child in (inner for name in _BLOCKS for inner in getattr(node, name, [])):
         if isinstance(child, _DEFINITIONS):

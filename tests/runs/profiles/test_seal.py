@@ -54,7 +54,7 @@ def test_a_script_that_publishes_its_model(project, world, in_shared_memory, tmp
     shutil.copy(REPOSITORY / "tests" / "data" / "sealing" / "publishes.py", project.root)
 
     profile = project.record("profile", "publishes.py", *FEW_STEPS)
-    assert profile["training"]["parts_ms"]["saving"] > 0
+    assert profile["training"]["steps_per_epoch"] == 6250  # An epoch was ended early.
     assert any(f"127.0.0.1:{world.web} was held back" in text for text in profile["warnings"])
     edited = project.read("publishes.py").replace("zero_grad()", "zero_grad(True)")
     project.write("publishes.py", edited)

@@ -63,9 +63,10 @@ def was_compared(first: Evidence, second: Evidence) -> bool:
 
 
 def printed_differences(first: Evidence, second: Evidence) -> dict[Column, Reason]:
-    """In lines that differ only in their numbers, after the same samples were evaluated."""
-    steps = {before.step for before, after in _paired(first, second) if before.rows == after.rows}
-    steps -= {before.step for before, after in _paired(first, second) if before.rows != after.rows}
+    """In lines that differ only in their numbers, unless the check itself cut other samples off."""
+    cut = {e.step for side in (first, second) for e in side.epochs if e.was_cut and not e.trains}
+    steps = {before.step for before, _ in _paired(first, second)}
+    steps -= cut & {old.step for old, new in _paired(first, second) if old.rows != new.rows}
     before, after = _lines_by_form(first), _lines_by_form(second)
     found: dict[Column, Reason] = {}
     for (step, form), lines in before.items():
@@ -73,9 +74,8 @@ def printed_differences(first: Evidence, second: Evidence) -> dict[Column, Reaso
         if step not in steps or len(others) != len(lines):
             continue
         for old, new in zip(lines, others, strict=True):
-            numbers = zip(_NUMBER.findall(old), _NUMBER.findall(new), strict=True)
-            for position, pair in enumerate(numbers):
-                if _differ(*map(Decimal, pair)):
+            for position, pair in enumerate(zip(numbers_in(old), numbers_in(new), strict=True)):
+                if differ(*pair):
                     reason = because("prints", before=old.strip(), after=new.strip())
                     found.setdefault((form, position), reason)
     return found
@@ -95,12 +95,23 @@ def _is_evaluation(output: ModelOutput) -> bool:
 def _lines_by_form(side: Evidence) -> dict[tuple[int, str], list[str]]:
     lines: dict[tuple[int, str], list[str]] = {}
     for step, printed in side.printed:
-        line = _OF_THE_RUN.sub("…", _COLOUR.sub("", printed))
-        lines.setdefault((step, _NUMBER.sub("#", line.replace("#", " "))), []).append(line)
+        lines.setdefault((step, form_of(printed)), []).append(_plain(printed))
     return lines
 
 
-def _differ(first: Decimal, second: Decimal) -> bool:
+def form_of(line: str) -> str:
+    return _NUMBER.sub("#", _plain(line).replace("#", " "))
+
+
+def numbers_in(line: str) -> list[Decimal]:
+    return list(map(Decimal, _NUMBER.findall(_plain(line))))
+
+
+def _plain(line: str) -> str:
+    return _OF_THE_RUN.sub("…", _COLOUR.sub("", line))
+
+
+def differ(first: Decimal, second: Decimal) -> bool:
     """By more than rounding to their last digit can explain."""
     digit = max(int(number.as_tuple().exponent) for number in (first, second))
     rounding = Decimal(10) ** digit if digit else 0

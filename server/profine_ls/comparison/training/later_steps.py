@@ -73,6 +73,10 @@ def _left_out(first: Evidence, second: Evidence, has_ended: bool) -> Reason | No
     evaluations = len(evaluation.evaluated_steps(first))
     if evaluations >= enough and second.calls and not evaluation.calls_outside_training(second):
         return because("never_evaluates", count=evaluations)
+    called = {calls.step for calls in second.calls if calls.evaluated_rows}
+    reached = min(max((c.step for c in side.calls), default=0) for side in (first, second))
+    if skipped := {step for step in evaluation.evaluated_steps(first) - called if step < reached}:
+        return because("skips_evaluation", step=min(skipped))
     return None
 
 

@@ -1,4 +1,4 @@
-"""Once the gradients agree: is what the training keeps, evaluates, saves and prints the same?"""
+"""Once the gradients agree: is what the training keeps, evaluates, saves and reports the same?"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from profine_ls.comparison import evidence, sketches
 from profine_ls.comparison.runs import Result, Runs, evidence_in
 from profine_ls.comparison.tolerances import MATHS
-from profine_ls.comparison.training import evaluation, state
+from profine_ls.comparison.training import amounts, evaluation, reports, state
 from profine_ls.probe.wire.evidence import Evidence, Save
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.reasons import Reason, because
@@ -28,7 +28,7 @@ def seem_alike(runs: Runs, allowed: float) -> bool:
     first, second = runs.evidence
     return not (
         any(outcome.error > allowed for outcome in _outcomes(runs, runs.candidate))
-        or evaluation.printed_differences(first, second)
+        or _reported_differences(first, second)
         or (evaluation.evaluates(first) and not evaluation.was_compared(first, second))
     )
 
@@ -50,7 +50,7 @@ def structural_difference(first: Evidence, second: Evidence) -> Reason | None:
         kept = {key: after.formats[key] for key in before.formats.keys() & after.formats.keys()}
         if problem := next(evidence.changed("saved", before.formats, kept, file=before.name), None):
             return problem
-    return evidence.plan_difference(first, second)
+    return evidence.plan_difference(first, second) or amounts.difference(first, second)
 
 
 def paired_saves(first: Evidence, second: Evidence) -> Iterator[tuple[Save, Save]]:
@@ -75,12 +75,16 @@ def _outcomes(runs: Runs, other: ProbeResult) -> Iterator[_Outcome]:
             yield _Outcome(because("saved", name=key, file=before.name), error)
 
 
+def _reported_differences(first: Evidence, second: Evidence) -> dict[evaluation.Column, Reason]:
+    return evaluation.printed_differences(first, second) | reports.differences(first, second)
+
+
 def _printed_difference(runs: Runs) -> Reason | None:
     """A number is a result if it depends on the weights, and not on the clock or the memory."""
     first = evidence_in(runs.baseline)
-    if not (found := evaluation.printed_differences(*runs.evidence)):
+    if not (found := _reported_differences(*runs.evidence)):
         return None
     disturbed, perturbed = runs.under(is_disturbed=True).baseline, runs.control(_LARGE_PERTURBATION)
-    gauges = evaluation.printed_differences(first, evidence_in(disturbed))
-    results = evaluation.printed_differences(first, evidence_in(perturbed)).keys() - gauges.keys()
+    gauges = _reported_differences(first, evidence_in(disturbed))
+    results = _reported_differences(first, evidence_in(perturbed)).keys() - gauges.keys()
     return next((reason for column, reason in found.items() if column in results), None)

@@ -13,8 +13,10 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Callable
 
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 
+from ..evidence.run_length import batches_to_take
+from ..imports import ProjectFiles
 from ..sealing.epochs import EpochCutter, Pass
 from ..sealing.seal import Seal
 from ..wire.evidence import Epoch
@@ -29,6 +31,7 @@ class _Pass(Pass):
     backward_passes: int = 0  # in the whole run, when the last batch was taken
     batches_per_step: int = 0  # those of its first step that a backward pass followed
     is_past_first_step: bool = False
+    planned_samples: int | None = None
 
 
 @dataclass
@@ -39,11 +42,14 @@ class _FirstEpoch:
 
 
 class ShortEpochs(EpochCutter[_Pass]):
-    def __init__(self, plan: EvidencePlan, seal: Seal, steps: Callable[[], int]) -> None:
+    def __init__(
+        self, plan: EvidencePlan, seal: Seal, files: ProjectFiles, steps: Callable[[], int]
+    ) -> None:
         super().__init__(seal)
         self.epochs: list[Epoch] = []
         self.epoch_samples: int | None = None
-        self._plan, self._steps = plan, steps
+        self.stream: Any = None  # The first loader that trains, if its dataset is iterable.
+        self._plan, self._files, self._steps = plan, files, steps
         self._first_epochs: dict[tuple[int, str], _FirstEpoch] = {}
         self._started = itertools.count()
 
@@ -89,10 +95,15 @@ class ShortEpochs(EpochCutter[_Pass]):
     def is_long_enough(self, current: _Pass, iterator: Any) -> bool:
         if current.loader is None:
             return False
+        if not current.batches and (whole := _samples_in(current.loader)):
+            taken = batches_to_take(self._files, current.loader) * current.loader.batch_size
+            current.planned_samples = int(min(whole, taken))
         has_trained = current.batches and self.backward_passes > current.backward_passes
         current.backward_passes = self.backward_passes
         if has_trained:
-            self.epoch_samples = self.epoch_samples or _samples_in(current.loader)
+            self.epoch_samples = self.epoch_samples or current.planned_samples
+            if self.stream is None and isinstance(current.loader.dataset, IterableDataset):
+                self.stream = current.loader
             current.batches_per_step += not current.is_past_first_step
             current.is_past_first_step = self._steps() > current.first_step
         return self._has_its_steps(current)
@@ -112,7 +123,8 @@ class ShortEpochs(EpochCutter[_Pass]):
             return
         was_cut = was_cut and current.batches != _batches_in(current.loader)
         samples = current.batches * (current.loader.batch_size or 1)
-        self.epochs.append(Epoch(self._steps(), samples, current.batches_per_step > 0, was_cut))
+        trains = current.batches_per_step > 0
+        self.epochs.append(Epoch(self._steps(), samples, trains, was_cut, current.planned_samples))
         first = self._first_epoch_of(current.loader)
         if was_cut and not first.has_ended:
             first.indices, first.has_ended = first.indices[: current.batches], True

@@ -67,7 +67,9 @@ class CallRecorder:
             return
         calls = self._calls.setdefault(key, ModelCalls(*key, type(module).__name__, 0, 0, []))
         calls.count += 1
-        calls.rows += len(output) if output.dim() else 1
+        rows = len(output) if output.dim() else 1
+        calls.rows += rows
+        calls.evaluated_rows += rows * (not (module.training and torch.is_grad_enabled()))
         if len(calls.outputs) < _MAX_OUTPUTS:
             first = (
                 output.detach()[(0,) * max(output.dim() - 1, 1)] if _has_rows(output) else output

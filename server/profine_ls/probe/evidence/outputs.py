@@ -29,10 +29,19 @@ class SaveRecorder:
     def install(self, imports: ImportWatcher) -> None:
         wrap(torch, "save", self._save)
         imports.after("safetensors.torch", lambda module: wrap(module, "save_file", self._save))
+        imports.after("numpy", lambda module: wrap(module, "save", self._save_array))
+
+    def _save_array(self, original: Function, file: Any, arr: Any, *a: Any, **k: Any) -> Any:
+        if self._steps() and getattr(getattr(arr, "dtype", None), "kind", "") == "f":
+            self._note(torch.from_numpy(arr.astype("float64")), file)
+        return original(file, arr, *a, **k)
 
     def _save(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
-        saved, target = [*args, *kwargs.values()][:2]
+        self._note(*[*args, *kwargs.values()][:2])
+        return result
+
+    def _note(self, saved: Any, target: Any) -> None:
         path = target if isinstance(target, (str, os.PathLike)) else getattr(target, "name", "")
         name = re.sub(r"\d+", "#", os.path.basename(str(path))) or "a checkpoint"
         earlier = sum(save.name == name for save in self.saves)
@@ -44,7 +53,6 @@ class SaveRecorder:
             }
             formats = {key: describe_format(tensor) for key, tensor in tensors.items()}
             self.saves.append(Save(self._steps(), name, numbers, formats))
-        return result
 
 
 class PrintRecorder:

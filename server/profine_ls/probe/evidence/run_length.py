@@ -1,84 +1,113 @@
-"""How many steps the whole training would take, read from the loops that are running."""
+"""How much the whole training would do, read from the loops that are running."""
 
 from __future__ import annotations
 
 import ast
-import linecache
+import contextlib
 import math
-import sys
+import re
 from collections.abc import Iterator
-from types import FrameType
 from typing import Any
 
 from ..imports import ProjectFiles
+from ..wire.evidence import Limit, Planned
+from .loops import Loop, all_frames, called_name, running_loops, suspended_loops
 
-_PASS_THROUGH = ("enumerate", "tqdm")
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_LOGGING = re.compile(r"print|log\w*|info|debug|warn\w*|add_scalars?|set_(postfix|description)\w*")
+_BESIDE_LOGGING = re.compile(
+    r"append|clear|cpu|detach|float|flush|format|get_last_lr|int|item|items|join|len|max|mean|min"
+    r"|perf_counter|reset|round|stack|str|sum|synchronize|time|tolist|update|write|zero_"
+)
+_EXITS = (ast.Break, ast.Return, ast.Raise)
+_TRAINERS_SETTINGS = {
+    "transformers.Trainer": ("args.eval_strategy", "args.eval_steps", "args.save_steps"),
+    "lightning.Trainer": ("check_val_every_n_epoch", "val_check_interval", "limit_val_batches"),
+}
+_TRAINERS_SETTINGS["pytorch_lightning.Trainer"] = _TRAINERS_SETTINGS["lightning.Trainer"]
+# A larger number is a time or an identity, and differs in each run.
+_MAX_LIMIT = 10**9
 
 
 def planned_steps(files: ProjectFiles, backward_passes: int) -> int | None:
     """None unless every loop around the step has a known length and no early exit."""
-    frames = list(all_frames())
-    try:
-        for frame in frames:
-            if steps := _trainer_steps(frame.f_locals.get("self")):
-                return steps
-        own = [frame for frame in frames if files.relative(frame.f_code.co_filename)]
-        loops = [(frame, loop) for frame in own for loop in _loops_around(frame)]
-        if backward_passes != 1 or not loops or any(_may_skip(*each) for each in loops):
-            return None
-        return math.prod(_length(frame, loop) for frame, loop in loops)
-    except Exception:  # the user's objects, asked for their length
+    for kind, trainer in _trainers():
+        with contextlib.suppress(Exception):  # It may be a subclass of any kind.
+            if kind == "transformers.Trainer":
+                return int(trainer.state.max_steps)
+            return int(trainer.estimated_stepping_batches)
+    loops = running_loops(files)
+    if backward_passes != 1 or any(map(_may_skip, loops)):
         return None
+    steps = math.prod(map(Loop.length, loops))
+    return int(steps) if loops and math.isfinite(steps) else None
 
 
-def all_frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+def planned_work(files: ProjectFiles, backward_passes: int) -> Planned:
+    loops, settings = running_loops(files) + suspended_loops(files), {}
+    for kind, trainer in _trainers():
+        for name in _TRAINERS_SETTINGS[kind]:
+            owner = trainer.args if name.startswith("args.") else trainer
+            settings[name] = str(getattr(owner, name.rpartition(".")[2], None))
+    limits = {limit: None for loop in loops for limit in _limits_in(loop)}
+    lengths = [int(length) for length in map(Loop.length, loops) if math.isfinite(length)]
+    return Planned(lengths, len(loops) - len(lengths), backward_passes or 1, list(limits), settings)
 
 
-def _trainer_steps(owner: Any) -> int | None:
-    origins = {
-        f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(owner).__mro__
-    }
-    if "transformers.Trainer" in origins:
-        return int(owner.state.max_steps)
-    if origins & {"lightning.Trainer", "pytorch_lightning.Trainer"}:
-        return int(owner.estimated_stepping_batches)
-    return None
+def batches_to_take(files: ProjectFiles, loader: Any) -> float:
+    """A loop may take only a part of a loader."""
+    loop = next((loop for loop in running_loops(files) if loop.takes_from(loader)), None)
+    return math.inf if loop is None else loop.length()
 
 
-def _loops_around(frame: FrameType) -> list[Any]:
-    source = "".join(linecache.getlines(frame.f_code.co_filename))
-    loops: list[Any] = []
-    for node in ast.walk(ast.parse(source)):
-        if (
-            getattr(node, "lineno", math.inf)
-            <= frame.f_lineno
-            <= (getattr(node, "end_lineno", 0) or 0)
-        ):
-            if isinstance(node, _SCOPES):
-                loops = []
-            elif isinstance(node, (ast.For, ast.While)):
-                loops.append(node)
-    return loops
+def _trainers() -> Iterator[tuple[str, Any]]:
+    for owner in (frame.f_locals.get("self") for frame in all_frames()):
+        for kind in type(owner).__mro__:
+            name = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+            if name in _TRAINERS_SETTINGS:
+                yield name, owner
+                return
 
 
-def _may_skip(frame: FrameType, loop: Any) -> bool:
+def _may_skip(loop: Loop) -> bool:
+    line = loop.frame.f_lineno
     return any(
         isinstance(node, (ast.Break, ast.Continue, ast.Return))
-        or (isinstance(node, ast.If) and node.lineno <= frame.f_lineno <= (node.end_lineno or 0))
-        for node in ast.walk(loop)
+        or (isinstance(node, ast.If) and node.lineno <= line <= (node.end_lineno or 0))
+        for node in ast.walk(loop.node)
     )
 
 
-def _length(frame: FrameType, loop: Any) -> int:
-    source = loop.iter
-    while isinstance(source, ast.Call) and ast.unparse(source.func).endswith(_PASS_THROUGH):
-        source = source.args[0]
-    calls = (node for node in ast.walk(source) if isinstance(node, ast.Call))
-    if any(ast.unparse(call.func) not in ("range", "len") for call in calls):
-        raise ValueError("evaluating it could have an effect")
-    return len(eval(ast.unparse(source), frame.f_globals, dict(frame.f_locals)))
+def _limits_in(loop: Loop) -> Iterator[Limit]:
+    for node in ast.walk(loop.node):
+        if isinstance(node, (ast.If, ast.IfExp, ast.While)) and not _only_logs(node):
+            inner = list(ast.walk(node))
+            ends = isinstance(node, ast.While) or any(isinstance(each, _EXITS) for each in inner)
+            for number in _numbers_in(loop, node.test):
+                yield Limit(loop.file, node.lineno, number, ends)
+
+
+def _numbers_in(loop: Loop, test: ast.AST) -> Iterator[float]:
+    """Those that it compares with. Counters are still 0 or 1, and results are not round."""
+    if isinstance(test, (ast.Compare, ast.BinOp, ast.Call)):
+        for operand in ast.iter_child_nodes(test):
+            is_period = isinstance(operand, ast.BinOp) and isinstance(operand.op, ast.Mod)
+            value: Any = (
+                loop.value(operand) if isinstance(operand, ast.expr) and not is_period else None
+            )
+            if type(value) not in (int, float):
+                yield from _numbers_in(loop, operand)
+            elif 1 < value < _MAX_LIMIT and value == int(value):
+                yield value
+    elif isinstance(test, (ast.BoolOp, ast.UnaryOp)):
+        for operand in ast.iter_child_nodes(test):
+            yield from _numbers_in(loop, operand)
+
+
+def _only_logs(node: Any) -> bool:
+    if not isinstance(node, ast.If):
+        return False
+    inner = [each for statement in node.body + node.orelse for each in ast.walk(statement)]
+    names = {called_name(each) for each in inner if isinstance(each, ast.Call)}
+    others = {name for name in names if not _LOGGING.fullmatch(name)}
+    has_exit = any(isinstance(each, (*_EXITS, ast.Continue)) for each in inner)
+    return names != others and not has_exit and all(map(_BESIDE_LOGGING.fullmatch, others))

@@ -21,14 +21,17 @@ from ..conditions.surroundings import Disturbance
 from ..devices.tuning import TuningLock
 from ..evidence.batches import BatchRecorder, WorkerCounter
 from ..evidence.calls import CallRecorder
+from ..evidence.loops import all_frames
 from ..evidence.models import ModelFinder
 from ..evidence.observations import ModuleObserver
 from ..evidence.outputs import PrintRecorder, SaveRecorder
 from ..evidence.plans import PlanRecorder
 from ..evidence.queues import SharedQueues
-from ..evidence.run_length import all_frames, planned_steps
+from ..evidence.reports import FileRecorder, MetricRecorder
+from ..evidence.run_length import planned_steps, planned_work
 from ..evidence.sketches import Sketcher
 from ..evidence.state import StateRecorder
+from ..evidence.streams import stream_length
 from ..evidence.updates import UpdateRecorder, leaves_of
 from ..hooks.compiler import draw_as_eager_code_does, force_eager, has_compiled
 from ..hooks.patching import wrap
@@ -38,7 +41,7 @@ from ..lines import backward
 from ..run import Run
 from ..sealing.seal import Seal
 from ..wire.events import Refused
-from ..wire.evidence import DropoutUse, Evidence
+from ..wire.evidence import DropoutUse, Evidence, Planned
 from ..wire.jobs import EvidencePlan
 from .base import Recorder
 
@@ -59,7 +62,7 @@ class EvidenceRecorder(Recorder):
         self._disturbance = Disturbance(self.plan.is_disturbed, self.plan.steps)
         self._draws = Draws()
         self._dropout = DropoutRecorder(self._draws)
-        self._epochs = ShortEpochs(self.plan, seal, lambda: self.steps)
+        self._epochs = ShortEpochs(self.plan, seal, files, lambda: self.steps)
 
         sketcher = Sketcher()
         self._finder = ModelFinder()
@@ -69,6 +72,7 @@ class EvidenceRecorder(Recorder):
         self._calls = CallRecorder(self, sketcher, self._evaluating)
         self._saves = SaveRecorder(sketcher, lambda: self.steps)
         self._printed = PrintRecorder(self._step_before_evaluation)
+        self._written, self._logged = FileRecorder(run.config.overlay), MetricRecorder(self)
         self._observer = ModuleObserver(files, self, sketcher)
         self._batches = BatchRecorder()
         self._workers = WorkerCounter()
@@ -77,6 +81,7 @@ class EvidenceRecorder(Recorder):
         self._training_dropout = DropoutUse({}, {})
         self._samples = 0
         self._planned_steps: int | None = None
+        self._planned = Planned()
         self._first_step_ended = self._evaluation_began = 0.0
         self._was_interrupted = self._is_complete = False
 
@@ -95,6 +100,8 @@ class EvidenceRecorder(Recorder):
             recorder.install()
         self._stop_recording_calls = self._calls.install()
         self._saves.install(imports)
+        self._written.install()
+        self._logged.install(imports)
         loading.install(self.plan.loading)
         gradients.install(self.plan.gradient_scale)
         wrap(getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler), "__init__", _start_low)
@@ -197,7 +204,13 @@ class EvidenceRecorder(Recorder):
             shared_queue=self._queues.read_at,
             random_states=random_states,
             cut_from=self._few_samples.whole_size,
+            planned=self._planned,
+            trains_on_a_stream=self._epochs.stream is not None,
+            files=self._written.contents(),
+            metrics=self._logged.metrics,
         )
+        if self.plan.counts_stream and self._epochs.stream is not None:
+            self.result.evidence.stream = stream_length(self._epochs.stream)
 
     def _first_step_done(self) -> None:
         self._training_dropout = self._dropout.stop_counting()
@@ -205,6 +218,7 @@ class EvidenceRecorder(Recorder):
         self._samples = self._finder.samples
         if not self._epochs.has_cut:  # or a list of the batches would be too short
             self._planned_steps = planned_steps(self.files, self.backward_passes)
+            self._planned = planned_work(self.files, self.backward_passes)
         self._epochs.inform_lightning(all_frames())
         if self.plan.records_updates:
             self._updates.track([p for model in self._finder.models for p in model.parameters()])

@@ -24,6 +24,7 @@ class Peers:
     def __init__(self, run: Run) -> None:
         self._run, self._allowed = run, run.config.job.allow_hosts
         self._own_folders = run.folder, os.environ.get("TMPDIR", run.folder)
+        self._is_open: dict[str, bool] = {}
 
     def outside(self, family: int, address: Any) -> str | None:
         """The address as users would allow it, or None if a sealed run may send to it."""
@@ -39,11 +40,14 @@ class Peers:
 
     def outside_host(self, host: str, port: int) -> str | None:
         host = host.removeprefix("::ffff:")
-        if port == _DNS_PORT or self._is_allowed(host, port) or self._is_own_server(host, port):
-            return None
-        return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        name = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        if name not in self._is_open:  # Finding out takes long enough to show in a profile.
+            is_allowed = port == _DNS_PORT or self._is_allowed(host, port)
+            self._is_open[name] = is_allowed or self._is_own_server(host, port)
+        return None if self._is_open[name] else name
 
     def note_server(self, port: int) -> None:
+        self._is_open.clear()
         self._run.set_flag(f"port-{port}")
 
     def _is_allowed(self, host: str, port: int) -> bool:

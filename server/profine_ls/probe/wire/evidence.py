@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from .place import Place
 
 CLIPPING_LIMIT = "the limit of clip_grad_norm_"  # among the plans, until it has acted
+MAX_REPORTED_LINES = 1_200
 
 
 @dataclass
@@ -41,6 +42,32 @@ class Epoch:
     samples: int
     trains: bool
     was_cut: bool
+    planned_samples: int | None = None  # The script would have taken these, had it not been cut.
+
+
+@dataclass(frozen=True)
+class Limit(Place):
+    """A number in a condition within the training's loops, such as an interval or a last step."""
+
+    number: float
+    ends_a_loop: bool
+
+
+@dataclass
+class Planned:
+    """What the training will do, as far as its first step shows."""
+
+    lengths: list[int] = field(default_factory=list)  # of the loops that lead to the step
+    open_loops: int = 0  # Further ones, whose length is not known.
+    backward_passes: int = 1  # in a step
+    limits: list[Limit] = field(default_factory=list)
+    settings: dict[str, str] = field(default_factory=dict)  # of a framework's trainer
+
+
+@dataclass
+class StreamLength:
+    samples: int
+    is_whole: bool
 
 
 @dataclass
@@ -70,6 +97,7 @@ class ModelCalls:
     count: int
     rows: int
     outputs: list[ModelOutput]  # of the first few
+    evaluated_rows: int = 0  # Those of the calls in evaluation mode or without gradients.
 
 
 @dataclass
@@ -120,6 +148,11 @@ class Evidence:
     shared_queue: Place | None = None  # where it reads a queue that several others fill
     random_states: list[str] = field(default_factory=list)  # The host's and the GPU's, at the end.
     cut_from: int | None = None  # The size of the first batch that was cut to a few samples.
+    planned: Planned = field(default_factory=Planned)
+    trains_on_a_stream: bool = False
+    stream: StreamLength | None = None
+    files: dict[str, list[str]] = field(default_factory=dict)  # by name, with # for each number
+    metrics: dict[str, list[str]] = field(default_factory=dict)  # The values that loggers got.
 
     @property
     def repeated_batches(self) -> int:

@@ -138,6 +138,7 @@ class EvidencePlan:
     is_disturbed: bool = False  # The times and memory figures that it prints then change.
     cut: Cut | None = None  # Where each batch is cut to a few samples.
     has_one_generator: bool = False  # The host's random numbers come from the GPU's generator.
+    counts_stream: bool = False  # At its end, it takes a whole pass over the loader.
     observes_last_step: bool = False  # each module's input and output
 
     @property

@@ -1,0 +1,123 @@
+"""The loops that are running, and how far each will go, from the values that they see."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import gc
+import linecache
+import math
+import sys
+from collections.abc import Iterable, Iterator
+from types import FrameType, GeneratorType
+from typing import Any, NamedTuple
+
+from ..imports import ProjectFiles
+
+_PASS_THROUGH = ("enumerate", "iter", "list", "reversed", "tqdm", "track")
+_PURE = ("abs", "ceil", "float", "floor", "int", "len", "max", "min", "range", "round", "size")
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+class Loop(NamedTuple):
+    frame: FrameType
+    file: str
+    node: Any  # a `for`, a `while` or a clause of a comprehension
+
+    def value(self, expression: ast.expr) -> Any:
+        """None if evaluating it fails, or could have an effect."""
+        for node in ast.walk(expression):
+            if isinstance(node, (ast.NamedExpr, ast.Await, ast.Yield, *_COMPREHENSIONS)):
+                return None
+            if isinstance(node, ast.Call) and called_name(node) not in _PURE:
+                return None
+        try:
+            return eval(ast.unparse(expression), self.frame.f_globals, dict(self.frame.f_locals))
+        except Exception:  # These are the user's objects.
+            return None
+
+    def length(self) -> float:
+        """It is infinite if it is not known."""
+        return math.inf if isinstance(self.node, ast.While) else self._length_of(self.node.iter)
+
+    def takes_from(self, source: object) -> bool:
+        parts = () if isinstance(self.node, ast.While) else ast.walk(self.node.iter)
+        names = (
+            part for part in parts if isinstance(part, (ast.Name, ast.Attribute, ast.Subscript))
+        )
+        return any(self.value(name) is source for name in names)
+
+    def _length_of(self, source: ast.expr) -> float:
+        if isinstance(source, ast.Call) and source.args:
+            name, (first, *others) = called_name(source), source.args
+            if name in _PASS_THROUGH:
+                return self._length_of(first)
+            if name == "zip":
+                return min(map(self._length_of, source.args))
+            if name == "trange":
+                return self._length_of(ast.Call(ast.Name("range"), source.args, []))
+            if name == "islice" and others:
+                whole = min(self._length_of(first), sys.maxsize)
+                length = len(range(int(whole))[slice(*map(self.value, others))])
+                return length if length < sys.maxsize // 2 else math.inf
+        try:
+            return len(self.value(source))
+        except Exception:  # A stream has no length.
+            return math.inf
+
+
+def running_loops(files: ProjectFiles) -> list[Loop]:
+    """Those in the project's code, innermost frame first."""
+    return _loops_of(all_frames(), files)
+
+
+def suspended_loops(files: ProjectFiles) -> list[Loop]:
+    """Those of the project's generators, which may be handing out the batches."""
+    generators = (each for each in gc.get_objects() if type(each) is GeneratorType)
+    frames = (each.gi_frame for each in generators if each.gi_frame and not each.gi_running)
+    return _loops_of(frames, files)
+
+
+def _loops_of(frames: Iterable[FrameType], files: ProjectFiles) -> list[Loop]:
+    loops: dict[Any, Loop] = {}
+    for frame in frames:
+        file, code = files.relative(frame.f_code.co_filename), frame.f_code
+        # Before Python 3.12, a comprehension has a frame of its own inside its function's.
+        if file and (code.co_name == "<module>" or not code.co_name.startswith("<")):
+            for node in _loops_around(code.co_filename, frame.f_lineno):
+                loops.setdefault(node, Loop(frame, file, node))
+    return list(loops.values())
+
+
+def all_frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def called_name(call: ast.Call) -> str:
+    return ast.unparse(call.func).rpartition(".")[2]
+
+
+@functools.cache
+def _loops_around(filename: str, line: int) -> list[Any]:
+    loops: list[Any] = []
+    for node in ast.walk(_parsed(filename)):
+        if getattr(node, "lineno", math.inf) <= line <= (getattr(node, "end_lineno", 0) or 0):
+            if isinstance(node, _SCOPES):
+                loops = []
+            elif isinstance(node, (ast.For, ast.While)):
+                loops.append(node)
+            elif isinstance(node, _COMPREHENSIONS):
+                loops += node.generators
+    return loops
+
+
+@functools.cache
+def _parsed(filename: str) -> ast.AST:
+    try:
+        return ast.parse("".join(linecache.getlines(filename)))
+    except (SyntaxError, ValueError):  # The code was compiled from other text.
+        return ast.Module([], [])
