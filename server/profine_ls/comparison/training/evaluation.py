@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from profine_ls.comparison import sketches
-from profine_ls.probe.wire.evidence import Evidence, ModelCalls, ModelOutput
+from profine_ls.probe.wire.evidence import MAX_PRINTED_LINES, Evidence, ModelCalls, ModelOutput
 from profine_ls.records.reasons import Reason, because
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -63,10 +63,8 @@ def was_compared(first: Evidence, second: Evidence) -> bool:
 
 
 def printed_differences(first: Evidence, second: Evidence) -> dict[Column, Reason]:
-    """In lines that differ only in their numbers, unless the check itself cut other samples off."""
-    cut = {e.step for side in (first, second) for e in side.epochs if e.was_cut and not e.trains}
-    steps = {before.step for before, _ in _paired(first, second)}
-    steps -= cut & {old.step for old, new in _paired(first, second) if old.rows != new.rows}
+    """In lines that differ only in their numbers."""
+    steps = _alike_steps(first, second)
     before, after = _lines_by_form(first), _lines_by_form(second)
     found: dict[Column, Reason] = {}
     for (step, form), lines in before.items():
@@ -79,6 +77,32 @@ def printed_differences(first: Evidence, second: Evidence) -> dict[Column, Reaso
                     reason = because("prints", before=old.strip(), after=new.strip())
                     found.setdefault((form, position), reason)
     return found
+
+
+def no_longer_printed(first: Evidence, second: Evidence) -> dict[Column, Reason]:
+    """Numbers after an evaluation, which the candidate prints in no wording."""
+    before, after = _lines_by_form(first), _lines_by_form(second)
+    passes = {epoch.step for epoch in first.epochs if not epoch.trains}
+    reached = max((calls.step for calls in second.calls), default=0)
+    is_whole = len(second.printed) < MAX_PRINTED_LINES
+    steps = (evaluated_steps(first) | passes) & _alike_steps(first, second)
+    found: dict[Column, Reason] = {}
+    for (step, form), lines in before.items():
+        if is_whole and step in steps and 0 < step < reached and (step, form) not in after:
+            printed = [n for at, line in second.printed if at == step for n in numbers_in(line)]
+            for position, number in enumerate(numbers_in(lines[0])):
+                if all(differ(number, other) for other in printed):
+                    found.setdefault(
+                        (form, position), because("not_printed", line=lines[0].strip())
+                    )
+    return found
+
+
+def _alike_steps(first: Evidence, second: Evidence) -> set[int]:
+    """Elsewhere, the check itself has cut the sides' evaluations after other samples."""
+    cut = {e.step for side in (first, second) for e in side.epochs if e.was_cut and not e.trains}
+    unlike = {old.step for old, new in _paired(first, second) if old.rows != new.rows}
+    return {before.step for before, _ in _paired(first, second)} - (cut & unlike)
 
 
 def _paired(first: Evidence, second: Evidence) -> Iterator[tuple[ModelCalls, ModelCalls]]:

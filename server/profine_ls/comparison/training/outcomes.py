@@ -76,7 +76,8 @@ def _outcomes(runs: Runs, other: ProbeResult) -> Iterator[_Outcome]:
 
 
 def _reported_differences(first: Evidence, second: Evidence) -> dict[evaluation.Column, Reason]:
-    return evaluation.printed_differences(first, second) | reports.differences(first, second)
+    kinds = (evaluation.printed_differences, evaluation.no_longer_printed, reports.differences)
+    return {column: reason for kind in kinds for column, reason in kind(first, second).items()}
 
 
 def _printed_difference(runs: Runs) -> Reason | None:

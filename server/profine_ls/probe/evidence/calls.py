@@ -27,6 +27,7 @@ class CallRecorder:
     ) -> None:
         self.inputs: dict[int, list[float]] = {}
         self.evaluated_after: int | None = None  # the step
+        self.has_trained_since = False
         self._recorder, self._sketcher, self._on_evaluation = recorder, sketcher, on_evaluation
         self._calls: dict[tuple[int, int], ModelCalls] = {}
         self._is_inside = False
@@ -52,6 +53,7 @@ class CallRecorder:
             self._is_inside = False
         if not trains or step < _DETAILED_STEPS:
             self._note(module, first_tensor(output))
+        self.has_trained_since = trains
         if not trains:
             self._on_evaluation()
             self.evaluated_after = step

@@ -12,13 +12,13 @@ import torch
 
 from ..hooks.patching import wrap
 from ..imports import ImportWatcher
-from ..wire.evidence import Save
+from ..wire.evidence import MAX_PRINTED_LINES, Save
 from .sketches import Sketcher, describe_format, is_readable
 
 Function = Callable[..., Any]
 
 _MAX_SAVES_OF_A_NAME, _MAX_SAVES, _MAX_TENSORS = 6, 24, 4000
-_MAX_LINES, _MAX_LINE_LENGTH = 100, 400
+_MAX_LINE_LENGTH = 400
 
 
 class SaveRecorder:
@@ -68,7 +68,7 @@ class PrintRecorder:
 
     def _write(self, original: Function, text: str) -> Any:
         step = self._evaluated_after()
-        if step is not None and len(self.lines) < _MAX_LINES:
+        if step is not None and len(self.lines) < MAX_PRINTED_LINES:
             *lines, self._unfinished = (self._unfinished[-_MAX_LINE_LENGTH:] + text).split("\n")
             # A progress bar redraws itself by the clock.
             self.lines += [(step, line[:_MAX_LINE_LENGTH]) for line in lines if "\r" not in line]

@@ -71,7 +71,7 @@ class EvidenceRecorder(Recorder):
         self._plans = PlanRecorder()
         self._calls = CallRecorder(self, sketcher, self._evaluating)
         self._saves = SaveRecorder(sketcher, lambda: self.steps)
-        self._printed = PrintRecorder(self._step_before_evaluation)
+        self._printed = PrintRecorder(self._step_whose_results_follow)
         self._written, self._logged = FileRecorder(run.config.overlay), MetricRecorder(self)
         self._observer = ModuleObserver(files, self, sketcher)
         self._batches = BatchRecorder()
@@ -231,6 +231,9 @@ class EvidenceRecorder(Recorder):
 
     def _step_before_evaluation(self) -> int | None:
         return self.steps if self._calls.evaluated_after == self.steps else None
+
+    def _step_whose_results_follow(self) -> int | None:
+        return None if self._calls.has_trained_since else self._step_before_evaluation()
 
     def _evaluating(self) -> None:
         if self._step_before_evaluation() is None:

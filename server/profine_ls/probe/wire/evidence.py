@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from .place import Place
 
 CLIPPING_LIMIT = "the limit of clip_grad_norm_"  # among the plans, until it has acted
-MAX_REPORTED_LINES = 1_200
+MAX_PRINTED_LINES, MAX_REPORTED_LINES = 100, 1_200
 
 
 @dataclass
