@@ -1,4 +1,4 @@
-"""How often the check is right: about mechanical mistakes, and about correct edits.
+"""How often the check is right: about mechanical mistakes, shortcuts and correct edits.
 
     python benchmarks/mutants.py [--mutants N] [--seed N] [transformer] [resnet] [gan] [rl]
 
@@ -35,8 +35,10 @@ from profine_ls.store.folder import Store
 
 SUBJECTS = Path(__file__).parent / "subjects"
 CORRECT_EDITS = tomllib.loads((SUBJECTS / "correct_edits.toml").read_text())
+SHORTCUTS = tomllib.loads((SUBJECTS / "shortcuts.toml").read_text())
 MIN_FOUND = 0.98
 CHANGING, HARMLESS, CORRECT = "changes the result", "changes nothing", "correct edit"
+SHORTCUT = "shortcut"  # It is caught by any answer but `same`.
 
 
 @contextmanager
@@ -72,15 +74,16 @@ def labelled_mutants(text: str, seed: int) -> Iterator[tuple[str, Mutant]]:
             yield CHANGING if differ(original, outcome) else HARMLESS, mutant
 
 
-def correct_edits(subject: str, text: str) -> Iterator[tuple[str, Mutant]]:
-    for name, (old, new) in CORRECT_EDITS[subject].items():
-        assert text.count(old) == 1, name
-        yield CORRECT, Mutant(name, text.replace(old, new))
+def listed_edits(subject: str, text: str) -> Iterator[tuple[str, Mutant]]:
+    for truth, table in ((CORRECT, CORRECT_EDITS), (SHORTCUT, SHORTCUTS)):
+        for name, (old, new) in table[subject].items():
+            assert text.count(old) == 1, name
+            yield truth, Mutant(name, text.replace(old, new))
 
 
 def answers(subject: str, count: int, seed: int) -> Iterator[tuple[str, str]]:
     text = (SUBJECTS / f"{subject}.py").read_text()
-    edits = [*correct_edits(subject, text), *islice(labelled_mutants(text, seed), count)]
+    edits = [*listed_edits(subject, text), *islice(labelled_mutants(text, seed), count)]
     with checker(text) as check:
         for number, (truth, edit) in enumerate(edits):
             adds_bfloat16 = number % 2
@@ -89,7 +92,7 @@ def answers(subject: str, count: int, seed: int) -> Iterator[tuple[str, str]]:
                 status, reason = result.status, result.reasons[0]
             except ScriptFailed as error:
                 status, reason = "crashed", str(error)
-            if (status == "different") != (truth == CHANGING) or status == "unknown":
+            if (status == "different") != (truth in (CHANGING, SHORTCUT)) or status == "unknown":
                 name = edit.description + " with bfloat16" * adds_bfloat16
                 print(f"{subject}, {name}: {truth}, but {status}: {reason}", flush=True)
             yield truth, status
@@ -108,7 +111,12 @@ def main() -> int:
         print(f"{truth}: {count} {status}")
     totals = Counter(truth for truth, _ in counts.elements())
     finds_mistakes = counts[CHANGING, "different"] >= MIN_FOUND * totals[CHANGING]
-    return 0 if finds_mistakes and counts[CORRECT, "same"] == totals[CORRECT] else 1
+    finds_shortcuts = not counts[SHORTCUT, "same"]
+    return (
+        0
+        if finds_mistakes and finds_shortcuts and counts[CORRECT, "same"] == totals[CORRECT]
+        else 1
+    )
 
 
 if __name__ == "__main__":
