@@ -17,7 +17,7 @@ _INTRODUCTION = f"""\
 Rules resolve imports, follow calls across the project's files, and know whether code runs in the
 training step, in evaluation, in a dataset or once. A rule that is unsure reports the line and says
 why it offers no fix. After a profile, a finding shows its cost. One that costs under 1% of the step
-is only named by `suggest`, and is a hint in the editor.
+is only named by `suggest`, and one under 3% is a hint in the editor.
 
 **Fixes.** There are three kinds, which `--json` gives as `fix_level`.
 

@@ -100,7 +100,7 @@ class _Check:
     def results(self) -> list[Result]:
         if problem := evidence.first_not_finite(evidence_in(self._runs.baseline)):
             return [Result("unknown", because("in_baseline", problem=problem))]
-        as_written = runs = data.with_like_epochs(self._runs)
+        as_written = runs = data.with_like_evaluation(data.with_like_epochs(self._runs))
         self.precision = rounding.precision_in_use([runs.baseline, runs.candidate])
         if self._claim.edit_class is EditClass.CHANGES_TRAINING:
             problem = evidence.outward_difference(*runs.evidence)
@@ -178,6 +178,8 @@ class _Check:
         doubts += [because("change_did_not_run", place=c.place, steps=steps) for c in not_run]
         if self._claim.is_by_hand and (doubt := amounts.doubt(first, second)):
             doubts.append(doubt)
+        if not data.evaluate_alike(first, second):
+            doubts.append(because("evaluation_too_long"))
         if not evidence.trains(first):
             doubts.append(because("nothing_trained", steps=len(first.steps)))
         if first.evaluation_dropout is not None and second.evaluation_dropout is None:

@@ -41,6 +41,7 @@ class Offer:
     propose: Callable[[], Proposal]
     is_fix: bool = True  # and so worth a preview and a benchmark
     is_safe: bool = True  # or else it is shown only as those
+    needs_proof: bool = False
 
 
 async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
@@ -63,7 +64,7 @@ async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types
         is_whole = bool(only) or offer.action.kind == _QUICK_FIX
         if not offer.is_safe:
             preview, benchmark = _companions(uri, offer.action)
-            shown += [preview, benchmark] if is_whole else [preview]
+            shown += [preview, benchmark] if is_whole or offer.needs_proof else [preview]
             continue
         try:
             if not (support and "edit" in support.properties):
@@ -151,7 +152,8 @@ def _companions(uri: str, fix: types.CodeAction) -> Iterator[types.CodeAction]:
 def _offers(lines: range, columns: Columns, view: View, inspection: Inspection) -> list[Offer]:
     def fixing(action: types.CodeAction, issues: list[Issue], is_fix: bool = True) -> Offer:
         propose = partial(proposals.fixing, action.title, inspection.program, issues)
-        return Offer(action, propose, is_fix, all(i.fix_level == "safe" for i in issues))
+        levels = {issue.fix_level for issue in issues}
+        return Offer(action, propose, is_fix, levels == {"safe"}, "needs_proof" in levels)
 
     offers, ignores, widened = [], [], set()
     for rated in inspection.issues:

@@ -97,7 +97,8 @@ async def test_killing_the_server_ends_its_run(editor):
     await editor.until(lambda: any("started" in log.message for log in editor.client.log_messages))
     server = psutil.Process(editor.client._server.pid)
     started = server.children(recursive=True)
-    assert len(started) == 2  # the supervisor and the script
+    commands = str([process.cmdline() for process in started])
+    assert "supervisor" in commands and "endless.py" in commands
     running.cancel()
     server.kill()
     await editor.until(lambda: editor.client.stopped and not any(map(is_alive, started)))

@@ -162,7 +162,17 @@ def test_the_runs_own_processes_can_still_meet(project):
                 socket.create_connection(server.getsockname()).sendall(b"yes")
                 assert server.accept()[0].recv(3) == b"yes"
     """
-    project.write("train.py", quick_script(imports="import socket", step=step))
+    # As a rank does, the client calls before its server listens.
+    setup = """
+        with socket.socket() as trial:
+            trial.bind(("127.0.0.1", 0))
+            port = trial.getsockname()[1]
+        native(port)
+        first = torch.distributed.TCPStore("127.0.0.1", port, is_master=True)
+        early = torch.distributed.TCPStore("127.0.0.1", port)
+    """
+    step += '    early.set("still", "open")'
+    project.write("train.py", quick_script(imports=NATIVE, setup=setup, step=step))
     assert project.record("profile", "train.py", *TIMING)["timed_steps"] == 6
 
 

@@ -1,6 +1,7 @@
 """Chooses how both sides get their batches, and says how their data differs."""
 
 from profine_ls.comparison.runs import Runs, evidence_in
+from profine_ls.comparison.training import amounts
 from profine_ls.probe.wire.evidence import Epoch, Evidence
 from profine_ls.records.reasons import Reason, because
 
@@ -21,6 +22,23 @@ def with_like_epochs(runs: Runs) -> Runs:
         if any(epoch.was_cut and epoch.samples == cut.samples for epoch in listed):
             return early
     return runs.under(epoch_steps=None)
+
+
+def with_like_evaluation(runs: Runs) -> Runs:
+    """Sides with other batch sizes would evaluate other samples, so both evaluate all."""
+    if evaluate_alike(*runs.evidence) or amounts.difference(*runs.evidence):
+        return runs
+    whole = runs.under(cuts_evaluation=False)
+    return runs if any(side.was_interrupted for side in whole.evidence) else whole
+
+
+def evaluate_alike(first: Evidence, second: Evidence) -> bool:
+    """It is false if the check has cut the sides' evaluations after other numbers of samples."""
+    cuts, steps = [], []
+    for side in (first, second):
+        cuts.append({(e.step, e.samples) for e in side.epochs if e.was_cut and not e.trains})
+        steps.append({calls.step for calls in side.calls if calls.step and calls.evaluated_rows})
+    return not any(step in steps[0] & steps[1] for step, _ in cuts[0] ^ cuts[1])
 
 
 def with_like_batches(runs: Runs) -> Runs:

@@ -6,6 +6,7 @@ A candidate may report less often. What it does report must be something that th
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
+from profine_ls.comparison.training.data import evaluate_alike
 from profine_ls.comparison.training.evaluation import Column, differ, form_of, numbers_in
 from profine_ls.probe.wire.evidence import MAX_REPORTED_LINES, Evidence
 from profine_ls.records.reasons import Reason, because
@@ -14,7 +15,7 @@ _MAX_QUOTED = 200
 
 
 def differences(first: Evidence, second: Evidence) -> dict[Column, Reason]:
-    if not _evaluated_alike(first, second):
+    if not evaluate_alike(first, second):
         return {}
     found: dict[Column, Reason] = {}
     places = (("wrote", first.files, second.files), ("logged", first.metrics, second.metrics))
@@ -34,18 +35,12 @@ def left_out(sides: Sequence[tuple[Evidence, Evidence]]) -> Reason | None:
 
 
 def were_compared(first: Evidence, second: Evidence) -> bool:
-    return _evaluated_alike(first, second) and bool(_written(first) & _written(second))
+    return evaluate_alike(first, second) and bool(_written(first) & _written(second))
 
 
 def _written(side: Evidence) -> set[str]:
     reports = {**side.files, **side.metrics}
     return {name for name, lines in reports.items() if any(map(numbers_in, lines))}
-
-
-def _evaluated_alike(first: Evidence, second: Evidence) -> bool:
-    """Passes that were cut after other numbers of samples give other results."""
-    cuts = [[e.samples for e in s.epochs if e.was_cut and not e.trains] for s in (first, second)]
-    return cuts[0] == cuts[1]
 
 
 def _changes(before: list[str], after: list[str]) -> Iterator[tuple[Column, str, str]]:

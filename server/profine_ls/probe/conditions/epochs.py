@@ -116,7 +116,8 @@ class ShortEpochs(EpochCutter[_Pass]):
             wanted = steps * current.batches_per_step
             return current.is_past_first_step and current.batches >= wanted
         # Before training, a pass usually prepares data, all of which the script then relies on.
-        return current.batches >= steps and (self._steps() > 0 or self._plan.cuts_before_training)
+        may_cut = self._plan.cuts_evaluation if self._steps() else self._plan.cuts_before_training
+        return current.batches >= steps and may_cut
 
     def pass_ended(self, current: _Pass, was_cut: bool) -> None:
         if current.loader is None:

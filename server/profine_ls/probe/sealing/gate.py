@@ -57,12 +57,12 @@ def open_gate(run: Run, peers: Peers) -> None:
             os.close(reported)
 
 
-def cut_native_connections(run: Run, spared: Collection[str]) -> None:
+def cut_native_connections(run: Run, peers: Peers, spared: Collection[str]) -> None:
     """Those that did not load data. Another program loses its connection by being ended."""
     with contextlib.suppress(FileNotFoundError), open(_log_of(run), encoding="utf-8") as log:
-        for pid, name, peer in map(json.loads, log):
+        for pid, name, target in map(json.loads, log):
             descriptor = sockets_of(pid).get(name)
-            if descriptor is None or name in spared:
+            if descriptor is None or name in spared or not (peer := peers.outside(*target)):
                 continue
             if pid == os.getpid():
                 with contextlib.suppress(OSError), socket.socket(fileno=os.dup(descriptor)) as copy:
@@ -96,19 +96,20 @@ class _Gate:
         is_sealed = self._run.has_flag(SEALED_FLAG)
         address, size = call.arguments[1:3] if call.name == "connect" else call.arguments[4:6]
         try:
-            peer = self._peers.outside(*_parsed(_read(call.thread, address, size & 0xFF)))
+            target = _parsed(_read(call.thread, address, size & 0xFF))
         except PermissionError:  # The process hides its memory.
-            peer = "an unknown address"
+            target = socket.AF_UNIX, "/unknown"
+        peer = self._peers.outside(*target)
         if peer is not None and is_sealed:
             self._run.emit(HeldBack(peer))
         elif peer is not None:
-            self._note_connection(call, peer)
+            self._note_connection(call, target)
         return peer is not None and is_sealed
 
-    def _note_connection(self, call: kernel.Call, peer: str) -> None:
+    def _note_connection(self, call: kernel.Call, target: tuple[int, Any]) -> None:
         with contextlib.suppress(OSError), open(_log_of(self._run), "a", encoding="utf-8") as log:
             name = os.readlink(f"/proc/{call.thread}/fd/{call.arguments[0]}")
-            log.write(json.dumps([_process_of(call.thread), name, peer]) + "\n")
+            log.write(json.dumps([_process_of(call.thread), name, target]) + "\n")
 
 
 def _end_with(child: int) -> NoReturn:
@@ -149,7 +150,7 @@ def _parsed(address: bytes) -> tuple[int, Any]:
         return family, (socket.inet_ntop(family, address[4:8].ljust(4, b"\0")), port)
     if family == socket.AF_INET6:
         return family, (socket.inet_ntop(family, address[8:24].ljust(16, b"\0")), port)
-    return family, address[2:].partition(b"\0")[0]
+    return family, os.fsdecode(address[2:].partition(b"\0")[0])
 
 
 def _read(thread: int, address: int, size: int) -> bytes:

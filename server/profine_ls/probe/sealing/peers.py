@@ -41,13 +41,15 @@ class Peers:
     def outside_host(self, host: str, port: int) -> str | None:
         host = host.removeprefix("::ffff:")
         name = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        if name not in self._is_open:  # Finding out takes long enough to show in a profile.
+        if (is_open := self._is_open.get(name)) is None:
             is_allowed = port == _DNS_PORT or self._is_allowed(host, port)
-            self._is_open[name] = is_allowed or self._is_own_server(host, port)
-        return None if self._is_open[name] else name
+            is_open = is_allowed or self._is_own_server(host, port)
+            # Finding out would show in a profile. But a rank may call before its server listens.
+            if is_open or _listening_sockets(port) or not _is_this_machine(host):
+                self._is_open[name] = is_open
+        return None if is_open else name
 
     def note_server(self, port: int) -> None:
-        self._is_open.clear()
         self._run.set_flag(f"port-{port}")
 
     def _is_allowed(self, host: str, port: int) -> bool:

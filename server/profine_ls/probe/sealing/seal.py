@@ -70,9 +70,11 @@ class Seal:
         run.set_flag(SEALED_FLAG)
         readers = self._sockets.cut_all_but_readers()
         if gate.is_open() and not _has_other_nodes():
-            gate.cut_native_connections(run, spared=readers)
+            gate.cut_native_connections(run, self._peers, spared=readers)
         shared_folders.stop_sharing(self._overlay, run.config, run.folder)
-        if run.config.shared and run.config.job.shared_folders:
+        # Ranks in separate sandboxes could no longer read each other's memory, as MPI does.
+        is_rank = "RANK" in os.environ or "OMPI_COMM_WORLD_RANK" in os.environ
+        if run.config.shared and (run.config.job.shared_folders or not is_rank):
             landlock.restrict_further(run.config.writable)
 
     def before_own_programs(self, act: Callable[[], None]) -> None:

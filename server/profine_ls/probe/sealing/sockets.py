@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import os
 import socket
 import weakref
@@ -34,6 +35,7 @@ class Sockets:
         self, peers: Peers, is_sealed: Callable[[], bool], on_held: Callable[[str], None]
     ) -> None:
         self._peers, self._is_sealed, self._on_held = peers, is_sealed, on_held
+        self._outside = functools.lru_cache(peers.outside)
         self._outward: weakref.WeakKeyDictionary[Any, _Connection] = weakref.WeakKeyDictionary()
 
     def install(self, imports: ImportWatcher) -> None:
@@ -110,7 +112,7 @@ class Sockets:
     def _send_to(self, original: Function, own: Any, data: Any, *args: Any) -> Any:
         if is_reading():
             return as_reading(original, own, data, *args)
-        if self._is_sealed() and (peer := self._peers.outside(own.family, args[-1])):
+        if self._is_sealed() and (peer := self._outside(own.family, args[-1])):
             self._on_held(peer)
             return _size_of(data)
         return original(own, data, *args)

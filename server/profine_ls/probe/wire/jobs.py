@@ -123,6 +123,7 @@ class EvidencePlan:
     steps: int
     epoch_steps: int | None = None  # a loader's epoch is cut to this many
     cuts_before_training: bool = False  # also an epoch that passes before the first step
+    cuts_evaluation: bool = True
     # "seeded": a batch's random numbers do not depend on the process that loads it.
     loading: Literal["as_written", "seeded", "without_workers"] = "as_written"
     # "float32" widens 16-bit types and switches off TF32. Only "as_written" compiles.
