@@ -43,6 +43,13 @@ def test_the_estimate_is_the_ratio_of_total_times():
     assert timing.speedup(pairs).estimate == 3
 
 
+def test_a_pair_that_met_other_load_widens_the_interval_as_much_as_it_moves_the_estimate():
+    calm = [timing.Pair([1.0 + 0.01 * (-1) ** n] * 8, [1.0] * 8) for n in range(26)]
+    speedup = timing.speedup([*calm, timing.Pair([13.0] * 8, [10.0] * 8)])
+    assert speedup.estimate == pytest.approx(39 / 36)
+    assert speedup.low < 1
+
+
 def test_only_steps_that_both_sides_timed_are_compared():
     assert timing.pair_up([None, 9, 2, None, 4, 5], [None, 9, 1, None, 3], 2) == ([2, 4], [1, 3])
 

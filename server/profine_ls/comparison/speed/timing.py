@@ -66,7 +66,7 @@ def pair_up(
 def _with_interval(pairs: Sequence[Pair], spread: float, error_rate: float) -> Speedup:
     from scipy.special import stdtrit  # slow to import, and only benchmarks need it
 
-    logs = [math.log(ratio([pair])) for pair in pairs]
+    logs = _weighted_deviations(pairs)
     seen = statistics.variance(logs) if len(logs) > 1 else 0.0
     predicted = _noise(pairs) + spread**2
     freedom = _PREDICTION_WEIGHT + len(logs) - 1
@@ -75,6 +75,16 @@ def _with_interval(pairs: Sequence[Pair], spread: float, error_rate: float) -> S
     margin = math.exp(float(stdtrit(freedom, 1 - error_rate / 2)) * standard_error)
     estimate = ratio(pairs)
     return Speedup(estimate=estimate, low=estimate / margin, high=estimate * margin)
+
+
+def _weighted_deviations(pairs: Sequence[Pair]) -> list[float]:
+    """How far each pair moves the log of the estimate, times the number of pairs.
+
+    A pair that met other load took longer. It weighs more in the estimate, and strays furthest.
+    """
+    before, after = ([sum(ms) for ms in side] for side in zip(*pairs, strict=True))
+    usual = statistics.fmean(before), statistics.fmean(after)
+    return [old / usual[0] - new / usual[1] for old, new in zip(before, after, strict=True)]
 
 
 def _noise(pairs: Sequence[Pair]) -> float:
