@@ -114,6 +114,7 @@ class Stack:
             profile = profile.model_copy(update={"arguments": list(self.version.arguments)})
         program = Program(context.project.overlaid(self.version.all_files), files, profile, run)
         issues = [] if rule in self.rules else find_issues(program, {rule: entry}, files, [rule])
+        issues = self._in_the_training(issues) or issues
         fixed = fix_all(program, issues, [rule])
         if fixed.errors:
             raise NoFix(reason_of(fixed.errors[0]))
@@ -131,6 +132,14 @@ class Stack:
         )
         needs_proof = self.needs_proof or any(i.fix_level == "needs_proof" for i in fixed.issues)
         return replace(self._followed_by(applied, fixed.files), needs_proof=needs_proof)
+
+    def _in_the_training(self, issues: list[Issue]) -> list[Issue]:
+        """An import that never runs can lead to other scripts, whose edits no run would test."""
+        measured = self.measured
+        if not (measured and measured.run and measured.run.facts.imported):
+            return issues
+        idle = measured.snapshot.keys() - {*measured.run.facts.imported, measured.profile.script}
+        return [issue for issue in issues if issue.path not in idle]
 
     def _in_the_original(self, issues: Sequence[Issue]) -> list[Location]:
         """Lines that an earlier edit wrote are left out; that edit answers for them."""

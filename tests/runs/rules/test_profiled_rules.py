@@ -18,7 +18,7 @@ from profine_ls.rules.fixing import apply_fixes
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.text import SourceFile
 from profine_ls.store.measurements import latest_measurements
-from support import REPOSITORY, Sandbox
+from support import FEW_STEPS, REPOSITORY, Sandbox, quick_script
 
 CONFIGURATION = {
     "data.yaml": b"# Loading\r\ntrain: {workers: 0}  # none yet\r\ntest:\r\n  workers: 0\r\n",
@@ -102,6 +102,17 @@ def fine_tuning(tmp_path_factory):
 def text_after(issues):
     (file,) = apply_fixes(issues).values()
     return file.text
+
+
+def test_a_script_that_an_idle_import_leads_to_is_not_edited(project):
+    collecting = {"imports": "import gc", "step": "gc.collect(0)"}
+    project.write("other.py", quick_script(**collecting))
+    project.write("train.py", quick_script(setup="if rate > 1: import other", **collecting))
+    project.record("profile", "train.py", *FEW_STEPS)
+    measured = latest_measurements(project.context.store, "train.py")
+    stack = Stack(current_version(project.context, "train.py"), measured=measured)
+    assert "other.py" in stack.original.files
+    assert stack.extended(project.context, "gc_in_step").edits[0].files == ["train.py"]
 
 
 def test_only_samples_without_chance_are_computed_once(datasets):

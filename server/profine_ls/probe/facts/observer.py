@@ -77,7 +77,7 @@ class FactObserver(LineHook):
         self._settings: dict[int, set[str]] = defaultdict(set)  # of each optimizer
         self._loaders: list[LoaderFacts] = []
         self._datasets: dict[int, Any] = {}  # of those loaders, if it is safe to ask them
-        self._configuration = files.configuration
+        self._configuration, self._imported = files.configuration, files.imported
         self._trainer_settings: dict[str, str] = {}
         self._repeats = Repeats()
         self._sigmoids: dict[Any, _Place] = {}
@@ -139,6 +139,7 @@ class FactObserver(LineHook):
             ],
             loaders=self._loaders,
             configuration=self._configuration(),
+            imported=self._imported(),
             settings=self._trainer_settings,
             cores=len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count(),
         )

@@ -144,3 +144,4 @@ class Facts:
     configuration: list[str] = field(default_factory=list)  # the project's files that it read
     settings: dict[str, str] = field(default_factory=dict)  # of a Hugging Face trainer, in effect
     cores: int | None = None
+    imported: list[str] = field(default_factory=list)  # The project's files that it loaded.
