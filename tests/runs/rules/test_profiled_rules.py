@@ -105,7 +105,7 @@ def text_after(issues):
 
 
 def test_a_script_that_an_idle_import_leads_to_is_not_edited(project):
-    collecting = {"imports": "import gc", "step": "gc.collect(0)"}
+    collecting = {"imports": "import gc", "step": "gc.collect()"}
     project.write("other.py", quick_script(**collecting))
     project.write("train.py", quick_script(setup="if rate > 1: import other", **collecting))
     project.record("profile", "train.py", *FEW_STEPS)

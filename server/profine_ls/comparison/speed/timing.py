@@ -15,7 +15,7 @@ from profine_ls.records.changes import Speedup
 CONFIDENCE = 0.95
 # The interval is looked at after these numbers of pairs, each time at this error rate. Stopping at
 # the first decisive look then keeps the overall confidence (Pocock's boundary).
-LOOKS, _ERROR_AT_A_LOOK = (2, 3, 5, 8, 12, 18, 27, 40), 0.01
+LOOKS, _ERROR_AT_A_LOOK = (2, 3, 5, 8, 12, 18, 27, 40), 0.008
 MIN_PAIRS, MAX_PAIRS = min(LOOKS), max(LOOKS)
 
 _BLOCKS = 8
