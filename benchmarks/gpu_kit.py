@@ -24,7 +24,7 @@ COMES_WITH_TORCH = {"jinja2", "numpy", "scipy"}
 FOR_TESTS = ["pytest-timeout", "pytest-xdist"]
 # These are what the public scripts import, beyond the usual scientific packages.
 FOR_CHECKOUTS = """cloudpickle docstring-parser farama-notifications gymnasium==0.29.1 orjson pyvers
-    shtab tensordict typeguard tyro""".split()
+    shtab tensordict tqdm typeguard tyro""".split()
 PLATFORMS = [f"manylinux_2_{glibc}_x86_64" for glibc in range(34, 16, -1)]
 MARK = ".profine-gpu-kit"
 
