@@ -61,6 +61,7 @@ def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles
     marks.install()
     run.emit(Reached("started"))
     if isinstance(plan, WholeRunPlan):
+        imports.after("torch", seal.close_at_backward)
         WholeRun(run, files, plan.profiler).start(imports)
     else:
         imports.after("torch", attach)

@@ -93,6 +93,8 @@ def test_no_kind_of_client_sends_once_training_has_begun(project, world):
             for each in (descriptor, unused.fileno(), native(lines[1])):
                 send_natively(each, b"native\\n")
             upload("urllib")
+            to_s3 = urllib.request.Request(web, b"model", {{"X-Amz-Date": "now"}})
+            assert urllib.request.urlopen(to_s3).read() == b""
             assert httpx2.put(f"{{web}}/httpx", content=b"model").json() == {{}}
             thread = threading.Thread(target=upload, args=["thread"])
             thread.start(), thread.join(), told.set(), helper.join()
@@ -106,6 +108,13 @@ def test_no_kind_of_client_sends_once_training_has_begun(project, world):
     project.write("train.py", quick_script(imports=NATIVE, setup=setup, step=step))
     project.record("profile", "train.py", *TIMING)
     assert world.heard == ["before", "GET /weights"]
+
+
+def test_a_whole_run_is_sealed_too(project, world):
+    upload = f"urllib.request.urlopen('http://127.0.0.1:{world.web}', b'model')"
+    project.write("train.py", quick_script(imports="import urllib.request", step=upload, steps=2))
+    project.record("profile", "train.py", "--whole-run")
+    assert world.heard == []
 
 
 def test_a_script_that_needs_an_answer_is_told_how_to_allow_it(project, world):

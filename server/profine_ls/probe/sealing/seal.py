@@ -9,6 +9,7 @@ from typing import Any, Callable
 
 from ..files import landlock, shared_folders
 from ..files.overlay import Overlay
+from ..hooks.patching import wrap
 from ..imports import ImportWatcher, ProjectFiles
 from ..lines.hook import ProjectPaths
 from ..run import Run
@@ -60,6 +61,15 @@ class Seal:
         """An altered run may report a loss before its first backward pass."""
         if self._run.config.is_altered:
             self.close()
+
+    def close_at_backward(self, torch: Any) -> None:
+        """This is for a run whose steps nothing else watches."""
+
+        def differentiate(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            self.close()
+            return original(*args, **kwargs)
+
+        wrap(torch.autograd, "backward", differentiate)
 
     def close(self) -> None:
         if self._was_closed_here:

@@ -100,14 +100,16 @@ def _let_connect(module: Any) -> None:
 def _obliging_server() -> socket.socket:
     """It takes any request, and says that all is well."""
     client, server = socket.socketpair()
-    headers = {**_HEADERS, "Content-Length": len(_BODY)}
-    head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-    server.sendall(f"HTTP/1.1 200 OK\r\n{head}\r\n".encode() + _BODY)
 
-    def discard() -> None:
+    def serve() -> None:
         with server, contextlib.suppress(OSError):
+            # S3's clients take any body but XML for an error.
+            body = b"" if b"\nx-amz-" in server.recv(_CHUNK_BYTES).lower() else _BODY
+            headers = {**_HEADERS, "Content-Length": len(body)}
+            head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+            server.sendall(f"HTTP/1.1 200 OK\r\n{head}\r\n".encode() + body)
             while server.recv(_CHUNK_BYTES):
                 pass
 
-    threading.Thread(target=discard, daemon=True).start()
+    threading.Thread(target=serve, daemon=True).start()
     return client
