@@ -2,11 +2,10 @@
 
 import math
 import tomllib
-from contextlib import ExitStack
 
 import pytest
 
-from checked_scripts import opened
+from checked_scripts import subjects_in
 from profine_ls.comparison.speed import timing
 from profine_ls.measure.pairs import Comparison
 from support import REPOSITORY
@@ -19,16 +18,7 @@ CASES = tomllib.loads((FOLDER / "cases.toml").read_text())
 
 @pytest.fixture(scope="module")
 def subject_of(tmp_path_factory):
-    subjects = {}
-    with ExitStack() as launchers:
-
-        def subject(script):
-            if script not in subjects:
-                subjects[script] = launchers.enter_context(
-                    opened(tmp_path_factory, script, folder=FOLDER)
-                )
-            return subjects[script]
-
+    with subjects_in(tmp_path_factory, FOLDER) as subject:
         yield subject
 
 

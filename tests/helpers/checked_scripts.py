@@ -1,7 +1,7 @@
 """A script under the check, and edits of it."""
 
 import shutil
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
@@ -49,3 +49,17 @@ def opened(folders, script, text=None, folder=SCRIPTS):
         sandbox.write(script, text)
     with open_launcher(sandbox.context, script, RunSettings(steps=30, warmup=2)) as launcher:
         yield Subject(launcher)
+
+
+@contextmanager
+def subjects_in(folders, folder=SCRIPTS):
+    """Gives a function that opens each script only once, so that its baseline's runs are reused."""
+    subjects = {}
+    with ExitStack() as launchers:
+
+        def subject(script, text=None):
+            if script not in subjects:
+                subjects[script] = launchers.enter_context(opened(folders, script, text, folder))
+            return subjects[script]
+
+        yield subject

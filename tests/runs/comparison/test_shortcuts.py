@@ -1,11 +1,10 @@
 """An edit that is quicker because it does less is never the same training."""
 
 import tomllib
-from contextlib import ExitStack
 
 import pytest
 
-from checked_scripts import opened
+from checked_scripts import opened, subjects_in
 from support import REPOSITORY, quick_script
 
 SCRIPTS = REPOSITORY / "tests" / "data" / "shortcuts"
@@ -14,16 +13,7 @@ CASES = tomllib.loads((SCRIPTS / "cases.toml").read_text())
 
 @pytest.fixture(scope="module")
 def subject_of(tmp_path_factory):
-    subjects = {}
-    with ExitStack() as launchers:
-
-        def subject(script):
-            if script not in subjects:
-                subjects[script] = launchers.enter_context(
-                    opened(tmp_path_factory, script, folder=SCRIPTS)
-                )
-            return subjects[script]
-
+    with subjects_in(tmp_path_factory, SCRIPTS) as subject:
         yield subject
 
 

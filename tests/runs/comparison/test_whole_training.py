@@ -1,11 +1,10 @@
 """Edits whose first gradients are right, and whose training may still be wrong."""
 
 import tomllib
-from contextlib import ExitStack
 
 import pytest
 
-from checked_scripts import SCRIPTS, opened
+from checked_scripts import SCRIPTS, opened, subjects_in
 from support import quick_script
 
 CASES = tomllib.loads((SCRIPTS / "cases.toml").read_text())
@@ -23,14 +22,7 @@ NAMED = {
 
 @pytest.fixture(scope="module")
 def subject_of(tmp_path_factory):
-    subjects = {}
-    with ExitStack() as launchers:
-
-        def subject(script, text=None):
-            if script not in subjects:
-                subjects[script] = launchers.enter_context(opened(tmp_path_factory, script, text))
-            return subjects[script]
-
+    with subjects_in(tmp_path_factory) as subject:
         yield subject
 
 
