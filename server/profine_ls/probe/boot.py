@@ -13,7 +13,6 @@ from .files.overlay import Overlay
 from .imports import ImportWatcher, ProjectFiles
 from .recorders.whole_run import WholeRun
 from .run import Run
-from .sealing.seal import Seal
 from .wire.events import Reached, Refused
 from .wire.jobs import ProfilePlan, WholeRunPlan
 
@@ -39,6 +38,8 @@ def start() -> None:
 
 
 def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles:
+    from .sealing.seal import Seal  # It imports `glob`, which must find the guard in place.
+
     config, plan = run.config, run.config.plan
     seal = Seal(run, overlay)
     terminal.install()

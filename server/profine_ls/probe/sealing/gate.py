@@ -14,10 +14,11 @@ import signal
 import socket
 import struct
 import threading
+import time
 from collections.abc import Collection
 from typing import Any, NoReturn
 
-from ..files.overlay import SHARED_MEMORY
+from ..files.overlay import SHARED_MEMORY, is_within
 from ..host import processes
 from ..run import Run
 from ..wire.events import SEALED_FLAG, HeldBack
@@ -27,6 +28,7 @@ from .peers import OTHER_NODES_FLAG, Peers, sockets_of
 _CONNECTIONS = "connections"
 _MAX_PATH_BYTES = 4096
 _CURRENT_FOLDER = -100
+_CLOCK_TICK_S = 0.01  # A file's times lag behind the clock by up to this much.
 # Libraries name their own files in shared memory like this.
 _OF_LIBRARIES = ("sem.", "torch_", "nccl-", "cuda.", "__KMP")
 
@@ -40,17 +42,17 @@ def open_gate(run: Run, peers: Peers) -> None:
     if not kernel.may_have_a_gate():
         return
     kernel.choose_mark()
-    kept = _files_in_shared_memory()
+    began = time.time()
     ours, theirs = socket.socketpair()
     if child := os.fork():
         theirs.close()
         processes.adopt_orphans()
         for listener in socket.recv_fds(ours, 1, 1)[1]:
-            gate = _Gate(run, peers, kept)
+            gate = _Gate(run, peers, began)
             threading.Thread(target=gate.serve, args=[listener], daemon=True).start()
         _end_with(child)
     with ours, theirs:
-        if (reported := kernel.report_calls(also_replacements=bool(kept))) is None:
+        if (reported := kernel.report_calls(also_replacements=_shared_memory_has_files())) is None:
             del os.environ[kernel.MARK]
         else:
             socket.send_fds(theirs, [b"."], [reported])
@@ -75,8 +77,8 @@ def cut_native_connections(run: Run, peers: Peers, spared: Collection[str]) -> N
 
 
 class _Gate:
-    def __init__(self, run: Run, peers: Peers, kept: Collection[str]) -> None:
-        self._run, self._peers, self._kept = run, peers, kept
+    def __init__(self, run: Run, peers: Peers, began: float) -> None:
+        self._run, self._peers, self._began = run, peers, began
 
     def serve(self, listener: int) -> None:
         while True:
@@ -89,7 +91,7 @@ class _Gate:
     def _refuses(self, call: kernel.Call) -> bool:
         if call.name not in ("connect", "sendto"):
             with contextlib.suppress(OSError):
-                return _replaced_file(call) in self._kept
+                return self._is_the_users(_replaced_file(call))
             return False
         if kernel.is_marked(call.thread) or self._run.has_flag(OTHER_NODES_FLAG):
             return False
@@ -105,6 +107,11 @@ class _Gate:
         elif peer is not None:
             self._note_connection(call, target)
         return peer is not None and is_sealed
+
+    def _is_the_users(self, path: str) -> bool:
+        """Landlock cannot guard shared memory, where loaders must make files of their own."""
+        is_guarded = is_within(path, SHARED_MEMORY) and not is_within(path, self._run.folder)
+        return is_guarded and os.lstat(path).st_ctime < self._began - _CLOCK_TICK_S
 
     def _note_connection(self, call: kernel.Call, target: tuple[int, Any]) -> None:
         with contextlib.suppress(OSError), open(_log_of(self._run), "a", encoding="utf-8") as log:
@@ -125,14 +132,11 @@ def _end_with(child: int) -> NoReturn:
     os._exit(code)
 
 
-def _files_in_shared_memory() -> set[str]:
-    """Landlock cannot guard these, since loaders must make and change their own files there."""
-    return {
-        os.path.join(folder, name)
-        for folder, _, names in os.walk(os.path.realpath(SHARED_MEMORY))
-        for name in names
-        if not name.startswith(_OF_LIBRARIES) and "/profine-" not in folder
-    }
+def _shared_memory_has_files() -> bool:
+    """Only then is it worth asking about each file that is replaced."""
+    with contextlib.suppress(OSError):
+        return any(not name.startswith(_OF_LIBRARIES) for name in os.listdir(SHARED_MEMORY))
+    return False
 
 
 def _replaced_file(call: kernel.Call) -> str:
@@ -141,7 +145,9 @@ def _replaced_file(call: kernel.Call) -> str:
     (folder,) = struct.unpack("i", struct.pack("I", folder & 0xFFFFFFFF))
     path = os.fsdecode(_read(call.thread, address, _MAX_PATH_BYTES).partition(b"\0")[0])
     start = "cwd" if folder == _CURRENT_FOLDER else f"fd/{folder}"
-    return os.path.realpath(os.path.join(f"/proc/{call.thread}/{start}", path))
+    parent, name = os.path.split(os.path.join(f"/proc/{call.thread}/{start}", path))
+    entry = os.path.join(os.path.realpath(parent), name)
+    return os.path.realpath(entry) if call.name == "openat" else entry  # A rename replaces a link.
 
 
 def _parsed(address: bytes) -> tuple[int, Any]:
