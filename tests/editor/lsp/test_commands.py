@@ -3,6 +3,7 @@ import pytest
 from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
 
+from profine_ls.probe.sealing.kernel import may_have_a_gate
 from support import training_script
 
 HELPER = "import time\n\ndef work():\n    time.sleep(0.03)\n"
@@ -97,6 +98,8 @@ async def test_killing_the_server_ends_its_run(editor):
     await editor.until(lambda: any("started" in log.message for log in editor.client.log_messages))
     server = psutil.Process(editor.client._server.pid)
     started = server.children(recursive=True)
+    # They are the supervisor, its watchdog and the script, which may be forked from a gate.
+    assert len(started) == 3 + may_have_a_gate()
     commands = str([process.cmdline() for process in started])
     assert "supervisor" in commands and "endless.py" in commands
     running.cancel()

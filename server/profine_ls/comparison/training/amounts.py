@@ -80,8 +80,9 @@ def _fewer_evaluated_rows(first: Evidence, second: Evidence) -> Iterator[Reason]
     if not is_cut and (first.printed or first.files or first.metrics):
         return
     before, after = _evaluated_rows(first), _evaluated_rows(second)
+    samples = _evaluated_samples(first), _evaluated_samples(second)
     for step in before.keys() & after.keys():
-        is_counted = _evaluated_samples(first).get(step) and _evaluated_samples(second).get(step)
+        is_counted = all(side.get(step) for side in samples)
         if not is_counted and after[step] < (1 - _LAST_BATCHES) * before[step]:
             yield because("fewer_rows", before=before[step], after=after[step])
 

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from types import FrameType, GeneratorType
 from typing import Any, NamedTuple
 
+from ..facts.sites import frames_from
 from ..imports import ProjectFiles
 
 _PASS_THROUGH = ("enumerate", "iter", "list", "reversed", "tqdm", "track")
@@ -91,10 +92,7 @@ def _loops_of(frames: Iterable[FrameType], files: ProjectFiles) -> list[Loop]:
 
 
 def all_frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+    return frames_from(sys._getframe(1))
 
 
 def called_name(call: ast.Call) -> str:
