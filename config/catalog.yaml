@@ -3,6 +3,7 @@
 
 tensor_from_arrays:
   title: Stack the arrays with NumPy first
+  kind: lint
   edit_class: exact
   explanation: >-
     Given a list of NumPy arrays, torch reads them one element at a time, through Python. Given one
@@ -17,6 +18,7 @@ tensor_from_arrays:
 
 sdpa:
   title: Use scaled_dot_product_attention
+  kind: lint
   edit_class: reordered_arithmetic
   min_torch: [2, 1]
   goals: [speed, memory]
@@ -37,6 +39,7 @@ sdpa:
 
 native_gelu:
   title: Use F.gelu
+  kind: lint
   edit_class: reordered_arithmetic
   min_torch: [1, 12]
   goals: [speed, memory]
@@ -50,6 +53,7 @@ native_gelu:
 
 native_silu:
   title: Use F.silu
+  kind: lint
   edit_class: reordered_arithmetic
   min_torch: [1, 7]
   goals: [speed, memory]
@@ -60,6 +64,7 @@ native_silu:
 
 native_layer_norm:
   title: Use F.layer_norm
+  kind: lint
   edit_class: reordered_arithmetic
   goals: [speed, memory]
   explanation: The native function makes one pass. The parameters stay, so checkpoints still load.
@@ -72,6 +77,7 @@ native_layer_norm:
 
 native_rms_norm:
   title: Use F.rms_norm
+  kind: lint
   edit_class: reordered_arithmetic
   goals: [speed, memory]
   min_torch: [2, 4]
@@ -82,6 +88,7 @@ native_rms_norm:
 
 unused_attention_weights:
   title: Pass need_weights=False
+  kind: lint
   edit_class: reordered_arithmetic
   goals: [speed, memory]
   explanation: By default nn.MultiheadAttention returns its weights, which keeps it from the fused kernels.
@@ -92,6 +99,7 @@ unused_attention_weights:
 
 native_label_smoothing:
   title: Use cross_entropy's label smoothing
+  kind: lint
   edit_class: reordered_arithmetic
   min_torch: [1, 10]
   explanation: One call replaces about eight operators and their backward passes.
@@ -106,6 +114,7 @@ native_label_smoothing:
 
 linear_cross_entropy:
   title: Fuse the output layer with the loss
+  kind: step
   edit_class: reordered_arithmetic
   level: on_request
   goals: [speed, memory]
@@ -120,6 +129,7 @@ linear_cross_entropy:
 
 hf_sdpa:
   title: Let transformers choose the attention
+  kind: lint
   edit_class: reordered_arithmetic
   goals: [speed, memory]
   relieves: [compute, memory_bandwidth, launch]
@@ -132,6 +142,7 @@ hf_sdpa:
 
 flash_attention_2:
   title: Use FlashAttention 2
+  kind: switch
   edit_class: reordered_arithmetic
   level: on_request
   goals: [speed, memory]
@@ -151,6 +162,9 @@ flash_attention_2:
 
 anomaly_detection:
   title: Turn anomaly detection off
+  kind: lint
+  options:
+    - {framework: lightning, option: detect_anomaly, off_values: [true], on_value: false}
   edit_class: exact
   relieves: [mode, host, launch, synchronization]
   turns_off: anomaly_detection
@@ -163,6 +177,7 @@ anomaly_detection:
 
 cuda_launch_blocking:
   title: Remove CUDA_LAUNCH_BLOCKING
+  kind: lint
   edit_class: exact
   relieves: [launch, synchronization]
   needs_gpu: true
@@ -173,6 +188,9 @@ cuda_launch_blocking:
 
 empty_cache_in_step:
   title: Remove empty_cache() from the step
+  kind: lint
+  options:
+    - {framework: transformers, option: torch_empty_cache_steps, off_values: [1], on_value: null}
   edit_class: exact
   relieves: [launch, synchronization]
   needs_gpu: true
@@ -187,6 +205,7 @@ empty_cache_in_step:
 
 gc_in_step:
   title: Remove gc.collect() from the step
+  kind: lint
   edit_class: exact
   explanation: A full collection takes tens of milliseconds with torch loaded. Tensors are freed without it.
   example: |2
@@ -196,6 +215,7 @@ gc_in_step:
 
 synchronize_in_step:
   title: Remove synchronize() from the step
+  kind: step
   edit_class: exact
   relieves: [launch, synchronization]
   needs_gpu: true
@@ -207,6 +227,7 @@ synchronize_in_step:
 
 loss_keeps_graph:
   title: Detach the loss before keeping it
+  kind: lint
   edit_class: exact
   goals: [speed, memory]
   explanation: A sum or a list of losses holds the graph of every step, until memory runs out.
@@ -216,6 +237,7 @@ loss_keeps_graph:
 
 item_in_step:
   title: Read the value only where it is used
+  kind: step
   edit_class: exact
   relieves: [launch, synchronization]
   needs_gpu: true
@@ -236,6 +258,7 @@ item_in_step:
 
 eval_without_no_grad:
   title: Evaluate without gradients
+  kind: lint
   edit_class: exact
   goals: [speed, memory]
   explanation: "`model.eval()` does not turn autograd off, so each layer still saves its activations."
@@ -250,6 +273,7 @@ eval_without_no_grad:
 
 forward_without_no_grad:
   title: Run a pass whose gradients are unused without them
+  kind: step
   edit_class: reordered_arithmetic
   goals: [speed, memory]
   explanation: >-
@@ -268,6 +292,7 @@ forward_without_no_grad:
 
 distribution_validation:
   title: Do not validate a distribution's arguments
+  kind: step
   edit_class: exact
   level: suggestion
   explanation: >-
@@ -281,6 +306,7 @@ distribution_validation:
 
 create_on_device:
   title: Create the tensor on its device
+  kind: lint
   edit_class: exact
   needs_gpu: true
   explanation: >-
@@ -296,6 +322,7 @@ create_on_device:
 
 zero_grad_to_none:
   title: Drop the gradients instead of zeroing them
+  kind: lint
   edit_class: exact
   goals: [speed, memory]
   explanation: Zeroing writes every gradient, and the backward pass must then add to it.
@@ -306,6 +333,7 @@ zero_grad_to_none:
 
 foreach_parameter_loop:
   title: Update the parameters together
+  kind: step
   edit_class: reordered_arithmetic
   min_torch: [2, 1]
   explanation: Hand-written SGD and moving averages launch kernels for each parameter. Foreach launches a few.
@@ -320,6 +348,7 @@ foreach_parameter_loop:
 
 native_clipping:
   title: Clip the gradients together
+  kind: step
   edit_class: reordered_arithmetic
   min_torch: [1, 7]
   explanation: torch's own calls clamp or scale all gradients with a few kernels.
@@ -331,6 +360,7 @@ native_clipping:
 
 parameter_sum:
   title: Sum over all parameters at once
+  kind: step
   edit_class: reordered_arithmetic
   min_torch: [2, 1]
   explanation: >-
@@ -343,6 +373,10 @@ parameter_sum:
 
 fused_adamw:
   title: Use the fused optimizer
+  kind: switch
+  is_main: true
+  options:
+    - {framework: transformers, option: optim, off_values: [adamw_torch], on_value: adamw_torch_fused}
   edit_class: reordered_arithmetic
   min_torch: [2, 0]
   level: suggestion
@@ -361,9 +395,10 @@ fused_adamw:
 
 foreach_adamw:
   title: Use the foreach optimizer
+  kind: switch
   edit_class: reordered_arithmetic
   min_torch: [1, 12]
-  level: suggestion
+  level: on_request
   group: optimizer
   explanation: >-
     It updates all parameters with a few kernels, for some more memory. It is the default on a GPU, so
@@ -374,6 +409,9 @@ foreach_adamw:
 
 adamw_8bit:
   title: Use 8-bit AdamW
+  kind: switch
+  options:
+    - {framework: transformers, option: optim, off_values: [adamw_torch, adamw_torch_fused], on_value: adamw_bnb_8bit, only_on: cuda}
   edit_class: changes_training
   level: on_request
   goals: [memory]
@@ -390,6 +428,9 @@ adamw_8bit:
 
 paged_adamw:
   title: Use paged AdamW
+  kind: switch
+  options:
+    - {framework: transformers, option: optim, off_values: [adamw_torch, adamw_torch_fused], on_value: paged_adamw_32bit, only_on: cuda}
   edit_class: changes_training
   level: on_request
   goals: [memory]
@@ -406,6 +447,7 @@ paged_adamw:
 
 pandas_row_access:
   title: Take the columns as arrays once
+  kind: step
   edit_class: reordered_arithmetic
   explanation: Each `.iloc` or `.loc` goes through pandas' indexing, and a row becomes a new Series.
   example: |2
@@ -421,7 +463,7 @@ pandas_row_access:
 
 index_whole_batches:
   title: Index whole batches of tensors
-  pays_off_with: small_model
+  kind: step
   edit_class: reordered_arithmetic
   min_torch: [1, 10]
   relieves: [input]
@@ -440,6 +482,7 @@ index_whole_batches:
 
 dataset_on_device:
   title: Keep the dataset on the GPU
+  kind: step
   edit_class: reordered_arithmetic
   level: suggestion
   prerequisites: [index_whole_batches]
@@ -456,6 +499,7 @@ dataset_on_device:
 
 preprocess_once:
   title: Compute the samples once
+  kind: step
   edit_class: reordered_arithmetic
   min_torch: [1, 11]
   relieves: [input]
@@ -475,6 +519,7 @@ preprocess_once:
 
 decode_once:
   title: Decode the samples once
+  kind: step
   edit_class: reordered_arithmetic
   relieves: [input]
   explanation: >-
@@ -497,6 +542,7 @@ decode_once:
 
 pad_to_longest:
   title: Pad each batch only to its longest row
+  kind: step
   edit_class: reordered_arithmetic
   min_torch: [1, 11]
   goals: [speed, memory]
@@ -514,6 +560,10 @@ pad_to_longest:
 
 group_by_length:
   title: Batch rows of like length
+  kind: switch
+  options:
+    - {framework: transformers, option: train_sampling_strategy, off_values: [random], on_value: group_by_length, unless: {packing: true}}
+    - {framework: transformers, option: group_by_length, unless: {packing: true}}
   edit_class: changes_training
   level: on_request
   relieves: [compute, memory_bandwidth]
@@ -526,6 +576,9 @@ group_by_length:
 
 sequence_packing:
   title: Pack short rows together
+  kind: switch
+  options:
+    - {framework: transformers, option: packing}
   edit_class: changes_training
   level: on_request
   relieves: [compute, memory_bandwidth]
@@ -538,6 +591,13 @@ sequence_packing:
 
 dataloader_workers:
   title: Load batches in worker processes
+  kind: switch
+  is_main: true
+  hint: loader workers
+  applies_to: [DataLoader]
+  turned_on_by: [num_workers, dataloader_num_workers]
+  options:
+    - {framework: transformers, option: dataloader_num_workers, off_values: [0], on_value: 8}
   edit_class: reordered_arithmetic
   level: suggestion
   relieves: [input]
@@ -556,6 +616,9 @@ dataloader_workers:
 
 non_blocking:
   title: Copy batches from pinned memory, without blocking
+  kind: switch
+  options:
+    - {framework: transformers, option: dataloader_pin_memory}
   edit_class: exact
   group: copying
   level: suggestion
@@ -572,6 +635,9 @@ non_blocking:
 
 persistent_workers:
   title: Keep the loader's workers between epochs
+  kind: switch
+  options:
+    - {framework: transformers, option: dataloader_persistent_workers, unless: {dataloader_num_workers: 0}}
   edit_class: changes_training
   min_torch: [1, 7]
   level: on_request
@@ -586,8 +652,10 @@ persistent_workers:
 
 tf32_matmul:
   title: Allow TF32 in matrix products
+  kind: switch
+  options:
+    - {framework: transformers, option: tf32, off_values: [null], only_on: ampere}
   edit_class: reduced_precision
-  pays_off_with: large_products
   min_torch: [1, 12]
   level: suggestion
   relieves: [compute]
@@ -601,8 +669,15 @@ tf32_matmul:
 
 bf16_mixed_precision:
   title: Run the forward pass in bfloat16
+  kind: switch
+  is_main: true
+  hint: mixed precision
+  turned_on_by: [autocast, GradScaler, amp, half, bfloat16, float16, bf16, fp16, precision, mixed_precision]
+  options:
+    - {framework: lightning, option: precision, off_values: [null, 32, '32', 32-true], on_value: bf16-mixed, only_on: ampere}
+    - {framework: transformers, option: bf16, only_on: ampere}
+    - {framework: accelerate, option: mixed_precision, off_values: [null, 'no'], on_value: bf16, only_on: ampere}
   edit_class: reduced_precision
-  pays_off_with: large_model
   min_torch: [2, 1]
   level: suggestion
   goals: [speed, memory]
@@ -628,6 +703,12 @@ bf16_mixed_precision:
 
 fp16_mixed_precision:
   title: Run the forward pass in float16
+  kind: switch
+  turned_on_by: [autocast, GradScaler, amp, half, bfloat16, float16, bf16, fp16, precision, mixed_precision]
+  options:
+    - {framework: lightning, option: precision, off_values: [null, 32, '32', 32-true], on_value: 16-mixed, only_on: cuda}
+    - {framework: transformers, option: fp16, only_on: cuda}
+    - {framework: accelerate, option: mixed_precision, off_values: [null, 'no'], on_value: fp16, only_on: cuda}
   edit_class: reduced_precision
   level: on_request
   goals: [speed, memory]
@@ -654,8 +735,10 @@ fp16_mixed_precision:
 
 cudnn_benchmark:
   title: Let cuDNN time its algorithms
+  kind: switch
+  options:
+    - {framework: lightning, option: benchmark, off_values: [null]}
   edit_class: reordered_arithmetic
-  pays_off_with: images
   level: suggestion
   relieves: [compute]
   needs_gpu: true
@@ -667,6 +750,9 @@ cudnn_benchmark:
 
 channels_last:
   title: Store the model channels last
+  kind: switch
+  is_main: true
+  turned_on_by: [channels_last]
   edit_class: reordered_arithmetic
   min_torch: [1, 5]
   level: on_request
@@ -683,6 +769,10 @@ channels_last:
 
 gradient_checkpointing:
   title: Checkpoint the layers
+  kind: switch
+  turned_on_by: [checkpoint, checkpoint_sequential]
+  options:
+    - {framework: transformers, option: gradient_checkpointing, also: {gradient_checkpointing_kwargs: '{"use_reentrant": False}'}}
   edit_class: reordered_arithmetic
   min_torch: [2, 0]
   level: on_request
@@ -696,6 +786,10 @@ gradient_checkpointing:
 
 no_checkpointing:
   title: Stop checkpointing activations
+  kind: switch
+  options:
+    - {framework: transformers, option: activation_checkpointing, off_values: [true], on_value: false}
+    - {framework: transformers, option: gradient_checkpointing, off_values: [true], on_value: false}
   edit_class: reordered_arithmetic
   level: suggestion
   relieves: [mode, compute, memory_bandwidth, launch, host]
@@ -710,6 +804,7 @@ no_checkpointing:
 
 activation_offloading:
   title: Keep activations on the host
+  kind: switch
   edit_class: exact
   min_torch: [1, 10]
   level: on_request
@@ -723,6 +818,7 @@ activation_offloading:
 
 larger_batch:
   title: Double the batch and halve the accumulation
+  kind: step
   edit_class: changes_training
   level: on_request
   relieves: [launch, host]
@@ -735,6 +831,7 @@ larger_batch:
 
 ddp_no_sync:
   title: Average gradients only before the update
+  kind: step
   edit_class: reordered_arithmetic
   min_torch: [1, 2]
   relieves: [communication]
@@ -748,6 +845,10 @@ ddp_no_sync:
 
 find_unused_parameters:
   title: Stop searching for unused parameters
+  kind: switch
+  options:
+    - {framework: lightning, option: strategy, off_values: [ddp_find_unused_parameters_true], on_value: ddp}
+    - {framework: transformers, option: ddp_find_unused_parameters, off_values: [true], on_value: false}
   edit_class: exact
   relieves: [communication, launch, host]
   explanation: The search walks the whole graph on every step, and adds a collective of its own.
@@ -758,6 +859,8 @@ find_unused_parameters:
 
 compile_blocks:
   title: Compile the repeated blocks
+  kind: switch
+  turned_on_by: [compile, torch_compile, CUDAGraph, make_graphed_callables, graphed_step, graphed_gradients]
   edit_class: reordered_arithmetic
   level: suggestion
   group: compiler
@@ -775,8 +878,13 @@ compile_blocks:
 
 torch_compile:
   title: Compile the model
+  kind: switch
+  is_main: true
+  hint: torch.compile
+  turned_on_by: [compile, torch_compile, CUDAGraph, make_graphed_callables, graphed_step, graphed_gradients]
+  options:
+    - {framework: transformers, option: torch_compile}
   edit_class: reordered_arithmetic
-  pays_off_with: large_model
   min_torch: [2, 0]
   level: suggestion
   group: compiler
@@ -800,6 +908,10 @@ torch_compile:
 
 torch_compile_reduce_overhead:
   title: Compile the model, with CUDA graphs
+  kind: switch
+  turned_on_by: [compile, torch_compile, CUDAGraph, make_graphed_callables, graphed_step, graphed_gradients]
+  options:
+    - {framework: transformers, option: torch_compile, also: {torch_compile_mode: '"reduce-overhead"'}}
   edit_class: reordered_arithmetic
   min_torch: [2, 0]
   level: on_request
@@ -817,6 +929,10 @@ torch_compile_reduce_overhead:
 
 torch_compile_max_autotune:
   title: Compile and tune the model, with CUDA graphs
+  kind: switch
+  turned_on_by: [compile, torch_compile, CUDAGraph, make_graphed_callables, graphed_step, graphed_gradients]
+  options:
+    - {framework: transformers, option: torch_compile, also: {torch_compile_mode: '"max-autotune"'}}
   edit_class: reordered_arithmetic
   min_torch: [2, 0]
   level: on_request
@@ -833,6 +949,10 @@ torch_compile_max_autotune:
 
 torch_compile_max_autotune_no_cudagraphs:
   title: Compile and tune the model
+  kind: switch
+  turned_on_by: [compile, torch_compile, CUDAGraph, make_graphed_callables, graphed_step, graphed_gradients]
+  options:
+    - {framework: transformers, option: torch_compile, also: {torch_compile_mode: '"max-autotune-no-cudagraphs"'}}
   edit_class: reordered_arithmetic
   min_torch: [2, 1]
   level: on_request
@@ -848,6 +968,8 @@ torch_compile_max_autotune_no_cudagraphs:
 
 cuda_graph_step:
   title: Replay the step as a CUDA graph
+  kind: step
+  is_main: true
   edit_class: reordered_arithmetic
   min_torch: [2, 1]
   min_torch_on_cpu: [2, 4]
@@ -885,6 +1007,7 @@ cuda_graph_step:
 
 constant_in_forward:
   title: Build the constant once
+  kind: step
   edit_class: exact
   min_torch: [1, 12]
   group: replay
@@ -905,6 +1028,7 @@ constant_in_forward:
 
 ddp:
   title: Use DistributedDataParallel
+  kind: switch
   advice_only: true
   needs_gpu: true
   explanation: >-
@@ -920,6 +1044,7 @@ ddp:
 
 fsdp:
   title: Shard the model with FSDP
+  kind: switch
   advice_only: true
   level: on_request
   goals: [memory]
@@ -933,6 +1058,7 @@ fsdp:
 
 cat_in_loop:
   title: Join the parts once
+  kind: step
   advice_only: true
   explanation: Each pass copies all the earlier ones, so the time grows with the square of their number.
   example: |2
@@ -943,6 +1069,7 @@ cat_in_loop:
 
 boolean_mask_sync:
   title: Keep the shape fixed
+  kind: step
   advice_only: true
   level: suggestion
   relieves: [synchronization]
@@ -954,6 +1081,7 @@ boolean_mask_sync:
 
 tensor_branch_sync:
   title: Decide on the device
+  kind: step
   advice_only: true
   level: suggestion
   relieves: [synchronization]
@@ -966,6 +1094,7 @@ tensor_branch_sync:
 
 element_loop:
   title: Work on the whole tensor
+  kind: step
   advice_only: true
   explanation: Each index costs several operators and their gradients, whatever the size of the data.
   example: |2
@@ -976,6 +1105,7 @@ element_loop:
 
 unaligned_vocabulary:
   title: Pad the vocabulary
+  kind: step
   advice_only: true
   level: suggestion
   needs_gpu: true
@@ -988,6 +1118,7 @@ unaligned_vocabulary:
 
 accidental_float64:
   title: Use float32
+  kind: step
   advice_only: true
   explanation: Float64 doubles the memory traffic, and most GPUs compute it 30 to 60 times more slowly.
   example: |2

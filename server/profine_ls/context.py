@@ -109,7 +109,7 @@ class Context:
 
     def program(self, script: str) -> Program:
         """The script with what it imports. The script itself must parse."""
-        program = Program(self.project, [script])
+        program = Program.with_imports(self.project, [script])
         if script in program.errors:
             raise program.errors[script]
         if is_notebook(script) and program.modules[script].source.cell_line(1) is None:

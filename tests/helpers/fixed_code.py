@@ -25,7 +25,7 @@ _TOLERANCES = {
 
 def check_by_running(case):
     """The fix keeps the result; and `shows`, where this machine can show it, turns true."""
-    files = fixed_files(case["code"], case["rule"])
+    files = fixed_files(case)
     shows = case["shows"] if torch.cuda.is_available() or not case.get("needs_gpu") else None
     expected, was_shown = _execute(case["code"], shows, {})
     actual, is_shown = _execute(files.pop("main.py"), shows, files)

@@ -1,8 +1,10 @@
 """What several test folders share."""
 
 import json
+import os
 import re
 import shutil
+import subprocess
 import sys
 import textwrap
 import time
@@ -146,3 +148,27 @@ def assert_took_effect(rules, result):
         "torch_compile": result.compiles,
     }
     assert [rule for rule in rules if not signs.get(rule, True)] == []
+
+
+_MISSING_HOOKS = """
+import importlib, torch
+from profine_ls.probe.hub import torch_hooks as hub
+for module in "_dynamo _inductor.ir _inductor.output_code utils.checkpoint".split():
+    try:
+        importlib.import_module("torch." + module)
+    except ImportError:
+        pass
+for owner, names in hub.HOOKS.items():
+    for name in names:
+        dotted = owner + "." + name
+        is_due = torch.__version__ >= hub.ADDED.get(dotted, (2, 1))
+        is_built = torch.version.cuda or dotted not in hub.ONLY_WITH_CUDA
+        if is_due and is_built and not hasattr(hub.owner_named(owner), name):
+            print(dotted)
+"""
+
+
+def hooks_missing_in(python):
+    environment = {**os.environ, "PYTHONPATH": str(REPOSITORY / "server")}
+    command = [python, "-B", "-c", _MISSING_HOOKS]
+    return subprocess.check_output(command, text=True, env=environment).split()

@@ -7,7 +7,7 @@ import pytest
 
 from checked_scripts import SCRIPTS
 from profine_ls.records.profile import ProfileRecord
-from support import FEW_STEPS, quick_script, top_line
+from support import FEW_STEPS, hooks_missing_in, quick_script, top_line
 
 PYTHONS = os.environ.get("PROFINE_PYTHONS", "").split()
 NO_PYTHON = pytest.param(None, marks=pytest.mark.skip(reason="set PROFINE_PYTHONS"))
@@ -21,6 +21,10 @@ SLOW_BATCHES = "import numpy as np\n" + (SCRIPTS / "augmented.py").read_text().r
 def python(request, project):
     project.write("pyproject.toml", f"[tool.profine]\npython = '{request.param}'")
     return request.param
+
+
+def test_torch_has_everything_on_the_hubs_list(python):
+    assert hooks_missing_in(python) == []
 
 
 def test_optimize_finds_the_slow_line_and_proves_its_fix(project, python):

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
-from profine_ls.analysis.training import Training, is_model_class
+from profine_ls.analysis.training_code import is_model_class, written_loops
 from profine_ls.records.analysis import ArchitectureRecord, Component
 from profine_ls.records.base import Location
 from profine_ls.records.profile import ProfileRecord
@@ -24,7 +25,7 @@ def read_architecture(
             for node in module.nodes(ast.ClassDef)
             if is_model_class(program, module, node)
         ]
-    for module, call in program.calls():
+    for module, call in program.gather(Module.nodes, ast.Call):
         if (name := module.callee(call)) is None:
             continue
         for extractor in extractors.values():
@@ -33,7 +34,7 @@ def read_architecture(
                 part = Component(name=name, file=module.path, line=call.lineno, options=options)
                 found[extractor.component].append(part)
                 break
-    loops = program.analysis(Training).loops
+    loops = written_loops(program)
     return ArchitectureRecord(
         script=script,
         project_root=project_root,

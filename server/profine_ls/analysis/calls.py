@@ -32,7 +32,7 @@ class CallGraph:
             name = (owner or function).name
             self._callers[function] = [
                 site
-                for site in self._program.gather(Module.calls_named, name, near=module)
+                for site in self._program.gather(Module.calls_named, name)
                 if self.target(*site) == (module, function)
             ]
         return self._callers[function]
@@ -69,7 +69,7 @@ class CallGraph:
             return program.method(*owner, name)
         if name in _AMBIGUOUS_METHODS:
             return None
-        candidates = program.gather(Module.methods_named, name, near=module)
+        candidates = program.gather(Module.methods_named, name)
         return candidates[0] if len(candidates) == 1 else None
 
     def _class_of_instance(self, module: Module, node: ast.expr) -> Located[ast.ClassDef] | None:

@@ -1,12 +1,13 @@
 """The keys of the YAML, JSON and TOML files that a run read, with where each value is written."""
 
 import contextlib
-import re
-import tomllib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
+import tomlkit
 import yaml
+from tomlkit.exceptions import TOMLKitError
 
 from profine_ls.analysis.python.program import Program
 from profine_ls.errors import ProfineError
@@ -14,8 +15,7 @@ from profine_ls.source.project import Project
 from profine_ls.source.text import SourceFile
 
 _MAX_CHARACTERS = 100_000  # a larger file is data
-_TOML_TABLE = re.compile(r"\s*\[([^\[\]]+)\]")
-_TOML_SCALAR = re.compile(r"""\s*([\w.-]+)\s*=\s*("[^"]*"|'[^']*'|[\w.+-]+)\s*(#|$)""")
+_MARK = "the place of a value"
 
 Value = bool | int | float | str | None
 
@@ -46,7 +46,7 @@ def keys_in(project: Project, paths: Iterable[str]) -> list[Key]:
     keys: list[Key] = []
     for path in paths:
         # A file may be gone, or half typed.
-        with contextlib.suppress(ProfineError, yaml.YAMLError, tomllib.TOMLDecodeError):
+        with contextlib.suppress(ProfineError, yaml.YAMLError, TOMLKitError):
             if len((file := project.read(path)).text) <= _MAX_CHARACTERS:
                 keys += list(_toml_keys(file) if path.endswith(".toml") else _yaml_keys(file))
     return keys
@@ -73,12 +73,19 @@ def _yaml_keys(file: SourceFile) -> Iterator[Key]:
 
 
 def _toml_keys(file: SourceFile) -> Iterator[Key]:
-    table, offset = list[str](), 0
-    for line in file.lines:
-        if header := _TOML_TABLE.match(line):
-            table = header[1].strip().split(".")
-        elif found := _TOML_SCALAR.match(line):
-            value = tomllib.loads(f"value = {found[2]}")["value"]
-            names = (*table, *found[1].split("."))
-            yield Key(file, names, value, offset + found.start(2), offset + found.end(2))
-        offset += len(line)
+    """tomlkit keeps the text but no positions, so a value is found by marking it."""
+    document = tomlkit.parse(file.text)
+    tables: list[tuple[tuple[str, ...], Any]] = [((), document)]
+    for names, table in tables:
+        for name in list(table):
+            value = table[name]
+            if isinstance(value, dict):
+                tables.append(((*names, name), value))
+            elif isinstance(value, bool | int | str):
+                item = tomlkit.item(value)
+                table[name] = _MARK
+                before, _, after = document.as_string().partition(f'"{_MARK}"')
+                table[name] = item
+                if file.text.startswith(before) and file.text.endswith(after):
+                    end = len(file.text) - len(after)
+                    yield Key(file, (*names, name), item.unwrap(), len(before), end)

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from profine_ls.analysis.python.loops import Loop, enclosing_loops
 from profine_ls.analysis.python.matching import Code, Matching
 from profine_ls.analysis.python.module import Function, Module, load_module
 from profine_ls.analysis.python.program import Located, Program
+from profine_ls.analysis.python.syntax import last_name, own_lines
 from profine_ls.errors import ProfineError
-from profine_ls.probe.wire.facts import Built, EventKind, Facts, ModelFacts, Site, Variable
+from profine_ls.probe.wire.facts import Built, EventKind, ModelFacts, Site, Variable
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,17 @@ class Seen:
     path: tuple[Located[Code], ...]  # the calls that led to it, outermost first, and then itself
     direct: bool
     subject: int | None
+    in_loader: bool  # It happened while a batch was prepared.
+    occasional: bool
 
     @property
     def site(self) -> Located[Code]:
         return self.path[-1]
+
+    @property
+    def is_in_every_step(self) -> bool:
+        """Whether the project's own code does it in each step, outside its loaders."""
+        return self.direct and not (self.in_loader or self.occasional)
 
     @property
     def place(self) -> str:
@@ -41,26 +50,43 @@ def facts_of(program: Program, module: Module | None = None) -> "StepFacts | Non
 
 class StepFacts:
     def __init__(self, program: Program) -> None:
-        assert program.run is not None
-        self.record: Facts = program.run.facts
-        self._program, self._sources = program, program.run.sources
+        assert program.run is not None and program.profile is not None
+        self.program, self.profile, self.record = program, program.profile, program.run.facts
+        self._sources = program.run.sources
         self._matchings: dict[str, Matching | None] = {}
         self._paths: list[tuple[Located[Code], ...]] = []  # of the calls that led to each frame
-        for frame in self.record.frames:
+        for frame in (frames := self.record.frames):
             caller = () if frame.caller is None else self._paths[frame.caller]
             self._paths.append((*caller, *self._nodes_at([frame.called_at])))
         events = [
-            Seen(event.kind, (*self._paths[event.frame], site), event.direct, event.subject)
-            for event in self.record.events
-            for site in self._nodes_at([event.site])
+            Seen(
+                e.kind,
+                (*self._paths[e.frame], site),
+                e.direct,
+                e.subject,
+                frames[e.frame].in_loader,
+                e.occasional,
+            )
+            for e in self.record.events
+            for site in self._nodes_at([e.site])
         ]
         # A module also has methods that compute nothing, such as one that makes a first state.
         computing = {n for e in events if e.kind == "differentiable" for _, n in e.path}
         self._events = [e for e in events if e.kind != "forward" or e.site.node in computing]
 
     @property
-    def files(self) -> list[str]:
-        return [path for path in self._sources if path in self._program.modules]
+    def modules(self) -> list[Module]:
+        """These are the project's files that the run loaded."""
+        loaded = {*(self.record.imported or self._sources), self.profile.script}
+        return [m for path, m in self.program.modules.items() if path in loaded & {*self._sources}]
+
+    @property
+    def is_current(self) -> bool:
+        """Whether no file has been edited since the run."""
+        return all(module.source == self._sources[module.path] for module in self.modules)
+
+    def uses(self, *names: str) -> list[Located[ast.expr]]:
+        return [Located(module, node) for module in self.modules for node in module.uses(*names)]
 
     def events(self, *kinds: EventKind) -> list[Seen]:
         return [event for event in self._events if event.kind in kinds]
@@ -87,9 +113,43 @@ class StepFacts:
         called = self._called.get(call, set())
         return next(iter(called)) if len(called) == 1 else None
 
-    def never_ran(self, statement: ast.stmt) -> bool:
-        """In the steps that were watched. A statement that is new may have."""
-        return statement in self._skipped
+    def is_new(self, module: Module, node: Code) -> bool:
+        """Whether it was written after the run, whose facts therefore do not tell of it."""
+        matching = self._matching(module.path)
+        return matching is None or matching.as_it_ran(node) is None
+
+    def ran(self, module: Module, node: Code) -> bool:
+        """Whether its line ran in one of the steps that were watched, and not in a loader."""
+        return self._is_on(module, node, self._lines_run[0])
+
+    def runs_in_every_step(self, module: Module, node: Code) -> bool:
+        return self._is_on(module, node, self._lines_run[1])
+
+    def never_ran(self, module: Module, statement: ast.stmt) -> bool:
+        return not (self.is_new(module, statement) or self.ran(module, statement))
+
+    def calls_a_model(self, call: ast.Call) -> bool:
+        """Whether it calls a module itself, and not one of its methods."""
+        called = self.function_called_by(call)
+        is_method = called is not None and called.node.name == last_name(call.func)
+        events = self.under(call, "forward", "inference")
+        return not is_method and any(event.site.node is call and event.direct for event in events)
+
+    @cached_property
+    def loops(self) -> list[Located[Loop]]:
+        """These are the nearest loops around the backward passes and the updates."""
+        around = (
+            [
+                Located(where, loop)
+                for where, n in e.path[::-1]
+                for loop in enclosing_loops(where, n)
+            ]
+            for e in self.events("backward", "update")
+        )
+        return list(dict.fromkeys(loops[0] for loops in around if loops))
+
+    def loops_in(self, module: Module) -> list[Loop]:
+        return sorted((loop for m, loop in self.loops if m is module), key=lambda n: n.lineno)
 
     def statement_at(self, module: Module, line: int) -> ast.stmt | None:
         """The innermost one that was on a line of the file as it ran."""
@@ -113,17 +173,20 @@ class StepFacts:
             return []
         return [Located(where, node) for where, node in nodes if isinstance(node, ast.Call)]
 
-    def has_gained(self, text: str) -> bool:
-        """Whether an edit since the run wrote this, so that its facts do not tell of it."""
-        return any(
-            module.source.text.count(text) > self._sources[path].text.count(text)
-            for path, module in self._program.modules.items()
-            if path in self._sources and module.source != self._sources[path]
-        )
+    def place_of(self, built: Built) -> str:
+        """Names the line that built it, or else its class."""
+        places = [f"{module.path}:{call.lineno}" for module, call in self.building_calls(built)]
+        return places[-1] if places else built.name
+
+    def _is_on(self, module: Module, node: Code, lines: set[tuple[str, int]]) -> bool:
+        matching = self._matching(module.path)
+        then = matching and matching.as_it_ran(node)
+        # Python may report a part of several lines by any of them.
+        return bool(then) and any((module.path, line) in lines for line in own_lines(then or node))
 
     def _nodes_at(self, sites: Iterable[Site | None]) -> list[Located[Code]]:
         return [
-            Located(self._program.modules[site.file], node)
+            Located(self.program.modules[site.file], node)
             for site in sites
             if site and (matching := self._matching(site.file))
             if (node := matching.node_at(site))
@@ -132,7 +195,7 @@ class StepFacts:
     def _matching(self, path: str) -> Matching | None:
         if path not in self._matchings:
             try:
-                then, now = load_module(self._sources[path]), self._program.modules[path]
+                then, now = load_module(self._sources[path]), self.program.modules[path]
                 self._matchings[path] = Matching(now if then.source == now.source else then, now)
             except (KeyError, ProfineError):
                 self._matchings[path] = None
@@ -151,7 +214,7 @@ class StepFacts:
     def _scopes(self) -> list[Located[Function | ast.Module] | None]:
         """Of each frame. A lambda or a comprehension has none."""
         return [
-            Located(self._program.modules[frame.file], scope)
+            Located(self.program.modules[frame.file], scope)
             if (matching := self._matching(frame.file))
             and (scope := matching.scope_named(frame.name, frame.first_line))
             else None
@@ -184,14 +247,10 @@ class StepFacts:
         return found
 
     @cached_property
-    def _skipped(self) -> set[ast.stmt]:
-        lines: dict[str, set[int]] = defaultdict(set)
-        for frame in self.record.frames:
-            lines[frame.file].update(frame.lines)
-        return {
-            statement
-            for path, ran in lines.items()
-            if (matching := self._matching(path))
-            for statement, has_run in matching.statements_on(ran)
-            if not has_run
-        }
+    def _lines_run(self) -> tuple[set[tuple[str, int]], set[tuple[str, int]]]:
+        """These are the lines that ran in any step, and those that ran in each."""
+        frames = [frame for frame in self.record.frames if not frame.in_loader]
+        return (
+            {(frame.file, line) for frame in frames for line in frame.lines},
+            {(f.file, line) for f in frames for line in {*f.lines} - {*f.occasional}},
+        )

@@ -1,111 +1,80 @@
-"""Data loaders, and the code that their datasets run."""
+"""Finds the loaders that fed a run, and the code of their datasets."""
 
 import ast
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from profine_ls.analysis.calls import CallGraph
-from profine_ls.analysis.facts import facts_of
-from profine_ls.analysis.models import class_made_by
-from profine_ls.analysis.origins import called_name, origins
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Located, Program
-from profine_ls.analysis.python.syntax import argument, calls_in, has_unpacking, keyword, last_name
-from profine_ls.analysis.training import DATASET_METHODS, Loop, Training
-from profine_ls.probe.wire.facts import LoaderFacts
+from profine_ls.analysis.facts import Seen, StepFacts
+from profine_ls.analysis.origins import origins
+from profine_ls.analysis.python.module import Function, Module
+from profine_ls.analysis.python.program import Located
+from profine_ls.analysis.python.syntax import argument, keyword, last_name
+from profine_ls.probe.wire.facts import EventKind, LoaderFacts
 
-_LOADERS = ("torch.utils.data.DataLoader", "torch.utils.data.dataloader.DataLoader")
-_SPLITTERS = ("random_split", "ConcatDataset")
-_POSITIONAL_LIMIT = 3  # dataset, batch_size, shuffle
+_DATASET_METHODS = ("__getitem__", "__getitems__", "__iter__")
 
 
-def loaders_of(program: Program, module: Module, loop: Loop) -> list[Located[ast.Call]]:
-    """The loaders that a loop iterates over or draws from, if their arguments are in view."""
-    iterated = [loop.iter] if isinstance(loop, ast.For) else []
-    iterated += [c.args[0] for c in calls_in(loop) if called_name(module, c) == "next" and c.args]
-    found = (origin for node in iterated for origin in origins(program, module, node))
-    calls = (Located(where, node) for where, node in found if isinstance(node, ast.Call))
-    return list(dict.fromkeys(call for call in calls if _is_loader(*call)))
+class Loader(NamedTuple):
+    module: Module
+    call: ast.Call  # This is the project's own call of DataLoader.
+    seen: LoaderFacts
+    number: int  # Events name it by this.
 
 
-def training_loaders(program: Program, module: Module) -> list[ast.Call]:
-    """This file's loaders that feed a training loop, be it the script's or Lightning's."""
-    own = [call for call in module.calls_to(*_LOADERS) if _is_loader(module, call)]
-    if not own:
-        return []
-    fed = program.analysis(_fed_loaders)
-    return [c for c in own if c in fed or _name_of(module.function_of(c)) == "train_dataloader"]
-
-
-def observed_loaders(program: Program, module: Module) -> dict[ast.Call, LoaderFacts]:
-    """This file's loaders from which a run took batches to train on."""
-    facts = facts_of(program, module)
-    return {
-        call: loader
-        for loader in (facts.record.loaders if facts else ())
-        for where, call in (facts.building_calls(loader)[-1:] if facts and loader.direct else ())
-        if where is module
+def loaders_in(facts: StepFacts, module: Module | None = None) -> list[Loader]:
+    """Gives one for each call, in one file or in all."""
+    fed = {event.subject for event in facts.events("batch")}
+    found = {
+        call: Loader(where, call, seen, number)
+        for number, seen in reversed(list(enumerate(facts.record.loaders)))
+        for where, call in facts.building_calls(seen)[-1:]
+        if seen.direct and number in fed and module in (None, where)
     }
+    return sorted(found.values(), key=lambda loader: loader.number)
 
 
 def takes_whole_batches(loader: ast.Call) -> bool:
-    """As our own edits make it do."""
+    """Our own edits make it do so."""
     return last_name(keyword(loader, "collate_fn") or loader) == "__getitem__"
 
 
-def dataset_origins(program: Program, module: Module, loader: ast.Call) -> list[Located[ast.expr]]:
-    dataset = argument(loader, 0, "dataset")
-    found = origins(program, module, dataset) if dataset else []
-    for where, origin in list(found):
-        made = where.statement_of(origin)
-        call = made.value if isinstance(made, ast.Assign) else None
-        if isinstance(call, ast.Call) and called_name(where, call) in _SPLITTERS and call.args:
-            whole = call.args[0].elts if isinstance(call.args[0], ast.List) else call.args[:1]
-            found.remove(Located(where, origin))
-            found += [inner for part in whole for inner in origins(program, where, part)]
-    return found
+def dataset_class(facts: StepFacts, seen: LoaderFacts) -> Located[ast.ClassDef] | None:
+    modules = (module for module in facts.modules if seen.defined_in in (None, module.path))
+    classes = (Located(m, node) for m in modules for node in m.nodes(ast.ClassDef))
+    return next((found for found in classes if found.node.name == seen.name), None)
 
 
-def loading_code(program: Program, module: Module, loader: ast.Call) -> list[Located[ast.AST]]:
-    """The project's functions that run for each batch."""
-    roots: list[Located[ast.AST] | None] = []
-    for origin in dataset_origins(program, module, loader):
-        if made := class_made_by(program, *origin):
-            roots += [program.method(*made, name) for name in DATASET_METHODS]
-    if collate := keyword(loader, "collate_fn"):
-        roots.append(program.definition(module, collate) or Located(module, collate))
-    if facts := facts_of(program, module):
-        roots += facts.loading_functions()
-    graph = program.analysis(CallGraph)
+def dataset_method(facts: StepFacts, seen: LoaderFacts, name: str) -> Located[Function] | None:
+    owner = dataset_class(facts, seen)
+    return owner and facts.program.method(*owner, name)
+
+
+def loading_code(facts: StepFacts, loader: Loader) -> list[Located[ast.AST]]:
+    """Gives the project's functions that run for each batch. Those in workers were not watched."""
+    roots: list[Located[ast.AST] | None] = [*facts.loading_functions()]
+    roots += [dataset_method(facts, loader.seen, name) for name in _DATASET_METHODS]
+    if collate := keyword(loader.call, "collate_fn"):
+        module = loader.module
+        roots.append(facts.program.definition(module, collate) or Located(module, collate))
+    graph = facts.program.analysis(CallGraph)
     return list(dict.fromkeys(found for root in roots if root for found in graph.reached(*root)))
 
 
-def building_code(program: Program, module: Module, loader: ast.Call) -> Iterator[Located[ast.AST]]:
-    """The expressions and constructors that make the dataset and what it is given."""
-    for where, origin in dataset_origins(program, module, loader):
+def building_code(facts: StepFacts, loader: Loader) -> Iterator[Located[ast.AST]]:
+    """Yields the constructor and the expressions that make the dataset and what it is given."""
+    yield from filter(None, [dataset_method(facts, loader.seen, "__init__")])
+    for where, origin in dataset_origins(facts, loader):
         yield Located(where, origin)
-        made = class_made_by(program, where, origin)
-        if constructor := made and program.method(*made, "__init__"):
-            yield constructor
-        if isinstance(origin, ast.Call):
-            for given in (*origin.args, *(named.value for named in origin.keywords)):
-                if isinstance(given, ast.Name):
-                    yield from program.values(where, given) or []
+        for given in ast.walk(origin):
+            if isinstance(given, ast.Name):
+                yield from facts.program.values(where, given) or []
 
 
-def _is_loader(module: Module, call: ast.Call) -> bool:
-    is_in_view = not has_unpacking(call) and len(call.args) <= _POSITIONAL_LIMIT
-    return is_in_view and module.callee(call) in _LOADERS
+def dataset_origins(facts: StepFacts, loader: Loader) -> list[Located[ast.expr]]:
+    dataset = argument(loader.call, 0, "dataset")
+    return origins(facts.program, loader.module, dataset) if dataset else []
 
 
-def _fed_loaders(program: Program) -> set[ast.AST]:
-    fed: set[ast.AST] = set()
-    for module, loop in program.analysis(Training).loops:
-        fed.update(loader.node for loader in loaders_of(program, module, loop))
-    for module, fit in program.gather(Module.calls_named, "fit"):
-        if given := argument(fit, 1, "train_dataloaders"):
-            fed.update(origin.node for origin in origins(program, module, given))
-    return fed
-
-
-def _name_of(function: ast.AST | None) -> str | None:
-    return getattr(function, "name", None)
+def events_of(facts: StepFacts, loader: Loader, kind: EventKind) -> list[Seen]:
+    return [event for event in facts.events(kind) if event.subject == loader.number]

@@ -19,22 +19,13 @@ _WRAPPERS = frozenset(
 
 
 def origins(program: Program, module: Module, node: ast.expr) -> list[Origin]:
-    """Where the trail ends. A value that cannot be traced is its own origin."""
+    """A value that cannot be traced is its own origin."""
     return [step for step, is_end in _walk(program, module, node) if is_end]
 
 
 def trail(program: Program, module: Module, node: ast.expr) -> list[Origin]:
-    """Every expression that the value may have passed through."""
+    """Gives every expression that the value may have passed through."""
     return [step for step, _ in _walk(program, module, node)]
-
-
-def origin_calls(
-    program: Program, module: Module, node: ast.expr
-) -> list[Located[ast.Call]] | None:
-    """The origins, if all are calls."""
-    found = origins(program, module, node)
-    calls = [Located(where, call) for where, call in found if isinstance(call, ast.Call)]
-    return calls if calls and len(calls) == len(found) else None
 
 
 def setting(program: Program, module: Module, node: ast.expr) -> Located[ast.Constant] | None:
@@ -43,29 +34,10 @@ def setting(program: Program, module: Module, node: ast.expr) -> Located[ast.Con
         case [Located(where, ast.Constant() as literal)]:
             return Located(where, literal)
         case [Located(_, ast.Attribute(attr=name))]:
-            match program.gather(_flag_defaults, name, near=module):
+            match program.gather(_flag_defaults, name):
                 case [Located(where, ast.Constant() as literal)]:
                     return Located(where, literal)
     return None
-
-
-def is_off_by_default(program: Program, module: Module, node: ast.AST) -> bool:
-    """Whether it stands under an `if` that the defaults of the project's settings do not pass."""
-
-    def fails(test: ast.expr) -> bool:
-        match test:
-            case ast.BoolOp(ast.And(), values):
-                return any(map(fails, values))
-            case ast.Compare(left, [ast.Gt()], [ast.Constant(value=int(limit))]):
-                found = setting(program, module, left)
-                value = syntax.number(found.node) if found else None
-                return value is not None and value <= limit
-        found = setting(program, module, test)
-        return found is not None and found.node.value is False
-
-    statement = module.statement_of(node)
-    guard = module.parent(statement)
-    return isinstance(guard, ast.If) and statement in guard.body and fails(guard.test)
 
 
 def called_name(module: Module, call: ast.Call) -> str:

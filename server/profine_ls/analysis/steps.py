@@ -1,18 +1,15 @@
-"""The anatomy of a hand-written training step: forward pass, backward pass and update.
-
-With a run's facts, these are the steps that ran. Without, they are what the text suggests.
-"""
+"""Finds the forward pass, the backward pass and the update of each step that a run recorded."""
 
 import ast
 from dataclasses import dataclass
 
-from profine_ls.analysis.calls import CallGraph
-from profine_ls.analysis.facts import Seen, StepFacts, facts_of
-from profine_ls.analysis.models import is_model
+from profine_ls.analysis.facts import Seen, StepFacts
 from profine_ls.analysis.python import syntax
+from profine_ls.analysis.python.loops import Loop, enclosing_loops, region_of
 from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Program
-from profine_ls.analysis.training import Loop, Training, enclosing_loops, stepped_optimizer
+from profine_ls.probe.wire.facts import EventKind
+from profine_ls.records.reasons import Reason, because
 
 
 @dataclass(frozen=True)
@@ -35,169 +32,130 @@ class Step:
         return self.loops[0] if self.loops else self.module.scope_of(self.backward)
 
     @property
+    def set_up_point(self) -> ast.stmt:
+        """The step's own preparations belong before this statement."""
+        return [self.module.statement_of(self.backward), *self.forward[:1], *self.loops][-1]
+
+    @property
     def anchor(self) -> ast.expr:
         """Where to report something about the step as a whole."""
         return self.forward_calls[0] if self.forward_calls else self.backward
 
 
-def steps_in(program: Program, module: Module) -> list[Step]:
-    """One for each backward pass."""
-    known = program.analysis(_by_module)
-    if module not in known:
-        facts = facts_of(program, module)
-        calls = _observed_backward(facts, module) if facts else _written_backward(program, module)
-        known[module] = [_step(program, module, call) for call in calls]
-    return known[module]
+def steps_in(facts: StepFacts, module: Module) -> list[Step]:
+    """Gives one for each backward pass."""
+    return [step for step in facts.program.analysis(_steps) if step.module is module]
 
 
-def steps_by_region(program: Program, module: Module) -> list[list[Step]]:
-    """Those that share a loop or a function."""
+def steps_by_region(facts: StepFacts, module: Module) -> list[list[Step]]:
+    """Groups those that share a loop or a function."""
     regions: dict[ast.AST, list[Step]] = {}
-    for step in steps_in(program, module):
+    for step in steps_in(facts, module):
         regions.setdefault(step.region, []).append(step)
     return list(regions.values())
 
 
-def first_steps(program: Program, module: Module) -> list[Step]:
-    return [steps[0] for steps in steps_by_region(program, module)]
+def first_steps(facts: StepFacts, module: Module) -> list[Step]:
+    return [steps[0] for steps in steps_by_region(facts, module)]
 
 
-def runs_a_model(program: Program, module: Module, node: ast.AST) -> bool:
-    """Directly or through a helper. Without a module, a product of matrices counts."""
-    if facts := facts_of(program, module):
-        is_by_hand = not facts.trained_models
-        return bool(facts.under(node, "differentiable" if is_by_hand else "forward", "inference"))
-    if any(isinstance(inner, ast.MatMult) for inner in ast.walk(node)):
-        return True
-    return any(
-        syntax.method_name(call) in ("mm", "matmul", "bmm") or is_model(program, where, call.func)
-        for where, region in program.analysis(CallGraph).reached(module, node)
-        for call in syntax.calls_in(region)
-    )
+def why_no_step(facts: StepFacts) -> Reason | None:
+    place = facts.events("backward", "update", "replay")[0].place
+    return None if facts.program.analysis(_steps) else because("step_in_library", place=place)
 
 
-def backward_calls(program: Program, module: Module, node: ast.AST) -> list[ast.Call]:
-    facts = facts_of(program, module)
-    observed = _calls_leading_to(facts.under(node, "backward")) if facts else set()
-    return [
-        c for c in syntax.calls_in(node) if c in observed or syntax.method_name(c) == "backward"
-    ]
+def runs_a_model(facts: StepFacts, node: ast.AST) -> bool:
+    """Without any module, whatever adds to the autograd graph counts."""
+    return bool(facts.under(node, _forward_kind(facts), "inference"))
 
 
-def update_calls(program: Program, module: Module, node: ast.AST) -> list[ast.Call]:
-    facts = facts_of(program, module)
-    observed = _calls_leading_to(facts.under(node, "update")) if facts else set()
-    return [call for call in syntax.calls_in(node) if call in observed or stepped_optimizer(call)]
+def calls_behind(facts: StepFacts, node: ast.AST, kind: EventKind) -> list[ast.Call]:
+    """Gives the calls inside the node that led to an event of this kind, in order."""
+    leading = _calls_leading_to(facts.under(node, kind))
+    return _in_order([call for call in syntax.calls_in(node) if call in leading])
 
 
-def _by_module(_: Program) -> dict[Module, list[Step]]:
-    return {}
+def backward_calls(facts: StepFacts, node: ast.AST) -> list[ast.Call]:
+    """One that the watched steps never reached counts too."""
+    observed = calls_behind(facts, node, "backward")
+    calls = syntax.calls_in(node)
+    return [call for call in calls if call in observed or syntax.method_name(call) == "backward"]
+
+
+def update_calls(facts: StepFacts, node: ast.AST) -> list[ast.Call]:
+    return calls_behind(facts, node, "update")
+
+
+def _forward_kind(facts: StepFacts) -> EventKind:
+    return "forward" if facts.trained_models else "differentiable"
 
 
 def _calls_leading_to(events: list[Seen]) -> set[ast.AST]:
     return {node for event in events for _, node in event.path}
 
 
-def _written_backward(program: Program, module: Module) -> list[ast.Call]:
-    training = program.analysis(Training)
-    return [
-        call
-        for call in module.calls_named("backward")
-        if (loss := syntax.receiver(call)) and not _is_managed(loss) and not module.callee(call)
-        if training.runs_in_step(module, call)
-    ]
-
-
-def _is_managed(loss: ast.expr) -> bool:
-    """In `accelerator.backward(loss)`, a library decides on precision and compilation."""
-    return any(word in ast.unparse(loss).lower() for word in ("accelerator", "fabric", "engine"))
-
-
-def _observed_backward(facts: StepFacts, module: Module) -> list[ast.Call]:
-    """In the innermost function that also runs a forward pass. A framework's loop has none."""
-    forward = _calls_leading_to(
-        facts.events("forward" if facts.trained_models else "differentiable")
-    )
-    calls = set()
+def _steps(program: Program) -> list[Step]:
+    """A step is in the innermost function that also runs a forward pass. A Trainer's is in none."""
+    facts = program.analysis(StepFacts)
+    forward = [site for event in facts.events(_forward_kind(facts)) for site in event.path]
+    calls = {}
     for event in facts.events("backward"):
         for where, call in reversed(event.path):
             scope = where.scope_of(call)
-            others = (node for node in forward - {call} if where.is_within(node, scope))
-            if any(where.scope_of(node) is scope for node in others):
-                calls |= {call} if where is module else set()
+            if any(m is where and n is not call and m.scope_of(n) is scope for m, n in forward):
+                calls[call] = where
                 break
-    return _in_order([call for call in calls if isinstance(call, ast.Call)])
+    found = _in_order([call for call in calls if isinstance(call, ast.Call)])
+    return [_step(facts, calls[call], call) for call in found]
 
 
-def _step(program: Program, module: Module, backward: ast.Call) -> Step:
-    loops, loss = enclosing_loops(module, backward), _loss_of(module, backward)
-    region = loops[0] if loops else module.scope_of(backward)
-    statement = module.statement_of(backward)
-    forward: list[ast.stmt] = []
-    while not (forward := _forward_before(program, module, statement, loss)):
+def _step(facts: StepFacts, module: Module, backward: ast.Call) -> Step:
+    loops, region = enclosing_loops(module, backward), region_of(module, backward)
+    loss, statement = _loss_of(facts, module, backward), module.statement_of(backward)
+    while not (forward := _forward_before(facts, module, statement, loss)):
         outer = module.parent(statement)
-        if (
-            outer is region
-            or not isinstance(outer, ast.stmt)
-            or runs_a_model(program, module, loss)
-        ):
+        if outer is region or not isinstance(outer, ast.stmt) or runs_a_model(facts, loss):
             break
         statement = outer
-    calls = _in_order(syntax.calls_in(*forward, loss))
-    models = [call for call in calls if is_model(program, module, call.func)]
-    facts = facts_of(program, module)
-    reaching = _calls_leading_to(facts.events("forward")) if facts else set(models)
-    updates = (update_calls(program, module, outer) for outer in (region, *loops[1:2]))
+    reaching = _calls_leading_to(facts.events("forward")) - {backward}
+    calls = _in_order([call for call in syntax.calls_in(*forward, loss) if call in reaching])
+    updates = (update_calls(facts, outer) for outer in (region, *loops[1:2]))
     return Step(
         module,
         backward,
         loss,
         forward,
-        [call for call in models if call in reaching],
-        [call for call in calls if call in reaching and call is not backward],
+        list(filter(facts.calls_a_model, calls)),
+        calls,
         next(filter(None, updates), []),
         loops,
-        is_only_backward=len(backward_calls(program, module, region)) == 1,
+        is_only_backward=len(backward_calls(facts, region)) == 1,
     )
 
 
-def _loss_of(module: Module, backward: ast.Call) -> ast.expr:
+def _loss_of(facts: StepFacts, module: Module, backward: ast.Call) -> ast.expr:
+    """In `accelerator.backward(loss)`, it is a library that calls the tensor's method."""
     owner = syntax.receiver(backward)
-    is_own = syntax.method_name(backward) == "backward" and not module.callee(backward)
-    if owner and is_own and not (backward.args and _is_managed(owner)):
+    is_own = any(e.direct and e.site.node is backward for e in facts.under(backward, "backward"))
+    if owner and is_own and not module.callee(backward):
         return owner
     return backward.args[0] if backward.args else backward
 
 
 def _forward_before(
-    program: Program, module: Module, statement: ast.stmt, loss: ast.expr
+    facts: StepFacts, module: Module, statement: ast.stmt, loss: ast.expr
 ) -> list[ast.stmt]:
-    block, facts = module.block_of(statement), facts_of(program, module)
-    wanted = syntax.variables_read(loss)
-    needed = []
+    block, wanted, needed = module.block_of(statement), syntax.variables_read(loss), []
     for index in reversed(range(block.index(statement))):
         earlier = block[index]
-        if backward_calls(program, module, earlier) or update_calls(program, module, earlier):
+        if backward_calls(facts, earlier) or update_calls(facts, earlier):
             break
-        # A run also shows forward passes that a later backward pass needs, as in a GAN.
-        if syntax.variables_written(earlier) & wanted or (
-            facts and facts.under(earlier, "forward")
-        ):
+        # A forward pass may be for a later backward pass, as in a GAN.
+        if syntax.variables_written(earlier) & wanted or facts.under(earlier, "forward"):
             wanted |= syntax.variables_read(earlier)
             needed.append(index)
-    heavy = [
-        index
-        for index in needed
-        if runs_a_model(program, module, block[index])
-        or (facts is None and _calls_a_models_method(program, module, block[index]))
-    ]
+    heavy = [index for index in needed if runs_a_model(facts, block[index])]
     return block[heavy[-1] : needed[0] + 1] if heavy else []
-
-
-def _calls_a_models_method(program: Program, module: Module, statement: ast.stmt) -> bool:
-    """Such as `model.encode(x)`."""
-    owners = (syntax.receiver(call) for call in syntax.calls_in(statement) if call.args)
-    return any(is_model(program, module, owner) for owner in owners if owner)
 
 
 def _in_order(calls: list[ast.Call]) -> list[ast.Call]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import lines_of
-from profine_ls.analysis.training import Training
+from profine_ls.analysis.training_code import written_loops
 from profine_ls.records.base import Location
 from profine_ls.records.llm import HotSpot
 from profine_ls.records.profile import LineCost
@@ -45,7 +45,7 @@ def _avoidable(lines: Iterable[LineCost]) -> float:
 def _region(program: Program, place: Location) -> _Region:
     """The outermost statement around a line that is no class, and holds no training loop."""
     module = program.modules[place.file]
-    loops = program.analysis(Training).loops_in(module)
+    loops = [loop for where, loop in program.analysis(written_loops) if where is module]
     for statement in _statements_at(module, place.line):
         holds_loop = any(module.is_within(loop, statement) for loop in loops)
         if not holds_loop and not isinstance(statement, ast.ClassDef):

@@ -9,7 +9,7 @@ from profine_ls.records.analysis import FindingEntry
 from profine_ls.records.base import EditClass, Location
 from profine_ls.report.reasons import entry_of
 from profine_ls.rules.engine import find_issues
-from profine_ls.rules.registry import built_in_rule
+from profine_ls.rules.registry import is_built_in
 from profine_ls.settings.tables import Optimization
 
 _PLACE = re.compile(r"(?:llm:)?(.+):(\d{1,9})")
@@ -37,7 +37,7 @@ def class_of(entry: Optimization | None) -> EditClass:
 
 
 def is_advice(rule: str, entry: Optimization) -> bool:
-    return entry.advice_only or built_in_rule(rule) is None
+    return entry.advice_only or not is_built_in(rule, entry)
 
 
 def entry_task(program: Program, rule: str, entry: Optimization) -> Task | None:

@@ -10,7 +10,7 @@ import click
 from profine_ls.cli import console
 from profine_ls.cli.options import PATH, Common, interpreter_path, with_common
 from profine_ls.context import Context
-from profine_ls.report import annotations
+from profine_ls.report import annotations, sentences
 from profine_ls.report.terminal import stages as terminal
 from profine_ls.runners.interpreter import installed_versions
 from profine_ls.settings.project import run_settings
@@ -60,7 +60,7 @@ def check_command(
     # The project chooses its interpreter, so a plain check, as of a stranger's code, starts none.
     installed = installed_versions(project.root, context.settings, given) if unsafe_fixes else []
     requested = chosen or context.requested
-    record = check(project, targets, catalog, action, unsafe_fixes, requested, installed)
+    record = check(context, targets, catalog, action, unsafe_fixes, requested, installed)
     rebase = partial(_from_here, context.project.root)
     if output_format == "sarif":
         console.write_bytes(annotations.sarif(record, catalog, rebase).encode())
@@ -73,7 +73,11 @@ def check_command(
         console.show(common, record, view)
     for error in record.errors:
         console.show_error(error)
-    return 2 if record.errors else int(bool(record.findings))
+    # A rule that the settings name may be meant for the editor, and must not fail a hook.
+    unchecked = set(record.need_profile) & set(chosen)
+    if record.need_profile:
+        console.show_error(sentences.profile_needed(record.need_profile))
+    return 2 if record.errors or unchecked else int(bool(record.findings))
 
 
 def _from_here(root: Path, path: str) -> str:

@@ -1,17 +1,15 @@
 """Which script to run for a file, and from which lines."""
 
-import ast
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 
-from profine_ls.analysis.frameworks import LIBRARIES
+from profine_ls.analysis.facts import facts_of
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
-from profine_ls.analysis.python.syntax import is_main_guard
-from profine_ls.analysis.training import Training
+from profine_ls.analysis.training_code import LIBRARIES, is_training_script, training_start
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.records.runs import SCRIPT_KINDS
@@ -39,16 +37,12 @@ def entry_scripts(context: Context, path: str) -> list[str]:
 
 
 def launch_line(program: Program, module: Module) -> int | None:
-    """Where a lens belongs: on the training loop, or else on a script's main guard."""
-    if not program.any_related(module, Module.imports_library, *LIBRARIES):
-        return None
-    if loops := program.analysis(Training).loops_in(module):
-        return min(loop.lineno for loop in loops)
-    guard = _main_guard(module)
-    if guard is None and module.imports_library(*LIBRARIES):
-        starts = [c for c in _trainer_calls(module) if module.function_of(c) is None]
-        return starts[0].lineno if starts else None
-    return guard.lineno if guard else None
+    """A lens belongs on the training loop, or else where a script starts."""
+    facts = facts_of(program, module)
+    loops = facts.loops_in(module) if facts else []
+    start = loops[0] if loops else training_start(program, module)
+    files = program.imported_by(module) if start else []
+    return start.lineno if start and any(m.imports_library(*LIBRARIES) for m in files) else None
 
 
 def _is_entry(context: Context, path: str) -> bool:
@@ -62,22 +56,7 @@ def _ran_with(context: Context, path: str) -> list[str]:
 
 
 def _trains(program: Program, path: str) -> bool:
-    """Whether running the file starts something, and its program holds a training."""
-    if (module := program.modules.get(path)) is None:
-        return False
-    training = program.analysis(Training)
-    starts = [*training.loops, *program.gather(_trainer_calls)]
-    at_top = (
-        site.module is module for start in starts for site in training.top_level_callers(*start)
-    )
-    return bool(starts) and (_main_guard(module) is not None or any(at_top))
-
-
-def _trainer_calls(module: Module) -> list[ast.Call]:
-    uses_one = module.mentions("Trainer", "SFTTrainer", "Seq2SeqTrainer", "DPOTrainer")
-    calls = module.calls_named("fit", "train") if uses_one else []
-    calls = [call for call in calls if "trainer" in ast.unparse(call.func).lower()]
-    return [*calls, *module.calls_named("LightningCLI")]
+    return path in program.modules and is_training_script(program, program.modules[path])
 
 
 def _importing_scripts(project: Project, path: str) -> Iterator[str]:
@@ -93,7 +72,9 @@ def _importing_scripts(project: Project, path: str) -> Iterator[str]:
         importers = [other for other in words if name in words[other] and other not in reached]
         reached += importers[: _MAX_IMPORTERS - len(reached)]
     for other in reached[1:]:
-        if path in (program := Program(project, [other])).modules and _trains(program, other):
+        if path in (program := Program.with_imports(project, [other])).modules and _trains(
+            program, other
+        ):
             yield other
 
 
@@ -113,7 +94,3 @@ def _words_on_disk(root: Path, path: str, _changed: int) -> frozenset[str]:
 
 def _words_in(text: str) -> frozenset[str]:
     return frozenset(re.findall(r"\w+", " ".join(_IMPORT.findall(text))))
-
-
-def _main_guard(module: Module) -> ast.stmt | None:
-    return next(filter(is_main_guard, module.tree.body), None)

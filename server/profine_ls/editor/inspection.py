@@ -1,12 +1,11 @@
 """Everything that an editor shows for one file."""
 
 import ast
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from profine_ls.analysis.python.program import Program
-from profine_ls.analysis.training import is_model_class
+from profine_ls.analysis.training_code import is_model_class
 from profine_ls.attribution.waiting import awaited_line
 from profine_ls.context import Context
 from profine_ls.editor.entry_scripts import launch_line
@@ -15,6 +14,7 @@ from profine_ls.records.profile import LineCost, ProfileRecord
 from profine_ls.records.reasons import Reason
 from profine_ls.report.notes import Note, notes_of
 from profine_ls.rules.engine import Issue, find_issues
+from profine_ls.rules.hint import Hint, hint_for
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.project import Project
 from profine_ls.source.text import SourceFile
@@ -66,6 +66,11 @@ class Inspection:
         catalog = self.context.catalog
         found = find_issues(self.program, catalog, [self.source.path], requested=catalog)
         return [issue for issue in found if (issue.rule, issue.span) not in shown]
+
+    @cached_property
+    def hint(self) -> Hint | None:
+        module = None if self.measurements else self.program.modules.get(self.source.path)
+        return hint_for(self.program, module, self.context.catalog) if module else None
 
     @cached_property
     def line_costs(self) -> dict[int, LineCost]:
@@ -136,14 +141,10 @@ class Inspector:
         """For when files may have changed on the disk."""
         self._programs, self._last = {}, {}
 
-    def inspect(self, context: Context, path: str, open_files: Iterable[str] = ()) -> Inspection:
+    def inspect(self, context: Context, path: str) -> Inspection:
         project = context.project
         measurements = measurements_for(context.store, path)
-        profile = measurements.profile if measurements else None
-        others = (file for file in open_files if file != path)
-        importers = [file for file in others if path in self._program(project, (file,)).modules]
-        entries = (path, *filter(None, [profile.script if profile else None]), *importers)
-        program = self._program(project, entries, measurements)
+        program = self._program(project, path, measurements)
         inputs = (program, context.catalog, context.requested)
         known = self._last.get((project.root, path))
         if known is None or known[0] != inputs:
@@ -151,18 +152,11 @@ class Inspector:
             self._last[project.root, path] = known
         return known[1]
 
-    def _program(
-        self, project: Project, entries: tuple[str, ...], measured: Measurements | None = None
-    ) -> Program:
-        profile, run = (measured.profile, measured.run) if measured else (None, None)
-        key = (project.root, entries, profile and profile.run_id)
-        if program := self._programs.get(key):
-            changed = [
-                file
-                for path, file in project.overlays.items()
-                if path in program.modules or path in program.errors
-                if file != program.project.overlays.get(path)
-            ]
-            program = program.revised(changed) if changed else program
-        self._programs[key] = program = program or Program(project, entries, profile, run)
+    def _program(self, project: Project, path: str, measured: Measurements | None) -> Program:
+        key = (project.root, path, measured and measured.profile.run_id)
+        if (program := self._programs.get(key)) is None:
+            program = measured.program(project, [path]) if measured else Program(project, [path])
+        known = program.project.overlays
+        changed = {path: file for path, file in project.overlays.items() if file != known.get(path)}
+        self._programs[key] = program = program.revised(changed) if changed else program
         return program

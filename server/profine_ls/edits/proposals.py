@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from profine_ls.analysis.python.program import Program
-from profine_ls.records.base import Location
 from profine_ls.records.changes import AppliedEdit
 from profine_ls.rules.engine import Issue
 from profine_ls.rules.fixing import apply_fixes, fix_all
@@ -37,11 +36,11 @@ def between(
 
 def fixing(title: str, program: Program, issues: Sequence[Issue]) -> Proposal:
     entries = {issue.rule: issue.entry for issue in issues}
-    needs_proof = any(issue.fix_level == "needs_proof" for issue in issues)
+    levels = {issue.fix_level for issue in issues}
     if len(issues) == 1:
         edited = apply_fixes(issues)
     else:
-        fixed = fix_all(program, issues, entries, without_benchmark=not needs_proof)
+        fixed = fix_all(program, issues, entries, is_wanted=lambda issue: issue.fix_level in levels)
         for error in fixed.errors:
             raise error
         edited = fixed.files
@@ -51,19 +50,14 @@ def fixing(title: str, program: Program, issues: Sequence[Issue]) -> Proposal:
             title=entry.title,
             edit_class=entry.edit_class,
             files=sorted(edited),
-            found_at=[
-                Location(file=issue.path, line=line)
-                for issue in issues
-                if issue.rule == rule
-                for line in issue.found_lines
-            ],
+            found_at=[issue.place for issue in issues if issue.rule == rule],
         )
         for rule, entry in entries.items()
     ]
     originals = {
         path: program.project.read(path) for path in edited if program.project.exists(path)
     }
-    return Proposal(title, originals, edited, edits, needs_proof=needs_proof)
+    return Proposal(title, originals, edited, edits, needs_proof="needs_proof" in levels)
 
 
 def ignoring(title: str, issue: Issue) -> Proposal:

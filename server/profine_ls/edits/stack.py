@@ -1,12 +1,13 @@
 """Edits that are applied one after another, to copies."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from profine_ls.analysis.python.program import Program
 from profine_ls.context import Context, LlmRewrite
 from profine_ls.errors import ProfineError
+from profine_ls.measure.claims import places_not_run
 from profine_ls.measure.versions import moved_places
 from profine_ls.records.base import EditClass, Location
 from profine_ls.records.changes import AppliedEdit
@@ -14,7 +15,6 @@ from profine_ls.records.reasons import Reason, because
 from profine_ls.report.reasons import sentence
 from profine_ls.rules.engine import Issue, find_issues, why_nothing_was_found
 from profine_ls.rules.fixing import fix_all
-from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.project import Files
 from profine_ls.source.touched import touched_statements
 from profine_ls.source.versions import Version
@@ -41,6 +41,8 @@ class Stack:
     steps: tuple[tuple[AppliedEdit, Version], ...] = ()
     measured: Measurements | None = None  # a profile, whose facts the fixes are built from
     needs_proof: bool = False
+    # These lines of the original run in the check. A finding elsewhere could not be tested.
+    lines_run: Collection[tuple[str, int]] | None = None
 
     @property
     def version(self) -> Version:
@@ -73,6 +75,15 @@ class Stack:
             with contextlib.suppress(NoFix):
                 stack = stack._with(context, needed)
         return stack._with(context, rule)
+
+    def program(self, context: Context) -> Program:
+        project, files = context.project.overlaid(self.version.all_files), self.version.files
+        if self.measured is None:
+            return Program(project, files)
+        profile = self.measured.profile
+        if self.version.arguments is not None:
+            profile = profile.model_copy(update={"arguments": list(self.version.arguments)})
+        return Program(project, files, profile, self.measured.run)
 
     def refuse_alternatives(self, context: Context, rule: str) -> None:
         for applied in filter(context.catalog.__contains__, self.rules):
@@ -108,14 +119,11 @@ class Stack:
         )
 
     def _with(self, context: Context, rule: str) -> "Stack":
-        entry, files = context.catalog[rule], self.version.files
-        profile, run = (self.measured.profile, self.measured.run) if self.measured else (None, None)
-        if profile and self.version.arguments is not None:
-            profile = profile.model_copy(update={"arguments": list(self.version.arguments)})
-        program = Program(context.project.overlaid(self.version.all_files), files, profile, run)
-        issues = [] if rule in self.rules else find_issues(program, {rule: entry}, files, [rule])
-        issues = self._in_the_training(issues) or issues
-        fixed = fix_all(program, issues, [rule])
+        entry, program = context.catalog[rule], self.program(context)
+        issues = [] if rule in self.rules else find_issues(program, {rule: entry}, None, [rule])
+        is_testable = self._is_testable if any(map(self._is_testable, issues)) else bool
+        issues = list(filter(is_testable, issues))
+        fixed = fix_all(program, issues, [rule], is_wanted=is_testable)
         if fixed.errors:
             raise NoFix(reason_of(fixed.errors[0]))
         by_arguments = [issue for issue in issues if issue.arguments is not None][:1]
@@ -133,25 +141,26 @@ class Stack:
         needs_proof = self.needs_proof or any(i.fix_level == "needs_proof" for i in fixed.issues)
         return replace(self._followed_by(applied, fixed.files), needs_proof=needs_proof)
 
-    def _in_the_training(self, issues: list[Issue]) -> list[Issue]:
-        """An import that never runs can lead to other scripts, whose edits no run would test."""
+    def _is_testable(self, issue: Issue) -> bool:
+        """An import that never runs can lead to other scripts, and a branch to idle code."""
         measured = self.measured
-        if not (measured and measured.run and measured.run.facts.imported):
-            return issues
-        idle = measured.snapshot.keys() - {*measured.run.facts.imported, measured.profile.script}
-        return [issue for issue in issues if issue.path not in idle]
+        if measured and measured.run and (imported := measured.run.facts.imported):
+            idle = measured.snapshot.keys() - {*imported, measured.profile.script}
+            if issue.path in idle:
+                return False
+        places = self._in_the_original([issue])
+        return self.lines_run is None or not places_not_run(places, self.original, self.lines_run)
 
     def _in_the_original(self, issues: Sequence[Issue]) -> list[Location]:
         """Lines that an earlier edit wrote are left out; that edit answers for them."""
-        places = []
-        for issue in issues:
-            module = issue.finding.module
-            origins = unchanged_lines(
-                module.source, self.original.files.get(issue.path, module.source)
+        return [
+            place
+            for issue in issues
+            if issue.path in self.original.files
+            for place in moved_places(
+                [issue.place], {issue.path: issue.finding.module.source}, self.original.files
             )
-            lines = map(origins.get, issue.found_lines)
-            places += [Location(file=issue.path, line=line) for line in lines if line]
-        return places
+        ]
 
 
 def _touched(files: Files, others: Files) -> list[Location]:

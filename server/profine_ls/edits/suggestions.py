@@ -1,11 +1,10 @@
 """Findings grouped by rule, and ranked by what they could save."""
 
-from profine_ls.analysis.python.program import Program, RecordedRun
+from profine_ls.analysis.python.program import Program
 from profine_ls.context import Context
 from profine_ls.records.analysis import Suggestion
 from profine_ls.report.reasons import entry_of, sentence
 from profine_ls.rules.engine import find_issues
-from profine_ls.rules.registry import is_accounted_for
 from profine_ls.settings.tables import Optimization
 from profine_ls.store.measurements import Cost, Measurements
 
@@ -14,13 +13,10 @@ _LEAST_SHOWN_SHARE = 0.01
 
 
 def suggestions_for(
-    context: Context, script: str, measurements: Measurements | None, run: RecordedRun | None = None
+    context: Context, script: str, measurements: Measurements | None
 ) -> list[Suggestion]:
-    """One for each rule that fires, the costliest lines first.
-
-    `run` gives the facts, if the measurements are of an edited version.
-    """
-    program = program_with_profile(context, script, measurements, run)
+    """Gives one for each rule that fires, the costliest lines first."""
+    program = program_with_profile(context, script, measurements)
     issues = find_issues(program, context.catalog, requested=context.catalog)
     suggestions = []
     for rule, entry in context.catalog.items():
@@ -42,27 +38,22 @@ def suggestions_for(
                 no_effect=sentence(no_effect) if no_effect else None,
                 no_effect_cause=no_effect,
                 findings=[entry_of(issue) for issue in own],
-                level=entry.level if any(i.level == entry.level for i in own) else "on_request",
+                level=entry.level,
                 whole_step=bool(cost and cost.whole_step),
                 is_small=_is_small(entry, cost),
                 changes_arguments=any(issue.arguments is not None for issue in own),
                 setup_s=sum(issue.finding.setup_s for issue in fixable),
-                always_listed=is_accounted_for(rule),
+                always_listed=entry.is_main,
             )
         )
     ranked = enumerate(sorted(suggestions, key=_rank), 1)
     return [found.model_copy(update={"rank": rank}) for rank, found in ranked]
 
 
-def program_with_profile(
-    context: Context, script: str, measurements: Measurements | None, run: RecordedRun | None = None
-) -> Program:
-    context.program(script)
-    # A run may have shown the script to load files by other means than imports.
-    if measurements is None:
-        return Program(context.project, [script])
-    files = [script, *measurements.snapshot]
-    return Program(context.project, files, measurements.profile, run or measurements.run)
+def program_with_profile(context: Context, script: str, measured: Measurements | None) -> Program:
+    """A run may have shown the script to load files by other means than imports."""
+    written = context.program(script)
+    return measured.program(context.project, written.modules) if measured else written
 
 
 def _is_small(entry: Optimization, cost: Cost | None) -> bool:

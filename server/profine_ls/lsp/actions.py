@@ -11,7 +11,7 @@ from profine_ls.editor.inspection import Inspection
 from profine_ls.edits import proposals
 from profine_ls.edits.proposals import Proposal
 from profine_ls.errors import ProfineError
-from profine_ls.lsp.display.diagnostics import issue_note
+from profine_ls.lsp.display.diagnostics import issue_remark
 from profine_ls.lsp.documents import View
 from profine_ls.lsp.edits import workspace_edit
 from profine_ls.lsp.names import Command
@@ -52,7 +52,8 @@ async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types
         lines = range(
             view.line_at(source, selection.start), view.line_at(source, selection.end) + 1
         )
-        return _offers(lines, ls.columns, view, inspection), _llm_help(uri, lines.start, inspection)
+        others = [*_profiling(uri, lines, inspection), *_llm_help(uri, lines.start, inspection)]
+        return _offers(lines, ls.columns, view, inspection), others
 
     found, helps = await ls.inspect(uri, ask) or ([], [])
     offers = [offer for offer in found if _is_wanted(offer.action, only)]
@@ -127,6 +128,12 @@ def _llm_help(uri: str, line: int, inspection: Inspection) -> list[types.CodeAct
     return [types.CodeAction(command.title, _QUICK_FIX, command=command) for command in commands]
 
 
+def _profiling(uri: str, lines: range, inspection: Inspection) -> Iterator[types.CodeAction]:
+    if inspection.hint and inspection.hint.node.lineno in lines:
+        command = types.Command("Profile this script", Command.PROFILE.value, arguments=[uri])
+        yield types.CodeAction(command.title, _QUICK_FIX, command=command)
+
+
 def _edit(ls: Server, uri: str, proposal: Proposal) -> types.WorkspaceEdit:
     try:
         return workspace_edit(ls.view(uri), proposal, ls.columns, ls.client_capabilities)
@@ -158,7 +165,7 @@ def _offers(lines: range, columns: Columns, view: View, inspection: Inspection) 
     offers, ignores, widened = [], [], set()
     for rated in inspection.issues:
         issue, data = rated.issue, identity_of(view, rated.issue)
-        marks = [issue_note(rated).to_diagnostic(inspection.source, columns)]
+        marks = [issue_remark(rated).to_diagnostic(inspection.source, columns)]
         if _is_at(issue, lines):
             title = f"Ignore {issue.rule} on this line"
             action = types.CodeAction(title, _QUICK_FIX, marks, data={**data, "ignore": True})
@@ -166,7 +173,7 @@ def _offers(lines: range, columns: Columns, view: View, inspection: Inspection) 
         if not is_fixable_at(issue, lines):
             continue
         action = types.CodeAction(title_of(issue), _QUICK_FIX, marks, data=data)
-        action.is_preferred = issue.level == "warning"
+        action.is_preferred = issue.entry.level == "warning"
         offers.append(fixing(action, [issue]))
         if issue.rule not in widened and len(others := inspection.fixable_everywhere(issue)) > 1:
             widened.add(issue.rule)

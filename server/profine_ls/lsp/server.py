@@ -65,7 +65,7 @@ class Server(LanguageServer):
         try:
             view = self.view(uri)
             answer = await self.analyse(
-                lambda: ask(view, self._inspector.inspect(view.context, view.path, view.open_files))
+                lambda: ask(view, self._inspector.inspect(view.context, view.path))
             )
         except ProfineError as error:
             if str(error) not in self._last_problem.values():
@@ -87,7 +87,7 @@ class Server(LanguageServer):
 
     def mark_failure(self, view: View, error: ProfineError, code: str) -> None:
         if failure := self._marks.note_failure(view, error, code):
-            diagnostic = failure.note.to_diagnostic(failure.source, self.columns)
+            diagnostic = failure.remark.to_diagnostic(failure.source, self.columns)
             self._send(failure.uri, Marks([diagnostic]))
             self.refresh_soon()
 

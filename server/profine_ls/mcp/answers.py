@@ -25,6 +25,7 @@ class Finding(Model):
 class Checked(Model):
     count: int
     findings: list[Finding] = Field(description=f"The first {_MAX_FINDINGS}, warnings first.")
+    hints: list[str]
     fixed: int
     errors: list[str]
 
@@ -85,6 +86,7 @@ def checked(record: CheckRecord) -> Checked:
     return Checked(
         count=len(record.findings),
         findings=findings,
+        hints=[f"{hint}: {hint.message}" for hint in record.hints[:_MAX_FINDINGS]],
         fixed=len(record.fixed),
         errors=record.errors[:_MAX_FINDINGS],
     )

@@ -33,7 +33,7 @@ class Tools:
         context = self._context(call)
         files = [file for name in paths or ["."] for file in self._files_in(name)]
         action: Action = "fix" if fix else "report"
-        record = check(context.project, files, context.catalog, action, requested=context.requested)
+        record = check(context, files, context.catalog, action, requested=context.requested)
         return answers.checked(record)
 
     def profile(self, call: Call, script: str, wishes: RunSettings) -> answers.Profiled:

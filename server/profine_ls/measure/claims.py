@@ -1,7 +1,7 @@
 """What an edit claims, and which lines must run for that to be tested."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -28,9 +28,9 @@ def claim_for(
     edit_class: EditClass,
     edits: Sequence[AppliedEdit] | None = None,
 ) -> Claim:
-    """`edits` are given if they make the whole difference. A rule is tested where it was found.
+    """`edits` are given if they make the whole difference.
 
-    An LLM's edit has no such reasoning behind it, so each statement that it touched must run.
+    Each place where a rule was found must run, as must each statement that an LLM touched.
     """
     before, after = baseline.all_files, candidate.all_files
     changed = sorted(candidate.changes_from(baseline).keys() & before.keys())
@@ -42,10 +42,9 @@ def claim_for(
             found = uses.of_retuned(before[path], after[path])
             changes += [Change(in_candidate=lines) for lines in found if lines]
     else:
-        changes = [change_of(edit) for edit in edits if edit.found_at and not edit.llm]
-        removed = [place for edit in edits if edit.llm for place in edit.found_at]
+        removed = [place for edit in edits for place in edit.found_at]
         written = [place for edit in edits if edit.llm for place in edit.llm.written]
-        changes += [Change(in_candidate=lines) for lines in _proving_lines(written, candidate)]
+        changes = [Change(in_candidate=lines) for lines in _proving_lines(written, candidate)]
         changes += [Change(in_baseline=lines) for lines in _proving_lines(removed, baseline)]
     return Claim(
         edit_class,
@@ -63,8 +62,11 @@ def _with_cell(change: Change, baseline: Version, candidate: Version) -> Change:
     return replace(change, named=with_cells(change.place, side.files))
 
 
-def change_of(edit: AppliedEdit) -> Change:
-    return Change(frozenset((place.file, place.line) for place in edit.found_at))
+def places_not_run(
+    statements: Sequence[Location], version: Version, lines_run: Collection[tuple[str, int]]
+) -> list[Location]:
+    both = zip(statements, _proving_lines(statements, version), strict=True)
+    return [place for place, lines in both if lines.isdisjoint(lines_run)]
 
 
 def _proving_lines(statements: Sequence[Location], version: Version) -> Iterator[Lines]:

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from profine_ls.analysis.frameworks import LIBRARIES
 from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.training_code import LIBRARIES
 from profine_ls.context import Context
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.records.cloud import DryRun, ImageRecipe, Quote, SandboxList, SentFile
@@ -184,7 +184,7 @@ def _recipe(context: Context, script: str, settings: RunSettings) -> ImageRecipe
 def libraries_of(context: Context, script: str) -> set[str]:
     return {
         library
-        for module in Program(context.project, [script]).modules.values()
+        for module in Program.with_imports(context.project, [script]).modules.values()
         for _, binding in module.imports()
         if (library := (binding.imported or "").partition(".")[0])
         if not any(isinstance(outer, ast.Try) for outer in module.ancestors(binding.node))

@@ -25,7 +25,7 @@ ProfileT = TypeVar("ProfileT", bound=ProfileRecord)
 EXPECTED_S = 60.0
 _MIN_STEPS = 4  # one for each phase
 _TRACED_RANKS = 8
-_OBSERVED_STEPS = 12
+_OBSERVED_STEPS, _ROUGHLY_OBSERVED_STEPS = 12, 4
 _ROUGH_PHASE_S, _ROUGH_STEPS = 1.0, 16
 
 
@@ -37,15 +37,16 @@ def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord
 
 
 def rough_profile(launcher: Launcher, version: Version, step_s: float) -> ProfileRecord:
-    """Only good for choosing the next edits: short, forked, and without views or facts."""
+    """It is only good for choosing the next edits: short, forked, and without views."""
     plan = usual_plan(launcher)
     phase_s = min(plan.phase_budget_s, max(_ROUGH_PHASE_S, _ROUGH_STEPS * step_s))
-    plan = replace(plan, phase_budget_s=phase_s, may_fork=True)
+    plan = replace(plan, phase_budget_s=phase_s, observed=_ROUGHLY_OBSERVED_STEPS, may_fork=True)
     return measure_with(launcher, version, plan).record
 
 
 def usual_plan(launcher: Launcher) -> ProfilePlan:
     warmup, timed = launcher.requested_steps()
+    rows = [row for entry in launcher.context.catalog.values() for row in entry.options]
     return ProfilePlan(
         warmup=warmup,
         timed=timed,
@@ -53,6 +54,7 @@ def usual_plan(launcher: Launcher) -> ProfilePlan:
         traced_ranks=launcher.settings.trace_ranks or list(range(_TRACED_RANKS)),
         phase_budget_s=min(ProfilePlan.phase_budget_s, launcher.timeout_s / 8),
         wait=launcher.settings.wait or 0,
+        options=sorted({name for row in rows for name in (row.option, *row.unless)}),
     )
 
 
@@ -132,7 +134,7 @@ def _fitted(plan: ProfilePlan, steps: int) -> ProfilePlan:
     trace_warmup = min(plan.trace_warmup, steps // 8)
     line_timed = max(1, steps // 6, min(steps // 3, steps - 60))
     viewed = 0 if plan.viewed == 0 else min(3, steps // 16)
-    observed = min(plan.observed, 2, steps // 8) if plan.detail == "full" else 0
+    observed = min(plan.observed, 2, steps // 6) if plan.detail == "full" else 0
     rest = steps - traced - trace_warmup - line_timed - (2 * viewed + 1 if viewed else 0) - observed
     if plan.detail == "timing" and not plan.nvtx:
         rest = steps

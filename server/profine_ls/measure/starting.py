@@ -4,8 +4,8 @@ import ast
 import re
 from pathlib import PurePosixPath
 
+from profine_ls.analysis.python.loops import Loop
 from profine_ls.analysis.python.module import load_module
-from profine_ls.analysis.training import Loop
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.jobs import LoopLines

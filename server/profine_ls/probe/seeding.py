@@ -7,7 +7,8 @@ import random
 import sys
 from typing import Any, Callable
 
-from .hooks.patching import wrap
+from .hub.patching import wrap
+from .hub.torch_hooks import hook
 from .imports import ImportWatcher
 
 
@@ -32,7 +33,7 @@ def install(seed: int, imports: ImportWatcher) -> None:
     if shift:
         wrap(random, "seed", shifted)
         imports.after("numpy.random", lambda module: wrap(module, "seed", shifted))
-        imports.after("torch", lambda torch: wrap(torch, "manual_seed", shifted))
+        imports.after("torch", lambda _: hook("torch.manual_seed", shifted))
 
 
 def reseed(seed: int) -> None:

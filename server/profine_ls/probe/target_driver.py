@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from . import attach
-from .hooks.patching import wrap
+from .hub.torch_hooks import hook
 from .recorders.base import Recorder
 from .targets.built import RunnableTarget
 from .targets.problems import Problem, place_of
@@ -60,7 +60,7 @@ def _join_ranks(device: Any) -> None:
     if "WORLD_SIZE" in os.environ and "MASTER_ADDR" in os.environ:
         torch.distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
         # The target may expect the group, or set it up itself.
-        wrap(torch.distributed, "init_process_group", lambda *_, **__: None)
+        hook("torch.distributed.init_process_group", lambda *_, **__: None)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import struct
 import sys
 from typing import Any, Callable
 
-from .hooks.patching import wrap
+from .hub.patching import wrap
 
 _SIZE = os.terminal_size((120, 40))
 _NAME = "PROFINE_TERMINAL"

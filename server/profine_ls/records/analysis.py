@@ -84,8 +84,14 @@ class FindingEntry(Location):
     obstacle: Reason | None = None  # why there is none, unless it is plain advice
 
 
+class HintEntry(Location):
+    message: str
+
+
 class CheckRecord(Record):
     findings: list[FindingEntry]
+    hints: list[HintEntry] = []  # These offer a profile, and are no findings.
+    need_profile: list[str] = []  # These rules were named, but no stored profile covers the files.
     fixed: list[FindingEntry] = []
     diff: str | None = None
     errors: list[str] = []

@@ -55,7 +55,7 @@ def entry_of(issue: Issue) -> FindingEntry:
         message=message_of(issue),
         fixable=issue.fixable,
         edit_class=issue.entry.edit_class,
-        level=issue.level,
+        level=issue.entry.level,
         fix_level=issue.fix_level,
         obstacle=issue.obstacle,
     )

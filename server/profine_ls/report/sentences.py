@@ -265,3 +265,10 @@ def _optimize_result(record: OptimizeRecord) -> str:
         return "No edit was worth trying on this script, so nothing was changed."
     better = "faster" if record.goal == "speed" else "smaller"
     return f"No edit proved both {better} and the same, so nothing was kept."
+
+
+def profile_needed(rules: Sequence[str]) -> str:
+    names = ", ".join(rules)
+    return (
+        f"Not checked, for lack of a profile: {names}. Run `profine profile` on the script first."
+    )

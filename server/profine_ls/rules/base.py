@@ -3,7 +3,7 @@
 import ast
 import functools
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 
 from profine_ls.analysis.configuration import Key
@@ -104,17 +104,28 @@ class Finding:
     fix: Fix | Reason | None = None  # or why there is none; None for plain advice
     # The lines whose time the fix would reduce, if they are not the node's own.
     cost_lines: Lines | None = None
-    marginal: bool = False  # worth showing only to someone who asks for the rule
-    needs_proof: bool = False  # not even `--unsafe-fixes` may apply it
+    needs_proof: bool = False  # Not even `--unsafe-fixes` may apply this lint's fix.
     setup_s: float = 0.0  # what the fix adds before the first step
     is_safe: bool = False  # the lines that the fix touches prove it, for every input
 
 
 @dataclass(frozen=True)
-class Rule:
+class Lint:
     id: str
     find: Callable[[Program, Module], Iterable[Finding]]
-    # Why what a run observed leaves nothing to gain.
+
+
+@dataclass(frozen=True)
+class Rule:
+    """This is a switch or a step rewrite. A framework's options are in its catalog entry."""
+
+    id: str
+    find: Callable[[StepFacts, Module], Iterable[Finding]] = lambda *_: ()
+    # If this gives a reason, the run has left it nothing to find.
+    why_not: Callable[[StepFacts], Reason | None] = lambda _: None
+    # If this gives a reason, its findings would gain nothing on the profiled machine.
     no_effect: Callable[[ProfileRecord], Reason | None] = lambda _: None
-    # Why a run left it nothing to find. The rules that have this are always accounted for.
-    why_absent: Callable[[Program, StepFacts], Reason] | None = None
+
+
+def with_block(statements: Sequence[ast.stmt], manager: str) -> dict[tuple[ast.stmt, ...], str]:
+    return {tuple(statements): f"with {manager}:\n    ..."}

@@ -2,41 +2,33 @@
 
 import ast
 import logging
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
-from profine_ls.analysis.facts import facts_of
-from profine_ls.analysis.frameworks import LIBRARIES
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.facts import StepFacts, facts_of
+from profine_ls.analysis.python.program import Located
 from profine_ls.analysis.python.rebinding import names_are_certain
-from profine_ls.analysis.python.syntax import lines_of, words_in
-from profine_ls.analysis.requirements import Pins
-from profine_ls.analysis.unused import UnusedCode
-from profine_ls.analysis.workloads import (
-    may_be_large,
-    may_be_small,
-    may_have_images,
-    may_have_large_products,
-)
-from profine_ls.records.analysis import FixLevel, Level
-from profine_ls.records.base import EditClass
+from profine_ls.analysis.python.syntax import lines_of, own_lines, words_in
+from profine_ls.analysis.steps import why_no_step
+from profine_ls.analysis.training_code import LIBRARIES
+from profine_ls.records.analysis import FixLevel
+from profine_ls.records.base import EditClass, Location
 from profine_ls.records.cells import reason_with_cell
-from profine_ls.rules.base import Finding, Fix, Reason, Rule, because
+from profine_ls.rules.base import Finding, Fix, Lint, Module, Program, Reason, Rule, because
+from profine_ls.rules.options import (
+    option_findings,
+    option_that_is_off,
+    switching_code,
+    written_option_findings,
+)
 from profine_ls.rules.registry import rule_for
 from profine_ls.rules.run_arguments import OtherArguments
-from profine_ls.rules.silencing import is_silenced, own_lines
+from profine_ls.rules.silencing import is_silenced
 from profine_ls.settings.tables import Optimization
 from profine_ls.source.text import Span
 
 _log = logging.getLogger(__name__)
-_MODEL_KINDS = {
-    "large_model": may_be_large,
-    "large_products": may_have_large_products,
-    "images": may_have_images,
-    "small_model": may_be_small,
-}
 
 
 @dataclass(frozen=True)
@@ -59,10 +51,6 @@ class Issue:
         return source.span(node) if is_whole else source.line_span(node.lineno)
 
     @property
-    def level(self) -> Level:
-        return "on_request" if self.finding.marginal else self.entry.level
-
-    @property
     def fixable(self) -> bool:
         return isinstance(self.finding.fix, Fix)
 
@@ -76,21 +64,12 @@ class Issue:
     def fix_level(self) -> FixLevel | None:
         if not self.fixable:
             return None
+        if self.entry.kind != "lint":  # A run saw only one path through the code.
+            return "needs_proof"
         if self.entry.edit_class is EditClass.EXACT:
             is_safe = self.finding.is_safe and names_are_certain(self.program, self.finding.module)
             return "safe" if is_safe else "needs_proof"
-        if self.finding.needs_proof or not self._follows_from_the_text():
-            return "needs_proof"
-        return "unsafe"
-
-    def _follows_from_the_text(self) -> bool:
-        """A run saw one path through the code, so what rests on it must be tried first."""
-        module = self.finding.module
-        if facts_of(self.program, module) is None:
-            return True
-        text_only = self.program.analysis(Program.without_facts)
-        found = _findings(rule_for(self.rule, self.entry), text_only, module)
-        return any(other.fix == self.finding.fix for other in found)
+        return "needs_proof" if self.finding.needs_proof else "unsafe"
 
     @property
     def obstacle(self) -> Reason | None:
@@ -99,16 +78,17 @@ class Issue:
         return reason_with_cell(self.finding.fix, self.finding.module.source, self.program.sources)
 
     @property
+    def place(self) -> Location:
+        """The fix has been tested only if this statement has run."""
+        return Location(
+            file=self.path, line=self.finding.module.statement_of(self.finding.node).lineno
+        )
+
+    @property
     def cost_lines(self) -> frozenset[tuple[str, int]]:
         if self.finding.cost_lines is not None:
             return self.finding.cost_lines
         return frozenset((self.path, line) for line in lines_of(self.finding.node))
-
-    @property
-    def found_lines(self) -> list[int]:
-        """Those whose running shows that the finding ran: its own, and its statement's."""
-        module, node = self.finding.module, self.finding.node
-        return list(dict.fromkeys([node.lineno, module.statement_of(node).lineno]))
 
 
 def find_issues(
@@ -119,74 +99,60 @@ def find_issues(
 ) -> list[Issue]:
     """What is shown only on request is left out, unless its rule is among `requested`."""
     wanted = [n for n, entry in catalog.items() if entry.level != "on_request" or n in requested]
-    rules = [rule_for(name, catalog[name]) for name in wanted]
-    issues = []
-    for path in program.modules if paths is None else paths:
-        module = program.modules.get(path)
-        if module is None or not _uses_torch(program, module):
-            continue
-        for rule in rules:
-            issues += [
-                Issue(rule.id, catalog[rule.id], finding, program)
-                for finding in _weighed(rule, catalog[rule.id], program, module)
-                if rule.id in requested or not finding.marginal
-                if not _is_in_a_test(module, finding.node)
-                if not is_silenced(module, finding.node, rule.id)
-            ]
+    issues = [
+        Issue(name, catalog[name], finding, program)
+        for path in (program.modules if paths is None else paths)
+        if (module := program.modules.get(path))
+        if module.imports_library(*LIBRARIES) or facts_of(program, module)
+        for name in wanted
+        for finding in _guarded_findings(name, catalog[name], program, module)
+        if not _is_in_a_test(module, finding.node) and not is_silenced(module, finding.node, name)
+    ]
     return sorted(issues, key=lambda issue: (issue.path, issue.span))
 
 
-def why_nothing_was_found(program: Program, rule: str, entry: Optimization) -> Reason:
-    explain, facts = rule_for(rule, entry).why_absent, facts_of(program)
-    if explain is None:
+def why_nothing_was_found(program: Program, name: str, entry: Optimization) -> Reason:
+    rule, facts = rule_for(name, entry), facts_of(program)
+    if isinstance(rule, Lint):
         return because("no_match")
     if facts is None:
         return because("needs_profile")
-    return explain(program, facts)
+    in_library = why_no_step(facts) if entry.is_main else None
+    return _why_not(rule, entry, facts) or in_library or because("no_match")
 
 
-def _uses_torch(program: Program, module: Module) -> bool:
+def _guarded_findings(
+    name: str, entry: Optimization, program: Program, module: Module
+) -> list[Finding]:
+    try:
+        return _findings(name, entry, program, module)
+    except Exception as error:  # One rule's fault must not silence the others.
+        _log.debug("The rule %s crashed on %s", name, module.path, exc_info=True)
+        crash = because("rule_crashed", rule=name, error=repr(error))
+        return [Finding(module, module.tree.body[0], "This file could not be checked.", crash)]
+
+
+def _findings(name: str, entry: Optimization, program: Program, module: Module) -> list[Finding]:
     facts = facts_of(program, module)
-    return module.imports_library(*LIBRARIES) or bool(
-        facts and facts.under(module.tree, "backward")
-    )
+    if facts is None and entry.kind != "lint":
+        return []
+    rule, option = rule_for(name, entry), facts and option_that_is_off(facts, entry)
+    if facts and isinstance(rule, Rule) and _why_not(rule, entry, facts):
+        return []
+    if facts and option:
+        return list(option_findings(facts, module, entry, option))
+    if isinstance(rule, Lint):
+        return [*rule.find(program, module), *written_option_findings(module, entry)]
+    return list(rule.find(facts, module)) if facts else []
 
 
-def _weighed(
-    rule: Rule, entry: Optimization, program: Program, module: Module
-) -> Iterator[Finding]:
-    """Its findings, in the light of the kind of model, of what is used, and of its torch."""
-    for finding in _findings(rule, program, module):
-        if isinstance(finding.fix, Reason) and finding.fix.code == "rule_crashed":
-            yield finding
-            continue
-        if entry.pays_off_with and not _MODEL_KINDS[entry.pays_off_with](program, module):
-            finding = replace(finding, marginal=True)
-        if program.profile is None and not finding.marginal:
-            is_unused = program.analysis(UnusedCode).holds(module, finding.node)
-            finding = replace(finding, marginal=is_unused)
-        if program.profile is None and (needed := entry.min_torch_on_any_device):
-            finding = _with_the_projects_torch(program, finding, needed)
-        yield finding
-
-
-def _with_the_projects_torch(program: Program, found: Finding, needed: tuple[int, int]) -> Finding:
-    pin = program.analysis(Pins).nearest_to(found.module)
-    if pin is None or pin.release >= needed:
-        return found
-    reason = because("torch_is_pinned", file=pin.file, version="{}.{}".format(*needed))
-    return replace(found, fix=reason if pin.is_binding else found.fix, marginal=True)
+def _why_not(rule: Rule, entry: Optimization, facts: StepFacts) -> Reason | None:
+    turning_on = (Located(m, node) for m in facts.modules for node in switching_code(m, entry))
+    if any(facts.is_new(*found) for found in turning_on):
+        return because("edited_since_profile")
+    return rule.why_not(facts)
 
 
 def _is_in_a_test(module: Module, node: ast.AST) -> bool:
     owner = module.class_of(node)
     return owner is not None and "TestCase" in words_in(*owner.bases)
-
-
-def _findings(rule: Rule, program: Program, module: Module) -> list[Finding]:
-    try:
-        return list(rule.find(program, module))
-    except Exception as error:  # one rule's fault must not silence the others
-        _log.debug("The rule %s crashed on %s", rule.id, module.path, exc_info=True)
-        crash = because("rule_crashed", rule=rule.id, error=repr(error))
-        return [Finding(module, module.tree.body[0], "This file could not be checked.", crash)]

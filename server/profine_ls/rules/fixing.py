@@ -2,13 +2,11 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
 from profine_ls.errors import ProfineError
-from profine_ls.rules.base import Fix
+from profine_ls.rules.base import Fix, Module, Program
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.source.text import SourceFile
 
@@ -33,27 +31,22 @@ def fix_all(
     issues: Sequence[Issue],
     order: Iterable[str],
     paths: Collection[str] | None = None,
-    without_benchmark: bool = False,
+    is_wanted: Callable[[Issue], bool] = lambda _: True,
 ) -> Fixed:
-    """The issues' rules, one after another, in the issues' files. Only `paths` may change.
-
-    `without_benchmark` says that no benchmark will follow, which rules out the fixes that need one.
-    """
+    """The issues' rules, one after another, in the issues' files. Only `paths` may change."""
     fixed = Fixed(program)
     entries = {issue.rule: issue.entry for issue in issues}
     for rule in filter(entries.__contains__, order):
         entry = entries[rule]
         pending = {issue.path for issue in issues if issue.rule == rule and issue.fixable}
         pending -= {issue.path for issue in fixed.issues if entry.excludes(issue.entry)}
-        # A finding that was not shown is not fixed along with those that were.
-        requested = {issue.rule for issue in issues if issue.level == "on_request"}
         for _ in range(_MAX_ROUNDS_PER_RULE):
-            found = find_issues(fixed.program, {rule: entry}, sorted(pending), requested)
+            found = find_issues(fixed.program, {rule: entry}, sorted(pending), [rule])
             allowed = [
                 issue
                 for issue in found
                 if paths is None or all(module.path in paths for module, _ in _parts(issue))
-                if not (without_benchmark and issue.fix_level == "needs_proof")
+                if is_wanted(issue)
             ]
             changed = _fix_round(fixed, _compatible(allowed))
             # Only what had to wait is tried again, or a batch would keep doubling.
@@ -83,14 +76,7 @@ def _fix_round(fixed: Fixed, issues: list[Issue]) -> bool:
     if not changed:
         return False
     fixed.files |= changed
-    before = fixed.program
-    fixed.program = before.revised(changed.values()) or Program(
-        before.project.overlaid(changed),
-        before.modules,
-        before.profile,
-        before.run,
-        max_bytes=before.max_bytes,
-    )
+    fixed.program = fixed.program.revised(changed)
     return True
 
 

@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from profine_ls.analysis.configuration import Key, Value, configuration_keys
-from profine_ls.analysis.frameworks import LIGHTNING_TRAINER
+from profine_ls.analysis.facts import StepFacts
 from profine_ls.analysis.origins import origins, setting
+from profine_ls.analysis.python.loops import conditions_of
 from profine_ls.analysis.python.program import Located
 from profine_ls.analysis.python.syntax import (
     has_unpacking,
@@ -21,8 +22,9 @@ from profine_ls.analysis.python.syntax import (
 )
 from profine_ls.rules.base import Fix, Module, Program, Reason, because, with_keywords
 from profine_ls.rules.run_arguments import set_by_argument
-from profine_ls.rules.spelling import Spelling, quoted, spell, with_options
+from profine_ls.rules.spelling import Spelling, quoted, spell
 
+_MAX_GUARDED = 3  # A setting that guards more statements than this has another purpose.
 # Code for a value that depends on the machine, which a configuration file cannot hold.
 Writer = Callable[[Module, ast.expr], Spelling]
 
@@ -41,13 +43,13 @@ def switched(
     for known in dict.fromkeys([tuple(names), tuple(_names_in(node))]):
         if known and (found := switched_key(program, known, old, new)):
             return found
-    write = write or (lambda where, _: Spelling(_as_code(where, new)))
-    match program.gather(_on_off_flags, names[-1], near=module) if names else []:
+    write = write or (lambda where, _: Spelling(as_code(where, new)))
+    match program.gather(_on_off_flags, names[-1]) if names else []:
         case [(where, flag)]:
             is_off = new is True and not is_constant(keyword(flag, "default"), True)
             return _with_default(where, flag, write(where, flag)).in_file(where) if is_off else None
-    literal = setting(program, module, node) or _field_default(program, module, names)
-    if literal is None or not _is_among(literal.node.value, old):
+    literal = setting(program, module, node) or _field_default(program, names)
+    if literal is None or not is_among(literal.node.value, old):
         return None
     code, imports = write(*literal)
     fix = Fix(replacements={literal.node: code}, imports=imports)
@@ -71,16 +73,6 @@ def switched_option(
     return switched_key(program, names, old, new) if has_unpacking(call) else None
 
 
-def switched_or_added(
-    program: Program, module: Module, call: ast.Call, name: str, old: Value, new: Value
-) -> Fix | Reason | None:
-    """An option that is set nowhere is added. None if the call gives it some other value."""
-    own = switched_option(program, module, call, name, [old], new)
-    if own or keyword(call, name):
-        return own
-    return with_options(module, call, **{name: _as_code(module, new)})
-
-
 def switched_key(
     program: Program, names: Sequence[str], old: Collection[Value], new: Value
 ) -> Fix | Reason | None:
@@ -92,7 +84,7 @@ def switched_key(
     nearest = max((_likeness(key, names) for key in keys), default=0)
     keys = [key for key in keys if _likeness(key, names) == nearest]
     # Of several that may override one another, the one in effect has the value that the run had.
-    match [key for key in keys if _is_among(key.value, old)]:
+    match [key for key in keys if is_among(key.value, old)]:
         case [key]:
             return Fix(settings={key: _as_text(key, new)})
         case [first, second, *_]:
@@ -100,19 +92,20 @@ def switched_key(
     return None
 
 
-def instantiated_trainer(program: Program) -> Key | None:
-    """The `_target_` key from which Hydra builds a Lightning trainer."""
-    keys = (key for key in program.analysis(configuration_keys) if key.names[-1:] == ("_target_",))
-    return next((key for key in keys if LIGHTNING_TRAINER.fullmatch(str(key.value))), None)
+def why_not_switched(facts: StepFacts, given: ast.expr) -> Reason | None:
+    """Gives None if the value may have been changed since the run."""
+    names = _names_in(given)[-1:]
+    has_key = any([*key.names[-1:]] == names for key in facts.program.analysis(configuration_keys))
+    is_as_it_ran = facts.is_current and not has_key
+    return because("own_setting", setting=ast.unparse(given)) if is_as_it_ran else None
 
 
-def with_sibling(program: Program, key: Key, name: str, value: str) -> Fix | None:
-    """Adds a key on the line below a YAML key. None if the configuration has that name."""
+def with_sibling(key: Key, name: str, value: str) -> Fix | None:
+    """Adds a key on the line below a YAML key."""
     text = key.file.text
     before = text[: key.start].rpartition("\n")[2]
     rest = re.match(r"[^\r\n]*(\r?\n)?", text[key.end :])
-    is_known = any(other.names[-1:] == (name,) for other in program.analysis(configuration_keys))
-    if is_known or rest is None or not before.lstrip().startswith(key.names[-1]):
+    if rest is None or not before.lstrip().startswith(key.names[-1]):
         return None
     end = key.end + len(rest[0].rstrip("\r\n"))
     indent = before.removesuffix(before.lstrip())
@@ -120,23 +113,27 @@ def with_sibling(program: Program, key: Key, name: str, value: str) -> Fix | Non
     return Fix(settings={replace(key, start=end, end=end): line})
 
 
-def guard_of(module: Module, node: ast.AST, purpose: str) -> ast.expr | None:
-    """The setting for this purpose in the test of the `if` whose body holds the node."""
-    statement = module.statement_of(node)
-    match module.parent(statement):
-        case ast.If(test=ast.BoolOp(ast.And(), tests), body=body) if statement in body:
-            return next((test for test in tests if is_for(test, purpose)), None)
-        case ast.If(test=test, body=body) if statement in body and is_for(test, purpose):
-            return test
+def setting_that_guards(module: Module, node: ast.AST) -> ast.expr | None:
+    """Gives the setting whose `if` holds the node and little else, or that chooses it."""
+    for branch in conditions_of(module, node, module.scope_of(node))[:1]:
+        match branch:
+            case ast.If(test, body) if len(body) <= _MAX_GUARDED and _holds(module, body, node):
+                return _setting_in(test)
+            case ast.IfExp(test, chosen) if module.is_within(node, chosen):
+                return _setting_in(test)
     return None
 
 
-def is_for(node: ast.expr, purpose: str) -> bool:
-    """Whether its name fits the pattern. A setting such as `debug` may do much else."""
-    return any(re.search(purpose, name.lower()) for name in _names_in(node)[-1:])
+def _holds(module: Module, body: list[ast.stmt], node: ast.AST) -> bool:
+    return module.statement_of(node) in body
 
 
-def _is_among(value: object, values: Collection[Value]) -> bool:
+def _setting_in(test: ast.expr) -> ast.expr | None:
+    tests = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
+    return next((part for part in tests if _names_in(part)[-1:] not in ([], ["training"])), None)
+
+
+def is_among(value: object, values: Collection[Value]) -> bool:
     """0 is not False here."""
     return any(type(value) is type(other) and value == other for other in values)
 
@@ -168,17 +165,15 @@ def _as_text(key: Key, value: Value) -> str:
     return value if isinstance(value, str) and is_bare else json.dumps(value)
 
 
-def _as_code(module: Module, value: Value) -> str:
+def as_code(module: Module, value: Value) -> str:
     return quoted(module, value) if isinstance(value, str) else repr(value)
 
 
-def _field_default(
-    program: Program, module: Module, names: Sequence[str]
-) -> Located[ast.Constant] | None:
+def _field_default(program: Program, names: Sequence[str]) -> Located[ast.Constant] | None:
     """Of a class of settings, such as a dataclass, unless some call passes that name a literal."""
     if len(names) < 2:
         return None
-    match program.gather(_literals_named, names[-1], near=module):
+    match program.gather(_literals_named, names[-1]):
         case [(where, literal)] if isinstance(
             where.parent(where.statement_of(literal)), ast.ClassDef
         ):

@@ -1,47 +1,33 @@
-"""A catalog entry's rule is the `RULE` in the file of the same name, in one of the sections."""
+"""Finds the code of a catalog entry, in the package of its kind."""
 
 import importlib
 import pkgutil
 from collections.abc import Iterator
 from functools import cache, partial
-from pathlib import Path
 
-from profine_ls.analysis.frameworks import lightning_trainers, training_arguments
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.program import Program
-from profine_ls.analysis.training import Training
-from profine_ls.rules.base import WHOLE_STEP, Finding, Rule
-from profine_ls.settings.tables import Optimization
+from profine_ls.analysis.training_code import written_loops, written_trainers
+from profine_ls.rules.base import WHOLE_STEP, Finding, Lint, Module, Program, Rule
+from profine_ls.settings.tables import Optimization, RuleKind
 
-SECTIONS = ("precision", "kernels", "compiler", "optimizer", "input", "loop", "scale", "advice")
+_PACKAGES: dict[RuleKind, str] = {"lint": "lints", "switch": "switches", "step": "step"}
 
 
 @cache
-def sections() -> dict[str, str]:
-    """The section of each file that may hold a rule."""
-    return {
-        found.name: section
-        for section in SECTIONS
-        for found in pkgutil.iter_modules([str(Path(__file__).with_name(section))])
-    }
+def built_in_rules(kind: RuleKind) -> dict[str, Lint | Rule]:
+    package = importlib.import_module(f"{__package__}.{_PACKAGES[kind]}")
+    files = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+    members = (vars(importlib.import_module(file.name)) for file in files)
+    return {rule.id: rule for member in members for rule in member.get("RULES", ())}
 
 
-@cache
-def built_in_rule(name: str) -> Rule | None:
-    if name not in sections():
-        return None
-    file = importlib.import_module(f"{__package__}.{sections()[name]}.{name}")
-    return getattr(file, "RULE", None)
+def is_built_in(name: str, entry: Optimization) -> bool:
+    return bool(entry.options) or name in built_in_rules(entry.kind)
 
 
-def is_accounted_for(name: str) -> bool:
-    """Whether users are told why it was not tried, even when it finds nothing."""
-    rule = built_in_rule(name)
-    return rule is not None and rule.why_absent is not None
-
-
-def rule_for(name: str, entry: Optimization) -> Rule:
-    return built_in_rule(name) or Rule(name, partial(_own_advice, entry))
+def rule_for(name: str, entry: Optimization) -> Lint | Rule:
+    """A switch that only frameworks have needs no code."""
+    own = Lint(name, partial(_own_advice, entry)) if entry.kind == "lint" else Rule(name)
+    return built_in_rules(entry.kind).get(name, own)
 
 
 def _own_advice(entry: Optimization, program: Program, module: Module) -> Iterator[Finding]:
@@ -50,6 +36,6 @@ def _own_advice(entry: Optimization, program: Program, module: Module) -> Iterat
     if entry.calls:
         yield from (Finding(module, call, message) for call in module.calls_to(*entry.calls))
         return
-    loops = program.analysis(Training).loops_in(module)
-    for node in [*loops, *lightning_trainers(module), *training_arguments(module)][:1]:
+    loops = [loop for where, loop in program.analysis(written_loops) if where is module]
+    for node in [*loops, *written_trainers(module)][:1]:
         yield Finding(module, node, message, cost_lines=WHOLE_STEP)

@@ -3,19 +3,13 @@
 import ast
 import re
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.syntax import lines_of
+from profine_ls.analysis.python.syntax import own_lines
 from profine_ls.errors import ProfineError
+from profine_ls.rules.base import Module
 from profine_ls.source.parsing import parse
 from profine_ls.source.text import SourceFile
 
 _IGNORE = re.compile(r"#\s*profine:\s*ignore(?:\[([^\]]*)\])?")
-
-
-def own_lines(node: ast.expr | ast.stmt) -> range:
-    """A loop or a branch is reported at its first line."""
-    is_compound = hasattr(node, "body") and isinstance(node, ast.stmt)
-    return lines_of(node)[:1] if is_compound else lines_of(node)
 
 
 def is_silenced(module: Module, node: ast.expr | ast.stmt, rule: str) -> bool:

@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.analysis.python.syntax import keyword, words_in
-from profine_ls.rules.base import Fix, with_keywords
+from profine_ls.analysis.python.syntax import keyword, string, words_in
+from profine_ls.rules.base import Fix, Module, with_keywords
 
 _ATOMS = ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.Constant
 _USUAL_ALIASES = {"numpy": "np", "torch.nn.functional": "F"}
@@ -80,6 +79,11 @@ def with_options(module: Module, call: ast.Call, /, **values: str) -> Fix:
     items = ", ".join(f"{quoted(module, name)}: {code}" for name, code in new.items())
     merged = Fix(replacements={unpacked: f"{{{items}, **{operand(module, unpacked)}}}"})
     return merged | with_keywords(call, **{n: c for n, c in values.items() if n not in new})
+
+
+def sets_option(call: ast.Call, name: str) -> bool:
+    """Whether the call names it, as a keyword or in the way of `with_options`."""
+    return keyword(call, name) is not None or name in map(string, ast.walk(call))
 
 
 def _imported_names(module: Module) -> dict[str, dict[str, None]]:

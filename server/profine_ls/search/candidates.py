@@ -8,7 +8,6 @@ from profine_ls.measure.pace import Pace
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.base import EditClass
 from profine_ls.records.reasons import Reason, because
-from profine_ls.rules.registry import is_accounted_for
 from profine_ls.search.options import SearchOptions
 from profine_ls.settings.tables import Optimization
 
@@ -48,7 +47,7 @@ def choose(
         if found.rule in settled or found.rule in kept or options.goal not in entry.goals:
             continue
         if reason := _why_not(found, entry, options, outlook):
-            if found.level != "on_request" or is_accounted_for(found.rule):
+            if found.level != "on_request" or entry.is_main:
                 choice.passed_over[found.rule] = reason
         else:
             worthwhile.append(found.rule)
@@ -65,7 +64,7 @@ def choose(
     big = [f.rule for f in suggestions if is_first and f.rule in quick and _is_big(f)]
     chosen = big or quick or choice.rules[:1]
     choice.rules, choice.waiting = chosen, [rule for rule in choice.rules if rule not in chosen]
-    for rule in filter(is_accounted_for, worthwhile):
+    for rule in (rule for rule in worthwhile if catalog[rule].is_main):
         rival = next((other for other in kept if catalog[rule].excludes(catalog[other])), None)
         reason = because("alternative", rule=rival) if rival else because("not_reached")
         choice.passed_over[rule] = reason

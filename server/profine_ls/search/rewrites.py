@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from profine_ls.analysis.python.program import Program
 from profine_ls.assist.assistant import Assistant
 from profine_ls.assist.author import Author
 from profine_ls.assist.briefing import Briefing
@@ -13,7 +12,7 @@ from profine_ls.assist.hot_spots import hot_spots
 from profine_ls.assist.tasks import Task, class_of, entry_task, is_advice, line_task
 from profine_ls.context import Context, LlmRewrite
 from profine_ls.edits.stack import Stack
-from profine_ls.edits.suggestions import suggestions_for
+from profine_ls.edits.suggestions import program_with_profile, suggestions_for
 from profine_ls.errors import OutOfBudget
 from profine_ls.measure.versions import moved_places
 from profine_ls.records.analysis import Suggestion
@@ -22,7 +21,7 @@ from profine_ls.records.llm import Attempt
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
-from profine_ls.rules.registry import built_in_rule
+from profine_ls.rules.registry import is_built_in
 from profine_ls.search.candidates import why_not_allowed
 from profine_ls.search.options import SearchOptions
 from profine_ls.search.screening import MIN_GAIN
@@ -127,7 +126,7 @@ class Rewrites:
     def _tasks(self, briefing: Briefing, covered: list[Location]) -> Iterator[Task]:
         own, original = self.assistant.context, self.state.best.original
         context = Context(own.project.overlaid(briefing.files), own.store)
-        program = Program(context.project, briefing.files)
+        program = program_with_profile(context, self.script, briefing.measurements)
         tasks: list[tuple[float, Task]] = []
         for found in suggestions_for(context, self.script, briefing.measurements):
             entry = context.catalog[found.rule]
@@ -148,6 +147,6 @@ class Rewrites:
         if found.level == "on_request" and found.rule not in self.assistant.context.requested:
             return False
         is_unmeasured = found.share is None or options.goal == "memory"
-        is_own = built_in_rule(found.rule) is None
+        is_own = not is_built_in(found.rule, self.assistant.context.catalog[found.rule])
         is_costly = is_own if is_unmeasured else (found.share or 0.0) >= _MIN_SHARE
         return is_costly and not why_not_allowed(class_of(entry), options)

@@ -11,6 +11,7 @@ from typing import Protocol
 
 from profine_ls.edits.stack import Stack, reason_of
 from profine_ls.errors import OutOfBudget, ProfineError
+from profine_ls.measure.claims import places_not_run
 from profine_ls.measure.pace import Pace
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.base import EditClass
@@ -116,17 +117,18 @@ class Search(SearchState):
             self._prune([rule for rule in earlier if rule in self.live])
 
     def _testable(self, rules: Sequence[str], baseline: Trial) -> list[str]:
-        ran = set(baseline.lines_run)
         for rule in rules:
             try:
-                places = self.build([rule]).edits[-1].found_at
+                stack = self.build([rule])
             except ProfineError as error:
                 self.reject(rule, Trial(failure=reason_of(error)))
                 continue
             if baseline.failure:
                 self.reject(rule, baseline)
-            elif places and ran.isdisjoint((place.file, place.line) for place in places):
-                failure = because("did_not_run", place=places[0])
+            elif idle := places_not_run(
+                stack.edits[-1].found_at, stack.original, baseline.lines_run
+            ):
+                failure = because("did_not_run", place=idle[0])
                 self.reject(rule, Trial(failure=failure, unverified=True))
         return [rule for rule in rules if rule not in self.rejected]
 

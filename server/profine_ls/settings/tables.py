@@ -28,7 +28,23 @@ class Entry(Model):
     model_config = ConfigDict(extra="forbid")
 
 
+RuleKind = Literal["lint", "switch", "step"]
+GpuKind = Literal["cuda", "ampere"]
+OptionValue = bool | int | str | None
+
+
+class FrameworkOption(Entry):
+    framework: Literal["lightning", "transformers", "accelerate"]
+    option: str
+    off_values: list[OptionValue] = [False]
+    on_value: OptionValue = True
+    only_on: GpuKind | None = None  # In code, the value is set only on such a GPU.
+    unless: dict[str, OptionValue] = {}  # It is left alone if another option has this value.
+    also: dict[str, str] = {}  # These arguments are added with it, as code.
+
+
 class Optimization(Entry):
+    kind: RuleKind = "lint"
     title: str
     explanation: str
     edit_class: EditClass = EditClass.CHANGES_TRAINING
@@ -49,18 +65,16 @@ class Optimization(Entry):
     min_torch: tuple[int, int] | None = None
     min_torch_on_cpu: tuple[int, int] | None = None
     needs_tool: Literal["bitsandbytes", "flash_attn", "compiler"] | None = None
-    # Without a profile, it shows by default only if the text suggests such a model.
-    pays_off_with: Literal["large_model", "large_products", "images", "small_model"] | None = None
+    options: list[FrameworkOption] = []  # The first that a run shows to be off is turned on.
+    turned_on_by: list[str] = []  # These are attributes, imports and keywords of the libraries.
+    hint: str | None = None  # Before a profile, the hint calls it this if no code turns it on.
+    applies_to: list[str] = []  # The hint then needs a use of one of these.
+    is_main: bool = False  # Users are always told why it was not tried.
     calls: list[str] = []  # where a project's own entry shows, by dotted name
 
     @property
     def needed_tool(self) -> str | None:
         return "a C++ compiler" if self.needs_tool == "compiler" else self.needs_tool
-
-    @property
-    def min_torch_on_any_device(self) -> tuple[int, int] | None:
-        """Only a run shows the device, so without one the higher minimum holds."""
-        return max(filter(None, (self.min_torch, self.min_torch_on_cpu)), default=None)
 
     def excludes(self, other: "Optimization") -> bool:
         return self.group is not None and self.group == other.group and self != other

@@ -3,41 +3,48 @@
 import gc
 import multiprocessing
 import signal
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Literal
 
 import psutil
 
-from profine_ls.analysis.python.batches import MAX_BYTES, Batch, batches_of
 from profine_ls.analysis.python.module import forget_modules
 from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.training_code import LIBRARIES
+from profine_ls.context import Context
 from profine_ls.errors import ProfineError
-from profine_ls.records.analysis import CheckRecord, FindingEntry
+from profine_ls.records.analysis import CheckRecord, FindingEntry, HintEntry
 from profine_ls.records.base import EditClass
+from profine_ls.records.cells import with_cells
 from profine_ls.records.reasons import Reason
 from profine_ls.report.reasons import entry_of, message_of
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.fixing import fix_all
+from profine_ls.rules.hint import hint_for
 from profine_ls.rules.installed_torch import Installed, why_it_may_crash
 from profine_ls.runners.load import usable_cores
 from profine_ls.settings.tables import Optimization
 from profine_ls.source.edits import unchanged_lines, unified_diff
 from profine_ls.source.project import Files, Project, UnusableName, python_files
 from profine_ls.source.writing import apply_to_disk
+from profine_ls.store.history import measurements_for
+from profine_ls.store.measurements import Measurements
 
 Action = Literal["report", "fix", "diff"]
 
 _WORKER_BYTES = 600_000_000
+_BATCH_BYTES = 1_000_000  # Analysis takes about 45 bytes of memory for each byte of source.
 
 
 def check(
-    project: Project,
+    context: Context,
     targets: Sequence[Path],
     catalog: Mapping[str, Optimization],
     action: Action = "report",
@@ -46,28 +53,33 @@ def check(
     installed: Sequence[Installed | None] = (None,),
 ) -> CheckRecord:
     """Unsafe fixes are held to the `installed` releases of torch, where None is an unknown one."""
-    paths: dict[str, None] = {}
-    errors = []
+    project, paths, errors = context.project, dict[str, None](), []
     for file in _files(targets):
         try:
             paths[project.relative(file)] = None
         except UnusableName as error:
             errors.append(str(error))
-    workers = _workers()
-    batches = batches_of(project, list(paths), workers)
+    # Only a rule that is named reads the stored profiles, so that all machines find the same.
+    named = [rule for rule in requested if rule in catalog and catalog[rule].kind != "lint"]
+    found = ((path, measurements_for(context.store, path)) for path in paths if named)
+    profiles = {path: measured for path, measured in found if measured and measured.run}
     objections = {
         rule: reason
         for rule, entry in catalog.items()
         if unsafe_fixes and (reason := why_it_may_crash(entry, installed))
     }
-    request = _Request(project, dict(catalog), action, unsafe_fixes, list(requested), objections)
-    parts = _in_parallel(request, batches, workers) if batches[1:] else [request.check(batches[0])]
+    request = _Request(
+        project, dict(catalog), action, unsafe_fixes, list(requested), objections, profiles
+    )
+    parts = _checked(request, list(paths))
     originals = {path: file for part in parts for path, file in part.originals.items()}
     edited = {path: file for part in parts for path, file in part.edited.items()}
     if action == "fix":
         apply_to_disk(project.root, originals, edited)
     return CheckRecord(
         findings=_by_file(part.findings for part in parts),
+        hints=[hint for part in parts for hint in part.hints],
+        need_profile=[] if profiles else named,
         fixed=_by_file(part.fixed for part in parts),
         diff=None if action == "report" else unified_diff(originals, edited),
         errors=errors + [error for part in parts for error in part.errors],
@@ -78,6 +90,7 @@ def check(
 class _Part:
     findings: list[FindingEntry]
     errors: list[str]
+    hints: list[HintEntry]
     fixed: list[FindingEntry] = field(default_factory=list)
     originals: Files = field(default_factory=dict)
     edited: Files = field(default_factory=dict)
@@ -91,21 +104,24 @@ class _Request:
     unsafe_fixes: bool
     requested: Collection[str]
     objections: Mapping[str, Reason]  # to the unsafe fixes of these rules
+    profiles: Mapping[str, Measurements]
 
-    def check(self, batch: Batch) -> _Part:
-        """Only the batch's own files are edited, so no two batches edit the same one."""
-        paths = dict.fromkeys(batch.own)
-        program = Program(self.project, paths, neighbours=batch.neighbours, max_bytes=MAX_BYTES)
+    def check(self, path: str) -> _Part:
+        """A file is checked alone, so it gets the same findings wherever it is checked from."""
+        paths, measured = [path], self.profiles.get(path)
+        program = (
+            measured.program(self.project, paths) if measured else Program(self.project, paths)
+        )
         issues = self._issues(program, paths)
         crashes = [i for i in issues if i.obstacle and i.obstacle.code == "rule_crashed"]
         errors = [str(program.errors[path]) for path in paths if path in program.errors]
         errors += [f"{crash.path}: {message_of(crash)}" for crash in crashes]
-        part = _Part(_entries(issues), errors)
+        part = _Part(_entries(issues), errors, [] if measured else self._hints(program))
         if self.action == "report":
             return part
 
         wanted = list(filter(self._is_wanted, issues))
-        fixed = fix_all(program, wanted, self.catalog, paths, without_benchmark=True)
+        fixed = fix_all(program, wanted, self.catalog, paths, self._is_wanted)
         part.errors += map(str, fixed.errors)
         part.edited = fixed.files
         part.originals = {p: file for p, file in program.sources.items() if p in fixed.files}
@@ -127,10 +143,16 @@ class _Request:
             return self.unsafe_fixes and issue.entry.edit_class is not EditClass.CHANGES_TRAINING
         return issue.fix_level == "safe"
 
-    def check_in_worker(self, batch: Batch) -> _Part:
+    def _hints(self, program: Program) -> list[HintEntry]:
+        modules = (m for m in program.modules.values() if m.imports_library(*LIBRARIES))
+        hints = filter(None, (hint_for(program, module, self.catalog) for module in modules))
+        entries = (HintEntry(file=m.path, line=n.lineno, message=text) for m, n, text in hints)
+        return [with_cells(entry, program.sources) for entry in entries]
+
+    def check_batch(self, paths: Sequence[str]) -> list[_Part]:
         forget_modules()
         gc.collect()
-        return self.check(batch)
+        return list(map(self.check, paths))
 
 
 def _as_first_found(fixed: Sequence[Issue], found: Sequence[Issue]) -> list[Issue]:
@@ -151,11 +173,16 @@ def _workers() -> int:
     return max(1, min(len(usable_cores()), by_memory))
 
 
-def _in_parallel(request: _Request, batches: Sequence[Batch], workers: int) -> list[_Part]:
+def _checked(request: _Request, paths: Sequence[str]) -> list[_Part]:
+    batches: dict[int, list[str]] = defaultdict(list)
+    for path, size in zip(paths, accumulate(map(request.project.size, paths)), strict=True):
+        batches[size // _BATCH_BYTES].append(path)
+    if len(batches) < 2:
+        return list(map(request.check, paths))
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(min(workers, len(batches)), context, _prepare_worker) as pool:
+    with ProcessPoolExecutor(min(_workers(), len(batches)), context, _prepare_worker) as pool:
         try:
-            return list(pool.map(request.check_in_worker, batches))
+            return list(chain(*pool.map(request.check_batch, batches.values())))
         except BrokenProcessPool as error:
             message = "A process that checks files was killed, perhaps for lack of memory."
             raise ProfineError(message) from error

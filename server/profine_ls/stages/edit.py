@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Sequence
 
-from profine_ls.analysis.python.program import Program
 from profine_ls.assist import tasks
 from profine_ls.assist.assistant import Assistant, assistant_for, required_assistant
 from profine_ls.assist.author import Author
@@ -120,7 +119,7 @@ def _task_for(context: Context, stack: Stack, rule: str, is_chosen: bool) -> tas
     if not is_chosen and not tasks.is_advice(rule, entry):
         return None
     stack.refuse_alternatives(context, rule)
-    return tasks.entry_task(Program(context.project.overlaid(files), files), rule, entry)
+    return tasks.entry_task(stack.program(context), rule, entry)
 
 
 def _written(assistant: Assistant, stack: Stack, task: tasks.Task, briefing: Briefing) -> Stack:

@@ -1,9 +1,9 @@
 """Profile, search for the best stack of edits, and store what was proven."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 from profine_ls.assist.assistant import Assistant, assistant_for
 from profine_ls.assist.briefing import Briefing
@@ -11,7 +11,6 @@ from profine_ls.assist.ranking import reranked
 from profine_ls.context import Context
 from profine_ls.edits.folder import EDIT_IN_RUN, folder_contents, save_edit
 from profine_ls.edits.stack import Stack
-from profine_ls.edits.suggestions import suggestions_for
 from profine_ls.errors import Cancelled, OutOfBudget, ProfineError
 from profine_ls.measure.baselines import judgement_files
 from profine_ls.measure.launcher import Launcher, open_launcher
@@ -36,7 +35,8 @@ from profine_ls.report.reasons import skipped_edit
 from profine_ls.search.journal import Journal
 from profine_ls.search.options import SearchOptions
 from profine_ls.search.rewrites import Rewrites
-from profine_ls.search.rounds import Builder, Search
+from profine_ls.search.rounds import Search
+from profine_ls.search.stacks import Stacks
 from profine_ls.search.state import SearchState
 from profine_ls.search.trials import Trials
 from profine_ls.settings.project import RunSettings
@@ -85,8 +85,8 @@ def optimize(
         original = Stack(version, measured=measured)
         trials = Trials(launcher, journal, original, options, deadline, Pace.of_profile(profile))
         unwanted = _against_preferences(assistant, script, report.suggestions, measured)
-        build, advise = _builder(frozen, original), partial(_advise, frozen, script, unwanted)
-        search = Search(trials, context.catalog, options, build, advise, original)
+        stacks = Stacks(frozen, script, original, trials, unwanted)
+        search = Search(trials, context.catalog, options, stacks.build, stacks.advise, original)
         search.absent = {found.rule: found.cause for found in report.not_suggested if found.cause}
         search.started = deadline - options.budget
         search.on_proven = partial(_show_proven, context, script, search)
@@ -237,28 +237,6 @@ def _with_outlook(search: Search, trials: Trials, message: str) -> str:
     return sentences.search_progress(
         message, untried or search.live, len(search.waiting), trials.seconds_in_all
     )
-
-
-def _advise(
-    context: Context, script: str, unwanted: Collection[str], profile: ProfileRecord, stack: Stack
-) -> list[Suggestion]:
-    """The original's findings, with the costs that the stack's profile gives their lines."""
-    run = stack.measured.run if stack.measured else None
-    found = suggestions_for(context, script, Measurements(profile, stack.version.files), run)
-    return [each.model_copy(update={"against_prefs": each.rule in unwanted}) for each in found]
-
-
-def _builder(context: Context, original: Stack) -> Builder:
-    """In the catalog's order, so that a set of rules always gives the same code."""
-
-    @cache
-    def stacked(rules: tuple[str, ...]) -> Stack:
-        return stacked(rules[:-1]).extended(context, rules[-1]) if rules else original
-
-    def build(rules: Iterable[str]) -> Stack:
-        return stacked(tuple(filter(set(rules).__contains__, context.catalog)))
-
-    return build
 
 
 def _accepted(search: SearchState) -> list[AcceptedEdit]:

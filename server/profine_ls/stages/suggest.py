@@ -11,7 +11,6 @@ from profine_ls.records.analysis import SuggestionReport
 from profine_ls.records.cells import with_cells
 from profine_ls.report.reasons import skipped_edit
 from profine_ls.rules.engine import why_nothing_was_found
-from profine_ls.rules.registry import is_accounted_for
 from profine_ls.store.measurements import Measurements
 
 
@@ -43,7 +42,7 @@ def suggest_with(
         not_suggested=[
             skipped_edit(rule, why_nothing_was_found(program, rule, entry))
             for rule, entry in context.catalog.items()
-            if is_accounted_for(rule) and all(found.rule != rule for found in suggestions)
+            if entry.is_main and all(found.rule != rule for found in suggestions)
         ],
         hot_spots=spots,
         llm=assistant.use if assistant else None,

@@ -1,16 +1,17 @@
 """A stored profile, seen from the code as it is now."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from profine_ls.analysis.python.program import RecordedRun
+from profine_ls.analysis.python.program import Program, RecordedRun
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location, release_of
 from profine_ls.records.cells import with_cells
 from profine_ls.records.profile import LineCost, ProfileRecord
 from profine_ls.records.reasons import Reason, because
 from profine_ls.records.runs import RunRecord
+from profine_ls.rules.base import Rule
 from profine_ls.rules.engine import Issue
 from profine_ls.rules.registry import rule_for
 from profine_ls.settings.tables import Optimization
@@ -51,6 +52,10 @@ class Measurements:
     def files(self) -> list[str]:
         """Those that a fix may change: the code, and the configuration that it read."""
         return [*self.snapshot, *(self.profile.facts.configuration if self.profile.facts else ())]
+
+    def program(self, project: Project, paths: Iterable[str] = ()) -> Program:
+        """Gives these files, and those of the run, as they are now."""
+        return Program(project, [*paths, *self.snapshot], self.profile, self.run)
 
     def line_costs(self, file: SourceFile) -> dict[int, LineCost | None]:
         """By today's line number: a cost, or None for a line that never ran in the step.
@@ -109,7 +114,9 @@ class Measurements:
         return Cost(ms / total * sum(line.share for line in lines), ms, whole_step=True)
 
     def why_no_effect(self, rule: str, entry: Optimization) -> Reason | None:
-        return _missing_need(entry, self.profile) or rule_for(rule, entry).no_effect(self.profile)
+        found = rule_for(rule, entry)
+        own = found.no_effect(self.profile) if isinstance(found, Rule) else None
+        return _missing_need(entry, self.profile) or own
 
 
 def _missing_need(entry: Optimization, profile: ProfileRecord) -> Reason | None:

@@ -99,7 +99,7 @@ transformers: |
   model = GPT2LMHeadModel(GPT2Config(**sizes, attn_pdrop=0, embd_pdrop=0, resid_pdrop=0))
   rows = [{"input_ids": row, "labels": row} for row in torch.randint(16, (4, 6))]
   if __name__ == "__main__":
-      args = TrainingArguments("out", max_steps=1, learning_rate=1e-6, report_to=[])
+      args = TrainingArguments("out", max_steps=2, learning_rate=1e-6, report_to=[])
       trainer = Trainer(model, args, train_dataset=rows)
       trainer.train()
 pretrained: |

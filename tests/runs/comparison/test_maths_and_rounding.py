@@ -6,7 +6,7 @@ import pytest
 
 from checked_scripts import SCRIPTS, opened
 from profine_ls.measure.pairs import Comparison
-from profine_ls.probe.hooks.queries import operations_in_tf32
+from profine_ls.probe.queries import operations_in_tf32
 
 
 @pytest.fixture(scope="module")

@@ -27,6 +27,10 @@ class Matching:
     def today(self, node: Code) -> Code | None:
         return node if self._then is self._now else self._pairs.get(node)
 
+    def as_it_ran(self, node: Code) -> Code | None:
+        """Gives None for a node that was written since."""
+        return node if self._then is self._now else self._reversed.get(node)
+
     def scope_named(self, name: str, first_line: int) -> Function | ast.Module | None:
         """Today's form of the function that a code object came from."""
         if name == "<module>":
@@ -48,6 +52,10 @@ class Matching:
             if isinstance(same := self.today(statement), ast.stmt):
                 own = range(statement.lineno, (statement.end_lineno or 0) + 1)
                 yield same, not lines.isdisjoint(own)
+
+    @cached_property
+    def _reversed(self) -> dict[Code, Code]:
+        return {now: then for then, now in self._pairs.items()}
 
     @cached_property
     def _pairs(self) -> dict[Code, Code]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any, TypeVar, get_args
 
-from profine_ls.analysis.python.syntax import is_constant, last_name, self_attribute
+from profine_ls.analysis.python.syntax import last_name, self_attribute
 from profine_ls.source.parsing import MAX_NESTING, parse, refuse_nesting
 from profine_ls.source.text import SourceFile
 
@@ -50,11 +50,11 @@ class Module:
     def nodes(self, kind: type[NodeT]) -> list[NodeT]:
         return self._by_type.get(kind, [])  # type: ignore[return-value]
 
-    def fact(self, compute: Callable[["Module"], T]) -> T:
-        """Something about this file alone, computed once."""
-        if compute not in self._facts:
-            self._facts[compute] = compute(self)
-        result: T = self._facts[compute]
+    def fact(self, compute: Callable[..., T], *arguments: object) -> T:
+        """Computes `compute(module, *arguments)` once, which must depend on this file alone."""
+        if (compute, arguments) not in self._facts:
+            self._facts[compute, arguments] = compute(self, *arguments)
+        result: T = self._facts[compute, arguments]
         return result
 
     def parent(self, node: ast.AST) -> ast.AST | None:
@@ -116,9 +116,9 @@ class Module:
     def imports_library(self, *libraries: str) -> bool:
         return not self._libraries.isdisjoint(libraries)
 
-    def mentions(self, *words: str) -> bool:
-        """Whether any of these is a name, an attribute, a keyword, an import or a whole string."""
-        return not self._words.isdisjoint(words)
+    def uses(self, *names: str) -> list[ast.expr]:
+        """Finds attributes, imports and keywords' values. Variables and strings never count."""
+        return [node for name in names for node in self._uses.get(name, ())]
 
     def calls_named(self, *names: str) -> list[ast.Call]:
         """Calls of functions and methods by their last name, which an import's alias keeps."""
@@ -134,11 +134,6 @@ class Module:
     def attribute_values(self, owner: ast.ClassDef, name: str) -> list[ast.expr | None]:
         """What a class assigns to `self.name`, with None for a value that is not written out."""
         return self._attributes.get((owner, name), [])
-
-    def passes_flag(self, name: str) -> bool:
-        """Whether any call has a keyword argument of this name that may be true."""
-        given = (node.value for node in self.nodes(ast.keyword) if node.arg == name)
-        return not all(is_constant(value, False) for value in given)
 
     def qualified(self, node: ast.AST) -> str | None:
         """The dotted name of something imported, such as `torch.nn.functional.softmax`."""
@@ -171,12 +166,16 @@ class Module:
         return {name for _, name in self._bindings}
 
     @cached_property
-    def _words(self) -> set[object]:
-        words: set[object] = {*self._reads, *self._bound_names}
-        words.update(node.attr for node in self.nodes(ast.Attribute))
-        words.update(node.arg for node in self.nodes(ast.keyword))
-        words.update(node.value for node in self.nodes(ast.Constant))
-        return words.union(*((b.imported or "").split(".") for _, b in self._imports))
+    def _uses(self) -> dict[str, list[ast.expr]]:
+        uses: dict[str, list[ast.expr]] = defaultdict(list)
+        for attribute in self.nodes(ast.Attribute):
+            if not self_attribute(attribute):
+                uses[attribute.attr].append(attribute)
+        for given in self.nodes(ast.keyword):
+            uses[given.arg or ""].append(given.value)
+        for name, imported in {(name, binding.imported) for name, binding in self._imports}:
+            uses[(imported or "").rpartition(".")[2]] += self._reads.get(name, [])
+        return uses
 
     @cached_property
     def _calls(self) -> dict[str, list[ast.Call]]:

@@ -1,9 +1,6 @@
-"""Some entry files with everything of the project that they import."""
+"""Some of a project's files, and what their names refer to."""
 
 import ast
-import copy
-import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -37,124 +34,66 @@ class RecordedRun(NamedTuple):
 
 
 class Program:
+    """Questions about the whole go to `modules`, but a name is followed into any file."""
+
     def __init__(
         self,
         project: Project,
-        entries: Iterable[str],
+        paths: Iterable[str],
         profile: ProfileRecord | None = None,
         run: RecordedRun | None = None,
-        neighbours: Iterable[str] = (),
-        max_bytes: float = math.inf,
     ) -> None:
-        """After the entries, `neighbours` and imports are loaded while the text is that small."""
         self.project = project
-        self.profile = profile  # what a run of this code cost
-        self.run = run  # and what it did
-        self.max_bytes = max_bytes
-        self.modules: dict[str, Module] = {}
-        self.errors: dict[str, ProfineError] = {}  # files that could not be read or parsed
-        self._analyses: dict[object, Any] = {}
+        self.profile, self.run = profile, run  # These say what a run cost, and what it did.
+        self.errors: dict[str, ProfineError] = {}  # These files could not be read or parsed.
+        self._paths = list(dict.fromkeys(paths))
+        self._loaded: dict[str, Module] = {}
         self._found: dict[tuple[str, str], str | None] = {}
-        self._imports: dict[str, set[str]] = defaultdict(set)
-        self._importers: dict[str, set[str]] = defaultdict(set)
-        self._related: dict[str, set[str]] = {}
-        # By question, the files that have an answer. A revision inherits all but its own files'.
-        self._answers: dict[object, dict[str, Any]] = {}
-        self._inherited: dict[object, tuple[dict[str, Any], set[str]]] = {}
-        pending = list(dict.fromkeys(entries))
-        required, limit, size = len(pending), len(pending) + MAX_IMPORTED_FILES, 0
-        pending += neighbours
-        seen = set(pending)
-        for number, path in enumerate(pending):
-            if number >= required and size > max_bytes:
-                break
-            try:
-                self.modules[path] = module = load_module(project.read(path))
-            except ProfineError as error:
-                self.errors[path] = error
-                continue
-            size += len(module.source.text)
-            for imported in self._imported_files(module):
-                self._imports[path].add(imported)
-                self._importers[imported].add(path)
-                if imported not in seen and len(seen) < limit:
-                    seen.add(imported)
-                    pending.append(imported)
+        self._analyses: dict[object, Any] = {}
+        self.modules = self._load_all(self._paths)
+
+    @classmethod
+    def with_imports(cls, project: Project, paths: Iterable[str]) -> "Program":
+        program = cls(project, paths)
+        program._paths = program._and_imported(program._paths)
+        program.modules = program._load_all(program._paths)
+        return program
 
     @property
     def sources(self) -> dict[str, SourceFile]:
         return {path: module.source for path, module in self.modules.items()}
 
-    def revised(self, files: Iterable[SourceFile]) -> "Program | None":
-        """The program after an edit, at the cost of the edited files. None if imports changed."""
-        changed = {file.path: file for file in files}
-        program = copy.copy(self)
-        program.project = self.project.overlaid(changed)
-        program.modules, program.errors = dict(self.modules), dict(self.errors)
-        program._analyses, program._answers = {}, {}
-        program._inherited = {
-            **{
-                question: (old, {*stale, *changed})
-                for question, (old, stale) in self._inherited.items()
-            },
-            **{question: (answers, set(changed)) for question, answers in self._answers.items()},
-        }
-        for path, file in changed.items():
-            if path not in self.modules and path not in self._imports:
-                return None
-            try:
-                program.modules[path] = module = load_module(file)
-            except ProfineError as error:
-                program.modules.pop(path, None)
-                program.errors[path] = error
-                program._imports.setdefault(path, set())
-                continue
-            program.errors.pop(path, None)
-            if set(program._imported_files(module)) != self._imports.get(path, set()):
-                return None
-        return program
-
-    def without_facts(self) -> "Program":
-        """What the text alone tells."""
-        program = copy.copy(self)
-        program.run, program._analyses = None, {}
+    def revised(self, files: Files) -> "Program":
+        """Gives the program after an edit, at the cost of the edited files."""
+        program = Program(self.project.overlaid(files), (), self.profile, self.run)
+        program._loaded = {path: m for path, m in self._loaded.items() if path not in files}
+        program._found = {name: path for name, path in self._found.items() if path}
+        program._paths, program.modules = self._paths, program._load_all(self._paths)
         return program
 
     def analysis(self, compute: Callable[["Program"], T]) -> T:
-        """The result of a whole-program analysis, computed once."""
+        """Computes something about the whole program once."""
         if compute not in self._analyses:
             self._analyses[compute] = compute(self)
         result: T = self._analyses[compute]
         return result
 
     def gather(
-        self, find: Callable[..., Sequence[NodeT]], *arguments: object, near: Module | None = None
+        self, find: Callable[..., Sequence[NodeT]], *arguments: object
     ) -> list[Located[NodeT]]:
-        """What `find(module, *arguments)` gives in each file, or in those related to `near`."""
-        answers = self._answers_to(find, arguments)
-        paths = answers.keys() if near is None or not answers else self.related_to(near)
-        return [
-            Located(self.modules[path], node)
-            for path in sorted(answers.keys() & paths)
-            for node in answers[path]
-        ]
+        """Collects what `find(module, *arguments)` gives in each file."""
+        modules = self.modules.values()
+        return [Located(m, node) for m in modules for node in m.fact(find, *arguments)]
 
-    def any_related(self, module: Module, test: Callable[..., object], *arguments: object) -> bool:
-        """Whether a file that can run with this one passes a test. Other scripts do not count."""
-        answers = self._answers_to(test, arguments)
-        return bool(answers) and not answers.keys().isdisjoint(self.related_to(module))
+    def uses(self, *names: str) -> list[Located[ast.expr]]:
+        return self.gather(Module.uses, *names)
 
-    def mentions(self, module: Module, *words: str) -> bool:
-        return self.any_related(module, Module.mentions, *words)
+    def imported_by(self, module: Module) -> list[Module]:
+        """Gives the file, and all that it imports directly or not."""
+        return list(filter(None, map(self._load, self._and_imported([module.path]))))
 
     def importers(self, module: Module) -> list[Module]:
-        """The file, and those that import it directly or not."""
-        paths = _reachable({module.path}, self._importers) & self.modules.keys()
-        return [self.modules[path] for path in sorted(paths)]
-
-    def calls(self) -> Iterator[Located[ast.Call]]:
-        for module in self.modules.values():
-            yield from (Located(module, call) for call in module.nodes(ast.Call))
+        return [m for m in self.modules.values() if module.path in self._imported_files(m)]
 
     def definition(self, module: Module, node: ast.AST) -> Definition | None:
         """The project's function or class that a name refers to."""
@@ -205,23 +144,25 @@ class Program:
         values = self.values(module, node)
         return values[0] if values and len(values) == 1 else None
 
-    def _answers_to(self, ask: Callable[..., T], arguments: tuple[object, ...]) -> dict[str, T]:
-        question = (ask, arguments)
-        if question not in self._answers:
-            inherited, stale = self._inherited.get(question) or ({}, self.modules.keys())
-            answers = dict(inherited)
-            for path in stale:
-                answers.pop(path, None)
-                if path in self.modules and (answer := ask(self.modules[path], *arguments)):
-                    answers[path] = answer
-            self._answers[question] = answers
-        return self._answers[question]
+    def _load_all(self, paths: Iterable[str]) -> dict[str, Module]:
+        return {path: module for path in paths if (module := self._load(path))}
 
-    def related_to(self, module: Module) -> set[str]:
-        if module.path not in self._related:
-            users = _reachable({module.path}, self._importers)
-            self._related[module.path] = _reachable(users, self._imports) & self.modules.keys()
-        return self._related[module.path]
+    def _load(self, path: str) -> Module | None:
+        if path not in self._loaded and path not in self.errors:
+            try:
+                self._loaded[path] = load_module(self.project.read(path))
+            except ProfineError as error:
+                self.errors[path] = error
+        return self._loaded.get(path)
+
+    def _and_imported(self, paths: Sequence[str]) -> list[str]:
+        reached, seen = list(paths), set(paths)
+        for module in filter(None, map(self._load, reached)):
+            for imported in self._imported_files(module):
+                if imported not in seen and len(seen) < len(paths) + MAX_IMPORTED_FILES:
+                    seen.add(imported)
+                    reached.append(imported)
+        return reached
 
     def _find(self, module: Module, dotted: str) -> str | None:
         key = (module.path.rpartition("/")[0], dotted)
@@ -239,9 +180,9 @@ class Program:
         for _ in range(_MAX_REEXPORTS):
             package, dot, name = dotted.rpartition(".")
             path = self._find(module, package if package.strip(".") else package + dot)
-            if not dot or path not in self.modules:
+            if not (dot and path and (imported := self._load(path))):
                 return None
-            module = self.modules[path]
+            module = imported
             bindings = module.bindings(name, module.tree)
             if len(bindings) != 1:
                 return None
@@ -249,12 +190,3 @@ class Program:
                 return Located(module, bindings[0].node)
             dotted = bindings[0].imported or ""
         return None
-
-
-def _reachable(start: set[str], edges: dict[str, set[str]]) -> set[str]:
-    reached, pending = set(start), list(start)
-    for path in pending:
-        new = edges.get(path, set()) - reached
-        reached |= new
-        pending += new
-    return reached

@@ -10,7 +10,7 @@ _LIBRARIES = ("torch.", "numpy.")
 
 def names_are_certain(program: Program, module: Module) -> bool:
     has_star = any(alias.name == "*" for alias in module.nodes(ast.alias))
-    return not has_star and not program.any_related(module, _patches_a_library)
+    return not has_star and not any(map(_patches_a_library, program.imported_by(module)))
 
 
 def _patches_a_library(module: Module) -> bool:

@@ -64,6 +64,12 @@ def lines_of(node: ast.expr | ast.stmt) -> range:
     return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
+def own_lines(node: ast.expr | ast.stmt) -> range:
+    """A loop or a branch is reported at its first line."""
+    is_compound = hasattr(node, "body") and isinstance(node, ast.stmt)
+    return lines_of(node)[:1] if is_compound else lines_of(node)
+
+
 def string(node: ast.AST | None) -> str | None:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
 
@@ -83,6 +89,12 @@ def calls_in(*nodes: ast.AST) -> list[ast.Call]:
 def words_in(*nodes: ast.AST) -> set[str]:
     """Every name and attribute."""
     return {last_name(inner) for node in nodes for inner in ast.walk(node)} - {""}
+
+
+def attributes_in(*nodes: ast.AST) -> set[str]:
+    """Unlike variables, methods and attributes keep their meaning in any script."""
+    inner = (found for node in nodes for found in ast.walk(node))
+    return {found.attr for found in inner if isinstance(found, ast.Attribute)}
 
 
 def variable(node: ast.AST | None) -> str | None:

@@ -12,7 +12,8 @@ from profine_ls.editor.inspection import Inspection, RatedIssue
 from profine_ls.lsp.positions import Columns
 from profine_ls.report import sentences
 from profine_ls.report.reasons import message_of, sentence
-from profine_ls.rules.registry import built_in_rule
+from profine_ls.rules.hint import HINT, Hint
+from profine_ls.rules.registry import is_built_in
 from profine_ls.settings.tables import RULES_PAGE
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.text import SourceFile, Span
@@ -22,7 +23,7 @@ _HOT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Note:
+class Remark:
     span: Span
     code: str
     message: str
@@ -35,10 +36,10 @@ class Note:
         return types.Diagnostic(where, self.message, self.severity, self.code, link, SOURCE)
 
 
-def issue_note(rated: RatedIssue) -> Note:
+def issue_remark(rated: RatedIssue) -> Remark:
     issue, cost = rated.issue, rated.cost
     message, severity = message_of(issue), types.DiagnosticSeverity.Warning
-    if issue.level != "warning":
+    if issue.entry.level != "warning":
         severity = types.DiagnosticSeverity.Information
     if rated.no_effect:
         message += f" No effect here: {sentence(rated.no_effect)}."
@@ -50,8 +51,13 @@ def issue_note(rated: RatedIssue) -> Note:
         message += " It did not show up in the profiled steps."
     if rated.no_effect or (cost is not None and cost.share < NOTICEABLE):
         severity = types.DiagnosticSeverity.Hint
-    link = _page_of(issue.rule) if built_in_rule(issue.rule) else None
-    return Note(issue.span, issue.rule, message, severity, link)
+    link = _page_of(issue.rule) if is_built_in(issue.rule, issue.entry) else None
+    return Remark(issue.span, issue.rule, message, severity, link)
+
+
+def hint_remark(hint: Hint) -> Remark:
+    span = hint.module.source.line_span(hint.node.lineno)
+    return Remark(span, HINT, hint.message, types.DiagnosticSeverity.Information)
 
 
 @cache
@@ -62,7 +68,7 @@ def _page_of(rule: str) -> str:
     return f"{RULES_PAGE.as_uri()}#L{number}"
 
 
-def hot_line_notes(inspection: Inspection) -> Iterator[Note]:
+def hot_line_remarks(inspection: Inspection) -> Iterator[Remark]:
     """Costly lines that no finding already explains."""
     source = inspection.source
     explained = {
@@ -75,14 +81,14 @@ def hot_line_notes(inspection: Inspection) -> Iterator[Note]:
         if cost.share >= _HOT_SHARE and line not in explained:
             message = f"Measured: {sentences.cost(cost.cost_ms, cost.share)}. {explain(cost)}"
             severity = types.DiagnosticSeverity.Information
-            yield Note(source.line_span(line), "hot_line", message, severity)
+            yield Remark(source.line_span(line), "hot_line", message, severity)
 
 
-def carried_over(notes: list[Note], before: SourceFile, after: SourceFile) -> Iterator[Note]:
+def carried_over(remarks: list[Remark], before: SourceFile, after: SourceFile) -> Iterator[Remark]:
     """While the code does not parse, findings stay on the lines that were not touched."""
     moved = unchanged_lines(before, after)
-    for note in notes:
-        start, end = note.span
+    for remark in remarks:
+        start, end = remark.span
         if all(line in moved for line in range(start.line, end.line + 1)):
             span = Span(start._replace(line=moved[start.line]), end._replace(line=moved[end.line]))
-            yield replace(note, span=span)
+            yield replace(remark, span=span)

@@ -9,7 +9,7 @@ from lsprotocol import types
 from profine_ls.editor.inspection import Inspection
 from profine_ls.errors import ProfineError
 from profine_ls.lsp.display import costs, diagnostics
-from profine_ls.lsp.display.diagnostics import Note
+from profine_ls.lsp.display.diagnostics import Remark
 from profine_ls.lsp.documents import View
 from profine_ls.lsp.positions import Columns
 from profine_ls.source.text import SourceFile
@@ -30,13 +30,13 @@ class Failure(NamedTuple):
     uri: str
     root: Path
     source: SourceFile  # as it ran
-    note: Note
+    remark: Remark
 
 
 class Marker:
     def __init__(self) -> None:
         self.failure: Failure | None = None  # marked until its line changes, or the next run starts
-        self._last_findings: dict[str, tuple[SourceFile, list[Note]]] = {}
+        self._last_findings: dict[str, tuple[SourceFile, list[Remark]]] = {}
 
     def knows(self, uri: str | None) -> bool:
         return uri in self._last_findings
@@ -53,9 +53,9 @@ class Marker:
         except ProfineError:
             return None
         severity = types.DiagnosticSeverity.Error
-        note = Note(source.line_span(error.line), code, error.message, severity)
+        remark = Remark(source.line_span(error.line), code, error.message, severity)
         document, _ = view.shown_at(source, error.line)
-        self.failure = Failure(document.uri, project.root, source, note)
+        self.failure = Failure(document.uri, project.root, source, remark)
         return self.failure
 
     def of(
@@ -64,24 +64,25 @@ class Marker:
         """By the URI of the file, or of each of its cells."""
         source = inspection.source
         if inspection.parses:
-            notes = [diagnostics.issue_note(rated) for rated in inspection.issues]
-            self._last_findings[uri] = (source, notes)
+            remarks = [diagnostics.issue_remark(rated) for rated in inspection.issues]
+            remarks += [diagnostics.hint_remark(inspection.hint)] if inspection.hint else []
+            self._last_findings[uri] = (source, remarks)
         else:
             before, earlier = self._last_findings.get(uri, (source, []))
-            notes = list(diagnostics.carried_over(earlier, before, source))
-        taken = {note.span.start.line for note in notes if not inspection.parses}
-        hot_lines = () if draws_heat else diagnostics.hot_line_notes(inspection)
-        hot = [note for note in hot_lines if note.span.start.line not in taken]
+            remarks = list(diagnostics.carried_over(earlier, before, source))
+        taken = {remark.span.start.line for remark in remarks if not inspection.parses}
+        hot_lines = () if draws_heat else diagnostics.hot_line_remarks(inspection)
+        hot = [remark for remark in hot_lines if remark.span.start.line not in taken]
         failure, failed = self.failure, []
         if failure and (failure.root, failure.source.path) == (
             view.context.project.root,
             view.path,
         ):
-            failed = list(diagnostics.carried_over([failure.note], failure.source, source))
+            failed = list(diagnostics.carried_over([failure.remark], failure.source, source))
         marks = {each: Marks(version=each.version) for each in view.documents_of(view.path)}
-        for note in (*failed, *notes, *hot):
-            document, _ = view.shown_at(source, note.span.start.line)
-            marks[document].diagnostics.append(note.to_diagnostic(source, columns))
+        for remark in (*failed, *remarks, *hot):
+            document, _ = view.shown_at(source, remark.span.start.line)
+            marks[document].diagnostics.append(remark.to_diagnostic(source, columns))
         for heat in costs.heat(inspection):
             document, line = view.shown_at(source, heat["line"])
             marks[document].heat.append({**heat, "line": line})

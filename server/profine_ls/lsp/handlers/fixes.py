@@ -83,7 +83,7 @@ async def _objection(request: Request, proposal: Proposal) -> str | None:
     if request.subject.fix.get("optimized"):
         return None
     entries = (context.catalog[edit.rule] for edit in proposal.edits)
-    for entry in (entry for entry in entries if entry.min_torch_on_any_device):
+    for entry in (entry for entry in entries if entry.min_torch):
         if not request.server.is_trusted:
             return "This fix needs a recent torch, which an untrusted workspace is not asked for."
         installed = await asyncio.to_thread(

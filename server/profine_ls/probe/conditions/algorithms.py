@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import torch
 
-from ..hooks.cudnn import intercept_setting
+from ..hub.torch_hooks import hook_cudnn_setting
 
 
 def install() -> None:
     torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = False, True
     for name in ("benchmark", "deterministic"):
-        intercept_setting(name, lambda original, value: None)
+        hook_cudnn_setting(name, lambda original, value: None)

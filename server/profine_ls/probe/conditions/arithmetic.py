@@ -8,7 +8,7 @@ from typing import Any, Callable
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ..hooks.patching import wrap
+from ..hub.torch_hooks import MODULE, hook
 
 Function = Callable[..., Any]
 
@@ -46,10 +46,10 @@ class Arithmetic:
 
     def install(self) -> None:
         if self.name != "as_written":
-            wrap(torch.autocast, "__enter__", self._enter_autocast)
+            hook("torch.autocast.__enter__", self._enter_autocast)
             _Widening(self).install()
         if self.name == "float32":
-            wrap(torch.nn.Module, "__call__", _call_without_tf32)
+            hook(f"{MODULE}.__call__", _call_without_tf32)
 
     def note(self, dtype: Any) -> None:
         if dtype in HALF_PRECISIONS:
@@ -88,11 +88,10 @@ class _Widening(TorchFunctionMode):  # type: ignore[misc]
 
     def install(self) -> None:
         torch.set_default_dtype(self._dtype)
-        wrap(torch, "set_default_dtype", lambda original, dtype: original(self._widen(dtype)))
-        wrap(torch, "load", _without_widening)
-        wrap(torch._utils, "_rebuild_tensor", _without_widening)
-        if hasattr(torch.autograd, "_engine_run_backward"):
-            wrap(torch.autograd, "_engine_run_backward", self._run_backward)
+        hook("torch.set_default_dtype", lambda original, dtype: original(self._widen(dtype)))
+        hook("torch.load", _without_widening)
+        hook("torch._utils._rebuild_tensor", _without_widening)
+        hook("torch.autograd._engine_run_backward", self._run_backward)
         self.__enter__()
 
     def __torch_function__(

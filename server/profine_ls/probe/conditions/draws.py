@@ -9,8 +9,8 @@ from typing import Any, Callable
 
 import torch
 
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap, wrap_builtin
+from ..hub.compiler import is_compiling
+from ..hub.torch_hooks import hook
 from .arithmetic import HALF_PRECISIONS
 
 Function = Callable[..., Any]
@@ -22,9 +22,9 @@ class Draws:
 
     def install(self) -> None:
         for name in ("rand", "randn", "rand_like", "randn_like"):
-            wrap_builtin(name, self._like if name.endswith("_like") else self._create)
+            hook(f"torch.{name}", self._like if name.endswith("_like") else self._create)
         for name in ("normal_", "uniform_", "bernoulli_", "exponential_"):
-            wrap(torch.Tensor, name, self._fill)
+            hook(f"torch.Tensor.{name}", self._fill)
 
     def note(self, tensor: Any) -> None:
         if not is_compiling() and not _is_plain(tensor):

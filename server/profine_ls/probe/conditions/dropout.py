@@ -15,9 +15,9 @@ from typing import Any, Callable
 
 import torch
 
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap
-from ..hooks.queries import is_in_backward
+from ..hub.compiler import is_compiling
+from ..hub.torch_hooks import hook
+from ..queries import is_in_backward
 from ..wire.evidence import DropoutUse
 from .draws import Draws
 
@@ -35,14 +35,13 @@ class DropoutRecorder:
         self._is_counting = True
 
     def install(self) -> None:
-        functional = torch.nn.functional
-        wrap(functional, "dropout", partial(self._functional, _OF_ELEMENTS))
+        hook("torch.nn.functional.dropout", partial(self._functional, _OF_ELEMENTS))
         for name in ("dropout1d", "dropout2d", "dropout3d"):
-            wrap(functional, name, partial(self._functional, _OF_CHANNELS))
-        wrap(torch, "dropout", self._primitive)
-        wrap(functional, "scaled_dot_product_attention", self._attention)
-        for recurrent in (torch.nn.RNN, torch.nn.LSTM, torch.nn.GRU):
-            wrap(recurrent, "forward", self._recurrent)
+            hook(f"torch.nn.functional.{name}", partial(self._functional, _OF_CHANNELS))
+        hook("torch.dropout", self._primitive)
+        hook("torch.nn.functional.scaled_dot_product_attention", self._attention)
+        for recurrent in ("RNN", "LSTM", "GRU"):
+            hook(f"torch.nn.{recurrent}.forward", self._recurrent)
 
     def start_counting(self) -> None:
         self._elements, self._calls, self._is_counting = Counter(), Counter(), True

@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Callable
 
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import IterableDataset
 
 from ..evidence.run_length import batches_to_take
+from ..hub.torch_hooks import LOADER, hook
 from ..imports import ProjectFiles
 from ..sealing.epochs import EpochCutter, Pass
 from ..sealing.seal import Seal
@@ -59,8 +60,7 @@ class ShortEpochs(EpochCutter[_Pass]):
 
     def install(self) -> None:
         super().install()
-        real = DataLoader._index_sampler.fget
-        DataLoader._index_sampler = property(lambda loader: _Sampler(real(loader), loader, self))
+        hook(f"{LOADER}._index_sampler", lambda real, loader: _Sampler(real(loader), loader, self))
 
     def inform_lightning(self, frames: Iterable[FrameType]) -> None:
         """Its Trainer validates after a number of batches, not when the loader ends."""

@@ -7,11 +7,10 @@ from typing import Any, Callable
 
 import torch
 from torch.utils._pytree import tree_flatten, tree_map_only
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap
-from ..hooks.queries import is_in_backward
+from ..hub.compiler import is_compiling
+from ..hub.torch_hooks import BATCHES, MODULE, hook
+from ..queries import is_in_backward
 from ..wire.jobs import Cut
 from .loading import SeededIndex
 
@@ -30,9 +29,9 @@ class FewSamples:
 
     def install(self) -> None:
         if self._cut == "loader":
-            wrap(_BaseDataLoaderIter, "_next_index", lambda original, it: self._few(original(it)))
+            hook(f"{BATCHES}._next_index", lambda original, it: self._few(original(it)))
         elif self._cut == "model":
-            wrap(torch.nn.Module, "__call__", self._call)
+            hook(f"{MODULE}.__call__", self._call)
 
     def _keeps(self, size: int) -> int:
         if self.whole_size is None and size > _FEWEST:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-import torch
-
-from ..hooks.patching import wrap
+from ..hub.torch_hooks import hook
 
 
 def install(scale: float) -> None:
@@ -14,4 +12,4 @@ def install(scale: float) -> None:
         return original(loss * scale, *args, **kwargs)
 
     if scale != 1:
-        wrap(torch.Tensor, "backward", backward)
+        hook("torch.Tensor.backward", backward)

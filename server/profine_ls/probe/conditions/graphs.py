@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable
 
-from ..hooks.patching import wrap
+from ..hub.patching import undo_all, wrap
 
 _HELPER = "graphed_step"
 
@@ -25,8 +25,7 @@ class GraphBypass:
                 self._undo.append(wrap(kind, "run", _run_eagerly))
 
     def stop(self) -> None:
-        while self._undo:
-            self._undo.pop()()
+        undo_all(self._undo)
 
 
 def _run_eagerly(original: Callable[..., Any], graphs: Any, call: Any) -> Any:

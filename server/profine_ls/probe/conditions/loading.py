@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Callable
 
 import torch
-from torch.utils.data._utils.fetch import _IterableDatasetFetcher, _MapDatasetFetcher
-from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 
-from ..hooks.patching import wrap
+from ..hub.torch_hooks import BATCHES, FETCHERS, LOADER, hook
 
 Function = Callable[..., Any]
 
@@ -26,11 +24,11 @@ class SeededIndex:
 
 def install(loading: str) -> None:
     if loading == "seeded":
-        wrap(_MapDatasetFetcher, "fetch", _fetch_with_seed)
-        wrap(_IterableDatasetFetcher, "fetch", _fetch_with_seed)
-        wrap(_BaseDataLoaderIter, "__init__", _start_without_drawing)
+        for fetcher in FETCHERS:
+            hook(f"{fetcher}.fetch", _fetch_with_seed)
+        hook(f"{BATCHES}.__init__", _start_without_drawing)
     elif loading == "without_workers":
-        wrap(DataLoader, "__iter__", _iterate_in_this_process)
+        hook(f"{LOADER}.__iter__", _iterate_in_this_process)
 
 
 def _fetch_with_seed(original: Function, fetcher: Any, seeded: SeededIndex) -> Any:

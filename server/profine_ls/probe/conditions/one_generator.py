@@ -12,17 +12,12 @@ from typing import Any, Callable
 
 import torch
 from torch.utils._pytree import tree_flatten, tree_map_only
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap, wrap_builtin
+from ..hub.compiler import is_compiling
+from ..hub.torch_hooks import BATCHES, RANDOM_FUNCTIONS, RANDOM_METHODS, hook
 
 Function = Callable[..., Any]
 
-_FUNCTIONS = """bernoulli multinomial normal poisson rand rand_like randint randint_like randn
-    randn_like randperm""".split()
-_METHODS = """bernoulli bernoulli_ cauchy_ exponential_ geometric_ log_normal_ multinomial normal_
-    random_ uniform_""".split()
 _HOST_OPTIONS = ("device", "pin_memory", "requires_grad")
 
 
@@ -33,12 +28,12 @@ class OneGenerator:
         self._device: Any = None
 
     def install(self) -> None:
-        for name in _FUNCTIONS:
-            wrap_builtin(name, self._draw)
-        for name in _METHODS:
-            wrap(torch.Tensor, name, self._draw)
+        for name in RANDOM_FUNCTIONS:
+            hook(f"torch.{name}", self._draw)
+        for name in RANDOM_METHODS:
+            hook(f"torch.Tensor.{name}", self._draw)
         for name in ("__init__", "__next__"):
-            wrap(_BaseDataLoaderIter, name, self._load)
+            hook(f"{BATCHES}.{name}", self._load)
 
     def _load(self, original: Function, *args: Any) -> Any:
         """A dataset stays on the host, so that it draws the same with and without workers."""

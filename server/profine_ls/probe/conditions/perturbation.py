@@ -7,8 +7,8 @@ from typing import Any, Callable
 
 import torch
 
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap
+from ..hub.compiler import is_compiling
+from ..hub.torch_hooks import MODULE, hook
 
 _PIECE = 1 << 20
 
@@ -27,7 +27,7 @@ class Perturbation:
 
     def install(self) -> None:
         if self._size:
-            wrap(torch.nn.Module, "__call__", self._call)
+            hook(f"{MODULE}.__call__", self._call)
 
     def before_update(self, parameters: Iterable[Any]) -> None:
         if self._size:

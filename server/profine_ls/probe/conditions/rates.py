@@ -6,12 +6,8 @@ import struct
 from typing import Any
 
 import torch
-from torch.optim.optimizer import (
-    register_optimizer_step_post_hook,
-    register_optimizer_step_pre_hook,
-)
 
-from ..hooks.compiler import uncompiled
+from ..hub.torch_hooks import around_updates
 
 
 class Rates:
@@ -23,8 +19,7 @@ class Rates:
         self._changed: list[tuple[dict[str, Any], Any, Any]] = []  # group, its rate, the one in use
 
     def install(self) -> None:
-        register_optimizer_step_pre_hook(uncompiled(self._change))
-        register_optimizer_step_post_hook(uncompiled(self._restore))
+        around_updates(self._change, self._restore)
 
     def _change(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         self._depth += 1

@@ -5,10 +5,9 @@ from __future__ import annotations
 import time
 from typing import Any, Callable
 
-import torch
 from torch.utils._pytree import tree_map_only
 
-from ..hooks.patching import wrap
+from ..hub.torch_hooks import hook
 
 _DELAY_S, _FULLY_DELAYED_STEPS = 0.4, 8
 # It is more than a control needs to move its weights.
@@ -23,8 +22,7 @@ class Disturbance:
     def install(self) -> None:
         if self._is_wanted:
             self._ballast = b"\1" * _BALLAST_BYTES
-            if hasattr(torch._C, "_cuda_memoryStats"):
-                wrap(torch._C, "_cuda_memoryStats", _tripled)
+            hook("torch._C._cuda_memoryStats", _tripled)
 
     def delay(self, step: int) -> None:
         """The later steps of a long run share as much delay as the first ones get."""

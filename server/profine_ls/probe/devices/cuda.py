@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 import torch
 
-from ..hooks.patching import wrap
+from ..hub.torch_hooks import hook
 from .torch_device import Device
 
 
@@ -18,7 +18,7 @@ class Cuda(Device):
         self._others = [i for i in every if i != device.index and torch.cuda.memory_reserved(i)]
         self._side_streams: set[tuple[tuple[str, int], ...]] = set()  # used since the last mark
         self._marking_stream: Any = None
-        wrap(torch._C, "_cuda_setStream", self._note_stream)
+        hook("torch._C._cuda_setStream", self._note_stream)
 
     def forget_tuning(self) -> None:
         if torch.backends.cudnn.benchmark:  # Its search takes whatever memory is free.

@@ -14,8 +14,7 @@ from typing import Any, Callable
 
 import torch
 
-from ..hooks.cudnn import intercept_setting
-from ..hooks.patching import wrap
+from ..hub.torch_hooks import hook, hook_cudnn_setting
 from ..imports import ImportWatcher
 from ..run import Run
 
@@ -34,8 +33,8 @@ class TuningLock:
         if len(self._run.config.job.runs) == 1 or is_part or sys.platform == "win32":
             return
         torch.cuda._lazy_call(self._first_use)
-        intercept_setting("benchmark", self._set_benchmark)
-        imports.after("torch._dynamo", lambda dynamo: wrap(dynamo, "optimize", self._compile))
+        hook_cudnn_setting("benchmark", self._set_benchmark)
+        imports.after("torch._dynamo", lambda _: hook("torch._dynamo.optimize", self._compile))
 
     def release(self) -> None:
         """From now on the runs take turns."""

@@ -7,9 +7,8 @@ from typing import Any, Callable
 
 import torch
 from torch.utils._pytree import tree_flatten
-from torch.utils.data.dataloader import _BaseDataLoaderIter, _MultiProcessingDataLoaderIter
 
-from ..hooks.patching import wrap
+from ..hub.torch_hooks import BATCHES, hook
 
 _MAX_BATCHES = 64
 _MAX_ELEMENTS = 4096
@@ -23,7 +22,7 @@ class WorkerCounter:
         self.persist = False
 
     def install(self) -> None:
-        wrap(_MultiProcessingDataLoaderIter, "__init__", self._start)
+        hook("torch.utils.data.dataloader._MultiProcessingDataLoaderIter.__init__", self._start)
 
     def _start(self, original: Callable[..., None], iterator: Any, loader: Any) -> None:
         self.workers = max(self.workers, loader.num_workers)
@@ -36,7 +35,7 @@ class BatchRecorder:
         self.digests: list[str] = []
 
     def install(self) -> None:
-        wrap(_BaseDataLoaderIter, "__next__", self._next)
+        hook(f"{BATCHES}.__next__", self._next)
 
     def _next(self, original: Callable[[Any], Any], iterator: Any) -> Any:
         batch = original(iterator)

@@ -6,9 +6,9 @@ from typing import Any, Callable, Protocol
 
 import torch
 
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap
-from ..hooks.queries import is_in_backward
+from ..hub.compiler import is_compiling
+from ..hub.torch_hooks import MODULE, hook
+from ..queries import is_in_backward
 from ..wire.evidence import ModelCalls, ModelOutput
 from .sketches import Sketcher, first_tensor
 
@@ -37,7 +37,7 @@ class CallRecorder:
         return list(self._calls.values())
 
     def install(self) -> Callable[[], None]:
-        return wrap(torch.nn.Module, "__call__", self._call)
+        return hook(f"{MODULE}.__call__", self._call)
 
     def _call(self, original: Callable[..., Any], module: Any, /, *args: Any, **kwargs: Any) -> Any:
         if is_compiling() or self._is_inside or not self._is_model_call(module):

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from types import FrameType, GeneratorType
 from typing import Any, NamedTuple
 
-from ..facts.sites import frames_from
+from ..frames import frames_from
 from ..imports import ProjectFiles
 
 _PASS_THROUGH = ("enumerate", "iter", "list", "reversed", "tqdm", "track")

@@ -1,4 +1,4 @@
-"""Finds the script's models by watching which modules are called."""
+"""Records the names, checkpoint keys and first calls of the script's models."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from typing import Any, Callable, NamedTuple
 
 import torch
 
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap
-from ..hooks.queries import autocast_dtypes
+from ..hub.compiler import is_compiling
+from ..hub.torch_hooks import MODULE, hook
+from ..inventory import Inventory
+from ..queries import autocast_dtypes, parameters_of
 from .sketches import describe_format
 
 # Wrappers that rename parameters without changing them.
@@ -32,20 +33,20 @@ class _FirstCall(NamedTuple):
             self.model(*self.args, **self.kwargs)
 
 
-class ModelFinder:
-    def __init__(self) -> None:
+class ModelRecorder:
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
         self.output_dtypes: set[Any] = set()
         self.samples = 0  # given to the first model while it trains
-        self._calls: dict[int, _FirstCall] = {}  # by outermost module
+        self._calls: dict[int, _FirstCall] = {}  # The key is the model's id.
         self._uncalled: list[Any] = []
         self._positions: dict[int, int] = {}  # Those of the trained parameters.
-        self._seen: set[int] = set()
         self._saved: set[int] = set()
         self._held: set[int] = set()  # models that the script keeps beside their compiled wrappers
 
     def install(self) -> None:
-        wrap(torch.nn.Module, "__call__", self._call)
-        wrap(torch.nn.Module, "state_dict", self._state_dict)
+        hook(f"{MODULE}.__call__", self._call)
+        hook(f"{MODULE}.state_dict", self._state_dict)
 
     @property
     def models(self) -> list[Any]:
@@ -55,14 +56,15 @@ class ModelFinder:
             places = (self._positions.get(id(p), math.inf) for p in model.parameters())
             return min(places, default=math.inf)
 
-        called = [call.model for call in self._calls.values()]
-        return sorted([*called, *self._uncalled], key=position)
+        return sorted([*self._inventory.models.values(), *self._uncalled], key=position)
 
-    def add_trained(self, parameters: list[Any], roots: list[Any]) -> None:
+    def add_trained(self) -> None:
         """A script may use a layer's weights without calling the layer."""
+        optimizers = self._inventory.optimizers.values()
+        parameters = (p for optimizer in optimizers for p in parameters_of(optimizer))
         self._positions = {id(p): position for position, p in enumerate(parameters)}
         known = {id(p) for model in self.models for p in model.parameters()}
-        waiting = list(roots)
+        waiting = self._inventory.live_roots()
         while waiting:
             module = waiting.pop(0)
             own = {id(p) for p in module.parameters()}
@@ -115,9 +117,9 @@ class ModelFinder:
         """Repeat each model's first call in evaluation mode. False if one cannot be repeated."""
         try:
             with torch.no_grad():
-                for call in list(self._calls.values()):
-                    call.model.eval()
-                    call.repeat()
+                for key, model in list(self._inventory.models.items()):
+                    model.eval()
+                    self._calls[key].repeat()
         except Exception:  # the user's code, called in a way that it may not expect
             return False
         return True
@@ -141,9 +143,9 @@ class ModelFinder:
     def _call(self, original: Callable[..., Any], module: Any, /, *args: Any, **kwargs: Any) -> Any:
         if is_compiling():
             return original(module, *args, **kwargs)
-        if id(module) not in self._seen and next(module.parameters(), None) is not None:
-            self._adopt(module, args, kwargs)
-        if id(module) == next(iter(self._calls), None) and torch.is_grad_enabled():
+        if not self._was_compiled_again(module) and self._inventory.see_call(module):
+            self._calls[id(module)] = _FirstCall(module, args, kwargs, autocast_dtypes())
+        if id(module) == next(iter(self._inventory.models), None) and torch.is_grad_enabled():
             tensors = (x for x in (*args, *kwargs.values()) if isinstance(x, torch.Tensor))
             self.samples += next((len(tensor) for tensor in tensors if tensor.dim()), 0)
         output = original(module, *args, **kwargs)
@@ -151,18 +153,14 @@ class ModelFinder:
             self.output_dtypes.add(output.dtype)
         return output
 
-    def _adopt(self, model: Any, args: Any, kwargs: Any) -> None:
-        if any(_uncompiled(known) is _uncompiled(model) for known in self.models) and self._held:
-            self._seen.add(id(model))  # it was compiled again, for another epoch
-            return
-        for part in model.modules():
-            self._seen.add(id(part))
-            self._calls.pop(id(part), None)
-        self._calls[id(model)] = _FirstCall(model, args, kwargs, autocast_dtypes())
+    def _was_compiled_again(self, module: Any) -> bool:
+        """Some scripts compile their model anew for each epoch."""
+        is_wrapper = bool(self._held) and _uncompiled(module) is not module
+        return is_wrapper and self._inventory.is_in_a_model(_uncompiled(module))
 
 
 def _uncompiled(model: Any) -> Any:
-    return model._modules.get("_orig_mod", model)
+    return model._orig_mod if "_orig_mod" in model._modules else model
 
 
 def _unwrapped(name: str) -> str:

@@ -10,7 +10,8 @@ from typing import Any, Callable
 
 import torch
 
-from ..hooks.patching import wrap
+from ..hub.patching import wrap
+from ..hub.torch_hooks import hook
 from ..imports import ImportWatcher
 from ..wire.evidence import MAX_PRINTED_LINES, Save
 from .sketches import Sketcher, describe_format, is_readable
@@ -27,7 +28,7 @@ class SaveRecorder:
         self._sketcher, self._steps = sketcher, steps
 
     def install(self, imports: ImportWatcher) -> None:
-        wrap(torch, "save", self._save)
+        hook("torch.save", self._save)
         imports.after("safetensors.torch", lambda module: wrap(module, "save_file", self._save))
         imports.after("numpy", lambda module: wrap(module, "save", self._save_array))
 

@@ -7,10 +7,9 @@ from collections import Counter
 from typing import Any, Callable
 
 import torch
-from torch.optim import lr_scheduler
 
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap
+from ..hub.compiler import is_compiling
+from ..hub.torch_hooks import hook
 from ..wire.evidence import CLIPPING_LIMIT
 
 Function = Callable[..., Any]
@@ -25,9 +24,9 @@ class PlanRecorder:
         self._norms: dict[float, list[Any]] = {}  # by their limit
 
     def install(self) -> None:
-        for kind in (lr_scheduler.LRScheduler, lr_scheduler.ReduceLROnPlateau):
-            wrap(kind, "__init__", self._created)
-        wrap(torch.nn.utils, "clip_grad_norm_", self._clip)
+        for kind in ("LRScheduler", "ReduceLROnPlateau"):
+            hook(f"torch.optim.lr_scheduler.{kind}.__init__", self._created)
+        hook("torch.nn.utils.clip_grad_norm_", self._clip)
 
     def plans(self, planned_steps: int | None) -> dict[str, str]:
         found, seen = {}, Counter[str]()

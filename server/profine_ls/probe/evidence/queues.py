@@ -9,7 +9,7 @@ import threading
 import weakref
 from typing import Any, Callable
 
-from ..hooks.patching import wrap
+from ..hub.patching import wrap
 from ..imports import ProjectFiles
 from ..wire.place import Place
 

@@ -14,8 +14,8 @@ from typing import Any, Callable
 
 from ..files.overlay import is_within
 from ..files.translation import path_of, unguarded
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap
+from ..hub.compiler import is_compiling
+from ..hub.patching import wrap
 from ..imports import ImportWatcher
 from ..wire.evidence import MAX_REPORTED_LINES
 from .calls import Progress

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten
 
-from ..hooks.queries import finite
+from ..queries import finite
 from ..wire.evidence import TensorSketch
 
 _WIDTH = 32

@@ -3,49 +3,27 @@
 from __future__ import annotations
 
 import gc
-import weakref
 from collections.abc import Iterator
 from types import FrameType
-from typing import Any, Callable
+from typing import Any
 
-import torch
-
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap
-from ..hooks.queries import parameters_of
+from ..inventory import Inventory
+from ..queries import parameters_of
 from ..wire.evidence import State
 from .sketches import Sketcher, is_readable
 from .variables import HeldTensors, variables_in
 
 
 class StateRecorder:
-    def __init__(self, sketcher: Sketcher) -> None:
-        self._sketcher = sketcher
-        self._modules: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+    def __init__(self, sketcher: Sketcher, inventory: Inventory) -> None:
+        self._sketcher, self._inventory = sketcher, inventory
         self._owners: dict[int, Any] = {}  # held, so that they are still there at the script's end
-        self._optimizers: dict[int, Any] = {}
         self._states: dict[tuple[int, str], State] = {}
         self._held = HeldTensors(sketcher)
 
     @property
     def states(self) -> list[State]:
         return [*self._states.values(), *self._held.states]
-
-    def install(self) -> None:
-        wrap(torch.nn.Module, "__init__", self._created)
-        wrap(torch.nn.Module, "__setstate__", self._created)  # a copy
-
-    def roots(self) -> list[Any]:
-        """The live modules that are no part of another."""
-        modules = [module for module in self._modules.values() if "_modules" in vars(module)]
-        children = {id(child) for module in modules for child in module._modules.values()}
-        return [module for module in modules if id(module) not in children]
-
-    def trained_parameters(self) -> list[Any]:
-        return [p for optimizer in self._optimizers.values() for p in parameters_of(optimizer)]
-
-    def add_optimizer(self, optimizer: Any) -> None:
-        self._optimizers[id(optimizer)] = optimizer
 
     def record(self, step: int, frames: list[FrameType]) -> None:
         if not self._owners:
@@ -66,17 +44,12 @@ class StateRecorder:
         self._held.record(step, variables, list(filter(is_readable, owned)))
 
     def _by_owner(self) -> Iterator[tuple[Any, Iterator[tuple[str, Any]]]]:
-        roots = map(_without_wrappers, self.roots())
+        roots = map(_without_wrappers, self._inventory.live_roots())
         for root in {id(root): root for root in roots if _has_tensors(root)}.values():
             yield root, (entry for part in root.modules() for entry in _entries_of(part))
-        for optimizer in self._optimizers.values():
+        for optimizer in self._inventory.optimizers.values():
             states = (optimizer.state.get(parameter, {}) for parameter in parameters_of(optimizer))
             yield optimizer, ((str(k), v) for s in states for k, v in s.items() if is_readable(v))
-
-    def _created(self, original: Callable[..., None], module: Any, /, *a: Any, **k: Any) -> None:
-        original(module, *a, **k)
-        if not is_compiling():
-            self._modules[id(module)] = module
 
 
 def _has_tensors(module: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Callable
 
 import torch
 
-from ..hooks.queries import parameters_of
+from ..queries import parameters_of
 from ..wire.evidence import TensorSketch, UpdateEvidence
 from .plans import describe
 from .sketches import Sketcher, difference

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import inspect
 import sys
 import time
 import weakref
 from types import FrameType
-from typing import Any, Callable
+from typing import Any
 
 import torch
 
-from ..hooks.compiler import is_compiling
-from ..imports import ImportWatcher, ProjectFiles
-from ..lines.hook import ProjectPaths
+from ..frames import ProjectPaths
+from ..hub.compiler import is_compiling
+from ..hub.patching import Function, Undo
+from ..hub.torch_hooks import MODULE, hook
+from ..imports import ProjectFiles
 from ..wire.targets import Arguments, SeenModule
 from .arguments import describe, type_name
 from .private_text import PrivateText
@@ -30,28 +31,16 @@ _MAX_SPENT_S = 5.0
 
 class Constructions:
     def __init__(self, files: ProjectFiles) -> None:
-        self.watching = True
+        self.stop_watching: Undo = lambda: None
         self.seen: dict[type, SeenModule] = {}
         self._paths = ProjectPaths(files)
         self._made: dict[int, tuple[Any, Arguments]] = {}
         self._by_class: dict[type, list[Arguments]] = {}
         self._spent_s = 0.0
 
-    def install(self, imports: ImportWatcher, on_construction: Callable[[Any], None]) -> None:
+    def install(self) -> None:
         """Wrapping the user's own constructors would upset libraries that inspect their frames."""
-        original = torch.nn.Module.__init__
-
-        @functools.wraps(original)
-        def construct(module: Any, /, *args: Any, **kwargs: Any) -> None:
-            if not is_compiling() and self.watching:
-                self._see_construction(module, on_construction)
-            original(module, *args, **kwargs)
-
-        def show_original(guard: Any) -> None:
-            guard.unpatched_nn_module_init = original  # which the compiler traces
-
-        torch.nn.Module.__init__ = construct
-        imports.after("torch._dynamo.mutation_guard", show_original)
+        self.stop_watching = hook(f"{MODULE}.__init__", self._construct)
 
     def see_call(self, module: Any, args: Any, kwargs: Any) -> None:
         kind = next(k for k in type(module).__mro__ if not k.__module__.startswith(_SHARDING))
@@ -73,13 +62,13 @@ class Constructions:
             backward=torch.is_grad_enabled(),
         )
 
-    def _see_construction(self, module: Any, on_construction: Callable[[Any], None]) -> None:
-        started = time.perf_counter()
-        with contextlib.suppress(Exception):  # it would be raised inside the script
-            on_construction(module)
-            self._note(module, sys._getframe(1))
-        self._spent_s += time.perf_counter() - started
-        self.watching = self.watching and self._spent_s < _MAX_SPENT_S
+    def _construct(self, original: Function, module: Any, /, *args: Any, **kwargs: Any) -> None:
+        if not is_compiling() and self._spent_s < _MAX_SPENT_S:
+            started = time.perf_counter()
+            with contextlib.suppress(Exception):  # It would be raised inside the script.
+                self._note(module, sys._getframe(1))
+            self._spent_s += time.perf_counter() - started
+        original(module, *args, **kwargs)
 
     def _note(self, module: Any, frame: FrameType | None) -> None:
         kind = type(module)

@@ -17,8 +17,8 @@ from typing import Any
 
 import torch
 
+from ..frames import ProjectPaths
 from ..imports import ProjectFiles
-from ..lines.hook import ProjectPaths
 from ..wire.training import GraphLink, GrowingContainer
 
 _CONTAINERS = (list, dict, deque)

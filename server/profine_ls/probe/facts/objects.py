@@ -1,153 +1,144 @@
-"""The script's models, optimizers and loaders: which lines built them, and what they are."""
+"""Describes the models, optimizers, loaders and framework of the inventory."""
 
 from __future__ import annotations
 
-import os
+import enum
+import io
+import pickle
 import sys
 import weakref
-from typing import Any, Callable, NamedTuple
+from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset
+from torch.utils.data import IterableDataset, Subset, TensorDataset
 
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap
-from ..hooks.queries import parameters_of
+from ..hub.patching import Function
+from ..hub.torch_hooks import LOADER, hook
 from ..imports import ProjectFiles
-from ..lines.hook import ProjectPaths
-from ..wire.facts import Layer, LoaderFacts, ModelFacts, OptimizerFacts, Site
+from ..inventory import WRAPPERS, Inventory, Origin, without_wrappers
+from ..queries import devices_of, parameters_of
+from ..wire.facts import Built, Layer, LoaderFacts, ModelFacts, OptimizerFacts, Site
 from .arguments import type_name
-from .sites import Instruction, first_argument, frames_from, site_of
 
-PROBE_FOLDER = os.path.dirname(os.path.dirname(__file__))
-
-_WRAPPERS = (
-    "DataParallel",
-    "DistributedDataParallel",
-    "FullyShardedDataParallel",
-    "OptimizedModule",
-)
 _LAYERS: dict[Layer, Any] = {
+    "conv1d": (torch.nn.Conv1d, torch.nn.ConvTranspose1d),
     "conv2d": (torch.nn.Conv2d, torch.nn.ConvTranspose2d),
     "conv3d": (torch.nn.Conv3d, torch.nn.ConvTranspose3d),
+    "batch_norm": torch.nn.modules.batchnorm._BatchNorm,
 }
+_MAX_PICKLED_ITEMS = 100
 
 
-class _Origin(NamedTuple):
-    made: weakref.ref[Any]
-    sites: list[Instruction]
-    direct: bool
-    devices: set[str]  # of an optimizer's parameters
-
-
-class Objects:
-    def __init__(self, files: ProjectFiles) -> None:
-        self._paths = ProjectPaths(files)
-        self._origins: dict[int, _Origin] = {}
-        self._loaders: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-        self._first_loaders: dict[int, _Origin] = {}  # by the dataset
+class Loaders:
+    def __init__(self, inventory: Inventory, files: ProjectFiles) -> None:
+        self._inventory, self._files = inventory, files
+        self._behind: weakref.WeakKeyDictionary[Any, LoaderFacts] = weakref.WeakKeyDictionary()
 
     def install(self) -> None:
-        wrap(torch.optim.Optimizer, "__init__", self._build_optimizer)
-        wrap(DataLoader, "__init__", self._build_loader)
-        wrap(DataLoader, "_get_iterator", self._iterate)
+        hook(f"{LOADER}._get_iterator", self._iterate)
 
-    def see_module(self, module: Any) -> None:
-        self._note(module, set())
+    def behind(self, iterator: Any) -> LoaderFacts | None:
+        return self._behind.get(iterator)
 
-    def loader_behind(self, iterator: Any) -> LoaderFacts | None:
-        return self._loaders.get(iterator)
-
-    def describe_model(self, model: Any) -> ModelFacts:
-        parts, parameters = list(model.modules()), list(model.parameters())
-        classes = {kind.__name__ for part in parts for kind in type(part).__mro__}
-        replicated = (p for p in parts if isinstance(p, torch.nn.DataParallel))
-        kernels = [p for p in parameters if p.dim() == 4 and not p.is_contiguous()]
-        while type(model).__name__ in _WRAPPERS:
-            model = next(model.children())
-        return ModelFacts(
-            *_built(type(model).__name__, self._origin_of(model)),
-            wrappers=sorted(classes & {*_WRAPPERS, "FSDPModule", "ScriptModule"}),
-            replicas=max((len(part.device_ids) for part in replicated), default=0),
-            dtypes=sorted({type_name(p.dtype) for p in parameters}),
-            layers=[n for n, kinds in _LAYERS.items() if any(isinstance(p, kinds) for p in parts)],
-            channels_last=bool(kernels),
-            **_blocks_of(model),
-        )
-
-    def describe_optimizer(self, optimizer: Any, steady: bool) -> OptimizerFacts:
-        while "optimizer" in vars(optimizer):  # a framework's wrapper
-            optimizer = optimizer.optimizer
-        origin, parameters = self._origin_of(optimizer), parameters_of(optimizer)
-        options = ("fused", "foreach", "differentiable")
-        gradients = [p.grad for p in parameters if p.grad is not None]
-        return OptimizerFacts(
-            *_built(type(optimizer).__name__, origin),
-            from_torch=type(optimizer).__module__.startswith("torch.optim."),
-            options=[o for o in options if any(g.get(o) for g in optimizer.param_groups)],
-            fusable=not any(t.is_complex() or t.is_sparse for t in (*parameters, *gradients)),
-            steady=steady,
-            moved=origin is not None and origin.devices != _devices_of(parameters),
-        )
-
-    def _describe_loader(self, loader: Any) -> LoaderFacts:
-        dataset, origin = loader.dataset, self._origin_of(loader)
-        if origin is None or not origin.direct:  # frameworks build the script's loader again
-            origin = self._first_loaders.get(id(dataset), origin)
-        while isinstance(dataset, Subset):
-            dataset = dataset.dataset
-        return LoaderFacts(
-            *_built(type(dataset).__name__, origin),
-            workers=loader.num_workers,
-            iterable=isinstance(dataset, IterableDataset),
-            in_memory=getattr(loader.collate_fn, "__name__", "")
-            == "__getitem__"  # of whole batches
-            or (
-                type(dataset) in (TensorDataset, list, torch.Tensor)
-                and loader.collate_fn is torch.utils.data.default_collate
-            ),
-            batch_size=loader.batch_size or getattr(loader.batch_sampler, "batch_size", None),
-            collator=_collator_of(loader),
-        )
-
-    def _origin_of(self, made: Any) -> _Origin | None:
-        origin = self._origins.get(id(made))
-        return origin if origin and origin.made() is made else None
-
-    def _build_optimizer(self, original: Callable[..., None], made: Any, *a: Any, **k: Any) -> None:
-        original(made, *a, **k)
-        if not is_compiling():
-            self._note(made, _devices_of(parameters_of(made)))
-
-    def _build_loader(self, original: Callable[..., None], made: Any, *a: Any, **k: Any) -> None:
-        original(made, *a, **k)
-        if (origin := self._note(made, set())).direct:
-            self._first_loaders.setdefault(id(made.dataset), origin)
-
-    def _iterate(self, original: Callable[[Any], Any], loader: Any) -> Any:
+    def _iterate(self, original: Function, loader: Any) -> Any:
         iterator = original(loader)
-        # Described now, because holding the loader could keep its workers alive.
-        self._loaders[iterator] = self._describe_loader(loader)
+        # It is described now, because holding the loader could keep its workers alive.
+        self._behind[iterator] = self._describe(loader)
         return iterator
 
-    def _note(self, made: Any, devices: set[str]) -> _Origin:
-        sites: list[Instruction] = []
-        direct, is_module = True, isinstance(made, torch.nn.Module)
-        for frame in frames_from(sys._getframe()):
-            filename = frame.f_code.co_filename
-            file = self._paths[filename]
-            if not sites and not filename.startswith(PROBE_FOLDER):
-                is_constructor = first_argument(frame) is made
-                if is_constructor and (is_module or file is None):
-                    continue
-                direct = direct and file is not None
-            if file is not None and not filename.startswith(PROBE_FOLDER):
-                sites.insert(0, site_of(file, frame))
-        self._origins[id(made)] = origin = _Origin(weakref.ref(made), sites, direct, devices)
-        return origin
+    def _describe(self, loader: Any) -> LoaderFacts:
+        dataset = loader.dataset
+        while isinstance(dataset, Subset):
+            dataset = dataset.dataset
+        kind, collate = type(dataset), loader.collate_fn
+        is_table = kind in (TensorDataset, list, torch.Tensor)
+        takes_whole_batches = getattr(collate, "__name__", "") == "__getitem__"
+        is_stacked = is_table and collate is torch.utils.data.default_collate
+        collate = getattr(collate, "data_collator", collate)  # A Trainer wraps it.
+        filename = getattr(sys.modules.get(kind.__module__), "__file__", None)
+        return LoaderFacts(
+            *_built(kind.__name__, self._inventory.origin_of_loader(loader)),
+            workers=loader.num_workers,
+            iterable=isinstance(dataset, IterableDataset),
+            in_memory=takes_whole_batches or is_stacked,
+            batch_size=loader.batch_size or getattr(loader.batch_sampler, "batch_size", None),
+            collator=getattr(collate, "__name__", type(collate).__name__),
+            defined_in=self._files.relative(filename) if isinstance(filename, str) else None,
+        )
 
 
-def _built(name: str, origin: _Origin | None) -> tuple[str, list[Site], bool]:
+def can_be_pickled(value: Any) -> bool:
+    """A worker that is spawned, as on Windows and macOS, gets its dataset in this way."""
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, obj: Any) -> Any:
+            is_long = type(obj) in (list, tuple, dict) and len(obj) > _MAX_PICKLED_ITEMS
+            is_array = hasattr(type(obj), "__array__") or type(obj) is bytes
+            return 0 if is_long or is_array else None
+
+    try:
+        Pickler(io.BytesIO()).dump(value)
+    except Exception:  # Any of the user's objects may refuse.
+        return False
+    return True
+
+
+def describe_model(inventory: Inventory, model: Any) -> ModelFacts:
+    parts, parameters = list(model.modules()), list(model.parameters())
+    classes = {kind.__name__ for part in parts for kind in type(part).__mro__}
+    replicated = (p for p in parts if isinstance(p, torch.nn.DataParallel))
+    model = without_wrappers(model)
+    return ModelFacts(
+        *_built(type(model).__name__, inventory.origin_of(model)),
+        wrappers=sorted(classes & {*WRAPPERS, "FSDPModule", "ScriptModule"}),
+        replicas=max((len(part.device_ids) for part in replicated), default=0),
+        dtypes=sorted({type_name(p.dtype) for p in parameters}),
+        layers=[n for n, kinds in _LAYERS.items() if any(isinstance(p, kinds) for p in parts)],
+        channels_last=any(p.dim() == 4 and not p.is_contiguous() for p in parameters),
+        **_blocks_of(model),
+    )
+
+
+def describe_optimizer(inventory: Inventory, optimizer: Any, steady: bool) -> OptimizerFacts:
+    while "optimizer" in vars(optimizer):  # This is a framework's wrapper.
+        optimizer = optimizer.optimizer
+    origin, parameters = inventory.origin_of(optimizer), parameters_of(optimizer)
+    options = ("fused", "foreach", "differentiable")
+    gradients = [p.grad for p in parameters if p.grad is not None]
+    return OptimizerFacts(
+        *_built(type(optimizer).__name__, origin),
+        from_torch=type(optimizer).__module__.startswith("torch.optim."),
+        options=[o for o in options if any(g.get(o) for g in optimizer.param_groups)],
+        fusable=not any(t.is_complex() or t.is_sparse for t in (*parameters, *gradients)),
+        steady=steady,
+        moved=origin is not None and origin.details["devices"] != devices_of(parameters),
+    )
+
+
+def describe_framework(
+    inventory: Inventory, options: list[str]
+) -> tuple[Built | None, dict[str, str]]:
+    """Gives the framework that trains, and the value of each of these options that it has.
+
+    A trainer builds an Accelerator of its own, and TRL copies the arguments that it is given. So
+    the project's own call tells the place, and the latest object tells the values.
+    """
+    alive = [(name, origin) for name, origin in inventory.frameworks if origin.made() is not None]
+    name = next((n for n, _ in alive if n != "accelerate"), alive[0][0] if alive else None)
+    if name is None:
+        return None, {}
+    origins = [origin for other, origin in inventory.frameworks if other == name]
+    own = next((origin for origin in reversed(origins) if origin.direct), origins[0])
+    values = origins[-1].details["options"]
+    settings = {option: _text_of(values[option]) for option in options if option in values}
+    return Built(*_built(name, own)), settings
+
+
+def _text_of(value: object) -> str:
+    return str(value.value if isinstance(value, enum.Enum) else value)
+
+
+def _built(name: str, origin: Origin | None) -> tuple[str, list[Site], bool]:
     if not origin:
         return name, [], False
     return name, [at.describe() for at in origin.sites], origin.direct
@@ -163,12 +154,3 @@ def _blocks_of(model: Any) -> dict[str, Any]:
     }
     path = max(lists, key=lambda p: sum(w.numel() for w in lists[p].parameters()), default=None)
     return {} if path is None else {"blocks": path, "block_count": len(lists[path])}
-
-
-def _collator_of(loader: Any) -> str:
-    collate = getattr(loader.collate_fn, "data_collator", loader.collate_fn)  # a Trainer wraps it
-    return getattr(collate, "__name__", type(collate).__name__)
-
-
-def _devices_of(parameters: list[Any]) -> set[str]:
-    return {parameter.device.type for parameter in parameters}

@@ -6,8 +6,9 @@ import contextlib
 import inspect
 import os
 import sys
+import weakref
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from types import CodeType, FrameType
 from typing import Any, Callable, NamedTuple
@@ -16,24 +17,26 @@ import torch
 import torch.utils.checkpoint
 from torch.distributions import Distribution
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_flatten
 
-from ..hooks.compiler import has_compiled
+from ..frames import PROBE_FOLDER, Instruction, ProjectPaths, first_argument, frames_from, site_of
+from ..hub.compiler import has_compiled
+from ..hub.torch_hooks import around_updates
+from ..hub.tracing import Interest, Listener
 from ..imports import ProjectFiles
-from ..lines.hook import LineHook
-from ..lines.named_loop import NamedLoop
+from ..inventory import Inventory
 from ..wire.facts import Event, EventKind, Facts, Frame, LoaderFacts, Variable
 from . import operators
-from .objects import PROBE_FOLDER, Objects
+from .objects import Loaders, can_be_pickled, describe_framework, describe_model, describe_optimizer
 from .repeats import Repeats
 from .samples import describe_samples
-from .sites import Instruction, first_argument, frames_from, site_of
-from .trainers import trainer_settings
 from .usage import MODULE_CALL, NEXT_BATCH, autocast_types
 from .variables import WatchedVariable, values_in
 
 _ENTER_AUTOCAST = torch.autocast.__enter__.__code__
 _REPLAY = inspect.unwrap(torch.cuda.CUDAGraph.replay).__code__
 _CHECKPOINT = inspect.unwrap(torch.utils.checkpoint.checkpoint).__code__
+_WATCHED_CALLS = set(map(id, (MODULE_CALL, NEXT_BATCH, _ENTER_AUTOCAST, _REPLAY, _CHECKPOINT)))
 _VALIDATORS = (Distribution.__init__.__code__, Distribution._validate_sample.__code__)
 _OPTIMIZERS = os.path.dirname(inspect.getfile(torch.optim))
 _TORCH = os.path.dirname(inspect.getfile(torch))
@@ -45,7 +48,7 @@ class _Frame:
     def __init__(self, number: int, file: str, code: CodeType, caller: _Place | None) -> None:
         self.number, self.file, self.code, self.caller = number, file, code, caller
         self.in_loader = False
-        self.lines: set[int] = set()
+        self.steps_of_lines: dict[int, set[int]] = defaultdict(set)
         self.variables: dict[str, WatchedVariable] = defaultdict(WatchedVariable)
 
 
@@ -64,39 +67,37 @@ class _Calls(TorchFunctionMode):  # type: ignore[misc]
         return self._on_call(function, args, kwargs or {})
 
 
-class FactObserver(LineHook):
-    def __init__(self, files: ProjectFiles, loop: NamedLoop | None, objects: Objects) -> None:
-        super().__init__(files)
+class FactObserver(Listener):
+    def __init__(self, files: ProjectFiles, inventory: Inventory, loaders: Loaders) -> None:
         self.steps = 0
-        self._loop, self._objects = loop, objects
+        self._files, self._paths = files, ProjectPaths(files)
+        self._inventory, self._known_loaders = inventory, loaders
         self._frames: dict[Any, _Frame] = {}
         self._running: dict[FrameType, _Frame] = {}
-        self._events: dict[tuple[EventKind, _Place, Any], None] = {}  # by kind, place and subject
-        self._modules: dict[int, Any] = {}
-        self._optimizers: dict[int, Any] = {}
+        # The key is an event's kind, place and subject. The value is the steps that had it.
+        self._events: dict[tuple[EventKind, _Place, Any], set[int]] = defaultdict(set)
         self._settings: dict[int, set[str]] = defaultdict(set)  # of each optimizer
         self._loaders: list[LoaderFacts] = []
-        self._datasets: dict[int, Any] = {}  # of those loaders, if it is safe to ask them
-        self._configuration, self._imported = files.configuration, files.imported
-        self._trainer_settings: dict[str, str] = {}
+        self._sources: list[tuple[Any, Any, Any]] = []  # Each loader's dataset and functions.
+        self._batches: dict[int, list[weakref.ref[Any]]] = {}  # Each loader's latest tensors.
         self._repeats = Repeats()
         self._sigmoids: dict[Any, _Place] = {}
         self._shapes: dict[_Place, dict[int, set[Any]]] = defaultdict(lambda: defaultdict(set))
         self._numbers: dict[_Place, dict[int, set[Any]]] = defaultdict(lambda: defaultdict(set))
 
     def start(self) -> None:
-        """It is never stopped: torch takes its modes off while they handle a call."""
-        for frame in self._attach(self._on_call, self._on_line):
+        self.listen()
+        for frame in self._paths.running_frames():
             self._enter(frame)
+        around_updates(self._see_update, lambda *_: None)
         _Calls(self._on_operator).__enter__()
 
     def step_ended(self) -> None:
         self.steps += 1
         self._sigmoids.clear()
 
-    def see_update(self, optimizer: Any) -> None:
-        if self._active:
-            self._optimizers[id(optimizer)] = optimizer
+    def _see_update(self, optimizer: Any, *_: Any) -> None:
+        if self.is_listening:
             groups = optimizer.param_groups
             settings = [[v for k, v in g.items() if k not in ("params", "lr")] for g in groups]
             with _unobserved():
@@ -105,76 +106,91 @@ class FactObserver(LineHook):
                 "update", self._place(sys._getframe(), (*_DISPATCH, *_STEPPING)), id(optimizer)
             )
 
-    def summary(self) -> Facts:
-        self._detach()
+    def summary(self, options: list[str]) -> Facts:
+        self.stop_listening()
+        # The mode slows every operator. One that is handling a call cannot be left.
+        if isinstance(torch.overrides._get_current_function_mode(), _Calls):
+            torch.overrides._pop_mode()
+        whole_steps = set(range(self.steps))  # What follows the last of them is no step.
         for place in self._places_with_varying_numbers():
-            self._note("varying_number", place)
-        for place in self._repeats.places():
-            self._note("repeated", place)
-        for number, dataset in self._datasets.items():
-            with _unobserved():
-                samples = describe_samples(dataset)
-                self._loaders[number] = replace(self._loaders[number], samples=samples)
-        models = _outermost(list(self._modules.values()))
+            self._events["varying_number", place, None] = whole_steps
+        for place in filter(None, self._repeats.places()):
+            self._events["repeated", place, None] = whole_steps
+        inventory = self._inventory
+        models = list(inventory.models.values())
+        optimizers = {key: o for key, o in inventory.optimizers.items() if key in self._settings}
+        framework, settings = describe_framework(inventory, options)
         owners = {id(part): n for n, model in enumerate(models) for part in model.modules()}
-        subjects = {**owners, **{key: n for n, key in enumerate(self._optimizers)}}
-        events = {
-            (kind, place, subject if kind == "batch" else subjects.get(subject)): None
-            for kind, place, subject in self._events
-        }
+        subjects = {**owners, **{key: n for n, key in enumerate(optimizers)}}
+        events: dict[tuple[EventKind, _Place, Any], set[int]] = defaultdict(set)
+        for (kind, place, subject), steps in self._events.items():
+            number = subject if kind.startswith("batch") else subjects.get(subject)
+            is_inner = kind == "update" and number is None  # One optimizer may step another.
+            if steps & whole_steps and not is_inner:
+                events[kind, place, number] |= steps
         shapes = ({frozenset(s) for s in by_step.values()} for by_step in self._shapes.values())
         return Facts(
             steps=self.steps,
             shapes=max(map(len, shapes), default=0),
             compiled=has_compiled(),
-            frames=[_describe_frame(frame, models) for frame in self._frames.values()],
+            frames=[_describe_frame(frame, models, whole_steps) for frame in self._frames.values()],
             events=[
-                Event(kind, at.frame.number, at.site.describe(), at.direct, subject)
-                for kind, at, subject in events
+                Event(
+                    kind,
+                    at.frame.number,
+                    at.site.describe(),
+                    at.direct,
+                    subject,
+                    not steps >= whole_steps,
+                )
+                for (kind, at, subject), steps in events.items()
             ],
-            models=[self._objects.describe_model(model) for model in models],
+            models=[describe_model(inventory, model) for model in models],
             optimizers=[
-                self._objects.describe_optimizer(optimizer, steady=len(self._settings[key]) < 2)
-                for key, optimizer in self._optimizers.items()
+                describe_optimizer(inventory, optimizer, steady=len(self._settings[key]) < 2)
+                for key, optimizer in optimizers.items()
             ],
-            loaders=self._loaders,
-            configuration=self._configuration(),
-            imported=self._imported(),
-            settings=self._trainer_settings,
+            loaders=list(self._described_loaders()),
+            configuration=self._files.configuration(),
+            imported=self._files.imported(),
+            framework=framework,
+            settings=settings,
             cores=len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count(),
         )
 
-    def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
+    def interest_in(self, code: CodeType) -> Interest:
+        if self._paths[code.co_filename] is not None:
+            return "lines"
+        return "calls" if id(code) in _WATCHED_CALLS else None
+
+    def on_call(self, frame: FrameType) -> None:
         code = frame.f_code
         if self._paths[code.co_filename] is not None:
             self._enter(frame)
             with _unobserved():
                 self._see_module(frame, first_argument(frame), frame.f_locals.values())
                 self._repeats.see_call(frame)
-            return self._on_line
-        if code is MODULE_CALL:
+        elif code is MODULE_CALL:
             with _unobserved():
                 given = frame.f_locals
                 self._see_module(frame, given["self"], (*given["args"], *given["kwargs"].values()))
-        elif code is NEXT_BATCH and torch.is_grad_enabled():
-            with _unobserved():
-                self._see_batch(frame)
         elif code is _CHECKPOINT:
             self._note("checkpoint", self._place(frame))
         elif code is _REPLAY:
             self._note("replay", self._place(frame))
         elif code is _ENTER_AUTOCAST and not getattr(frame.f_locals["self"], "_enabled", True):
             self._note("autocast_off", self._place(frame))
-        return None
 
-    def _on_line(self, frame: FrameType, event: str, result: object) -> None:
-        if event == "line" and frame in self._running:
-            self._running[frame].lines.add(frame.f_lineno)
-            if self._loop is not None:
-                self._loop.see(frame)
-        elif event == "return" and (ended := self._running.pop(frame, None)):
-            with _unobserved():
+    def on_line(self, frame: FrameType) -> None:
+        if frame in self._running:
+            self._running[frame].steps_of_lines[frame.f_lineno].add(self.steps)
+
+    def on_return(self, frame: FrameType, result: Any) -> None:
+        with _unobserved():
+            if ended := self._running.pop(frame, None):
                 self._repeats.see_return(frame, ended.caller, self.steps, result)
+            elif frame.f_code is NEXT_BATCH and torch.is_grad_enabled():
+                self._see_batch(frame, result)
 
     def _enter(self, frame: FrameType) -> None:
         caller = self._place(frame.f_back)
@@ -204,7 +220,7 @@ class FactObserver(LineHook):
 
     def _note(self, kind: EventKind, place: _Place | None, subject: int | None = None) -> None:
         if place is not None:
-            self._events[kind, place, subject] = None
+            self._events[kind, place, subject].add(self.steps)
 
     def _see_module(self, frame: FrameType, module: Any, inputs: Any) -> None:
         """A module is being called, or one of its methods."""
@@ -213,7 +229,7 @@ class FactObserver(LineHook):
             return
         if (place := self._place(frame.f_back)) is None:
             return
-        self._modules[id(module)] = module
+        self._inventory.see_call(module)
         if not (torch.is_grad_enabled() and any(p.requires_grad for p in module.parameters())):
             self._note("inference", place, id(module))
             return
@@ -223,20 +239,33 @@ class FactObserver(LineHook):
         tensors = (tensor for given in inputs for tensor in operators.tensors_in(given))
         self._shapes[place][self.steps].add(tuple(tuple(tensor.shape) for tensor in tensors))
 
-    def _see_batch(self, frame: FrameType) -> None:
+    def _see_batch(self, frame: FrameType, batch: Any) -> None:
         iterator = frame.f_locals["self"]
-        if (loader := self._objects.loader_behind(iterator)) is not None:
-            if loader not in self._loaders:
-                if not (loader.iterable or getattr(iterator, "_worker_init_fn", None)):
-                    self._datasets[len(self._loaders)] = iterator._dataset
-                self._loaders.append(loader)
-            self._note("batch", self._place(frame), self._loaders.index(loader))
+        if (loader := self._known_loaders.behind(iterator)) is None:
+            return
+        if loader not in self._loaders:
+            self._loaders.append(loader)
+            starter = getattr(iterator, "_worker_init_fn", None)
+            self._sources.append((iterator._dataset, iterator._collate_fn, starter))
+        number = self._loaders.index(loader)
+        self._note("batch", self._place(frame), number)
+        parts = tree_flatten(dict(batch) if isinstance(batch, Mapping) else batch)[0]
+        self._batches[number] = [weakref.ref(p) for p in parts if isinstance(p, torch.Tensor)]
+
+    def _described_loaders(self) -> Iterator[LoaderFacts]:
+        for loader, (dataset, collate, starter) in zip(self._loaders, self._sources):
+            samples = None
+            if not (loader.iterable or starter):  # Asking those may not be safe.
+                with _unobserved():
+                    samples = describe_samples(dataset)
+            can_be_spawned = can_be_pickled((dataset, collate, starter))
+            yield replace(loader, samples=samples, can_be_spawned=can_be_spawned)
 
     def _on_operator(self, function: Any, args: Any, kwargs: Any) -> Any:
         name = operators.name_of(function)
         is_backward = name == "backward" or (name == "grad" and not kwargs.get("create_graph"))
         place = None
-        if self._active:
+        if self.is_listening:
             place = self._place(sys._getframe(), outside_optimizers=not is_backward)
         if place is None:
             return function(*args, **kwargs)
@@ -251,6 +280,8 @@ class FactObserver(LineHook):
         with _unobserved():
             if any(tensor.grad_fn is not None for tensor in operators.tensors_in(result)):
                 self._note("differentiable", place)
+                if getattr(result, "dtype", None) is torch.float64:
+                    self._note("float64", place)
                 if name == "sigmoid":
                     self._sigmoids[result.grad_fn] = place
             if version is not None and version != args[0]._version:
@@ -262,12 +293,16 @@ class FactObserver(LineHook):
             self._note("validation" if kind == "read" and _is_validating() else kind, place)
             if kind == "probabilities":
                 self._note("sigmoid", self._sigmoids.get(operators.maker_of(args[0])))
+        if operators.goes_to_a_device(name, args, kwargs):
+            whole = args[0] if args[0]._base is None else args[0]._base
+            for number, batch in self._batches.items():
+                if any(part() is whole or part() is args[0] for part in batch):
+                    self._note("batch_copy", place, number)
         if numbers := operators.numbers_in(args, kwargs):
             self._numbers[place][self.steps].add(numbers)
 
     def _see_backward(self, place: _Place) -> None:
         self._note("backward", place)
-        self._trainer_settings = trainer_settings(frames_from(sys._getframe()))
         for frame in frames_from(sys._getframe()):
             if frame in self._running:
                 for name, value in values_in(frame):
@@ -297,12 +332,7 @@ def _is_validating() -> bool:
     return any(frame.f_code in _VALIDATORS for frame in frames_from(sys._getframe()))
 
 
-def _outermost(modules: list[Any]) -> list[Any]:
-    parts = {id(part) for module in modules for part in module.modules() if part is not module}
-    return [module for module in modules if id(module) not in parts]
-
-
-def _describe_frame(frame: _Frame, models: list[Any]) -> Frame:
+def _describe_frame(frame: _Frame, models: list[Any], whole_steps: set[int]) -> Frame:
     return Frame(
         file=frame.file,
         name=frame.code.co_name,
@@ -310,7 +340,8 @@ def _describe_frame(frame: _Frame, models: list[Any]) -> Frame:
         caller=frame.caller.frame.number if frame.caller else None,
         called_at=frame.caller.site.describe() if frame.caller else None,
         in_loader=frame.in_loader,
-        lines=sorted(frame.lines),
+        lines=sorted(n for n, seen in frame.steps_of_lines.items() if seen & whole_steps),
+        occasional=[n for n, seen in frame.steps_of_lines.items() if not seen >= whole_steps],
         variables={
             name: Variable(
                 kind=variable.kind,

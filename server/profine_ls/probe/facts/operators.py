@@ -17,6 +17,11 @@ _SIZED_BY_DATA = frozenset(
     "argwhere bincount masked_select nonzero unique unique_consecutive".split()
 )
 _DESCRIPTIONS = frozenset(".device .dtype .shape __hash__ __len__ dim numel size".split())
+_PRODUCTS = frozenset(
+    """__matmul__ addmm baddbmm bmm einsum gru linear lstm matmul mm multi_head_attention_forward
+    scaled_dot_product_attention""".split()
+)
+_ALIGNMENT, _WIDE = 8, 1000
 _RESHAPES = ("ViewBackward", "SqueezeBackward", "UnsqueezeBackward", "UnsafeViewBackward")
 
 
@@ -30,8 +35,16 @@ def kinds_of_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> I
     first = args[0] if args else None
     if name in _READS:
         yield "read"
+        if isinstance(first, torch.Tensor) and first.is_floating_point():
+            yield "float_read"
+    elif name in _PRODUCTS:
+        yield "product"
+        if name == "linear" and len(args) > 1 and _is_unaligned(len(args[1])):
+            yield "unaligned_product"
     elif _is_sized_by_data(name, args, kwargs):
         yield "data_shape"
+    elif name in ("__getitem__", "__setitem__"):
+        yield "indexing"
     elif name == "binary_cross_entropy":
         yield "probabilities"
     elif name in ("view", "view_as") and _needs_contiguous_channels(first, name, args[1:]):
@@ -57,6 +70,13 @@ def maker_of(tensor: Any) -> Any:
     return node
 
 
+def goes_to_a_device(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """`to` also takes dtypes, and other tensors."""
+    targets = (*args[1:2], kwargs.get("device"))
+    is_named = any(type(target) in (str, int, torch.device) for target in targets)
+    return name == "cuda" or (name == "to" and is_named)
+
+
 def tensors_in(value: Any) -> list[Any]:
     return [item for item in _items(value) if isinstance(item, torch.Tensor)]
 
@@ -69,6 +89,10 @@ def _is_sized_by_data(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if name == "__getitem__":
         return any(map(_is_mask, _items(args[1])))
     return name in _SIZED_BY_DATA or (name == "where" and len(args) + len(kwargs) == 1)
+
+
+def _is_unaligned(width: int) -> bool:
+    return width > _WIDE and width % _ALIGNMENT != 0
 
 
 def _is_mask(index: Any) -> bool:

@@ -9,13 +9,14 @@ import statistics
 import sys
 import time
 from collections.abc import Mapping
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils._pytree import tree_flatten
 from torch.utils.data import Subset, default_collate
 
+from ..hub.tracing import Interest, Listener
 from ..wire.facts import SampleFacts
 
 _MAX_SAMPLES, _MIN_SAMPLES = 12, 3
@@ -44,7 +45,7 @@ def describe_samples(dataset: Any) -> SampleFacts | None:
     pairs, seconds = [], []
     indices = random.Random(0).sample(range(count), min(count, _MAX_SAMPLES))
     for index in indices:
-        pairs.append((_traced(dataset, index), _traced(dataset, index)))
+        pairs.append((_FetchWatcher(dataset).fetch(index), _FetchWatcher(dataset).fetch(index)))
         before = time.perf_counter()
         dataset[index]
         seconds.append(time.perf_counter() - before)
@@ -69,33 +70,38 @@ def describe_samples(dataset: Any) -> SampleFacts | None:
     )
 
 
-def _traced(dataset: Any, index: int) -> _Fetch:
-    inner = dataset
-    while isinstance(inner, Subset):
-        inner = inner.dataset
-    code = getattr(type(inner).__getitem__, "__code__", None)
-    moments: list[_Moment] = []
-    own_s = 0.0
+class _FetchWatcher(Listener):
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = self._inner = dataset
+        while isinstance(self._inner, Subset):
+            self._inner = self._inner.dataset
+        self._code = getattr(type(self._inner).__getitem__, "__code__", None)
+        self._moments: list[_Moment] = []
+        self._own_s = 0.0
 
-    def note(line: int, values: Any) -> None:
-        nonlocal own_s
+    def fetch(self, index: int) -> _Fetch:
+        self.listen()
+        try:
+            self._note(0, [])
+            sample = self._dataset[index]
+            self._note(0, sample)
+        finally:
+            self.stop_listening()
+        return _Fetch(sample, self._moments)
+
+    def interest_in(self, code: CodeType) -> Interest:
+        return "lines" if code is self._code else None
+
+    def on_line(self, frame: FrameType) -> None:
+        if len(self._moments) < _MAX_LINES:
+            values = [value for value in frame.f_locals.values() if value is not self._inner]
+            self._note(frame.f_lineno, values)
+
+    def _note(self, line: int, values: Any) -> None:
         now = time.perf_counter()
-        moments.append(_Moment(line, now - own_s, _drawn(), _digest(values), _size_of(values)))
-        own_s += time.perf_counter() - now
-
-    def on_line(frame: FrameType, event: str, _: object) -> None:
-        if event == "line" and len(moments) < _MAX_LINES:
-            note(frame.f_lineno, [v for v in frame.f_locals.values() if v is not inner])
-
-    note(0, [])
-    usual = sys.gettrace()
-    sys.settrace(lambda frame, *_: on_line if frame.f_code is code else None)
-    try:
-        sample = dataset[index]
-    finally:
-        sys.settrace(usual)
-    note(0, sample)
-    return _Fetch(sample, moments)
+        described = _drawn(), _digest(values), _size_of(values)
+        self._moments.append(_Moment(line, now - self._own_s, *described))
+        self._own_s += time.perf_counter() - now
 
 
 def _first_random(first: _Fetch, second: _Fetch) -> _Moment | None:

@@ -10,13 +10,15 @@ import importlib.util
 import inspect
 import os
 import shutil
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, Callable
 
 import torch
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from ..hooks.queries import autocast_dtypes
+from ..hub.tracing import Interest, Listener
+from ..inventory import Inventory, without_wrappers
+from ..queries import autocast_dtypes
 from ..wire.results import Observed, ObservedLoader, ObservedModel
 from .arguments import type_name
 
@@ -25,13 +27,11 @@ NEXT_BATCH = inspect.unwrap(_BaseDataLoaderIter.__next__).__code__
 _STRATEGIES = ("DistributedDataParallel", "FullyShardedDataParallel", "FSDPModule", "DataParallel")
 
 
-class Usage:
-    def __init__(self) -> None:
-        self.on_call: Callable[[Any, Any, Any], None] | None = None
+class Usage(Listener):
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self.on_module: Callable[[Any, Any, Any], None] | None = None
         self._names: dict[int, str] = {}
-        self._models: dict[int, Any] = {}
-        self._parts: set[int] = set()
-        self._optimizers: dict[int, Any] = {}
         self._loaders: dict[int, ObservedLoader] = {}
         self._precisions: set[str] = set()
         self._loaded_samples = 0
@@ -39,16 +39,15 @@ class Usage:
         self.input_shape: tuple[int, ...] = ()
         self._input_shapes: set[tuple[int, ...]] = set()
 
-    def see_call(self, frame: FrameType) -> bool:
-        """Returns whether a module is being called."""
-        if frame.f_code is MODULE_CALL:
-            with contextlib.suppress(Exception):  # it would be raised inside the script
+    def interest_in(self, code: CodeType) -> Interest:
+        return "calls" if code is MODULE_CALL or code is NEXT_BATCH else None
+
+    def on_call(self, frame: FrameType) -> None:
+        with contextlib.suppress(Exception):  # It would be raised inside the script.
+            if frame.f_code is MODULE_CALL:
                 self._see_module(frame.f_locals)
-            return True
-        if frame.f_code is NEXT_BATCH and torch.is_grad_enabled():
-            with contextlib.suppress(AttributeError):  # a library's own iterator
+            elif frame.f_code is NEXT_BATCH and torch.is_grad_enabled():
                 self._see_loader(frame.f_locals["self"])
-        return False
 
     def name_of(self, module: Any) -> str:
         """Its path within the outermost module that has been called."""
@@ -58,18 +57,17 @@ class Usage:
                 self._names.update((id(part), name) for name, part in parts)
         return self._names.get(id(module), type(module).__name__)
 
-    def see_optimizer(self, optimizer: Any) -> None:
-        self._optimizers[id(optimizer)] = optimizer
-
     def summary(self, steps: int) -> Observed:
-        models = list(self._models.values())
+        models = list(self._inventory.models.values())
         parts = (part for model in models for part in model.modules())
         classes = {kind.__name__ for part in parts for kind in type(part).__mro__}
         samples = self._loaded_samples or self._input_rows
         return Observed(
             models=[_describe_model(model) for model in models],
             module_classes=sorted(classes),
-            optimizers=[type(optimizer).__name__ for optimizer in self._optimizers.values()],
+            optimizers=[
+                type(optimizer).__name__ for optimizer in self._inventory.optimizers.values()
+            ],
             loaders=list(self._loaders.values()),
             precisions=sorted(self._precisions),
             strategy=next((name for name in _STRATEGIES if name in classes), None),
@@ -81,18 +79,14 @@ class Usage:
 
     def _see_module(self, variables: dict[str, Any]) -> None:
         module = variables["self"]
-        if self.on_call is not None:
-            self.on_call(module, variables["args"], variables["kwargs"])
+        if self.on_module is not None:
+            self.on_module(module, variables["args"], variables["kwargs"])
         if not torch.is_grad_enabled():
             return
-        if id(module) not in self._parts and next(module.parameters(), None) is not None:
-            for part in module.modules():
-                self._parts.add(id(part))
-                self._models.pop(id(part), None)
-            self._models[id(module)] = module
-        if id(module) in self._parts:
+        self._inventory.see_call(module)
+        if self._inventory.is_in_a_model(module):
             self._precisions.update(autocast_types())
-        if module is next(iter(self._models.values()), None):
+        if module is next(iter(self._inventory.models.values()), None):
             inputs = (*variables["args"], *variables["kwargs"].values())
             first = next((x for x in inputs if isinstance(x, torch.Tensor) and x.dim()), None)
             if first is not None:
@@ -115,12 +109,11 @@ class Usage:
 def _tools() -> list[str]:
     found = [name for name in ("bitsandbytes", "flash_attn") if importlib.util.find_spec(name)]
     compilers = (os.environ.get("CXX", "g++"), os.environ.get("CC", "gcc"), "clang++", "cl")
-    return found + ["compiler"] * any(map(shutil.which, compilers))
+    return [*found, "compiler"] if any(map(shutil.which, compilers)) else found
 
 
 def _describe_model(model: Any) -> ObservedModel:
-    while type(model).__name__ in (*_STRATEGIES, "OptimizedModule"):
-        model = next(model.children())
+    model = without_wrappers(model)
     parameters = list(model.parameters())
     return ObservedModel(
         name=type(model).__name__,

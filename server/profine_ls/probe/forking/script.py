@@ -11,7 +11,8 @@ import runpy
 import sys
 from typing import Any, Callable
 
-from ..hooks.patching import wrap
+from ..hub.patching import wrap
+from ..hub.torch_hooks import hook
 from ..imports import ProjectFiles
 from ..run import Run
 from ..wire.events import StartAfresh
@@ -38,8 +39,7 @@ def watch_for_differences(run: Run, files: ProjectFiles) -> None:
         gc.unfreeze()  # a timed collection must cost what it does in a plain run
     if not isinstance(plan, EvidencePlan) or plan.arithmetic == "as_written":
         # The compiler has read its variables, and has copied functions that the probe replaces.
-        optimize = (sys.modules["torch._dynamo"], "optimize")
-        wrap(*optimize, lambda *_, **__: run.stop(StartAfresh("it compiles")))
+        hook("torch._dynamo.optimize", lambda *_, **__: run.stop(StartAfresh("it compiles")))
 
 
 def main() -> None:

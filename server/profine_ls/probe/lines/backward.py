@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable
 
-from ..hooks.patching import wrap
+from ..hub.torch_hooks import hook
 
 
 def keep_on_this_thread(is_watching: Callable[[], bool] = lambda: True) -> None:
@@ -22,4 +22,4 @@ def keep_on_this_thread(is_watching: Callable[[], bool] = lambda: True) -> None:
             return original(*args, **kwargs)
 
     for name in ("backward", "grad"):
-        wrap(autograd, name, differentiate)
+        hook(f"torch.autograd.{name}", differentiate)

@@ -13,9 +13,9 @@ from collections import defaultdict
 from types import FrameType
 from typing import Callable
 
+from ..frames import ProjectPaths
 from ..imports import ProjectFiles
 from ..wire.results import LineSample
-from .hook import ProjectPaths
 
 _INTERVAL_S = 0.002
 # How long Python code may keep the sampler waiting. Any longer, and samples would gather on the

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 from time import perf_counter_ns
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
+from ..frames import ProjectPaths
+from ..hub.tracing import Interest, Listener, backend
 from ..imports import ProjectFiles
 from ..wire.results import LineSample, LineTotal
-from .hook import LineHook
-from .named_loop import NamedLoop
 
 
 def add_sample(totals: dict[tuple[str, int], LineSample], sample: LineSample) -> None:
@@ -30,35 +29,28 @@ class _Counter:
         self.total_time = self.total_hits = 0
 
 
-class LineTimer(LineHook):
-    def __init__(self, files: ProjectFiles, loop: NamedLoop | None = None) -> None:
-        super().__init__(files)
-        self._loop = loop
+class LineTimer(Listener):
+    def __init__(self, files: ProjectFiles) -> None:
+        self._paths = ProjectPaths(files)
         self._counters: dict[tuple[str, int, str], _Counter] = {}
         self._callers: list[_Counter] = []
         self._elsewhere = _Counter(("", 0), "", None)
         self._current = self._elsewhere
-        self._since = 0
+        self._since = self._unwanted_calls = 0
         self._below: dict[_Counter, int] = {}  # time in the user's functions that a line called
         self._entered: list[int] = []
 
     def start(self, count_running_frames: bool = True) -> None:
         self._callers = [self._elsewhere]
-        for frame in self._attach(self._on_call, self._on_line):
+        for frame in self.listen():
             if count_running_frames:
                 self._callers.append(self._counter(frame))
         self._current = self._callers.pop()
-        self._since = perf_counter_ns()
-        self._entered = [self._since] * len(self._callers)
-
-    def stop(self) -> None:
-        self._detach()
+        self._resume()
 
     def take(self) -> list[LineSample]:
         """The times since the last call. An empty file name stands for time outside the project."""
-        now = perf_counter_ns()
-        self._current.time += now - self._since
-        sys.settrace(None)
+        now = self._charge_current_line()
         for caller, entered in dict(zip(self._callers[::-1], self._entered[::-1])).items():
             caller.total_time += now - entered
         samples: dict[tuple[str, int], LineSample] = {}
@@ -69,9 +61,7 @@ class LineTimer(LineHook):
             counter.total_hits += counter.hits
             counter.time = counter.hits = counter.calls = 0
         self._below.clear()
-        sys.settrace(self._on_call)
-        self._since = perf_counter_ns()
-        self._entered = [self._since] * len(self._callers)
+        self._resume()
         return list(samples.values())
 
     def totals(self) -> list[LineTotal]:
@@ -94,26 +84,36 @@ class LineTimer(LineHook):
         new = _Counter((self._paths[code.co_filename], line), code.co_name, caller)
         return self._counters.setdefault((code.co_filename, line, code.co_name), new)
 
-    def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
+    def _resume(self) -> None:
+        self._unwanted_calls, self._since = backend.unwanted_calls, perf_counter_ns()
+        self._entered = [self._since] * len(self._callers)
+
+    def _charge_current_line(self) -> int:
+        now, calls = perf_counter_ns(), backend.unwanted_calls
+        self._current.time += now - self._since
+        self._current.calls += calls - self._unwanted_calls
+        self._unwanted_calls = calls
+        return now
+
+    def interest_in(self, code: CodeType) -> Interest:
+        return "lines" if self._paths[code.co_filename] else None
+
+    def on_call(self, frame: FrameType) -> None:
         self._current.calls += 1
-        if self._paths[frame.f_code.co_filename] is None:
-            return None
         self._callers.append(self._current)
         self._entered.append(perf_counter_ns())
-        return self._on_line
 
-    def _on_line(self, frame: FrameType, event: str, _: object) -> None:
-        now = perf_counter_ns()
-        self._current.time += now - self._since
-        if event == "line":
-            code = frame.f_code
-            key = (code.co_filename, frame.f_lineno, code.co_name)
-            self._current = self._counters.get(key) or self._counter(frame)
-            self._current.hits += 1
-            if self._loop is not None:
-                self._since = now
-                self._loop.see(frame)
-        elif event == "return" and self._callers:
+    def on_line(self, frame: FrameType) -> None:
+        self._charge_current_line()
+        code = frame.f_code
+        key = (code.co_filename, frame.f_lineno, code.co_name)
+        self._current = self._counters.get(key) or self._counter(frame)
+        self._current.hits += 1
+        self._since = perf_counter_ns()
+
+    def on_return(self, frame: FrameType, result: Any) -> None:
+        now = self._charge_current_line()
+        if self._callers:
             self._current = caller = self._callers.pop()
             self._below[caller] = self._below.get(caller, 0) + now - self._entered.pop()
         self._since = perf_counter_ns()

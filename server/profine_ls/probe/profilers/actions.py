@@ -6,7 +6,8 @@ import sys
 from time import perf_counter_ns
 from typing import Any, Callable
 
-from ..hooks.patching import wrap
+from ..hub.patching import undo_all, wrap
+from ..hub.torch_hooks import hook
 from ..wire.results import ActionKind, ActionTotal
 
 LIGHTNING = ("lightning.pytorch.profilers", "pytorch_lightning.profilers")
@@ -25,17 +26,16 @@ class Actions:
 
     def start(self) -> None:
         """Watches the libraries that are loaded."""
-        self.watch_ranges(sys.modules[RANGES])
+        self.watch_ranges()
         for profilers in filter(None, map(sys.modules.get, LIGHTNING)):
             self.watch_hooks(profilers)
 
     def stop(self) -> None:
-        while self._undo:
-            self._undo.pop()()
+        undo_all(self._undo)
 
-    def watch_ranges(self, profiler: Any) -> None:
-        self._undo.append(wrap(profiler.record_function, "__enter__", self._enter_range))
-        self._undo.append(wrap(profiler.record_function, "__exit__", self._exit_range))
+    def watch_ranges(self, _: object = None) -> None:
+        self._undo.append(hook(f"{RANGES}.record_function.__enter__", self._enter_range))
+        self._undo.append(hook(f"{RANGES}.record_function.__exit__", self._exit_range))
 
     def watch_hooks(self, profilers: Any) -> None:
         """A Trainer tells its profiler of every hook, even if that is the one that does nothing."""
@@ -57,9 +57,9 @@ class Actions:
     def _watch_profiler(self, kind: type) -> None:
         if kind not in self._watched:
             self._watched.add(kind)
-            for name, hook in (("start", self._start_hook), ("stop", self._stop_hook)):
+            for name, replacement in (("start", self._start_hook), ("stop", self._stop_hook)):
                 if name in vars(kind):
-                    self._undo.append(wrap(kind, name, hook))
+                    self._undo.append(wrap(kind, name, replacement))
 
     def _create_profiler(self, original: Callable[..., Any], own: Any, *a: Any, **k: Any) -> Any:
         for kind in type(own).__mro__:

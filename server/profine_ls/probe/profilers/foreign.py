@@ -9,20 +9,11 @@ import traceback
 from collections.abc import Iterator
 from typing import Any, Callable
 
-import torch
-
-from ..hooks.patching import wrap
+from ..hub.patching import wrap
+from ..hub.torch_hooks import PROFILER_SWITCHES, hook
 from ..imports import ImportWatcher
 from .actions import LIGHTNING
 
-_TORCH_SWITCHES = (
-    "_prepare_profiler",
-    "_enable_profiler",
-    "_disable_profiler",
-    "_toggle_collection_dynamic",
-    "_run_on_profiler_start",
-    "_run_on_profiler_stop",
-)
 _COSTLY_IN_LIGHTNING = ("AdvancedProfiler", "PyTorchProfiler", "XLAProfiler")
 
 
@@ -32,11 +23,9 @@ class OtherProfilers:
         self._is_ours = False
 
     def install(self, imports: ImportWatcher) -> None:
-        for name in _TORCH_SWITCHES:
-            if hasattr(torch.autograd.profiler, name):
-                wrap(torch.autograd.profiler, name, self._switch)
-        if hasattr(torch.profiler.profile, "export_memory_timeline"):
-            wrap(torch.profiler.profile, "export_memory_timeline", lambda *_, **__: None)
+        for name in PROFILER_SWITCHES:
+            hook(f"torch.autograd.profiler.{name}", self._switch)
+        hook("torch.profiler.profile.export_memory_timeline", lambda *_, **__: None)
         for name in LIGHTNING:
             imports.after(name, self._silence_lightning)
 

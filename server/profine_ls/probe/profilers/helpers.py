@@ -10,12 +10,11 @@ from collections import defaultdict
 from types import FrameType
 from typing import Any, Callable
 
-from ..facts.sites import frames_from
-from ..hooks.patching import wrap
-from ..hooks.queries import current_rank
+from ..frames import ProjectPaths, frames_from
+from ..hub.patching import wrap
 from ..imports import ProjectFiles
-from ..lines.hook import ProjectPaths
 from ..lines.sampler import Sampling
+from ..queries import current_rank
 from ..run import Run
 from ..wire.training import HelperLines, LineTime, Wait
 from .workers import START_FLAG, STOP_FLAG

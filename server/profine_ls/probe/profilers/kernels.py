@@ -13,14 +13,14 @@ import math
 import operator
 import os
 import re
-import sys
 from collections import defaultdict
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, Callable
 
 import torch
 
-from ..hooks.patching import wrap
+from ..hub.torch_hooks import hook
+from ..hub.tracing import Interest, Listener
 from ..imports import ImportWatcher, ProjectFiles
 from ..wire.place import escaped
 
@@ -38,33 +38,51 @@ _INSTRUCTIONS = {
 }
 
 
-class KernelRanges:
+class KernelRanges(Listener):
     """Opens `kernel::<name>|<path>:<line>*<weight>|…` around each kernel's call."""
 
     def __init__(self, files: ProjectFiles, root: str) -> None:
         self._files, self._root = files, root
         self._names: dict[str, dict[int, str]] = {}  # by graph, and line of its generated code
         self._undo: Callable[[], None] = lambda: None
+        self._open: Callable[[str], Any] = contextlib.nullcontext
+        self._range: Any = None  # A kernel's range lasts until the next kernel's begins.
+        self._key = ""  # This is the key of the graph that is being called.
 
     def install(self, imports: ImportWatcher) -> None:
         imports.after("torch._dynamo", self._track_provenance)
         imports.after("torch._inductor.ir", _weigh_stacks)
 
     def start(self, open_range: Callable[[str], Any]) -> None:
-        def call(original: Function, graph: Any, inputs: Any) -> Any:
-            previous = sys.gettrace()
-            sys.settrace(_Call(graph.cache_key, self._names_in(graph), open_range).on_call)
-            try:
-                return original(graph, inputs)
-            finally:
-                sys.settrace(previous)
-
-        kind = getattr(sys.modules.get("torch._inductor.output_code"), "CompiledFxGraph", None)
-        if kind is not None:
-            self._undo = wrap(kind, "__call__", call)
+        self._open = open_range
+        self._undo = hook("torch._inductor.output_code.CompiledFxGraph.__call__", self._call)
+        self.listen()
 
     def stop(self) -> None:
         self._undo()
+        self.stop_listening()
+
+    def interest_in(self, code: CodeType) -> Interest:
+        return "lines" if self._names.get(self._key) and self._key in code.co_filename else None
+
+    def on_line(self, frame: FrameType) -> None:
+        if name := self._names.get(self._key, {}).get(frame.f_lineno):
+            self.on_return(frame, None)
+            self._range = self._open(name)
+            self._range.__enter__()
+
+    def on_return(self, frame: FrameType, result: Any) -> None:
+        if self._range is not None:
+            self._range.__exit__(None, None, None)
+            self._range = None
+
+    def _call(self, original: Function, graph: Any, inputs: Any) -> Any:
+        outer, self._key = self._key, graph.cache_key
+        self._names_in(graph)
+        try:
+            return original(graph, inputs)
+        finally:
+            self._key = outer
 
     def _track_provenance(self, dynamo: Any) -> None:
         from torch._inductor import config
@@ -120,27 +138,7 @@ class KernelRanges:
         return None
 
 
-class _Call:
-    """One call of a compiled graph. A kernel's range lasts until the next kernel's begins."""
-
-    def __init__(self, key: str, names: dict[int, str], open_range: Callable[[str], Any]) -> None:
-        self._key, self._names, self._open = key, names, open_range
-        self._range: Any = None
-
-    def on_call(self, frame: FrameType, event: str, _: object) -> Any:
-        return self._on_line if self._names and self._key in frame.f_code.co_filename else None
-
-    def _on_line(self, frame: FrameType, event: str, _: object) -> None:
-        name = self._names.get(frame.f_lineno) if event == "line" else None
-        if self._range is not None and (name or event == "return"):
-            self._range.__exit__(None, None, None)
-            self._range = None
-        if name:
-            self._range = self._open(name)
-            self._range.__enter__()
-
-
-def _weigh_stacks(ir: Any) -> None:
+def _weigh_stacks(_: Any) -> None:
     """Notes in each stack trace how much its expression computes in one loop of a kernel.
 
     An expression that only makes a view of the kernel's input computes nothing.
@@ -155,8 +153,7 @@ def _weigh_stacks(ir: Any) -> None:
         weights = {stack: work.get(stack, work[None]) for stack in stacks}
         return type(stacks)(f"{s}\n{n} instructions in loop {id(loop)}" for s, n in weights.items())
 
-    if hasattr(ir.IRNode, "get_stack_traces"):
-        wrap(ir.IRNode, "get_stack_traces", stacks_of)
+    hook("torch._inductor.ir.IRNode.get_stack_traces", stacks_of)
 
 
 def _instructions_of(node: Any) -> int:

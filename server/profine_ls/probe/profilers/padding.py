@@ -9,9 +9,9 @@ from typing import Any, Callable, NamedTuple
 
 import torch
 
-from ..hooks.patching import wrap
+from ..frames import ProjectPaths
+from ..hub.torch_hooks import MODULE, hook
 from ..imports import ProjectFiles
-from ..lines.hook import ProjectPaths
 from ..wire.training import Padding
 
 # The value that marks padding, by the argument's name.
@@ -37,7 +37,7 @@ class PaddingWatcher:
         self._undo: Callable[[], None] = lambda: None
 
     def start(self) -> None:
-        self._undo = wrap(torch.nn.Module, "_call_impl", self._call)
+        self._undo = hook(f"{MODULE}._call_impl", self._call)
 
     def summary(self) -> Padding | None:
         self._undo()

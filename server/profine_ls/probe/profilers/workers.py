@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Any, Callable
 
 import torch
-from torch.utils.data._utils import fetch
 
-from ..hooks.patching import wrap
-from ..hooks.queries import current_rank
+from ..hub.torch_hooks import FETCHERS, hook
 from ..imports import ProjectFiles
 from ..lines.timer import LineTimer, add_sample
+from ..queries import current_rank
 from ..run import Run
 from ..wire.results import LineSample, WorkerResult
 from ..wire.training import Transforms
@@ -18,13 +17,6 @@ from .transforms import TransformTimer
 
 START_FLAG, STOP_FLAG = "time-lines", "tracing"
 TRANSFORMS_FLAG, TRANSFORM_BATCHES = "time-transforms", 4
-
-
-def install(run: Run, files: ProjectFiles) -> FetchTimer:
-    timer = FetchTimer(run, files)
-    for fetcher in (fetch._MapDatasetFetcher, fetch._IterableDatasetFetcher):
-        wrap(fetcher, "fetch", timer.fetch)
-    return timer
 
 
 class FetchTimer:
@@ -36,24 +28,30 @@ class FetchTimer:
         self._transforms = TransformTimer()
         self.times_transforms = False  # in the training process; workers look at a flag
 
-    def fetch(self, original: Callable[..., Any], *args: Any) -> Any:
+    def install(self) -> None:
+        for fetcher in FETCHERS:
+            hook(f"{fetcher}.fetch", self._fetch)
+
+    def _fetch(self, original: Callable[..., Any], *args: Any) -> Any:
         in_worker = torch.utils.data.get_worker_info() is not None
         if self._run.has_flag(TRANSFORMS_FLAG) if in_worker else self.times_transforms:
             return self._time_transforms(original, *args)
         if not (in_worker and self._run.has_flag(START_FLAG)):
             return original(*args)
         if self._batches and self._run.has_flag(STOP_FLAG):
+            self._timer.stop_listening()
             return original(*args)
-        # A forked worker still has the training process's frames below its own.
-        self._timer.start(count_running_frames=False)
+        if not self._timer.is_listening:
+            # A forked worker still has the training process's frames below its own.
+            self._timer.start(count_running_frames=False)
+        self._timer.take()  # The wait for this batch's indices does not count.
         try:
             return original(*args)
         finally:
-            samples = self._timer.take()
-            self._timer.stop()
-            self._add(samples)
+            self._add(self._timer.take())
 
     def _time_transforms(self, original: Callable[..., Any], *args: Any) -> Any:
+        self._timer.stop_listening()
         if self._transforms.batches >= TRANSFORM_BATCHES:
             return original(*args)
         batch = self._transforms.time(original, *args)

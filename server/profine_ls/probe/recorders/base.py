@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import platform
-import sys
 import time
 import traceback
 from collections.abc import Iterator
@@ -15,11 +14,12 @@ import torch
 
 from ..devices.choice import device_of
 from ..devices.torch_device import Device, Unsupported
-from ..hooks.compiler import has_compiled
-from ..hooks.queries import current_rank, finite
 from ..host.processes import usable_cores
+from ..hub import tracing
+from ..hub.compiler import has_compiled
 from ..imports import ImportWatcher, ProjectFiles
-from ..lines.named_loop import NamedLoop
+from ..inventory import Inventory
+from ..queries import current_rank, finite
 from ..run import Run
 from ..sealing.seal import Seal
 from ..wire.events import Finished, Reached, Refused
@@ -44,8 +44,7 @@ class Recorder:
         self.run, self.files, self.seal = run, files, seal
         self.plan: Any = run.config.plan  # a subclass knows its kind
         self.result = ProbeResult()
-        loop = run.config.job.loop
-        self.loop = None if loop is None else NamedLoop(files, loop)
+        self.inventory = Inventory(files)
         self.steps = 0
         self.is_capturing = False  # a CUDA graph, during which no value can be read
         self.wants_losses = True
@@ -55,6 +54,10 @@ class Recorder:
         self.backward_passes = 0  # in the latest step that had losses
         self._unread: list[tuple[Any, Any, list[Any]]] = []  # each step's start, end and losses
         self._pid: int | None = None
+
+    @property
+    def is_training_process(self) -> bool:
+        return self._pid == os.getpid()
 
     def install(self, imports: ImportWatcher) -> None:
         """Torch has just been imported."""
@@ -127,15 +130,15 @@ class Recorder:
             result.host_memory_share = Device(torch.device("cpu")).memory_share()
 
     def finish(self) -> NoReturn:
-        self._save(finished=True)
+        self.save(finished=True)
         self.run.stop(Finished())
 
     def script_ended(self) -> None:
-        if self._pid == os.getpid():
-            sys.settrace(None)
+        if self.is_training_process:
+            tracing.stop_all()
             # After a crash, the device may refuse to answer; the crash is what gets reported.
             with contextlib.suppress(RuntimeError):
-                self._save(finished=False)
+                self.save(finished=False)
 
     @contextlib.contextmanager
     def failures_reported(self) -> Iterator[None]:
@@ -160,7 +163,7 @@ class Recorder:
         result.startup_ms = (time.perf_counter() - run.started) * 1000 + result.preloaded_ms
         self.run.emit(Reached("stepping", ranks=self.ranks))
 
-    def _save(self, finished: bool) -> None:
+    def save(self, finished: bool) -> None:
         self.note_memory()
         self.complete_result()
         result, device = self.result, self.device

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from typing import Any, Callable
-
-import torch
 
 from ..conditions import algorithms, gradients, limits, loading
 from ..conditions.arithmetic import Arithmetic
@@ -22,7 +19,7 @@ from ..devices.tuning import TuningLock
 from ..evidence.batches import BatchRecorder, WorkerCounter
 from ..evidence.calls import CallRecorder
 from ..evidence.loops import all_frames
-from ..evidence.models import ModelFinder
+from ..evidence.models import ModelRecorder
 from ..evidence.observations import ModuleObserver
 from ..evidence.outputs import PrintRecorder, SaveRecorder
 from ..evidence.plans import PlanRecorder
@@ -33,11 +30,13 @@ from ..evidence.sketches import Sketcher
 from ..evidence.state import StateRecorder
 from ..evidence.streams import stream_length
 from ..evidence.updates import UpdateRecorder, leaves_of
-from ..hooks.compiler import draw_as_eager_code_does, force_eager, has_compiled
-from ..hooks.patching import wrap
-from ..hooks.queries import operations_in_tf32, parameters_of, random_digests
+from ..frames import ProjectPaths
+from ..hub import tracing
+from ..hub.compiler import draw_as_eager_code_does, force_eager, has_compiled
+from ..hub.torch_hooks import SCALER, hook
 from ..imports import ImportWatcher, ProjectFiles
 from ..lines import backward
+from ..queries import operations_in_tf32, parameters_of, random_digests
 from ..run import Run
 from ..sealing.seal import Seal
 from ..wire.events import Refused
@@ -55,6 +54,7 @@ class EvidenceRecorder(Recorder):
 
     def __init__(self, run: Run, files: ProjectFiles, seal: Seal) -> None:
         super().__init__(run, files, seal)
+        self._paths = ProjectPaths(files)
         self._compiles = self.plan.arithmetic == "as_written"
         self._arithmetic = Arithmetic(self.plan.arithmetic, self.plan.gelu)
         self._perturbation = Perturbation(self.plan.perturbation)
@@ -65,9 +65,9 @@ class EvidenceRecorder(Recorder):
         self._epochs = ShortEpochs(self.plan, seal, files, lambda: self.steps)
 
         sketcher = Sketcher()
-        self._finder = ModelFinder()
+        self._models = ModelRecorder(self.inventory)
         self._updates = UpdateRecorder(sketcher)
-        self._state = StateRecorder(sketcher)
+        self._state = StateRecorder(sketcher, self.inventory)
         self._plans = PlanRecorder()
         self._calls = CallRecorder(self, sketcher, self._evaluating)
         self._saves = SaveRecorder(sketcher, lambda: self.steps)
@@ -96,15 +96,16 @@ class EvidenceRecorder(Recorder):
         self._disturbance.install()
         for part in (self._workers, self._batches, self._epochs, self._dropout, self._draws):
             part.install()
-        for recorder in (self._finder, self._state, self._plans, self._printed, self._queues):
+        for recorder in (self._models, self._plans, self._printed, self._queues):
             recorder.install()
+        self.inventory.watch_live_modules()
         self._stop_recording_calls = self._calls.install()
         self._saves.install(imports)
         self._written.install()
         self._logged.install(imports)
         loading.install(self.plan.loading)
         gradients.install(self.plan.gradient_scale)
-        wrap(getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler), "__init__", _start_low)
+        hook(f"{SCALER}.__init__", _start_low)
         self._perturbation.install()
         self._arithmetic.install()
         if self.plan.arithmetic == "float64" or self.plan.rate_scale != 1:
@@ -125,7 +126,7 @@ class EvidenceRecorder(Recorder):
     def before_update(self, optimizer: Any, has_closure: bool) -> None:
         with self.failures_reported():
             self._perturbation.before_update(parameters_of(optimizer))
-            self._state.add_optimizer(optimizer)
+            self.inventory.see_update(optimizer)
             for dtype in {parameter.dtype for parameter in parameters_of(optimizer)}:
                 self._arithmetic.note(dtype)
             if self.plan.records_updates:
@@ -156,7 +157,7 @@ class EvidenceRecorder(Recorder):
         is_last = self.steps >= self.plan.steps or elapsed_s > (self.plan.seconds or float("inf"))
         is_late = self.plan.records_updates and self.steps >= self.plan.steps - 2
         if self.steps <= 2 or is_late or is_last:
-            self._state.record(self.steps, self._observer.running_frames())
+            self._state.record(self.steps, self._paths.running_frames())
         if is_last:
             self.finish()
         self._observe_if_next_is_last()
@@ -172,10 +173,10 @@ class EvidenceRecorder(Recorder):
         self._is_complete = True
         self._stop_recording_calls()
         random_states = random_digests(self.device.device)
-        self._finder.add_trained(self._state.trained_parameters(), self._state.roots())
-        observations = self._observer.observations(self._finder.module_names())
-        sys.settrace(None)  # lines that only the probe makes run do not count as tested
-        initial, steps = self._updates.named(self._finder.parameter_names())
+        self._models.add_trained()
+        observations = self._observer.observations(self._models.module_names())
+        tracing.stop_all()  # Lines that only the probe makes run do not count as tested.
+        initial, steps = self._updates.named(self._models.parameter_names())
         self.result.evidence = Evidence(
             samples=self._samples,
             planned_steps=self._planned_steps,
@@ -196,7 +197,7 @@ class EvidenceRecorder(Recorder):
             last_lines=list(self._observer.lines),
             was_interrupted=self._was_interrupted,
             training_dropout=self._training_dropout,
-            checkpoint=self._finder.checkpoint(),
+            checkpoint=self._models.checkpoint(),
             precisions=self._precisions(),
             gelu_calls=dict(self._arithmetic.gelu_calls),
             draws_depend_on_format=self._draws.depend_on_format,
@@ -214,14 +215,14 @@ class EvidenceRecorder(Recorder):
 
     def _first_step_done(self) -> None:
         self._training_dropout = self._dropout.stop_counting()
-        self._finder.find_originals(self._observer.running_frames())
-        self._samples = self._finder.samples
+        self._models.find_originals(self._paths.running_frames())
+        self._samples = self._models.samples
         if not self._epochs.has_cut:  # or a list of the batches would be too short
             self._planned_steps = planned_steps(self.files, self.backward_passes)
             self._planned = planned_work(self.files, self.backward_passes)
         self._epochs.inform_lightning(all_frames())
         if self.plan.records_updates:
-            self._updates.track([p for model in self._finder.models for p in model.parameters()])
+            self._updates.track([p for model in self._models.models for p in model.parameters()])
         force_eager(not self._compiles)
         self._first_step_ended = time.perf_counter()
 
@@ -255,12 +256,12 @@ class EvidenceRecorder(Recorder):
     def _evaluation_dropout(self) -> DropoutUse | None:
         force_eager(True)
         self._dropout.start_counting()
-        return self._dropout.stop_counting() if self._finder.evaluate() else None
+        return self._dropout.stop_counting() if self._models.evaluate() else None
 
     def _precisions(self) -> list[str]:
-        for dtype in self._finder.output_dtypes:
+        for dtype in self._models.output_dtypes:
             self._arithmetic.note(dtype)
-        used = {"product", "convolution"} if self._finder.uses_cudnn else {"product"}
+        used = {"product", "convolution"} if self._models.uses_cudnn else {"product"}
         has_tf32 = self.device.device.type == "cuda" and not used.isdisjoint(operations_in_tf32())
         return sorted(self._arithmetic.precisions) + (["TF32"] if has_tf32 else [])
 

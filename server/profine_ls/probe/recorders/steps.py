@@ -8,15 +8,12 @@ from functools import partial
 from typing import Any, Callable
 
 import torch
-from torch.optim.optimizer import (
-    register_optimizer_step_post_hook,
-    register_optimizer_step_pre_hook,
-)
 
 from ..devices.torch_device import Unsupported, is_xla
-from ..facts.sites import frames_from
-from ..hooks.compiler import is_compiling, uncompiled
-from ..hooks.patching import wrap
+from ..frames import frames_from
+from ..hub.compiler import is_compiling
+from ..hub.patching import wrap
+from ..hub.torch_hooks import GRAPH, OPTIMIZER, SCALER, around_updates, hook
 from .base import Recorder
 
 Function = Callable[..., Any]
@@ -48,17 +45,15 @@ class StepDetector:
         self._unexecuted: list[str] = []  # steps that XLA has only recorded
 
     def install(self) -> None:
-        register_optimizer_step_pre_hook(uncompiled(self._before_optimizer))
-        register_optimizer_step_post_hook(uncompiled(self._after_optimizer))
-        wrap(torch.autograd, "backward", self._differentiate)
-        wrap(torch.autograd, "grad", self._take_gradients)
-        wrap(torch.optim.Optimizer, "__init__", self._create_optimizer)
-        scaler = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
-        wrap(scaler, "scale", self._scale)
-        wrap(scaler, "step", self._step_scaler)
-        wrap(torch.cuda.CUDAGraph, "capture_begin", self._begin_capture)
-        wrap(torch.cuda.CUDAGraph, "capture_end", self._end_capture)
-        wrap(torch.cuda.CUDAGraph, "replay", self._replay)
+        around_updates(self._before_optimizer, self._after_optimizer)
+        hook("torch.autograd.backward", self._differentiate)
+        hook("torch.autograd.grad", self._take_gradients)
+        hook(f"{OPTIMIZER}.__init__", self._create_optimizer)
+        hook(f"{SCALER}.scale", self._scale)
+        hook(f"{SCALER}.step", self._step_scaler)
+        hook(f"{GRAPH}.capture_begin", self._begin_capture)
+        hook(f"{GRAPH}.capture_end", self._end_capture)
+        hook(f"{GRAPH}.replay", self._replay)
 
     def follow_xla(self, torch_xla: Any) -> None:
         wrap(torch_xla._XLAC, "_xla_step_marker", self._execute_graph)

@@ -8,8 +8,8 @@ from .. import seeding
 from ..conditions.perturbation import Perturbation
 from ..devices.tuning import TuningLock
 from ..evidence.batches import WorkerCounter
-from ..hooks.queries import parameters_of, random_digests
 from ..imports import ImportWatcher, ProjectFiles
+from ..queries import parameters_of, random_digests
 from ..run import Run
 from ..sealing.seal import Seal
 from ..wire.jobs import TimingPlan

@@ -8,6 +8,7 @@ import platform
 import sys
 import time
 
+from ..hub import tracing
 from ..imports import ImportWatcher, ProjectFiles
 from ..lines import backward
 from ..lines.timer import LineTimer
@@ -33,7 +34,7 @@ class WholeRun:
             for name in LIGHTNING:
                 imports.after(name, self._actions.watch_hooks)
         elif self._profiler == "lines":
-            imports.around_libraries = self._timer.paused
+            imports.around_libraries = tracing.backend.paused
             self._timer.start()
         elif self._profiler == "functions":
             self._calls.start()
@@ -49,7 +50,7 @@ class WholeRun:
         result = WholeRunResult(ms=ms)
         if self._profiler == "lines":
             result.line_steps, result.line_totals = [self._timer.take()], self._timer.totals()
-            self._timer.stop()
+            self._timer.stop_listening()
         elif self._profiler == "actions":
             result.actions = ActionTotals(None, ms, self._actions.take())
         elif (functions := self._calls.take()) is not None:

@@ -6,12 +6,8 @@ import weakref
 from dataclasses import dataclass
 from typing import Any, Callable, Generic, TypeVar
 
-import torch
-from torch.utils.data import DataLoader
-from torch.utils.data.dataloader import _BaseDataLoaderIter
-
-from ..hooks.compiler import is_compiling
-from ..hooks.patching import wrap
+from ..hub.compiler import is_compiling
+from ..hub.torch_hooks import BATCHES, GRAPH, LOADER, hook
 from .seal import Seal
 
 Function = Callable[..., Any]
@@ -37,10 +33,10 @@ class EpochCutter(Generic[P]):
         self._passes: weakref.WeakKeyDictionary[Any, P] = weakref.WeakKeyDictionary()
 
     def install(self) -> None:
-        wrap(DataLoader, "__iter__", self._begin)
-        wrap(_BaseDataLoaderIter, "__next__", self._next)
-        wrap(torch.autograd, "backward", self._differentiate)
-        wrap(torch.cuda.CUDAGraph, "replay", self._differentiate)
+        hook(f"{LOADER}.__iter__", self._begin)
+        hook(f"{BATCHES}.__next__", self._next)
+        hook("torch.autograd.backward", self._differentiate)
+        hook(f"{GRAPH}.replay", self._differentiate)
 
     def new_pass(self, loader: Any) -> P:
         """The loader is None if the pass began before this was installed."""

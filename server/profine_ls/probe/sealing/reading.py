@@ -11,7 +11,8 @@ import threading
 from contextvars import ContextVar
 from typing import Any, Callable
 
-from ..hooks.patching import wrap
+from ..hub.patching import wrap
+from ..hub.torch_hooks import BATCHES, LOADER, hook
 from . import kernel
 
 Function = Callable[..., Any]
@@ -45,6 +46,6 @@ def follow_threads() -> None:
     wrap(threading.Thread, "start", start)
 
 
-def follow_loaders(module: Any) -> None:
-    wrap(module.DataLoader, "__iter__", as_reading)
-    wrap(module._BaseDataLoaderIter, "__next__", as_reading)
+def follow_loaders(_: Any) -> None:
+    hook(f"{LOADER}.__iter__", as_reading)
+    hook(f"{BATCHES}.__next__", as_reading)

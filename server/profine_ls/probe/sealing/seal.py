@@ -9,9 +9,9 @@ from typing import Any, Callable
 
 from ..files import landlock, shared_folders
 from ..files.overlay import Overlay
-from ..hooks.patching import wrap
+from ..frames import ProjectPaths
+from ..hub.torch_hooks import hook
 from ..imports import ImportWatcher, ProjectFiles
-from ..lines.hook import ProjectPaths
 from ..run import Run
 from ..wire.events import SEALED_FLAG, HeldBack
 from . import gate, reading
@@ -62,14 +62,14 @@ class Seal:
         if self._run.config.is_altered:
             self.close()
 
-    def close_at_backward(self, torch: Any) -> None:
+    def close_at_backward(self, _: Any) -> None:
         """This is for a run whose steps nothing else watches."""
 
         def differentiate(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             self.close()
             return original(*args, **kwargs)
 
-        wrap(torch.autograd, "backward", differentiate)
+        hook("torch.autograd.backward", differentiate)
 
     def close(self) -> None:
         if self._was_closed_here:

@@ -14,7 +14,7 @@ import weakref
 from dataclasses import dataclass
 from typing import Any, Callable
 
-from ..hooks.patching import wrap
+from ..hub.patching import wrap
 from ..imports import ImportWatcher
 from .peers import Peers
 from .reading import as_reading, is_reading

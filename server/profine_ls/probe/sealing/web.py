@@ -11,7 +11,7 @@ import threading
 from typing import Any, Callable
 from urllib.parse import urlsplit
 
-from ..hooks.patching import wrap
+from ..hub.patching import wrap
 from ..imports import ImportWatcher
 from .peers import Peers
 from .reading import as_reading, is_reading

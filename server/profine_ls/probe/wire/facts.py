@@ -7,7 +7,7 @@ from typing import Literal
 
 from .place import Place
 
-Layer = Literal["conv2d", "conv3d"]
+Layer = Literal["conv1d", "conv2d", "conv3d", "batch_norm"]
 VariableKind = Literal["differentiable", "tensor", "batch", "other"]
 EventKind = Literal[
     "forward",  # a model was called with gradients on
@@ -18,7 +18,13 @@ EventKind = Literal[
     "update",  # an optimizer stepped
     "replay",  # of a CUDA graph
     "batch",  # a loader was asked for one
+    "batch_copy",  # a part of that batch was sent to a device
     "read",  # the host took a tensor's value
+    "float_read",  # and it was a floating-point tensor
+    "indexing",  # a tensor was indexed
+    "product",  # matrices were multiplied
+    "unaligned_product",  # by a wide linear layer, whose width is no multiple of 8
+    "float64",  # an operator added a float64 result to the autograd graph
     "validation",  # it did so for a distribution, to check its arguments
     "data_shape",  # the shape of a result depended on the data
     "varying_number",  # operators were given other Python numbers in another step
@@ -61,6 +67,7 @@ class Frame:
     in_loader: bool  # it ran to prepare a batch
     lines: list[int]  # that ran
     variables: dict[str, Variable] = field(default_factory=dict)  # when a backward pass began
+    occasional: list[int] = field(default_factory=list)  # These lines ran in some steps only.
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,7 @@ class Event:
     # Whether the project's own code made the call, with no library function in between.
     direct: bool
     subject: int | None = None  # a position among the models, the optimizers or the loaders
+    occasional: bool = False  # It happened in some steps only.
 
 
 @dataclass(frozen=True)
@@ -129,6 +137,8 @@ class LoaderFacts(Built):
     batch_size: int | None = None
     collator: str = ""  # the name of its function or class
     samples: SampleFacts | None = None
+    defined_in: str | None = None  # This is the project's file that has the dataset's class.
+    can_be_spawned: bool = False  # A worker that is not forked could be sent what it needs.
 
 
 @dataclass(frozen=True)
@@ -142,6 +152,7 @@ class Facts:
     optimizers: list[OptimizerFacts]
     loaders: list[LoaderFacts]
     configuration: list[str] = field(default_factory=list)  # the project's files that it read
-    settings: dict[str, str] = field(default_factory=dict)  # of a Hugging Face trainer, in effect
+    framework: Built | None = None  # Its name is that of a column in config/switches.yaml.
+    settings: dict[str, str] = field(default_factory=dict)  # These are the framework's options.
     cores: int | None = None
     imported: list[str] = field(default_factory=list)  # The project's files that it loaded.

@@ -49,6 +49,7 @@ class ProfilePlan:
     wait: int = 0  # steps before the warm-up
     viewed: int | None = 0  # steps for timing actions, and as many for counting calls
     observed: int = 0  # the most steps in which to record facts for fixes, after all the others
+    options: list[str] = field(default_factory=list)  # The facts give a framework's values of them.
     nvtx: bool = False  # in place of the trace
     xla_trace: bool = False
     target: Target | None = None  # stepped in place of the script

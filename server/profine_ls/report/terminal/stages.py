@@ -1,5 +1,6 @@
 """Records as terminal output. The user's text is never read as markup or as control codes."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
@@ -156,6 +157,10 @@ def optimize(record: OptimizeRecord, folder: str) -> View:
 
 def check(record: CheckRecord) -> View:
     yield from (_finding(finding) for finding in record.findings)
+    for hint in record.hints:
+        yield plain(
+            f"{hint}: {hint.message} Run `profine profile {shlex.quote(hint.file)}`.", "dim"
+        )
     if record.fixed:
         yield plain(f"Fixed {sentences.counted(len(record.fixed), 'finding')}.", "bold")
     classes = [f.edit_class for f in record.findings if f.fix_level in ("safe", "unsafe")]

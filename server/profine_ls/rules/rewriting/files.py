@@ -10,9 +10,9 @@ import libcst as cst
 import libcst.matchers as m
 from libcst.metadata import MetadataWrapper
 
-from profine_ls.analysis.python.module import Module, load_module
+from profine_ls.analysis.python.module import load_module
 from profine_ls.errors import ProfineError
-from profine_ls.rules.base import Fix
+from profine_ls.rules.base import Fix, Module
 from profine_ls.rules.rewriting.outline import outline, shows_hidden_lines
 from profine_ls.rules.rewriting.transformer import Rewriter
 from profine_ls.source.edits import restore_untouched_lines

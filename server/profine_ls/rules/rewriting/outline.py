@@ -4,8 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from profine_ls.analysis.python.module import Module
-from profine_ls.rules.base import Fix
+from profine_ls.rules.base import Fix, Module
 
 _MIN_HIDDEN_LINES = 50
 _MARK = "_hidden_by_profine"

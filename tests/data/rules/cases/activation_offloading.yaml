@@ -10,5 +10,4 @@ fixes:
   a helper: { script: imports model helper, change: *watching, becomes: "    with torch.autograd" }
 quiet:
   has hooks: { like: a loop, code: "torch.autograd.graph.saved_tensors_hooks(a, b)" }
-  a script for the CPU: { like: a loop, change: { '"cuda" if torch.cuda.is_available() else ': "" } }
-  no training: { script: imports model }
+  a library's loop: { script: imports dataset lightning, change: { "loss = F.cross_entropy(self.net(batch[0]), batch[1])": "loss = self.net(batch[0]).sum()" } }

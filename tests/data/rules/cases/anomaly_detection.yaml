@@ -1,6 +1,7 @@
 shows: not ran("aten::isnan")
 fixes:
   a flag that is on by default:
+    profiled: true
     script: imports model loop
     change: { "for x, y in": "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--anomalies', type=int, default=True)\nargs = parser.parse_args([])\ntorch.autograd.set_detect_anomaly(args.anomalies)\nfor x, y in" }
     becomes: default=False
@@ -15,7 +16,28 @@ fixes:
   lightning:
     script: imports dataset lightning
     change: { barebones=True: "logger=False, enable_checkpointing=False, detect_anomaly=True" }
-    becomes: enable_checkpointing=False)
+    becomes: detect_anomaly=False)
+  under an unrelated condition:
+    script: imports model
+    code: |
+      if model.training:
+          torch.autograd.set_detect_anomaly(True)
+          for x, y in batches:
+              optimizer.zero_grad()
+              loss = F.cross_entropy(model(x), y)
+              loss.backward()
+              optimizer.step()
+    becomes: "model.training:\n    for x"
+  under a condition that held:
+    like: a switch
+    profiled: true
+    change: { torch.autograd.set: "if len(batches) > 1: torch.autograd.set" }
+    becomes: "dtype))\n"
+  lightning, by its settings:
+    script: imports dataset lightning
+    profiled: true
+    change: { barebones=True: "logger=False, enable_checkpointing=False, detect_anomaly=hunts", "model = Task()": "model, hunts = Task(), True" }
+    becomes: Task(), False
 declines:
   a shared with: { like: a block, change: { "anomaly():": "anomaly(), other():" }, because: shares }
   a guard against bad batches:

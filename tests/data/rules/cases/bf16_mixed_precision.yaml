@@ -18,15 +18,12 @@ fixes:
   a helper: { script: imports model helper, becomes: ">= 8\n    with torch.autocast" }
   only indices reach NumPy:
     like: backward stays outside
-    code: "    best = torch.max(logits.data, 1)[1]\n    np.mean(best.cpu().numpy())"
+    code: "    best = logits.argmax(1)\n    np.mean(best.cpu().numpy())"
   a helper gives an accuracy:
     like: backward stays outside
     change: { "for x, y in": "def hits(scores, y):\n    return scores.argmax(1).eq(y).sum()\ntotal = 0\nfor x, y in" }
     code: "    right = hits(logits, y)\n    total += right"
-  a method of the model:
-    like: backward stays outside
-    change: { "logits = model(x)": "hidden = model.encode(x)\n    logits = model(hidden)", "dtypes = set()": "model.encode = lambda x: 2 * x\ndtypes = set()" }
-    becomes: "enabled=use_bf16):\n        hidden = model.encode(x)"
+    becomes: logits = logits.float()
   two backward passes:
     like: backward stays outside
     code: "    model(x).sum().backward()"
@@ -35,33 +32,36 @@ fixes:
   lightning:
     script: imports dataset lightning
     shows: trainer.precision == "bf16-mixed"
-    becomes: precision="bf16-mixed" if use_bf16 else "32-true"
+    becomes: precision="bf16-mixed" if torch.cuda.is_available() and
   transformers:
     script: imports transformers
     shows: args.bf16
-    becomes: bf16=use_bf16
+    becomes: bf16=torch.cuda.is_available() and
+  a result that reaches NumPy:
+    like: backward stays outside
+    code: "    scores = logits.detach()\n    np.mean(scores.cpu().numpy())"
+    becomes: "y)\n    logits = logits.float()"
+  an optional import of apex:
+    like: backward stays outside
+    change: { "import math": "try:\n    from apex import amp\nexcept ImportError:\n    amp = None" }
+  the project's own flag:
+    script: imports model loop
+    change:
+      "for x, y in": "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--fast', action='store_true')\nargs = parser.parse_args([])\nfor x, y in"
+      "    logits = model(x)": "    with torch.autocast('cuda', dtype=torch.bfloat16, enabled=args.fast):\n        logits = model(x)\n    logits = logits.float()"
+    becomes: BooleanOptionalAction
+  accelerate:
+    script: imports model loop
+    change: { "for x, y in": "from accelerate import Accelerator\nlibrary = Accelerator()\nmodel, optimizer = library.prepare(model, optimizer)\nfor x, y in", "loss.backward()": "library.backward(loss)" }
+    shows: library.mixed_precision == "bf16"
+    becomes: mixed_precision="bf16" if
 declines:
-  BCELoss: { like: backward stays outside, code: nn.BCELoss(), because: BCELoss }
-  numpy:
+  a loss of probabilities:
     like: backward stays outside
-    code: "    scores = logits.detach()\n    print(scores.cpu().numpy())"
-    because: NumPy refuses
-  a running sum:
-    like: backward stays outside
-    code: "    total += logits.detach().sum()"
-    because: running sum would stall
-  another model:
-    like: backward stays outside
-    code: "    print(model(logits))"
-    because: outside autocast
+    change: { "F.cross_entropy(logits, y)": "F.binary_cross_entropy(logits.softmax(1)[:, 0], y.float())" }
+    because: probabilities
 quiet:
   already mixed:
     like: backward stays outside
     change: { "    logits =": "    with torch.autocast(device): logits =" }
-  a script for the CPU:
-    like: backward stays outside
-    change: { '"cuda" if torch.cuda.is_available() else ': "" }
-  a library decides:
-    like: backward stays outside
-    change: { loss.backward(): accelerator.backward(loss) }
-  chosen in lightning: { like: lightning, change: { max_epochs=1: precision=args.precision } }
+  chosen in lightning: { like: lightning, change: { max_epochs=1: 'max_epochs=1, precision="64-true"', "batch[0]": "batch[0].double()" } }

@@ -1,11 +1,11 @@
-script: imports
+script: imports model loop
 fires:
-  outputs: { code: "for x in xs:\n    out = torch.cat([out, f(x)])", at: torch.cat }
-  an attribute: { code: "while more():\n    self.seen = torch.vstack((row, self.seen))", at: vstack }
+  outputs: { code: "    out = x[:0]\n    for row in x:\n        out = torch.cat([out, row[None]])", at: torch.cat }
+  an attribute: { code: "    model.seen = torch.vstack((x, model.seen))", change: { "for x, y in": "model.seen = batches[0][0]\nfor x, y in" }, at: vstack }
   with a first case:
-    code: "for x in xs:\n    if first:\n        out = x\n    else:\n        out = torch.concat((out, x), dim=1)"
+    code: "    for n, row in enumerate(x):\n        if n == 0:\n            out = row\n        else:\n            out = torch.concat((out, row))"
     at: concat
 quiet:
-  generation: "for _ in range(9):\n    token = model(ids)\n    ids = torch.cat([ids, token])"
-  set afresh: "for x in xs:\n    out = x\n    out = torch.cat([out, extra])"
-  once: out = torch.cat([out, x])
+  generation: "    for _ in range(2):\n        last = x.sum(0, keepdim=True)\n        x = torch.cat([x, last])"
+  set afresh: "    out = x\n    out = torch.cat([out, x])"
+  after training: "for row in x:\n    y = torch.cat([y, y[:1] * 0 + len(row)])"

@@ -43,12 +43,11 @@ fixes:
                 return super().forward(x) * torch.triu(torch.ones(x.size(1), self.size, device=x.device))
         model = Outer(8).to(device)
     becomes: cached_constant_2(
-declines:
-  changed in place: { change: { BODY: "out = torch.ones(8, 8).tril()\n        out += x[0]\n        return out" }, because: in place }
 quiet:
-  one operator: { change: { BODY: "return torch.arange(x.size(1))" } }
-  a size that changes: { change: { BODY: "self.size += 1\n        return torch.eye(self.size).cumsum(0)" } }
-  cached: { change: { BODY: "if self.mask is None:\n            self.mask = torch.eye(4).bool()" } }
-  random: { change: { BODY: "return torch.ones(8).bernoulli()" } }
-  from the data: { change: { BODY: "return torch.arange(8) < x.sum()" } }
-  under a graph: { change: { BODY: "return torch.ones(8, 8).tril()" }, code: "torch.cuda.CUDAGraph()" }
+  changed in place: { change: { BODY: "out = torch.ones(8, 8).tril()\n        out += x[0, 0]\n        return out" } }
+  one operator: { change: { BODY: "return x * torch.arange(x.size(2), device=x.device)" } }
+  a size that changes: { change: { BODY: "self.size += 1\n        return x * torch.eye(self.size).cumsum(0).sum()" } }
+  cached: { change: { BODY: "if len(x) > 9:\n            self.mask = torch.eye(4).bool()\n        return x" } }
+  random: { change: { BODY: "return x * torch.ones(8).bernoulli()" } }
+  from the data: { change: { BODY: "return x * (torch.arange(8) < x.sum())" } }
+  under a graph: { change: { BODY: "return x * torch.ones(8, 8).tril()[0]" }, code: "torch.cuda.CUDAGraph" }

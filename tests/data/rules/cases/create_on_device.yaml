@@ -70,11 +70,6 @@ quiet:
       class Net(nn.Module):
           def forward(self, x):
               return torch.zeros(3).to(x.dtype)
-  a tensor:
-    code: |
-      class Net(nn.Module):
-          def forward(self, x):
-              return torch.zeros(3).to(x)
   shared with a dataset:
     code: |
       def padding():
@@ -90,3 +85,4 @@ quiet:
       class Net(nn.Module):
           def forward(self, x, where):
               return torch.zeros(3).scatter(0, where, 1).to(device)
+  a tensor: "class Net(nn.Module):\n    def forward(self, x):\n        return x + torch.zeros(3).to(x)"

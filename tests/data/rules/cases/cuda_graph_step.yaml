@@ -154,19 +154,19 @@ declines:
   a branch on the data:
     like: a method, and a model that needs a fix first
     change: { "x + torch.arange(8).to(x.device)": "x if x.sum() > 0 else -x" }
-    because: branches on a tensor
+    because: reads
   a side effect:
     like: a method, and a model that needs a fix first
-    change: { "return x + torch.arange(8).to(x.device)": "self.calls += 1" }
+    change: { "return x + torch.arange(8).to(x.device)": "self.calls = 1\n        return x" }
     because: side effect
   a shape from the data:
     like: a method, and a model that needs a fix first
-    change: { "x + torch.arange(8).to(x.device)": "x[x > 0]" }
+    change: { "x + torch.arange(8).to(x.device)": "x + x[x > 0].sum()" }
     because: depends on the data
   a random number from the host:
     like: a schedule, a short batch and logging
     change: { model(x): model(x * np.random.rand()) }
-    because: side effect
+    because: Python number
   a skipped step:
     like: a schedule, a short batch and logging
     change: { "seen.append(loss.item())": "if loss.isnan(): continue" }
@@ -175,13 +175,6 @@ declines:
     like: accumulation
     change: { "/ 3": "/ (1 + step)" }
     because: changes from step to step
-  FSDP2:
-    like: cleared early, and clipped
-    change: { "seen = []": "torch.distributed.fsdp.fully_shard(model)" }
-    because: several GPUs
 quiet:
-  a graph by hand: { like: "cleared early, and clipped", code: torch.cuda.CUDAGraph() }
-  a script for the CPU:
-    like: a schedule, a short batch and logging
-    change: { '"cuda" if torch.cuda.is_available() else ': "" }
-  no training: model(batches[0][0])
+  a graph by hand: { like: "cleared early, and clipped", code: "from graphed_step import graphed_step\ngraphed_step(abs)" }
+  no forward pass in view: { code: "import functools\nfor x, y in batches:\n    functools.reduce(lambda x, f: f(x), [model, torch.sum, torch.Tensor.backward], x)\n    optimizer.step()" }

@@ -12,4 +12,3 @@ fixes:
 quiet:
   no convolutions: { script: imports model loop }
   determinism: { like: a loop, code: torch.backends.cudnn.deterministic = True }
-  padded batches: { like: a loop, code: nn.utils.rnn.pad_sequence(rows) }

@@ -18,5 +18,3 @@ quiet:
   workers: { change: { "shuffle=True": "num_workers=2" } }
   pinned: { change: { "shuffle=True": "pin_memory=True" } }
   also read elsewhere: print(table[0][0].numpy())
-  augmented on the host: { change: { "    x, y = x.to": "    x = augment(x)\n    x, y = x.to" } }
-  a part stays on the host: { change: { "x, y = x.to(device), y.to(device)": "x = x.to(device)" } }

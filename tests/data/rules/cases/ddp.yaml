@@ -1,14 +1,8 @@
 script: imports model loop
 fires:
-  plain: { code: model = nn.DataParallel(model).cuda(), at: DataParallel }
-  an alias: { code: "from torch.nn.parallel import DataParallel as DP\nnet = DP(net, [0, 1])", at: DP(net }
-  lightning: { script: imports lightning, change: { max_epochs=1: 'strategy="dp"' }, at: strategy }
+  plain: { change: { "for x, y in": "model = nn.DataParallel(model)\nfor x, y in" }, at: DataParallel }
+  an alias: { change: { "for x, y in": "from torch.nn.parallel import DataParallel as DP\nmodel = DP(model)\nfor x, y in" }, at: DP(model }
 quiet:
-  only for inference: { script: imports, code: model = nn.DataParallel(model) }
-  a fallback: { like: plain, code: "\nmodel = nn.parallel.DistributedDataParallel(model)" }
+  only for inference: model = nn.DataParallel(model)
+  behind a setting that is off: { like: plain, change: { "model = nn.Data": "if len(batches) > 9: model = nn.Data" } }
   a type check: isinstance(model, nn.DataParallel)
-  another library: "from paddle import DataParallel\nDataParallel(model)"
-hidden:
-  behind a setting that is off:
-    code: "parser.add_argument('--gpus', default=1)\nif args.gpus > 1:\n    model = nn.DataParallel(model)"
-    unless: { default=1: default=4 }

@@ -28,11 +28,10 @@ fixes:
           optimizer.step()
     becomes: if part == parts - 1 else
 declines:
-  wrapped only sometimes: { like: a remainder, change: { "model = DDP": "if ranks > 1: model = DDP" }, because: only sometimes }
-  counted afterwards: { like: a remainder, change: { "    if (step": "    step += 1\n    if (step" }, because: only after }
+  wrapped only sometimes: { like: a remainder, change: { "model = DDP": "if len(batches) > 1: model = DDP" }, because: only sometimes }
+  counted afterwards: { like: a remainder, change: { "    if (step": "    step += 2\n    if (step" }, because: only after }
 quiet:
   one process: { like: a remainder, change: { "model = DDP(model)": "" } }
   no accumulation: { script: imports model process_group loop }
   done by hand: { like: a remainder, code: model.require_backward_grad_sync = False }
-hidden:
-  one batch by default: { like: a remainder, change: { "% 2": "% every", "for step,": "every = 1\nfor step," }, unless: { every = 1: every = 2 } }
+  one batch by default: { like: a remainder, change: { "% 2": "% every", "for step,": "every = 1\nfor step," } }

@@ -37,9 +37,8 @@ quiet:
   chosen for all:
     like: in the loop
     change: { "for x, y": "torch.distributions.Distribution.set_default_validate_args(False)\nfor x, y" }
-  outside the step: prior = Normal(0.0, 1.0)
   its error is caught:
     like: in the loop
     change:
       "    policy = Categorical(logits=model(x))": "    try: policy = Categorical(logits=model(x))\n    except ValueError: continue"
-  another library's: { like: in the loop, change: { "torch.distributions import": "pandas import" } }
+  outside the step: { script: imports model loop, code: "prior = Normal(0.0, 1.0)" }

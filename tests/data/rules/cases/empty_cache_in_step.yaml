@@ -6,9 +6,9 @@ prelude: |
 fixes:
   transformers:
     script: imports transformers
-    change: { max_steps=1: "max_steps=1, torch_empty_cache_steps=1" }
+    change: { max_steps=2: "max_steps=2, torch_empty_cache_steps=1" }
     shows: args.torch_empty_cache_steps is None
-    becomes: max_steps=1, learning_rate
+    becomes: torch_empty_cache_steps=None
   in the loop:
     code: |
       for step in range(3):
@@ -29,6 +29,7 @@ fixes:
       print("done")
     becomes: "    optimizer.step()\nprint"
   in a helper, under another name:
+    profiled: true
     code: |
       from torch.cuda import empty_cache as release
       def tidy():
@@ -37,7 +38,7 @@ fixes:
           result.square().sum().backward()
           optimizer.step()
           tidy()
-      while result[0] > 0.5:
+      while result[0] > 0.3:
           train_step()
     becomes: "def tidy():\n    pass\n"
   sharing a line:
@@ -46,17 +47,33 @@ fixes:
           result.square().sum().backward()
           optimizer.step(); torch.cuda.empty_cache()
     becomes: "    optimizer.step()\n"
+  under the same condition as the step:
+    code: |
+      for step in range(3):
+          if step < 9:
+              result.square().sum().backward()
+              optimizer.step()
+              torch.cuda.empty_cache()
+    becomes: "        optimizer.step()\n"
+  under a condition that always held:
+    like: in the loop
+    profiled: true
+    change: { "    torch.cuda.empty_cache()  # really": "    if result.numel():\n        torch.cuda.empty_cache()" }
+    becomes: pass
 declines:
   helper with other callers:
+    profiled: true
     code: |
       def tidy():
           torch.cuda.empty_cache()
       for step in range(3):
           result.sum().backward()
+          optimizer.step()
           tidy()
       tidy()
     because: also called outside the step
   in another file, with other callers:
+    profiled: true
     files:
       memory.py: |
         import torch
@@ -67,6 +84,7 @@ declines:
       memory.tidy()
       for step in range(3):
           result.sum().backward()
+          optimizer.step()
           memory.tidy()
     because: also called outside the step
 quiet:

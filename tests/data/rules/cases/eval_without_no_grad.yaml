@@ -25,6 +25,17 @@ fixes:
       judge.model = model
       result = judge.score()
     becomes: "with torch.no_grad():\n            return self.model("
+  a helper that the training shares:
+    code: |
+      def run(net, x, y, trains):
+          loss = F.cross_entropy(net(x), y)
+          if trains:
+              loss.backward()
+          return loss
+      run(model, *batches[0], True)
+      model.eval()
+      result = run(model, *batches[1], False)
+    becomes: "with torch.no_grad():\n    result = run("
 quiet:
   decorated: { like: a loop in a function, change: { def evaluate: "@torch.inference_mode()\ndef evaluate" } }
   the caller does it: { like: a loop in a function, change: { "result =": "with torch.no_grad(): result =" } }

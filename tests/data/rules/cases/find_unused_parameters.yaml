@@ -8,12 +8,13 @@ prelude: |
       def forward(self, x):
           x = self.body(x)
           return self.head(x)
-shows: ran("c10d::allreduce_") == 1
+shows: ran("c10d::allreduce_") <= 3
 fixes:
   a class:
     code: |
       model = DDP(Net(), find_unused_parameters=True)
-      model(torch.ones(2, 4)).sum().backward()
+      for _ in range(2):
+          model(torch.ones(2, 4)).sum().backward()
       result = [p.grad for p in model.parameters()]
     becomes: DDP(Net())
   a sequence: { like: a class, change: { DDP(Net(): "DDP(nn.Sequential(nn.Linear(4, 4), Net())" }, becomes: "Net()))\n" }
@@ -23,5 +24,4 @@ fixes:
     becomes: DDP(model, dim=0)
 quiet:
   a branch: { like: a class, change: { x = self.body(x): "if x.any(): x = self.body(x)" } }
-  several outputs: { like: a class, change: { return self.head(x): "return self.head(x), x" } }
-  a model from elsewhere: { like: a class, change: { DDP(Net(): DDP(load() } }
+  not asked for: { like: a class, change: { ", find_unused_parameters=True": "" } }

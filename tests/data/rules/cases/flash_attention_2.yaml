@@ -1,4 +1,4 @@
-script: imports pretrained
+script: imports model loop pretrained
 needs_gpu: true
 needs_package: flash_attn
 tolerance: reduced_precision

@@ -14,5 +14,4 @@ fixes:
     becomes: foreach=True, lr
 quiet:
   fused: { change: { "SGD(model.parameters(),": "Adam(model.parameters(), fused=True," } }
-  differentiable: { change: { "SGD(model.parameters(),": "Adam(model.parameters(), differentiable=True," } }
   another optimizer: {}

@@ -5,6 +5,7 @@ prelude: |
   result = ema.state_dict(), model.state_dict()
   for x, y in batches:
       F.cross_entropy(model(x), y).backward()
+      optimizer.step()
 shows: ran("_foreach_add_")
 fixes:
   state dicts that are copied into:
@@ -112,7 +113,7 @@ quiet:
   a generator, which gives only one list: { like: descent by hand, change: { "for p in model.parameters():": "ps = model.parameters()\n        for p in ps:" } }
   a factor for each name: { like: a dict of shadows, change: { "0.9 *": "decay *", "if p.requires_grad:": "decay = len(name) / 100\n        if p.requires_grad:" } }
   the loop reads the result: { like: a dict of shadows, code: "        print(result[name])" }
-  a rate for each parameter: { like: descent by hand, change: { "0.1 *": "p.lr *" } }
+  a rate for each parameter: { like: descent by hand, change: { "0.1 *": "p.ndim *" } }
   not linear: { like: descent by hand, change: { "p.grad": "p.grad.sign()" } }
   once: "for e, p in zip(ema.parameters(), model.parameters()):\n    e.data.lerp_(p, 0.5)"
-  integer buffers: { like: chained, change: { .parameters(): .buffers() } }
+  integer buffers: { like: chained, change: { "ema.parameters(), model.parameters()": "ema.buffers(), model.buffers()" } }

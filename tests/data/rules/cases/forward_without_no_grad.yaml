@@ -41,7 +41,7 @@ quiet:
     change: { "    generator_optimizer.zero_grad()": "    generator_optimizer.step()\n    generator_optimizer.zero_grad()" }
   another model feeds it:
     like: its gradients are zeroed
-    change: { "fakes = generator(x)": "code = model(x)\n    fakes = generator(code)" }
+    change: { "fakes = generator(x)": "code = model[0](x)\n    fakes = generator(code)" }
   a penalty differentiates by it:
     like: its gradients are zeroed
     change: { "    loss.backward()": "    loss += torch.autograd.grad(score, fakes, create_graph=True)[0].norm()\n    loss.backward()" }

@@ -12,19 +12,25 @@ fixes:
     script: imports dataset lightning
     change: { return loss: return loss / 8 } # The scaler would skip a step that overflows.
     shows: trainer.precision == "16-mixed"
-    becomes: '"16-mixed" if torch.cuda.is_available() else "32-true"'
+    becomes: '"16-mixed" if torch.cuda.is_available() else None'
   transformers:
     script: imports transformers
     shows: args.fp16
     becomes: fp16=torch.cuda.is_available()
+  the project's own flag:
+    script: imports model loop
+    shows: torch.float16 in dtypes
+    change:
+      "for x, y in": "fast = False\nfor x, y in"
+      "    logits = model(x)": "    with torch.autocast('cuda', enabled=fast):\n        logits = model(x)\n    logits = logits.float()"
+    becomes: fast = torch.cuda.is_available()
 declines:
   a helper: { script: imports model helper, because: must outlive }
-  two optimizers: { like: a loop, code: "    other_optimizer.step()", because: one plain }
+  two optimizers: { like: a loop, code: "    other.step()", change: { "for x, y in": "other = torch.optim.SGD(model[0].parameters(), lr=0.1)\nfor x, y in" }, because: one plain }
   gradients read while they accumulate:
     like: a loop
-    change: { "    optimizer.step()": "    print(model[0].weight.grad)\n    if y[0]:\n        optimizer.step()" }
+    change: { "    optimizer.step()": "    print(model[0].weight.grad)\n    if len(y):\n        optimizer.step()" }
     because: scaled gradients
 quiet:
-  has a scaler: { like: a loop, code: torch.amp.GradScaler() }
-  a half model: { like: a loop, code: model.half() }
-  no training: { script: imports model, code: "for x, y in batches:\n    model(x)" }
+  already mixed: { like: a loop, change: { "    logits =": "    with torch.autocast(device): logits =" } }
+  a model in bfloat16: { like: a loop, change: { "model(x)": "model.bfloat16()(x.bfloat16())" } }

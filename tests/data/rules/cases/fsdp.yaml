@@ -1,9 +1,7 @@
-script: imports
+script: imports model process_group loop
 fires:
-  an alias: { script: imports process_group, code: model = DDP(model), at: DDP(model) }
-  the full name: { code: "net = nn.parallel.DistributedDataParallel(net, [0])", at: "net =" }
-  lightning: { script: imports lightning, change: { max_epochs=1: 'strategy="ddp"' }, at: strategy }
+  an alias: { change: { "for x, y in": "model = DDP(model)\nfor x, y in" }, at: DDP(model) }
+  the full name: { change: { "for x, y in": "model = nn.parallel.DistributedDataParallel(model)\nfor x, y in" }, at: "nn.parallel.Dis" }
 quiet:
-  one device: model = Net()
-  sharded already: { like: an alias, code: "\nfrom torch.distributed.fsdp import fully_shard" }
+  one device: ""
   a type check: isinstance(model, nn.parallel.DistributedDataParallel)

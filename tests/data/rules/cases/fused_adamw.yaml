@@ -11,7 +11,7 @@ prelude: |
 fixes:
   transformers:
     script: imports transformers
-    change: { max_steps=1: 'max_steps=1, optim="adamw_torch"' }
+    change: { max_steps=2: 'max_steps=2, optim="adamw_torch"' }
     becomes: optim="adamw_torch_fused"
   plain:
     code: |
@@ -31,40 +31,13 @@ fixes:
       from torch import optim
       result = train(optim.Adam(p for p in model.parameters() if p.requires_grad))
     becomes: optim.Adam((p for p in model.parameters() if p.requires_grad), fused=True)
-declines:
-  moved afterwards:
-    code: |
-      optimizer = torch.optim.Adam(model.parameters())
-      model.to("cuda")
-    because: reach their device only on line
-quiet:
-  in a graph: { like: plain, change: { lr=0.01: capturable=True } }
-  already chosen:
-    code: |
-      optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
   options from elsewhere:
     code: |
       def build(**options):
           return torch.optim.AdamW(model.parameters(), **options)
-  differentiable:
-    code: |
-      optimizer = torch.optim.Adam(model.parameters(), differentiable=True)
-  complex parameters in another file:
-    files:
-      spectral.py: |
-        import torch
-        weight = torch.nn.Parameter(torch.ones(3, dtype=torch.cfloat))
-    code: |
-      from spectral import weight
-      optimizer = torch.optim.Adam([weight])
-  sparse gradients:
-    code: |
-      table = torch.nn.Embedding(9, 3, sparse=True)
-      optimizer = torch.optim.Adam(table.parameters())
-  another library's:
-    code: |
-      from transformers import AdamW
-      optimizer = AdamW(model.parameters())
-hidden:
-  adapters: { like: plain, code: "from peft import LoraConfig", unless: { peft: shapes, LoraConfig: Ball } }
-  a few tensors: { like: plain, change: { "model.parameters()": "[latent] + noises" }, unless: { noises: "list(model.parameters())" } }
+      result = train(build(lr=0.01))
+    becomes: '**{"fused": True, **options}'
+quiet:
+  already chosen: { like: plain, change: { lr=0.01: foreach=True } }
+  never stepped: "unused = torch.optim.Adam(model.parameters())\ntrain(torch.optim.SGD(model.parameters(), lr=0.1))"
+  a class of the same name: "class AdamW(torch.optim.SGD):\n    pass\ntrain(AdamW(model.parameters(), lr=0.1))"

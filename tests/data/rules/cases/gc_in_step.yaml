@@ -14,6 +14,7 @@ fixes:
     becomes: "import gc as garbage\ncollections"
   an alias, sharing a line: { code: "    del loss; garbage.collect()", change: *counting, becomes: "    del loss" }
   in a helper:
+    profiled: true
     code: "    tidy()"
     change: { <<: *counting, "dtypes = set()": "dtypes = set()\ndef tidy():\n    gc.collect()" }
     becomes: "def tidy():\n    pass"

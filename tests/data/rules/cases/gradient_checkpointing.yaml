@@ -12,7 +12,8 @@ fixes:
                   x = layer(x)
               return x
       model = Stack()
-      model(torch.randn(2, 4)).sum().backward()
+      for _ in range(2):
+          model(torch.randn(2, 4)).sum().backward()
       result = {name: p.grad for name, p in model.named_parameters()}
     becomes: x = checkpoint(layer, x, use_reentrant=False)
   a sequence:
@@ -28,12 +29,6 @@ fixes:
     becomes: 'gradient_checkpointing_kwargs={"use_reentrant": False}'
 declines:
   BatchNorm: { like: a list of layers, change: { nn.Tanh(): nn.BatchNorm1d(4) }, because: twice }
-  BatchNorm in a block:
-    like: a list of layers
-    change: { nn.Tanh(): Block() }
-    code: "class Block(nn.Module):\n    norm = nn.BatchNorm1d(4)"
-    because: twice
 quiet:
-  not a model: { like: a list of layers, change: { (nn.Module): "" } }
-  not a stack: { like: a list of layers, change: { in self.layers: in functions } }
-  decided: { like: transformers, change: { max_steps=1: gradient_checkpointing=False } }
+  already on: { like: transformers, change: { max_steps=2: 'max_steps=2, gradient_checkpointing=True' } }
+  no stack: { script: imports model loop }

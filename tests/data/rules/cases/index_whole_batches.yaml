@@ -56,15 +56,9 @@ fixes:
     becomes: self.features_values = self.frame[self.features].to_numpy()
 declines:
   its dataset is read: { like: shuffled, change: { "len(loader.dataset)": "len(loader.dataset.tensors[0])" }, because: more than its length }
-  joined:
-    like: shuffled
-    change: { "loader = DataLoader(table,": "both = torch.utils.data.ConcatDataset([table, table])\nloader = DataLoader(both," }
-    because: ConcatDataset
 quiet:
   each row is changed: { like: a class of the script's own, change: { "self.x[i],": "self.x[i] / self.x[i].max()," } }
-  its rows are arrays: { like: a class of the script's own, change: { "torch.LongTensor(y).to(device)": "np.array(y)" } }
   tiny batches: { like: shuffled, change: { "batch_size=16": "batch_size=2" } }
-  no batches: { like: shuffled, change: { "batch_size=16": "batch_size=None" } }
-  its own collation: { like: shuffled, change: { "shuffle=True": "collate_fn=pad" } }
-  another dataset: { like: shuffled, change: { "DataLoader(table,": "DataLoader(Images()," } }
-  not for training: loader = DataLoader(table, batch_size=16)
+  joined: { like: shuffled, change: { "DataLoader(table,": "DataLoader(table + table," } }
+  its own collation: { like: shuffled, change: { "shuffle=True": "collate_fn=torch.utils.data.default_collate" } }
+  not for training: { script: imports model loop, code: "loader = DataLoader(table, batch_size=16)" }

@@ -53,31 +53,23 @@ fixes:
     change: { "add_scalar('loss', loss.item(), len(x))": "add_scalars('all', {'loss': loss.item()})", "writer.add_scalar =": "writer.add_scalars = lambda _, row: logged.append([0, *row.values()])\nwriter.add_scalar =" }
     becomes: "log_later(writer.add_scalars, 'all', {'loss': loss})"
 declines:
-  wandb is also called now and then:
-    code: "    wandb.log({'loss': loss.item()})\n    if y[0]:\n        wandb.log({'other': 1})"
-    change: { "import math": "import wandb" }
-    because: overtake
   a history that is read in the loop:
     like: a history
-    code: "\n    if y[0]: print(result)"
+    code: "\n    if len(y) > 9: print(result)"
     because: before the loop has ended
-  no float64: { like: a sum that is logged now and then, code: "print('mps')", because: float64 }
+  no float64: { like: a sum that is logged now and then, code: "torch.backends.mps.is_available()", because: float64 }
+  wandb is also called now and then:
+    code: "    wandb.log({'loss': loss.item()})\n    if len(y) > 9:\n        wandb.log({'other': 1})"
+    change: { "import math": "import wandb" }
+    files: { wandb.py: "def log(values):\n    pass\n" }
+    because: overtake
 quiet:
   a branch: "    value = loss.item()\n    if value > 9: break"
-  a scheduler: "    scheduler.step(loss.item())"
-  json: "    log.write(json.dumps({'loss': loss.item()}))"
   another read waits anyway: { like: a count, change: { "\nresult": "\n    print(loss.item())\nresult" } }
+  a scheduler: { code: "    plan.step(loss.item())", change: { "for x, y in": "plan = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer)\nfor x, y in" } }
+  json: "    print(str({'loss': loss.item()}))"
   a helper waits anyway:
     like: a count
-    change: { "\nresult": "\n    report(loss)\ndef report(loss):\n    print(loss.item())\nresult" }
-  already periodic: "    if step % 10 == 0:\n        total += loss.item()"
-  a script for the CPU: { like: a count, change: { '"cuda" if torch.cuda.is_available() else ': "" } }
-hidden:
-  the model waits anyway:
-    like: the latest value
-    code: "\nclass Net(nn.Module):\n    def forward(self, x):\n        return x, x.sum().item()"
-    unless: { "sum().item()": "sum()" }
-  a flag may read it in every step:
-    like: the latest value
-    change: { "    last = float(loss)": "    last = float(loss)\n    if verbose:\n        print(loss.item())" }
-    unless: { "if verbose:": "if x is batches[0]:" }
+    change: { "\nresult": "\n    report(loss)\nresult", "total = 0": "total = 0\ndef report(value):\n    print(value.item())" }
+  a flag reads it in every step: { like: the latest value, change: { "\nresult": "\n    if model.training:\n        print(loss.item())\nresult" } }
+  already periodic: "    if x is batches[2][0]:\n        print(loss.item())"

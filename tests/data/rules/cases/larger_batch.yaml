@@ -18,11 +18,11 @@ fixes:
     becomes: accumulate_grad_batches=1
   transformers:
     script: imports transformers
-    change: { max_steps=1: "max_steps=1, per_device_train_batch_size=2, gradient_accumulation_steps=2" }
+    change: { max_steps=2: "max_steps=2, per_device_train_batch_size=2, gradient_accumulation_steps=2" }
     shows: args.train_batch_size == 4
     becomes: size=4, gradient_accumulation_steps=1
 declines:
-  an odd number: { like: named numbers, change: { "2, 2": "2, 3" }, because: halved }
+  an odd number: { like: named numbers, change: { "2, 2": "1, 3" }, because: halved }
   an unnamed number: { like: named numbers, change: { "% accumulation": "% 2" }, because: no name }
 quiet:
   no accumulation: { script: imports model dataset loaded }

@@ -8,7 +8,8 @@ prelude: |
           logits = self.head(self.body(x))
           return F.cross_entropy(logits.view(-1, logits.size(-1)), y.view(-1))
   model = Net()
-  model(torch.randn(3, 5, 4), torch.randint(50, (3, 5))).backward()
+  for _ in range(2):
+      model(torch.randn(3, 5, 4), torch.randint(50, (3, 5))).backward()
   result = [p.grad for p in model.parameters()]
 shows: ran("linear_cross_entropy")
 fixes:
@@ -19,7 +20,7 @@ fixes:
     change: { "logits = self.head(self.body(x))": "x = self.body(x[0])", "logits.view(-1, logits.size(-1)), y.view(-1)": "self.head(x), y[0]" }
     becomes: linear_cross_entropy(
 declines:
-  the logits are returned: { change: { "return F.": "return logits, F." }, because: does not return it }
+  the logits are returned: { change: { "return F.": "return logits, F.", ").backward": ")[1].backward" }, because: does not return it }
 quiet:
   another layer: { change: { "nn.Linear(8, 50)": "nn.Sequential(nn.Linear(8, 50))" } }
   scaled logits: { change: { "self.body(x))": "self.body(x)) / 2" } }

@@ -27,7 +27,8 @@ fixes:
                   p.grad.data.clamp_(-0.01, 0.01)
               optimizer.step()
       def train(agent):
-          agent.update(*batches[0])
+          for batch in batches:
+              agent.update(*batch)
       train(Agent())
     shows: '"p" not in Agent.update.__code__.co_varnames'
     becomes: clip_grad_value_
@@ -39,4 +40,4 @@ quiet:
     change: { "norm = model[0].weight.grad.norm()": "ps = model.parameters()\n    norm = sum(w.norm() for w in ps)", "in model.parameters():": "in ps:" }
   uneven limits: { like: by value, change: { "-0.01": "0" } }
   the weights: { like: by value, change: { "p.grad.data": "p.data" } }
-  a factor for each: { like: by a norm, change: { "0.1 / norm": "p.scale" } }
+  a factor for each: { like: by a norm, change: { "0.1 / norm": "p.ndim" } }

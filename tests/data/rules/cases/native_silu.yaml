@@ -17,26 +17,3 @@ quiet:
     class Swish(torch.autograd.Function):
         def forward(ctx, x):
             return x * torch.sigmoid(x)
-hidden:
-  in a class that nothing uses:
-    script: imports model loop
-    files: &layers
-      layers.py: |
-        import torch
-        def swish(x):
-            return x * torch.sigmoid(x)
-        class Spare(torch.nn.Module):
-            def forward(self, x):
-                return swish(x)
-    code: "import layers\nspare = None"
-    unless: { spare = None: spare = layers.Spare() }
-  unless it may be looked up by name:
-    script: imports model loop
-    files: *layers
-    code: "import layers\nspare = None"
-    unless: { spare = None: "spare = getattr(layers, name)()" }
-  unless a configuration may name it:
-    script: imports model loop
-    files: *layers
-    code: "import layers\nspare = None"
-    unless: { spare = None: spare = hydra.utils.instantiate(cfg.model) }

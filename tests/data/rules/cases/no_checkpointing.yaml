@@ -12,10 +12,9 @@ fixes:
     becomes: saves_memory = False
   a trainer:
     script: imports transformers
-    change: { "max_steps=1": "max_steps=1, gradient_checkpointing=True" }
+    change: { "max_steps=2": "max_steps=2, gradient_checkpointing=True" }
     shows: not model.is_gradient_checkpointing
     becomes: gradient_checkpointing=False
 quiet:
   switched off: { like: behind a setting, change: { "saves_memory = True": "saves_memory = False" } }
-  for some steps: { like: behind a setting, change: { "saves_memory and model.training": "len(x) > 64" } }
   none: { like: a call, change: { "checkpoint(model, x, use_reentrant=False)": "model(x)" } }

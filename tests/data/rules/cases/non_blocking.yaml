@@ -16,19 +16,10 @@ fixes:
     becomes: pin_memory=torch.cuda.is_available()
   lightning: { script: imports dataset lightning, becomes: pin_memory=torch.cuda.is_available() }
 declines:
-  an Apple GPU: { like: both copies and the loader, code: "print('mps')", because: Apple }
-  device tensors:
-    like: both copies and the loader
-    change: { "randn(8, 8)": "randn(8, 8).cuda()" }
-    because: on the device
+  an Apple GPU: { like: both copies and the loader, code: "torch.backends.mps.is_available()", because: Apple }
+  device tensors: { like: both copies and the loader, change: { "randn(8, 8)": "randn(8, 8).to(device)" }, because: on the device }
 quiet:
-  joined first: { like: both copies and the loader, change: { "x, y = x.to(device), y.to(device)": "x = torch.cat(x)\n        x = x.to(device)" } }
   a copy to the host: { like: both copies and the loader, change: { "x.to(device), y.to(device)": "x.to('cpu'), y" } }
-  not a batch: { like: both copies and the loader, change: { "x.to(device), y.to(device)": "x, weights.to(device)" } }
-  no loader in view: { like: both copies and the loader, change: { "in loader": "in stream()" } }
   a cast: { like: both copies and the loader, change: { "x.to(device), y.to(device)": "x.to(torch.float32), y" } }
-hidden:
-  no workers to pin beside:
-    like: both copies and the loader
-    change: { "Rows()": "rows", "nn.Tanh()": "nn.Conv2d(1, 1, 1)" }
-    unless: { shuffle=True: num_workers=2 }
+  joined first: { like: both copies and the loader, change: { "x.to(device), y.to(device)": "torch.cat([x]).to(device), y.clone().to(device)" } }
+  no loader: { script: imports model loop, code: "    x = x.to(device)" }

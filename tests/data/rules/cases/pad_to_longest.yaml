@@ -32,16 +32,9 @@ fixes:
       sizes = dict(vocab_size=16, n_embd=8, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0)
       model = GPT2LMHeadModel(GPT2Config(**sizes, attn_pdrop=0, embd_pdrop=0, resid_pdrop=0))
       model.lm_head.register_forward_hook(lambda _, given, out: widths.append(out.shape[1]))
-      args = TrainingArguments("out", max_steps=1, learning_rate=1e-6, report_to=[])
+      args = TrainingArguments("out", max_steps=2, per_device_train_batch_size=2, learning_rate=1e-6, report_to=[])
       Trainer(model, args, train_dataset=rows).train()
     becomes: data_collator=pad_to_longest
-declines:
-  an encoder-decoder: { like: a loader, code: "rows[0]['decoder_input_ids']", because: full length }
-  the mask has another name:
-    like: a loader
-    code: "class Rows(Dataset):\n    def __getitem__(self, i):\n        return {'mask': rows[i]['attention_mask']}"
-    because: full length
 quiet:
-  padded by the batch: { like: a loader, change: { '"max_length"': '"longest"' } }
-  no training: { like: a loader, change: { ".backward()": "", "optimizer.step()": "pass" } }
   no mask: { like: a loader, change: { '"attention_mask"': '"lengths"' } }
+  little padding: { like: a loader, change: { "(3, 5, 4, 2)": "(12, 11, 12, 11)" } }

@@ -13,10 +13,10 @@ fixes:
   transformers:
     script: imports transformers
     shows: args.optim == "paged_adamw_32bit"
-    becomes: optim="paged_adamw_32bit" if torch.cuda.is_available() else "adamw_torch"
+    becomes: optim="paged_adamw_32bit" if torch.cuda.is_available() else "adamw_torch
 declines:
   an option that it lacks: { like: AdamW, change: { lr=0.1: amsgrad=True }, because: amsgrad }
 quiet:
   another optimizer: { script: imports model loop }
-  sparse gradients: { like: AdamW, code: "nn.Embedding(9, 9, sparse=True)" }
-  chosen in transformers: { like: transformers, change: { max_steps=1: 'optim="adafactor"' } }
+  complex parameters: { like: AdamW, change: { "nn.Tanh(), ": "nn.Tanh(), Turn(), ", "model = nn": "class Turn(nn.Module):\n    def __init__(self):\n        super().__init__()\n        self.by = nn.Parameter(torch.ones(8, dtype=torch.cfloat))\n    def forward(self, x):\n        return (x * self.by).real\nmodel = nn" } }
+  chosen in transformers: { like: transformers, change: { max_steps=2: 'max_steps=2, optim="adafactor"' } }

@@ -35,10 +35,8 @@ declines:
   a column that may be absent: { change: { 'row["label"]': 'row["label"] if i else 0' }, because: used in a way }
   the frame changes: { change: { "    def __len__": "    def shuffle(self):\n        self.frame = self.frame.sample(frac=1)\n    def __len__" }, because: may change }
   in a helper:
-    change: { "self.frame.iloc[i]": "read(self.frame, i)" }
-    code: "def read(frame, at):\n    return frame.iloc[at]"
+    change: { "self.frame.iloc[i]": "read(self.frame, i)", "class Table": "def read(frame, at):\n    return frame.iloc[at]\nclass Table" }
     because: used in a way
 quiet:
-  once: { change: { "self.frame.iloc[i]": "self.rows[i]", "= frame, list": "= frame.iloc[:, 1:], list" } }
-  outside a dataset: { change: { "self.frame.iloc[i]": "self.rows[i]" }, code: "print(frame.iloc[0])" }
-  an array: { change: { "self.frame.iloc[i]": "self.rows[i]" } }
+  outside a dataset: { script: imports model dataset loaded, prelude: "", code: "import pandas as pd\nprint(pd.DataFrame([1]).iloc[0])" }
+  rows that were taken once: { change: { "self.frame.iloc[i]": "self.rows[i]", "        self.frame, self": "        self.rows = [frame.iloc[n] for n in range(32)]\n        self.frame, self" } }

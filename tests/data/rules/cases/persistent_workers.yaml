@@ -6,7 +6,7 @@ fixes:
     becomes: persistent_workers=True
   a setting:
     script: imports dataset lightning
-    change: { batch_size=2: num_workers=workers, model = Task(): "model, workers = Task(), 1" }
+    change: { batch_size=2: 'batch_size=2, num_workers=workers', model = Task(): "model, workers = Task(), 1" }
     becomes: persistent_workers=workers > 0
   transformers:
     script: imports transformers
@@ -30,10 +30,10 @@ declines:
     because: changes its dataset
   the dataset reads the loop's variable:
     like: a number
-    change: { "index % 2": "(index + epoch) % 2" }
+    change: { "index % 2": "(index + epoch) % 2", "def main": "epoch = 0\ndef main" }
     code: "for epoch in range(3):\n    main()"
     because: changes its dataset
 quiet:
   no workers: { like: a number, change: { num_workers=1: num_workers=0 } }
   decided: { like: a number, change: { num_workers=1: "num_workers=1, persistent_workers=False" } }
-  made for each epoch: { like: a number, change: { "    loader = DataLoader": "    for _ in epochs: loader = DataLoader" } }
+  made for each epoch: { like: a number, change: { "    loader = DataLoader": "    for _ in range(1): loader = DataLoader" } }

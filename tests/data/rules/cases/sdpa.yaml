@@ -133,6 +133,20 @@ fixes:
               return out.flatten(1)
       result = Head(9)(q, k, v)
     becomes: out = nn.functional.scaled_dot_product_attention(q, k, v, scale=self.scale)
+  a scale that a caller may choose:
+    script: imports
+    prelude: ""
+    code: |
+      class Attention(nn.Module):
+          def __init__(self, dim, qk_scale=None):
+              super().__init__()
+              self.scale = qk_scale or dim**-0.5
+          def forward(self, q, k, v):
+              weights = (q @ k.transpose(-2, -1)) * self.scale
+              weights = weights.softmax(dim=-1)
+              return weights @ v
+      result = Attention(4)(*torch.randn(3, 2, 2, 5, 4))
+    becomes: scale=self.scale)
 declines:
   weights are returned:
     code: |

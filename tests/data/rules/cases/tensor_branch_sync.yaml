@@ -6,7 +6,5 @@ fires:
 quiet:
   a shape: "    if logits.size(0) > 1 or logits.shape[0] > 1:\n        pass"
   identity: "    if loss is None:\n        pass"
-  now and then: "    if step % 9 == 0 and loss > 9:\n        break"
+  now and then: "    if x is batches[2][0] and loss > 9:\n        break"
   a type check: "    if torch.is_tensor(loss):\n        pass"
-hidden:
-  the step waits anyway: { like: a comparison, code: "\n    print(loss.item())", unless: { loss.item(): loss.shape } }

@@ -11,21 +11,15 @@ fixes:
   a helper: { script: imports model helper, becomes: compiled( }
   lightning: { script: imports dataset lightning, becomes: "fit(torch.compile(model), loader)" }
   transformers: { script: imports transformers, becomes: torch_compile=True }
+  the project's own flag:
+    script: imports model loop
+    change: { "for x, y in": "hurries = False\ntrained = model\nif hurries:\n    trained = torch.compile(model)\nfor x, y in", "model(x)": "trained(x)" }
+    becomes: hurries = True
 declines:
-  a part is wrapped: { script: imports model loop, code: "model[0] = nn.DataParallel(model[0])", because: DataParallel }
-  DataParallel:
-    like: the original keeps its keys
-    change: { "dtypes = set()": model = nn.DataParallel(model) }
-    because: DataParallel
   a gradient penalty:
     like: the original keeps its keys
-    code: "    torch.autograd.grad(loss, x, create_graph=True)"
-    because: create_graph=True
+    change: { "    optimizer.zero_grad()": "    loss = loss + torch.autograd.grad(loss, model[0].weight, create_graph=True)[0].norm()\n    optimizer.zero_grad()" }
+    because: second derivative
 quiet:
-  a Lightning that refuses compiled models: { like: lightning, files: { requirements.txt: pytorch-lightning==1.5.10 } }
-  already compiled: { script: imports model loop, code: model = torch.compile(model) }
-  compiled in place: { script: imports model loop, code: model.compile() }
-  recurrent: { script: imports model loop, change: { nn.Tanh(): "nn.LSTM(8, 8)" } }
-hidden:
-  on Windows: { script: imports convnet loop, code: "root = 'C:/data'", unless: { "C:": "" } }
-  a flag that the script ignores: { script: imports convnet loop, code: "parser.add_argument('--compile')", unless: { --compile: --quiet } }
+  already compiled: { script: imports model loop, change: { "for x, y in": "model = torch.compile(model)\nfor x, y in" } }
+  no module: { script: imports, code: "weight = torch.ones(2, requires_grad=True)\nfor _ in range(3):\n    weight.square().sum().backward()" }

@@ -5,8 +5,7 @@ fixes:
   transformers: { script: imports transformers, becomes: 'torch_compile_mode="max-autotune"' }
 declines:
   two calls: { like: a loop, change: { model(x): model(x) + model(-x) }, because: several times }
-  a kept output: { like: a loop, code: "    seen.append(logits.detach())", because: keeps an output }
+  a kept output: { like: a loop, code: "    seen.append(logits.detach())", change: { "for x, y in": "seen = []\nfor x, y in" }, because: keeps an output }
 quiet:
-  already compiled: { like: a loop, code: model.compile() }
-  a graph by hand: { like: a loop, code: torch.cuda.CUDAGraph() }
-  no training: { script: imports model }
+  already compiled: { script: imports model loop, change: { "for x, y in": "model = torch.compile(model)\nfor x, y in" } }
+  no module: { script: imports, code: "weight = torch.ones(2, requires_grad=True)\nfor _ in range(3):\n    weight.square().sum().backward()" }

@@ -4,6 +4,5 @@ fixes:
   a helper: { script: imports model helper, becomes: ', mode="max-autotune-no-cudagraphs")(' }
   transformers: { script: imports transformers, becomes: 'torch_compile_mode="max-autotune-no-cudagraphs"' }
 quiet:
-  already compiled: { like: a loop, code: model.compile() }
-  a graph by hand: { like: a loop, code: torch.cuda.CUDAGraph() }
-  no training: { script: imports model }
+  already compiled: { script: imports model loop, change: { "for x, y in": "model = torch.compile(model)\nfor x, y in" } }
+  no module: { script: imports, code: "weight = torch.ones(2, requires_grad=True)\nfor _ in range(3):\n    weight.square().sum().backward()" }

@@ -1,11 +1,8 @@
-script: imports
-prelude: "head = nn.Linear(768, config.vocab_size)\n"
+script: imports model loop
 fires:
-  a variable: { code: vocab_size = 50257, at: "50257" }
-  a default: { code: "class Config:\n    n_vocab: int = 30522", at: "30522" }
-  a keyword: { code: config = Config(vocab_size=32001), at: "32001" }
+  a layer: { change: { "nn.Linear(8, 2)": "nn.Linear(8, 5027)" }, at: model(x) }
+  tied weights: { change: { "model(x)": "F.linear(model(x), torch.ones(3001, 2, device=device))" }, at: F.linear }
 quiet:
-  aligned: vocab_size = 50304
-  small: vocab_size = 65
-  no output layer: { like: a variable, change: { config.vocab_size: "2" } }
-  given by a checkpoint: "def from_pretrained():\n    vocab_size = 50257"
+  aligned: { change: { "nn.Linear(8, 2)": "nn.Linear(8, 5032)" } }
+  small: { change: { "nn.Linear(8, 2)": "nn.Linear(8, 65)" } }
+  only a name: vocab_size = 50257

@@ -1,1 +1,0 @@
-"""Helpers for attaching to torch."""

@@ -1,0 +1,1 @@
+"""The phases of a profile, one a file. `order.py` lists them."""

@@ -1,0 +1,47 @@
+"""Chooses the phases of a plan. Those that disturb the script least come first."""
+
+from __future__ import annotations
+
+from ..facts.growth import GrowingContainers
+from ..profilers.helpers import Helpers
+from ..recorders.profile import Phase, ProfileRecorder
+from ..wire.jobs import WindowsPlan
+from .contention import Contention
+from .epoch_ends import EpochEndPhase
+from .facts import FactPhase
+from .garbage import GarbageCollection
+from .lines import LineSampling, LineTiming, TransformTiming
+from .modes import SLOW_MODES, ModeTiming
+from .timing import CleanTiming, WarmUp
+from .trace import PeakRates, Trace, XlaTracing
+from .views import ActionTiming, CallCounting
+from .windows import CountingWarmUp, WindowTiming
+
+
+def phases_of(profile: ProfileRecorder) -> list[Phase]:
+    plan = profile.plan
+    if isinstance(plan, WindowsPlan):
+        return [CountingWarmUp(profile), WindowTiming(profile)]
+    has_lines, is_full = plan.detail != "timing", plan.detail == "full"
+    helpers = Helpers(profile.run, profile.files, lambda: profile.is_training_process)
+    containers = GrowingContainers(profile.files)
+    modes = [ModeTiming(profile, name) for name in SLOW_MODES]
+    lines = LineTiming(profile, helpers, containers)
+    wanted: list[tuple[bool, Phase]] = [
+        (True, WarmUp(profile)),
+        (True, CleanTiming(profile)),
+        (has_lines, GarbageCollection(profile)),
+        *((has_lines, mode) for mode in modes),
+        (has_lines, lines),
+        (has_lines, LineSampling(profile)),
+        (has_lines, Contention(profile, helpers)),
+        (has_lines and plan.viewed != 0, ActionTiming(profile)),
+        (is_full and plan.viewed != 0, CallCounting(profile)),
+        (plan.xla_trace, XlaTracing(profile)),
+        (is_full or plan.nvtx, Trace(profile, containers)),
+        (plan.in_depth, PeakRates(profile)),
+        (plan.in_depth, TransformTiming(profile, lines.fetches)),
+        (is_full and plan.observed > 0, FactPhase(profile, modes)),
+        (plan.in_depth, EpochEndPhase(profile)),
+    ]
+    return [phase for is_wanted, phase in wanted if is_wanted]

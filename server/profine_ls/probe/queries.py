@@ -1,0 +1,69 @@
+"""Small questions to torch that several parts of the probe ask."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import os
+from typing import Any
+
+import torch
+
+from .wire.training import Operation
+
+
+def finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def parameters_of(optimizer: Any) -> list[Any]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def devices_of(parameters: list[Any]) -> set[str]:
+    return {parameter.device.type for parameter in parameters}
+
+
+def current_rank() -> tuple[int, int]:
+    """This process's rank, and the number of ranks."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    is_worker = torch.utils.data.get_worker_info() is not None  # spawned, so without the group
+    return int(os.environ.get("RANK", 0)) if is_worker else 0, 1
+
+
+def is_in_backward() -> bool:
+    """Activation checkpointing runs the forward pass again there."""
+    return bool(torch._C._current_graph_task_id() != -1)
+
+
+def random_digests(device: Any) -> list[str]:
+    """Digests of the host's generator, and then of the GPU's if there is one."""
+    states = [torch.get_rng_state()]
+    if device.type == "cuda":
+        states.append(torch.cuda.get_rng_state(device))
+    return [hashlib.sha256(bytes(state.tolist())).hexdigest() for state in states]
+
+
+def autocast_dtypes() -> dict[str, Any]:
+    """The dtype for each type of device on which autocast is on."""
+    if hasattr(torch, "get_autocast_dtype"):
+        enabled = filter(torch.is_autocast_enabled, ("cpu", "cuda"))
+        return {device: torch.get_autocast_dtype(device) for device in enabled}
+    on_gpu = {"cuda": torch.get_autocast_gpu_dtype()} if torch.is_autocast_enabled() else {}
+    on_cpu = {"cpu": torch.get_autocast_cpu_dtype()} if torch.is_autocast_cpu_enabled() else {}
+    return {**on_cpu, **on_gpu}
+
+
+def operations_in_tf32() -> list[Operation]:
+    """Those for which a CUDA device may use it. It does so for convolutions by default."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    allowed: dict[Operation, bool]
+    if hasattr(cudnn, "conv"):  # Asking `matmul` for a name that it lacks raises in torch 2.1.
+        allowed = {
+            "product": matmul.fp32_precision == "tf32",
+            "convolution": cudnn.conv.fp32_precision == "tf32",
+        }
+    else:
+        allowed = {"product": matmul.allow_tf32, "convolution": cudnn.allow_tf32}
+    return [operation for operation, is_allowed in allowed.items() if is_allowed]

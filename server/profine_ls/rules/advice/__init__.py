@@ -1,1 +1,0 @@
-"""Slowdowns for which no rewrite is safe."""

@@ -1,1 +1,0 @@
-"""torch.compile in its modes, and CUDA graphs."""

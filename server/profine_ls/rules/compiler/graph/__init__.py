@@ -1,1 +1,0 @@
-"""Which statements a CUDA graph captures, what they need, and the function that they become."""

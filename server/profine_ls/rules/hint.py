@@ -1,0 +1,37 @@
+"""Names the big switches that a script leaves off, for a user who has not profiled it yet."""
+
+import ast
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from profine_ls.analysis.training_code import is_training_script, training_start
+from profine_ls.rules.base import Module, Program
+from profine_ls.rules.options import switching_code
+from profine_ls.rules.silencing import is_silenced
+from profine_ls.settings.tables import Optimization
+
+HINT = "profile"  # A comment silences the hint by this name, as it does a rule.
+
+
+class Hint(NamedTuple):
+    module: Module
+    node: ast.stmt
+    message: str
+
+
+def hint_for(program: Program, module: Module, catalog: Mapping[str, Optimization]) -> Hint | None:
+    """Only a script gets one, since any file that imports another may turn a switch on for it."""
+    start = training_start(program, module)
+    if start is None or is_silenced(module, start, HINT) or not is_training_script(program, module):
+        return None
+    files = program.imported_by(module)
+    names = [
+        entry.hint
+        for entry in catalog.values()
+        if entry.hint and not any(switching_code(file, entry) for file in files)
+        if not entry.applies_to or any(file.uses(*entry.applies_to) for file in files)
+    ]
+    if not names:
+        return None
+    listed = " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return Hint(module, start, f"No code here turns on {listed}. A profile shows what would pay.")

@@ -1,1 +1,0 @@
-"""Getting data to the model."""

@@ -1,0 +1,1 @@
+"""A lint reads a few lines of one file, and needs no profile."""

@@ -1,0 +1,1 @@
+"""These lints recognize what torch has a function for."""

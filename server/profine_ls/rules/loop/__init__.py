@@ -1,1 +1,0 @@
-"""Habits in the training loop that cost time on every step."""

@@ -1,1 +1,0 @@
-"""Cheaper parameter updates."""

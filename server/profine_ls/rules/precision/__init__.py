@@ -1,1 +1,0 @@
-"""Cheaper number formats."""

@@ -1,1 +1,0 @@
-"""Memory, and training on several devices."""

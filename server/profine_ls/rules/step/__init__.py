@@ -1,0 +1,1 @@
+"""A step rewrite changes code that a profile recorded in the training step."""

@@ -1,0 +1,1 @@
+"""These rewrite datasets, and how a loader reads them."""

@@ -1,0 +1,1 @@
+"""These capture the step as a CUDA graph."""

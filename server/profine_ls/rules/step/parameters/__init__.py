@@ -1,0 +1,1 @@
+"""These rewrite loops over a model's parameters."""

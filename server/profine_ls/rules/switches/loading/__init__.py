@@ -1,0 +1,1 @@
+"""These switches are options of a DataLoader."""

@@ -1,0 +1,1 @@
+"""These switches run the forward pass in 16 bits."""

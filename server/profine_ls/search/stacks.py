@@ -1,0 +1,51 @@
+"""Builds the stacks that a search tries, each from the latest facts about the code beneath it."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from profine_ls.context import Context
+from profine_ls.edits.stack import Stack
+from profine_ls.edits.suggestions import suggestions_for
+from profine_ls.records.analysis import Suggestion
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.search.trials import Trials
+from profine_ls.store.measurements import Measurements
+
+
+class Stacks:
+    def __init__(
+        self,
+        context: Context,
+        script: str,
+        original: Stack,
+        trials: Trials,
+        unwanted: Collection[str],
+    ) -> None:
+        self._context, self._script, self._trials = context, script, trials
+        self._unwanted = unwanted
+        self._built: dict[tuple[str, ...], Stack] = {(): original}
+
+    def build(self, rules: Iterable[str]) -> Stack:
+        """They are applied in the catalog's order, so that a set of rules gives one stack."""
+        return self._stacked(tuple(filter(set(rules).__contains__, self._context.catalog)))
+
+    def advise(self, profile: ProfileRecord, stack: Stack) -> list[Suggestion]:
+        """`profile` is of the stack. Later edits on top of it are built from what it recorded."""
+        measured = Measurements(profile, stack.version.files)
+        for rules, built in self._built.items():
+            if built.version.key == stack.version.key and measured.run:
+                self._built[rules] = replace(built, measured=measured)
+        context = Context(
+            self._context.project.overlaid(stack.version.all_files), self._context.store
+        )
+        return [
+            found.model_copy(update={"against_prefs": found.rule in self._unwanted})
+            for found in suggestions_for(context, self._script, measured)
+        ]
+
+    def _stacked(self, rules: tuple[str, ...]) -> Stack:
+        if rules not in self._built:
+            lines_run = frozenset(self._trials.baseline().lines_run)
+            below = replace(self._stacked(rules[:-1]), lines_run=lines_run)
+            self._built[rules] = below.extended(self._context, rules[-1])
+        return self._built[rules]
