@@ -27,8 +27,8 @@ There are three kinds of rule.
   profile, one hint on the training loop names the big ones that no code turns on.
 - A **step rewrite** changes code that a profile recorded in the training step.
 
-Switches and step rewrites show in the editor and in `suggest` after a profile. `check --select` runs
-them on the stored profile, or says that they need one. They never go by the name of a variable.
+Switches and step rewrites show in the editor and in `suggest` after a profile. `check --select`
+runs them on the stored profile, or says that they need one. They never go by a variable's name.
 
 A rule that is unsure reports the line and says why it offers no fix. After a profile, a finding
 shows its cost. One that costs under 1% of the step is only named by `suggest`, and one under 3% is

@@ -4,8 +4,7 @@ import sys
 
 import pytest
 
-from profine_ls.rules.installed_torch import Installed, why_it_may_crash
-from rule_cases import CATALOG, cases, issues_in
+from rule_cases import CATALOG, cases, issues_of, program_of
 
 IMPORTS = "import numpy as np\nimport torch\n"
 STACKING = "x = torch.tensor([np.ones(2) for _ in range(2)])\n"
@@ -16,20 +15,19 @@ def norm(x):
     return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)
 def swish(x):
     return x * torch.sigmoid(x)
-model = torch.nn.Linear(2, 2)
-optimizer = torch.optim.Adam(model.parameters())
 """
 UNSAFE = ("check", "train.py", "--fix", "--unsafe-fixes")
 
 
 def levels(code, rule, files=None):
-    return [issue.fix_level for issue in issues_in(code, rule, files)]
+    return [issue.fix_level for issue in issues_of(program_of(code, files), rule)]
 
 
 def test_an_exact_fix_needs_proof_unless_its_lines_prove_it():
-    exact = (case for case in cases("fixes") if CATALOG[case["rule"]].edit_class == "exact")
-    untried = {c["rule"] for c in exact if set(levels(c["code"], c["rule"])) != {"needs_proof"}}
-    assert untried <= {"tensor_from_arrays", "create_on_device"}
+    lints = (case for case in cases("fixes") if CATALOG[case["rule"]].kind == "lint")
+    exact = (case for case in lints if CATALOG[case["rule"]].edit_class == "exact")
+    untried = {c["rule"] for c in exact if set(levels(c["code"], c["rule"])) - {"needs_proof"}}
+    assert untried == {"tensor_from_arrays", "create_on_device"}
 
 
 @pytest.mark.parametrize(
@@ -38,19 +36,19 @@ def test_an_exact_fix_needs_proof_unless_its_lines_prove_it():
         ("tensor_from_arrays", STACKING, "range = lambda _: ()"),
         ("tensor_from_arrays", STACKING, "from helpers import *"),
         ("tensor_from_arrays", STACKING, "np.ones = lambda _: np.zeros((0, 4))"),
-        ("create_on_device", MOVING.format(".cuda()"), "torch.Tensor.cuda = lambda self: self"),
-        ("create_on_device", MOVING.format(".cuda()"), "setattr(torch.Tensor, 'cuda', abs)"),
-        ("create_on_device", MOVING.format(".cuda()"), "import without_gpu"),
+        ("create_on_device", MOVING.format(".to('cuda')"), "torch.Tensor.to = lambda x, _: x"),
+        ("create_on_device", MOVING.format(".to('cuda')"), "setattr(torch.Tensor, 'to', max)"),
+        ("create_on_device", MOVING.format(".to('cuda')"), "import without_gpu"),
         ("create_on_device", "device = 'cuda'\n" + MOVING.format(".to(device)"), "device = x"),
     ],
 )
 def test_a_name_that_may_mean_something_else_proves_nothing(rule, code, spoiler):
-    files = {"without_gpu.py": "from torch import Tensor\nTensor.cuda = lambda self: self"}
+    files = {"without_gpu.py": "from torch import Tensor\nTensor.to = lambda x, _: x"}
     assert levels(f"{IMPORTS}torch.backends.cudnn.benchmark = True\n{code}", rule) == ["safe"]
     assert levels(f"{IMPORTS}{spoiler}\n{code}", rule, files) == ["needs_proof"]
 
 
-@pytest.mark.parametrize("move", [".to(x.device)", ".to(self.device)", ".float().cuda()"])
+@pytest.mark.parametrize("move", [".to(x.device)", ".to(self.device)", ".cuda()"])
 def test_a_move_that_only_a_name_vouches_for_needs_proof(move):
     assert levels(IMPORTS + MOVING.format(move), "create_on_device") == ["needs_proof"]
 
@@ -67,7 +65,7 @@ def test_only_what_was_applied_is_reported_as_fixed(project):
 
 
 def test_fixed_findings_keep_their_lines_when_an_earlier_fix_adds_one(project):
-    names = "from torch import optim, rsqrt, sigmoid"
+    names = "from torch import rsqrt, sigmoid"
     project.write("train.py", TRAINING.replace("torch.", "").replace("import torch", names))
     found = project.record("check")["findings"]
     assert project.record(*UNSAFE)["fixed"] == found
@@ -85,8 +83,8 @@ def install_torch(project, folder, version):
     ("version", "declined"),
     [
         ("2.4.0a0+git1234", set()),
-        ("2.3.1+cu121", {"native_rms_norm", "fused_adamw"}),
-        ("1.6.0", {"native_rms_norm", "fused_adamw", "native_silu"}),
+        ("2.3.1+cu121", {"native_rms_norm"}),
+        ("1.6.0", {"native_rms_norm", "native_silu"}),
     ],
 )
 def test_unsafe_fixes_suit_the_interpreters_torch(project, version, declined):
@@ -95,7 +93,7 @@ def test_unsafe_fixes_suit_the_interpreters_torch(project, version, declined):
     record = project.record(*UNSAFE)
     assert {found["rule"] for found in record["findings"]} == declined
     assert all(found["obstacle"]["code"] == "torch_is_old" for found in record["findings"])
-    assert len(record["fixed"]) == 3 - len(declined)
+    assert len(record["fixed"]) == 2 - len(declined)
     assert ("rms_norm" in project.read("train.py")) == (not declined)
 
 
@@ -104,7 +102,7 @@ def test_a_scripts_own_interpreter_counts(project):
     own = install_torch(project, "old", "2.1.0")
     project.write("pyproject.toml", f"[tool.profine.scripts.'train.py']\n{own}")
     assert "the project's interpreter has 2.1" in project.profine(*UNSAFE).out
-    assert "fused" not in project.read("train.py")
+    assert "rms_norm" not in project.read("train.py")
 
 
 def test_an_unknown_torch_gets_no_fix_that_needs_a_release(project):
@@ -127,11 +125,3 @@ def test_safe_fixes_start_no_interpreter(project):
     assert not (project.root / "started").exists()
     project.profine(*UNSAFE)
     assert (project.root / "started").exists()
-
-
-def test_the_compiler_must_know_the_interpreters_python():
-    def reason(python):
-        return why_it_may_crash(CATALOG["torch_compile"], [Installed(python, torch=(2, 3))])
-
-    assert reason((3, 11)) is None
-    assert reason((3, 12)).data == {"version": "2.4", "found": "2.3"}

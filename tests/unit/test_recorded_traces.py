@@ -87,15 +87,10 @@ def test_suggestions_are_ranked_by_what_their_lines_cost(project):
     _, lines = imported(project, "char_lm")
     suggestions = project.record("suggest")["suggestions"]
     rules = [found["rule"] for found in suggestions]
-    on_lines = ["sdpa", "empty_cache_in_step", "fused_adamw", "create_on_device"]
-    assert [rule for rule in rules if rule in on_lines] == on_lines
-    assert rules[:2] == on_lines[:2]
-    assert rules.index("cuda_graph_step") < rules.index("gradient_checkpointing")
+    on_lines = ["sdpa", "empty_cache_in_step", "create_on_device"]
+    assert rules == on_lines
     attention = sum(lines["model.py", line]["cost_ms"] for line in range(23, 27))
     assert suggestions[0]["cost_ms"] == pytest.approx(attention)
-    assert suggestions[rules.index("fused_adamw")]["cost_ms"] == pytest.approx(
-        lines["train.py", 54]["cost_ms"]
-    )
 
 
 def test_an_uncompressed_trace_reads_the_same(project):

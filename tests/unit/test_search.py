@@ -22,7 +22,8 @@ CRASHED = because("crashed", error="KeyError")
 def stack_of(rules):
     rules = set(rules) | ({"fused_adamw"} if "cuda_graph_step" in rules else set())
     ordered = [rule for rule in CATALOG if rule in rules]
-    return SimpleNamespace(rules=ordered, edits=[SimpleNamespace(found_at=[])] * len(ordered))
+    edits = [SimpleNamespace(found_at=[])] * len(ordered)
+    return SimpleNamespace(rules=ordered, edits=edits, original=None)
 
 
 def suggestion(rule, share):

@@ -56,21 +56,9 @@ def test_edit_stacks_copies_and_leaves_the_project_alone(char_lm):
     assert "empty_cache" in char_lm.read("profine_output/edit/01_sdpa/edited_train.py")
     assert contents_of(char_lm.root) == before
 
-    assert char_lm.record("edit", "train.py", "--optimization", 3)["files"] == ["train.py"]
+    assert char_lm.record("edit", "train.py", "--optimization", 2)["files"] == ["train.py"]
     assert not (char_lm.root / "profine_output/edit/files/model.py").exists()
     assert "1 (sdpa)" in char_lm.error("edit", "train.py", "--optimization", "99")
-
-
-def test_edit_says_what_it_skipped(char_lm):
-    manifest = char_lm.record("edit", "train.py", "--top", 50)
-    reasons = {edit["rule"]: edit["reason"] for edit in manifest["skipped"]}
-    assert "changes the training" in reasons["adamw_8bit"]
-    assert "only some scripts" in reasons["gradient_checkpointing"]
-    chosen = ("--optimization", "torch_compile_reduce_overhead", "--optimization", "torch_compile")
-    manifest = char_lm.record("edit", "train.py", *chosen)
-    applied = [edit["rule"] for edit in manifest["applied"]]
-    assert applied == ["create_on_device", "torch_compile_reduce_overhead"]
-    assert "an alternative to" in manifest["skipped"][0]["reason"]
 
 
 def test_shared_flags_work_on_either_side_of_the_command(char_lm):

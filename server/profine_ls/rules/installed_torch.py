@@ -1,7 +1,6 @@
 """Holds a fix that no run has tried to the torch that will run it."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from profine_ls.records.reasons import Reason, because
 from profine_ls.settings.tables import Optimization
@@ -9,20 +8,15 @@ from profine_ls.settings.tables import Optimization
 Release = tuple[int, ...]
 
 
-class Installed(NamedTuple):
-    python: Release
-    torch: Release
-
-
-def why_it_may_crash(entry: Optimization, found: Iterable[Installed | None]) -> Reason | None:
+def why_it_may_crash(entry: Optimization, found: Iterable[Release | None]) -> Reason | None:
     """`found` has an item for each interpreter, which is None if its torch is unknown."""
     if (minimum := entry.min_torch) is None:
         return None
     for installed in found:
         if installed is None:
             return because("torch_is_unknown", version=_dotted(minimum))
-        if installed.torch < minimum:
-            return because("torch_is_old", version=_dotted(minimum), found=_dotted(installed.torch))
+        if installed < minimum:
+            return because("torch_is_old", version=_dotted(minimum), found=_dotted(installed))
     return None
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import release_of
-from profine_ls.rules.installed_torch import Installed
+from profine_ls.rules.installed_torch import Release
 from profine_ls.settings.project import ProjectSettings, RunSettings
 from profine_ls.source.text import SourceFile
 
@@ -32,10 +32,9 @@ _VERSIONS = (
     "import importlib.util, os\n"
     "torch = importlib.util.find_spec('torch')\n"
     "if not (torch and torch.origin): sys.exit(3)\n"
-    "print('python = %r' % sys.version.split()[0])\n"
     "print(open(os.path.join(os.path.dirname(torch.origin), 'version.py')).read())"
 )
-_VERSIONS_SHOWN = re.compile(rb"^python = '(.+?)'.*?^__version__ = ['\"](.+?)['\"]", re.M | re.S)
+_VERSIONS_SHOWN = re.compile(rb"^__version__ = ['\"](.+?)['\"]", re.M)
 _TORCH = ["torch"]
 _PROBLEMS = {3: "cannot import torch", 4: "is older than Python 3.9"}
 _ADVICE = "Choose your training environment's Python with --python, or the `python` setting."
@@ -85,13 +84,13 @@ def find_command(
 
 def installed_versions(
     root: Path, project: ProjectSettings, overrides: RunSettings
-) -> list[Installed | None]:
-    """Those of the project's interpreter, and of each that one of its scripts names for itself."""
+) -> list[Release | None]:
+    """Return the torch release of the project's interpreter, and of each script's own."""
     own = [project.overridden_by(one) for one in project.scripts.values() if one.python or one.env]
     return [_installed(root, settings.overridden_by(overrides)) for settings in (project, *own)]
 
 
-def _installed(root: Path, settings: RunSettings) -> Installed | None:
+def _installed(root: Path, settings: RunSettings) -> Release | None:
     if settings.python is None:
         candidates = list(dict.fromkeys(_candidates(root, settings.preferred_python)))
     else:  # a command with a prefix may queue for a machine, so it is not started
@@ -103,7 +102,7 @@ def _installed(root: Path, settings: RunSettings) -> Installed | None:
             return None
         if answer.returncode != 3:
             shown = _VERSIONS_SHOWN.search(answer.stdout)
-            return Installed(*(release_of(v.decode()) for v in shown.groups())) if shown else None
+            return release_of(shown[1].decode()) if shown else None
     return None
 
 

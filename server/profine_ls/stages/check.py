@@ -28,7 +28,7 @@ from profine_ls.report.reasons import entry_of, message_of
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.fixing import fix_all
 from profine_ls.rules.hint import hint_for
-from profine_ls.rules.installed_torch import Installed, why_it_may_crash
+from profine_ls.rules.installed_torch import Release, why_it_may_crash
 from profine_ls.runners.load import usable_cores
 from profine_ls.settings.tables import Optimization
 from profine_ls.source.edits import unchanged_lines, unified_diff
@@ -50,7 +50,7 @@ def check(
     action: Action = "report",
     unsafe_fixes: bool = False,
     requested: Collection[str] = (),
-    installed: Sequence[Installed | None] = (None,),
+    installed: Sequence[Release | None] = (None,),
 ) -> CheckRecord:
     """Unsafe fixes are held to the `installed` releases of torch, where None is an unknown one."""
     project, paths, errors = context.project, dict[str, None](), []

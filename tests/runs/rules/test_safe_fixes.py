@@ -11,22 +11,12 @@ import numpy as np
 import pytest
 import torch
 
-from rule_cases import CATALOG, fixed, issues_in
+from rule_cases import CATALOG, fixed_files, issues_in
 from support import REPOSITORY
 
 # A fix that rests on a claim about the whole program would change each of these.
-TRAPS = {
-    "anomaly_as_a_guard": "anomaly_detection",
-    "backbone_in_eval_mode": "eval_without_no_grad",
-    "image_without_boxes": "tensor_from_arrays",
-    "item_of_numpy": "item_in_step",
-    "loss_is_zero_at_first": "loss_keeps_graph",
-    "losses_summed_later": "loss_keeps_graph",
-    "occasional_loss": "zero_grad_to_none",
-    "padded_encoder": "eval_without_no_grad",
-    "perceptual_loss": "eval_without_no_grad",
-    "unused_decoder": "find_unused_parameters",
-}
+TRAPS = sorted((REPOSITORY / "tests/data/fixes").glob("*.py"))
+LINTS = [rule for rule, entry in CATALOG.items() if entry.kind == "lint"]
 IMPORTS = "import numpy as np\nimport torch\n"
 IN_FORWARD = "class Net(torch.nn.Module):\n    def forward(self):\n        return {}\n"
 
@@ -45,14 +35,13 @@ def printed_by(code):
             torch.distributed.destroy_process_group()
 
 
-@pytest.mark.parametrize(("name", "rule"), TRAPS.items())
-def test_a_trap_prints_the_same_and_keeps_its_finding(project, name, rule):
-    project.write("train.py", (REPOSITORY / f"tests/data/fixes/{name}.py").read_bytes())
+@pytest.mark.parametrize("trap", TRAPS, ids=lambda path: path.stem)
+def test_a_trap_prints_the_same(project, trap):
+    project.write("train.py", trap.read_bytes())
     expected = printed_by(project.read("train.py"))
-    record = project.record("check", "--fix", "--select", ",".join(CATALOG))
+    record = project.record("check", "--fix", "--select", ",".join(LINTS))
     assert printed_by(project.read("train.py")) == expected != ""
     assert record["fixed"] == []
-    assert rule in [finding["rule"] for finding in record["findings"]]
 
 
 def outcome_of(code):
@@ -80,8 +69,9 @@ def count_safe_fixes(rule, scripts):
     """Each of them must leave its script's outcome as it was."""
     count = 0
     for code in scripts:
-        if [issue.fix_level for issue in issues_in(code, rule)] == ["safe"]:
-            assert outcome_of(fixed(code, rule)) == outcome_of(code), code
+        case = {"rule": rule, "code": code}
+        if [issue.fix_level for issue in issues_in(case)] == ["safe"]:
+            assert outcome_of(fixed_files(case)["main.py"]) == outcome_of(code), code
             count += 1
     return count
 

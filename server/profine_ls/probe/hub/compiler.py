@@ -57,6 +57,15 @@ def draw_as_eager_code_does(inductor_config: Any) -> None:
     inductor_config.fallback_random = True
 
 
+def track_provenance() -> bool:
+    """Have Inductor note each kernel's source lines. Return whether this torch can."""
+    from torch._inductor import config
+
+    if can := hasattr(config.trace, "provenance_tracking_level"):
+        config.trace.provenance_tracking_level = 1
+    return can
+
+
 def has_compiled() -> bool:
     counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
     return bool(counters.get("stats", {}).get("unique_graphs"))

@@ -19,6 +19,7 @@ from typing import Any, Callable
 
 import torch
 
+from ..hub.compiler import track_provenance
 from ..hub.torch_hooks import hook
 from ..hub.tracing import Interest, Listener
 from ..imports import ImportWatcher, ProjectFiles
@@ -85,19 +86,15 @@ class KernelRanges(Listener):
             self._key = outer
 
     def _track_provenance(self, dynamo: Any) -> None:
-        from torch._inductor import config
-
         settings = getattr(torch.compiler, "config", None)
-        if not hasattr(config.trace, "provenance_tracking_level"):
-            return
-        if settings is None or not hasattr(settings, "cache_key_tag"):
+        if settings is None or not hasattr(settings, "cache_key_tag") or not track_provenance():
             return
 
         def tag_cache(*_: object) -> None:
             # A cached graph holds line numbers, which its key does not cover.
             settings.cache_key_tag = f"{theirs}{self._digest_of_sources()}"
 
-        theirs, config.trace.provenance_tracking_level = settings.cache_key_tag, 1
+        theirs = settings.cache_key_tag
         dynamo.on_compile_start(tag_cache)
 
     def _digest_of_sources(self) -> str:

@@ -1,6 +1,7 @@
 """Records as terminal output. The user's text is never read as markup or as control codes."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
@@ -97,8 +98,11 @@ def suggestions(report: SuggestionReport) -> View:
     if small:
         names = ", ".join(f"{found.rank}. {found.rule}" for found in small)
         yield plain(f"Under 1% of the step each: {names}.", "dim")
-    for absent in report.not_suggested if report.run_id else ():
-        yield plain(f"Not suggested, {absent.rule}: {absent.reason}.", "dim")
+    absent = defaultdict(list)
+    for skipped in report.not_suggested if report.run_id else ():
+        absent[skipped.reason].append(skipped.rule)
+    for reason, rules in absent.items():
+        yield plain(f"Not suggested, {', '.join(rules)}: {reason}.", "dim")
     if report.run_id is None:
         advice = (
             "Profile the script to rank these by cost, and to find what its text does not show."
