@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launcher import open_launcher
+from profine_ls.measure.launching.launcher import open_launcher
 from profine_ls.measure.pairs import Comparison
 from profine_ls.measure.room import runs_that_fit
 from profine_ls.measure.versions import current_version

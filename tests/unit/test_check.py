@@ -177,6 +177,15 @@ def test_before_a_profile_one_hint_names_the_switches_that_are_off(project):
     assert project.record("check")["hints"] == []
 
 
+def test_the_hint_stands_on_a_training_and_never_on_a_demo(project):
+    project.write("engine.py", "import torch\ndef step(loss):\n    loss.backward()")
+    start = "import torch, engine\nif __name__ == '__main__':\n"
+    project.write("demo.py", f"{start}    print(torch.ones(2))")
+    project.write("train.py", f"{start}    while True:\n        engine.step(0)")
+    hints = project.record("check")["hints"]
+    assert [(hint["file"], hint["line"]) for hint in hints] == [("train.py", 3)]
+
+
 def test_a_switch_that_is_named_says_that_it_needs_a_profile(project):
     project.write("train.py", LOOP)
     result = project.profine("check", "--fix", "--unsafe-fixes", "--select=fused_adamw")

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 
 from profine_ls.attribution import training_time
 from profine_ls.attribution.attribute import attribute
-from profine_ls.attribution.chrome import Place, read_trace
 from profine_ls.attribution.costs import measured_costs, untraced_costs
 from profine_ls.attribution.host_time import line_times
 from profine_ls.attribution.periodic import slow_steps
 from profine_ls.attribution.slowdown import slowdowns
 from profine_ls.attribution.spikes import without_rare_spikes
 from profine_ls.attribution.surcharges import Surcharges
-from profine_ls.attribution.timeline import Timeline
+from profine_ls.attribution.trace.chrome import Line, read_trace
+from profine_ls.attribution.trace.timeline import Timeline
 from profine_ls.probe.wire.results import LineSample, ProbeResult
 from profine_ls.probe.wire.training import Collection, EpochEnds, Work
 from profine_ls.settings.kernels import Categories
@@ -45,14 +45,14 @@ def test_a_lone_slow_step_is_set_aside_but_recurring_ones_count():
 def test_the_timers_own_cost_is_taken_from_the_lines_that_caused_it():
     # A 2 ms loop looks like 12 ms when each of its 20,000 hits costs half a microsecond.
     times = line_times([[sample(1, 12.0, hits=20_000), sample(2, 8.0)]], clean_ms=[10.0])
-    assert times[Place("train.py", 1)] == pytest.approx(2.0, abs=0.01)
-    assert times[Place("train.py", 2)] == pytest.approx(8.0, abs=0.01)
+    assert times[Line("train.py", 1)] == pytest.approx(2.0, abs=0.01)
+    assert times[Line("train.py", 2)] == pytest.approx(8.0, abs=0.01)
 
 
 def test_a_line_that_the_timer_distorts_takes_its_time_from_samples():
     timed = [sample(1, 40.0, hits=100_000), sample(2, 6.0), sample(3, 2.0)]
     times = line_times([timed], [10.0], sampled=[[sample(1, 6.0), sample(2, 4.0)]])
-    assert [times[Place("train.py", line)] for line in (1, 2, 3)] == pytest.approx(
+    assert [times[Line("train.py", line)] for line in (1, 2, 3)] == pytest.approx(
         [6, 3, 1], rel=1e-3
     )
 
@@ -61,7 +61,7 @@ def test_recurring_work_is_charged_to_its_own_lines_at_its_true_rate():
     # Every fourth step collects data, though the line timer happened to see that only once.
     steps = [[sample(1, 2.0)]] * 9 + [[sample(1, 2.0), sample(2, 40.0)]]
     times = line_times(steps, clean_ms=[2.0, 2.0, 2.0, 42.0] * 5)
-    assert times == pytest.approx({Place("train.py", 1): 2.0, Place("train.py", 2): 10.0})
+    assert times == pytest.approx({Line("train.py", 1): 2.0, Line("train.py", 2): 10.0})
 
 
 def test_on_a_gpu_idle_time_is_the_clean_step_less_busy_time():

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from profine_ls.errors import ProfineError
 from profine_ls.source.edits import minimal_edits, unchanged_lines
+from profine_ls.source.moves import followed_lines, matched, same_lines
 from profine_ls.source.project import find_root
 from profine_ls.source.text import SourceFile
 from profine_ls.source.writing import apply_to_disk
@@ -27,6 +28,32 @@ def test_minimal_edits_turn_one_text_into_the_other(old, new):
 def test_lines_are_followed_through_an_edit():
     before, after = SourceFile("a.py", "a\nb\nc\n"), SourceFile("a.py", "new\r\na\r\nB\r\nc\r\n")
     assert unchanged_lines(before, after) == {1: 2, 3: 4}
+
+
+HOT = "def hot(x):\n    y = x @ x\n    return y\n\n"
+LONG = "def other(x):\n" + "".join(f"    x += {n}\n" for n in range(6)) + "    return x\n\n"
+
+
+def test_a_function_that_moved_below_a_longer_one_is_followed_but_counts_as_an_edit():
+    before, after = SourceFile("a.py", HOT + LONG), SourceFile("a.py", LONG + HOT)
+    assert same_lines(before, after)[2] == 11
+    assert 2 not in unchanged_lines(before, after)
+
+
+def test_a_rewritten_line_is_followed_in_place_and_elsewhere_only_if_it_ran():
+    old = {"a.py": SourceFile("a.py", HOT + LONG)}
+    reworded = {"a.py": SourceFile("a.py", HOT.replace("x @ x", "x @ x.T") + LONG)}
+    assert followed_lines(old, reworded, [("a.py", 2)])["a.py", 2] == ("a.py", 2)
+    moved = {"a.py": SourceFile("a.py", LONG), "b.py": SourceFile("b.py", "y = x @ x\n")}
+    assert ("a.py", 2) not in followed_lines(old, moved, [("a.py", 2)])
+    assert followed_lines(old, moved, [("a.py", 2)], [("b.py", 1)])["a.py", 2] == ("b.py", 1)
+
+
+@given(st.lists(st.sampled_from("abcd ")), st.lists(st.sampled_from("abcd ")))
+def test_matched_texts_are_equal_and_each_is_used_once(old, new):
+    pairs = matched(old, new)
+    assert all(old[first] == new[second] for first, second in pairs.items())
+    assert len(set(pairs.values())) == len(pairs)
 
 
 def test_nothing_is_written_if_any_file_changed_meanwhile(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from notebooks import code_of, notebook
 from profine_ls.errors import ProfineError
-from profine_ls.measure.notebooks import as_in_jupyter
+from profine_ls.measure.launching.notebooks import as_in_jupyter
 from profine_ls.records.cells import reason_with_cell
 from profine_ls.records.reasons import because
 from profine_ls.report.reasons import sentence

@@ -5,12 +5,14 @@ import shutil
 
 import pytest
 
-from profine_ls.records.search import BaselineEvidence
+from profine_ls.records.search import BaselineEvidence, SearchJournal
 from profine_ls.store.folder import _PLACES, read_record, serialize
 from public_names import public_names
 from support import REPOSITORY, contents_of
 
 RELEASES = sorted((REPOSITORY / "tests" / "data" / "released").iterdir())
+# These two only spare the next search some runs, and expire within a day.
+RECORDS = [kind for kind in _PLACES if kind not in (SearchJournal, BaselineEvidence)]
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -38,18 +40,15 @@ def test_no_flag_setting_command_rule_or_field_is_gone(release):
     assert set(released) - set(public_names()) == set()
 
 
-@pytest.mark.parametrize("kind", _PLACES, ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", RECORDS, ids=lambda kind: kind.__name__)
 def test_every_record_opens_whole(release, stored, kind):
-    if kind is BaselineEvidence and release.name == "1":
-        pytest.skip("that release had no such record")
     stage, name = _PLACES[kind]
     paths = [*stored.glob(f"{stage}/{name}")] or [*stored.glob(f"runs/**/{name}")]
     assert paths
     for path in paths:
         opened = dict(leaves(json.loads(serialize(read_record(kind, path.parent)))))
         for key, value in leaves(json.loads(path.read_bytes())):
-            # A journal's failures were sentences, and are now reasons that hold the sentence.
-            assert opened.get((*key, "data", "text"), opened.get(key, "lost")) == value, key
+            assert opened.get(key, "lost") == value, key
 
 
 def test_the_stages_go_on_from_a_released_profile(project, stored):
@@ -57,9 +56,10 @@ def test_the_stages_go_on_from_a_released_profile(project, stored):
     assert project.record("interpret")["bottlenecks"]
     assert project.record("suggest")["suggestions"][0]["rule"] == "tensor_from_arrays"
     assert "np.array(" in project.record("edit", "train.py")["diff"]
-    (stored / "profile" / "profile_record.json").touch()  # git does not keep which was the latest
     assert project.profine("report").code == 0
-    assert "tensor" in project.read("profine_output/report/report.md")
+    reports = []
     for run in (stored / "runs").iterdir():
         assert project.profine("report", "--run", run.name).code == 0
+        reports.append(project.read("profine_output/report/report.md"))
+    assert any("torch.tensor" in report for report in reports)
     assert contents_of(stored / "runs") == runs

@@ -13,6 +13,7 @@ from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import last_name, own_lines
 from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.facts import Built, EventKind, ModelFacts, Site, Variable
+from profine_ls.source.text import FileLine
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,7 @@ class StepFacts:
         places = [f"{module.path}:{call.lineno}" for module, call in self.building_calls(built)]
         return places[-1] if places else built.name
 
-    def _is_on(self, module: Module, node: Code, lines: set[tuple[str, int]]) -> bool:
+    def _is_on(self, module: Module, node: Code, lines: set[FileLine]) -> bool:
         matching = self._matching(module.path)
         then = matching and matching.as_it_ran(node)
         # Python may report a part of several lines by any of them.
@@ -247,7 +248,7 @@ class StepFacts:
         return found
 
     @cached_property
-    def _lines_run(self) -> tuple[set[tuple[str, int]], set[tuple[str, int]]]:
+    def _lines_run(self) -> tuple[set[FileLine], set[FileLine]]:
         """These are the lines that ran in any step, and those that ran in each."""
         frames = [frame for frame in self.record.frames if not frame.in_loader]
         return (

@@ -2,9 +2,10 @@
 
 import ast
 import re
+from itertools import chain
 
 from profine_ls.analysis.calls import CallGraph
-from profine_ls.analysis.python.loops import Loop, conditions_of, region_of
+from profine_ls.analysis.python.loops import Loop, conditions_of, enclosing_loops, region_of
 from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import is_main_guard, method_name
@@ -72,13 +73,19 @@ def is_beside_backward(module: Module, node: ast.AST) -> bool:
 
 
 def training_start(program: Program, module: Module) -> ast.stmt | None:
-    """Gives the training loop, or else the statement from which a script starts its training."""
+    """Find the file's training loop or trainer, or else its call that leads to another file's."""
     if loops := [loop for where, loop in program.analysis(written_loops) if where is module]:
         return loops[0]
-    if guard := next(filter(is_main_guard, module.tree.body), None):
-        return guard
-    trainers = (call for call in written_trainers(module) if module.function_of(call) is None)
-    return next(map(module.statement_of, trainers), None)
+    graph = program.analysis(CallGraph)
+    leading = (
+        call
+        for call in module.nodes(ast.Call)
+        if (target := graph.target(module, call)) and target.module is not module
+        if any(_trains(where, code) for where, code in graph.reached(*target))
+    )
+    for call in chain(written_trainers(module), leading):
+        return next(iter(enclosing_loops(module, call)), module.statement_of(call))
+    return None
 
 
 def is_training_script(program: Program, module: Module) -> bool:

@@ -6,12 +6,12 @@ from functools import cached_property
 from profine_ls.attribution import bottlenecks
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location
-from profine_ls.records.profile import LineCost
+from profine_ls.records.profile import LineCost, hot_lines
 from profine_ls.report import facts, sentences
 from profine_ls.source.project import Files
 from profine_ls.store.measurements import Measurements
 
-_LINES_TOLD, _OPERATORS_TOLD, _MIN_SHARE = 10, 3, 0.01
+_OPERATORS_TOLD = 3
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,13 @@ class Briefing:
 
     @property
     def hot_lines(self) -> list[LineCost]:
-        return [cost for cost in self.costs[:_LINES_TOLD] if cost.share >= _MIN_SHARE]
+        return hot_lines(self.costs)
 
     def cost_at(self, place: Location) -> LineCost:
         if self.measurements is None:
             raise ProfineError("Nothing was measured yet. Profile the script first.", self.script)
         for cost in self.costs:
-            if (cost.file, cost.line) == (place.file, place.line):
+            if cost.key == place.key:
                 return cost
         message = "The profile has no cost for this line. If it has changed, profile again."
         raise ProfineError(message, place.file, place.line)

@@ -10,7 +10,7 @@ from profine_ls.llm.answers import Reading
 from profine_ls.llm.faults import LlmFault
 from profine_ls.measure.versions import readable_files
 from profine_ls.records.base import Location
-from profine_ls.records.llm import Explanation, LineExplanation, Note
+from profine_ls.records.llm import Explanation, LineExplanation, LlmNote
 from profine_ls.records.profile import LineCost
 from profine_ls.store.history import measurements_for
 
@@ -58,7 +58,7 @@ def explanation(
     except LlmFault:
         return None
     notes = [
-        Note(file=note.file, line=note.line, text=text)
+        LlmNote(file=note.file, line=note.line, text=text)
         for note in dict.fromkeys(answer.notes)
         if grounding.keeps(grounding.shown.shows(note.file, note.line))
         if (text := grounding.text(note.text))

@@ -10,18 +10,17 @@ from profine_ls.analysis.training_code import written_loops
 from profine_ls.records.base import Location
 from profine_ls.records.llm import HotSpot
 from profine_ls.records.profile import LineCost
+from profine_ls.source.text import FileLine
 
 # Of the step, not counting matrix products and communication, which a rewrite seldom shortens.
 _MIN_AVOIDABLE_SHARE = 0.1
-
-_Region = tuple[str, int]
 
 
 def hot_spots(
     program: Program, costs: Iterable[LineCost], covered: Iterable[Location] = ()
 ) -> list[HotSpot]:
     """The most promising first, without those that hold a `covered` place."""
-    groups: dict[_Region, list[LineCost]] = {}
+    groups: dict[FileLine, list[LineCost]] = {}
     for cost in costs:
         if cost.file in program.modules and cost.share:
             groups.setdefault(_region(program, cost), []).append(cost)
@@ -42,7 +41,7 @@ def _avoidable(lines: Iterable[LineCost]) -> float:
     return sum(cost.share * (1 - fixed_ms(cost) / cost.cost_ms) for cost in lines if cost.cost_ms)
 
 
-def _region(program: Program, place: Location) -> _Region:
+def _region(program: Program, place: Location) -> FileLine:
     """The outermost statement around a line that is no class, and holds no training loop."""
     module = program.modules[place.file]
     loops = [loop for where, loop in program.analysis(written_loops) if where is module]

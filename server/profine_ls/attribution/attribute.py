@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from profine_ls.attribution import traffic
-from profine_ls.attribution.chrome import Operator, Place, Trace
 from profine_ls.attribution.chronology import chronology
-from profine_ls.attribution.layout import Layout, Window
 from profine_ls.attribution.memory import LineMemory, line_memory
 from profine_ls.attribution.operators import operator_totals
 from profine_ls.attribution.spikes import without_rare_spikes
-from profine_ls.attribution.timeline import Timeline
+from profine_ls.attribution.trace import traffic
+from profine_ls.attribution.trace.chrome import Line, Operator, Trace
+from profine_ls.attribution.trace.layout import Layout, Window
+from profine_ls.attribution.trace.timeline import Timeline
 from profine_ls.probe.wire.training import Operation
 from profine_ls.records.profile import Chronology, Communication, Precision
 from profine_ls.records.views import OperatorTotals
@@ -25,8 +25,8 @@ _DISPATCH_US = 25.0
 
 
 class Charge(NamedTuple):
-    running: Place | None
-    owner: Place | None
+    running: Line | None
+    owner: Line | None
     region: str | None
     category: str | None = None  # of the kernel or operator; None for the host's own work
     module: str = ""
@@ -59,19 +59,19 @@ class Attribution:
     has_device: bool
     entry_file: str | None
     memory: LineMemory | None
-    line_of_node: Callable[[int], Place | None]
+    line_of_node: Callable[[int], Line | None]
     operator_totals: OperatorTotals | None = None
     chronology: Chronology | None = None
     busy_ms: float = 0.0
-    line_flops: dict[Place | None, dict[Precision, float]] = field(
+    line_flops: dict[Line | None, dict[Precision, float]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(float))
     )
     # What operators read, or change in place. NaN for a line with one that cannot be counted.
-    line_bytes: dict[Place | None, float] = field(default_factory=lambda: defaultdict(float))
+    line_bytes: dict[Line | None, float] = field(default_factory=lambda: defaultdict(float))
     communication: Communication | None = None
     charges: dict[Charge, Amounts] = field(default_factory=lambda: defaultdict(Amounts))
     # By line, name and shapes.
-    operators: dict[tuple[Place | None, str, str], OperatorUse] = field(
+    operators: dict[tuple[Line | None, str, str], OperatorUse] = field(
         default_factory=lambda: defaultdict(OperatorUse)
     )
 

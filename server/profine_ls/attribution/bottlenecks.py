@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from profine_ls.records.analysis import Bottleneck, BottleneckReport, Limit
 from profine_ls.records.base import Location
-from profine_ls.records.profile import Bound, LineCost, ProfileRecord
+from profine_ls.records.profile import Bound, LineCost, ProfileRecord, hot_lines
+from profine_ls.source.text import FileLine
 
 _MIN_SHARE = 0.05
 _MAX_LINES = 5
@@ -55,8 +56,7 @@ def interpret(profile: ProfileRecord) -> BottleneckReport:
             Bottleneck(
                 file=c.file, line=c.line, share=c.share, cost_ms=c.cost_ms, reason=explain(c)
             )
-            for c in profile.lines
-            if c.share >= _MIN_SHARE
+            for c in hot_lines(profile.lines)
         ],
     )
 
@@ -76,12 +76,14 @@ def explain(line: LineCost) -> str:
     backward = (line.backward_ms or 0.0) / line.cost_ms
     in_backward = f", {backward:.0%} of it in the backward pass" if backward >= _MIN_SHARE else ""
     fused = (line.fused_ms or 0.0) / line.cost_ms
-    shared = f" {fused:.0%} is its part of kernels fused with other lines." * (fused >= _MIN_SHARE)
-    return f"Its time is mostly {meaning}{in_backward}.{shared}"
+    text = f"Its time is mostly {meaning}{in_backward}."
+    if fused >= _MIN_SHARE:
+        text += f" {fused:.0%} is its part of kernels fused with other lines."
+    return text
 
 
-def _costs_by_bound(profile: ProfileRecord) -> dict[Bound, dict[tuple[str, int], float]]:
-    costs: dict[Bound, dict[tuple[str, int], float]] = {bound: {} for bound in _MEANINGS}
+def _costs_by_bound(profile: ProfileRecord) -> dict[Bound, dict[FileLine, float]]:
+    costs: dict[Bound, dict[FileLine, float]] = {bound: {} for bound in _MEANINGS}
     for line in profile.lines:
         for bound, ms in line.bounds_ms.items():
             costs[bound][line.file, line.line] = ms

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from itertools import accumulate, groupby
 
-from profine_ls.attribution.chrome import Place
-from profine_ls.attribution.layout import Layout, Window
-from profine_ls.attribution.timeline import Timeline
+from profine_ls.attribution.trace.chrome import Line
+from profine_ls.attribution.trace.layout import Layout, Window
+from profine_ls.attribution.trace.timeline import Timeline
 from profine_ls.records.base import Location
 from profine_ls.records.profile import Chronology, Stretch
 
 _SLICES = 300
 
-_Doing = tuple[str, Place | None] | None
+_Doing = tuple[str, Line | None] | None
 
 
 def chronology(layout: Layout, step: Window) -> Chronology:

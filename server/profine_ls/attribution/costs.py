@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from profine_ls.attribution import host_time, parts
 from profine_ls.attribution.attribute import BLOCKED, COMMUNICATION, Amounts, Attribution, Charge
-from profine_ls.attribution.chrome import Place
 from profine_ls.attribution.spikes import steady_mean
+from profine_ls.attribution.trace.chrome import Line
 from profine_ls.probe.wire.results import ProbeResult, WorkerResult
 from profine_ls.probe.wire.training import LineTime, Transform, Wait
 from profine_ls.records.profile import (
@@ -49,7 +49,7 @@ def measured_costs(
     transforms: Sequence[Transform] = (),
 ) -> Breakdown:
     step_ms = steady_mean(clean_ms)
-    merged = {Place(*place) for place in result.merged_lines}
+    merged = {Line(*place) for place in result.merged_lines}
     times = host_time.line_times(result.line_steps, clean_ms, result.sampled_steps)
     in_workers = host_time.worker_times(workers)
     charges = host_time.rescale(attribution.charges, times, merged)
@@ -146,7 +146,7 @@ class _Ledger:
         self._operators = self._top_operators()
 
     def breakdown(self, peaks: Peaks) -> Breakdown:
-        by_line: dict[Place, list[Entry]] = defaultdict(list)
+        by_line: dict[Line, list[Entry]] = defaultdict(list)
         for entry in self._entries:
             if entry[0].owner is not None:
                 by_line[entry[0].owner].append(entry)
@@ -186,7 +186,7 @@ class _Ledger:
         loads_all = data_ms(entries) > 0.9 * data_ms(self._entries)
         return parts.tree(costs, self._transforms if loads_all else ())
 
-    def _line_cost(self, place: Place, entries: list[Entry]) -> LineCost:
+    def _line_cost(self, place: Line, entries: list[Entry]) -> LineCost:
         def on_device(values: Iterable[float]) -> float | None:
             return round(sum(values), 6) if self._has_device else None
 
@@ -244,8 +244,8 @@ class _Ledger:
             if charge.category is not None
         )
 
-    def _top_operators(self) -> dict[Place | None, list[OperatorCost]]:
-        top: dict[Place | None, list[OperatorCost]] = defaultdict(list)
+    def _top_operators(self) -> dict[Line | None, list[OperatorCost]]:
+        top: dict[Line | None, list[OperatorCost]] = defaultdict(list)
         uses = [
             (sum(ms * self._scale_of(charge) for charge, ms in use.ms.items()), key, use.calls)
             for key, use in self._attribution.operators.items()

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from profine_ls.attribution.attribute import Amounts, Charge
-from profine_ls.attribution.chrome import Place
 from profine_ls.attribution.spikes import steady_mean, usual_steps
+from profine_ls.attribution.trace.chrome import Line
 from profine_ls.probe.wire.results import LineSample, WorkerResult
 from profine_ls.probe.wire.training import LineTime, Wait
 
@@ -17,7 +17,7 @@ _MAX_EVENT_COST_MS = 0.0005
 _DISTORTED_PART = 0.1
 
 Steps = Sequence[Sequence[LineSample]]
-LineTimes = dict[Place | None, float]
+LineTimes = dict[Line | None, float]
 
 
 def line_times(steps: Steps, clean_ms: Sequence[float], sampled: Steps = ()) -> LineTimes:
@@ -44,7 +44,7 @@ def line_times(steps: Steps, clean_ms: Sequence[float], sampled: Steps = ()) -> 
     return result
 
 
-def _with_samples(times: LineTimes, samples: LineTimes, distorted: set[Place | None]) -> LineTimes:
+def _with_samples(times: LineTimes, samples: LineTimes, distorted: set[Line | None]) -> LineTimes:
     """Samples give the distorted lines' times; the timer, which is finer, divides the rest."""
     result = {place: samples.get(place, 0.0) for place in distorted}
     rest = {place: ms for place, ms in times.items() if place not in distorted}
@@ -81,10 +81,10 @@ def worker_times(workers: Sequence[WorkerResult]) -> LineTimes:
 
 
 def rescale(
-    charges: dict[Charge, Amounts], times: LineTimes, merged: set[Place]
+    charges: dict[Charge, Amounts], times: LineTimes, merged: set[Line]
 ) -> dict[Charge, Amounts]:
     """The trace says how a line's time divides; the line timer says how much there is."""
-    traced: dict[Place | None, Amounts] = defaultdict(Amounts)
+    traced: dict[Line | None, Amounts] = defaultdict(Amounts)
     for charge, amounts in charges.items():
         traced[charge.running].host += amounts.host
         traced[charge.running].wait += amounts.wait
@@ -138,12 +138,12 @@ def pass_on_to_helpers(
         host, idle = amounts.host * part, amounts.idle * part
         result[charge] = replace(amounts, host=amounts.host - host, idle=amounts.idle - idle)
         for line in lines:
-            passed = result[Charge(charge.running, Place(line.file, line.line), "helpers")]
+            passed = result[Charge(charge.running, Line(line.file, line.line), "helpers")]
             passed.host += host * line.ms / total
             passed.idle += idle * line.ms / total
 
     for wait in waits if total else ():
-        place = Place(wait.file, wait.line)
+        place = Line(wait.file, wait.line)
         own = {charge: amounts for charge, amounts in result.items() if charge.running == place}
         # The line may also run operators, which is no waiting.
         plain = {c: a for c, a in own.items() if c.category is None and c.region != "workers"}
@@ -157,5 +157,5 @@ def pass_on_to_helpers(
     return dict(result)
 
 
-def _place(sample: LineSample) -> Place | None:
-    return Place(sample.file, sample.line) if sample.file else None
+def _place(sample: LineSample) -> Line | None:
+    return Line(sample.file, sample.line) if sample.file else None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from profine_ls.attribution.attribute import Attribution
-from profine_ls.attribution.chrome import Place
+from profine_ls.attribution.trace.chrome import Line
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.probe.wire.training import GrowingContainer
 from profine_ls.records.base import Location
@@ -14,7 +14,7 @@ def with_keepers(
     growth: Sequence[Growth], attribution: Attribution, result: ProbeResult
 ) -> list[Growth]:
     # For each line that ties a step's graph to the one before, the lines whose nodes it keeps.
-    chains: dict[Place, set[Place | None]] = {}
+    chains: dict[Line, set[Line | None]] = {}
     for link in result.graph_links:
         if (place := attribution.line_of_node(link.node)) is not None:
             chains.setdefault(place, set()).update(map(attribution.line_of_node, link.kept))
@@ -22,7 +22,7 @@ def with_keepers(
 
     def keeper_of(found: Growth) -> Location | None:
         # From the best evidence to the weakest: a graph also keeps inputs that have no node.
-        keepers: list[Place | GrowingContainer] = [
+        keepers: list[Line | GrowingContainer] = [
             *(place for place, kept in chains.items() if (found.file, found.line) in kept),
             *(c for c in containers if c.bytes_per_step >= 0.9 * found.bytes_per_step),
             *chains,

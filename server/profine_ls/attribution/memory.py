@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from profine_ls.attribution.chrome import Place
-from profine_ls.attribution.layout import Activity, Layout, Window
+from profine_ls.attribution.trace.chrome import Line
+from profine_ls.attribution.trace.layout import Activity, Layout, Window
 
 _MIN_STEPS_FOR_GROWTH = 3
 # Less is a script's ordinary list of losses.
@@ -18,18 +18,18 @@ _NEVER = float("inf")
 class LineMemory:
     """Bytes per step."""
 
-    allocated: dict[Place | None, int] = field(default_factory=dict)
-    saved: dict[Place | None, int] = field(default_factory=dict)
-    growth: dict[Place | None, int] = field(default_factory=dict)
+    allocated: dict[Line | None, int] = field(default_factory=dict)
+    saved: dict[Line | None, int] = field(default_factory=dict)
+    growth: dict[Line | None, int] = field(default_factory=dict)
 
 
 def line_memory(layout: Layout, steady: list[Window]) -> LineMemory | None:
     """None if the trace was recorded without memory."""
     if not layout.trace.allocations:
         return None
-    allocated: Counter[Place | None] = Counter()
-    saved: Counter[Place | None] = Counter()
-    unfreed: list[Counter[Place | None]] = [Counter() for _ in layout.steps]
+    allocated: Counter[Line | None] = Counter()
+    saved: Counter[Line | None] = Counter()
+    unfreed: list[Counter[Line | None]] = [Counter() for _ in layout.steps]
     starts = [start for start, _ in layout.steps]
     for born, died, size in _lifetimes(layout):
         step = bisect_right(starts, born) - 1

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from profine_ls.attribution.chrome import Operator
-from profine_ls.attribution.layout import Layout, Window
-from profine_ls.attribution.timeline import Timeline
+from profine_ls.attribution.trace.chrome import Operator
+from profine_ls.attribution.trace.layout import Layout, Window
+from profine_ls.attribution.trace.timeline import Timeline
 from profine_ls.records.views import OperatorTotal, OperatorTotals
 
 _Key = tuple[str, str, str, bool]

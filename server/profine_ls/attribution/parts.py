@@ -35,7 +35,9 @@ def tree(costs: Iterable[tuple[str, str, float]], transforms: Sequence[Transform
     root, loading_ms = _Node(), sum(row.ms for row in transforms)
     for phase, module, ms in costs:
         if phase in ("forward", "backward"):
-            root.add([MODEL, *filter(None, module.split("."))], ms, ms * (phase == "backward"))
+            root.add(
+                [MODEL, *filter(None, module.split("."))], ms, ms if phase == "backward" else 0.0
+            )
         elif phase == "data" and loading_ms:
             for row in transforms:
                 root.add([phase, *row.path], ms * row.ms / loading_ms)

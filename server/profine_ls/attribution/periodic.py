@@ -10,6 +10,7 @@ from profine_ls.attribution.spikes import without_rare_spikes
 from profine_ls.probe.wire.results import LineSample
 from profine_ls.probe.wire.training import WorkKind
 from profine_ls.records.profile import PeriodicWork, SlowStep
+from profine_ls.source.text import FileLine
 
 _MIN_PART_OF_A_STEP = 0.1
 # A busy machine takes the core away for this long.
@@ -24,7 +25,7 @@ def periodic_work(
     steps: Sequence[Sequence[LineSample]], text_of: Callable[[str, int], str]
 ) -> list[PeriodicWork]:
     """Lines that ran in at most half of the steps. What such a line calls counts as its own."""
-    seen: dict[tuple[str, int], list[tuple[int, LineSample]]] = defaultdict(list)
+    seen: dict[FileLine, list[tuple[int, LineSample]]] = defaultdict(list)
     for number, step in enumerate(steps):
         for sample in step:
             seen[sample.file, sample.line].append((number, sample))

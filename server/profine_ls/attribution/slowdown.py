@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from profine_ls.attribution.host_time import Steps
 from profine_ls.records.profile import Slowdown
+from profine_ls.source.text import FileLine
 
 _LEAST_FACTOR, _LEAST_PART_OF_A_STEP = 2.0, 0.1
 _LEAST_STEPS = 4
@@ -45,9 +46,7 @@ def slowdowns(
     return sorted(found, key=lambda line: line.first_ms - line.last_ms)
 
 
-def _line_times(
-    steps: Steps, typical: Callable[[Sequence[float]], float]
-) -> dict[tuple[str, int], float]:
+def _line_times(steps: Steps, typical: Callable[[Sequence[float]], float]) -> dict[FileLine, float]:
     """Of the lines that ran in most of the steps."""
     times = defaultdict(list)
     for sample in (sample for step in steps for sample in step):

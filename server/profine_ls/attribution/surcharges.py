@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from profine_ls.attribution.chrome import Place
 from profine_ls.attribution.spikes import steady_mean
+from profine_ls.attribution.trace.chrome import Line
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.probe.wire.training import Collection
 from profine_ls.records.base import Location
@@ -17,7 +17,7 @@ from profine_ls.records.profile import Bound, Breakdown, LineCost, Mode, Part, P
 
 
 class Surcharge(NamedTuple):
-    place: Place
+    place: Line
     ms: float  # a step
     phase: str
     bound: Bound
@@ -37,7 +37,7 @@ class Surcharges:
                 ms = self._mode_ms[mode.name] = mode.share * steady_mean(self.plain_ms)
                 if mode.is_suspended and mode.switch is not None:
                     self.plain_ms = [step * (1 - mode.share) for step in self.plain_ms]
-                    place = Place(mode.switch.file, mode.switch.line)
+                    place = Line(mode.switch.file, mode.switch.line)
                     self._charges.append(Surcharge(place, ms, mode.name.replace("_", " "), "mode"))
 
     @property
@@ -48,7 +48,7 @@ class Surcharges:
         """`costs` divide the plain step."""
         if not self._charges or costs.granularity == "step":
             return costs
-        lines = {Place(line.file, line.line): line for line in costs.lines}
+        lines = {Line(line.file, line.line): line for line in costs.lines}
         added: dict[str, float] = defaultdict(float)
         for charge in self._charges:
             lines[charge.place] = _with_charge(lines.get(charge.place), charge)
@@ -94,12 +94,12 @@ class Surcharges:
         usual_ms = statistics.median(self.plain_ms)
         if every <= 2 or statistics.median(pause.ms for pause in pauses) < usual_ms:
             return
-        by_line: dict[Place, float] = defaultdict(float)
+        by_line: dict[Line, float] = defaultdict(float)
         for pause in pauses:
             if 0 <= (index := pause.step - first_step) < len(self.plain_ms):
                 self.plain_ms[index] = max(self.plain_ms[index] - pause.ms, min(self.plain_ms))
             if pause.file:
-                by_line[Place(pause.file, pause.line)] += pause.ms
+                by_line[Line(pause.file, pause.line)] += pause.ms
         for place, total in by_line.items():
             ms = total / len(steps)
             self._charges.append(Surcharge(place, ms / every, "garbage collection", host))

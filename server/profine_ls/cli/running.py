@@ -8,8 +8,8 @@ from profine_ls.cli import console
 from profine_ls.cli.options import PATH, Common, ScriptCommand, with_common, with_run_settings
 from profine_ls.cli.targeting import Named, with_target
 from profine_ls.context import Context
-from profine_ls.measure import machines
-from profine_ls.measure.profiling import EXPECTED_S
+from profine_ls.measure.launching import machines
+from profine_ls.measure.profiles.profiling import EXPECTED_S
 from profine_ls.records.cloud import HardwareComparison
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.report import money

@@ -9,8 +9,8 @@ from profine_ls.probe.wire.evidence import CLIPPING_LIMIT
 from profine_ls.records.base import Location
 from profine_ls.records.changes import Coverage, Part
 from profine_ls.records.reasons import Reason, because
-
-Lines = frozenset[tuple[str, int]]
+from profine_ls.source.project import Files
+from profine_ls.source.text import Lines
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,12 @@ class Change:
 
     in_baseline: Lines = frozenset()
     in_candidate: Lines = frozenset()
-    named: Location | None = field(default=None, kw_only=True)  # its place, with its cell
+    files: Files = field(default_factory=dict, compare=False)  # These hold its lines.
 
     @property
     def place(self) -> Location:
         file, line = min(self.in_candidate or self.in_baseline)
-        return self.named or Location(file=file, line=line)
+        return Location.at(self.files[file], line)
 
 
 def untested(changes: Iterable[Change], compared: Sequence[Runs]) -> list[Change]:

@@ -4,14 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from profine_ls.comparison import deviations, evidence, losses, maths, rounding, widening
-from profine_ls.comparison.coverage import (
-    Change,
-    Lines,
-    coverage_of,
-    left_out_by_candidate,
-    untested,
-)
+from profine_ls.comparison import deviations, evidence, maths, rounding, widening
+from profine_ls.comparison.coverage import Change, coverage_of, left_out_by_candidate, untested
+from profine_ls.comparison.curves import losses
 from profine_ls.comparison.location import origin_of_difference
 from profine_ls.comparison.runs import CannotRun, Result, Runs, evidence_in, unrepeatable
 from profine_ls.comparison.tolerances import (
@@ -28,6 +23,7 @@ from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Coverage, Equivalence
 from profine_ls.records.reasons import Reason, because
+from profine_ls.source.text import Lines
 
 # Without float64, rounding that moves the first gradients further than this could hide a mistake.
 _MAX_TELLING_ERROR = 0.01

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from profine_ls.records.cells import with_cells
-from profine_ls.records.profile import LineCost, ProfileRecord
+from profine_ls.records.profile import MIN_HOT_SHARE, LineCost, ProfileRecord
 from profine_ls.records.run_comparison import ComparedLine
-from profine_ls.source.moves import Place, followed_lines
+from profine_ls.source.moves import followed_lines
 from profine_ls.source.project import Files
+from profine_ls.source.text import FileLine
 
-_MIN_SHARE = 0.01
 # A line is blamed for this part of a slowdown or more. Less is within a profile's noise.
 _MIN_BLAME, _MAX_BLAMED = 0.2, 5
 # A costly line varies by this part of itself, so a smaller rise must be most of the slowdown.
@@ -18,20 +18,20 @@ _OWN_NOISE, _MOST = 0.2, 0.5
 def compared_lines(
     before: Sequence[LineCost], after: Sequence[LineCost], old: Files, new: Files
 ) -> Iterator[ComparedLine]:
-    now = {(cost.file, cost.line): cost for cost in after}
-    followed = followed_lines(old, new, [(cost.file, cost.line) for cost in before], now)
+    now = {cost.key: cost for cost in after}
+    followed = followed_lines(old, new, [cost.key for cost in before], now)
     for cost in before:
-        place = followed.get((cost.file, cost.line))
+        place = followed.get(cost.key)
         successor = now.pop(place, None) if place else None
-        if max(cost.share, successor.share if successor else 0) < _MIN_SHARE:
+        if max(cost.share, successor.share if successor else 0) < MIN_HOT_SHARE:
             continue
         if place is None:
-            yield _line((cost.file, cost.line), old, cost.cost_ms, None)
+            yield _line(cost.key, old, cost.cost_ms, None)
         else:
             yield _line(place, new, cost.cost_ms, successor.cost_ms if successor else 0.0)
     kept = set(followed.values())
     for place, cost in now.items():
-        if cost.share >= _MIN_SHARE:
+        if cost.share >= MIN_HOT_SHARE:
             yield _line(place, new, 0.0 if place in kept else None, cost.cost_ms)
 
 
@@ -52,7 +52,7 @@ def to_blame(lines: Sequence[ComparedLine], slowdown_ms: float) -> list[Compared
 
 
 def _line(
-    place: Place, files: Files, before_ms: float | None, after_ms: float | None
+    place: FileLine, files: Files, before_ms: float | None, after_ms: float | None
 ) -> ComparedLine:
     file, line = place
     source = files[file].line(line).strip() if file in files else ""

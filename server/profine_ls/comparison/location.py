@@ -6,35 +6,35 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from profine_ls.comparison import sketches
-from profine_ls.comparison.coverage import Lines
 from profine_ls.comparison.runs import CannotRun, Runs
 from profine_ls.comparison.tolerances import MATHS
 from profine_ls.probe.wire.evidence import Evidence, Observation
 from profine_ls.records.base import Location
+from profine_ls.source.text import FileLine, Lines
 
 _ALLOWED = MATHS.first_gradients / 10
 
 
-class Origin(NamedTuple):
+class DifferenceOrigin(NamedTuple):
     location: Location | None
     module: str | None = None
 
 
-def origin_of_difference(shown_by: Runs | None, edited: Sequence[Lines]) -> Origin:
+def origin_of_difference(shown_by: Runs | None, edited: Sequence[Lines]) -> DifferenceOrigin:
     """`edited` holds the candidate's lines of each place that was edited."""
     only = _location(min(edited[0])) if len(edited) == 1 else None
     if shown_by is not None:
         with suppress(CannotRun):
             return _observed(*shown_by.under(observes_last_step=True).evidence, edited, only)
-    return Origin(only)
+    return DifferenceOrigin(only)
 
 
 def _observed(
     first: Evidence, second: Evidence, edited: Sequence[Lines], only: Location | None
-) -> Origin:
+) -> DifferenceOrigin:
     changed = {line for lines in edited for line in lines}
     before = dict(_numbered(first.observations))
-    suspects: list[tuple[str, int]] = []  # since the sides last agreed
+    suspects: list[FileLine] = []  # since the sides last agreed
     for key, seen in _numbered(second.observations):
         suspects += filter(changed.__contains__, seen.lines_before)
         if key not in before or before[key].sketch.size != seen.sketch.size:
@@ -43,9 +43,9 @@ def _observed(
             suspects = []
             continue
         place = _location(suspects[-1]) if suspects else only or _location(seen.place)
-        return Origin(place, None if seen.is_input else seen.module)
+        return DifferenceOrigin(place, None if seen.is_input else seen.module)
     suspects += filter(changed.__contains__, second.last_lines)
-    return Origin(_location(suspects[0]) if suspects else only)
+    return DifferenceOrigin(_location(suspects[0]) if suspects else only)
 
 
 def _numbered(
@@ -57,5 +57,5 @@ def _numbered(
         yield (seen.module, seen.is_input, counts[seen.module, seen.is_input]), seen
 
 
-def _location(place: tuple[str, int] | None) -> Location | None:
+def _location(place: FileLine | None) -> Location | None:
     return place and Location(file=place[0], line=place[1])

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from profine_ls.comparison import deviations, evidence, losses
+from profine_ls.comparison import deviations, evidence
+from profine_ls.comparison.curves import losses
 from profine_ls.comparison.deviations import Deviation
 from profine_ls.comparison.runs import Result, Runs, evidence_in, unrepeatable
 from profine_ls.comparison.tolerances import MATHS

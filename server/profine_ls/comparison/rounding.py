@@ -5,9 +5,10 @@ This finds what float64 hides: a running sum in 16 bits, an overflow, a compiler
 
 from collections.abc import Iterable
 
-from profine_ls.comparison import deviations, losses
+from profine_ls.comparison import deviations
+from profine_ls.comparison.curves import losses
+from profine_ls.comparison.curves.losses import LossTolerance
 from profine_ls.comparison.deviations import Deviation
-from profine_ls.comparison.losses import LossTolerance
 from profine_ls.comparison.runs import Result, Runs, evidence_in
 from profine_ls.comparison.tolerances import FLOAT32, REDUCED_PRECISIONS, Precision
 from profine_ls.probe.wire.results import ProbeResult

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from profine_ls.analysis.facts import facts_of
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
+from profine_ls.analysis.python.syntax import is_main_guard
 from profine_ls.analysis.training_code import LIBRARIES, is_training_script, training_start
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
@@ -40,7 +41,8 @@ def launch_line(program: Program, module: Module) -> int | None:
     """A lens belongs on the training loop, or else where a script starts."""
     facts = facts_of(program, module)
     loops = facts.loops_in(module) if facts else []
-    start = loops[0] if loops else training_start(program, module)
+    guard = next(filter(is_main_guard, module.tree.body), None)
+    start = loops[0] if loops else training_start(program, module) or guard
     files = program.imported_by(module) if start else []
     return start.lineno if start and any(m.imports_library(*LIBRARIES) for m in files) else None
 

@@ -15,7 +15,7 @@ from profine_ls.records.reasons import Reason
 from profine_ls.report.notes import Note, notes_of
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.hint import Hint, hint_for
-from profine_ls.source.edits import unchanged_lines
+from profine_ls.source.moves import same_lines
 from profine_ls.source.project import Project
 from profine_ls.source.text import SourceFile
 from profine_ls.store.history import measurements_for
@@ -90,7 +90,7 @@ class Inspection:
         own = [
             note for note in notes_of(measured.profile) if note.place and note.place.file == path
         ]
-        moved = unchanged_lines(measured.snapshot[path], self.source) if own else {}
+        moved = same_lines(measured.snapshot[path], self.source) if own else {}
         notes: dict[int, list[Note]] = {}
         for note in own:
             if note.place and note.place.line in moved:

@@ -12,7 +12,7 @@ from profine_ls.store.history import stored_runs
 def proven_edit(context: Context, script: str) -> Proposal:
     store = context.store
     runs = (run for run in stored_runs(store) if run.script == script and store.has_search(run))
-    # Searches of the first release left only the latest results.
+    # A search that has no run of its own left only the latest results.
     folder = next((store.run_folder(run.id) for run in runs), None)
     record = store.load(OptimizeRecord, folder)
     current, edited, _, edits = load_edit(context, script, folder and folder / EDIT_IN_RUN)

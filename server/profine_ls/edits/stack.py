@@ -16,6 +16,7 @@ from profine_ls.report.reasons import sentence
 from profine_ls.rules.engine import Issue, find_issues, why_nothing_was_found
 from profine_ls.rules.fixing import fix_all
 from profine_ls.source.project import Files
+from profine_ls.source.text import FileLine
 from profine_ls.source.touched import touched_statements
 from profine_ls.source.versions import Version
 from profine_ls.store.measurements import Measurements
@@ -42,7 +43,7 @@ class Stack:
     measured: Measurements | None = None  # a profile, whose facts the fixes are built from
     needs_proof: bool = False
     # These lines of the original run in the check. A finding elsewhere could not be tested.
-    lines_run: Collection[tuple[str, int]] | None = None
+    lines_run: Collection[FileLine] | None = None
 
     @property
     def version(self) -> Version:

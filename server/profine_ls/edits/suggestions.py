@@ -3,13 +3,13 @@
 from profine_ls.analysis.python.program import Program
 from profine_ls.context import Context
 from profine_ls.records.analysis import Suggestion
+from profine_ls.records.profile import MIN_HOT_SHARE
 from profine_ls.report.reasons import entry_of, sentence
 from profine_ls.rules.engine import find_issues
 from profine_ls.settings.tables import Optimization
 from profine_ls.store.measurements import Cost, Measurements
 
 _SWITCH_YIELD = 0.1
-_LEAST_SHOWN_SHARE = 0.01
 
 
 def suggestions_for(
@@ -58,7 +58,7 @@ def program_with_profile(context: Context, script: str, measured: Measurements |
 
 def _is_small(entry: Optimization, cost: Cost | None) -> bool:
     """What saves memory may matter however little time it takes."""
-    return cost is not None and cost.share < _LEAST_SHOWN_SHARE and "memory" not in entry.goals
+    return cost is not None and cost.share < MIN_HOT_SHARE and "memory" not in entry.goals
 
 
 def _rank(found: Suggestion) -> tuple[bool, bool, bool, float]:

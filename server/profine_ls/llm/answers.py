@@ -28,7 +28,7 @@ class Parts(Answer):
     parts: list[Part]
 
 
-class Remark(Answer):
+class LineRemark(Answer):
     file: str
     line: int
     text: str
@@ -36,7 +36,7 @@ class Remark(Answer):
 
 class Reading(Answer):
     summary: str
-    notes: list[Remark]
+    notes: list[LineRemark]
 
 
 class Placing(Answer):

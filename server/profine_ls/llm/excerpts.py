@@ -43,10 +43,12 @@ class Excerpts:
         file, previous = self._masked[path], 0
         yield f'<file path="{path}">'
         for line in sorted(self._shown[path]):
-            yield from ["..."] * (line > previous + 1)
+            if line > previous + 1:
+                yield "..."
             yield f"{line}|{file.line(line)}"
             previous = line
-        yield from ["..."] * (previous < len(file.lines))
+        if previous < len(file.lines):
+            yield "..."
         yield "</file>"
 
     def _take_around(self, place: Location) -> None:

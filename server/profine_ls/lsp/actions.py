@@ -102,7 +102,7 @@ async def proposal_for(ls: Server, identity: object) -> Proposal:
 
 def title_of(issue: Issue) -> str:
     changes_training = issue.entry.edit_class is EditClass.CHANGES_TRAINING
-    return issue.entry.title + " (changes the training)" * changes_training
+    return f"{issue.entry.title} (changes the training)" if changes_training else issue.entry.title
 
 
 def identity_of(view: View, issue: Issue) -> dict[str, Any]:

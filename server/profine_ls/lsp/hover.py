@@ -62,7 +62,7 @@ def _fixes(ls: Server, view: View, inspection: Inspection, line: int) -> Iterato
             )
             yield f"{markdown.escape(title)}: {' · '.join(links)}"
         else:
-            place = Location(file=issue.path, line=issue.span.start.line)
+            place = Location.at(inspection.source, issue.span.start.line)
             yield f"Fix: {_link_to(ls, view, title, place)}"
 
 

@@ -7,11 +7,11 @@ from pydantic import Field
 from profine_ls.records.analysis import BottleneckReport, CheckRecord, FixLevel
 from profine_ls.records.base import Model
 from profine_ls.records.changes import BenchmarkRecord, Ending, OptimizeRecord, Speedup, Verdict
-from profine_ls.records.profile import Bound, ProfileRecord
+from profine_ls.records.profile import Bound
 from profine_ls.report import gate, sentences
-from profine_ls.source.project import Files
+from profine_ls.report.profile_view import ProfileView
 
-_MAX_FINDINGS, _MAX_LINES, _MIN_SHARE = 30, 8, 0.01
+_MAX_FINDINGS = 30
 _MAX_SOURCE, _MAX_DIFF = 160, 6_000  # characters
 
 
@@ -92,27 +92,25 @@ def checked(record: CheckRecord) -> Checked:
     )
 
 
-def profiled(
-    record: ProfileRecord, limits: BottleneckReport, sources: Files, notices: list[str]
-) -> Profiled:
+def profiled(view: ProfileView, limits: BottleneckReport, notices: list[str]) -> Profiled:
+    record = view.profile
     lines = [
         HotLine(
             place=str(cost),
-            source=_brief(sources[cost.file].line(cost.line)) if cost.file in sources else "",
+            source=_brief(view.source_of(cost)),
             ms=round(cost.cost_ms, 3),
             share=round(cost.share, 3),
         )
-        for cost in record.lines[:_MAX_LINES]
-        if cost.share >= _MIN_SHARE
+        for cost in view.hot_lines
     ]
     return Profiled(
-        summary=sentences.profile_summary(record),
+        summary=view.summary,
         run_id=record.run_id,
         device=sentences.machine(record),
         step_ms=round(record.step_ms.median, 3),
         bound=limits.bound,
         lines=lines,
-        notes=[*record.warnings, *notices],
+        notes=[*(f"{note.label}: {note}" for note in view.notes), *record.warnings, *notices],
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
-from profine_ls.measure.machines import quotes_for
+from profine_ls.measure.launching.machines import quotes_for
 from profine_ls.settings.project import RunSettings
 
 _LEAST_DOLLARS = 0.01

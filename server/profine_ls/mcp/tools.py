@@ -11,6 +11,7 @@ from profine_ls.mcp import answers
 from profine_ls.mcp.calls import Call
 from profine_ls.mcp.permissions import Bill, Permissions
 from profine_ls.records.changes import ChangeManifest
+from profine_ls.report.profile_view import ProfileView
 from profine_ls.search.options import SearchOptions
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.project import Project, python_files
@@ -40,8 +41,8 @@ class Tools:
         with self._running(call, script, wishes) as (context, path, bill):
             record = profile(context, path, bill.settings)
             bill.dollars = record.spent_dollars
-        sources = Measurements.of(context.store, record).snapshot
-        return answers.profiled(record, interpret(context, record), sources, call.notices)
+        view = ProfileView(record, Measurements.of(context.store, record).snapshot)
+        return answers.profiled(view, interpret(context, record), call.notices)
 
     def benchmark(
         self, call: Call, script: str, wishes: RunSettings, base: str | None, budget_s: float

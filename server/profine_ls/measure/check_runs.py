@@ -9,7 +9,7 @@ from itertools import islice
 from typing import get_args
 
 from profine_ls.comparison.runs import CannotRun, Role, Runs, evidence_in
-from profine_ls.measure.launcher import BASELINE, CANDIDATE, Launcher, Results
+from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, Launcher, Results
 from profine_ls.measure.pairs import SEED
 from profine_ls.measure.reuse import KeptEvidence
 from profine_ls.measure.room import runs_that_can_work_at_once

@@ -5,16 +5,15 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from profine_ls.comparison.coverage import Change, Lines
+from profine_ls.comparison.coverage import Change
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import EditClass, Location
-from profine_ls.records.cells import with_cells
 from profine_ls.records.changes import AppliedEdit
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.settings_in_code import Uses
 from profine_ls.source.statements import differences, lines_beside
-from profine_ls.source.text import SourceFile
+from profine_ls.source.text import FileLine, Lines, SourceFile
 from profine_ls.source.touched import proving_lines
 from profine_ls.source.versions import Version
 
@@ -49,21 +48,14 @@ def claim_for(
     return Claim(
         edit_class,
         changed_files=[path for path in changed if path != script],
-        changes=[_with_cell(change, baseline, candidate) for change in changes],
+        changes=[replace(c, files=after if c.in_candidate else before) for c in changes],
         edited=[lines for path in changed for lines in _edited_places(before[path], after[path])],
         is_by_hand=baseline.key != candidate.key and (edits is None or any(e.llm for e in edits)),
     )
 
 
-def _with_cell(change: Change, baseline: Version, candidate: Version) -> Change:
-    if not (change.in_candidate or change.in_baseline):
-        return change
-    side = candidate if change.in_candidate else baseline
-    return replace(change, named=with_cells(change.place, side.files))
-
-
 def places_not_run(
-    statements: Sequence[Location], version: Version, lines_run: Collection[tuple[str, int]]
+    statements: Sequence[Location], version: Version, lines_run: Collection[FileLine]
 ) -> list[Location]:
     both = zip(statements, _proving_lines(statements, version), strict=True)
     return [place for place, lines in both if lines.isdisjoint(lines_run)]

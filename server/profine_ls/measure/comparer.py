@@ -4,19 +4,20 @@ import statistics
 import time
 from collections.abc import Callable, Collection, Sequence
 
-from profine_ls.comparison import equivalence, rounding, timed_losses, validation
+from profine_ls.comparison import equivalence, rounding
+from profine_ls.comparison.curves import timed_losses, validation
+from profine_ls.comparison.curves.losses import Losses
 from profine_ls.comparison.equivalence import Claim
-from profine_ls.comparison.losses import Losses
 from profine_ls.comparison.runs import evidence_in
 from profine_ls.comparison.speed import timing
 from profine_ls.comparison.speed.payoff import payoff
 from profine_ls.comparison.speed.verdict import is_decided, margin, verdict, why_undecided
 from profine_ls.comparison.tolerances import BFLOAT16, FLOAT32
 from profine_ls.measure.check_runs import CheckRuns
-from profine_ls.measure.launcher import BASELINE, CANDIDATE, Launcher, Results
+from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, Launcher, Results
 from profine_ls.measure.pace import Pace
 from profine_ls.measure.pairs import SEED, Comparison, Pairs, RealStart
-from profine_ls.measure.profile_record import step_time
+from profine_ls.measure.profiles.profile_record import step_time
 from profine_ls.measure.reuse import KeptEvidence
 from profine_ls.probe.wire.jobs import TimingPlan
 from profine_ls.records.base import EditClass

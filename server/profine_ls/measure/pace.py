@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from profine_ls.comparison.speed import planning, timing
 from profine_ls.comparison.speed.verdict import round_up
-from profine_ls.measure.launcher import Launcher
+from profine_ls.measure.launching.launcher import Launcher
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.profile import ProfileRecord
 

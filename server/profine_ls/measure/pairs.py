@@ -9,7 +9,7 @@ from typing import NamedTuple
 from profine_ls.comparison.speed import planning, timing
 from profine_ls.comparison.speed.payoff import startup_ms
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launcher import BASELINE, CANDIDATE, Launcher, Results, RunResult
+from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, Launcher, Results, RunResult
 from profine_ls.measure.room import runs_that_fit
 from profine_ls.probe.wire.jobs import TimingPlan
 from profine_ls.probe.wire.results import ProbeResult

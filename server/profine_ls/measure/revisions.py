@@ -8,7 +8,7 @@ from pathlib import Path
 
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
-from profine_ls.measure.machines import libraries_of, quotes_for
+from profine_ls.measure.launching.machines import libraries_of, quotes_for
 from profine_ls.measure.versions import current_version, readable_files
 from profine_ls.runners.cloud.upload import is_secret, plan_upload
 from profine_ls.settings.project import RunSettings
@@ -77,7 +77,7 @@ def revision_of(context: Context, script: str, name: str, overrides: RunSettings
 
     warnings = []
     if left_out := found.left_out:
-        more = f" and {len(left_out) - _NAMED_FILES} more" * (len(left_out) > _NAMED_FILES)
+        more = f" and {len(left_out) - _NAMED_FILES} more" if left_out[_NAMED_FILES:] else ""
         warnings.append(
             f"The baseline ran without {', '.join(left_out[:_NAMED_FILES])}{more}, whose older "
             "form is a link, lies outside the project, or has not been fetched."

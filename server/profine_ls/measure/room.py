@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from profine_ls.measure.launcher import Results
+from profine_ls.measure.launching.launcher import Results
 from profine_ls.probe.wire.results import ProbeResult
 
 _MAX_SHARED_MEMORY = 0.8

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from profine_ls.analysis.python.module import load_module
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
-from profine_ls.measure.machines import preset_names
+from profine_ls.measure.launching.machines import preset_names
 from profine_ls.measure.versions import current_version
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.probe.wire.targets import Arguments, BuiltTarget, SeenModule, Target
@@ -33,7 +33,7 @@ _OF_THE_SCRIPT = (
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenTarget:
     target: Target
     settings: RunSettings
     version: Version
@@ -63,7 +63,7 @@ def choose(
     given: TargetSettings,
     overrides: RunSettings,
     for_inference: bool = False,
-) -> Choice:
+) -> ChosenTarget:
     """For inference, the profile's backward pass and autocast are not taken over."""
     context.program(file)
     _require_defined(context, file, name)
@@ -111,7 +111,7 @@ def choose(
         autocast=given.autocast or (seen.autocast if seen and not for_inference else None),
     )
     version = current_version(context, file, also=run.files if run else ())
-    return Choice(
+    return ChosenTarget(
         target, settings, version, seen, run.id if run else None, is_as_seen=not given.init
     )
 

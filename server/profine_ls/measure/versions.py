@@ -8,7 +8,7 @@ from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.runners.cloud.upload import is_secret
-from profine_ls.source.edits import unchanged_lines
+from profine_ls.source.moves import same_lines
 from profine_ls.source.project import Files, Project
 from profine_ls.source.versions import CURRENT, Version
 from profine_ls.store.measurements import Measurements
@@ -16,10 +16,12 @@ from profine_ls.store.measurements import Measurements
 
 def moved_places(places: Iterable[Location], before: Files, after: Files) -> list[Location]:
     """Where they are in other files. Those on lines that changed are left out."""
-    places = [place for place in places if place.file in before and place.file in after]
-    moves = {path: unchanged_lines(before[path], after[path]) for path in {p.file for p in places}}
-    lines = ((place.file, moves[place.file].get(place.line)) for place in places)
-    return [Location(file=path, line=line) for path, line in lines if line]
+    return [
+        Location(file=place.file, line=line)
+        for place in places
+        if place.file in before and place.file in after
+        if (line := same_lines(before[place.file], after[place.file]).get(place.line))
+    ]
 
 
 def line_today(context: Context, run_id: str, place: Location) -> Location | None:

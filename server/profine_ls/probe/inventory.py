@@ -32,7 +32,7 @@ _FRAMEWORKS = {
 }
 
 
-class Origin(NamedTuple):
+class Construction(NamedTuple):
     made: weakref.ref[Any]
     sites: list[Instruction]  # These are the project's calls that led to it, outermost first.
     direct: bool  # The last of them is the constructor's call.
@@ -43,12 +43,12 @@ class Inventory:
     def __init__(self, files: ProjectFiles) -> None:
         self.models: dict[int, Any] = {}  # These have parameters, were called, and are outermost.
         self.optimizers: dict[int, Any] = {}
-        self.frameworks: list[tuple[str, Origin]] = []
+        self.frameworks: list[tuple[str, Construction]] = []
         self._paths = ProjectPaths(files)
         self._parts: set[int] = set()
         self._alive: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        self._origins: dict[int, Origin] = {}
-        self._first_loaders: dict[int, Origin] = {}  # The key is the dataset's id.
+        self._origins: dict[int, Construction] = {}
+        self._first_loaders: dict[int, Construction] = {}  # The key is the dataset's id.
         self._during_start_up: list[Undo] = []
 
     def see_call(self, module: Any) -> bool:
@@ -87,11 +87,11 @@ class Inventory:
     def training_began(self) -> None:
         undo_all(self._during_start_up)
 
-    def origin_of(self, made: Any) -> Origin | None:
+    def origin_of(self, made: Any) -> Construction | None:
         origin = self._origins.get(id(made))
         return origin if origin and origin.made() is made else None
 
-    def origin_of_loader(self, loader: Any) -> Origin | None:
+    def origin_of_loader(self, loader: Any) -> Construction | None:
         """Frameworks build the script's loader again, around the same dataset."""
         origin = self.origin_of(loader)
         is_own = origin is not None and origin.direct
@@ -128,7 +128,7 @@ class Inventory:
 
         wrap(getattr(module, kind), method, build)
 
-    def _note(self, made: Any, **details: Any) -> Origin:
+    def _note(self, made: Any, **details: Any) -> Construction:
         sites: list[Instruction] = []
         direct, is_module = True, isinstance(made, torch.nn.Module)
         for frame in frames_from(sys._getframe()):
@@ -143,7 +143,7 @@ class Inventory:
                 direct = direct and file is not None
             if file is not None:
                 sites.insert(0, site_of(file, frame))
-        self._origins[id(made)] = origin = Origin(weakref.ref(made), sites, direct, details)
+        self._origins[id(made)] = origin = Construction(weakref.ref(made), sites, direct, details)
         return origin
 
 

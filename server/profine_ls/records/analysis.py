@@ -7,7 +7,7 @@ from profine_ls.records.base import EditClass, Location, Model, Record, ScriptRe
 from profine_ls.records.changes import SkippedEdit
 from profine_ls.records.llm import Explanation, HotSpot, LlmPart, LlmUse
 from profine_ls.records.profile import Bound
-from profine_ls.records.reasons import Reason, because
+from profine_ls.records.reasons import Reason
 
 
 class Component(Location):
@@ -123,12 +123,6 @@ class Suggestion(Model):
     @property
     def can_be_tried(self) -> bool:
         return self.fixable or self.changes_arguments
-
-    @property
-    def why_no_effect(self) -> Reason | None:
-        """Older records have only the sentence."""
-        plain = because("message", text=self.no_effect) if self.no_effect else None
-        return self.no_effect_cause or plain
 
 
 class SuggestionReport(ScriptRecord):

@@ -1,14 +1,14 @@
 """What all records share."""
 
-import re
 from enum import StrEnum
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
+from packaging.version import InvalidVersion, Version
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from profine_ls.errors import ProfineError
-from profine_ls.source.text import CellLine, place_name
+from profine_ls.source.text import CellLine, FileLine, SourceFile, place_name
 
 SCHEMA_VERSION = 1
 
@@ -35,6 +35,15 @@ class Location(Model):
     line: int  # in a notebook, of the script that its cells make
     cell: _InNotebooks = None
     cell_line: _InNotebooks = None
+
+    @staticmethod
+    def at(source: SourceFile, line: int) -> "Location":
+        cell, cell_line = source.cell_line(line) or (None, None)
+        return Location(file=source.path, line=line, cell=cell, cell_line=cell_line)
+
+    @property
+    def key(self) -> FileLine:
+        return self.file, self.line
 
     def __str__(self) -> str:
         in_cell = CellLine(self.cell, self.cell_line) if self.cell and self.cell_line else None
@@ -104,4 +113,7 @@ def describe_invalid(error: ValidationError) -> str:
 
 def release_of(version: str) -> tuple[int, ...]:
     """The major and minor number, also of a nightly or a vendor's build."""
-    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+    try:
+        return Version(version).release[:2]
+    except InvalidVersion:
+        return ()

@@ -34,10 +34,7 @@ def with_cells(value: T, sources: Mapping[str, SourceFile]) -> T:
         if isinstance(part, Model):
             fields = {name: placed(inner) for name, inner in part}
             if isinstance(part, Location) and part.file in notebooks and part.cell is None:
-                fields["cell"], fields["cell_line"] = notebooks[part.file].cell_line(part.line) or (
-                    None,
-                    None,
-                )
+                fields |= dict(Location.at(notebooks[part.file], part.line))
             return part.model_copy(update=fields)
         if type(part) is str:
             return named.sub(lambda found: notebooks[found[1]].place(int(found[2])), part)

@@ -167,9 +167,15 @@ class OptimizeRecord(ScriptRecord):
     resumed: bool = False
     spent_dollars: float | None = None
     profile_run_id: str | None = None
+    after_run_id: str | None = None  # This was the newest stored run when the search ended.
     llm_attempts: list[Attempt] = []
     llm: LlmUse | None = None
     undecided: BenchmarkRecord | None = None  # of a stack that the next search measures further
     needed_budget_s: int | None = None  # to judge a first edit, if the budget was less
     first_proven_s: float | None = None  # from the start of the search
     arguments: list[str] | None = None  # that the script needs for the gain, if they changed
+
+    @property
+    def last_run_id(self) -> str | None:
+        """The search is the latest result for as long as this is the newest run."""
+        return self.benchmark.run_id if self.benchmark else self.after_run_id or self.profile_run_id

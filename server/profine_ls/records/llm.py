@@ -46,13 +46,13 @@ class LlmPart(Location):
     name: str
 
 
-class Note(Location):
+class LlmNote(Location):
     text: str
 
 
 class Explanation(Model):
     summary: str
-    notes: list[Note]
+    notes: list[LlmNote]
 
 
 class LineExplanation(ScriptRecord):

@@ -1,5 +1,6 @@
 """Where a step's time and memory go."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from profine_ls.probe.wire.facts import Facts
@@ -21,6 +22,8 @@ Bound = Literal[
     "mode",
 ]
 Precision = Literal["fp32", "tf32", "half"]
+
+MIN_HOT_SHARE, _MAX_HOT_LINES = 0.01, 10
 
 
 class StepTime(Model):
@@ -66,6 +69,11 @@ class LineCost(Location):
     moved_bytes: float | None = None
     precision: Precision | None = None  # Most of its arithmetic is done in this.
     parts: list[Part] = []  # of a costly line that calls into a library
+
+
+def hot_lines(costs: Sequence[LineCost]) -> list[LineCost]:
+    """Cut a list, which has the costliest line first, where every front end cuts it."""
+    return [cost for cost in costs[:_MAX_HOT_LINES] if cost.share >= MIN_HOT_SHARE]
 
 
 class DeviceUse(Model):

@@ -2,12 +2,11 @@
 
 from datetime import datetime
 
-from pydantic import field_validator
-
 from profine_ls.records.base import Model, Record
 from profine_ls.records.changes import BenchmarkRecord, Speedup, Verdict
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.reasons import Reason, because
+from profine_ls.records.reasons import Reason
+from profine_ls.source.text import FileLine
 
 
 class Trial(Model):
@@ -22,15 +21,10 @@ class Trial(Model):
     benchmark: BenchmarkRecord | None = None
     profile: ProfileRecord | None = None
     files: list[str] = []  # of a profile: those that the run loaded
-    lines_run: list[tuple[str, int]] = []
+    lines_run: list[FileLine] = []
     planned_steps: int | None = None  # of the baseline's whole training
     undecided: bool = False
     pairs: list[tuple[list[float], list[float]]] = []  # the step times behind an undecided one
-
-    @field_validator("failure", mode="before")
-    @classmethod
-    def _from_older_journals(cls, failure: object) -> object:
-        return because("message", text=failure) if isinstance(failure, str) else failure
 
 
 class SearchJournal(Record):

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 from profine_ls.errors import ProfineError
 from profine_ls.records.changes import BenchmarkRecord, OptimizeRecord
-from profine_ls.records.profile import LineCost, ProfileRecord
+from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.sweep import SweepRecord
 from profine_ls.report import sentences, sweeps
+from profine_ls.report.profile_view import ProfileView
 from profine_ls.report.views.choice import Rank
 from profine_ls.source.project import Files
-
-_HOT_LINES, _MIN_SHARE = 12, 0.01
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Report:
             return sentences.benchmark_summary(self.benchmark)
         if self.search is not None:
             return sentences.optimize_summary(self.search)
-        return sentences.profile_summary(self.profile) if self.profile else ""
+        return self.view.summary if self.profile else ""
 
     @property
     def required_profile(self) -> ProfileRecord:
@@ -46,12 +45,5 @@ class Report:
         return self.profile
 
     @property
-    def hot_lines(self) -> list[LineCost]:
-        lines = self.profile.lines[:_HOT_LINES] if self.profile else []
-        return [line for line in lines if line.share >= _MIN_SHARE]
-
-    def label_of(self, file: str, line: int) -> str:
-        return self.sources[file].line_label(line)
-
-    def source_of(self, file: str, line: int) -> str:
-        return self.sources[file].line(line) if file in self.sources else ""
+    def view(self) -> ProfileView:
+        return ProfileView(self.required_profile, self.sources)

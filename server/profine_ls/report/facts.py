@@ -10,18 +10,17 @@ from profine_ls.report import sentences
 from profine_ls.report.notes import distance_from_limit, notes_of, rate, time_span
 from profine_ls.report.sentences import counted, milliseconds, percent, size
 
-Facts = Iterator[tuple[str, str]]
+Labelled = Iterator[tuple[str, str]]
 
 _SHOWN = 5
 _MIN_SHARE = 0.005
 
 
-def profile_facts(record: ProfileRecord) -> Facts:
+def profile_facts(record: ProfileRecord) -> Labelled:
     yield from measured_facts(record)
     if whole := training_parts(record):
         yield whole
-    for note in notes_of(record):
-        yield note.label, f"{note.place}: {note.text}" if note.place else note.text
+    yield from ((note.label, str(note)) for note in notes_of(record))
 
 
 def training_parts(record: ProfileRecord) -> tuple[str, str] | None:
@@ -29,12 +28,12 @@ def training_parts(record: ProfileRecord) -> tuple[str, str] | None:
         return None
     total = sum(training.parts_ms.values())
     length = f"about {time_span(total)} for {training.steps:,} steps"
-    pace = " at this pace" * bool(record.slowdowns)
+    pace = " at this pace" if record.slowdowns else ""
     label = "Whole run" if training.is_whole else "An epoch"
     return label, f"{length}{pace}: {_shares(training.parts_ms, total)}"
 
 
-def measured_facts(record: ProfileRecord) -> Facts:
+def measured_facts(record: ProfileRecord) -> Labelled:
     step_ms = sum(record.phases_ms.values())
     if record.target:
         yield from target_facts(record.target)
@@ -53,7 +52,7 @@ def measured_facts(record: ProfileRecord) -> Facts:
     yield from _communication(record)
 
 
-def target_facts(target: BuiltTarget) -> Facts:
+def target_facts(target: BuiltTarget) -> Labelled:
     size = "" if target.parameters is None else f", with {target.parameters:,} parameters"
     yield "Target", f"{target.construction or target.label}{size}"
     if target.inputs:
@@ -92,14 +91,14 @@ def _rates(record: ProfileRecord) -> Iterator[str]:
         yield f"an estimated ${record.dollars_per_1000_steps:.3g} per 1,000 steps"
 
 
-def _memory(record: ProfileRecord) -> Facts:
+def _memory(record: ProfileRecord) -> Labelled:
     if memory := record.memory:
         headroom = memory.headroom_bytes
         free = "" if headroom is None else f", with {size(headroom)} to spare"
         yield "Memory", f"peak {size(memory.peak_bytes)}{free}"
 
 
-def _outside_the_step(record: ProfileRecord) -> Facts:
+def _outside_the_step(record: ProfileRecord) -> Labelled:
     if record.startup_ms is not None:
         yield "Start-up", f"{record.startup_ms / 1000:.1f} s to the end of the first step"
     if compilation := record.compilation:
@@ -118,7 +117,7 @@ def _outside_the_step(record: ProfileRecord) -> Facts:
         yield "Slow step", f"step {worst.step} took {milliseconds(worst.extra_ms)} longer{others}"
 
 
-def _communication(record: ProfileRecord) -> Facts:
+def _communication(record: ProfileRecord) -> Labelled:
     talks = [(f"Rank {r.rank}", r.communication, r.straggler) for r in record.ranks]
     for label, talk, straggler in talks or [("Collectives", record.communication, False)]:
         if talk is not None:
@@ -127,7 +126,7 @@ def _communication(record: ProfileRecord) -> Facts:
             yield label, f"{exposed} of {total} of traced communication is not overlapped{blame}"
 
 
-def benchmark_facts(record: BenchmarkRecord) -> Facts:
+def benchmark_facts(record: BenchmarkRecord) -> Labelled:
     for label, side in (("Baseline", record.baseline), ("Candidate", record.candidate)):
         yield label, f"{side.name}; {milliseconds(side.step_ms.mean)} a step"
     runs = f"{counted(record.pairs, 'pair')} of runs, {record.timed_steps} timed steps each"

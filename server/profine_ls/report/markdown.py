@@ -62,7 +62,7 @@ def _tree(cost: LineCost) -> str:
     rows = []
     for depth, part in parts.rows(cost.parts, _LEAST_PART * cost.cost_ms):
         has_backward = part.backward_ms >= _LEAST_SHOWN_MS
-        backward = f" (backward {milliseconds(part.backward_ms)})" * has_backward
+        backward = f" (backward {milliseconds(part.backward_ms)})" if has_backward else ""
         rows.append(f"{'  ' * depth}- {escape(part.name)}: {milliseconds(part.ms)}{backward}")
     return "\n".join(rows)
 

@@ -1,15 +1,17 @@
 """Prices, uploads and rented machines, in words and tables."""
 
+from itertools import compress
+
 from profine_ls.records.cloud import DryRun, HardwareComparison, Quote, SandboxList
 from profine_ls.report import sentences
-from profine_ls.report.terminal.stages import View, new_table, plain
+from profine_ls.report.terminal.stages import Output, new_table, plain
 from profine_ls.settings.hardware import Hardware
 
 _MAX_LISTED_DATA = 20
 
 
 def describe_quote(quote: Quote) -> str:
-    price, machines = quote.price, f"{quote.machines} × " * (quote.machines > 1)
+    price, machines = quote.price, f"{quote.machines} × " if quote.machines > 1 else ""
     parts = f"GPU ${price.gpu:.2f}, CPU ${price.cpu:.2f} and memory ${price.memory:.2f} an hour"
     return (
         f"{machines}{quote.hardware} on Modal should cost about ${quote.dollars:.2f}, and stops at "
@@ -32,7 +34,7 @@ def variables_kept_here(names: list[str]) -> str:
     )
 
 
-def dry_run(record: DryRun) -> View:
+def dry_run(record: DryRun) -> Output:
     image = record.image
     size = sentences.size(sum(file.size for file in record.files))
     yield plain(f"Would send {sentences.counted(len(record.files), 'file')}, {size}:", "bold")
@@ -44,7 +46,8 @@ def dry_run(record: DryRun) -> View:
             "bold",
         )
         yield from (plain(f"  {file.path}") for file in record.data[:_MAX_LISTED_DATA])
-        yield from [plain("  ...")] * (len(record.data) > _MAX_LISTED_DATA)
+        if len(record.data) > _MAX_LISTED_DATA:
+            yield plain("  ...")
     if record.variables:
         yield plain(f"Would send as secrets: {', '.join(record.variables)}", "bold")
     if record.withheld:
@@ -57,11 +60,11 @@ def dry_run(record: DryRun) -> View:
     yield from (plain(describe_quote(quote)) for quote in record.quotes)
 
 
-def hardware_table(record: HardwareComparison) -> View:
+def hardware_table(record: HardwareComparison) -> Output:
     columns = ("Step", "$ per 1,000 steps")
     rows = new_table("Hardware", "Ran on", *columns, "", right_aligned=columns)
     for row in record.rows:
-        marks = ["fastest"] * row.fastest + ["cheapest"] * row.cheapest
+        marks = compress(["fastest", "cheapest"], [row.fastest, row.cheapest])
         step = sentences.milliseconds(row.step_ms.mean) if row.step_ms else ""
         dollars = "" if row.dollars_per_1000_steps is None else f"{row.dollars_per_1000_steps:.3g}"
         rows.add_row(
@@ -73,7 +76,7 @@ def hardware_table(record: HardwareComparison) -> View:
     )
 
 
-def sandboxes(record: SandboxList) -> View:
+def sandboxes(record: SandboxList) -> Output:
     for found in record.sandboxes:
         end = f", ends by {found.ends_by.astimezone():%H:%M}" if found.ends_by else ""
         yield plain(f"{found.id}: {found.hardware} for {found.project}{end}")

@@ -8,6 +8,7 @@ from profine_ls.records.base import Location
 from profine_ls.records.profile import LineCost, PeriodicWork, ProfileRecord
 from profine_ls.report.sentences import counted, duration, milliseconds, percent, size
 
+GROWTH = "Growth"
 _SHOWN = 5  # of each kind
 _LEAST_PADDING, _LEAST_MODE_SHARE = 0.05, 0.05
 _NEAR_THE_LIMIT = 0.7
@@ -26,6 +27,9 @@ class Note(NamedTuple):
     label: str
     text: str
     brief: str | None = None  # for the end of the line, if it is worth showing there
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.text}" if self.place else self.text
 
 
 def notes_of(profile: ProfileRecord) -> Iterator[Note]:
@@ -79,7 +83,7 @@ def distance_from_limit(profile: ProfileRecord, line: LineCost | None = None) ->
     if not texts:
         return None
     is_near = max(part for _, part in reached.values()) >= _NEAR_THE_LIMIT
-    advice = "; only less work or lower precision would make it much faster" * is_near
+    advice = "; only less work or lower precision would make it much faster" if is_near else ""
     return f"an estimated {' and '.join(texts)}{advice}"
 
 
@@ -120,8 +124,8 @@ def _growth(profile: ProfileRecord) -> Iterator[Note]:
             source = "" if str(kept[0]) == str(keeper) else f", mostly allocated at {kept[0]}"
             text, brief = f"keeps {size(amount)} a step{source}", "keeps"
         if number == 0 or amount >= 0.05 * total:
-            text += ending * (number == 0)
-            yield Note(keeper or kept[0], "Growth", text, f"{brief} {size(amount)} a step")
+            text += ending if number == 0 else ""
+            yield Note(keeper or kept[0], GROWTH, text, f"{brief} {size(amount)} a step")
 
 
 def _modes(profile: ProfileRecord) -> Iterator[Note]:

@@ -50,9 +50,9 @@ def _profile(report: Report) -> Iterator[str]:
             str(line),
             sentences.percent(line.share),
             sentences.milliseconds(line.cost_ms),
-            report.source_of(line.file, line.line),
+            report.view.source_of(line),
         )
-        for line in report.hot_lines
+        for line in report.view.hot_lines
     ]
     yield _table(("Line", "Share", "Cost", "Source"), rows) if rows else ""
 

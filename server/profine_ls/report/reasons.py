@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from profine_ls.records.analysis import FindingEntry
+from profine_ls.records.base import Location
 from profine_ls.records.cells import with_cells
 from profine_ls.records.changes import Equivalence, SkippedEdit
 from profine_ls.records.reasons import Reason
@@ -44,13 +45,9 @@ def message_of(issue: Issue) -> str:
 
 def entry_of(issue: Issue) -> FindingEntry:
     source = issue.finding.module.source
-    cell, cell_line = source.cell_line(issue.span.start.line) or (None, None)
     return FindingEntry(
+        **dict(Location.at(source, issue.span.start.line)),
         rule=issue.rule,
-        file=issue.path,
-        line=issue.span.start.line,
-        cell=cell,
-        cell_line=cell_line,
         column=source.as_typed(issue.span.start)[0].column + 1,
         message=message_of(issue),
         fixable=issue.fixable,

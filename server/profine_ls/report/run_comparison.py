@@ -30,7 +30,7 @@ def result_in_brief(result: ProfileRecord | BenchmarkRecord | SweepRecord) -> st
     if isinstance(result, SweepRecord):
         return f"best: {sweeps.label(result, result.best)}" if result.best else "no best"
     if isinstance(result, ProfileRecord):
-        traced = "traced " * (result.step_timing == "traced")
+        traced = "traced " if result.step_timing == "traced" else ""
         return f"{milliseconds(result.step_ms.median)} a {traced}{unit(result)}"
     verdict = result.verdict.replace("_", " ")
     is_proven = result.verdict in ("faster", "slower")

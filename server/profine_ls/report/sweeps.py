@@ -1,10 +1,11 @@
 """What a sweep says, for every format."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 from profine_ls.probe.wire.results import SweepEnding
 from profine_ls.records.sweep import SweepRecord, SweepRow
-from profine_ls.report.facts import Facts, target_facts
+from profine_ls.report.facts import Labelled, target_facts
 from profine_ls.report.sentences import duration, milliseconds, size
 
 _ENDINGS: dict[SweepEnding, str] = {
@@ -31,12 +32,13 @@ def summary(record: SweepRecord) -> str:
     if best is None or best.throughput is None or best.latency_ms is None:
         return "No runtime gave the same outputs as eager."
     each = "a step" if record.target is None else "a call"
-    doubts = ["its time was unstable"] * (not best.stable)
-    doubts += ["its outputs are unchecked"] * bool(best.outputs and best.outputs.status != "same")
+    doubts = [] if best.stable else ["its time was unstable"]
+    if best.outputs and best.outputs.status != "same":
+        doubts.append("its outputs are unchecked")
+    caveat = f", but {' and '.join(doubts)}" if doubts else ""
     return (
         f"Best: {label(record, best)}, with {rate(best.throughput)} {record.unit}/s and "
-        f"{milliseconds(best.latency_ms.mean)} {each}"
-        f"{', but ' * bool(doubts)}{' and '.join(doubts)}."
+        f"{milliseconds(best.latency_ms.mean)} {each}{caveat}."
     )
 
 
@@ -73,14 +75,14 @@ def is_doubtful(row: SweepRow) -> bool:
 
 
 def remark(row: SweepRow) -> str:
-    marks = ["best"] * row.best + ["unstable"] * (row.stable is False)
+    marks = list(compress(["best", "unstable"], [row.best, row.stable is False]))
     if row.outputs is not None:
         words = {"same": "same outputs", "different": "outputs differ", "unknown": "unchecked"}
         marks.append(words[row.outputs.status])
     return row.error or ", ".join(marks)
 
 
-def facts(record: SweepRecord) -> Facts:
+def facts(record: SweepRecord) -> Labelled:
     if target := record.target:
         yield from target_facts(target)
         if target.batch and not target.batch_is_named:
@@ -116,7 +118,7 @@ def curves(record: SweepRecord) -> tuple[list[str], dict[str, list[float | None]
     return ["" if value is None else str(value) for value in values], series
 
 
-def _outputs(record: SweepRecord) -> Facts:
+def _outputs(record: SweepRecord) -> Labelled:
     doubts = {
         (row.runtime, row.outputs.status): row.outputs.reason
         for row in record.rows

@@ -15,8 +15,7 @@ from profine_ls.analysis.python.syntax import keyword
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.reasons import Reason as Reason
 from profine_ls.records.reasons import because as because
-
-Lines = frozenset[tuple[str, int]]
+from profine_ls.source.text import Lines
 
 # For a switch that acts on no line in particular.
 WHOLE_STEP: Lines = frozenset()

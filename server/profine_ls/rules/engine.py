@@ -26,7 +26,7 @@ from profine_ls.rules.registry import rule_for
 from profine_ls.rules.run_arguments import OtherArguments
 from profine_ls.rules.silencing import is_silenced
 from profine_ls.settings.tables import Optimization
-from profine_ls.source.text import Span
+from profine_ls.source.text import Lines, Span
 
 _log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ class Issue:
         )
 
     @property
-    def cost_lines(self) -> frozenset[tuple[str, int]]:
+    def cost_lines(self) -> Lines:
         if self.finding.cost_lines is not None:
             return self.finding.cost_lines
         return frozenset((self.path, line) for line in lines_of(self.finding.node))
@@ -97,8 +97,12 @@ def find_issues(
     paths: Collection[str] | None = None,
     requested: Collection[str] = (),
 ) -> list[Issue]:
-    """What is shown only on request is left out, unless its rule is among `requested`."""
-    wanted = [n for n, entry in catalog.items() if entry.level != "on_request" or n in requested]
+    """Run the rules that are `requested` or shown by default.
+
+    Only a profile can tell whether a suggestion is worth reading, so it waits for one.
+    """
+    shown = ("warning", "suggestion") if program.run else ("warning",)
+    wanted = [name for name, entry in catalog.items() if entry.level in shown or name in requested]
     issues = [
         Issue(name, catalog[name], finding, program)
         for path in (program.modules if paths is None else paths)

@@ -26,7 +26,7 @@ class Outlook(NamedTuple):
 
 
 @dataclass
-class Choice:
+class Shortlist:
     rules: list[str] = field(default_factory=list)  # to try together, most promising first
     waiting: list[str] = field(default_factory=list)  # for later rounds
     passed_over: dict[str, Reason] = field(default_factory=dict)
@@ -39,9 +39,9 @@ def choose(
     settled: Collection[str],
     kept: Collection[str],
     outlook: Outlook,
-) -> Choice:
+) -> Shortlist:
     """The big fixes; then all others that start quickly; then the first that starts slowly."""
-    choice, worthwhile = Choice(), []
+    choice, worthwhile = Shortlist(), []
     for found in suggestions:
         entry = catalog[found.rule]
         if found.rule in settled or found.rule in kept or options.goal not in entry.goals:
@@ -83,7 +83,7 @@ def _why_not(
     found: Suggestion, entry: Optimization, options: SearchOptions, outlook: Outlook
 ) -> Reason | None:
     if found.no_effect:
-        return found.why_no_effect
+        return found.no_effect_cause
     if found.against_prefs:
         return because("against_preferences", rule=found.rule)
     if not found.can_be_tried:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from profine_ls.comparison.speed import timing
 from profine_ls.comparison.speed.verdict import NOTICEABLE, margin
 from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launcher import CANDIDATE, Launcher
+from profine_ls.measure.launching.launcher import CANDIDATE, Launcher
 from profine_ls.measure.pairs import Comparison, Pairs
 from profine_ls.measure.room import runs_that_fit
 from profine_ls.records.changes import Speedup

@@ -12,10 +12,10 @@ from profine_ls.edits.stack import Stack
 from profine_ls.errors import OutOfBudget
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launcher import Launcher
+from profine_ls.measure.launching.launcher import Launcher
 from profine_ls.measure.pace import Pace, budget_needed
 from profine_ls.measure.pairs import Comparison
-from profine_ls.measure.profiling import rough_profile
+from profine_ls.measure.profiles.profiling import rough_profile
 from profine_ls.measure.reuse import KeptEvidence
 from profine_ls.records.changes import BenchmarkRecord, Equivalence, Speedup
 from profine_ls.records.reasons import because
@@ -64,7 +64,8 @@ class Trials:
     def seconds_left(self) -> float:
         """For trials. Once a stack has passed its check, its confirmation's time is set aside."""
         timing_s = self.pace.timing_s(self.launcher.requested_steps())
-        return self.seconds_in_all - self._is_confirmation_due * (timing_s + self.pace.check_s / 2)
+        reserved_s = timing_s + self.pace.check_s / 2 if self._is_confirmation_due else 0.0
+        return self.seconds_in_all - reserved_s
 
     def extend_deadline(self, seconds: float) -> None:
         """Takes a wait for the user out of the budget, unless the machine is rented by the hour."""

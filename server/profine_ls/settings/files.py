@@ -22,13 +22,16 @@ def read_text(path: Path, name: str, errors: str = "strict") -> str:
         raise ProfineError("The file must be UTF-8 text.", name) from error
 
 
-def pyproject_table(root: Path, *keys: str) -> Any:
-    """Empty if it is not there."""
-    path = root / "pyproject.toml"
+def toml_table(path: Path) -> dict[str, Any]:
     try:
-        table: Any = tomllib.loads(read_text(path, path.name)) if path.is_file() else {}
+        return tomllib.loads(read_text(path, path.name)) if path.is_file() else {}
     except tomllib.TOMLDecodeError as error:
         raise ProfineError(f"Cannot read the settings: {error}", path.name) from error
+
+
+def pyproject_table(root: Path, *keys: str) -> Any:
+    """Return the table under these keys, which is empty if it is not there."""
+    table: Any = toml_table(root / "pyproject.toml")
     for key in keys:
         table = table.get(key, {}) if isinstance(table, dict) else {}
     return table

@@ -1,16 +1,12 @@
 """Differences between two versions of a text."""
 
-import bisect
 import difflib
 import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
 from profine_ls.source.text import Position, SourceFile, Span, split_lines
-
-_SIMILAR = 0.5
-_MAX_COMPARED = 200  # lines, and characters of each
 
 
 class TextEdit(NamedTuple):
@@ -28,7 +24,7 @@ def minimal_edits(before: SourceFile, after: SourceFile) -> list[TextEdit]:
 
     edits = []
     old = new = 0
-    for old_start, new_start, size in _matching_blocks(before.lines, after.lines):
+    for old_start, new_start, size in matching_blocks(before.lines, after.lines):
         if (old, new) != (old_start, new_start):
             text = "".join(after.lines[new:new_start])
             edits.append(TextEdit(Span(start_of(old), start_of(old_start)), text))
@@ -37,31 +33,13 @@ def minimal_edits(before: SourceFile, after: SourceFile) -> list[TextEdit]:
 
 
 def unchanged_lines(before: SourceFile, after: SourceFile) -> dict[int, int]:
-    """The new number of each line that was left alone. Line endings do not count."""
+    """Return the new number of each line that an edit left alone. One that it moved is absent."""
     old, new = ([line.rstrip("\r\n") for line in file.lines] for file in (before, after))
     return {
         old_start + offset: new_start + offset
-        for old_start, new_start, size in _matching_blocks(old, new)
+        for old_start, new_start, size in matching_blocks(old, new)
         for offset in range(1, size + 1)
     }
-
-
-def rewritten_lines(before: SourceFile, after: SourceFile, wanted: Iterable[int]) -> dict[int, int]:
-    """For the wanted lines that changed, the number of the most similar line in their place."""
-    moved = unchanged_lines(before, after)
-    kept, taken = sorted(moved), set(moved.values())
-    rewritten = {}
-    for line in (line for line in wanted if line not in moved):
-        index = bisect.bisect(kept, line)
-        start = moved[kept[index - 1]] + 1 if index else 1
-        stop = moved[kept[index]] if index < len(kept) else len(after.lines) + 1
-        free = (number for number in range(start, stop)[:_MAX_COMPARED] if number not in taken)
-        texts = {after.line(number).strip()[:_MAX_COMPARED]: number for number in free}
-        old = before.line(line).strip()[:_MAX_COMPARED]
-        for text in difflib.get_close_matches(old, texts, n=1, cutoff=_SIMILAR):
-            rewritten[line] = texts[text]
-            taken.add(texts[text])
-    return rewritten
 
 
 def restore_untouched_lines(original: str, normalized: str, edited: str) -> str:
@@ -69,7 +47,7 @@ def restore_untouched_lines(original: str, normalized: str, edited: str) -> str:
     true_lines, old, new = map(split_lines, (original, normalized, edited))
     if original == normalized or len(true_lines) != len(old):
         return edited
-    for old_start, new_start, size in list(_matching_blocks(old, new)):
+    for old_start, new_start, size in list(matching_blocks(old, new)):
         new[new_start : new_start + size] = true_lines[old_start : old_start + size]
     if new and original.endswith("\r") and not new[-1].endswith(("\r", "\n")):
         new.append("\r")
@@ -89,7 +67,7 @@ def unified_diff(before: Mapping[str, SourceFile], after: Mapping[str, SourceFil
     return "".join(line if line.endswith("\n") else line + unended for line in lines)
 
 
-def _matching_blocks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
+def matching_blocks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
     # difflib is quadratic, and most edits leave a long head and tail alone.
     head = _common_length(old, new)
     tail = _common_length(old[head:][::-1], new[head:][::-1])

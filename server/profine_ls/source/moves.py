@@ -1,69 +1,88 @@
-"""Follows lines from one version of a project to another."""
+"""Follows code from one version of a project to another, also where it has moved."""
 
+import bisect
 import difflib
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 
-from profine_ls.source.edits import rewritten_lines, unchanged_lines
+from profine_ls.source.edits import matching_blocks
 from profine_ls.source.project import Files
+from profine_ls.source.text import FileLine, SourceFile
 
-Place = tuple[str, int]
+# A rewritten line must be this similar to one between the same neighbours, or to one elsewhere.
+_SIMILAR_IN_PLACE, _SIMILAR_ELSEWHERE = 0.5, 0.7
+_MAX_COMPARED = 200  # This limits the lines, and the characters of each.
+_MIN_MOVED = 2  # A single line may be the same as an unrelated one, as `return x` often is.
 
-# Without its neighbours to vouch for it, a line must be this similar.
-_SIMILAR, _MAX_COMPARED = 0.7, 200
+
+def matched(old: Sequence[str], new: Sequence[str]) -> dict[int, int]:
+    """Pair the indices of equal texts: first those in order, and then blocks that moved."""
+    pairs: dict[int, int] = {}
+    left, right, least = list(range(len(old))), list(range(len(new))), 1
+    while True:
+        blocks = matching_blocks([old[i] for i in left], [new[i] for i in right])
+        found = {
+            left[start + offset]: right[new_start + offset]
+            for start, new_start, size in blocks
+            if size >= least
+            for offset in range(size)
+        }
+        if not found:
+            return pairs
+        pairs |= found
+        taken, least = set(found.values()), _MIN_MOVED
+        left = [i for i in left if i not in found and old[i].strip()]
+        right = [i for i in right if i not in taken and new[i].strip()]
+
+
+@lru_cache(maxsize=64)
+def same_lines(before: SourceFile, after: SourceFile) -> dict[int, int]:
+    """Return the new number of each line whose text and indentation are as they were."""
+    old, new = ([line.rstrip("\r\n") for line in file.lines] for file in (before, after))
+    return {first + 1: second + 1 for first, second in matched(old, new).items()}
 
 
 def followed_lines(
-    old: Files, new: Files, before: Collection[Place], after: Collection[Place]
-) -> dict[Place, Place]:
-    """Where each old line is now, also if it was indented, reworded or moved to another file.
+    old: Files, new: Files, wanted: Iterable[FileLine], ran: Collection[FileLine] = ()
+) -> dict[FileLine, FileLine]:
+    """Find each old line, and follow those that are `wanted` through indenting or rewriting.
 
-    `before` and `after` are the lines that ran. Only those are followed beyond their own place.
+    Away from a line's own place, only the new lines that `ran` are searched.
     """
-    shared = sorted(old.keys() & new.keys())
     followed = {
         (path, first): (path, second)
-        for path in shared
-        for first, second in unchanged_lines(old[path], new[path]).items()
+        for path in old.keys() & new.keys()
+        for first, second in same_lines(old[path], new[path]).items()
     }
-    free = _by_text(new, set(after) - set(followed.values()))
-    for place in sorted(set(before) - followed.keys()):
-        if same := free.get(_text(old, place)):
-            followed[place] = _take(same, place)
-    taken = set(followed.values())
-    for place, successor in _reworded(old, new, sorted(set(before) - followed.keys())):
-        if successor not in taken:
-            followed[place] = successor
-    free = _by_text(new, set(after) - set(followed.values()))
-    for place in sorted(set(before) - followed.keys()):
-        texts = [text for text, places in free.items() if places]
-        for text in difflib.get_close_matches(_text(old, place), texts, n=1, cutoff=_SIMILAR):
-            followed[place] = _take(free[text], place)
+    taken, lost = set(followed.values()), sorted(set(wanted) - followed.keys())
+    for least, is_in_place in (
+        (1.0, False),
+        (_SIMILAR_IN_PLACE, True),
+        (_SIMILAR_ELSEWHERE, False),
+    ):
+        for line in (line for line in lost if line not in followed):
+            others = _between_its_neighbours(old, new, line) if is_in_place else sorted(ran)
+            # Of equal lines, the first in the same file wins.
+            free = sorted((o for o in others if o not in taken), key=lambda o: o[0] != line[0])
+            texts = {text: other for other in free[::-1] if (text := _text(new, other))}
+            for text in difflib.get_close_matches(_text(old, line), texts, n=1, cutoff=least):
+                followed[line] = texts[text]
+                taken.add(texts[text])
     return followed
 
 
-def _reworded(old: Files, new: Files, places: list[Place]) -> Iterator[tuple[Place, Place]]:
-    for path in {path for path, _ in places} & old.keys() & new.keys():
-        wanted = [line for file, line in places if file == path]
-        for first, second in rewritten_lines(old[path], new[path], wanted).items():
-            yield (path, first), (path, second)
+def _between_its_neighbours(old: Files, new: Files, place: FileLine) -> list[FileLine]:
+    path, line = place
+    if path not in old or path not in new:
+        return []
+    same = same_lines(old[path], new[path])
+    kept, taken = sorted(same), sorted(same.values())
+    index = bisect.bisect(kept, line)
+    start = same[kept[index - 1]] + 1 if index else 1
+    stop = next(iter(taken[bisect.bisect_left(taken, start) :]), len(new[path].lines) + 1)
+    return [(path, number) for number in range(start, stop)[:_MAX_COMPARED]]
 
 
-def _take(places: list[Place], origin: Place) -> Place:
-    """The first, but one in the same file before any other."""
-    chosen = min(places, key=lambda place: place[0] != origin[0])
-    places.remove(chosen)
-    return chosen
-
-
-def _by_text(files: Files, places: set[Place]) -> dict[str, list[Place]]:
-    found = defaultdict(list)
-    for place in sorted(places):
-        if text := _text(files, place):
-            found[text].append(place)
-    return found
-
-
-def _text(files: Files, place: Place) -> str:
+def _text(files: Files, place: FileLine) -> str:
     path, line = place
     return files[path].line(line).strip()[:_MAX_COMPARED] if path in files else ""

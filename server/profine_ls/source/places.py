@@ -6,6 +6,7 @@ import re
 from profine_ls.errors import ProfineError
 from profine_ls.source.notebooks.notebook import Notebook
 from profine_ls.source.project import Project
+from profine_ls.source.text import FileLine
 
 _PLACE = re.compile(r"(?:(?P<file>.+?):)??(?:(?P<cell>\d{1,9}):)?(?P<line>\d{1,9})")
 
@@ -15,7 +16,7 @@ def file_named(place: str) -> str | None:
     return found["file"] if found else None
 
 
-def line_named(project: Project, place: str, default_file: str) -> tuple[str, int]:
+def line_named(project: Project, place: str, default_file: str) -> FileLine:
     """The file, and the line of its text."""
     found = _PLACE.fullmatch(place)
     if found is None:

@@ -9,7 +9,7 @@ from functools import cached_property
 from profine_ls.errors import ProfineError
 from profine_ls.source.parsing import parse
 from profine_ls.source.statements import acting_lines, is_inert
-from profine_ls.source.text import SourceFile
+from profine_ls.source.text import FileLine, Lines, SourceFile
 
 _NUMBER = r"(?P<value>-?[\d.][\w.+-]*)"
 # `name = 1`, `name: int = 1`, `name: 1` and `"name": 1`, alone on their line; and a flag's default.
@@ -22,8 +22,6 @@ _SETTINGS = (
 
 
 _MAX_HANDOVERS = 4
-
-Lines = frozenset[tuple[str, int]]
 
 
 class Uses:
@@ -47,7 +45,7 @@ class Uses:
 
     def _lines_using(
         self, name: str, scopes: list[tuple[str, ast.AST]], depth: int = 0
-    ) -> Iterator[tuple[str, int]]:
+    ) -> Iterator[FileLine]:
         for path, scope in scopes if depth < _MAX_HANDOVERS else ():
             for statement in ast.walk(scope):
                 if isinstance(statement, ast.stmt) and not is_inert(statement):
@@ -55,7 +53,7 @@ class Uses:
                         further = self._lines_past(statement, use, depth + 1)
                         yield from further or ((path, n) for n in acting_lines(statement))
 
-    def _lines_past(self, statement: ast.stmt, use: ast.AST, depth: int) -> list[tuple[str, int]]:
+    def _lines_past(self, statement: ast.stmt, use: ast.AST, depth: int) -> list[FileLine]:
         """Where it is used, if this statement only hands it on."""
         match statement:
             case ast.Assign([ast.Attribute(attr=name)], value) if value is use:
@@ -64,9 +62,7 @@ class Uses:
         calls = (node for node in _own_nodes(statement) if isinstance(node, ast.Call))
         return [line for call in calls for line in self._lines_in_callee(call, use, depth)]
 
-    def _lines_in_callee(
-        self, call: ast.Call, argument: ast.AST, depth: int
-    ) -> Iterator[tuple[str, int]]:
+    def _lines_in_callee(self, call: ast.Call, argument: ast.AST, depth: int) -> Iterator[FileLine]:
         for path, function, is_bound in self._functions.get(_last_name(call), []):
             names = [each.arg for each in function.args.posonlyargs + function.args.args]
             given = [*zip(names[is_bound:], call.args, strict=False)]

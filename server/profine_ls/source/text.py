@@ -11,6 +11,9 @@ from typing import NamedTuple, TypeVar
 from profine_ls.errors import ProfineError
 
 Error = TypeVar("Error", bound=ProfineError)
+# A path and a line number serve as a key. Users are shown a `Location`, which knows its cell.
+FileLine = tuple[str, int]
+Lines = frozenset[FileLine]
 
 # str.splitlines also breaks at form feeds and U+2028, which would shift every later line.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")

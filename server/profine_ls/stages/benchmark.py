@@ -14,11 +14,11 @@ from profine_ls.errors import ProfineError
 from profine_ls.measure.baselines import baseline_of, judgement_files
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launcher import BASELINE, Launcher, open_launcher
+from profine_ls.measure.launching.launcher import BASELINE, Launcher, open_launcher
 from profine_ls.measure.pace import Pace, budget_needed
 from profine_ls.measure.pairs import Comparison
+from profine_ls.measure.profiles.slower_lines import with_slower_lines
 from profine_ls.measure.revisions import Revision, revision_of
-from profine_ls.measure.slower_lines import with_slower_lines
 from profine_ls.measure.versions import current_version, with_files_of_run
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import AppliedEdit, BenchmarkRecord, ChangeManifest

@@ -21,8 +21,7 @@ from profine_ls.analysis.training_code import LIBRARIES
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import CheckRecord, FindingEntry, HintEntry
-from profine_ls.records.base import EditClass
-from profine_ls.records.cells import with_cells
+from profine_ls.records.base import EditClass, Location
 from profine_ls.records.reasons import Reason
 from profine_ls.report.reasons import entry_of, message_of
 from profine_ls.rules.engine import Issue, find_issues
@@ -31,7 +30,8 @@ from profine_ls.rules.hint import hint_for
 from profine_ls.rules.installed_torch import Release, why_it_may_crash
 from profine_ls.runners.load import usable_cores
 from profine_ls.settings.tables import Optimization
-from profine_ls.source.edits import unchanged_lines, unified_diff
+from profine_ls.source.edits import unified_diff
+from profine_ls.source.moves import same_lines
 from profine_ls.source.project import Files, Project, UnusableName, python_files
 from profine_ls.source.writing import apply_to_disk
 from profine_ls.store.history import measurements_for
@@ -146,8 +146,10 @@ class _Request:
     def _hints(self, program: Program) -> list[HintEntry]:
         modules = (m for m in program.modules.values() if m.imports_library(*LIBRARIES))
         hints = filter(None, (hint_for(program, module, self.catalog) for module in modules))
-        entries = (HintEntry(file=m.path, line=n.lineno, message=text) for m, n, text in hints)
-        return [with_cells(entry, program.sources) for entry in entries]
+        return [
+            HintEntry(**dict(Location.at(module.source, node.lineno)), message=message)
+            for module, node, message in hints
+        ]
 
     def check_batch(self, paths: Sequence[str]) -> list[_Part]:
         forget_modules()
@@ -159,7 +161,7 @@ def _as_first_found(fixed: Sequence[Issue], found: Sequence[Issue]) -> list[Issu
     """Earlier fixes move the lines of later ones, and users know the text as it was."""
     first = {(issue.rule, issue.path, *issue.span.start): issue for issue in found}
     originals = {issue.path: issue.finding.module.source for issue in found}
-    origins = cache(lambda source: unchanged_lines(source, originals[source.path]))
+    origins = cache(lambda source: same_lines(source, originals[source.path]))
     issues = []
     for issue in fixed:
         line, column = issue.span.start

@@ -90,7 +90,7 @@ def _unasked(context: Context, report: SuggestionReport) -> dict[str, Reason | N
 
 def _why_not_unasked(found: Suggestion) -> Reason | None:
     if found.no_effect or not found.can_be_tried:
-        return found.why_no_effect
+        return found.no_effect_cause
     if found.against_prefs:
         return because("against_preferences", rule=found.rule)
     if found.edit_class is EditClass.CHANGES_TRAINING:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
-from profine_ls.measure import machines
-from profine_ls.measure.profiling import EXPECTED_S
+from profine_ls.measure.launching import machines
+from profine_ls.measure.profiles.profiling import EXPECTED_S
 from profine_ls.records.cloud import HardwareComparison, HardwareRow
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.settings.project import RunSettings

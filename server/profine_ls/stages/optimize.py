@@ -13,9 +13,9 @@ from profine_ls.edits.folder import EDIT_IN_RUN, folder_contents, save_edit
 from profine_ls.edits.stack import Stack
 from profine_ls.errors import Cancelled, OutOfBudget, ProfineError
 from profine_ls.measure.baselines import judgement_files
-from profine_ls.measure.launcher import Launcher, open_launcher
+from profine_ls.measure.launching.launcher import Launcher, open_launcher
 from profine_ls.measure.pace import Pace
-from profine_ls.measure.profiling import profile_version
+from profine_ls.measure.profiles.profiling import profile_version
 from profine_ls.measure.reuse import recent_profile
 from profine_ls.measure.versions import current_version, readable_files
 from profine_ls.records.analysis import Suggestion
@@ -152,6 +152,7 @@ def save_outcome(
     proof = state.proof and state.proof.model_copy(update={"run_id": new_run_id()})
     record = OptimizeRecord(
         profile_run_id=profile.run_id,
+        after_run_id=next((run.id for run in context.store.runs(None)), None),
         script=script,
         project_root=context.root_from_output,
         goal=options.goal,

@@ -9,7 +9,7 @@ from profine_ls.assist.tasks import line_task
 from profine_ls.context import Context
 from profine_ls.edits.stack import Stack
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launcher import open_launcher
+from profine_ls.measure.launching.launcher import open_launcher
 from profine_ls.measure.pace import Pace
 from profine_ls.measure.versions import current_version
 from profine_ls.records.base import Location

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, get_args
 
-from profine_ls.attribution.chrome import read_trace
-from profine_ls.attribution.layout import Layout
 from profine_ls.attribution.memory import memory_events
+from profine_ls.attribution.trace.chrome import read_trace
+from profine_ls.attribution.trace.layout import Layout
 from profine_ls.errors import ProfineError
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.report.contents import Report

@@ -7,20 +7,17 @@ from typing import NamedTuple
 from profine_ls.analysis.python.program import Program, RecordedRun
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location, release_of
-from profine_ls.records.cells import with_cells
-from profine_ls.records.profile import LineCost, ProfileRecord
+from profine_ls.records.profile import MIN_HOT_SHARE, LineCost, ProfileRecord
 from profine_ls.records.reasons import Reason, because
 from profine_ls.records.runs import RunRecord
 from profine_ls.rules.base import Rule
 from profine_ls.rules.engine import Issue
 from profine_ls.rules.registry import rule_for
 from profine_ls.settings.tables import Optimization
-from profine_ls.source.edits import rewritten_lines, unchanged_lines
+from profine_ls.source.moves import followed_lines, same_lines
 from profine_ls.source.project import Files, Project
 from profine_ls.source.text import SourceFile
 from profine_ls.store.folder import Store, read_record
-
-_MIN_FOLLOWED_SHARE = 0.01
 
 
 class Cost(NamedTuple):
@@ -65,28 +62,26 @@ class Measurements:
         if file.path not in self.snapshot:
             return {}
         costs = {cost.line: cost for cost in self.profile.lines if cost.file == file.path}
-        moved = unchanged_lines(self.snapshot[file.path], file)
+        moved = same_lines(self.snapshot[file.path], file)
         return {now: costs.get(then) for then, now in moved.items()}
 
     def stale_costs(self, file: SourceFile) -> dict[int, LineCost]:
-        """By today's line number, what the noticeable lines that have changed used to cost."""
-        if file.path not in self.snapshot:
-            return {}
+        """Return what the noticeable lines that have changed used to cost, by today's number."""
         own = (cost for cost in self.profile.lines if cost.file == file.path)
-        costs = {cost.line: cost for cost in own if cost.share >= _MIN_FOLLOWED_SHARE}
-        rewritten = rewritten_lines(self.snapshot[file.path], file, costs)
-        return {now: costs[then] for then, now in rewritten.items()}
+        costs = {cost.key: cost for cost in own if cost.share >= MIN_HOT_SHARE}
+        followed = followed_lines(self.snapshot, {file.path: file}, costs)
+        stale = {followed[key][1]: cost for key, cost in costs.items() if key in followed}
+        same = self.line_costs(file)
+        return {line: cost for line, cost in stale.items() if line not in same}
 
     def today(self, place: Location, project: Project) -> Location | None:
-        """Where a profiled line is now, changed or not. None if it is gone."""
+        """Find a profiled line in today's code, changed or not. Return None if it is gone."""
         try:
-            then, now = self.snapshot[place.file], project.read(place.file)
-        except (KeyError, ProfineError):
+            now = project.read(place.file)
+        except ProfineError:
             return None
-        moved = unchanged_lines(then, now) | rewritten_lines(then, now, [place.line])
-        if place.line not in moved:
-            return None
-        return with_cells(Location(file=place.file, line=moved[place.line]), {now.path: now})
+        found = followed_lines(self.snapshot, {now.path: now}, [place.key]).get(place.key)
+        return Location.at(now, found[1]) if found else None
 
     def cost_of(self, issues: Sequence[Issue], sources: Files) -> Cost | None:
         """What the issues' lines cost together. None if that was not measured."""

@@ -13,10 +13,6 @@ from profine_ls.source.writing import write_atomically
 LEDGER = ".profine-files"
 
 _RECORD = re.compile(rb'\{\s*"schema_version"')
-# What an edit's folder held before there was a ledger.
-_EDIT_FILE = re.compile(
-    r"(\d\d_[^/]+/)?(changes\.diff|edited_train\.py|change_manifest\.json|files/.+)"
-)
 
 
 def write_beside_the_users(folder: Path, name: str, data: bytes) -> None:
@@ -39,7 +35,7 @@ def replace_own_files(folder: Path, files: Mapping[str, bytes]) -> None:
         if path.is_dir() and not path.is_symlink():
             with contextlib.suppress(OSError):  # it is not empty
                 path.rmdir()
-        elif path.is_file() and _is_own(name, path, entries):
+        elif path.is_file() and _entry(name, path.read_bytes()) in entries:
             path.unlink()
         elif name != LEDGER and any(f"{new}/".startswith(f"{name}/") for new in files):
             names = (path.with_name(f"{path.name}.yours{n or ''}") for n in itertools.count())
@@ -47,12 +43,6 @@ def replace_own_files(folder: Path, files: Mapping[str, bytes]) -> None:
     write_atomically(folder / LEDGER, "".join(itertools.starmap(_entry, files.items())).encode())
     for name, data in files.items():
         write_atomically(folder / name, data)
-
-
-def _is_own(name: str, path: Path, entries: set[str]) -> bool:
-    if entries:
-        return _entry(name, path.read_bytes()) in entries
-    return _EDIT_FILE.fullmatch(name) is not None
 
 
 def _entries(folder: Path) -> set[str]:

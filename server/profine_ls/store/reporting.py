@@ -4,13 +4,14 @@
 `report.html.render` turns either into a page that holds the views and needs no script.
 """
 
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from profine_ls.errors import ProfineError
-from profine_ls.records.base import RecordT
 from profine_ls.records.changes import BenchmarkRecord, OptimizeRecord
-from profine_ls.records.profile import ModuleProfile, ProfileRecord
-from profine_ls.records.runs import RunRecord
+from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.runs import PROFILE_KINDS, RunKind, RunRecord
 from profine_ls.records.sweep import SweepRecord
 from profine_ls.records.views import Counts, ViewName, ViewRecord
 from profine_ls.report.contents import Report
@@ -23,44 +24,36 @@ from profine_ls.store.measurements import Measurements
 FOLDER = "report"
 
 _SHOWN_RUNS = 3
+_PROFILES = (*PROFILE_KINDS, "timing")
 
 
 def latest_report(store: Store) -> Report:
-    """A benchmark or a search from before the profile is about other code, and is left out."""
-    profile, profiled = _latest(store, ProfileRecord)
-    benchmark, benchmarked = _latest(store, BenchmarkRecord)
-    search, searched = _latest(store, OptimizeRecord)
-    module, module_profiled = _latest(store, ModuleProfile)
-    sweep, swept = _latest(store, SweepRecord)
-    newest = max(profiled, benchmarked, searched, module_profiled, swept)
-    if sweep and swept == newest:
-        return Report(None, {}, None, None, sweep=sweep)
-    if module and module_profiled == newest:
-        return _with_profile(store, module)
-    benchmark = benchmark if benchmarked >= profiled else None
-    search = search if searched >= max(profiled, benchmarked) else None
-    script = next((record.script for record in (search, benchmark) if record), None)
-    if benchmark and benchmark.script != script:
-        benchmark = None
-    if profile and script and profile.script != script:
-        if search and search.profile_run_id and not benchmark:
-            profile = read_record(ProfileRecord, store.run_folder(search.profile_run_id))
-        else:
-            profile = None
-    if profile is None and benchmark is None:
-        raise ProfineError("There is nothing to report yet. Profile a script first.")
-    if profile is None:
-        return Report(None, {}, benchmark, search)
-    return _with_profile(store, profile, benchmark, search)
+    """Report the newest run, with the profile before a benchmark and a search that followed."""
+    newest, *earlier = _runs_to_report(store, None)
+    report = report_of(store, newest.id)
+    search = store.load(OptimizeRecord) if store.has(OptimizeRecord) else None
+    if search and search.last_run_id == newest.id:
+        is_same_script = newest.kind == "benchmark" and newest.script == search.script
+        report = report if is_same_script else report_of(store, search.profile_run_id or newest.id)
+        report = replace(report, search=search)
+    if report.benchmark and not report.profile:
+        profiles = (run for run in earlier if run.kind in _PROFILES and run.script == newest.script)
+        if (run := next(profiles, None)) is not None:
+            return replace(
+                report_of(store, run.id), benchmark=report.benchmark, search=report.search
+            )
+    return report
 
 
 def latest_profile_report(store: Store) -> Report:
-    """Of a script or a module, whatever was benchmarked or swept since."""
-    found = [_latest(store, ProfileRecord), _latest(store, ModuleProfile)]
-    profile, _ = max(found, key=lambda pair: pair[1])
-    if profile is None:
+    """Report the newest profile of a script or a module, whatever has run since."""
+    return report_of(store, _runs_to_report(store, (*_PROFILES, "module"))[0].id)
+
+
+def _runs_to_report(store: Store, kinds: Collection[RunKind] | None) -> list[RunRecord]:
+    if not (runs := store.runs(kinds)):
         raise ProfineError("There is nothing to report yet. Profile a script first.")
-    return _with_profile(store, profile)
+    return runs
 
 
 def report_of(store: Store, run_id: str) -> Report:
@@ -114,10 +107,7 @@ def write_view(
 
 
 def write_report(store: Store, report: Report) -> list[Path]:
-    from profine_ls.report import (
-        html,
-        pull_request,  # the chart library is slow to import
-    )
+    from profine_ls.report import html, pull_request  # The chart library is slow to import.
 
     pages = {"report.html": html.render(report), "report.md": pull_request.render(report)}
     for name, text in pages.items():
@@ -145,9 +135,3 @@ def _with_profile(
     except ProfineError:  # the views are lost, but not the profile
         rank = Rank(profile.rank, Counts(), True)
     return Report(profile, Measurements.of(store, profile).snapshot, benchmark, search, rank)
-
-
-def _latest(store: Store, kind: type[RecordT]) -> tuple[RecordT | None, int]:
-    if not store.has(kind):
-        return None, 0
-    return store.load(kind), (store.folder_of(kind) / file_name(kind)).stat().st_mtime_ns

@@ -63,7 +63,7 @@ def small(tmp_path_factory):
 
 
 def test_a_rules_edit_that_agrees_as_written_takes_one_run_a_side(tmp_path_factory, caplog):
-    caplog.set_level("DEBUG", "profine_ls.measure.launcher")
+    caplog.set_level("DEBUG", "profine_ls.measure.launching.launcher")
     with opened(tmp_path_factory, "train.py", SMALL) as subject:
         original, edited, claim = subject.edit(("x**3", "x * x * x"))
         by_rule = replace(claim, is_by_hand=False)

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from profine_ls.edits.stack import Stack
-from profine_ls.measure.launcher import open_launcher
+from profine_ls.measure.launching.launcher import open_launcher
 from profine_ls.measure.versions import current_version
 from profine_ls.report.reasons import sentence
 from profine_ls.search.journal import Journal

@@ -8,8 +8,8 @@ import pytest
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launcher import open_launcher
-from profine_ls.measure.profiling import profile_version
+from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.profiles.profiling import profile_version
 from profine_ls.measure.versions import current_version
 from profine_ls.settings.project import RunSettings
 from profine_ls.store.measurements import latest_measurements

@@ -10,7 +10,7 @@ import pytest
 
 from profine_ls.context import UserInterface
 from profine_ls.edits.stack import Stack
-from profine_ls.measure.launcher import open_launcher
+from profine_ls.measure.launching.launcher import open_launcher
 from profine_ls.measure.versions import current_version
 from profine_ls.search.journal import Journal
 from profine_ls.search.options import SearchOptions

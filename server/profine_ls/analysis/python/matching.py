@@ -1,7 +1,6 @@
 """Finds the nodes of a file, as a run saw it, in the file as it is now."""
 
 import ast
-import difflib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -9,6 +8,7 @@ from functools import cached_property
 from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.syntax import last_name
 from profine_ls.probe.wire.facts import Site
+from profine_ls.source.moves import matched
 
 Code = ast.expr | ast.stmt
 
@@ -62,16 +62,12 @@ class Matching:
         old, new = self._then.fact(_statements), self._now.fact(_statements)
         old_list, new_list = list(old), list(new)
         pairs: dict[Code, Code] = {}
-        matcher = difflib.SequenceMatcher(
-            None, list(old.values()), list(new.values()), autojunk=False
-        )
-        for start, new_start, size in matcher.get_matching_blocks():
-            for offset in range(size):
-                both = old_list[start + offset], new_list[new_start + offset]
-                pairs.update(zip(*map(_own_nodes, both), strict=False))
-        matched = set(pairs.values())
+        for first, second in matched(list(old.values()), list(new.values())).items():
+            both = old_list[first], new_list[second]
+            pairs.update(zip(*map(_own_nodes, both), strict=False))
+        paired = set(pairs.values())
         left = [node for s in old if s not in pairs for node in _own_nodes(s)[1:]]
-        right = [node for s in new if s not in matched for node in _own_nodes(s)[1:]]
+        right = [node for s in new if s not in paired for node in _own_nodes(s)[1:]]
         for key in (ast.unparse, _called_name, _arguments):
             found = dict(_paired(left, right, key))
             pairs |= found

@@ -118,7 +118,7 @@ def _evaluated_samples(side: Evidence) -> dict[int, int]:
     for epoch in passes:
         samples[epoch.step] += epoch.planned_samples or 0
     unknown = {epoch.step for epoch in passes if not epoch.planned_samples}
-    return {step: count * (step not in unknown) for step, count in samples.items()}
+    return {step: 0 if step in unknown else count for step, count in samples.items()}
 
 
 def _evaluated_rows(side: Evidence) -> dict[int, int]:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from profine_ls.comparison.losses import Losses
+from profine_ls.comparison.curves.losses import Losses
 from profine_ls.comparison.runs import Result, Role, Runs, evidence_in
 from profine_ls.comparison.tolerances import MATHS
 from profine_ls.comparison.training import evaluation, outcomes

@@ -8,18 +8,16 @@ from lsprotocol import types
 from profine_ls.editor.inspection import Inspection
 from profine_ls.lsp.documents import View
 from profine_ls.lsp.positions import Columns
-from profine_ls.records.profile import LineCost
+from profine_ls.records.profile import MIN_HOT_SHARE, LineCost
 from profine_ls.report import markdown
 from profine_ls.report.sentences import milliseconds
-
-_MIN_SHARE = 0.01
 
 
 def heat(inspection: Inspection) -> list[dict[str, Any]]:
     return [
         {"line": line, "share": cost.share, "stale": is_stale}
         for line, cost, is_stale in _costs(inspection)
-        if cost.share >= _MIN_SHARE
+        if cost.share >= MIN_HOT_SHARE
     ]
 
 
@@ -28,14 +26,14 @@ def inlay_hints(columns: Columns, view: View, inspection: Inspection) -> list[ty
     hints = []
     labels: dict[int, list[str]] = {}
     for line, cost, _ in _costs(inspection):
-        parts = labels[line] = [markdown.brief_cost(cost)] if cost.share >= _MIN_SHARE else []
-        if profile and cost.wait_ms and cost.wait_ms >= _MIN_SHARE * profile.step_ms.mean:
+        parts = labels[line] = [markdown.brief_cost(cost)] if cost.share >= MIN_HOT_SHARE else []
+        if profile and cost.wait_ms and cost.wait_ms >= MIN_HOT_SHARE * profile.step_ms.mean:
             parts.append(f"waits {milliseconds(cost.wait_ms)}")
     for line, notes in inspection.notes.items():
         labels.setdefault(line, []).extend(note.brief for note in notes if note.brief)
     for line, parts in labels.items():
         if parts and line in view.own_lines(source):
-            label = "stale: " * (line in inspection.stale_costs) + " · ".join(parts)
+            label = ("stale: " if line in inspection.stale_costs else "") + " · ".join(parts)
             end = columns.range(source, source.line_span(line)).end
             hints.append(types.InlayHint(end, label, padding_left=True))
     return hints

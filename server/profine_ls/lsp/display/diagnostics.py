@@ -15,7 +15,7 @@ from profine_ls.report.reasons import message_of, sentence
 from profine_ls.rules.hint import HINT, Hint
 from profine_ls.rules.registry import is_built_in
 from profine_ls.settings.tables import RULES_PAGE
-from profine_ls.source.edits import unchanged_lines
+from profine_ls.source.moves import same_lines
 from profine_ls.source.text import SourceFile, Span
 
 SOURCE = "profine"
@@ -86,7 +86,7 @@ def hot_line_remarks(inspection: Inspection) -> Iterator[Remark]:
 
 def carried_over(remarks: list[Remark], before: SourceFile, after: SourceFile) -> Iterator[Remark]:
     """While the code does not parse, findings stay on the lines that were not touched."""
-    moved = unchanged_lines(before, after)
+    moved = same_lines(before, after)
     for remark in remarks:
         start, end = remark.span
         if all(line in moved for line in range(start.line, end.line + 1)):

@@ -8,7 +8,6 @@ from profine_ls.lsp.handlers.request import Reply, Request
 from profine_ls.lsp.handlers.stages import search
 from profine_ls.lsp.showing import show_text
 from profine_ls.records.base import Location
-from profine_ls.records.cells import with_cells
 from profine_ls.report import llm
 from profine_ls.stages.rewrite import rewrite_line
 from profine_ls.store.history import measurements_for
@@ -34,5 +33,4 @@ async def rewrite(request: Request) -> Reply:
 def _place(request: Request) -> Location:
     if request.subject.line is None:
         raise ProfineError("This command needs the option `line`.")
-    place = Location(file=request.view.path, line=request.subject.line)
-    return with_cells(place, request.context.project.overlays)
+    return Location.at(request.context.project.read(request.view.path), request.subject.line)

@@ -12,14 +12,12 @@ from profine_ls.errors import ProfineError
 from profine_ls.lsp.documents import View
 from profine_ls.records.base import Location
 from profine_ls.report import markdown, sentences
-from profine_ls.report.notes import notes_of
+from profine_ls.report.profile_view import ProfileView
 from profine_ls.report.run_comparison import result_in_brief, run_name, subject_of
 from profine_ls.store.history import measurements_for, past_run, stored_runs
 from profine_ls.store.measurements import Measurements
 
 Row = dict[str, Any]
-
-_MIN_SHARE, _MAX_LINES = 0.02, 10
 
 
 def overview_of(view: View, script: str) -> dict[str, Any]:
@@ -38,21 +36,19 @@ def overview_of(view: View, script: str) -> dict[str, Any]:
 
 
 def _bottlenecks(view: View, measured: Measurements) -> Iterator[Row]:
-    project = view.context.project
-    for cost in measured.profile.lines[:_MAX_LINES]:
-        if cost.share < _MIN_SHARE or cost.file not in measured.snapshot:
-            continue
+    project, shown = view.context.project, ProfileView(measured.profile, measured.snapshot)
+    for cost in (cost for cost in shown.hot_lines if cost.file in measured.snapshot):
         code, today = measured.snapshot[cost.file].line(cost.line), measured.today(cost, project)
         is_stale = today is None or project.read(today.file).line(today.line) != code
         place = today or cost
         yield {
             "label": f"{sentences.percent(cost.share)}  {code.strip()}",
-            "description": f"{place}{', changed since' * is_stale}",
+            "description": f"{place}, changed since" if is_stale else str(place),
             "tooltip": f"{place}: {markdown.brief_cost(cost)} of the step. {explain(cost)}",
             "stale": is_stale,
             **_place(view, place),
         }
-    for note in notes_of(measured.profile):
+    for note in shown.notes:
         if note.brief and note.place and (today := measured.today(note.place, project)):
             yield {
                 "label": f"{note.label}: {note.text}",

@@ -17,7 +17,7 @@ from profine_ls.records.base import Location
 from profine_ls.report import money, run_comparison, sentences
 from profine_ls.report.contents import Report
 from profine_ls.settings.hardware import all_hardware
-from profine_ls.source.edits import unchanged_lines
+from profine_ls.source.moves import same_lines
 from profine_ls.source.text import SourceFile
 from profine_ls.stages import doctor as doctoring
 from profine_ls.store import reporting
@@ -63,7 +63,7 @@ async def report(request: Request) -> dict[str, str]:
     @cache
     def moves(path: str, then: SourceFile) -> dict[int, int]:
         now = readable_files(request.context.project, [path]).get(path, then)
-        return unchanged_lines(then, now)
+        return same_lines(then, now)
 
     def link(chosen: Report, path: str, line: int) -> str:
         """With the profiled line too, since the code may move again while the page is open."""
@@ -133,9 +133,6 @@ def _chosen_report(request: Request) -> Report:
     chosen = next(chain(request.subject.runs, (run.id for run in own or with_file)), None)
     if chosen is None:
         raise ProfineError("There is no report for this file yet. Profile it first.", path)
-    report = reporting.report_of(store, chosen)
-    if runs and chosen == runs[0].id:  # the latest results join a profile with what followed it
-        latest = reporting.latest_report(store)
-        parts = (latest.profile, latest.benchmark)
-        return latest if any(part and part.run_id == chosen for part in parts) else report
-    return report
+    if runs and chosen == runs[0].id:  # The latest report joins a run with the ones around it.
+        return reporting.latest_report(store)
+    return reporting.report_of(store, chosen)

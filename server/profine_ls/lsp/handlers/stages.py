@@ -19,6 +19,7 @@ from profine_ls.records.base import Location
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.report import llm, sentences
+from profine_ls.report.profile_view import ProfileView
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.stages import benchmark as benchmarking
 from profine_ls.stages import module_profile
@@ -141,7 +142,7 @@ def message_type(record: BenchmarkRecord) -> types.MessageType:
 
 
 def _profiled(request: Request, record: ProfileRecord) -> Reply:
-    summary = " ".join([sentences.profile_summary(record), *map(for_the_editor, record.warnings)])
+    summary = " ".join([ProfileView(record, {}).summary, *map(for_the_editor, record.warnings)])
     server, choices = request.server, {}
 
     async def show_line() -> None:

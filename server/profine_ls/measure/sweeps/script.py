@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from profine_ls.context import Context
 from profine_ls.errors import Cancelled, ProfineError
-from profine_ls.measure import profiling
-from profine_ls.measure.launcher import Launcher, open_launcher
+from profine_ls.measure.launching.launcher import Launcher, open_launcher
+from profine_ls.measure.profiles import profiling
 from profine_ls.measure.sweeps.rows import latency_of, with_best_marked
 from profine_ls.measure.sweeps.target import keep_sweep
 from profine_ls.measure.versions import current_version

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from profine_ls.context import Context
 from profine_ls.errors import Cancelled, ProfineError
-from profine_ls.measure.launcher import Launcher, launcher_with
+from profine_ls.measure.launching.launcher import Launcher, launcher_with
 from profine_ls.measure.sweeps.rows import latency_of, with_best_marked
-from profine_ls.measure.target_choice import Choice, choose
+from profine_ls.measure.target_choice import ChosenTarget, choose
 from profine_ls.probe.wire.jobs import Runtime, SweepPlan
 from profine_ls.probe.wire.results import SweepPoint, SweepResult
 from profine_ls.probe.wire.targets import BuiltTarget
@@ -107,7 +107,7 @@ def keep_sweep(launcher: Launcher, version: Version, record: SweepRecord) -> Swe
 
 def _run(
     launcher: Launcher,
-    choice: Choice,
+    choice: ChosenTarget,
     runtime: Runtime,
     options: SweepSettings,
     built: BuiltTarget | None,

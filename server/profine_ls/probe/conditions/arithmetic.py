@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any, Callable
+from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
+from ..hub.patching import Function
 from ..hub.torch_hooks import MODULE, hook
-
-Function = Callable[..., Any]
 
 HALF_PRECISIONS = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
 _WIDER = {

@@ -5,15 +5,14 @@ From one seed, torch fills a 16-bit or channels-last tensor with other numbers t
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Any
 
 import torch
 
 from ..hub.compiler import is_compiling
+from ..hub.patching import Function
 from ..hub.torch_hooks import hook
 from .arithmetic import HALF_PRECISIONS
-
-Function = Callable[..., Any]
 
 
 class Draws:

@@ -11,17 +11,16 @@ import sys
 from collections import Counter
 from functools import partial
 from types import FrameType
-from typing import Any, Callable
+from typing import Any
 
 import torch
 
 from ..hub.compiler import is_compiling
+from ..hub.patching import Function
 from ..hub.torch_hooks import hook
 from ..queries import is_in_backward
 from ..wire.evidence import DropoutUse
 from .draws import Draws
-
-Function = Callable[..., Any]
 
 # The factor is 1 less this part of the rate.
 _OF_ELEMENTS, _OF_CHANNELS = 0.5, 0.25

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Callable
+from typing import Any
 
 import torch
 from torch.utils._pytree import tree_flatten, tree_map_only
 
 from ..hub.compiler import is_compiling
+from ..hub.patching import Function
 from ..hub.torch_hooks import BATCHES, MODULE, hook
 from ..queries import is_in_backward
 from ..wire.jobs import Cut
 from .loading import SeededIndex
-
-Function = Callable[..., Any]
 
 # Float64 takes four times the memory of bfloat16, and has no fused attention.
 _KEPT_PART = 1 / 8

@@ -5,13 +5,12 @@ from __future__ import annotations
 import random
 import sys
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import Any
 
 import torch
 
+from ..hub.patching import Function
 from ..hub.torch_hooks import BATCHES, FETCHERS, LOADER, hook
-
-Function = Callable[..., Any]
 
 
 @dataclass

@@ -8,15 +8,14 @@ from __future__ import annotations
 
 import os
 import threading
-from typing import Any, Callable
+from typing import Any
 
 import torch
 from torch.utils._pytree import tree_flatten, tree_map_only
 
 from ..hub.compiler import is_compiling
+from ..hub.patching import Function
 from ..hub.torch_hooks import BATCHES, RANDOM_FUNCTIONS, RANDOM_METHODS, hook
-
-Function = Callable[..., Any]
 
 _HOST_OPTIONS = ("device", "pin_memory", "requires_grad")
 

@@ -71,7 +71,7 @@ class CallRecorder:
         calls.count += 1
         rows = len(output) if output.dim() else 1
         calls.rows += rows
-        calls.evaluated_rows += rows * (not (module.training and torch.is_grad_enabled()))
+        calls.evaluated_rows += 0 if module.training and torch.is_grad_enabled() else rows
         if len(calls.outputs) < _MAX_OUTPUTS:
             first = (
                 output.detach()[(0,) * max(output.dim() - 1, 1)] if _has_rows(output) else output

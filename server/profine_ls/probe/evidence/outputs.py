@@ -10,13 +10,11 @@ from typing import Any, Callable
 
 import torch
 
-from ..hub.patching import wrap
+from ..hub.patching import Function, wrap
 from ..hub.torch_hooks import hook
 from ..imports import ImportWatcher
 from ..wire.evidence import MAX_PRINTED_LINES, Save
 from .sketches import Sketcher, describe_format, is_readable
-
-Function = Callable[..., Any]
 
 _MAX_SAVES_OF_A_NAME, _MAX_SAVES, _MAX_TENSORS = 6, 24, 4000
 _MAX_LINE_LENGTH = 400

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from typing import Any, Callable
+from typing import Any
 
 import torch
 
 from ..hub.compiler import is_compiling
+from ..hub.patching import Function
 from ..hub.torch_hooks import hook
 from ..wire.evidence import CLIPPING_LIMIT
-
-Function = Callable[..., Any]
 
 _PROGRESS = {"_last_lr", "_step_count", "best", "num_bad_epochs", "cooldown_counter", "verbose"}
 _SAMPLED_STEPS = sorted({round(1.5**power) for power in range(35)})

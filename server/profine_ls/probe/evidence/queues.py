@@ -7,13 +7,11 @@ import queue
 import sys
 import threading
 import weakref
-from typing import Any, Callable
+from typing import Any
 
-from ..hub.patching import wrap
+from ..hub.patching import Function, wrap
 from ..imports import ProjectFiles
 from ..wire.place import Place
-
-Function = Callable[..., Any]
 
 
 class SharedQueues:

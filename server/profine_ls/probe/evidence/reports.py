@@ -10,17 +10,15 @@ import re
 import weakref
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any, Callable
+from typing import Any
 
 from ..files.overlay import is_within
 from ..files.translation import path_of, unguarded
 from ..hub.compiler import is_compiling
-from ..hub.patching import wrap
+from ..hub.patching import Function, wrap
 from ..imports import ImportWatcher
 from ..wire.evidence import MAX_REPORTED_LINES
 from .calls import Progress
-
-Function = Callable[..., Any]
 
 _MAX_FILES, _MAX_METRICS, _MAX_FILE_BYTES = 16, 64, 200_000
 _WITH_A_DIGIT = re.compile(r"[^\W_]*\d[^\W_]*")
@@ -108,7 +106,8 @@ class MetricRecorder:
             for name, value in _numbers([*args, *kwargs.values()]):
                 if name in self.metrics or len(self.metrics) < _MAX_METRICS:
                     values = self.metrics.setdefault(name, [])
-                    values += [f"{value:.8e}"] * (len(values) < MAX_REPORTED_LINES)
+                    if len(values) < MAX_REPORTED_LINES:
+                        values.append(f"{value:.8e}")
         return original(*args, **kwargs)
 
 

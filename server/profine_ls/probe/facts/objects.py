@@ -15,7 +15,7 @@ from torch.utils.data import IterableDataset, Subset, TensorDataset
 from ..hub.patching import Function
 from ..hub.torch_hooks import LOADER, hook
 from ..imports import ProjectFiles
-from ..inventory import WRAPPERS, Inventory, Origin, without_wrappers
+from ..inventory import WRAPPERS, Construction, Inventory, without_wrappers
 from ..queries import devices_of, parameters_of
 from ..wire.facts import Built, Layer, LoaderFacts, ModelFacts, OptimizerFacts, Site
 from .arguments import type_name
@@ -138,7 +138,7 @@ def _text_of(value: object) -> str:
     return str(value.value if isinstance(value, enum.Enum) else value)
 
 
-def _built(name: str, origin: Origin | None) -> tuple[str, list[Site], bool]:
+def _built(name: str, origin: Construction | None) -> tuple[str, list[Site], bool]:
     if not origin:
         return name, [], False
     return name, [at.describe() for at in origin.sites], origin.direct

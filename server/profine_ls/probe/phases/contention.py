@@ -14,11 +14,9 @@ import time
 from concurrent.futures import Future
 from typing import Any, Callable
 
-from ..hub.patching import undo_all, wrap
+from ..hub.patching import Function, undo_all, wrap
 from ..profilers.helpers import Helpers
 from ..recorders.profile import Phase, ProfileRecorder
-
-Function = Callable[..., Any]
 
 _LEAST_SHARE, _LEAST_AGREEMENT = 0.05, 0.75  # less cannot be told from noise
 # In steps: how long a thread is held, or waited for, in case training waits in some other way.

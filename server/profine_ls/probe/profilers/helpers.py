@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any, Callable
 
 from ..frames import ProjectPaths, frames_from
-from ..hub.patching import wrap
+from ..hub.patching import Function, wrap
 from ..imports import ProjectFiles
 from ..lines.sampler import Sampling
 from ..queries import current_rank
@@ -19,7 +19,6 @@ from ..run import Run
 from ..wire.training import HelperLines, LineTime, Wait
 from .workers import START_FLAG, STOP_FLAG
 
-Function = Callable[..., Any]
 Seconds = dict[tuple[str, int], float]
 
 _POLL_S, _SAVE_EVERY_S = 0.05, 0.1

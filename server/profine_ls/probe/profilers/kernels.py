@@ -20,12 +20,11 @@ from typing import Any, Callable
 import torch
 
 from ..hub.compiler import track_provenance
+from ..hub.patching import Function
 from ..hub.torch_hooks import hook
 from ..hub.tracing import Interest, Listener
 from ..imports import ImportWatcher, ProjectFiles
 from ..wire.place import escaped
-
-Function = Callable[..., Any]
 
 _HANDLE = re.compile(r"# \[Provenance debug handles\] (\S+):(\d+)")
 _STACK_LINE = re.compile(r'File "(.+)", line (\d+)')

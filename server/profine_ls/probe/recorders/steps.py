@@ -12,11 +12,9 @@ import torch
 from ..devices.torch_device import Unsupported, is_xla
 from ..frames import frames_from
 from ..hub.compiler import is_compiling
-from ..hub.patching import wrap
+from ..hub.patching import Function, wrap
 from ..hub.torch_hooks import GRAPH, OPTIMIZER, SCALER, around_updates, hook
 from .base import Recorder
-
-Function = Callable[..., Any]
 
 _MAX_UNEXECUTED_UPDATES = 10
 _REPLAY = "CUDAGraph.replay()"

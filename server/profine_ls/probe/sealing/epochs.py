@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import weakref
 from dataclasses import dataclass
-from typing import Any, Callable, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ..hub.compiler import is_compiling
+from ..hub.patching import Function
 from ..hub.torch_hooks import BATCHES, GRAPH, LOADER, hook
 from .seal import Seal
-
-Function = Callable[..., Any]
 
 
 @dataclass

@@ -9,13 +9,11 @@ from __future__ import annotations
 import sys
 import threading
 from contextvars import ContextVar
-from typing import Any, Callable
+from typing import Any
 
-from ..hub.patching import wrap
+from ..hub.patching import Function, wrap
 from ..hub.torch_hooks import BATCHES, LOADER, hook
 from . import kernel
-
-Function = Callable[..., Any]
 
 _is_reading = ContextVar("is_reading", default=False)
 _THREADS_MARK = "_profine_reads"

@@ -14,12 +14,10 @@ import weakref
 from dataclasses import dataclass
 from typing import Any, Callable
 
-from ..hub.patching import wrap
+from ..hub.patching import Function, wrap
 from ..imports import ImportWatcher
 from .peers import Peers
 from .reading import as_reading, is_reading
-
-Function = Callable[..., Any]
 
 
 @dataclass

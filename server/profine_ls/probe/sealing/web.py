@@ -11,13 +11,11 @@ import threading
 from typing import Any, Callable
 from urllib.parse import urlsplit
 
-from ..hub.patching import wrap
+from ..hub.patching import Function, wrap
 from ..imports import ImportWatcher
 from .peers import Peers
 from .reading import as_reading, is_reading
 from .sockets import Sockets, refusal
-
-Function = Callable[..., Any]
 
 _READS, _CHANGES = ("GET", "HEAD", "OPTIONS"), ("PUT", "PATCH", "DELETE")
 _BODY, _HEADERS = b"{}", {"Content-Type": "application/json", "Connection": "close"}

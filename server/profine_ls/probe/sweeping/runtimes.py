@@ -7,23 +7,22 @@ import importlib.util
 import inspect
 import os
 import tempfile
-from typing import Any, Callable
+from typing import Any
 
 import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from ..hub.patching import Function
 from ..targets.built import RunnableTarget
 from ..targets.problems import Problem
 from ..targets.values import tensors_in
-
-Function = Callable[..., Any]
 
 # These allocate outside torch, where its counters see nothing.
 OWN_ALLOCATORS = ("onnx", "tensorrt")
 
 _EXPORTS_WITH_DYNAMO = "external_data" in inspect.signature(torch.onnx.export).parameters
 _PACKAGES = {
-    "onnx": ["onnx", "onnxruntime", *["onnxscript"] * _EXPORTS_WITH_DYNAMO],
+    "onnx": ["onnx", "onnxruntime", *(["onnxscript"] if _EXPORTS_WITH_DYNAMO else [])],
     "tensorrt": ["torch_tensorrt"],
 }
 

@@ -8,10 +8,10 @@ from rich.table import Table
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.run_comparison import ComparedLine, RunComparison, RunList
 from profine_ls.report import gate, run_comparison
-from profine_ls.report.terminal.stages import View, diff, new_table, plain
+from profine_ls.report.terminal.stages import Output, diff, new_table, plain
 
 
-def runs(record: RunList) -> View:
+def runs(record: RunList) -> Output:
     table = new_table("Run", "What", "Result", "Command")
     for listed in record.runs:
         run = listed.run
@@ -20,7 +20,7 @@ def runs(record: RunList) -> View:
     yield table if table.rows else plain("No run is stored. `profine profile SCRIPT` makes one.")
 
 
-def comparison(record: RunComparison) -> View:
+def comparison(record: RunComparison) -> Output:
     yield plain(run_comparison.headline(record), "bold")
     table = new_table("", "Before", "After")
     table.add_row("Run", plain(record.before.run.id), plain(record.after.run.id))
@@ -36,7 +36,7 @@ def comparison(record: RunComparison) -> View:
     )
 
 
-def slowdown_and_gate(record: BenchmarkRecord) -> View:
+def slowdown_and_gate(record: BenchmarkRecord) -> Output:
     if record.slower_lines:
         yield from ("", plain("The lines that got slower", "bold"), _lines(record.slower_lines))
     yield from (plain(remark, "yellow") for remark in gate.remarks(record))

@@ -3,19 +3,18 @@
 from rich.table import Table
 
 from profine_ls.attribution import parts
-from profine_ls.records.profile import ProfileRecord
+from profine_ls.records.profile import MIN_HOT_SHARE, ProfileRecord
 from profine_ls.report import sentences
 from profine_ls.report.facts import profile_facts
+from profine_ls.report.profile_view import ProfileView
 from profine_ls.report.sentences import milliseconds, percent
-from profine_ls.report.terminal.stages import View, new_table, plain
+from profine_ls.report.terminal.stages import Output, new_table, plain
 from profine_ls.source.project import Files
 
-_SHOWN_LINES = 10
-_MIN_SHOWN_SHARE = 0.005
 _MIN_PART_SHARE = 0.03
 
 
-def profile(record: ProfileRecord, sources: Files) -> View:
+def profile(record: ProfileRecord, sources: Files) -> Output:
     timing = f" (median of {record.timed_steps}; mean {milliseconds(record.step_ms.mean)})"
     timing = "" if record.whole_run else timing
     yield plain(f"{sentences.step(record)}{timing} on the {sentences.machine(record)}.", "bold")
@@ -26,21 +25,20 @@ def profile(record: ProfileRecord, sources: Files) -> View:
     backward = ["Backward"] if record.traced_steps else []
     numbers = ["Share", "Cost", *on_device, *backward]
     table = new_table(record.granularity.capitalize(), *numbers, "Source", right_aligned=numbers)
-    for line in record.lines[:_SHOWN_LINES]:
-        if line.share < _MIN_SHOWN_SHARE:
-            break
+    view = ProfileView(record, sources)
+    for line in view.hot_lines:
         times = [
             line.cost_ms,
             *[line.device_ms] * len(on_device),
             *[line.backward_ms] * len(backward),
         ]
-        source = plain(sources[line.file].line(line.line).strip() if line.file in sources else "")
+        source = plain(view.source_of(line))
         source.no_wrap, source.overflow = True, "ellipsis"
         cells = [milliseconds(ms) if ms and ms >= 0.005 else "" for ms in times]
         table.add_row(plain(line), percent(line.share), *cells, source)
     if table.rows:
         yield table
-    if record.unattributed_share >= _MIN_SHOWN_SHARE and record.granularity != "step":
+    if record.unattributed_share >= MIN_HOT_SHARE and record.granularity != "step":
         share = f"{percent(record.unattributed_share)} of the {sentences.unit(record)}"
         yield plain(f"{share} is on no line of yours.")
     if any(part.parts for part in record.parts):

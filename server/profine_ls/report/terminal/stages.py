@@ -23,7 +23,7 @@ from profine_ls.report.facts import benchmark_facts, observed_facts
 from profine_ls.report.sentences import milliseconds, percent
 from profine_ls.source.text import printable, split_lines
 
-View = Iterator[RenderableType]
+Output = Iterator[RenderableType]
 
 _VERDICT_STYLES = {"faster": "bold green", "slower": "bold red", "incorrect": "bold red"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -33,7 +33,7 @@ def plain(text: object, style: str = "") -> Text:
     return Text(printable(str(text)), style=style)
 
 
-def architecture(record: ArchitectureRecord) -> View:
+def architecture(record: ArchitectureRecord) -> Output:
     table = new_table("Part", "Found", "Where", "In the profile" if record.observed else "")
     for loop in record.training_loops:
         table.add_row("training loop", "", plain(loop))
@@ -51,7 +51,7 @@ def architecture(record: ArchitectureRecord) -> View:
     yield from _usage(record.llm)
 
 
-def bottlenecks(report: BottleneckReport) -> View:
+def bottlenecks(report: BottleneckReport) -> Output:
     yield plain(report.summary, "bold")
     for limit in report.limits:
         saving = f"fixing it saves at most {milliseconds(limit.max_saving_ms)} a step"
@@ -67,12 +67,12 @@ def bottlenecks(report: BottleneckReport) -> View:
     yield from _explanation(report.llm_explanation, report.llm)
 
 
-def line_explanation(record: LineExplanation) -> View:
+def line_explanation(record: LineExplanation) -> Output:
     yield plain(llm.measured(record), "bold")
     yield from _explanation(record.llm_explanation, record.llm)
 
 
-def suggestions(report: SuggestionReport) -> View:
+def suggestions(report: SuggestionReport) -> Output:
     if not report.suggestions:
         yield plain("No rule applies to this script.")
     optional = [f for f in report.suggestions if f.level == "on_request" and not f.always_listed]
@@ -117,7 +117,7 @@ def suggestions(report: SuggestionReport) -> View:
     yield from _usage(report.llm)
 
 
-def manifest(record: ChangeManifest, folder: str) -> View:
+def manifest(record: ChangeManifest, folder: str) -> Output:
     if record.diff:
         yield diff(record.diff)
     for applied in record.applied:
@@ -133,13 +133,13 @@ def manifest(record: ChangeManifest, folder: str) -> View:
     yield from _usage(record.llm)
 
 
-def benchmark(record: BenchmarkRecord, summary: str | None = None) -> View:
+def benchmark(record: BenchmarkRecord, summary: str | None = None) -> Output:
     style = _VERDICT_STYLES.get(record.verdict, "bold")
     yield plain(summary or sentences.benchmark_summary(record), style)
     yield from (plain(f"  {label}: {text}") for label, text in benchmark_facts(record))
 
 
-def optimize(record: OptimizeRecord, folder: str) -> View:
+def optimize(record: OptimizeRecord, folder: str) -> Output:
     if record.diff:
         yield diff(record.diff)
     for kept in record.accepted:
@@ -159,7 +159,7 @@ def optimize(record: OptimizeRecord, folder: str) -> View:
         yield plain("The edits were written to your files." if record.applied else pending)
 
 
-def check(record: CheckRecord) -> View:
+def check(record: CheckRecord) -> Output:
     yield from (_finding(finding) for finding in record.findings)
     for hint in record.hints:
         yield plain(
@@ -186,18 +186,18 @@ def diff(patch: str) -> Text:
     return text
 
 
-def _explanation(explanation: Explanation | None, use: LlmUse | None) -> View:
+def _explanation(explanation: Explanation | None, use: LlmUse | None) -> Output:
     if explanation and use:
         yield plain(llm.attribution(use), "bold")
         yield from (plain(f"  {line}", "italic") for line in llm.explanation_lines(explanation))
     yield from _usage(use)
 
 
-def _authorship(edit: AppliedEdit) -> View:
+def _authorship(edit: AppliedEdit) -> Output:
     yield from (plain(f"  {note}") for note in (llm.edit_notes(edit.llm) if edit.llm else ()))
 
 
-def _usage(use: LlmUse | None) -> View:
+def _usage(use: LlmUse | None) -> Output:
     if use:
         yield plain(llm.usage(use), "dim")
 

@@ -4,10 +4,10 @@ from rich.table import Table
 
 from profine_ls.records.sweep import SweepRecord
 from profine_ls.report import sentences, sweeps
-from profine_ls.report.terminal.stages import View, new_table, plain
+from profine_ls.report.terminal.stages import Output, new_table, plain
 
 
-def sweep(record: SweepRecord) -> View:
+def sweep(record: SweepRecord) -> Output:
     subject = record.target.label if record.target else record.script
     yield plain(f"{subject} on the {sentences.device(record.environment)}")
     headers = sweeps.headers(record)

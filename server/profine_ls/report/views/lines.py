@@ -13,9 +13,9 @@ from profine_ls.report.views import tables
 from profine_ls.report.views.tables import Options, Row
 from profine_ls.source.parsing import parse
 from profine_ls.source.project import Files
-from profine_ls.source.text import SourceFile
+from profine_ls.source.text import FileLine, SourceFile
 
-Costs = Mapping[tuple[str, int], float]
+Costs = Mapping[FileLine, float]
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _MARKS = ("profile", "line_profiler.profile")

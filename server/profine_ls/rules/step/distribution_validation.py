@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from profine_ls.analysis.facts import StepFacts
 from profine_ls.analysis.python.syntax import has_unpacking, keyword, lines_of
-from profine_ls.rules.base import Finding, Lines, Module, Rule, combined, with_keywords
+from profine_ls.rules.base import Finding, Module, Rule, combined, with_keywords
+from profine_ls.source.text import Lines
 
 # Each with the number of its parameters before `validate_args`.
 _DISTRIBUTIONS = {

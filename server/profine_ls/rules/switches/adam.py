@@ -11,8 +11,9 @@ from profine_ls.analysis.steps import why_no_step
 from profine_ls.analysis.training_code import written_trainers
 from profine_ls.probe.wire.facts import OptimizerFacts
 from profine_ls.records.base import release_of
-from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Lines, Module, Reason, Rule, because
+from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Reason, Rule, because
 from profine_ls.rules.spelling import fresh_name, quoted, spell, text_of, with_options
+from profine_ls.source.text import Lines
 
 _FUSED_ON_A_CPU = (2, 4)
 _SHARED_WITH_BITSANDBYTES = {"params", "lr", "betas", "eps", "weight_decay"}

@@ -10,7 +10,7 @@ from urllib.request import url2pathname
 from packaging.utils import canonicalize_name
 
 from profine_ls.errors import ProfineError
-from profine_ls.runners.cloud.installed import Installed, private_hosts
+from profine_ls.runners.cloud.installed import LocalPackages, private_hosts
 from profine_ls.settings.files import pyproject_table, read_text
 from profine_ls.settings.tables import Entry, load_table
 
@@ -35,7 +35,7 @@ def name_of(requirement: str) -> str:
 
 
 class Dependencies:
-    def __init__(self, root: Path, installed: Installed, chosen: list[str]) -> None:
+    def __init__(self, root: Path, installed: LocalPackages, chosen: list[str]) -> None:
         """The user's `chosen` requirements replace any others of their names."""
         self.packages, self.options = list(chosen), list[str]()
         self.own_packages: list[str] = []
@@ -132,7 +132,8 @@ class Dependencies:
         named, (_, _, marker) = _NAME.match(requirement), requirement.partition(";")
         address += f"@{revision}" if revision else ""
         address += f"#subdirectory={source['subdirectory']}" if source.get("subdirectory") else ""
-        self.packages.append(f"{named and named[0]} @ {address}" + f" ;{marker}" * bool(marker))
+        address += f" ;{marker}" if marker else ""
+        self.packages.append(f"{named and named[0]} @ {address}")
 
     def _add_path(self, name: str, path: str) -> None:
         """A folder of the project is sent with it, and so is imported without being installed."""

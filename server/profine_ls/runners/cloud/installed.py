@@ -37,24 +37,24 @@ print(json.dumps(["%d.%d" % sys.version_info[:2], pins, origins, " ".join(indexe
 
 
 @dataclass(frozen=True)
-class Installed:
+class LocalPackages:
     python: str | None = None
     pins: dict[str, str] = field(default_factory=dict)  # by the name that is imported
     origins: dict[str, Any] = field(default_factory=dict)  # of packages from no index (PEP 610)
     private_indexes: list[str] = field(default_factory=list)  # hosts that pip or uv also asks
 
 
-def installed_here(root: Path, settings: RunSettings, libraries: list[str]) -> Installed:
+def installed_here(root: Path, settings: RunSettings, libraries: list[str]) -> LocalPackages:
     try:
         command = find_interpreter(root, settings)
         if len(command) > 1:
-            return Installed()
+            return LocalPackages()
         answer = ask_python([*command, "-I"], _INSPECT, libraries).stdout
         python, pins, origins, indexes = json.loads(answer)
     except (ProfineError, ValueError):
-        return Installed()
+        return LocalPackages()
     by_name: dict[str, Any] = {canonicalize_name(name): origin for name, origin in origins.items()}
-    return Installed(python, pins, by_name, private_hosts(indexes))
+    return LocalPackages(python, pins, by_name, private_hosts(indexes))
 
 
 def private_hosts(addresses: list[str]) -> list[str]:

@@ -14,7 +14,7 @@ from profine_ls.errors import ProfineError
 from profine_ls.records.cloud import ImageRecipe
 from profine_ls.runners.cloud.dependencies import Dependencies, name_of
 from profine_ls.runners.cloud.installed import installed_here
-from profine_ls.settings.files import pyproject_table, read_text
+from profine_ls.settings.files import pyproject_table, read_text, toml_table
 from profine_ls.settings.hardware import Hardware
 from profine_ls.settings.project import RunSettings
 
@@ -23,7 +23,6 @@ UV_LOCK = "uv.lock"
 _PYTHONS = ("3.12", "3.13", "3.11", "3.14", "3.10", "3.9")  # by preference
 # For dependencies from git, and for OpenCV.
 _SYSTEM_PACKAGES = ["git", "libgl1", "libglib2.0-0"]
-_LOCKED_TORCH = re.compile(r'name = "torch"\s+version = "([^"]+)"')
 
 
 def image_recipe(root: Path, settings: RunSettings, imports: Collection[str]) -> ImageRecipe:
@@ -62,7 +61,8 @@ def require_fitting_torch(root: Path, recipe: ImageRecipe, preset: Hardware) -> 
     """A torch that is too old installs well, and fails once the GPU is being paid for."""
     wanted = [p for p in recipe.packages if name_of(p) == "torch" and "://" not in p]
     if not wanted and recipe.source == UV_LOCK:
-        locked = _LOCKED_TORCH.findall(read_text(root / UV_LOCK, UV_LOCK))
+        packages = toml_table(root / UV_LOCK).get("package", [])
+        locked = [each["version"] for each in packages if each.get("name") == "torch"]
         wanted = [f"torch=={version}" for version in locked if "+cu" not in version]
     has_own_build = any("download.pytorch.org" in option for option in recipe.pip_options)
     if preset.min_torch is None or not wanted or has_own_build:

@@ -79,7 +79,7 @@ def _walk(
         if entry.name in _NOT_PROJECT or path in skipped or not os.access(entry, os.R_OK):
             continue
         is_folder = entry.is_dir() and not entry.is_symlink()
-        is_ignored = _is_ignored(path + "/" * is_folder, [*(rules or []), *included])
+        is_ignored = _is_ignored(f"{path}/" if is_folder else path, [*(rules or []), *included])
         if is_secret(path) or (
             entry.is_file() and not is_ignored and _holds_a_secret(upload, entry, rules)
         ):
@@ -87,7 +87,7 @@ def _walk(
         elif is_folder:
             is_foreign = any(os.path.lexists(entry / marker) for marker in FOREIGN_MARKERS)
             if not is_foreign and (included or not is_ignored):
-                everything = [(f"{path}/", GitIgnoreSpec.from_lines(["*"]))] * is_ignored
+                everything = [(f"{path}/", GitIgnoreSpec.from_lines(["*"]))] if is_ignored else []
                 yield from _walk(upload, f"{path}/", rules, [*everything, *included], skipped)
         elif entry.is_file() and not is_ignored:
             yield path

@@ -15,17 +15,9 @@ from profine_ls.analysis.python.syntax import (
     self_attribute,
     variable,
 )
-from profine_ls.rules.base import (
-    WHOLE_STEP,
-    Fix,
-    Lines,
-    Module,
-    Program,
-    Reason,
-    because,
-    with_keywords,
-)
+from profine_ls.rules.base import WHOLE_STEP, Fix, Module, Program, Reason, because, with_keywords
 from profine_ls.rules.step.data.frame_rows import cells_read, is_own_index
+from profine_ls.source.text import Lines
 
 _CONSTRUCTORS = [f"torch.{n}" for n in "tensor as_tensor from_numpy FloatTensor LongTensor".split()]
 _CASTS = ("astype", "double", "float", "long", "to")

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import ijson
 
-from profine_ls.attribution import flops
+from profine_ls.attribution.trace import flops
 from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.training import Operation
 
@@ -43,7 +43,7 @@ _REGIONS = {
 }
 
 
-class Place(NamedTuple):
+class Line(NamedTuple):
     file: str
     line: int
 
@@ -91,14 +91,14 @@ class Allocation(NamedTuple):
 class HostThread:
     """Times are microseconds."""
 
-    lines: list[tuple[float, float, Place]] = field(default_factory=list)
-    functions: list[tuple[float, float, Place]] = field(default_factory=list)
+    lines: list[tuple[float, float, Line]] = field(default_factory=list)
+    functions: list[tuple[float, float, Line]] = field(default_factory=list)
     modules: list[tuple[float, float, str]] = field(default_factory=list)
     module_labels: dict[str, str] = field(default_factory=dict)  # where a path ends in a number
     regions: list[tuple[float, float, str]] = field(default_factory=list)
     # Each compiled kernel's call, with each source line's part of its work.
-    compiled: list[tuple[float, float, dict[Place | None, float]]] = field(default_factory=list)
-    recomputations: list[tuple[float, float, Place]] = field(default_factory=list)
+    compiled: list[tuple[float, float, dict[Line | None, float]]] = field(default_factory=list)
+    recomputations: list[tuple[float, float, Line]] = field(default_factory=list)
     # The value is a sequence number, which links a backward operator to its forward one.
     backward: list[tuple[float, float, int]] = field(default_factory=list)
     forward: list[tuple[float, float, int]] = field(default_factory=list)
@@ -242,22 +242,22 @@ def _add_host_range(
 
 
 @lru_cache(maxsize=4096)
-def _place(name: str) -> Place:
+def _place(name: str) -> Line:
     file, _, line = name.rpartition(":")
-    return Place(unquote(file), int(line))
+    return Line(unquote(file), int(line))
 
 
 @lru_cache(maxsize=4096)
-def _parts_by_line(lines: str) -> dict[Place | None, float]:
+def _parts_by_line(lines: str) -> dict[Line | None, float]:
     fields = (text.rpartition("*") for text in lines.split("|") if text)
     weights = {_place(place): int(weight) for place, _, weight in fields}
     return {place: weight / sum(weights.values()) for place, weight in weights.items()}
 
 
 @lru_cache(maxsize=4096)
-def _function_place(name: str) -> Place | None:
+def _function_place(name: str) -> Line | None:
     found = _FUNCTION.match(name)
-    return Place(found[1], int(found[2])) if found else None
+    return Line(found[1], int(found[2])) if found else None
 
 
 class _Stream:

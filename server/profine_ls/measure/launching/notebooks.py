@@ -61,4 +61,4 @@ def _skipped(notebook: Notebook) -> str | None:
 
 def _shortened(command: str) -> str:
     command = " ".join(command.split())
-    return command[:_MAX_COMMAND_LENGTH] + "…" * (len(command) > _MAX_COMMAND_LENGTH)
+    return f"{command[:_MAX_COMMAND_LENGTH]}…" if len(command) > _MAX_COMMAND_LENGTH else command

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from profine_ls.comparison.losses import Losses, LossTolerance
+from profine_ls.comparison.curves.losses import Losses, LossTolerance
 from profine_ls.comparison.runs import Result
 from profine_ls.records.changes import Validation
 from profine_ls.records.reasons import because

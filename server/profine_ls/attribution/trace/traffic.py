@@ -5,7 +5,7 @@ import math
 import re
 from functools import lru_cache
 
-from profine_ls.attribution.chrome import Operator
+from profine_ls.attribution.trace.chrome import Operator
 
 # These read none of their input, or only as much as they allocate.
 _READS_LITTLE = re.compile(

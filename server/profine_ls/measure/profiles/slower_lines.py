@@ -2,8 +2,8 @@
 
 from profine_ls.comparison.lines import compared_lines, scaled_to, to_blame
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launcher import Launcher
-from profine_ls.measure.profiling import rough_profile
+from profine_ls.measure.launching.launcher import Launcher
+from profine_ls.measure.profiles.profiling import rough_profile
 from profine_ls.measure.versions import with_files_of_run
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.source.versions import Version

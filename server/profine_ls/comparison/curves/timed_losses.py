@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from profine_ls.comparison import losses
-from profine_ls.comparison.losses import Losses, LossTolerance
+from profine_ls.comparison.curves import losses
+from profine_ls.comparison.curves.losses import Losses, LossTolerance
 from profine_ls.comparison.runs import Result
 from profine_ls.comparison.tolerances import Precision
 from profine_ls.probe.wire.jobs import TimingPlan

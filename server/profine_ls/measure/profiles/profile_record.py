@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from profine_ls.analysis.configuration import keys_in
 from profine_ls.attribution import leaks, periodic, slowdown, training_time
 from profine_ls.attribution.attribute import Attribution, attribute
-from profine_ls.attribution.chrome import read_trace
 from profine_ls.attribution.costs import measured_costs, untraced_costs, without_device_bounds
 from profine_ls.attribution.surcharges import Surcharges
+from profine_ls.attribution.trace.chrome import read_trace
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launcher import Execution, Launcher, RunResult
+from profine_ls.measure.launching.launcher import Execution, Launcher, RunResult
 from profine_ls.probe.wire.jobs import ProfilePlan
 from profine_ls.probe.wire.results import ProbeResult, ProcessResult, WholeRunResult
 from profine_ls.probe.wire.training import HelperLines, Transforms

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from profine_ls.attribution.chrome import Trace
+from profine_ls.attribution.trace.chrome import Trace
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages", "torch", "numpy", "triton"}
 

@@ -17,10 +17,15 @@ from typing import Any, TypeVar
 
 from profine_ls.context import Context
 from profine_ls.errors import OutOfBudget, ProfineError
-from profine_ls.measure.compile_caches import CompileCaches
-from profine_ls.measure.machines import open_machines, preset_names
-from profine_ls.measure.notebooks import as_in_jupyter
-from profine_ls.measure.starting import module_name, named_loop, with_cell, with_import_hint
+from profine_ls.measure.launching.compile_caches import CompileCaches
+from profine_ls.measure.launching.machines import open_machines, preset_names
+from profine_ls.measure.launching.notebooks import as_in_jupyter
+from profine_ls.measure.launching.starting import (
+    module_name,
+    named_loop,
+    with_cell,
+    with_import_hint,
+)
 from profine_ls.probe.wire.events import Ended, Failed, Output, Progress, SweptSoFar
 from profine_ls.probe.wire.jobs import EvidencePlan, Job, Plan, RunSpec, TimingPlan
 from profine_ls.probe.wire.results import Environment, ProbeResult, WorkerResult
@@ -311,16 +316,7 @@ class Launcher:
                     case Failed():
                         raise ProfineError(f"The run could not be set up: {event.message}")
                     case Ended():
-                        _log.debug(
-                            "%s (job %s, %s): `%s` %s after %.1f s%s, in %s",
-                            *(activity, job.id, event.run, shlex.join(event.command)),
-                            *(
-                                event.outcome,
-                                event.seconds,
-                                " (forked)" * event.was_forked,
-                                event.folder,
-                            ),
-                        )
+                        _log.debug("%s (job %s, %s): %s", activity, job.id, event.run, _told(event))
                         if event.outcome == "timeout" and time.monotonic() >= self._deadline:
                             raise OutOfBudget
                         yield event
@@ -362,6 +358,12 @@ class Launcher:
             self._workspace.put(version.key, contents | others)
             self._sent[version.key] = version
         return version.key
+
+
+def _told(ended: Ended) -> str:
+    forked = " (forked)" if ended.was_forked else ""
+    command = shlex.join(ended.command)
+    return f"`{command}` {ended.outcome} after {ended.seconds:.1f} s{forked}, in {ended.folder}"
 
 
 def _is_altered(name: str, plan: Plan) -> bool:

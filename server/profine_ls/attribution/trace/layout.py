@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator, Sized
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from profine_ls.attribution.chrome import HostThread, Kernel, Operator, Place, Trace
-from profine_ls.attribution.timeline import Timeline
+from profine_ls.attribution.trace.chrome import HostThread, Kernel, Line, Operator, Trace
+from profine_ls.attribution.trace.timeline import Timeline
 
 Window = tuple[float, float]
 
 
 class Activity(NamedTuple):
-    running: Place | None  # the line that the host was on
-    owner: Place | None  # the line that pays: in backward, the forward line
+    running: Line | None  # the line that the host was on
+    owner: Line | None  # the line that pays: in backward, the forward line
     region: str | None  # forward, backward, recomputation, optimizer, data, workers or helpers
 
 
@@ -24,7 +24,7 @@ class Layout:
         self.main = main = max(trace.threads.values(), key=_main_thread_evidence)
         self.step_source, self.steps = _find_steps(main)
         places = [
-            (start, end, Place(file, place.line))
+            (start, end, Line(file, place.line))
             for start, end, place in main.lines or main.functions
             if (file := own_file(place.file)) is not None
         ]
@@ -64,11 +64,11 @@ class Layout:
             return Activity(running, owner, "backward")
         return Activity(running, running, self._regions.at(moment))
 
-    def owners_at(self, moment: float, activity: Activity) -> dict[Place | None, float]:
+    def owners_at(self, moment: float, activity: Activity) -> dict[Line | None, float]:
         """The lines that pay, and the part of each. A fused kernel has several."""
         return self._compiled.at(moment) or {activity.owner: 1.0}
 
-    def line_of_node(self, number: int) -> Place | None:
+    def line_of_node(self, number: int) -> Line | None:
         """The line that made an autograd node."""
         return self._forward_lines.get(number)
 

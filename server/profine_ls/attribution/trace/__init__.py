@@ -1,0 +1,1 @@
+"""These read a trace, and estimate the work of its operators."""

@@ -1,0 +1,1 @@
+"""These compare loss curves."""

@@ -1,0 +1,1 @@
+"""These choose a machine, and start versions of a script on it."""

@@ -1,0 +1,1 @@
+"""These plan a profile, run it and put its record together."""
