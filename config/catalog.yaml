@@ -1,4 +1,4 @@
-# One entry for each rule in server/profine_ls/rules; docs/settings.md describes the keys.
+# One entry for each rule in server/profine_ls/rules; docs/command-line.md describes the keys.
 # Fixes are applied in this order, and suggestions without a profile keep it.
 
 tensor_from_arrays:
@@ -32,10 +32,10 @@ sdpa:
     -mixed = scores.softmax(dim=-1) @ v
     +mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
   limits: >-
-    It reads `@`, `matmul`, `bmm` and `einsum`, with one mask that is filled in or added. `is_causal`
-    is used only if the mask is provably triangular and there is no cache. No fix if the weights are
-    used elsewhere, the scale may be a tensor, a finite fill may cover a whole row, or the script
-    takes second derivatives.
+    It reads `@`, `matmul`, `bmm` and `einsum`, with one mask that is filled in or added. `is_causal` is
+    used only if the mask is provably triangular and there is no cache. There is no fix if the weights
+    are used elsewhere, torch makes the scale, a finite fill may cover a whole row, or the script takes
+    second derivatives. The fix needs proof if a mask is added, or the scale is not plainly a number.
 
 native_gelu:
   title: Use F.gelu
@@ -95,7 +95,9 @@ unused_attention_weights:
   example: |2
     -out, _ = self.attention(x, x, x)
     +out, _ = self.attention(x, x, x, need_weights=False)
-  limits: No fix with forward hooks or second derivatives.
+  limits: >-
+    The fix needs proof, since a hook in another file may read the weights. There is none beside forward
+    hooks or second derivatives.
 
 native_label_smoothing:
   title: Use cross_entropy's label smoothing
@@ -109,8 +111,8 @@ native_label_smoothing:
     -return ((1 - smoothing) * nll - smoothing * log_p.mean(-1)).mean()
     +return F.cross_entropy(logits, target, label_smoothing=smoothing)
   limits: >-
-    A form that spreads the smoothing over the wrong classes alone is another function, and is left. So is
-    one that builds a one-hot tensor.
+    A form that spreads the smoothing over the wrong classes alone is another function, and is left. So
+    is one that builds a one-hot tensor. The fix needs proof.
 
 linear_cross_entropy:
   title: Fuse the output layer with the loss
@@ -138,7 +140,9 @@ hf_sdpa:
   example: |2
     -model = AutoModel.from_pretrained(name, attn_implementation="eager")
     +model = AutoModel.from_pretrained(name)
-  limits: Quiet if the script asks for attention weights.
+  limits: >-
+    It is quiet if the code asks for attention weights. The fix needs proof, since some models, such as
+    Gemma 2, compute something that the fused path leaves out.
 
 flash_attention_2:
   title: Use FlashAttention 2
@@ -158,7 +162,7 @@ flash_attention_2:
          dtype=torch.bfloat16,
     +    attn_implementation="flash_attention_2" if is_flash_attn_2_available() else None,
      )
-  limits: No fix unless the model is loaded in half precision.
+  limits: There is no fix unless the model is loaded in half precision.
 
 anomaly_detection:
   title: Turn anomaly detection off
@@ -172,8 +176,9 @@ anomaly_detection:
   example: |2
     -torch.autograd.set_detect_anomaly(True)
   limits: >-
-    Also as a `with` block, and in Lightning's Trainer. Behind a flag or a configuration key, it turns that off.
-    No fix if the file catches the errors of a backward pass.
+    It also finds a `with` block, and the option of Lightning's Trainer. Behind a flag or a
+    configuration key, it is found once a profile shows it on, and the fix turns that setting off. There
+    is no fix if the file catches the errors of a backward pass.
 
 cuda_launch_blocking:
   title: Remove CUDA_LAUNCH_BLOCKING
@@ -184,7 +189,7 @@ cuda_launch_blocking:
   explanation: It makes the host wait for each kernel, so the two never work at the same time.
   example: |2
     -os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
-  limits: Quiet behind a flag.
+  limits: It is quiet behind a flag.
 
 empty_cache_in_step:
   title: Remove empty_cache() from the step
@@ -201,7 +206,9 @@ empty_cache_in_step:
   example: |2
      optimizer.step()
     -torch.cuda.empty_cache()
-  limits: Calls that are periodic, or that follow an out-of-memory error, are left.
+  limits: >-
+    It finds a call that runs whenever the backward pass beside it does. After a profile, it finds any
+    call that ran in every step. There is no fix in a helper that is also called outside the step.
 
 gc_in_step:
   title: Remove gc.collect() from the step
@@ -211,7 +218,7 @@ gc_in_step:
   example: |2
      optimizer.step()
     -gc.collect()
-  limits: No fix if the script turns automatic collection off.
+  limits: It is found as `empty_cache_in_step` is. There is no fix if the script turns automatic collection off.
 
 synchronize_in_step:
   title: Remove synchronize() from the step
@@ -223,7 +230,7 @@ synchronize_in_step:
   example: |2
      optimizer.step()
     -torch.cuda.synchronize()
-  limits: Quiet beside a clock. No fix with streams, or with non-blocking copies to the host.
+  limits: It is quiet beside a clock. There is no fix with streams, or with non-blocking copies to the host.
 
 loss_keeps_graph:
   title: Detach the loss before keeping it
@@ -269,7 +276,7 @@ eval_without_no_grad:
     +with torch.no_grad():
     +    for x, y in loader:
     +        correct += (model(x).argmax(1) == y).sum().item()
-  limits: Quiet if the evaluation takes gradients, or its results may return to training.
+  limits: It is quiet if the evaluation takes gradients, or its results may return to training.
 
 forward_without_no_grad:
   title: Run a pass whose gradients are unused without them
@@ -287,8 +294,7 @@ forward_without_no_grad:
      critic_loss(fakes).backward()
      critic_optimizer.step()
      generator_optimizer.zero_grad()
-  limits: >-
-    Quiet if the result is used again for the generator's own loss, or the model takes gradients itself.
+  limits: It is quiet if the result is used again for the generator's own loss, or the model takes gradients itself.
 
 distribution_validation:
   title: Do not validate a distribution's arguments
@@ -302,7 +308,7 @@ distribution_validation:
   example: |2
     -policy = Categorical(logits=logits)
     +policy = Categorical(logits=logits, validate_args=False)
-  limits: Quiet inside a `try` block, and if the script chooses `validate_args` itself.
+  limits: It is quiet inside a `try` block, and if the script chooses `validate_args` itself.
 
 create_on_device:
   title: Create the tensor on its device
@@ -316,9 +322,10 @@ create_on_device:
     -where = torch.arange(length).to(ids.device)
     +where = torch.arange(length, device=ids.device)
   limits: >-
-    Never in a dataset. Random factories then draw other numbers from the same distribution. No fix with
-    `generator=` or `requires_grad=True`. The fix is safe only where `zeros`, `ones`, `full` or `eye` of a common dtype is moved
-    at once, by `.cuda()` or to what the file only ever sets to a string or a `torch.device`.
+    It is quiet in a dataset. Random factories then draw other numbers from the same distribution. There
+    is no fix with `generator=` or `requires_grad=True`. The fix is safe only where `zeros`, `ones`,
+    `full` or `eye` of a common dtype is moved at once, by `.to()` with what the file only ever sets to
+    a string or a `torch.device`.
 
 zero_grad_to_none:
   title: Drop the gradients instead of zeroing them
@@ -329,7 +336,7 @@ zero_grad_to_none:
   example: |2
     -optimizer.zero_grad(set_to_none=False)
     +optimizer.zero_grad(set_to_none=True)
-  limits: No fix if a layer may sit a step out.
+  limits: There is no fix if a layer may sit a step out.
 
 foreach_parameter_loop:
   title: Update the parameters together
@@ -344,7 +351,9 @@ foreach_parameter_loop:
     +sources = list(model.parameters())
     +torch._foreach_mul_(updated, decay)
     +torch._foreach_add_(updated, sources, alpha=1 - decay)
-  limits: Also for averages that are kept by name, in a state dict or a dict of the script's own. The gain needs a GPU; on a CPU there is rarely any.
+  limits: >-
+    It also rewrites averages that are kept by name, in a state dict or a dict of the script's own. The
+    gain needs a GPU; on a CPU there is rarely any.
 
 native_clipping:
   title: Clip the gradients together
@@ -390,8 +399,9 @@ fused_adamw:
     -optimizer = torch.optim.AdamW(model.parameters(), lr=3e-4)
     +optimizer = torch.optim.AdamW(model.parameters(), lr=3e-4, fused=True)
   limits: >-
-    It is quiet if an implementation was chosen, or with complex or sparse parameters. There is no fix
-    if the model is moved to its device afterwards. A profile finds optimizers that a factory builds.
+    It also finds optimizers that a factory builds. It is quiet if an implementation was chosen, or with
+    complex or sparse parameters. There is no fix if Lightning clips the gradients in a chosen
+    precision, or, before torch 2.4, if the model is moved to its device afterwards.
 
 foreach_adamw:
   title: Use the foreach optimizer
@@ -400,12 +410,11 @@ foreach_adamw:
   min_torch: [1, 12]
   level: on_request
   group: optimizer
-  explanation: >-
-    It updates all parameters with a few kernels, for some more memory. It is the default on a GPU, so
-    unless it was turned off, it is shown only on request.
+  explanation: It updates all parameters with a few kernels, for some more memory.
   example: |2
     -optimizer = torch.optim.AdamW(model.parameters(), foreach=False)
     +optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
+  limits: It is the default on a GPU, so there it is found only if it was turned off.
 
 adamw_8bit:
   title: Use 8-bit AdamW
@@ -459,7 +468,7 @@ pandas_row_access:
     +    return self.label_values[index]
   limits: >-
     There is no fix if the frame may change, a column is read only under a condition, or a row is used
-    as a Series. Beside reading a file or tokenizing, it is shown only on request.
+    as a Series.
 
 index_whole_batches:
   title: Index whole batches of tensors
@@ -477,8 +486,8 @@ index_whole_batches:
     +loader = DataLoader(range(len(rows)), batch_size=256, shuffle=True, collate_fn=rows.__getitem__)
   limits: >-
     It needs a TensorDataset, a dataset whose `__getitem__` only indexes and converts tensors, arrays or
-    frames, or one that a profile showed to take a list of indices. Quiet for batches under 8 and with
-    a `collate_fn`. There is no fix if the code uses `loader.dataset` for more than its length.
+    frames, or one that a profile showed to take a list of indices. It is quiet for batches under 8 and
+    with a `collate_fn`. There is no fix if the code uses `loader.dataset` for more than its length.
 
 dataset_on_device:
   title: Keep the dataset on the GPU
@@ -495,7 +504,7 @@ dataset_on_device:
     +rows = TensorDataset(x.to(device), y.to(device))
   limits: >-
     It needs a TensorDataset that only the training loader reads, without workers or pinning, and takes
-    at most a quarter of the free memory. Without a profile, it is shown only on request.
+    at most a quarter of the free memory.
 
 preprocess_once:
   title: Compute the samples once
@@ -513,9 +522,9 @@ preprocess_once:
     +prepared = TensorDataset(*default_collate(list(samples)))
     +loader = DataLoader(range(len(prepared)), batch_size=64, shuffle=True, collate_fn=prepared.__getitem__)
   limits: >-
-    It needs a profile, which fetches a dozen samples twice and watches the random generators. There is
-    no fix if preparing would take over 30 s or 1 GB. `optimize` tries it only if the training is long
-    enough to win that time back.
+    The profile fetches a dozen samples twice and watches the random generators. There is no fix if
+    preparing would take over 30 s or 1 GB. `optimize` tries it only if the training is long enough to
+    win that time back.
 
 decode_once:
   title: Decode the samples once
@@ -537,8 +546,8 @@ decode_once:
     +    image = self.prepared_samples[index]
          return random_flip(image)
   limits: >-
-    As for `preprocess_once`. There is no fix if a later statement changes the sample in place. It does
-    not split a `Compose`.
+    The limits of `preprocess_once` apply. There is no fix if a later statement changes the sample in
+    place. It does not split a `Compose`.
 
 pad_to_longest:
   title: Pad each batch only to its longest row
@@ -554,9 +563,9 @@ pad_to_longest:
     -trainer = Trainer(model, args, train_dataset=rows)
     +trainer = Trainer(model, args, train_dataset=rows, data_collator=pad_to_longest)
   limits: >-
-    It needs samples that are dicts with an `attention_mask`, padded on the right, and also edits a plain
-    DataLoader. If padding is labelled, and so trained on, nothing is dropped. There is no fix for
-    encoder-decoder models.
+    It needs samples that are dicts with an `attention_mask`, padded on the right, and also edits a
+    plain DataLoader. If padding is labelled, and so trained on, nothing is dropped. It is quiet if
+    under 20% of the tokens are padding.
 
 group_by_length:
   title: Batch rows of like length
@@ -572,7 +581,7 @@ group_by_length:
   example: |2
     -args = TrainingArguments("out")
     +args = TrainingArguments("out", train_sampling_strategy="group_by_length")
-  limits: It needs a profile whose batches vary in length. That also tells the option's name, which transformers 5 changed.
+  limits: The profile tells the option's name, which transformers 5 changed. It is quiet if rows are packed.
 
 sequence_packing:
   title: Pack short rows together
@@ -587,7 +596,7 @@ sequence_packing:
   example: |2
     -args = SFTConfig("out")
     +args = SFTConfig("out", packing=True)
-  limits: It needs a profile.
+  limits: It applies only to a trainer whose configuration has that option.
 
 dataloader_workers:
   title: Load batches in worker processes
@@ -604,8 +613,8 @@ dataloader_workers:
   group: loading
   explanation: >-
     Workers prepare the next batches while the model trains. The samples and their order stay; random
-    augmentations come from the workers' own generators. After a profile, their number is what keeps up
-    with the rest of the step, and one more; without one, it is 8.
+    augmentations come from the workers' own generators. Their number is what keeps up with the rest of
+    the step and one more, up to 16. It is 8 if the samples could not be timed.
   example: |2
     -loader = DataLoader(dataset, batch_size=64)
     +loader = DataLoader(dataset, batch_size=64, num_workers=min(8, os.cpu_count() or 1))
@@ -631,7 +640,9 @@ non_blocking:
      for x, y in loader:
     -    x = x.to(device)
     +    x = x.to(device, non_blocking=True)
-  limits: Only copies of the loader's batches change, never a copy back to the host. No fix for scripts that may use MPS.
+  limits: >-
+    Only copies of the loader's batches change, never a copy back to the host. There is no fix for
+    scripts that may use MPS.
 
 persistent_workers:
   title: Keep the loader's workers between epochs
@@ -648,7 +659,7 @@ persistent_workers:
   example: |2
     -loader = DataLoader(dataset, num_workers=4)
     +loader = DataLoader(dataset, num_workers=4, persistent_workers=True)
-  limits: No fix if the script changes its dataset between epochs.
+  limits: There is no fix if the script changes its dataset between epochs.
 
 tf32_matmul:
   title: Allow TF32 in matrix products
@@ -665,7 +676,7 @@ tf32_matmul:
   example: |2
     +torch.set_float32_matmul_precision("high")
      for x, y in loader:
-  limits: Quiet for models of convolutions alone, which use TF32 by default.
+  limits: It is quiet for models of convolutions alone, which use TF32 by default.
 
 bf16_mixed_precision:
   title: Run the forward pass in bfloat16
@@ -697,9 +708,9 @@ bf16_mixed_precision:
     +        loss = criterion(model(x), y)
          loss.backward()
   limits: >-
-    It also edits Lightning's Trainer, TrainingArguments and Accelerator, and turns on an autocast block
-    that is switched off. After a profile, results that reach NumPy, a running sum or another model
-    are cast back to float32. There is no fix for a loss that takes the output of `nn.Sigmoid`.
+    It also turns on the project's own flag, such as `--amp`, or an autocast block that is switched off.
+    Results that reach NumPy, a running sum or another model are cast back to float32. There is no fix
+    for a loss that takes the output of `nn.Sigmoid`.
 
 fp16_mixed_precision:
   title: Run the forward pass in float16
@@ -731,7 +742,7 @@ fp16_mixed_precision:
     +    scaler.scale(loss).backward()
     +    scaler.step(optimizer)
     +    scaler.update()
-  limits: As for bfloat16, and the step must have one plain optimizer.
+  limits: The limits of bfloat16 apply, and the step must have one plain optimizer.
 
 cudnn_benchmark:
   title: Let cuDNN time its algorithms
@@ -746,7 +757,9 @@ cudnn_benchmark:
   example: |2
     +torch.backends.cudnn.benchmark = True
      for x, y in loader:
-  limits: Quiet if batches are padded or collated by hand, or the script asks for determinism.
+  limits: >-
+    It is quiet without convolutions, or if the script sets this or determinism itself. It is marked as
+    having no effect if the input's shape varies.
 
 channels_last:
   title: Store the model channels last
@@ -764,8 +777,8 @@ channels_last:
     -model = ResNet()
     +model = ResNet().to(memory_format=torch.channels_last)
   limits: >-
-    A `.view()` of an activation may raise in this layout. After a profile it becomes `.reshape()`;
-    without one there is no fix.
+    A `.view()` of an activation may raise in this layout, so it becomes `.reshape()`. There is no fix
+    for a model with 3D convolutions.
 
 gradient_checkpointing:
   title: Checkpoint the layers
@@ -782,7 +795,7 @@ gradient_checkpointing:
      for layer in self.layers:
     -    x = layer(x)
     +    x = checkpoint(layer, x, use_reentrant=False)
-  limits: Also in TrainingArguments. No fix with BatchNorm, whose statistics would be updated twice.
+  limits: There is no fix with BatchNorm, whose statistics would be updated twice.
 
 no_checkpointing:
   title: Stop checkpointing activations
@@ -799,8 +812,8 @@ no_checkpointing:
     -args = TrainingArguments("out", gradient_checkpointing=True)
     +args = TrainingArguments("out", gradient_checkpointing=False)
   limits: >-
-    It is shown when a profile used under 40% of the memory, or under 20% if shapes vary. A profile also
-    finds checkpointing that is on by default, as in TRL.
+    It also finds checkpointing that is on by default, as in TRL. It is marked as having no effect if
+    the profile used over 40% of the memory, or over 20% if shapes vary.
 
 activation_offloading:
   title: Keep activations on the host
@@ -855,7 +868,9 @@ find_unused_parameters:
   example: |2
     -model = DDP(model, find_unused_parameters=True)
     +model = DDP(model)
-  limits: Only for a model without branches, and with one result. A trial then shows whether it uses every layer.
+  limits: >-
+    It applies only to a model of the project's own that calls no layer under a condition. A trial then
+    shows whether it uses every layer.
 
 compile_blocks:
   title: Compile the repeated blocks
@@ -874,7 +889,7 @@ compile_blocks:
     +for block in model.layers:
     +    block.compile()
      for x, y in loader:
-  limits: It needs a profile, and eight blocks or more. Evaluation compiles once more.
+  limits: It needs eight blocks or more. Evaluation compiles once more.
 
 torch_compile:
   title: Compile the model
@@ -902,9 +917,9 @@ torch_compile:
     -    logits = model(x)
     +    logits = compiled_model(x)
   limits: >-
-    It also edits Lightning's `fit` and TrainingArguments. After a profile it reaches models that are
-    called through a method or a wrapper. There is no fix for DataParallel on several GPUs, or for a
-    call whose second derivative is taken.
+    It also edits Lightning's `fit`, turns on the project's own flag, and reaches models that are called
+    through a method or a wrapper. There is no fix for DataParallel on several GPUs, or for a call whose
+    second derivative is taken.
 
 torch_compile_reduce_overhead:
   title: Compile the model, with CUDA graphs
@@ -925,7 +940,7 @@ torch_compile_reduce_overhead:
   explanation: The forward and backward passes are replayed as graphs. It needs fixed shapes, and more memory.
   example: |2
     +compiled_model = torch.compile(model, mode="reduce-overhead")
-  limits: No fix if the step calls a model more than once, since a replay overwrites its outputs.
+  limits: There is no fix if the step calls a model more than once, since a replay overwrites its outputs.
 
 torch_compile_max_autotune:
   title: Compile and tune the model, with CUDA graphs
@@ -980,11 +995,11 @@ cuda_graph_step:
   relieves: [launch, synchronization]
   needs_gpu: true
   explanation: >-
-    The forward and backward passes become a function, which a small helper, `graphed_step.py`,
-    captures after three calls and then replays with one launch. Adam and AdamW are captured too. Any
-    other optimizer stays outside, as do schedulers, scalers and logging. Batches may be nested, and
-    may come in up to eight shapes. On a CPU the function runs as written. It is shown when a profile
-    is bound by launches, and otherwise on request.
+    The forward and backward passes become a function, which a small helper, `graphed_step.py`, captures
+    after three calls and then replays with one launch. Adam and AdamW are captured too. Any other
+    optimizer stays outside, as do schedulers, scalers and logging. Batches may be nested, and may come
+    in up to eight shapes. On a CPU the function runs as written. It is marked as having no effect
+    unless the profile is bound by launches.
   example: |2
     +@graphed_step
     +def train_step(model, x, y, optimizer):
@@ -1001,9 +1016,9 @@ cuda_graph_step:
     -    optimizer.step()
     +    loss = train_step(model, x, y, optimizer)
   limits: >-
-    The fix always needs proof. There is none on several GPUs, or if the captured part branches on
-    data, reads from the GPU, has side effects in Python, or uses a Python value that changes from
-    step to step, such as a counter or a number from `random`.
+    There is no fix on several GPUs, or if the captured part branches on data, reads from the GPU, has
+    side effects in Python, or uses a Python value that changes from step to step, such as a counter or
+    a number from `random`.
 
 constant_in_forward:
   title: Build the constant once
@@ -1023,8 +1038,8 @@ constant_in_forward:
     -mask = torch.ones(length, length, device=x.device).triu(1).bool()
     +mask = cached_mask(length, x.device)
   limits: >-
-    A profile also finds any function that gave the same tensor for the same plain arguments in each
-    step. Quiet beside CUDA graphs and TorchScript. There is no fix if the result is changed in place.
+    It also finds any function that gave the same tensor for the same plain arguments in each step. It
+    is quiet beside CUDA graphs and TorchScript, and if the result is changed in place.
 
 ddp:
   title: Use DistributedDataParallel
@@ -1065,7 +1080,7 @@ cat_in_loop:
     -for x in loader:
     -    outputs = torch.cat([outputs, model(x)])
     +outputs = torch.cat([model(x) for x in loader])
-  limits: Quiet if each pass uses the whole tensor, as generation does.
+  limits: It is quiet if each pass uses the whole tensor, as generation does.
 
 boolean_mask_sync:
   title: Keep the shape fixed
@@ -1101,7 +1116,7 @@ element_loop:
     -for i in range(len(x)):
     -    out[i] = x[i] @ w[i]
     +out = (x * w).sum(-1)
-  limits: Quiet if a pass needs the result of the one before.
+  limits: It is quiet if a pass needs the result of the one before.
 
 unaligned_vocabulary:
   title: Pad the vocabulary

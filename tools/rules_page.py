@@ -14,12 +14,13 @@ _INTRODUCTION = f"""\
 <!-- Generated from config/catalog.yaml by `make docs`. -->
 
 ```console
-$ profine check train.py
-train.py:31:9: gc_in_step gc.collect() on every step visits every Python object.
-train.py:24: No code here turns on torch.compile. A profile shows what would pay.
+$ profine check starved_cnn.py
+starved_cnn.py:22:17: tensor_from_arrays A tensor built from a list of NumPy arrays is read …
+starved_cnn.py:50: No code here turns on loader workers, mixed precision or torch.compile. …
 ```
 
-There are three kinds of rule.
+The first line is a lint, and the second is the hint that offers a profile. There are three kinds of
+rule.
 
 - A **lint** reads a few lines of one file, with its imports resolved. It shows as you type, and in
   `check`. A file gets the same lints alone as in its folder.
@@ -27,12 +28,13 @@ There are three kinds of rule.
   profile, one hint on the training loop names the big ones that no code turns on.
 - A **step rewrite** changes code that a profile recorded in the training step.
 
-Switches and step rewrites show in the editor and in `suggest` after a profile. `check --select`
-runs them on the stored profile, or says that they need one. They never go by a variable's name.
+Switches and step rewrites show in the editor and in `suggest` after a profile, but not after an
+imported trace. `check --select` and `edit --optimization` take them from the stored profile, or say
+that they need one. They never go by a variable's name.
 
 A rule that is unsure reports the line and says why it offers no fix. After a profile, a finding
 shows its cost. One that costs under 1% of the step is only named by `suggest`, and one under 3% is
-a hint in the editor.
+faded in the editor.
 
 **Fixes.** There are three kinds, which `--json` gives as `fix_level`.
 
@@ -42,17 +44,17 @@ a hint in the editor.
   imports code that patches torch or NumPy.
 - An *unsafe* fix is a lint's that should change only rounding, but nothing has shown that.
   `check --fix --unsafe-fixes` applies it, and so does **Apply** in the editor's preview.
-- Every other fix *needs proof*, since it rests on a claim about the whole program or on the one
-  path that a profile saw. `optimize` and the editor's "Benchmark, then apply" try it, and `edit`
-  writes it for you to benchmark. `optimize` leaves alone the findings that its check cannot reach.
+- Every other fix *needs proof*, as do all those of switches and step rewrites. It rests on a claim
+  about the whole program, or on the one path that a profile saw. `optimize` and the editor's
+  "Benchmark, then apply" try it, and `edit` writes it for you to benchmark.
 
 An unsafe fix is applied only if the project's [interpreter](running.md#the-interpreter) has the
-torch that it needs. Profine starts that interpreter to ask, without importing torch, and also any
-that a script's own settings name. If none is found, or `python` is a command with a prefix, name a
-local one with `--python`. Nothing is started in an untrusted workspace.
+torch that it needs. If none is found, or `python` is a command with a prefix, name a local one with
+`--python`.
 
-**Class.** It says how far results may move, and so sets the [tolerance](same-training.md) of the
-check: *exact*, *reordered arithmetic* or *reduced precision*. `check` never applies what
+**Class.** It says how far results may move, and so sets the
+[tolerance](verdicts.md#the-maths-and-the-rounding)
+of the check: *exact*, *reordered arithmetic* or *reduced precision*. `check` never applies what
 *changes training*.
 
 **Level.** A *warning* is a slowdown in the code. A *suggestion* is a switch that is off. A rule
@@ -77,8 +79,8 @@ is declined if two keys could be meant. A flag that replaces the model with its 
 left off if that would rename a checkpoint's keys.
 
 Silence a line with `# profine: ignore[id]`, and the hint with `ignore[profile]`.
-The [settings](settings.md) select and ignore rules,
-and add your own. Files over {MAX_SOURCE_BYTES // 1_000_000} MB or nested more than {MAX_NESTING}
+The [settings](command-line.md#settings) select and ignore rules, and add your own.
+Files over {MAX_SOURCE_BYTES // 1_000_000} MB or nested more than {MAX_NESTING}
 levels deep are not analysed, nor are a script's imports past the first {MAX_IMPORTED_FILES:,}.
 
 A rewrite that has *run only on a simulated GPU* works, but its gain on a real card is unmeasured.
