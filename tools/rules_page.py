@@ -52,10 +52,9 @@ An unsafe fix is applied only if the project's [interpreter](running.md#the-inte
 torch that it needs. If none is found, or `python` is a command with a prefix, name a local one with
 `--python`.
 
-**Class.** It says how far results may move, and so sets the
-[tolerance](verdicts.md#the-maths-and-the-rounding)
-of the check: *exact*, *reordered arithmetic* or *reduced precision*. `check` never applies what
-*changes training*.
+**Class.** It says how far results may move: *exact*, *reordered arithmetic* or *reduced precision*.
+That sets the [tolerance](verdicts.md#the-maths-and-the-rounding) of the check. `check` never
+applies what *changes training*.
 
 **Level.** A *warning* is a slowdown in the code. A *suggestion* is a switch that is off. A rule
 *on request* suits only some scripts: name it in `--select` or `edit --optimization`, or pick it
