@@ -56,19 +56,14 @@ test-versions: $(PYTHON_READY)
 test-editor: $(PYTHON_READY) vsix
 	npm test --silent
 
+BENCHMARKS := line_accuracy compiled_lines timing_overhead trace_import large_fix mutants editor \
+	verdicts gate search_on_cpu search_time expert_edits
+
+# All of them run, and those that missed their target are listed at the end.
 benchmarks: $(PYTHON_READY)
-	$(BIN)/python benchmarks/line_accuracy.py
-	$(BIN)/python benchmarks/compiled_lines.py
-	$(BIN)/python benchmarks/timing_overhead.py
-	$(BIN)/python benchmarks/trace_import.py
-	$(BIN)/python benchmarks/large_fix.py
-	$(BIN)/python benchmarks/mutants.py
-	$(BIN)/python benchmarks/editor.py
-	$(BIN)/python benchmarks/verdicts.py
-	$(BIN)/python benchmarks/gate.py
-	$(BIN)/python benchmarks/search_on_cpu.py
-	$(BIN)/python benchmarks/search_time.py
-	$(BIN)/python benchmarks/expert_edits.py
+	@missed=; for name in $(BENCHMARKS); do \
+		echo "== $$name"; $(BIN)/python benchmarks/$$name.py || missed="$$missed $$name"; \
+	done; test -z "$$missed" || { echo "Missed:$$missed"; false; }
 
 docs: $(PYTHON_READY)
 	$(BIN)/python tools/rules_page.py

@@ -19,8 +19,6 @@ from profine_ls.store.folder import Store
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "char_lm"
 ROUNDS, TOP = 150, 3
-# Savings that are this close change places from one run to the next.
-TIED = 0.85
 # Each keeps the shapes and reads all of its input, so that the compiler can drop no other line.
 WITHOUT_ITS_WORK = {
     21: "qkv = x.repeat(1, 1, 3).view(batch, length, 3, self.heads, -1)",
@@ -90,8 +88,7 @@ def main() -> int:
         print(f"| {line} | {saved[line]:.2f} ms | {costs.get(line, 0):.2f} ms |")
     named, ablated = (set(sorted(ms, key=ms.__getitem__)[-TOP:]) for ms in (costs, saved))
     print(f"\nThe costliest {TOP}: {sorted(named)} by Profine, {sorted(ablated)} by removal.")
-    least = TIED * min(saved[line] for line in ablated)
-    return 0 if all(saved.get(line, 0.0) >= least for line in named) else 1
+    return 0 if named == ablated else 1
 
 
 if __name__ == "__main__":

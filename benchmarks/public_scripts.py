@@ -56,7 +56,7 @@ def offers(script: Script, shows_diffs: bool) -> list[str]:
         label = "" if name in script.applies else " (it does not apply)"
         if manifest["applied"]:
             print(f"  offered {name}{label}")
-            offered += [name] * (name in script.applies)
+            offered += [name] if name in script.applies else []
         else:
             print(f"  declined {name}{label}: {manifest['skipped'][0]['reason']}")
         if shows_diffs:
@@ -82,7 +82,7 @@ def check(script: Script, edits: list[str]) -> list[str]:
             except ProfineError as error:
                 status, reason = "failed", str(error)
             print(f"  checked {name}: {status}: {reason}")
-            rejected += [name] * (status != "same")
+            rejected += [] if status == "same" else [name]
     return rejected
 
 

@@ -44,7 +44,7 @@ class Result(NamedTuple):
 def try_script(checkout: str, script: Script) -> Result:
     context = Context(Project(script.root), Store(script.folder / "profine_output"))
     original, catalog = current_version(context, script.path), context.catalog
-    fixed = check(context.project, [script.root], catalog, "fix", requested=catalog).fixed
+    fixed = check(context, [script.root], catalog, "fix", requested=catalog).fixed
     edited = original.edited("with the safe fixes", current_version(context, script.path).files)
     is_edited = bool(edited.changes_from(original))
     status, reason = compare(context, script, original, edited)

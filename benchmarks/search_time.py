@@ -2,12 +2,14 @@
 
     python benchmarks/search_time.py [--beside CHECKOUT] [--makemore CHECKOUT --python PYTHON]
 
+Without --beside, the other commit is the first release, against which the target was set.
 Each search starts with an empty compile cache. makemore needs an interpreter with tensorboard.
 """
 
 import argparse
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -20,6 +22,7 @@ from commands import REPOSITORY, busy_core, copy_example, describe, profine
 
 EXAMPLES = ("starved_cnn.py", "char_lm")
 MAX_PART_OF_THE_TIME, MAKEMORE_BUDGET_S = 0.25, 240
+FIRST_RELEASE = "3e1af94"
 
 
 @contextmanager
@@ -38,15 +41,21 @@ def search(label: str, root: Path, *arguments: object, checkout: Path) -> tuple[
     return seconds, found["benchmark"] and found["benchmark"]["speedup"]
 
 
-def is_quick(name: str, other: Path | None) -> bool:
+def is_quick(name: str, other: Path) -> bool:
     results = []
-    for checkout in filter(None, [REPOSITORY, other]):
+    for checkout in (REPOSITORY, other):
         with empty_project() as root:
             script = copy_example(name, root)
             results.append(search(f"{name}, {checkout}", root, script, checkout=checkout))
-    (seconds, gain), (other_seconds, other_gain) = results[0], results[-1]
-    gains_as_much = not other_gain or (gain and gain["high"] >= other_gain["estimate"])
-    return not other or (gains_as_much and seconds <= MAX_PART_OF_THE_TIME * other_seconds)
+    (seconds, gain), (other_seconds, other_gain) = results
+    gains_as_much = bool(gain) and (not other_gain or gain["high"] >= other_gain["estimate"])
+    return gains_as_much and seconds <= MAX_PART_OF_THE_TIME * other_seconds
+
+
+def export_first_release(folder: str) -> Path:
+    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=REPOSITORY)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return Path(folder)
 
 
 def keeps_its_gain(makemore: Path, python: str) -> bool:
@@ -68,7 +77,9 @@ if __name__ == "__main__":
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--examples", nargs="*", default=EXAMPLES)
     given = parser.parse_args()
-    results = [is_quick(name, given.beside) for name in given.examples]
+    with tempfile.TemporaryDirectory() as scratch:
+        other = given.beside or export_first_release(scratch)
+        results = [is_quick(name, other) for name in given.examples]
     if given.makemore:
         results.append(keeps_its_gain(given.makemore, given.python))
     sys.exit(not all(results))

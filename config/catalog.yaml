@@ -313,6 +313,7 @@ distribution_validation:
 create_on_device:
   title: Create the tensor on its device
   kind: lint
+  level: suggestion
   edit_class: exact
   needs_gpu: true
   explanation: >-

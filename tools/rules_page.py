@@ -23,7 +23,8 @@ The first line is a lint, and the second is the hint that offers a profile. Ther
 rule.
 
 - A **lint** reads a few lines of one file, with its imports resolved. It shows as you type, and in
-  `check`. A file gets the same lints alone as in its folder.
+  `check`. A file gets the same lints alone as in its folder. One whose worth depends on its cost,
+  [create_on_device](#create_on_device), waits for a profile unless you select it.
 - A **switch** is an option of torch or of a framework that a profile showed to be off. Before a
   profile, one hint on the training loop names the big ones that no code turns on.
 - A **step rewrite** changes code that a profile recorded in the training step.

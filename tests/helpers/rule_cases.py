@@ -28,7 +28,9 @@ OPTIONS = tuple(
     for row in entry.options
     for name in (row.option, *row.unless)
 )
-ANY_PROFILE = read_record(ProfileRecord, FOLDER.parent / "released" / "1" / "output" / "profile")
+ANY_PROFILE = read_record(
+    ProfileRecord, FOLDER.parent / "released" / "3e1af94" / "output" / "profile"
+)
 
 # These rest on times or on other libraries. Their cases are in runs/rules/test_profiled_rules.py.
 PROFILED_RULES = [

@@ -22,8 +22,10 @@ def test_findings_and_exit_codes(project):
         "fixable": True,
     }.items() <= first.items()
     assert project.profine("check", ".", "--select", "tensor_from_arrays").code == 0
-    ignored = project.record("check", "model.py", "--ignore", "sdpa,native_gelu")
-    assert rules_of(ignored) == ["create_on_device"]
+    ignored = project.record("check", ".", "--ignore", "sdpa,native_gelu")
+    assert rules_of(ignored) == ["empty_cache_in_step"]
+    selected = project.record("check", ".", "--select", "create_on_device")
+    assert rules_of(selected) == ["create_on_device"]
     assert not (project.root / "profine_output").exists()
 
 

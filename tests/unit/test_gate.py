@@ -189,7 +189,7 @@ def test_the_pre_commit_hook_checks_the_files_that_it_is_given(project):
 
 def test_the_released_history_is_listed_and_compared(project):
     assert "No run is stored" in project.profine("runs").out
-    released = REPOSITORY / "tests/data/released/1/output"
+    released = REPOSITORY / "tests/data/released/3e1af94/output"
     shutil.copytree(released, project.root / "profine_output")
     listed = project.record("runs")["runs"]
     assert {each["run"]["id"] for each in listed} == {p.name for p in released.glob("runs/*")}

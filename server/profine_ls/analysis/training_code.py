@@ -88,8 +88,10 @@ def training_start(program: Program, module: Module) -> ast.stmt | None:
     return None
 
 
-def is_training_script(program: Program, module: Module) -> bool:
-    """Whether running the file starts something, and it or its imports hold a training."""
+def is_training_script(program: Program, path: str) -> bool:
+    """Tell whether running the file starts something, and it or its imports hold a training."""
+    if (module := program.modules.get(path)) is None:
+        return False
     body, graph = module.tree.body, program.analysis(CallGraph)
     calls = (call for call in module.nodes(ast.Call) if module.function_of(call) is None)
     starts = any(map(is_main_guard, body)) or any(

@@ -48,17 +48,15 @@ def launch_line(program: Program, module: Module) -> int | None:
 
 
 def _is_entry(context: Context, path: str) -> bool:
-    return path in _ran_with(context, path) or _trains(Program(context.project, [path]), path)
+    return path in _ran_with(context, path) or is_training_script(
+        Program(context.project, [path]), path
+    )
 
 
 def _ran_with(context: Context, path: str) -> list[str]:
     runs = (run for run in stored_runs(context.store) if run.kind in SCRIPT_KINDS)
     scripts = [run.script for run in runs if run.script and path in run.files]
     return list(filter(context.project.exists, scripts))
-
-
-def _trains(program: Program, path: str) -> bool:
-    return path in program.modules and is_training_script(program, program.modules[path])
 
 
 def _importing_scripts(project: Project, path: str) -> Iterator[str]:
@@ -74,9 +72,8 @@ def _importing_scripts(project: Project, path: str) -> Iterator[str]:
         importers = [other for other in words if name in words[other] and other not in reached]
         reached += importers[: _MAX_IMPORTERS - len(reached)]
     for other in reached[1:]:
-        if path in (program := Program.with_imports(project, [other])).modules and _trains(
-            program, other
-        ):
+        program = Program.with_imports(project, [other])
+        if path in program.modules and is_training_script(program, other):
             yield other
 
 

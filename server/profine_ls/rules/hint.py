@@ -22,7 +22,9 @@ class Hint(NamedTuple):
 def hint_for(program: Program, module: Module, catalog: Mapping[str, Optimization]) -> Hint | None:
     """Only a script gets one, since any file that imports another may turn a switch on for it."""
     start = training_start(program, module)
-    if start is None or is_silenced(module, start, HINT) or not is_training_script(program, module):
+    if start is None or is_silenced(module, start, HINT):
+        return None
+    if not is_training_script(program, module.path):
         return None
     files = program.imported_by(module)
     names = [

@@ -17,13 +17,14 @@ import psutil
 
 from profine_ls.analysis.python.module import forget_modules
 from profine_ls.analysis.python.program import Program
-from profine_ls.analysis.training_code import LIBRARIES
+from profine_ls.analysis.training_code import LIBRARIES, is_training_script
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import CheckRecord, FindingEntry, HintEntry
 from profine_ls.records.base import EditClass, Location
 from profine_ls.records.reasons import Reason
 from profine_ls.report.reasons import entry_of, message_of
+from profine_ls.report.sentences import profile_needed
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.fixing import fix_all
 from profine_ls.rules.hint import hint_for
@@ -69,7 +70,7 @@ def check(
         if unsafe_fixes and (reason := why_it_may_crash(entry, installed))
     }
     request = _Request(
-        project, dict(catalog), action, unsafe_fixes, list(requested), objections, profiles
+        project, dict(catalog), action, unsafe_fixes, list(requested), objections, profiles, named
     )
     parts = _checked(request, list(paths))
     originals = {path: file for part in parts for path, file in part.originals.items()}
@@ -105,6 +106,7 @@ class _Request:
     requested: Collection[str]
     objections: Mapping[str, Reason]  # to the unsafe fixes of these rules
     profiles: Mapping[str, Measurements]
+    need_profile: Sequence[str]  # These are the requested rules that are not lints.
 
     def check(self, path: str) -> _Part:
         """A file is checked alone, so it gets the same findings wherever it is checked from."""
@@ -116,6 +118,8 @@ class _Request:
         crashes = [i for i in issues if i.obstacle and i.obstacle.code == "rule_crashed"]
         errors = [str(program.errors[path]) for path in paths if path in program.errors]
         errors += [f"{crash.path}: {message_of(crash)}" for crash in crashes]
+        if self.profiles and not measured and is_training_script(program, path):
+            errors.append(f"{path}: {profile_needed(self.need_profile)}")
         part = _Part(_entries(issues), errors, [] if measured else self._hints(program))
         if self.action == "report":
             return part

@@ -22,7 +22,7 @@ def test_diagnostics_hover_hints_and_a_fix(project, tmp_path):
     script = project.read("starved_cnn.py").replace("(planes)", f"({data})")
     project.write("starved_cnn.py", script.replace("image =", "é = image ="))
     project.record("import-trace", TRACES / "starved_cnn.json.gz")
-    manual = (REPOSITORY / "docs/other-editors.md").read_text("utf-8")
+    manual = (REPOSITORY / "docs/editor.md").read_text("utf-8")
     (tmp_path / "init.lua").write_text(re.search(r"```lua\n(.*?)```", manual, re.DOTALL)[1])
     homes = {f"XDG_{name}_HOME": str(tmp_path) for name in ("CONFIG", "DATA", "STATE", "CACHE")}
     path = os.pathsep.join([str(PROFINE.parent), os.environ["PATH"]])
