@@ -8,6 +8,7 @@ from profine_ls.probe.wire.masking import Mask
 from profine_ls.records.base import Location
 from profine_ls.source.parsing import parse
 from profine_ls.source.project import Files
+from profine_ls.source.statements import first_line
 from profine_ls.source.text import SourceFile
 
 _NEIGHBOURS = 4
@@ -101,5 +102,5 @@ def _enclosing(statements: Sequence[ast.stmt], line: int) -> list[ast.stmt]:
 
 
 def _extent(statement: ast.stmt) -> tuple[int, int]:
-    first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
+    first = first_line(statement)
     return first, statement.end_lineno or first

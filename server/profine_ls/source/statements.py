@@ -57,7 +57,7 @@ def lines_beside(file: SourceFile, line: int) -> list[int]:
     for block in (block for block in blocks if isinstance(block, list)):
         if any(getattr(statement, "lineno", None) == line for statement in block):
             acting = (s for s in block if isinstance(s, ast.stmt) and not _is_only_declared(s))
-            return [n for s in acting if s.lineno != line for n in _own_lines(s)]
+            return [n for s in acting if s.lineno != line for n in own_lines(s)]
     return []
 
 
@@ -76,7 +76,7 @@ def _statements(node: ast.AST, scope: str) -> Iterator[Statement]:
             yield from _statements(child, own)
             continue
         if isinstance(child, ast.stmt) and not is_inert(child):
-            yield Statement(scope, _text(child), _own_lines(child), acting_lines(child))
+            yield Statement(scope, _text(child), own_lines(child), acting_lines(child))
         yield from _statements(child, scope)
 
 
@@ -86,10 +86,16 @@ def acting_lines(statement: ast.stmt) -> range:
         acting = [s for s in statement.body if not (is_inert(s) or isinstance(s, ast.Raise))]
         if acting:
             return range(acting[0].lineno, (statement.end_lineno or 0) + 1)
-    return _own_lines(statement)
+    return own_lines(statement)
 
 
-def _own_lines(statement: ast.stmt) -> range:
+def first_line(statement: ast.stmt) -> int:
+    """Return the line on which a statement begins, counting its decorators."""
+    return min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
+
+
+def own_lines(statement: ast.stmt) -> range:
+    """Return a statement's lines, without the decorators and the body of a compound one."""
     body = getattr(statement, "body", None)
     end = body[0].lineno - 1 if body else statement.end_lineno or 0
     return range(statement.lineno, max(statement.lineno, end) + 1)

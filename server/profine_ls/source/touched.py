@@ -4,6 +4,7 @@ import ast
 
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.parsing import parse
+from profine_ls.source.statements import first_line, own_lines
 from profine_ls.source.text import SourceFile
 
 _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
@@ -14,8 +15,11 @@ _IDLE = ast.Pass | ast.Global | ast.Nonlocal | ast.Import | ast.ImportFrom | ast
 def touched_statements(file: SourceFile, other: SourceFile) -> list[int]:
     """The first lines of the statements in `file` that `other` does not have as they are."""
     same = unchanged_lines(file, other)
-    touched = (s for s in _statements(file) if not all(line in same for line in _own_lines(s)))
-    return sorted({statement.lineno for statement in touched})
+    touched = set()
+    for statement in _statements(file):
+        if not all(line in same for line in _with_decorators(statement)):
+            touched.add(statement.lineno)
+    return sorted(touched)
 
 
 def proving_lines(file: SourceFile) -> dict[int, range]:
@@ -23,8 +27,9 @@ def proving_lines(file: SourceFile) -> dict[int, range]:
     found = {}
     for statement in _statements(file):
         is_function = isinstance(statement, _FUNCTIONS)
-        lines = _own_lines(statement)
-        body = range(min(lines.stop, _last_line(statement)), _last_line(statement) + 1)
+        lines = _with_decorators(statement)
+        last = statement.end_lineno or statement.lineno
+        body = range(min(lines.stop, last), last + 1)
         found[statement.lineno] = body if is_function else lines
     return found
 
@@ -41,13 +46,5 @@ def _is_idle(statement: ast.stmt) -> bool:
     return isinstance(statement, _IDLE)
 
 
-def _own_lines(statement: ast.stmt) -> range:
-    """Of a compound statement, the header."""
-    first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
-    body = getattr(statement, "body", None)
-    last = max(statement.lineno, body[0].lineno - 1) if body else _last_line(statement)
-    return range(first, last + 1)
-
-
-def _last_line(statement: ast.stmt) -> int:
-    return statement.end_lineno or statement.lineno
+def _with_decorators(statement: ast.stmt) -> range:
+    return range(first_line(statement), own_lines(statement).stop)

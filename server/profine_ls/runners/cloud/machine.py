@@ -28,8 +28,7 @@ _TOP = "/workspace"
 _HEARTBEAT_S, _LEASE_S = 5.0, 45.0
 _IDLE_S = 30  # how long an abandoned Sandbox outlives its lease
 _TRANSFER_S = 600.0
-_SDK_ERRORS = (modal.exception.Error, Unreachable, OSError, asyncio.TimeoutError)
-_STOP_LEFTOVERS = "`profine sandboxes --stop` ends it now."
+_SDK_ERRORS = (modal.exception.Error, Unreachable, OSError)
 _ENDINGS = {
     "timeout": "The run reached its spending cap, and was stopped. Raise --max-cost.",
     "spend_limit": "Your Modal workspace is at its spending limit. Raise it in Modal's settings.",
@@ -71,7 +70,8 @@ class Machine:
         self._sandbox: Any = None
         self._holder: Any = None
         self._ticket = secrets.token_hex(8)
-        self._is_named = False
+        self._is_named = bool(order.warm_s)
+        self._idle_s = order.warm_s or _IDLE_S
         self._deadline = 0.0
         self._started: float | None = None
         self._ended: float | None = None
@@ -81,7 +81,6 @@ class Machine:
         return 0.0 if self._started is None else (self._ended or time.monotonic()) - self._started
 
     def start(self, lifetime_s: float, expected_s: float) -> None:
-        self._is_named = bool(self._order.warm_s)
         held = self._reuse(lifetime_s, expected_s) if self._is_named else None
         if held is None:
             self._sandbox = self._create(lifetime_s)
@@ -180,7 +179,7 @@ class Machine:
             cpu=(order.cores, order.cores),
             memory=(int(order.memory_gib * 1024),) * 2,
             timeout=int(lifetime_s),
-            idle_timeout=order.warm_s if self._is_named else _IDLE_S,
+            idle_timeout=self._idle_s,
             workdir=_TOP,
             env={**CACHES},
             secrets=provisions.secrets,
@@ -251,12 +250,9 @@ class Machine:
             try:
                 reason = self._account.wait(self._sandbox.status.aio(), 10).termination_reason
             except _SDK_ERRORS:
-                message = (
-                    "The connection to Modal was lost. The Sandbox ends by itself within {:.0f} s."
-                )
-                idle_s = self._order.warm_s if self._is_named else _IDLE_S
                 raise ProfineError(
-                    f"{message.format(_LEASE_S + (idle_s or 0))} {_STOP_LEFTOVERS}"
+                    "The connection to Modal was lost. The Sandbox ends by itself within "
+                    f"{_LEASE_S + self._idle_s:.0f} s. `profine sandboxes --stop` ends it now."
                 ) from error
             ending = "timeout" if time.monotonic() > self._deadline else reason and reason.value
             if ending == "preempted":
