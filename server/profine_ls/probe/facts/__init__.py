@@ -1,1 +1,1 @@
-"""What the training step does and which lines do it. `records/facts.py` is the format."""
+"""Records what the training step does, and which lines do it, in the format of `wire/facts.py`."""

@@ -28,7 +28,7 @@ def type_name(dtype: Any) -> str:
 def describe(
     value: Any, construction_of: Callable[[Any], Arguments | None], private: PrivateText
 ) -> Value:
-    """`construction_of` tells how a module was made, if that is known."""
+    """Describe one argument. `construction_of` tells how a module was made, if that is known."""
     try:
         is_plain = value is None or type(value) in (bool, int) or _is_short_or_finite(value)
         if is_plain and not (type(value) is str and private.parts_of(value)):
@@ -39,7 +39,7 @@ def describe(
         _Pickler(file, construction_of, private).dump(value)
         data = base64.b64encode(file.getvalue()).decode()
         return Value(kind="pickle", pickle=data, text=type(value).__name__)
-    except Exception:  # any of the user's objects may refuse
+    except Exception:  # Any of the user's objects may refuse to be pickled.
         return Value(kind="missing", text=type(value).__name__)
 
 
@@ -60,7 +60,7 @@ def _tensor(tensor: Any) -> TensorSpec:
     if _can_be_read(tensor):
         values = tensor.detach()
         if values.is_floating_point():
-            # An odd stride, so that it does not follow one column.
+            # The stride is odd, so that it does not follow one column.
             values = values.reshape(-1)[:: values.numel() // _SAMPLED_VALUES | 1]
             values = values.float().nan_to_num(0, 0, 0)
             mean, std = float(values.mean()), float(values.std(unbiased=False))
@@ -94,10 +94,13 @@ class _Pickler(pickle.Pickler):
         self._construction_of, self._private = construction_of, private
 
     def persistent_id(self, obj: Any) -> Any:
-        """Pickles are stored with a run, so they hold dicts and none of the probe's classes."""
+        """Return a description to store in place of a tensor, device, module or private text.
+
+        Pickles are stored with a run, so they hold dicts and none of the probe's classes.
+        """
         if type(obj) in (str, bytes):
             parts = self._private.parts_of(obj)
-            return parts and (type(obj).__name__, *parts)
+            return (type(obj).__name__, *parts) if parts else None
         self._private.see_names(obj)
         if isinstance(obj, torch.Tensor):
             kind = "parameter" if isinstance(obj, torch.nn.Parameter) else "tensor"
@@ -107,7 +110,7 @@ class _Pickler(pickle.Pickler):
         if isinstance(obj, torch.nn.Module):
             # One that cannot be constructed again is pickled with random weights.
             init = self._construction_of(obj)
-            return init and ("module", type(obj), asdict(init))
+            return ("module", type(obj), asdict(init)) if init else None
         if getattr(type(obj), "__array_interface__", None) and obj.nbytes > _MAX_PICKLE_BYTES:
-            raise OverflowError  # before it is copied
+            raise OverflowError  # This keeps a large array from being copied.
         return None

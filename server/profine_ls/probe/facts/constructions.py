@@ -1,4 +1,4 @@
-"""How the project's modules were constructed and called, so that one can be profiled alone."""
+"""Records how the project's modules were constructed and called, so that one can run alone."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ from .arguments import describe, type_name
 from .private_text import PrivateText
 from .usage import autocast_types
 
-_SHARDING = "torch.distributed."  # which gives a module a subclass of its own
+_SHARDING = "torch.distributed."  # This package gives a sharded module a subclass of its own.
 _MAX_CONSTRUCTOR_DEPTH = 20
-# Instances of one class to remember. A model's first layers are the first to be called.
+# This many instances of a class are kept. A model's first layers are the first to be called.
 _MAX_INSTANCES = 50
 _MAX_SPENT_S = 5.0
 
@@ -39,7 +39,10 @@ class Constructions:
         self._spent_s = 0.0
 
     def install(self) -> None:
-        """Wrapping the user's own constructors would upset libraries that inspect their frames."""
+        """Hook `nn.Module.__init__`, from which the calling constructor's arguments are read.
+
+        Wrapping the user's own constructors would upset libraries that inspect their frames.
+        """
         self.stop_watching = hook(f"{MODULE}.__init__", self._construct)
 
     def see_call(self, module: Any, args: Any, kwargs: Any) -> None:
@@ -94,7 +97,10 @@ class Constructions:
         return arguments if reference() is module else None
 
     def _only_construction_of(self, kind: type) -> Arguments | None:
-        """Layers are often copies of one that is never called."""
+        """Return the arguments that all instances of a class were constructed with, if they agree.
+
+        Layers are often copies of one that is never called.
+        """
         made = self._by_class.get(kind, [])
         return made[0] if made and all(other == made[0] for other in made) else None
 
@@ -112,7 +118,7 @@ class Constructions:
 
 
 def _given(constructor: Any, frame: FrameType) -> tuple[list[Any], dict[str, Any]]:
-    """Defaults are left out, so that a later change to one counts."""
+    """Return a constructor's arguments without its defaults, so that a change to those counts."""
     variables = frame.f_locals
     parameters = list(inspect.signature(constructor).parameters.values())[1:]
     by_position = any(p.kind is p.VAR_POSITIONAL and variables[p.name] for p in parameters)

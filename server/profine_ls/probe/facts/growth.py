@@ -36,7 +36,7 @@ class _Watched:
 
 
 class GrowingContainers:
-    """Two looks at the heap find them. A line hook then sees which line makes each longer."""
+    """Finds containers that gain tensors by two looks at the heap, and the lines that add them."""
 
     def __init__(self, files: ProjectFiles) -> None:
         self._paths = ProjectPaths(files)
@@ -63,7 +63,7 @@ class GrowingContainers:
         del self._watched[_MAX_WATCHED:]
 
     def see(self, frame: FrameType, event: str) -> None:
-        """A line begins, or a call returns to one."""
+        """Blame any growth on the previous line, when a line begins or a call returns to one."""
         if not self._watched:
             return
         for watched in self._watched:
@@ -83,7 +83,7 @@ class GrowingContainers:
 
 
 class ChainedGraphs:
-    """Autograd numbers its nodes in order, so a node's number tells its step."""
+    """Finds autograd graphs that span steps. A node's sequence number tells its step."""
 
     def __init__(self) -> None:
         self._step_starts: list[int] = []
@@ -93,7 +93,7 @@ class ChainedGraphs:
             self._step_starts.append(next_number())
 
     def links(self) -> list[GraphLink]:
-        """Nodes that lead to an earlier step's graph, which leads to one earlier still."""
+        """Return nodes that lead to an earlier step's graph, which leads to one earlier still."""
         inputs = self._live_nodes()
         earliest: dict[int, int] = {}
         links = []
@@ -111,7 +111,7 @@ class ChainedGraphs:
         return bisect_right(self._step_starts, node)
 
     def _live_nodes(self) -> dict[int, list[int]]:
-        """The inputs of each node that these steps made and a tensor still holds."""
+        """Return the inputs of each node that these steps made and that a tensor still holds."""
         if not self._step_starts:
             return {}
         tensors = (found for found in gc.get_objects() if issubclass(type(found), torch.Tensor))
@@ -138,7 +138,8 @@ class ChainedGraphs:
 
 
 def _maker_of(tensor: Any) -> Any:
-    with contextlib.suppress(Exception):  # a view whose base has changed, or a subclass
+    with contextlib.suppress(Exception):
+        # A subclass may raise, as may a view whose base has changed.
         node = tensor.grad_fn
         return node if hasattr(node, "_sequence_nr") else None
     return None
@@ -158,7 +159,7 @@ def _newest(container: Any) -> Any:
 
 
 def _arrays_in(value: Any, depth: int) -> Iterator[Any]:
-    """Tensors, and the NumPy arrays that may share their memory."""
+    """Yield the tensors in a value, and the NumPy arrays that may share their memory."""
     kind = type(value)
     if issubclass(kind, torch.Tensor) or kind.__name__ == "ndarray":
         yield value
@@ -174,5 +175,5 @@ def _arrays_in(value: Any, depth: int) -> Iterator[Any]:
 
 
 def _bytes_of(array: Any) -> int:
-    """A view keeps all of its base."""
+    """Return the size of a NumPy array, or of a tensor's storage, all of which a view keeps."""
     return int(array.untyped_storage().nbytes() if torch.is_tensor(array) else array.nbytes)

@@ -68,7 +68,7 @@ class Loaders:
 
 
 def can_be_pickled(value: Any) -> bool:
-    """A worker that is spawned, as on Windows and macOS, gets its dataset in this way."""
+    """Return whether a value can be pickled, as a spawned worker needs on Windows and macOS."""
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, obj: Any) -> Any:
@@ -118,7 +118,7 @@ def describe_optimizer(inventory: Inventory, optimizer: Any, steady: bool) -> Op
 def describe_framework(
     inventory: Inventory, options: list[str]
 ) -> tuple[Built | None, dict[str, str]]:
-    """Gives the framework that trains, and the value of each of these options that it has.
+    """Return the framework that trains, and the value of each of these options that it has.
 
     A trainer builds an Accelerator of its own, and TRL copies the arguments that it is given. So
     the project's own call tells the place, and the latest object tells the values.
@@ -145,7 +145,10 @@ def _built(name: str, origin: Construction | None) -> tuple[str, list[Site], boo
 
 
 def _blocks_of(model: Any) -> dict[str, Any]:
-    """torch's own layers are left out: the compiler does not enter one that is compiled alone."""
+    """Find the largest list of blocks of one class, and return its path and length.
+
+    Torch's own layers are left out, since the compiler does not enter one that is compiled alone.
+    """
     lists = {
         path: part
         for path, part in model.named_modules()

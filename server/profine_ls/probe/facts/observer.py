@@ -1,4 +1,4 @@
-"""Watches a few steps closely. It slows the script, so it is a profile's last phase."""
+"""Watches a few steps closely to record their facts. It slows the script, so it comes late."""
 
 from __future__ import annotations
 
@@ -76,10 +76,13 @@ class FactObserver(Listener):
         self._running: dict[FrameType, _Frame] = {}
         # The key is an event's kind, place and subject. The value is the steps that had it.
         self._events: dict[tuple[EventKind, _Place, Any], set[int]] = defaultdict(set)
-        self._settings: dict[int, set[str]] = defaultdict(set)  # of each optimizer
+        # These are the settings that each optimizer has had.
+        self._settings: dict[int, set[str]] = defaultdict(set)
         self._loaders: list[LoaderFacts] = []
-        self._sources: list[tuple[Any, Any, Any]] = []  # Each loader's dataset and functions.
-        self._batches: dict[int, list[weakref.ref[Any]]] = {}  # Each loader's latest tensors.
+        # Each loader has its dataset and functions here.
+        self._sources: list[tuple[Any, Any, Any]] = []
+        # These are each loader's latest tensors.
+        self._batches: dict[int, list[weakref.ref[Any]]] = {}
         self._repeats = Repeats()
         self._sigmoids: dict[Any, _Place] = {}
         self._shapes: dict[_Place, dict[int, set[Any]]] = defaultdict(lambda: defaultdict(set))
@@ -194,7 +197,7 @@ class FactObserver(Listener):
 
     def _enter(self, frame: FrameType) -> None:
         caller = self._place(frame.f_back)
-        key = (caller and caller[:2], frame.f_code)
+        key = (caller[:2] if caller else None, frame.f_code)
         if key not in self._frames:
             file = self._paths[frame.f_code.co_filename]
             self._frames[key] = _Frame(len(self._frames), file, frame.f_code, caller)
@@ -207,7 +210,7 @@ class FactObserver(Listener):
         passing: tuple[str, ...] = _DISPATCH,
         outside_optimizers: bool = False,
     ) -> _Place | None:
-        """The project's innermost running line. Files in `passing` only hand a call on."""
+        """Return the project's innermost running line. Files in `passing` only hand a call on."""
         direct = True
         for frame in frames_from(start):
             if (known := self._running.get(frame)) is not None:
@@ -223,7 +226,7 @@ class FactObserver(Listener):
             self._events[kind, place, subject].add(self.steps)
 
     def _see_module(self, frame: FrameType, module: Any, inputs: Any) -> None:
-        """A module is being called, or one of its methods."""
+        """Record a call of a module that has parameters, or of one of its methods."""
         is_built = isinstance(module, torch.nn.Module) and "_modules" in vars(module)
         if not is_built or next(module.parameters(), None) is None:
             return
@@ -306,11 +309,11 @@ class FactObserver(Listener):
         for frame in frames_from(sys._getframe()):
             if frame in self._running:
                 for name, value in values_in(frame):
-                    with contextlib.suppress(Exception):  # the user's objects
+                    with contextlib.suppress(Exception):  # Any of the user's objects may raise.
                         self._running[frame].variables[name].see(value)
 
     def _places_with_varying_numbers(self) -> Iterator[_Place]:
-        """Steps are compared only with those whose inputs had the same shapes."""
+        """Yield the places whose Python numbers differ between steps with the same input shapes."""
         shapes = [
             [by_step.get(step) for by_step in self._shapes.values()] for step in range(self.steps)
         ]
@@ -323,7 +326,7 @@ class FactObserver(Listener):
 
 @contextlib.contextmanager
 def _unobserved() -> Iterator[None]:
-    """For the probe's own use of tensors. An exception would be raised inside the script."""
+    """Hide the probe's own use of tensors, and keep its exceptions from reaching the script."""
     with contextlib.suppress(Exception), torch._C.DisableTorchFunction():
         yield
 

@@ -1,4 +1,4 @@
-"""Tells what a call of one of torch's functions means for a fix. It is the same on any device."""
+"""Classifies the calls of torch's functions for the rules, in the same way on every device."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _RESHAPES = ("ViewBackward", "SqueezeBackward", "UnsqueezeBackward", "UnsafeView
 
 
 def name_of(function: Any) -> str:
-    """With a leading dot for an attribute of a tensor."""
+    """Return a function's name, with a leading dot if it reads an attribute of a tensor."""
     name = getattr(function, "__name__", "")
     return f".{getattr(function.__self__, '__name__', '')}" if name == "__get__" else name
 
@@ -56,14 +56,14 @@ def kinds_of_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> I
 
 
 def numbers_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-    """The Python numbers among the arguments, which a CUDA graph would freeze."""
+    """Return the Python numbers among the arguments, which a CUDA graph would freeze."""
     items = (item for given in (*args, *kwargs.values()) for item in _items(given))
     parts = (p for i in items for p in ((i.start, i.stop, i.step) if type(i) is slice else (i,)))
     return tuple(part for part in parts if isinstance(part, (int, float)) and part == part)
 
 
 def maker_of(tensor: Any) -> Any:
-    """The autograd node that computed the values, whatever shape they were given since."""
+    """Return the autograd node that computed a tensor's values, looking through reshapes."""
     node = tensor.grad_fn
     while node is not None and type(node).__name__.startswith(_RESHAPES):
         node = node.next_functions[0][0]
@@ -71,7 +71,7 @@ def maker_of(tensor: Any) -> Any:
 
 
 def goes_to_a_device(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """`to` also takes dtypes, and other tensors."""
+    """Return whether a call names a device to move a tensor to, as `to(dtype)` does not."""
     targets = (*args[1:2], kwargs.get("device"))
     is_named = any(type(target) in (str, int, torch.device) for target in targets)
     return name == "cuda" or (name == "to" and is_named)

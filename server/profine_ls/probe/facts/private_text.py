@@ -15,10 +15,10 @@ from ..host.environment import OWN_NAMES
 from ..wire.credentials import MASKED, credentials_in, is_credential, may_name_a_credential
 from ..wire.masking import Mask
 
-_MIN_LENGTH = 8  # a shorter value, such as "cuda", occurs by chance
+_MIN_LENGTH = 8  # A shorter value, such as "cuda", occurs by chance.
 _NO_TEXT = (dict, list, tuple, set, bool, int, float, type(None))
 
-# Text, or a variable's name with whether it holds a credential.
+# Each part is text, or a variable's name with whether it holds a credential.
 Parts = list["str | tuple[str, bool]"]
 
 
@@ -37,7 +37,10 @@ class PrivateText:
         self._named: set[str] = set()
 
     def see_names(self, holder: Any) -> None:
-        """An object's attributes pass here, as a dict, before their values are stored."""
+        """Remember the values whose keys or fields name a credential, before they are stored.
+
+        An object's attributes pass here as a dict.
+        """
         if isinstance(holder, tuple) and hasattr(holder, "_fields"):
             holder = dict(zip(holder._fields, holder))
         for name, value in dict.items(holder) if isinstance(holder, dict) else ():
@@ -51,7 +54,7 @@ class PrivateText:
                 self._named.add(_text_of(value))
 
     def parts_of(self, value: str | bytes) -> Parts | None:
-        """None if it can be stored as it is."""
+        """Split text into masked parts and variables, or return None if it is safe as it is."""
         text = _text_of(value)
         if text in sys.modules or (isinstance(value, bytes) and not _is_printable(value)):
             return None
@@ -59,7 +62,8 @@ class PrivateText:
             return [MASKED]
         if len(text) < _MIN_LENGTH:
             return None
-        is_path = os.path.exists(text)  # whose folders may be named by their digests
+        # A path's folders may be named by their digests, which must not be masked.
+        is_path = os.path.exists(text)
         parts: Parts = [
             self._variables.get(part) or (part if is_path else self._mask(part))
             for part in self._values.split(text)

@@ -1,4 +1,4 @@
-"""Calls that every step makes with the same plain arguments, and that give the same tensor."""
+"""Finds the calls that get the same plain arguments and return the same tensors in every step."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import torch
 from .operators import tensors_in
 
 _PLAIN = (int, float, bool, str, type(None), torch.device, torch.dtype, torch.Size)
-_TAKES_MORE = 0x04 | 0x08 | 0x20  # the flags of *args, **kwargs and generators
+_TAKES_MORE = 0x04 | 0x08 | 0x20  # These are the code flags of *args, **kwargs and generators.
 
 
 class Repeats:

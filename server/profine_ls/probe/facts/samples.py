@@ -25,22 +25,22 @@ _MAX_LINES = 100
 
 
 class _Moment(NamedTuple):
-    """When a line of `__getitem__` is about to run."""
+    """Holds the state just before a line of `__getitem__` runs."""
 
     line: int
     seconds: float
-    drawn: bytes  # the state of the global generators
-    values: bytes  # of the variables
+    drawn: bytes  # This is a digest of the global random number generators' state.
+    values: bytes  # This is a digest of the local variables.
     size: int
 
 
 class _Fetch(NamedTuple):
     sample: Any
-    moments: list[_Moment]  # the last is after the return
+    moments: list[_Moment]  # The last one is taken after the return.
 
 
 def describe_samples(dataset: Any) -> SampleFacts | None:
-    """The run is over, so what this does to the generators does not matter."""
+    """Describe a dataset's samples. This may draw random numbers, since the run is over."""
     count, started = len(dataset), time.perf_counter()
     pairs, seconds = [], []
     indices = random.Random(0).sample(range(count), min(count, _MAX_SAMPLES))
@@ -63,7 +63,7 @@ def describe_samples(dataset: Any) -> SampleFacts | None:
         repeatable=not randoms,
         is_row=len(set(map(_layout_of, samples))) == 1 and _layout_of(samples[0]) is not None,
         takes_batches=not randoms and _takes_batches(dataset, indices[: len(pairs)], samples),
-        random_line=earliest.line or None if earliest else None,
+        random_line=earliest.line if earliest and earliest.line else None,
         ms_before_random=ms * _share_before(earliest.line, pairs) if earliest else 0.0,
         size_before_random=max((moment.size for moment in randoms), default=0),
         padding=_padding_of(samples),
@@ -105,7 +105,7 @@ class _FetchWatcher(Listener):
 
 
 def _first_random(first: _Fetch, second: _Fetch) -> _Moment | None:
-    """The line that drew a number, or after which the two fetches differ."""
+    """Return the first line that drew a random number, or after which the two fetches differ."""
     for moment, after, other in zip(first.moments, first.moments[1:], second.moments[1:]):
         if after.drawn != moment.drawn or after.values != other.values:
             return moment
@@ -124,14 +124,15 @@ def _share_before(line: int, pairs: list[tuple[_Fetch, _Fetch]]) -> float:
 def _takes_batches(dataset: Any, indices: list[int], samples: list[Any]) -> bool:
     try:
         torch.testing.assert_close(dataset[indices], default_collate(samples), rtol=0, atol=0)
-    except Exception:  # most datasets refuse a list
+    except Exception:  # Most datasets refuse a list of indices.
         return False
     return True
 
 
 def _drawn() -> bytes:
     numpy = sys.modules.get("numpy.random")
-    return _digest([repr(random.getstate()), torch.get_rng_state(), numpy and numpy.get_state()])
+    numpy_state = numpy.get_state() if numpy else None
+    return _digest([repr(random.getstate()), torch.get_rng_state(), numpy_state])
 
 
 def _digest(values: Any) -> bytes:
@@ -139,12 +140,12 @@ def _digest(values: Any) -> bytes:
     for leaf in tree_flatten(values)[0]:
         if isinstance(leaf, torch.Tensor):
             digest.update(leaf.detach().cpu().double().numpy().tobytes())
-        elif hasattr(leaf, "__array_interface__"):  # arrays and images
+        elif hasattr(leaf, "__array_interface__"):  # NumPy arrays and images have this.
             digest.update(leaf.tobytes())
         else:
             try:
                 digest.update(pickle.dumps(leaf))
-            except Exception:  # an open file, for one
+            except Exception:  # An open file, for example, cannot be pickled.
                 digest.update(type(leaf).__name__.encode())
     return digest.digest()
 
@@ -174,7 +175,7 @@ def _layout_of(sample: Any) -> tuple[Any, ...] | None:
 
 
 def _padding_of(samples: list[Any]) -> float | None:
-    """None unless all rows are padded on the right, and to one length."""
+    """Return the share of padding, or None unless all rows are right-padded to one length."""
     if not all(isinstance(sample, Mapping) and "attention_mask" in sample for sample in samples):
         return None
     masks = [torch.as_tensor(sample["attention_mask"]) for sample in samples]

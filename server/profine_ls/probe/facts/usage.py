@@ -1,4 +1,4 @@
-"""What the script really trains, read from the calls that the line hook sees anyway.
+"""Finds what the script really trains, from the calls that the line hook sees anyway.
 
 Module hooks would do too, but adding one makes torch.compile compile again.
 """
@@ -50,7 +50,7 @@ class Usage(Listener):
                 self._see_loader(frame.f_locals["self"])
 
     def name_of(self, module: Any) -> str:
-        """Its path within the outermost module that has been called."""
+        """Return a module's path within the outermost module that has been called."""
         if id(module) not in self._names:
             with contextlib.suppress(Exception):
                 parts = module.named_modules(prefix=type(module).__name__)

@@ -1,4 +1,4 @@
-"""What the variables of the step's functions hold."""
+"""Records what the variables of the step's functions hold."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_flatten
 
 from ..wire.facts import VariableKind
 
-# As far as config/templates/graphed_step.py looks for modules in an argument.
+# This is as far as config/templates/graphed_step.py looks for modules in an argument.
 _MAX_DEPTH, _MAX_ITEMS = 2, 100
 _PLAIN = (bool, int, float, str, type(None), torch.device, torch.dtype)
 _MAX_LEAVES = 1000
@@ -43,7 +43,7 @@ class WatchedVariable:
 
 
 def values_in(frame: FrameType) -> Iterator[tuple[str, Any]]:
-    """The local variables, and the global ones that the code names or that hold a model."""
+    """Yield the local variables, and the global ones that the code names or that hold a model."""
     variables = frame.f_locals
     for name, value in {**frame.f_globals, **variables}.items():
         if not isinstance(value, (ModuleType, FunctionType, type)) and not name.startswith("__"):

@@ -1,4 +1,4 @@
-"""Copying a file without filling its holes."""
+"""Copies files, and keeps sparse files sparse."""
 
 from __future__ import annotations
 
@@ -26,6 +26,6 @@ def _next_data(descriptor: int, offset: int) -> int | None:
     try:
         return os.lseek(descriptor, offset, os.SEEK_DATA)
     except OSError as error:
-        if error.errno == errno.ENXIO:  # only a hole is left
+        if error.errno == errno.ENXIO:  # The rest of the file is a hole.
             return None
         raise

@@ -1,4 +1,4 @@
-"""Sends Python's file functions through the overlay."""
+"""Redirects Python's file functions through the overlay."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def install(overlay: Overlay, imports: ImportWatcher) -> None:
 
 
 class _SpecialCalls:
-    """Calls that depend on their flags, or that would reveal stand-ins as links."""
+    """Replaces the calls that depend on their flags, or that would reveal stand-ins as links."""
 
     def __init__(self, overlay: Overlay) -> None:
         self._overlay = overlay
@@ -104,14 +104,15 @@ class _SpecialCalls:
             was_shared, is_shared = (overlay.is_shared(os.fsdecode(p)) for p in (source, target))
             if is_shared and not was_shared:
                 overlay.detach(os.fsdecode(source))
-            elif was_shared and not is_shared:  # the only copy must not go with the scratch folder
+            elif was_shared and not is_shared:
+                # The only copy must not be deleted with the scratch folder.
                 source = _copy_of(os.fsdecode(source), f"{os.fsdecode(target)}.{os.getpid()}")
             return original(source, target, **kwargs)
 
         return translating(src=overlay.for_entry, dst=overlay.for_entry)(move, src, dst, **kwargs)
 
     def change_attributes(self, original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
-        """A descriptor that was opened for reading leads to the real file."""
+        """Change attributes in the overlay, even through a descriptor of the real file."""
         overlay = self._overlay
         if isinstance(path, int) and os.name == "posix" and os.path.exists(real := path_of(path)):
             path = path if is_within(real, overlay.top) or overlay.is_writable(real) else real

@@ -1,4 +1,4 @@
-"""On Linux, has the kernel refuse the writes that the guard cannot see.
+"""Uses Linux's Landlock to refuse the writes that the guard cannot see.
 
 Native libraries and other programs then fail, instead of overwriting the user's files.
 """
@@ -32,7 +32,10 @@ def is_applied() -> bool:
 
 
 def restrict_writes(writable: list[str]) -> None:
-    """Children inherit the restriction, and layers are limited."""
+    """Allow writes only in these folders, unless this process has inherited a restriction.
+
+    Landlock limits how many restrictions can be stacked.
+    """
     if not is_applied():
         restrict_further(writable)
 

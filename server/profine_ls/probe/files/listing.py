@@ -1,4 +1,4 @@
-"""`os.scandir` results that show neither the overlay's location nor its stand-ins."""
+"""Wraps the results of `os.scandir`, to hide the overlay's location and its stand-ins."""
 
 from __future__ import annotations
 

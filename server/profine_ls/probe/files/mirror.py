@@ -42,13 +42,13 @@ def hide(overlay: Overlay, project: str, paths: list[str]) -> None:
     for name in paths:
         path = os.path.join(project, os.path.normpath(name))
         location = overlay.for_entry(path)
-        if is_within(location, overlay.top):  # a shared folder's files are the real ones
+        if is_within(location, overlay.top):  # A shared folder's files are the real ones.
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(location)
 
 
 def is_foreign(path: str) -> bool:
-    """It is an environment, a cache or git's own folder."""
+    """Return whether the path is an environment, a cache or git's own folder."""
     has_marker = any(os.path.lexists(os.path.join(path, name)) for name in _FOREIGN_MARKERS)
     return has_marker or os.path.basename(path) in _NEVER_COPIED
 
@@ -80,7 +80,7 @@ def _copy_small_files(overlay: Overlay, project: str) -> None:
 
 
 def _own_entries(folder: str) -> list[os.DirEntry[str]] | None:
-    """None for a data set, an environment, a cache, or a folder that cannot be read."""
+    """List a folder, or return None for a dataset, an environment, a cache or an unreadable one."""
     try:
         with os.scandir(folder) as scan:
             entries = list(itertools.islice(scan, _MAX_FOLDER_ENTRIES + 1))

@@ -31,7 +31,7 @@ class Overlay:
 
     @classmethod
     def transparent(cls) -> Overlay:
-        """Every path is itself, until it is moved."""
+        """Return an overlay that redirects no path until `move_to` is called."""
         return cls("", "", [""])
 
     def move_to(self, top: str, project: str, writable: list[str]) -> None:
@@ -41,16 +41,16 @@ class Overlay:
         self.share([], until=lambda: True)
 
     def share(self, folders: list[str], until: Callable[[], bool]) -> None:
-        """These are writable too, for a time."""
+        """Let writes really reach these folders too, until `until` returns True."""
         self._shared, self._sharing_has_ended = folders, until
-        self.created: set[str] = set()  # This process has made them in those folders.
+        self.created: set[str] = set()  # This process has made these paths in the shared folders.
 
     def inside(self, path: str) -> str:
         drive, rest = os.path.splitdrive(path)
         return self.top + (os.sep + drive.strip("\\:") if drive else "") + rest
 
     def outside(self, path: str) -> str:
-        """The path that the script would have used without an overlay."""
+        """Return the path that the script would have used without an overlay."""
         if not is_within(path, self.top):
             return path
         rest = path[len(self.top) :] or os.sep
@@ -59,13 +59,16 @@ class Overlay:
         return rest
 
     def is_writable(self, path: str) -> bool:
-        """Whether writes really go to this path."""
+        """Return whether writes really go to this path, rather than to the overlay."""
         return self._is_below(path, self._writable) or (
             self._is_below(path, self._shared) and not self._sharing_has_ended()
         )
 
     def _is_below(self, path: str, folders: list[str]) -> bool:
-        """The project and shared memory stay guarded inside a folder that holds them."""
+        """Return whether the path is inside one of the folders.
+
+        The project and shared memory stay guarded inside a folder that holds them.
+        """
         guarded = [own for own in (self._project, SHARED_MEMORY) if own and is_within(path, own)]
         return any(
             not folder or (is_within(path, folder) and all(is_within(folder, g) for g in guarded))
@@ -73,7 +76,7 @@ class Overlay:
         )
 
     def is_shared(self, path: str) -> bool:
-        """Whether what is written there outlasts the run."""
+        """Return whether what is written to this path outlasts the run."""
         own = (os.path.dirname(self.top), os.environ.get("TMPDIR", self.top), "/dev")
         return self.is_writable(path) and not any(is_within(path, folder) for folder in own)
 
@@ -96,21 +99,21 @@ class Overlay:
             return self.inside(full)
         if os.path.lexists(full) or not self.is_shared(full):
             return path
-        resolved, _ = self._resolve(full, follow=False)  # a link may lead out of the shared folder
+        resolved, _ = self._resolve(full, follow=False)  # A link may lead out of the shared folder.
         return path if self.is_writable(resolved) else self.inside(resolved)
 
     def for_entry(self, path: str) -> str:
-        """Where to create, rename or delete `path` itself."""
+        """Return where to create, rename or delete `path` itself."""
         return self._prepare(path, follow=False)
 
     def for_writing(self, path: str, keep_contents: bool = True) -> str:
-        """Where to change what `path` leads to."""
+        """Return where to change the file that `path` leads to, after replacing its stand-in."""
         location = self._prepare(path, follow=True)
         self._make_own(location, keep_contents)
         return location
 
     def detach(self, location: str) -> None:
-        """Makes an entry independent of the overlay, so that it can be moved out of it."""
+        """Make an entry independent of the overlay, so that it can be moved out of it."""
         self._make_own(location)
         if os.path.islink(location):
             target = os.readlink(location)
@@ -127,7 +130,7 @@ class Overlay:
             os.symlink(entry.path, location, target_is_directory=entry.is_dir())
 
     def link_target(self, target: str) -> str:
-        """The user's own links must lead into the overlay too."""
+        """Return the target for one of the user's own links, which must lead into the overlay."""
         return self.inside(self.outside(target)) if os.path.isabs(target) else target
 
     def open_up(self, folder: str) -> None:
@@ -157,7 +160,10 @@ class Overlay:
         return self.inside(resolved)
 
     def _resolve(self, path: str, follow: bool) -> tuple[str, list[str]]:
-        """Like realpath, but within the overlay, and blind to stand-ins."""
+        """Resolve a path like `realpath`, but within the overlay and without following stand-ins.
+
+        Also return the guarded folders that hold the links on the way.
+        """
         drive, rest = os.path.splitdrive(path.replace("/", os.sep))
         current = drive + os.sep
         remaining = [name for name in reversed(rest.split(os.sep)) if name]
@@ -186,7 +192,7 @@ class Overlay:
                 self._replace_stand_in(location, keep_contents)
 
     def _replace_stand_in(self, location: str, keep_contents: bool) -> None:
-        if not self.is_stand_in(location):  # another process was first
+        if not self.is_stand_in(location):  # Another process has replaced it first.
             return
         original = os.readlink(location)
         draft = os.path.join(os.path.dirname(self.top), "draft")
@@ -206,7 +212,7 @@ class Overlay:
         try:
             entries = list(os.scandir(original))
         except PermissionError:
-            # A folder that can be entered but not listed, as /home often is.
+            # The folder can be entered but not listed, as is often the case for /home.
             entries = []
             for known in (self._project, os.path.expanduser("~"), sys.prefix):
                 if known != original and is_within(known, original):

@@ -1,4 +1,4 @@
-"""Removing a scratch folder without touching what its links lead to."""
+"""Removes a scratch folder without touching what its links lead to."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where the kernel cannot refuse a write, a run gets clones or copies of the large files.
+"""Gives a run clones or copies of the large files, where the kernel cannot refuse a write.
 
 They are made once for a command. A native library that writes through a stand-in then hits those.
 """
@@ -60,8 +60,9 @@ class Shadow:
         return copy
 
     def _clone(self, real: str, copy: str) -> bool:
-        command = self._cloning and [*self._cloning, real, copy]
-        if command and subprocess.run(command, capture_output=True).returncode:
+        if self._cloning is None:
+            return False
+        if subprocess.run([*self._cloning, real, copy], capture_output=True).returncode:
             self._cloning = None
         return self._cloning is not None
 
@@ -93,7 +94,7 @@ def _copy(real: str, copy: str) -> None:
 
 
 def _mend_links(real: str, copy: str) -> None:
-    """A relative link that leads out of the folder would lead nowhere from its copy."""
+    """Repoint the copied links that lead out of the folder, since relative ones would break."""
     for link in filter(os.path.islink, _entries(copy)):
         target = os.path.realpath(os.path.join(real, os.path.relpath(link, copy)))
         if not is_within(target, real):

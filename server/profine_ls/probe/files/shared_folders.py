@@ -1,4 +1,4 @@
-"""A shared folder keeps what the script finished writing before it began to train, and no more."""
+"""Lets a shared folder keep only what the script finished writing before training began."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ Contents = dict[str, list[int]]
 
 @unguarded
 def stop_sharing(overlay: Overlay, config: RunConfig, run_folder: str) -> None:
-    """Files that are still open for writing become the run's own."""
+    """Redirect the shared files that are still open for writing to copies in the overlay.
+
+    Also record what each new shared folder holds at this point.
+    """
     if not (config.shared or config.new_shared):
         return
     descriptors, mappings = dict(_files_open_for_writing()), list(_shared_mappings())
@@ -54,7 +57,7 @@ def stop_sharing(overlay: Overlay, config: RunConfig, run_folder: str) -> None:
 
 
 def publish_new(overlay: Overlay, config: RunConfig, run_folder: str) -> None:
-    """A shared folder that did not exist was made in the overlay, as the script expected."""
+    """Move the shared folders that the script created out of the overlay, to their real paths."""
     record, is_sealed = os.path.join(run_folder, _CONTENTS), os.path.join(run_folder, _SEALED)
     before_training: dict[str, Contents] | None = {} if os.path.exists(is_sealed) else None
     with contextlib.suppress(FileNotFoundError), open(record, encoding="utf-8") as file:
@@ -66,13 +69,14 @@ def publish_new(overlay: Overlay, config: RunConfig, run_folder: str) -> None:
         then = now if before_training is None else before_training.get(folder)
         if then and all(now.get(path) == stamp for path, stamp in then.items()):
             for path in sorted(now.keys() - then.keys(), reverse=True):
-                (os.unlink if now[path] else os.rmdir)(path)
+                remove = os.unlink if now[path] else os.rmdir
+                remove(path)
             _move_out(overlay, location, folder)
 
 
 def _move_out(overlay: Overlay, location: str, folder: str) -> None:
     overlay.detach(location)
-    draft = f"{folder}.{os.getpid()}.part"  # Nobody sees half of it in this way.
+    draft = f"{folder}.{os.getpid()}.part"  # The rename means that nobody sees a half-moved folder.
     try:
         os.makedirs(os.path.dirname(folder), exist_ok=True)
         shutil.move(location, draft)
@@ -82,7 +86,7 @@ def _move_out(overlay: Overlay, location: str, folder: str) -> None:
 
 
 def _contents_of(folder: str) -> Contents:
-    """The size and time of each file. A folder has neither."""
+    """Return the size and modification time of each file, and an empty list for each folder."""
     contents: Contents = {}
     for parent, folders, files in os.walk(folder):
         contents[parent] = []
@@ -104,7 +108,7 @@ def _files_open_for_writing() -> Iterator[tuple[int, str]]:
 
 
 def _shared_mappings() -> Iterator[tuple[str, int, int, int]]:
-    """The path, address, size and offset of each that can be written, as `np.memmap` makes them."""
+    """Yield the path, address, size and offset of each writable mapping, as of an `np.memmap`."""
     with contextlib.suppress(FileNotFoundError), open("/proc/self/maps", "rb") as maps:
         for addresses, mode, offset, _, _, *path in (line.split(maxsplit=5) for line in maps):
             if mode == b"rw-s" and path:

@@ -15,14 +15,14 @@ _state = threading.local()
 
 
 class _Guarded:
-    """Not a function, because built-ins that are stored on a class must not bind to it."""
+    """Takes the place of a built-in. Unlike a function, it does not bind when stored on a class."""
 
     def __init__(self, original: Callable[..., Any], replacement: Callable[..., Any]) -> None:
         functools.update_wrapper(self, original)
         self._original, self._replacement = original, replacement
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if getattr(_state, "busy", False):  # the overlay's own calls
+        if getattr(_state, "busy", False):  # The overlay's own calls need the real paths.
             return self._original(*args, **kwargs)
         _state.busy = True
         try:
@@ -31,11 +31,11 @@ class _Guarded:
             _state.busy = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (operator.getitem, ((self._original,), 0))  # pickles as the original
+        return (operator.getitem, ((self._original,), 0))  # It pickles as the original.
 
 
 def unguarded(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Within it, paths are the real ones."""
+    """Wrap a function so that the paths that it uses are not redirected."""
     return _Guarded(function, lambda original, *args, **kwargs: original(*args, **kwargs))
 
 
@@ -45,7 +45,7 @@ def replace_function(owner: Any, name: str, replacement: Callable[..., Any]) -> 
 
 
 def translating(**translators: Translate | None) -> Callable[..., Any]:
-    """A replacement that translates leading parameters, given by name and in order."""
+    """Return a replacement that translates the leading parameters, given by name and in order."""
 
     def call(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         positional, given = list(args), {}

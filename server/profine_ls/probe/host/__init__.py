@@ -1,1 +1,1 @@
-"""The supervisor: sets up a job's runs, starts them, and ends them."""
+"""Holds the supervisor, which sets up a job's runs, starts them and ends them."""

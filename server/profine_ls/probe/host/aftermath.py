@@ -1,4 +1,4 @@
-"""What a run's overlay tells about it afterwards."""
+"""Inspects a run's overlay after the run has ended."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _PATH = re.compile(r"""['"]([^'"]+)['"]|([^\s'":,()]*[./][^\s'":,()]+)""")
 
 
 def prepared_folders(overlay: Overlay, project: str, start: float, end: float) -> dict[str, int]:
-    """The bytes that the script wrote between two times, by folder of the project."""
+    """Return the bytes that the script wrote between two times, by folder of the project."""
     sizes: Counter[str] = Counter()
     top = overlay.inside(project)
     for parent, _, names in os.walk(top):
@@ -26,7 +26,7 @@ def prepared_folders(overlay: Overlay, project: str, start: float, end: float) -
 
 
 def written_logs(overlay: Overlay, project: str, start: float) -> list[str]:
-    """The cause of a failure may be in one, and it goes with the scratch folder."""
+    """Return the logs that the script wrote, which may explain a failure but will be deleted."""
     top = overlay.inside(project)
     paths = (os.path.join(parent, name) for parent, _, names in os.walk(top) for name in names)
     logs = (p for p in paths if p.endswith((".log", ".err")) and os.lstat(p).st_ctime > start)
@@ -34,7 +34,7 @@ def written_logs(overlay: Overlay, project: str, start: float) -> list[str]:
 
 
 def guarded_path(overlay: Overlay, cwd: str, output: str) -> str | None:
-    """One that the output says was denied, although the user may write to it."""
+    """Return a path that the output says was denied, although the user may write to it."""
     for line in filter(_DENIED.search, reversed(output.splitlines())):
         for name in (quoted or bare for quoted, bare in reversed(_PATH.findall(line))):
             real = os.path.realpath(os.path.join(cwd, name))

@@ -1,4 +1,4 @@
-"""The variables that a run starts with."""
+"""Builds the environment variables that a run starts with."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import json
 import os
 import tempfile
 
-OWN_NAMES = "PROFINE_OWN_NAMES"  # lists the variables that the user's settings gave
+OWN_NAMES = "PROFINE_OWN_NAMES"  # It lists the variables that the user's settings gave.
 TRITON_HOME = os.path.expanduser("~/.triton")
 _OF_AN_OUTER_RUN = ("PROFINE_LANDLOCK", "PROFINE_FIRST_PROCESS", "PROFINE_READING_MARK")
 # A profile must not show up among the user's experiments, or wait for a window or a debugger.
@@ -25,7 +25,7 @@ _UNATTENDED = {
 
 
 def variables(own: dict[str, str], probe_path: str, seed: int | None) -> dict[str, str]:
-    """The user's `own` settings win over everything but the way to the probe."""
+    """Return a run's variables. The user's `own` win, but the probe stays first on PYTHONPATH."""
     env = {**os.environ, **_UNATTENDED, "PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     env["PYTHON_COLORS"] = "0"
     env.setdefault("PYTHONIOENCODING", "utf-8")
@@ -52,7 +52,7 @@ def user_cache(env: dict[str, str]) -> str:
 
 
 def compile_cache_name() -> str:
-    """That of torch's own cache in the temporary folder."""
+    """Return the name of Inductor's default cache in the temporary folder."""
     try:
         return f"torchinductor_{getpass.getuser()}"
     except (KeyError, OSError):

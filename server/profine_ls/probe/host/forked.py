@@ -1,4 +1,4 @@
-"""The supervisor's handle on a run that the fork server starts."""
+"""Gives the supervisor a handle on a run that the fork server starts."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class ForkedProcess:
         path = folder / "fork.json"
         path.write_text(encode(request), "utf-8")
         self.returncode: int | None = None
-        self.pid = 0  # until the server has answered
+        self.pid = 0  # It stays 0 until the server has answered.
         self._connection, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         reading, writing = os.pipe()
         self.stdout = os.fdopen(reading, "rb")

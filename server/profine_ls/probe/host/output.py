@@ -41,7 +41,7 @@ class OutputReader(threading.Thread):
         self._pass_on(held)
 
     def _start_of_a_credential(self, text: str) -> int:
-        """The rest of it may come with the next chunk."""
+        """Return where a credential may begin whose rest would come with the next chunk."""
         longest = max(map(len, self._credentials), default=0)
         for start in range(max(0, len(text) - longest), len(text)):
             if any(credential.startswith(text[start:]) for credential in self._credentials):

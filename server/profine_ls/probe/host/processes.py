@@ -1,4 +1,4 @@
-"""Freezing and ending whole process trees."""
+"""Freezes and ends whole process trees."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def thaw(root: int) -> None:
 
 
 def kill(root: int) -> None:
-    # Frozen first, so that no parent reports the death of a child.
+    # The tree is frozen first, so that no parent reports the death of a child.
     _send(freeze(root), signal.SIGKILL)
 
 
@@ -67,7 +67,7 @@ def kill_orphans() -> None:
 
 
 def groups_of(roots: list[int]) -> set[int]:
-    """Those of their descendants too, since a launcher gives each rank its own."""
+    """Return the process groups of these process trees, in which each rank may have its own."""
     groups = set()
     for pid in (*roots, *descendants(*roots)):
         with contextlib.suppress(ProcessLookupError, PermissionError):

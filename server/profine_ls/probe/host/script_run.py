@@ -1,4 +1,4 @@
-"""One execution of the script, in its own mirror."""
+"""Runs the script once, in its own mirror of the project."""
 
 from __future__ import annotations
 
@@ -47,7 +47,8 @@ class ScriptRun:
         self._temporary = folder / "tmp"
         self._read_offsets: dict[str, int] = {}
         self.reached: events.Stage = "launch"
-        self._trainers: dict[str, int] = {}  # process: the turn that it waits for
+        # This maps each training process to the turn that it awaits.
+        self._trainers: dict[str, int] = {}
         self._expected_trainers = 1
         self._finished: set[str] = set()
         self._refusal: events.Refused | None = None
@@ -133,7 +134,7 @@ class ScriptRun:
 
     @property
     def pid(self) -> int:
-        """It is 0 before the process has started, and after it has ended."""
+        """Return the process id, or 0 before the process has started and after it has ended."""
         return self._process.pid if self._process is not None and self.outcome is None else 0
 
     @property
@@ -145,7 +146,7 @@ class ScriptRun:
         (self._folder / "flags" / "enough").touch()
 
     def freeze(self) -> None:
-        """Stops loader workers too, which would otherwise fill their queues for free."""
+        """Stop the run and its loader workers, which would otherwise fill their queues untimed."""
         if not self._frozen and self._process is not None:
             self._frozen = True
             processes.freeze(self._process.pid)
@@ -164,7 +165,7 @@ class ScriptRun:
             for event in self._new_events(path):
                 self._handle(path.name, event)
         if self._fork_server is not None and (exit_code or self._needs_fresh_start):
-            self._start_afresh()  # so that no failure is ever the fork's doing
+            self._start_afresh()  # The fork itself may have caused the failure.
         elif self._refusal is not None:
             self.end("refused")
         elif len(self._finished) >= max(self._expected_trainers, len(self._trainers)):
@@ -172,7 +173,7 @@ class ScriptRun:
         elif exit_code is not None:
             self.end("exited")
         elif self._turns_resumed < self.turns_given:
-            processes.thaw(self._process.pid)  # it may have stopped itself after the first signal
+            processes.thaw(self._process.pid)  # It may have stopped itself after the first signal.
 
     def end(self, outcome: events.Outcome) -> None:
         if self.outcome is not None or self._process is None or self._output is None:

@@ -1,4 +1,4 @@
-"""The folders that a run may really write to. None of them may hold the project."""
+"""Chooses the folders that a run may really write to. None of them may hold the project."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _HEADERS = "precompiled_headers"
 
 
 def writable_folders(env: dict[str, str], project: str, allowed: list[str]) -> list[str]:
-    """They are really written throughout a run."""
+    """Return the folders that a run really writes to from its start to its end."""
     cache, hub, torch = user_cache(env), _hub_home(env), _torch_home(env)
     caches = [env[name] for name in _CACHE_VARIABLES if env.get(name)]
     caches += [os.path.join(hub, part) for part in ("hub", "modules", "xet")]
@@ -40,7 +40,7 @@ def writable_folders(env: dict[str, str], project: str, allowed: list[str]) -> l
 
 
 def shared_folders(env: dict[str, str], project: str, given: list[str]) -> tuple[list[str], ...]:
-    """They are really written until training begins. Gives those that exist, and the others."""
+    """Return the folders that are really written until training begins: existing, and new ones."""
     datasets = env.get("HF_DATASETS_CACHE") or os.path.join(_hub_home(env), "datasets")
     given = [*given, *(os.path.join(user_cache(env), name) for name in _IN_THE_USERS_CACHE)]
     new = [folder for name in given if not os.path.lexists(folder := located(name, project))]
@@ -48,9 +48,9 @@ def shared_folders(env: dict[str, str], project: str, given: list[str]) -> tuple
 
 
 def link_compiler_headers(env: dict[str, str], project: str, temporary: Path) -> list[str]:
-    """Torch keeps its precompiled C++ headers in the temporary folder, which is new in each run.
+    """Link torch's precompiled C++ headers into the temporary folder, which is new in each run.
 
-    Returns the folders that must be writable for that.
+    Return the folders that must be writable for that.
     """
     headers = os.path.join(located(env["TORCHINDUCTOR_CACHE_DIR"], project), _HEADERS)
     with contextlib.suppress(OSError):
@@ -98,7 +98,7 @@ def _caches(given: list[str], project: str) -> Iterator[str]:
 
 
 def _links_in(folder: str, depth: int) -> Iterator[str]:
-    """Part of a cache is often moved to a larger disk, and linked."""
+    """Yield the links in a cache, since part of one is often moved to a larger disk and linked."""
     with contextlib.suppress(OSError), os.scandir(folder) as scan:
         for entry in itertools.islice(scan, _MAX_ENTRIES):
             if entry.is_symlink():

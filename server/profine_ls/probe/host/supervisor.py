@@ -23,8 +23,8 @@ from .script_run import ScriptRun
 from .watchdog import Watchdog
 
 _POLL_S, _TURN_POLL_S = 0.025, 0.01
-_CENSUS_S = 5.0  # between looks for new processes, which take some time from the script
-_MIN_TURNS = 4  # the warm-up, and three blocks
+_CENSUS_S = 5.0  # Looks for new processes are this far apart, since they slow the script.
+_MIN_TURNS = 4  # These are the warm-up and three blocks.
 _PRIVILEGE_NOT_HELD = 1314
 _NO_LINKS = (
     "Profine protects your files with symbolic links, which Windows allows only in Developer Mode. "
@@ -39,12 +39,12 @@ class Supervisor:
             ScriptRun(job, machine, spec, folder / str(index), self._emit)
             for index, spec in enumerate(self._job.runs)
         ]
-        # A B, B A: steady drift in the machine's speed then favours neither side.
+        # The order is A B, B A, so that steady drift in the machine's speed favours neither side.
         self._turn_order = itertools.cycle(self._runs + self._runs[::-1])
         self._turns_began: float | None = None
         self._frozen_server: int | None = None
         self._watchdog = Watchdog()
-        self._watched: object = None  # the state of the runs at the last look
+        self._watched: object = None  # This is the state of the runs at the last look.
         self._cancelled = False
         self._emitting = threading.Lock()
 
@@ -100,7 +100,7 @@ class Supervisor:
         self._watchdog.watch([pid for pid in roots if pid])
 
     def _freeze_fork_server(self, live: list[ScriptRun]) -> None:
-        """Its imports must not run beside steps that are timed."""
+        """Freeze an unneeded fork server, whose imports must not run beside timed steps."""
         server, is_needed = self._machine.fork_server_pid, self._job.runs[0].can_be_forked
         if server and not (is_needed or self._frozen_server) and live[0].reached == "stepping":
             self._frozen_server = server

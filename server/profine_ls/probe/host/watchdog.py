@@ -9,16 +9,16 @@ import sys
 
 from . import processes
 
-# A shell, since whoever kills Profine by name or kills every Python would take a Python along.
+# It is a shell script, so that it survives whoever kills Profine by name or kills every Python.
 _SCRIPT = 'while read -r line; do last=$line; done; [ -z "$last" ] || kill -s KILL -- $last'
 
 
 class Watchdog:
-    """It hears of the process groups through a pipe, which closes however the supervisor ends."""
+    """Kills the watched process groups when its pipe closes, however the supervisor has ended."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
-        if sys.platform != "win32":  # where nothing is frozen
+        if sys.platform != "win32":  # Nothing is frozen on Windows.
             with contextlib.suppress(FileNotFoundError):
                 self._process = subprocess.Popen(
                     ["/bin/sh", "-c", _SCRIPT],
@@ -31,7 +31,7 @@ class Watchdog:
                 )
 
     def watch(self, roots: list[int]) -> None:
-        """These and their descendants, with the supervisor's own, replace those watched so far."""
+        """Watch these process trees and the supervisor's, in place of those watched so far."""
         if self._process is not None:
             groups = processes.groups_of([os.getpid(), *roots]) - {os.getpgrp(), self._process.pid}
             self._tell(" ".join(f"-{group}" for group in groups))

@@ -1,4 +1,4 @@
-"""What the probe needs from torch.compile, across torch versions."""
+"""Gives the probe what it needs from torch.compile, across torch versions."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _is_traced: Callable[[], bool] = getattr(torch.compiler, "is_compiling", None) o
 
 
 def is_compiling() -> bool:
-    """Older compilers also really call copies of the script's modules, on fake tensors."""
+    """Return whether the compiler is tracing, which in older releases really calls modules."""
     return _is_traced() or getattr(torch._guards._TLS, "tracing_context", None) is not None
 
 
@@ -35,12 +35,12 @@ class _Stance:
 
 
 def _allow_forcing_eager(_: Any) -> None:
-    """Before torch 2.6, there is no stance. So each compiled function gets a switch in front."""
+    """Put a switch in front of each compiled function, since torch before 2.6 has no stance."""
 
     def with_switch(original: Callable[..., Any], context: Any, function: Any) -> Any:
         compiled = original(context, function)
         if not isinstance(compiled, types.FunctionType):
-            return compiled  # a module, which has passed its own call through here
+            return compiled  # It is a module, which has passed its own call through here.
 
         @functools.wraps(compiled)
         def switch(*args: Any, **kwargs: Any) -> Any:
@@ -53,7 +53,7 @@ def _allow_forcing_eager(_: Any) -> None:
 
 
 def draw_as_eager_code_does(inductor_config: Any) -> None:
-    """Inductor otherwise has a random number generator of its own."""
+    """Make Inductor draw the same random numbers as eager mode, in place of its own."""
     inductor_config.fallback_random = True
 
 
@@ -72,7 +72,7 @@ def has_compiled() -> bool:
 
 
 def _keep_optimizer_hooks(_: Any) -> None:
-    """Before torch 2.3, the first compilation takes the hooks off every optimizer."""
+    """Restore the optimizers' hooks, which the first compilation removes before torch 2.3."""
 
     def patch_and_restore(original: Callable[[], None]) -> None:
         original()
@@ -88,7 +88,7 @@ def _keep_optimizer_hooks(_: Any) -> None:
 
 
 def _hide_from_compiler(dynamo: Any) -> None:
-    """Hooks that fire inside a compiled region must not be compiled themselves."""
+    """Keep the probe's hooks from being compiled when they fire inside a compiled region."""
     package = __name__.partition(".")[0]
     for name, module in list(sys.modules.items()):
         if name.startswith(f"{package}."):
@@ -106,7 +106,7 @@ def _function_codes(module: types.ModuleType) -> list[types.CodeType]:
 
 
 def _show_own_constructor(guard: Any) -> None:
-    """The compiler traces the constructor of `nn.Module` that it finds when it is imported."""
+    """Give the compiler the original `nn.Module.__init__`, as it traces the one it first found."""
     if hasattr(guard, "unpatched_nn_module_init"):
         guard.unpatched_nn_module_init = inspect.unwrap(guard.unpatched_nn_module_init)
 

@@ -22,7 +22,10 @@ _layers: dict[int, _Layer] = {}  # The key is the id of what was installed.
 
 
 def wrap(owner: Any, name: str, replacement: Function) -> Undo:
-    """Calls `replacement` with the original as its first argument. It also wraps a property."""
+    """Have `replacement` called in place of a function or property, and return the undo.
+
+    It gets the original as its first argument.
+    """
     original = getattr(owner, name)
     is_property = isinstance(original, property)
     function = original.fget if is_property else original

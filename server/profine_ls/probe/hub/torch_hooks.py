@@ -78,7 +78,7 @@ _OLDER_OWNERS = {SCALER: "torch.cuda.amp.GradScaler"}
 
 
 def hook(dotted: str, replacement: Function) -> Undo:
-    """Calls `replacement` in place of one of the `HOOKS`, with the original as first argument."""
+    """Call `replacement` in place of one of the `HOOKS`, with the original as first argument."""
     path, _, name = dotted.rpartition(".")
     if name not in HOOKS[path]:
         raise KeyError(dotted)
@@ -95,7 +95,7 @@ def hook(dotted: str, replacement: Function) -> Undo:
 
 
 def hook_cudnn_setting(name: str, replacement: Function) -> None:
-    """Stands between the script and an attribute of `torch.backends.cudnn`."""
+    """Call `replacement` whenever the script sets an attribute of `torch.backends.cudnn`."""
     torch, setter = sys.modules["torch"], f"_set_cudnn_{name}"
     hook(f"torch._C.{setter}", replacement)
     # The attribute has kept its own reference to the function.
@@ -103,14 +103,17 @@ def hook_cudnn_setting(name: str, replacement: Function) -> None:
 
 
 def around_updates(before: Callable[..., None], after: Callable[..., None]) -> None:
-    """Both get the optimizer and its arguments. They really run, even if its step is compiled."""
+    """Call these around each optimizer step, even a compiled one, with its arguments.
+
+    The first argument is the optimizer.
+    """
     torch, hooks = sys.modules["torch"], sys.modules["torch.optim.optimizer"]
     hooks.register_optimizer_step_pre_hook(torch._disable_dynamo(lambda *args: before(*args)))
     hooks.register_optimizer_step_post_hook(torch._disable_dynamo(lambda *args: after(*args)))
 
 
 def owner_named(path: str) -> Any:
-    """Gives None for what is not loaded. Asking torch for a lazy module would import it."""
+    """Return the object at a dotted path, or None if it is not loaded. This imports nothing."""
     module, attributes = path, list[str]()
     while module not in sys.modules:
         module, _, name = module.rpartition(".")

@@ -31,20 +31,20 @@ class Listener:
         raise NotImplementedError
 
     def on_call(self, frame: FrameType) -> None:
-        """A function begins, or a generator goes on."""
+        """Handle a function that begins, or a generator that resumes."""
 
     def on_line(self, frame: FrameType) -> None:
-        """A line is about to run."""
+        """Handle a line that is about to run."""
 
     def on_return(self, frame: FrameType, result: Any) -> None:
-        """A function returns, yields or raises."""
+        """Handle a function that returns, yields or raises."""
 
     @property
     def is_listening(self) -> bool:
         return self.thread != _NO_THREAD
 
     def listen(self) -> list[FrameType]:
-        """Returns the running frames that it will hear return, outermost first."""
+        """Start to listen. Return the running frames that it will hear return, outermost first."""
         self.thread = _EVERY_THREAD if self.hears_everywhere else get_ident()
         _listeners.insert(0, self)
         _reconnect()
@@ -73,7 +73,7 @@ def is_active() -> bool:
 
 
 def reconsider(code: CodeType) -> None:
-    """A listener has lost its interest in this code."""
+    """Ask the listeners about this code again, because one has lost its interest in it."""
     _audiences.pop(id(code), None)
 
 
@@ -100,7 +100,7 @@ def _tell_call(frame: FrameType, audience: _Audience) -> None:
 
 
 def _tell_line(frame: FrameType) -> bool:
-    """Returns whether anyone still wants the lines of this code."""
+    """Tell the listeners of a line, and return whether any still wants the lines of this code."""
     audience = _audiences.get(id(frame.f_code)) or _audience_of(frame.f_code)
     for listener in audience.of_lines:
         if not listener.thread or listener.thread == get_ident():
@@ -128,11 +128,11 @@ class _TraceFunction:
         sys.settrace(self._on_call if _listeners else None)
 
     def watch(self, audience: _Audience) -> None:
-        """Each frame is chosen as it begins."""
+        """Do nothing, since each frame is chosen as it begins."""
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """A large library is imported much faster without a trace function."""
+        """Remove the trace function for a time, since a large library then imports much faster."""
         sys.settrace(None)
         try:
             yield

@@ -1,1 +1,1 @@
-"""The phases of a profile, one a file. `order.py` lists them."""
+"""Holds the phases of a profile, which `order.py` lists."""

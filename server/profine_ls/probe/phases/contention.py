@@ -1,4 +1,4 @@
-"""What a step loses to threads that hold the interpreter, or compete for a core and its caches.
+"""Measures what a step loses to threads that hold the GIL, or compete for a core and its caches.
 
 Two steps run with the threads held, and two with them free. Only the second of each two counts,
 since the first refills the caches. A held thread stops after each item that it hands over, until
@@ -18,8 +18,8 @@ from ..hub.patching import Function, undo_all, wrap
 from ..profilers.helpers import Helpers
 from ..recorders.profile import Phase, ProfileRecorder
 
-_LEAST_SHARE, _LEAST_AGREEMENT = 0.05, 0.75  # less cannot be told from noise
-# In steps: how long a thread is held, or waited for, in case training waits in some other way.
+_LEAST_SHARE, _LEAST_AGREEMENT = 0.05, 0.75  # Less cannot be told from noise.
+# This many steps set the timeout of holds and waits, in case training waits in another way.
 _PATIENCE = 3
 
 
@@ -30,7 +30,7 @@ class Contention(Phase):
         super().__init__(profile)
         self._helpers, self._is_holding = helpers, False
         self._idle: set[int] = set()
-        self._gates: list[threading.Lock] = []  # one for each thread that is being held
+        self._gates: list[threading.Lock] = []  # Each thread that is being held waits for one.
         self._undo: list[Callable[[], None]] = []
         self._began = self._waited_s = 0.0
         self._working_s: dict[bool, list[float]] = {True: [], False: []}
@@ -50,7 +50,7 @@ class Contention(Phase):
 
     def step_begins(self) -> None:
         if len(self.durations) % 4 == 0:
-            self._wait_until_idle()  # so that the queues fill
+            self._wait_until_idle()  # This lets the queues fill.
             self._is_holding = True
             self._wait_until_idle()
         elif len(self.durations) % 4 == 2:
@@ -68,7 +68,7 @@ class Contention(Phase):
         return self.profile.has_compared_enough(self.durations)
 
     def stop(self) -> None:
-        """The result is the part of its own work that training would not take without them."""
+        """Record the share of training's own work that it would not take without the threads."""
         self._is_holding = False
         self._release()
         undo_all(self._undo)

@@ -46,7 +46,7 @@ class _Sample(NamedTuple):
 class _Pass(Pass):
     place: tuple[str, int] = ("", 0)
     began: float = 0.0
-    backward_passes: int = 0  # in the run, when it began
+    backward_passes: int = 0  # This is the run's count when the pass began.
     length: int | None = None
     first_batch_came: float = float("inf")
     second_was_asked: float = float("inf")
@@ -56,14 +56,17 @@ class _Pass(Pass):
     was_cut: bool = False
 
     def weight_at(self, moment: float) -> float:
-        """The first batch is left as it is, since it starts the workers."""
+        """Return the factor that scales a sample of a cut pass up to the whole pass.
+
+        The first batch is not scaled, since it starts the workers.
+        """
         if self.was_cut and self.length and moment > self.second_was_asked:
             return (self.length - 1) / (self.batches - 1)
         return 1.0
 
 
 class EpochEndPhase(Phase):
-    """The profile is saved first, since a script may not survive an epoch that ends early."""
+    """Times the end of an epoch. It saves the profile first, in case a cut breaks the script."""
 
     name = "timing the end of an epoch"
 
@@ -91,7 +94,7 @@ class EpochEndPhase(Phase):
         return self.profile.agreed(self._timer.is_done)
 
     def stop(self, script_ended: bool = False) -> NoReturn:
-        """Any thread may call this. The first saves, and each waits to be killed."""
+        """Save the result and wait to be killed. Any thread may call this, and the first saves."""
         if self._finishing.acquire(blocking=False):
             self.result.epoch_ends = self._timer.stop(script_ended)
             self.result.phase_ends["all"] = self.profile.steps
@@ -121,10 +124,10 @@ class EpochEndTimer(EpochCutter[_Pass]):
         self._sampling, self._thread = Sampling(self._see), threading.get_ident()
         # Ranks that evaluate together must stop at the same batch.
         self._evaluated_s = _EVALUATED_S if ranks == 1 else 0.0
-        self._samples: list[_Sample] = []  # since the last step
-        self._new_passes: list[_Pass] = []  # likewise
-        self._latest: _Pass | None = None  # to give a batch
-        self._feeding: _Pass | None = None  # the latest whose batch was trained on
+        self._samples: list[_Sample] = []  # These were taken since the last step.
+        self._new_passes: list[_Pass] = []  # These began since the last step.
+        self._latest: _Pass | None = None  # This pass gave the latest batch.
+        self._feeding: _Pass | None = None  # This pass gave the latest batch that was trained on.
         self._epoch: _Pass | None = None
         self._steps_in_epoch = self._batches_before = 0
         self._batches_per_step: int | None = None
@@ -160,7 +163,7 @@ class EpochEndTimer(EpochCutter[_Pass]):
         self._samples, self._new_passes = [], []
 
     def stop(self, script_ended: bool = False) -> EpochEnds:
-        """An end that is still running counts only if there is no other."""
+        """Stop sampling and return the ends. One that still runs counts if there is no other."""
         self._sampling.stop()
         if not self.result.ends and self._epoch is not None and self._epoch.was_cut:
             self.result.ends.append(self._work_before(None))
@@ -188,7 +191,7 @@ class EpochEndTimer(EpochCutter[_Pass]):
             self._on_timeout()
         codes = [frame.f_code for frame in stack]
         if not stack or any(code.co_filename.endswith(_COMPILER) for code in codes):
-            return  # compiling happens once, not in every epoch
+            return  # Compilation happens once, and not in every epoch.
         kind: WorkKind = "other"
         blamed = stack[0]
         if MODULE_CALL in codes:
@@ -239,7 +242,10 @@ class EpochEndTimer(EpochCutter[_Pass]):
 
 
 def _validate_with_lightning(after_this_batch: bool) -> None:
-    """Its Trainer validates after a number of batches, not when the loader ends."""
+    """Make Lightning validate after the last batch of a cut epoch.
+
+    Its Trainer validates after a number of batches, and not when the loader ends.
+    """
     for frame in frames_from(sys._getframe()):
         if frame.f_code.co_name == "fit" and "lightning" in frame.f_code.co_filename:
             trainer: Any = frame.f_locals.get("self")

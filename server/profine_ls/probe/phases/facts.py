@@ -46,7 +46,7 @@ class FactPhase(Phase):
         self._observer.step_ended()
 
     def has_enough(self) -> bool:
-        """Two steps show what varies, and more show work that does not run in every step."""
+        """Return whether to stop. Two steps show what varies, and more show occasional work."""
         steps = self.durations
         is_long = len(steps) >= 2 and sum(steps) >= _OBSERVED_S
         is_late = 2 * steps[-1] > self.profile.seconds_left
@@ -58,7 +58,7 @@ class FactPhase(Phase):
             self.result.padding = self._padding.summary()
 
     def script_ended(self) -> None:
-        """The profile is complete without facts, if watching so closely has broken a step."""
+        """Finish the profile, even without facts if watching so closely has broken a step."""
         if self.durations:
             self.stop()
         if self.durations or hasattr(sys, "last_value"):

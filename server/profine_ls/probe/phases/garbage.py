@@ -1,4 +1,4 @@
-"""Full passes of Python's garbage collector.
+"""Times the full collections of Python's garbage collector.
 
 One can take as long as twenty steps and come every sixty, so that a short timing sees none or one.
 """
@@ -21,7 +21,7 @@ _ENOUGH_COLLECTIONS, _MAX_STEPS, _MAX_S = 4, 600, 6.0
 
 
 class GarbageCollection(Phase):
-    """It listens from the first steps on, and takes steps of its own only if more are to come."""
+    """Listens from the first steps on, and takes steps of its own if a full collection is near."""
 
     name = "timing the garbage collector"
 

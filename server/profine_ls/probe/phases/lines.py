@@ -64,7 +64,7 @@ class LineTiming(Phase):
 
 
 class LineSampling(Phase):
-    """Takes over where the line timer has slowed the step too much."""
+    """Samples the lines where the line timer has slowed the step too much."""
 
     name = "sampling lines"
 

@@ -30,7 +30,7 @@ _LEAST_SHARE = 0.05  # Less cannot be told from noise.
 
 
 class ModeTiming(Phase):
-    """A costly mode stays off until the facts are recorded, so that no line is blamed for it."""
+    """Times one mode. A costly one stays off until the facts phase, so that no line is blamed."""
 
     name = "timing a mode"
     waits_for_device = True

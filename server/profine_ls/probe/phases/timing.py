@@ -94,7 +94,7 @@ class CleanTiming(Phase):
             result.xla = self._counters, xla.counters()
 
     def _agree_on_steps(self, step_s: float) -> None:
-        """Ranks agree once, so that no talk between them falls into the timed steps."""
+        """Have the ranks agree once on how many steps to time, so no broadcast is timed."""
         if self._steps is None and self.profile.ranks > 1 and step_s:
             self._steps = self.profile.agreed(self._steps_for(step_s))
 

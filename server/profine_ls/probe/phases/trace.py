@@ -168,5 +168,6 @@ class PeakRates(Phase):
         if (seen := self.result.observed) is not None:
             dtypes = [*seen.precisions, *(name for model in seen.models for name in model.dtypes)]
             half = next((name for name in dtypes if name in ("bfloat16", "float16")), None)
-            self.result.peaks = measure_peaks(self.profile.device, half and getattr(torch, half))
+            dtype = getattr(torch, half) if half else None
+            self.result.peaks = measure_peaks(self.profile.device, dtype)
         return False

@@ -1,4 +1,4 @@
-"""Records what the tables of actions and of functions show."""
+"""Records the times that the tables of actions and of functions show."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _VIEWED_STEPS, _VIEWED_S = 10, 1.0
 
 
 class ActionTiming(Phase):
-    """Its first step does not count: a step ends inside some actions, whose start must be known."""
+    """Times hooks and ranges. The first step does not count, as some begin in the step before."""
 
     name = "timing actions"
 

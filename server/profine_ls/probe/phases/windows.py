@@ -1,4 +1,4 @@
-"""One run of a script's sweep: its steps, in windows."""
+"""Times one run of a script's sweep, in windows of steps."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _COUNTED_STEPS = 2
 
 
 class CountingWarmUp(WarmUp):
-    """It also counts the samples of the steps that follow the first."""
+    """Warms up, and counts the samples of the two steps that follow the first."""
 
     plan: WindowsPlan
 
@@ -56,7 +56,7 @@ class WindowTiming(Phase):
 
     def stop(self) -> None:
         windows, observed = self._windows, self.result.observed
-        per_rank = observed and observed.samples_per_step
+        per_rank = observed.samples_per_step if observed else None
         samples = per_rank * self.profile.ranks if per_rank else 1
         throughput = samples * len(windows.latencies) / sum(windows.latencies)
         self.result.windows = WindowsResult(

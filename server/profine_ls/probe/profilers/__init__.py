@@ -1,1 +1,1 @@
-"""cProfile, torch.profiler, Lightning's hooks, and the script's own profilers."""
+"""Runs cProfile, torch.profiler and other timers, and silences the script's own profilers."""

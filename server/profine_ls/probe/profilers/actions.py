@@ -13,7 +13,7 @@ from ..wire.results import ActionKind, ActionTotal
 LIGHTNING = ("lightning.pytorch.profilers", "pytorch_lightning.profilers")
 RANGES = "torch.autograd.profiler"
 
-_MAX_NAMES = 2000  # a script may number its ranges
+_MAX_NAMES = 2000  # A script may number its ranges.
 _NOT_THE_SCRIPTS = ("ProfilerStep#", "line::", "step::", "module::")
 
 
@@ -25,7 +25,7 @@ class Actions:
         self._watched: set[type] = set()
 
     def start(self) -> None:
-        """Watches the libraries that are loaded."""
+        """Watch the ranges, and the hooks of each Lightning package that is loaded."""
         self.watch_ranges()
         for profilers in filter(None, map(sys.modules.get, LIGHTNING)):
             self.watch_hooks(profilers)
@@ -38,7 +38,7 @@ class Actions:
         self._undo.append(hook(f"{RANGES}.record_function.__exit__", self._exit_range))
 
     def watch_hooks(self, profilers: Any) -> None:
-        """A Trainer tells its profiler of every hook, even if that is the one that does nothing."""
+        """Time Lightning's hooks through its profilers, since even the no-op one hears of each."""
         kinds = [profilers.Profiler]
         for kind in kinds:
             kinds.extend(kind.__subclasses__())
@@ -46,7 +46,7 @@ class Actions:
         self._undo.append(wrap(profilers.Profiler, "__init__", self._create_profiler))
 
     def take(self) -> list[ActionTotal]:
-        """Those that have ended since the last call, each with its whole duration."""
+        """Return the actions that have ended since the last call, each with its whole duration."""
         totals, self._totals = self._totals, {}
         return [
             ActionTotal(kind, name, count, nanoseconds / 1e6)

@@ -1,4 +1,4 @@
-"""Calls and times by function, from cProfile."""
+"""Counts and times the calls of each function, with cProfile."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ class Checkpointing:
     """Opens `recomputation::<path>:<line>` around forward work that backward repeats."""
 
     def __init__(self, files: ProjectFiles) -> None:
-        self.place: Place | None = None  # of the first switch that took effect
+        self.place: Place | None = None  # This is the first line that turned checkpointing on.
         self._paths = ProjectPaths(files)
         self._library_switch: tuple[str, int] | None = None
         self._undo: list[Callable[[], None]] = []

@@ -1,4 +1,4 @@
-"""Reads what torch.compile spent and stumbled on."""
+"""Reads torch.compile's compilation time, graph breaks and recompilations."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..wire.results import Compilation, CompilerEvent
 
 
 def compile_report(files: ProjectFiles) -> Compilation | None:
-    """Gives None if nothing was compiled."""
+    """Return what compilation cost and what caused it, or None if nothing was compiled."""
     utils = sys.modules.get("torch._dynamo.utils")
     times = getattr(utils, "compilation_time_metrics", {})
     seconds = sum(
@@ -43,7 +43,7 @@ def compile_report(files: ProjectFiles) -> Compilation | None:
                 if (found.co_filename, found.co_name) == (code.co_filename, code.co_name)
                 if found.co_firstlineno == code.co_firstlineno and found.cache_size
             ]
-            # The failed guard, and then as comments the code that needs it and its place.
+            # The text names the failed guard, and then as comments its code and its place.
             text = str(getattr(failures[-1], "reason", failures[-1])).strip().partition("\n")[0]
             guard, _, origin = text.partition("  # ")
             named = re.search(rf"{re.escape(os.path.basename(path))}:(\d+) in ", origin)

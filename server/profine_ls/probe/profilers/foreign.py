@@ -53,13 +53,13 @@ class OtherProfilers:
 
 
 def _is_the_compilers() -> bool:
-    """Inductor may time its candidate kernels with a profiler."""
+    """Return whether Inductor is the caller, since it may time its kernels with a profiler."""
     frames = traceback.walk_stack(sys._getframe())
     return any(str(f.f_globals.get("__name__")).startswith("torch._inductor.") for f, _ in frames)
 
 
 class _NoEvents:
-    """What a switched-off profiler has recorded. The script may still print or export it."""
+    """Stands for a switched-off profiler's result, which the script may still print or export."""
 
     def events(self) -> list[Any]:
         return []

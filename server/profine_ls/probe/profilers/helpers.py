@@ -1,4 +1,4 @@
-"""Line times in the threads and pools that training waits for. Loader workers have their own."""
+"""Times the lines of the threads and pools that training waits for, other than loader workers."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ _LOADER = os.path.join("torch", "utils", "data", "dataloader.py")
 
 class Helpers:
     def __init__(self, run: Run, files: ProjectFiles, trains: Callable[[], bool]) -> None:
-        """`trains` says whether this process has taken a step."""
+        """Take `trains`, which says whether this process has taken a step."""
         self._run, self._paths, self._trains = run, ProjectPaths(files), trains
         self._has_helpers = False
         self._sampling = Sampling(self._see)
@@ -70,7 +70,10 @@ class Helpers:
             self._sampling.start()
 
     def stop(self) -> tuple[list[Wait], list[LineTime]]:
-        """A thread that hands nothing over, such as a monitor, is not what training waits for."""
+        """Stop sampling, and return where training waited and the line times of its helpers.
+
+        A live thread that hands nothing over, such as a monitor, is left out.
+        """
         self._sampling.stop()
         self._undo()
         alive = {thread.ident for thread in threading.enumerate()}
@@ -84,7 +87,7 @@ class Helpers:
         return [Wait(*place, seconds / self._running[place]) for place, seconds in waiting], lines
 
     def feeding_threads(self) -> set[int]:
-        """The live ones that ran the project's lines and handed something over."""
+        """Return the live threads that ran the project's lines and handed something over."""
         alive = {thread.ident for thread in threading.enumerate()}
         return {thread for thread in self._hands_over & self._by_thread.keys() if thread in alive}
 

@@ -29,7 +29,7 @@ from ..wire.place import escaped
 _HANDLE = re.compile(r"# \[Provenance debug handles\] (\S+):(\d+)")
 _STACK_LINE = re.compile(r'File "(.+)", line (\d+)')
 _WEIGHT = re.compile(r"(\d+) instructions in loop \d+$")
-# What an operator adds to a kernel, for each element, as timed on a CPU. Others count as one.
+# These are operators' costs for each element, as timed on a CPU. Others count as one.
 _INSTRUCTIONS = {
     r"random|randint|\.rand": 130,
     r"\.tanh\b": 30,
@@ -43,7 +43,8 @@ class KernelRanges(Listener):
 
     def __init__(self, files: ProjectFiles, root: str) -> None:
         self._files, self._root = files, root
-        self._names: dict[str, dict[int, str]] = {}  # by graph, and line of its generated code
+        # The keys are a graph and a line of its generated code.
+        self._names: dict[str, dict[int, str]] = {}
         self._undo: Callable[[], None] = lambda: None
         self._open: Callable[[str], Any] = contextlib.nullcontext
         self._range: Any = None  # A kernel's range lasts until the next kernel's begins.
@@ -135,7 +136,7 @@ class KernelRanges(Listener):
 
 
 def _weigh_stacks(_: Any) -> None:
-    """Notes in each stack trace how much its expression computes in one loop of a kernel.
+    """Note in each stack trace how much its expression computes in one loop of a kernel.
 
     An expression that only makes a view of the kernel's input computes nothing.
     """
@@ -157,7 +158,7 @@ def _instructions_of(node: Any) -> int:
 
 
 def _elements_of(node: Any) -> int:
-    """Those of its result, or of its first input if it reduces that."""
+    """Count the elements of a node's result, or of its first input if it reduces that."""
     if node.target is operator.getitem or getattr(node.target, "is_view", False):
         return 0
     values = (part.meta.get("val") for part in (node, *node.all_input_nodes[:1]))

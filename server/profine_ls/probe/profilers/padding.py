@@ -1,4 +1,4 @@
-"""The share of a batch that is padding, from the masks and padding indices that modules get."""
+"""Measures the share of a batch that is padding, from attention masks and padding indices."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..hub.torch_hooks import MODULE, hook
 from ..imports import ProjectFiles
 from ..wire.training import Padding
 
-# The value that marks padding, by the argument's name.
+# This gives the value that marks padding, by the argument's name.
 _MASKS = {"attention_mask": 0, "src_key_padding_mask": 1, "key_padding_mask": 1}
 _MAX_BATCHES = 32
 
@@ -26,14 +26,14 @@ class _Batch(NamedTuple):
 
 
 class PaddingWatcher:
-    """It computes nothing until `summary`, since the same steps are watched for host reads."""
+    """Keeps masks and computes nothing until `summary`, since these steps are watched for reads."""
 
     def __init__(self, files: ProjectFiles) -> None:
         self._paths = ProjectPaths(files)
         self._masks: list[_Batch] = []
         self._tokens: list[_Batch] = []
         self._parameters: dict[type, list[str]] = {}
-        self._mask_is_known = False  # a module further out has had it
+        self._mask_is_known = False  # If so, an enclosing module has been given the mask.
         self._undo: Callable[[], None] = lambda: None
 
     def start(self) -> None:

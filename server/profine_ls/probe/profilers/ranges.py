@@ -12,7 +12,7 @@ from ..imports import ProjectFiles
 from ..wire.place import escaped
 from .tracing import open_range
 
-# Lines and module calls, each of which stands for tens of events and kilobytes of memory.
+# This caps lines and module calls, each of which costs tens of events and kilobytes of memory.
 MAX_TRACED_CALLS = 30_000
 
 
@@ -35,7 +35,7 @@ class LineRanges(Listener):
         self._on_event = on_event
         self._calls = 0
         self._open = open_range
-        self._ranges: list[Any] = []  # one for each running frame; None if it has none open
+        self._ranges: list[Any] = []  # Each running frame has its open range here, or None.
         self._in_merged: list[bool] = []
 
     def start(self, opener: Callable[[str], Any]) -> None:
@@ -67,7 +67,7 @@ class LineRanges(Listener):
             self._stop_if_full()
 
     def _range_of(self, module: Any) -> str:
-        """A layer that has only a number in its container also gets its class."""
+        """Return the name of a module's range, with its class if the layer has only a number."""
         name = self._usage.name_of(module)
         is_numbered = name.rpartition(".")[2].isdecimal() and not module._modules
         kind = f"|{escaped(type(module).__name__)}" if is_numbered else ""

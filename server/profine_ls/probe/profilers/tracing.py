@@ -1,4 +1,4 @@
-"""What listens during the traced steps: torch.profiler, or an outside tool through NVTX."""
+"""Records the traced steps with torch.profiler, or marks them with NVTX for an outside tool."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Tracer:
 
 
 class NvtxTracer(Tracer):
-    """Nsight and torch.profiler cannot both have the GPU's events."""
+    """Emits only NVTX ranges, since Nsight and torch.profiler cannot both get the GPU's events."""
 
     def __init__(self, device: Device) -> None:
         self.open_range = _NvtxRange

@@ -1,4 +1,4 @@
-"""Time by dataset, transform and collate function, while a loader makes a batch."""
+"""Times each dataset, transform and collate function while a loader makes a batch."""
 
 from __future__ import annotations
 

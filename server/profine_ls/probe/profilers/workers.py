@@ -1,4 +1,4 @@
-"""Line times inside data loader workers, which the training process sees only as waiting."""
+"""Times the lines inside data loader workers, which the training process sees only as waiting."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class FetchTimer:
         self._totals: dict[tuple[str, int], LineSample] = {}
         self._batches = 0
         self._transforms = TransformTimer()
-        self.times_transforms = False  # in the training process; workers look at a flag
+        self.times_transforms = False  # This is for the training process. Workers look at a flag.
 
     def install(self) -> None:
         for fetcher in FETCHERS:
@@ -34,7 +34,8 @@ class FetchTimer:
 
     def _fetch(self, original: Callable[..., Any], *args: Any) -> Any:
         in_worker = torch.utils.data.get_worker_info() is not None
-        if self._run.has_flag(TRANSFORMS_FLAG) if in_worker else self.times_transforms:
+        is_timed = self._run.has_flag(TRANSFORMS_FLAG) if in_worker else self.times_transforms
+        if is_timed:
             return self._time_transforms(original, *args)
         if not (in_worker and self._run.has_flag(START_FLAG)):
             return original(*args)

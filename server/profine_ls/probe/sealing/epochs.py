@@ -14,7 +14,7 @@ from .seal import Seal
 
 @dataclass
 class Pass:
-    """One iteration over a loader."""
+    """Tracks one iteration over a loader."""
 
     batches: int = 0
     has_ended: bool = False
@@ -24,7 +24,7 @@ P = TypeVar("P", bound=Pass)
 
 
 class EpochCutter(Generic[P]):
-    """A subclass says when a pass is long enough. It is cut then only if the seal is tight."""
+    """Cuts a pass short when a subclass finds it long enough, but only if the seal is tight."""
 
     def __init__(self, seal: Seal) -> None:
         self.backward_passes = 0
@@ -38,21 +38,21 @@ class EpochCutter(Generic[P]):
         hook(f"{GRAPH}.replay", self._differentiate)
 
     def new_pass(self, loader: Any) -> P:
-        """The loader is None if the pass began before this was installed."""
+        """Return a new pass. The loader is None if the pass began before this was installed."""
         raise NotImplementedError
 
     def is_long_enough(self, current: P, iterator: Any) -> bool:
-        """The script asks for another batch."""
+        """Return whether the pass may end, now that the script asks for another batch."""
         raise NotImplementedError
 
     def batch_came(self, current: P) -> None:
-        """It has been counted."""
+        """Handle a batch, which has already been counted."""
 
     def pass_ended(self, current: P, was_cut: bool) -> None:
-        """This is called once for each pass."""
+        """Handle the end of a pass. This is called once for each pass."""
 
     def backward_began(self) -> None:
-        """It has been counted."""
+        """Handle the start of a backward pass, which has already been counted."""
 
     def _begin(self, original: Function, loader: Any) -> Any:
         begun = self.new_pass(loader)

@@ -1,4 +1,4 @@
-"""On Linux, has the kernel ask before native code or another program makes a connection.
+"""Has Linux ask for permission before native code or another program makes a connection.
 
 The run's first process forks. The child goes on to be the script, and the parent answers for all of
 its descendants, since only an ancestor may read the address out of a process's memory.
@@ -38,7 +38,10 @@ def is_open() -> bool:
 
 
 def open_gate(run: Run, peers: Peers) -> None:
-    """Returns only in the child. Without a gate, the parent just waits for it."""
+    """Fork, and return only in the child, whose connections the parent then allows or refuses.
+
+    If the kernel refuses the filter, the parent just waits for the child.
+    """
     if not kernel.may_have_a_gate():
         return
     kernel.choose_mark()
@@ -60,7 +63,10 @@ def open_gate(run: Run, peers: Peers) -> None:
 
 
 def cut_native_connections(run: Run, peers: Peers, spared: Collection[str]) -> None:
-    """Those that did not load data. Another program loses its connection by being ended."""
+    """Cut the outward connections of native code and other programs, except those in `spared`.
+
+    Another program loses its connection by being killed.
+    """
     with contextlib.suppress(FileNotFoundError), open(_log_of(run), encoding="utf-8") as log:
         for pid, name, target in map(json.loads, log):
             descriptor = sockets_of(pid).get(name)
@@ -109,7 +115,10 @@ class _Gate:
         return peer is not None and is_sealed
 
     def _is_the_users(self, path: str) -> bool:
-        """Landlock cannot guard shared memory, where loaders must make files of their own."""
+        """Return whether the path is a file in shared memory that is older than the run.
+
+        Landlock cannot guard shared memory, where loaders must make files of their own.
+        """
         is_guarded = is_within(path, SHARED_MEMORY) and not is_within(path, self._run.folder)
         return is_guarded and os.lstat(path).st_ctime < self._began - _CLOCK_TICK_S
 
@@ -133,7 +142,7 @@ def _end_with(child: int) -> NoReturn:
 
 
 def _shared_memory_has_files() -> bool:
-    """Only then is it worth asking about each file that is replaced."""
+    """Return whether shared memory holds any file that is not a library's, and so needs a guard."""
     with contextlib.suppress(OSError):
         return any(not name.startswith(_OF_LIBRARIES) for name in os.listdir(SHARED_MEMORY))
     return False

@@ -1,4 +1,4 @@
-"""The Linux calls behind the gate: seccomp's notifications, and a thread's I/O priority."""
+"""Wraps the Linux calls behind the gate: seccomp's notifications and a thread's I/O priority."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import struct
 import sys
 from typing import Any, NamedTuple
 
-# It names the I/O priority that marks a reading thread, and is set only under a gate.
+# This variable holds the I/O priority that marks a reading thread. It is set only under a gate.
 MARK = "PROFINE_READING_MARK"
 
 _MIN_KERNEL = (5, 5)  # From then on, a call that was reported can be let through.
@@ -65,7 +65,7 @@ def may_have_a_gate() -> bool:
 
 
 def choose_mark() -> None:
-    """It is next to the usual priority, so that loading is no slower."""
+    """Choose an I/O priority to mark reading threads, near the usual so that they stay as fast."""
     level = 4 if _priority_of(0) & 7 == 5 else 5
     os.environ[MARK] = str(_BEST_EFFORT | level)
 
@@ -75,7 +75,7 @@ def is_marked(thread: int) -> bool:
 
 
 def mark_thread() -> int | None:
-    """Gives the priority to restore."""
+    """Mark this thread as one that reads data, and return the priority to restore."""
     if (mark := os.environ.get(MARK)) is None:
         return None
     usual = _priority_of(0)
@@ -89,9 +89,9 @@ def restore_thread(priority: int | None) -> None:
 
 
 def report_calls(also_replacements: bool) -> int | None:
-    """From now on, the calls of this thread and its descendants wait for an answer.
+    """Make the filtered calls of this thread and its descendants wait for an answer.
 
-    Gives the descriptor on which they are reported.
+    Return the descriptor on which they are reported, or None if the kernel refuses.
     """
     import ctypes
 
@@ -99,7 +99,8 @@ def report_calls(also_replacements: bool) -> int | None:
     buffer = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
     _libc().prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    flags = _NEW_LISTENER | _ALLOW_SPECULATION  # Some kernels would else slow the process down.
+    # Without the second flag, some kernels would slow the process down.
+    flags = _NEW_LISTENER | _ALLOW_SPECULATION
     listener: int = _libc().syscall(_numbers().seccomp, _SET_FILTER, flags, program)
     return listener if listener >= 0 else None
 
@@ -121,7 +122,7 @@ def answer(listener: int, call: Call, error: int) -> None:
 
 
 def _filter(also_replacements: bool) -> bytes:
-    """A classic BPF program. A jump skips the given number of instructions."""
+    """Build the seccomp filter in classic BPF, where a jump skips a number of instructions."""
 
     def argument(index: int) -> tuple[int, ...]:
         return _LOAD, 0, 0, 16 + 8 * index

@@ -27,7 +27,7 @@ class Peers:
         self._is_open: dict[str, bool] = {}
 
     def outside(self, family: int, address: Any) -> str | None:
-        """The address as users would allow it, or None if a sealed run may send to it."""
+        """Return the address as users would allow it, or None if a sealed run may send to it."""
         if family in (socket.AF_INET, socket.AF_INET6):
             return self.outside_host(os.fsdecode(address[0]), address[1])
         if family != getattr(socket, "AF_UNIX", None):
@@ -44,7 +44,7 @@ class Peers:
         if (is_open := self._is_open.get(name)) is None:
             is_allowed = port == _DNS_PORT or self._is_allowed(host, port)
             is_open = is_allowed or self._is_own_server(host, port)
-            # Finding out would show in a profile. But a rank may call before its server listens.
+            # The lookup would show in a profile, so it is cached unless a rank may yet listen.
             if is_open or _listening_sockets(port) or not _is_this_machine(host):
                 self._is_open[name] = is_open
         return None if is_open else name
@@ -70,7 +70,11 @@ class Peers:
         )
 
     def _own_processes(self) -> set[int]:
-        """Ranks that another program launched have no ancestor in common that runs the probe."""
+        """Return the ids of the run's processes.
+
+        Ranks that another program launched share no ancestor that runs the probe, so they are found
+        by their environment.
+        """
         first = int(os.environ[FIRST_PROCESS])
         found = {first, *processes.descendants(first)}
         variable = b"PROFINE_RUN=%s\0" % os.fsencode(self._run.folder)
@@ -82,7 +86,7 @@ class Peers:
 
 
 def sockets_of(pid: int) -> dict[str, int]:
-    """The descriptor of each, by the name that /proc gives it."""
+    """Return the descriptor of each of a process's sockets, by the name that /proc gives it."""
     found = {}
     for path in glob.glob(f"/proc/{pid}/fd/*"):
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""The seal closes when training begins. The model is then one that nobody should ever get."""
+"""Closes the seal when training begins, so that the model of an altered run never gets out."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 class Seal:
     def __init__(self, run: Run, overlay: Overlay) -> None:
-        """In the run's first process, this forks, so it comes before anything else."""
+        """Create the seal before anything else, because this forks in the run's first process."""
         self._run, self._overlay, self._peers = run, overlay, Peers(run)
         self._sockets = Sockets(self._peers, self.is_closed, self._note_held)
         self._was_closed_here = False
@@ -48,7 +48,7 @@ class Seal:
 
     @property
     def is_tight(self) -> bool:
-        """Whether native code and other programs are held too. Only then may epochs be cut."""
+        """Return whether native code and other programs are held too, so that epochs may be cut."""
         config = self._run.config
         holds_network = gate.is_open() and not _has_other_nodes()
         holds_files = landlock.is_applied() or config.is_disposable
@@ -58,12 +58,12 @@ class Seal:
         return self._run.has_flag(SEALED_FLAG)
 
     def training_is_near(self) -> None:
-        """An altered run may report a loss before its first backward pass."""
+        """Seal an altered run now, since it may report a loss before its first backward pass."""
         if self._run.config.is_altered:
             self.close()
 
     def close_at_backward(self, _: Any) -> None:
-        """This is for a run whose steps nothing else watches."""
+        """Close the seal at the first backward pass, for a run whose steps nothing else watches."""
 
         def differentiate(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             self.close()
@@ -88,7 +88,10 @@ class Seal:
             landlock.restrict_further(run.config.writable)
 
     def before_own_programs(self, act: Callable[[], None]) -> None:
-        """A script that has been hurried to its end may start a job, or shut the machine down."""
+        """Call `act` before the project's code starts another program.
+
+        A script that has been hurried to its end may start a job, or shut the machine down.
+        """
         process = os.getpid()
 
         def hear(event: str, _: tuple[Any, ...]) -> None:
@@ -107,14 +110,14 @@ class Seal:
 
 
 def _has_other_nodes() -> bool:
-    """Their ranks cannot be told from other hosts."""
+    """Return whether the job spans other nodes, whose ranks cannot be told from other hosts."""
     ranks = os.environ.get("WORLD_SIZE", "1")
     slurms = os.environ.get("SLURM_STEP_NUM_NODES", "1")
     return os.environ.get("LOCAL_WORLD_SIZE", ranks) != ranks or slurms != "1"
 
 
 def _caller(frame: FrameType) -> str:
-    """The file of the innermost frame that is not in the standard library."""
+    """Return the file of the innermost frame that is not in the standard library."""
     name = frame.f_code.co_filename
     is_standard = name.startswith((_STANDARD_LIBRARY, "<")) and "-packages" not in name
     return _caller(frame.f_back) if is_standard and frame.f_back else name

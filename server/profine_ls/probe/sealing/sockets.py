@@ -1,6 +1,6 @@
 """Holds back what Python's sockets would send out of a sealed run.
 
-It seems to have been sent, so that a logger does not stop the script. Waiting for an answer fails.
+The data seems to be sent, so that a logger does not stop the script. Waiting for an answer fails.
 """
 
 from __future__ import annotations
@@ -52,7 +52,10 @@ class Sockets:
         imports.after("ssl", self._follow_tls)
 
     def cut_all_but_readers(self) -> set[str]:
-        """Native code could send through their descriptors. Gives the names of those that stay."""
+        """Cut the outward connections that load no data, and return the names of the others.
+
+        Native code could otherwise send through their descriptors.
+        """
         spared = set()
         for own, connection in list(self._outward.items()):
             with contextlib.suppress(OSError):  # It may be closed.
@@ -86,7 +89,8 @@ class Sockets:
         if (peer := self._peers.outside(own.family, address)) is None:
             return original(own, address)
         connection = self._outward[own] = _Connection(peer, reads_data=is_reading())
-        if connection.reads_data or own.type == socket.SOCK_DGRAM:  # That sends nothing yet.
+        if connection.reads_data or own.type == socket.SOCK_DGRAM:
+            # Connecting a datagram socket sends nothing yet.
             return as_reading(original, own, address)
         if not self._is_sealed():
             return original(own, address)
@@ -94,7 +98,7 @@ class Sockets:
         return self._on_held(peer)
 
     def _try_to_connect(self, original: Function, own: Any, address: Any) -> Any:
-        """Scripts look for a free port in this way, so it must not seem to be taken."""
+        """Report a held connection as refused, since scripts use `connect_ex` to find a port."""
         result = self._connect(original, own, address)
         return errno.ECONNREFUSED if result is None else result
 
@@ -133,7 +137,7 @@ def refusal(peer: str) -> OSError:
 
 
 def _cut(own: Any, connection: _Connection) -> None:
-    """A script that waits for an answer then fails at once, where it would hang."""
+    """Shut a connection down, so that a script that waits for an answer fails and does not hang."""
     connection.is_cut = True
     with contextlib.suppress(OSError):
         socket.socket.shutdown(own, socket.SHUT_RDWR)

@@ -41,7 +41,11 @@ class Web:
             imports.after(name, self._guard_httpx)
 
     def _holds_back(self, method: str, host: str, port: int, target: str) -> bool:
-        """A query can carry a metric, but no answer that was made up may pass for data."""
+        """Return whether to answer this request locally, rather than send it.
+
+        A read is held if its query could carry a metric. It then raises, because a made-up answer
+        must not pass for data.
+        """
         query = urlsplit(target).query.lower()
         if method in _CHANGES:
             is_held = self._is_altered or self._is_sealed()
@@ -89,14 +93,14 @@ class Web:
 
 
 def _let_connect(module: Any) -> None:
-    """A client connects before its request is known, which sends no data of the script's."""
+    """Let a client connect before its request is known, which sends none of the script's data."""
     for name in ("HTTPConnection", "HTTPSConnection"):
         if "connect" in vars(getattr(module, name, object)):
             wrap(getattr(module, name), "connect", as_reading)
 
 
 def _obliging_server() -> socket.socket:
-    """It takes any request, and says that all is well."""
+    """Return a socket whose other end answers any request with 200 OK."""
     client, server = socket.socketpair()
 
     def serve() -> None:

@@ -51,7 +51,7 @@ class BatchSweep:
             given = [None]
         failures = 0
         for size in given or doubling(self._plan.max_batch_size):
-            self._save(attempting=size)  # in case it takes the process with it
+            self._save(attempting=size)  # This size may kill the process.
             started = time.perf_counter()
             try:
                 self._points.append(self._measure(size))
@@ -69,7 +69,7 @@ class BatchSweep:
         return "limit" if given is None else "given"
 
     def _eager_works(self) -> bool:
-        """Then the runtime is at fault, and no other size would help."""
+        """Return whether eager mode works. If so, the runtime is at fault at any batch size."""
         try:
             self._target.step()
         except Exception:
@@ -126,7 +126,7 @@ class BatchSweep:
             return None
         try:
             return outputs.check(self._target, function, self._runtime, self._plan.rtol)
-        except Exception as error:  # eager may not fit where the runtime did
+        except Exception as error:  # Eager mode may run out of memory where the runtime did not.
             return OutputCheck("unknown", f"comparing failed ({cause_of(error)})")
 
     def _save(self, attempting: int | None = None, ending: SweepEnding | None = None) -> None:

@@ -1,4 +1,4 @@
-"""The peak memory of one measurement among several in a process."""
+"""Finds the peak memory of one measurement among several in a process."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import torch
 
 
 class PeakMemory:
-    """On a CPU, the process's resident memory, which only Linux can start counting afresh."""
+    """Tracks peak GPU memory, or on a CPU the peak resident memory, which only Linux can reset."""
 
     def __init__(self, device: Any, has_own_allocator: bool) -> None:
         self._device, self._has_own_allocator = device, has_own_allocator
@@ -28,7 +28,8 @@ class PeakMemory:
         with contextlib.suppress(ImportError, OSError, AttributeError, TypeError):
             import ctypes
 
-            ctypes.CDLL(None).malloc_trim(0)  # or what converting freed would still count
+            # Otherwise, memory that the conversion freed would still count.
+            ctypes.CDLL(None).malloc_trim(0)
         with contextlib.suppress(OSError), open("/proc/self/clear_refs", "w") as file:
             file.write("5")
             file.flush()
@@ -42,7 +43,7 @@ class PeakMemory:
         return int(peak(self._device)) + max(0, self._held_outside_torch() - self._outside_torch)
 
     def available(self) -> int | None:
-        """None on a GPU, where running out raises an error and harms nothing."""
+        """Return the free bytes, or None on a GPU, where running out raises a harmless error."""
         if self._on_gpu or (free := _kilobytes("/proc/meminfo", "MemAvailable")) is None:
             return None
         with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as limit:

@@ -47,7 +47,7 @@ def check(target: RunnableTarget, function: Any, runtime: str, rtol: float | Non
 
 
 def _error(expected: list[Any], actual: list[Any]) -> float:
-    """The largest of each output's distance over its size."""
+    """Return the largest relative error of any output, in the L2 norm."""
     if [tensor.shape for tensor in actual] != [tensor.shape for tensor in expected]:
         return float("inf")
     errors = [0.0]

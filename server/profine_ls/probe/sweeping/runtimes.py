@@ -1,4 +1,4 @@
-"""Each runtime turns a target into a function that is called as the target would be."""
+"""Converts a target for each runtime, into a function that is called as the target would be."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def convert(runtime: str, target: RunnableTarget) -> Function:
     if family == "autocast":
         return _autocast(target, torch.float16 if variant else torch.bfloat16)
     if family == "compile":
-        torch.compiler.reset()  # each size is compiled for itself
+        torch.compiler.reset()  # Each batch size gets its own compilation.
         return torch.compile(target.function, mode=variant or None, dynamic=False)  # type: ignore[no-any-return]
     if variant == "script":
         return torch.jit.script(target.function)  # type: ignore[no-any-return]
@@ -62,7 +62,7 @@ def convert(runtime: str, target: RunnableTarget) -> Function:
 
 
 class _Flat(torch.nn.Module):  # type: ignore[misc]
-    """Tensors in and tensors out, which is all that the exporters agree on."""
+    """Wraps a target to take and return only tensors, which is all that the exporters agree on."""
 
     def __init__(self, target: RunnableTarget) -> None:
         super().__init__()
@@ -115,7 +115,8 @@ def _onnx(module: Any, inputs: tuple[Any, ...], device: Any) -> Any:
         torch.onnx.export(module, inputs, path, input_names=names, **newer)
         settings = {"device_id": device.index} if on_gpu else {}
         session = onnxruntime.InferenceSession(path, options, providers=[(provider, settings)])
-    if provider not in session.get_providers():  # it falls back on the CPU by itself
+    if provider not in session.get_providers():
+        # ONNX Runtime falls back on the CPU without an error.
         raise Problem("This ONNX Runtime cannot use the GPU: pip install onnxruntime-gpu")
     used = {entry.name for entry in session.get_inputs()}
     binding = session.io_binding()

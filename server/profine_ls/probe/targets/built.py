@@ -1,4 +1,4 @@
-"""A target, built and ready to be stepped."""
+"""Builds a target and its inputs, and runs its steps."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class RunnableTarget:
         return self.batch is not None
 
     def use_batch(self, size: int | None) -> None:
-        """From now on every step has one input, of this size. None leaves the size as it is."""
+        """Give every later step one input with this batch size. None leaves the size as it is."""
         if size is not None and self._is_built_for_a_batch:
             self._maker.dims["batch"] = size
             self._build()
@@ -57,16 +57,19 @@ class RunnableTarget:
         self._make_inputs(size, count=1)
 
     def first_step(self) -> None:
-        """Its failure is most likely the description's."""
+        """Run the first step, and blame a failure on the target's description."""
         what = f"{self.name} failed on the inputs ({shown(self.calls[0])})"
         advice = "Give the shapes and types that it expects with --input."
-        with blamed_on(*([f"{self.name} failed"] if self.kind == "steppable" else [what, advice])):
+        if self.kind == "steppable":
+            what, advice = f"{self.name} failed", ""
+        with blamed_on(what, advice):
             try:
                 self.step()
             except RuntimeError as error:
                 if not re.search("leaf Variable .* in-place", str(error)):
                     raise
-                self._copies_inputs = True  # in a model, they would be another layer's outputs
+                # In a model, the inputs would be another layer's outputs.
+                self._copies_inputs = True
                 self.step()
         if _has_queued_work():
             raise Problem(
@@ -79,7 +82,7 @@ class RunnableTarget:
         return tree_map_only(torch.Tensor, torch.clone, call)  # type: ignore[no-any-return]
 
     def step(self, function: Callable[..., Any] | None = None) -> None:
-        """`function` stands in for the target."""
+        """Run one step, with `function` in place of the target if it is given."""
         function = self.function if function is None else function
         if self.kind == "steppable":
             function()
@@ -97,7 +100,7 @@ class RunnableTarget:
                 tensor.grad = None
 
     def device_tensor(self) -> Any:
-        """A tensor where the work is. A step() puts its own wherever it likes."""
+        """Return an empty tensor on the device that does the work, which a step() picks itself."""
         if self.kind != "steppable" and (self._parameters or tensors_in(self.calls[0])):
             return torch.empty(0, device=self.device)
         on_gpu = torch.cuda.is_initialized() and torch.cuda.max_memory_allocated() > 0
@@ -138,7 +141,7 @@ class RunnableTarget:
         if size is not None:
             maker.dims["batch"] = size
         self.calls = self._new_calls(count)
-        labels = target.labels and maker.value(target.labels, "labels")
+        labels = None if target.labels is None else maker.value(target.labels, "labels")
         self.batch = maker.dims["batch"] if self._names_batch else batch_of(self.calls[0])
         if size is not None and not self._names_batch:
             if not self.batch:
@@ -170,8 +173,10 @@ class RunnableTarget:
                 f"{self.name} gives a {type(found).__name__}. Name a module, a function, "
                 "or something with a step() method that takes no arguments."
             )
-        is_plain_step = not (is_module or has_inputs or _unfilled(found, ((), {})))
-        return found, "module" if is_module else "steppable" if is_plain_step else "function"
+        if is_module:
+            return found, "module"
+        takes_inputs = has_inputs or _unfilled(found, ((), {}))
+        return found, "function" if takes_inputs else "steppable"
 
     def _constructed(self, factory: Any) -> Any:
         call = self._maker.call(self._target.init, "--init")
@@ -235,7 +240,7 @@ class RunnableTarget:
 
 
 def _cast(module: Any, dtype: str | None) -> None:
-    """Unlike `to`, these leave complex buffers complex."""
+    """Cast a module with `half` and the like, which unlike `to` leave complex buffers complex."""
     methods = {"float16": "half", "bfloat16": "bfloat16", "float32": "float", "float64": "double"}
     own = {type_name(p.dtype) for p in module.parameters() if p.is_floating_point()}
     if dtype in methods and own - {dtype}:
@@ -271,9 +276,10 @@ def _parameters_of(function: Any) -> list[inspect.Parameter]:
         # A class's own signature may be that of its metaclass.
         has_init = inspect.isclass(function) and inspect.isfunction(function.__init__)
         parameters = inspect.signature(function.__init__ if has_init else function).parameters
-    except (TypeError, ValueError):  # a built-in one
+    except (TypeError, ValueError):  # A built-in may have no signature.
         return []
-    return list(parameters.values())[has_init:]
+    listed = list(parameters.values())
+    return listed[1:] if has_init else listed
 
 
 def _unfilled(function: Any, call: Call) -> list[str]:
@@ -286,7 +292,7 @@ def _unfilled(function: Any, call: Call) -> list[str]:
 
 
 def _words(described: Any) -> set[str]:
-    """The names that the shapes and expressions in a description may read."""
+    """Return the names that the shapes and expressions in a description may read."""
     if isinstance(described, TensorSpec):
         return {size for size in described.shape if isinstance(size, str)}
     if isinstance(described, Value) and described.kind in ("python", "word"):

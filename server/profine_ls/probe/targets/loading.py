@@ -26,7 +26,7 @@ class Loader:
         sys.path += [os.path.join(root, "src"), root]
 
     def from_script(self, name: str) -> ModuleType:
-        """What was `__main__` in the profile."""
+        """Load the script, which was `__main__` in the profile, far enough to define `name`."""
         return self.load(self._script or "", [name], None)
 
     def load(self, file: str, wanted: list[str], import_name: str | None) -> ModuleType:
@@ -40,7 +40,7 @@ class Loader:
             importlib.import_module(name.rpartition(".")[0])
         module = sys.modules.get(name)
         if module is None or getattr(module, "__file__", None) != path:
-            loader = SourceFileLoader(name, path)  # whatever its suffix
+            loader = SourceFileLoader(name, path)  # This loader accepts any suffix.
             spec = importlib.util.spec_from_file_location(name, path, loader=loader)
             assert spec is not None
             module = importlib.util.module_from_spec(spec)
@@ -51,7 +51,7 @@ class Loader:
         return module
 
     def _importable(self, path: str, tree: ast.Module, known: str | None) -> str:
-        """The file's dotted name, whose first part is then on the path."""
+        """Return the file's dotted name, and put the folder of its first part on `sys.path`."""
         folder, stem = os.path.split(os.path.splitext(path)[0])
         if stem == "__init__":
             folder, stem = os.path.split(folder)
@@ -70,7 +70,11 @@ class Loader:
 
 
 def _needed(body: list[ast.stmt], wanted: list[str], is_script: bool) -> list[ast.stmt]:
-    """All of a library. Of a script: what precedes the definitions, and what those read later."""
+    """Return the statements to run, which for a library are all of them.
+
+    For a script, they are those up to the wanted definitions, and the later ones that those read.
+    Statements that train are left out.
+    """
     defining = [i for i, s in enumerate(body) if _bound_by(s) & set(wanted) and not _loops(s)]
     end = defining[-1] + 1 if defining else 0
     if not (is_script or any(map(_acts, body[end:])) or any(map(_trains, body))):
@@ -93,7 +97,7 @@ def _needed(body: list[ast.stmt], wanted: list[str], is_script: bool) -> list[as
 
 
 def _receiver_of(statement: ast.stmt) -> str | None:
-    """The `parser` of `parser.add_argument(...)`."""
+    """Return the name whose method a statement calls: `parser` in `parser.add_argument(...)`."""
     call = statement.value if isinstance(statement, ast.Expr) else None
     if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
         return getattr(call.func.value, "id", None)
@@ -122,7 +126,7 @@ def _run_on_import(node: ast.AST) -> Iterable[ast.AST]:
 
 
 def _bound_by(statement: ast.stmt) -> set[str]:
-    """The names that it binds, or whose attributes or items it sets."""
+    """Return the names that a statement binds, or whose attributes or items it sets."""
     names = set()
     for node in _run_on_import(statement):
         if isinstance(node, _DEFINITIONS):

@@ -1,4 +1,4 @@
-"""What a target's backward pass starts from."""
+"""Computes a target's loss, and starts its backward pass."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .values import tensors_in
 
 
 class Objective:
-    """Without a loss, random gradients of the outputs: the backward pass and nothing else."""
+    """Starts the backward pass from the loss, or from random gradients if there is no loss."""
 
     def __init__(self, loss: str | None, labels: Any, scope: dict[str, Any]) -> None:
         self._loss, self._labels, self._scope = loss, labels, scope

@@ -1,4 +1,4 @@
-"""Failures that the user can put right by describing the target differently."""
+"""Reports the failures that the user can put right by describing the target differently."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _MAX_CAUSE_CHARACTERS = 300
 
 
 class Problem(Exception):
-    """Its message says what to supply."""
+    """Stops a target, with a message that says what the user should supply."""
 
 
 @contextlib.contextmanager
@@ -32,7 +32,7 @@ def cause_of(error: BaseException) -> str:
 
 
 def place_of(problem: Problem, files: ProjectFiles) -> tuple[str, int] | None:
-    """The innermost line of the user's on the way to the cause."""
+    """Return the innermost line of the project in the traceback of the problem's cause."""
     frames = traceback.extract_tb((problem.__cause__ or problem).__traceback__)
     places = ((files.relative(frame.filename), frame.lineno) for frame in reversed(frames))
     return next(((file, line) for file, line in places if file and line), None)

@@ -62,7 +62,7 @@ class Maker:
         return given.literal
 
     def scope(self) -> dict[str, Any]:
-        """What an expression sees."""
+        """Return the names that an expression can use."""
         usual = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "device": self.device}
         return {**usual, **self._scope, **self.dims}
 
@@ -123,7 +123,10 @@ class _Unpickler(pickle.Unpickler):
 
 
 def _variable(name: str, is_secret: bool) -> str:
-    """A module can do without a credential, but another value may decide what it computes."""
+    """Return a variable's value, or a placeholder for a credential that is not set.
+
+    A module can do without a credential, but another value may decide what it computes.
+    """
     if name not in os.environ and not is_secret:
         raise Problem(
             f"The profile's arguments hold the variable {name}, whose value is not stored. Set it, "
@@ -135,7 +138,7 @@ def _variable(name: str, is_secret: bool) -> str:
 def _arguments_from(stored: dict[str, Any]) -> Arguments:
     def value(given: dict[str, Any]) -> Value:
         spec = given.get("tensor")
-        return Value(**{**given, "tensor": spec and TensorSpec(**spec)})
+        return Value(**{**given, "tensor": TensorSpec(**spec) if spec else None})
 
     named = {name: value(given) for name, given in stored["named"].items()}
     return Arguments(list(map(value, stored["positional"])), named)
@@ -146,14 +149,14 @@ def tensors_in(value: Any) -> list[Any]:
 
 
 def batch_of(call: Call) -> int | None:
-    """The first dimension of the first tensor, or else the length of the first list."""
+    """Return the first dimension of the first tensor, or else the length of the first list."""
     sizes = [len(tensor) for tensor in tensors_in(call) if tensor.dim()]
     lists = [len(value) for value in (*call[0], *call[1].values()) if isinstance(value, list)]
     return next(iter(sizes or lists), None)
 
 
 def with_batch(value: Any, old: int, new: int) -> Any:
-    """Repeats or drops the rows of everything that has `old` of them."""
+    """Repeat or drop rows, so that everything that has `old` of them gets `new`."""
     rows = [index % old for index in range(new)]
 
     def resized(leaf: Any) -> Any:
