@@ -1,4 +1,4 @@
-"""Connects the run's plan to torch."""
+"""Attaches the recorder for the run's plan to torch, once torch has been imported."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def attach(run: Run, files: ProjectFiles, imports: ImportWatcher, seal: Seal) ->
     plan, loop = run.config.plan, run.config.job.loop
     recorder = _RECORDERS[type(plan)](run, files, seal)
     recorders.append(recorder)
-    if isinstance(plan, SweepPlan):  # It times its own calls, and hooks nothing.
+    if isinstance(plan, SweepPlan):  # A sweep times its own calls, and needs no hooks.
         return
     if isinstance(recorder, ProfileRecorder):
         recorder.phases = phases_of(recorder)

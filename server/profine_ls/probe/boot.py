@@ -1,4 +1,4 @@
-"""What happens in each process before the script's first line."""
+"""Starts the probe in each process, before the script's first line."""
 
 from __future__ import annotations
 
@@ -66,6 +66,6 @@ def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles
         WholeRun(run, files, plan.profiler).start(imports)
     else:
         imports.after("torch", attach)
-    if type(plan) is ProfilePlan:  # if it finds no step, it has at least timed the whole run
+    if type(plan) is ProfilePlan:  # A profile that finds no step still reports the total time.
         WholeRun(run, files, None).start(imports)
     return files

@@ -26,7 +26,7 @@ class ProjectPaths(dict):  # type: ignore[type-arg]
         return path
 
     def running_line(self, frame: FrameType | None) -> tuple[str, int]:
-        """Gives the project's innermost line, or an empty file name if there is none."""
+        """Return the project's innermost running line, or an empty file name if there is none."""
         while frame is not None:
             path = self[frame.f_code.co_filename]
             if path is not None:
@@ -35,7 +35,7 @@ class ProjectPaths(dict):  # type: ignore[type-arg]
         return "", 0
 
     def running_frames(self) -> list[FrameType]:
-        """Gives the project's frames, outermost first."""
+        """Return the project's running frames, outermost first."""
         return [f for f in frames_from(sys._getframe()) if self[f.f_code.co_filename]][::-1]
 
 
@@ -46,7 +46,7 @@ class Instruction(NamedTuple):
     offset: int
 
     def describe(self) -> Site:
-        """From Python 3.11 on, the site also names the expression."""
+        """Return this instruction's site, with the expression's span from Python 3.11 on."""
         span = None
         if hasattr(self.code, "co_positions"):
             positions = itertools.islice(self.code.co_positions(), self.offset // 2, None)
@@ -61,14 +61,14 @@ def site_of(file: str, frame: FrameType) -> Instruction:
 
 
 def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
-    """Yields a frame and then its callers."""
+    """Yield a frame and then its callers."""
     while frame is not None:
         yield frame
         frame = frame.f_back
 
 
 def first_argument(frame: FrameType) -> Any:
-    """Gives `self` in a method, and in a wrapper that takes it among its `*args`."""
+    """Return `self` of a method, or of a wrapper that takes it among its `*args`."""
     code, variables = frame.f_code, frame.f_locals
     if code.co_argcount:
         return variables.get(code.co_varnames[0])

@@ -1,4 +1,4 @@
-"""Leads imports of the project to its mirror, and tells when a library has loaded."""
+"""Redirects imports of the project to its mirror, and calls back when a library has loaded."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class ProjectFiles:
 
     def __init__(self, root: str, mirror: str) -> None:
         self._root, self._mirror = root, mirror
-        self._read: dict[str, set[str]] = {}  # by folder
+        self._read: dict[str, set[str]] = {}  # The key is the folder.
 
     def note_read(self, filename: str) -> None:
         if filename.endswith(_CONFIGURATION) and (path := self.relative(filename)):
@@ -44,9 +44,8 @@ class ProjectFiles:
             if (path + os.sep).startswith(os.path.join(top, "")):
                 parts = os.path.relpath(path, top).split(os.sep)
                 name = "/".join(parts)
-                is_text = (
-                    name.encode(errors="replace").decode() == name
-                )  # or no record could hold it
+                # No record could hold a name that is not valid Unicode.
+                is_text = name.encode(errors="replace").decode() == name
                 return name if is_text and _LIBRARY_FOLDERS.isdisjoint(parts) else None
         return None
 
@@ -91,7 +90,7 @@ class ImportWatcher:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name in self._searching:  # another finder that also asks the rest
+        if name in self._searching:  # Another finder is asking all of `sys.meta_path` in turn.
             return None
         self._searching.add(name)
         try:

@@ -36,7 +36,7 @@ class Construction(NamedTuple):
     made: weakref.ref[Any]
     sites: list[Instruction]  # These are the project's calls that led to it, outermost first.
     direct: bool  # The last of them is the constructor's call.
-    details: dict[str, Any]  # These are as they were when it was built.
+    details: dict[str, Any]  # These are the values at construction.
 
 
 class Inventory:
@@ -52,7 +52,7 @@ class Inventory:
         self._during_start_up: list[Undo] = []
 
     def see_call(self, module: Any) -> bool:
-        """Returns whether the module is a new model. Its parts are then models no longer."""
+        """Note a call, and return whether the module is a new model. Its parts cease to be."""
         if id(module) in self._parts or next(module.parameters(), None) is None:
             return False
         for part in module.modules():
@@ -72,7 +72,7 @@ class Inventory:
             hook(f"{MODULE}.{constructor}", self._keep_in_view)
 
     def live_roots(self) -> list[Any]:
-        """Gives the live modules that are no part of another, whether or not they were called."""
+        """Return the live modules that are part of no other, whether or not they were called."""
         modules = [module for module in self._alive.values() if "_modules" in vars(module)]
         children = {id(child) for module in modules for child in module._modules.values()}
         return [module for module in modules if id(module) not in children]
@@ -92,7 +92,7 @@ class Inventory:
         return origin if origin and origin.made() is made else None
 
     def origin_of_loader(self, loader: Any) -> Construction | None:
-        """Frameworks build the script's loader again, around the same dataset."""
+        """Return where the script built a loader, even if a framework has since rebuilt it."""
         origin = self.origin_of(loader)
         is_own = origin is not None and origin.direct
         return origin if is_own else self._first_loaders.get(id(loader.dataset), origin)

@@ -1,4 +1,4 @@
-"""The `profile` that kernprof puts among the built-in names, so that marked scripts run as is."""
+"""Provides kernprof's built-in `profile`, so that scripts which use it run unchanged."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class _Mark:
         return function
 
     def __enter__(self) -> None:
-        """Every line is timed anyway."""
+        """Do nothing, since every line is timed anyway."""
 
     def __exit__(self, *_: object) -> None:
         pass

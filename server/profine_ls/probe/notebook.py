@@ -1,4 +1,4 @@
-"""What a notebook's cells expect of IPython. The script that stands for a notebook imports it."""
+"""Provides what a notebook's cells expect of IPython, for the script made from them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _earlier_steps = 0
 
 
 class Shell:
-    """What `get_ipython()` gives the cells. Libraries still see that there is no kernel."""
+    """Stands in for the shell of `get_ipython()`. Libraries still see that there is no kernel."""
 
     def system(self, command: str) -> None:
         print(f"Profine skipped !{command}", file=sys.stderr)
@@ -37,11 +37,11 @@ def start(variables: dict[str, Any]) -> None:
     if variables["__name__"] == "__main__":
         # A kernel has none, and that keeps spawned loader workers from running the cells again.
         variables.pop("__file__", None)
-        sys.path.insert(1, "")  # imports follow `%cd`
+        sys.path.insert(1, "")  # This lets imports follow `%cd`.
 
 
 def next_cell() -> None:
-    """A profile ends with the first cell that trains, or it would mix several models."""
+    """End a profile after the first cell that trains, so that it does not mix several models."""
     global _earlier_steps
     attached = sys.modules.get(f"{__package__}.attach")
     for recorder in attached.recorders if attached else ():
@@ -57,7 +57,7 @@ def display(*values: object, **_: object) -> None:
 
 
 def run(command: str, body: str = "") -> str | None:
-    """One of the few magics that `source/notebooks/magics.py` has carried out."""
+    """Carry out one of the few magics that `source/notebooks/magics.py` passes on."""
     name, line = (*command.split(None, 1), "")[:2]
     line = _VARIABLE.sub(_value_of, line).strip()
     if name in ("%env", "%set_env"):
@@ -78,7 +78,7 @@ def run(command: str, body: str = "") -> str | None:
 
 
 def _value_of(found: re.Match[str]) -> str:
-    with contextlib.suppress(Exception):  # IPython leaves what it cannot evaluate
+    with contextlib.suppress(Exception):  # IPython also leaves what it cannot evaluate.
         return str(eval(found[1] or found[2], _variables))
     return found[0]
 
@@ -86,13 +86,13 @@ def _value_of(found: re.Match[str]) -> str:
 def _change_folder(folder: str) -> None:
     try:
         os.chdir(os.path.expanduser(folder))
-    except OSError as error:  # IPython goes on too
+    except OSError as error:  # IPython also prints the error and goes on.
         print(error, file=sys.stderr)
 
 
 def _run_script(words: list[str]) -> None:
     shares_variables = words[0] == "-i"
-    usual, sys.argv = sys.argv, words[shares_variables:]
+    usual, sys.argv = sys.argv, words[1:] if shares_variables else words
     path = os.path.abspath(sys.argv[0])
     sys.path.insert(0, os.path.dirname(path))
     try:

@@ -1,4 +1,4 @@
-"""Small questions to torch that several parts of the probe ask."""
+"""Small queries of torch's state that several parts of the probe share."""
 
 from __future__ import annotations
 
@@ -25,20 +25,21 @@ def devices_of(parameters: list[Any]) -> set[str]:
 
 
 def current_rank() -> tuple[int, int]:
-    """This process's rank, and the number of ranks."""
+    """Return this process's rank and the world size."""
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return torch.distributed.get_rank(), torch.distributed.get_world_size()
-    is_worker = torch.utils.data.get_worker_info() is not None  # spawned, so without the group
-    return int(os.environ.get("RANK", 0)) if is_worker else 0, 1
+    is_worker = torch.utils.data.get_worker_info() is not None  # A spawned worker has no group.
+    rank = int(os.environ.get("RANK", 0)) if is_worker else 0
+    return rank, 1
 
 
 def is_in_backward() -> bool:
-    """Activation checkpointing runs the forward pass again there."""
+    """Return whether a backward pass is running, where checkpointing repeats the forward pass."""
     return bool(torch._C._current_graph_task_id() != -1)
 
 
 def random_digests(device: Any) -> list[str]:
-    """Digests of the host's generator, and then of the GPU's if there is one."""
+    """Return a digest of the CPU generator's state, and then of the GPU's if there is one."""
     states = [torch.get_rng_state()]
     if device.type == "cuda":
         states.append(torch.cuda.get_rng_state(device))
@@ -46,7 +47,7 @@ def random_digests(device: Any) -> list[str]:
 
 
 def autocast_dtypes() -> dict[str, Any]:
-    """The dtype for each type of device on which autocast is on."""
+    """Return the autocast dtype of each device type on which autocast is enabled."""
     if hasattr(torch, "get_autocast_dtype"):
         enabled = filter(torch.is_autocast_enabled, ("cpu", "cuda"))
         return {device: torch.get_autocast_dtype(device) for device in enabled}
@@ -56,7 +57,7 @@ def autocast_dtypes() -> dict[str, Any]:
 
 
 def operations_in_tf32() -> list[Operation]:
-    """Those for which a CUDA device may use it. It does so for convolutions by default."""
+    """Return the operations for which CUDA may use TF32. Convolutions may by default."""
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
     allowed: dict[Operation, bool]
     if hasattr(cudnn, "conv"):  # Asking `matmul` for a name that it lacks raises in torch 2.1.

@@ -1,4 +1,4 @@
-"""The far side of a rented machine: `python -m _profine_probe.remote COMMAND ...`.
+"""Holds a rented machine and runs jobs on it: `python -m _profine_probe.remote COMMAND ...`.
 
 It runs in the probe's folder, beside which lie the project, the file sets and the jobs.
 """
@@ -28,16 +28,16 @@ from .wire.variables import with_its_variables
 
 TOP = Path.cwd().resolve().parent
 PROJECT, LEASE, MANIFEST = TOP / "project", TOP / "lease", TOP / "manifest.json"
-LOCK, FORKS = TOP / "lock", TOP / "forks"  # the second is the fork server's socket
+LOCK, FORKS = TOP / "lock", TOP / "forks"  # The second is the fork server's socket.
 
 
 def hold(patience_s: str, limit_s: str) -> int:
-    """Keeps the machine for one client while that keeps writing. Runs end when the lease does."""
+    """Reserve the machine for one client while it keeps writing. Runs end with the lease."""
     with open(LOCK, "w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
-            return 0  # in use, which the missing manifest tells
+            return 0  # The client sees no manifest, and so knows that the machine is in use.
         for folder in ("sets", "jobs", "caches"):
             shutil.rmtree(TOP / folder, ignore_errors=True)
         FORKS.unlink(missing_ok=True)
@@ -52,7 +52,7 @@ def hold(patience_s: str, limit_s: str) -> int:
 
 
 def settle(data_folder: str) -> int:
-    """After an upload: removes what the project no longer has, and links its data."""
+    """Remove the files that the project no longer has after an upload, and link its data."""
     wanted = json.loads((TOP / "wanted.json").read_text("utf-8"))
     PROJECT.mkdir(exist_ok=True)
     for path in list(PROJECT.rglob("*")):
@@ -88,8 +88,8 @@ def run(job_id: str) -> int:
 
 
 def _fork_server(job: Job, machine: Machine) -> int | None:
-    """The first job that needs it starts it, and it ends with the lease."""
-    address = os.path.relpath(FORKS)  # which must be short
+    """Connect to the fork server, starting it if need be. It ends with the lease."""
+    address = os.path.relpath(FORKS)  # A socket's path must be short.
     try:
         if not FORKS.exists():
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as requests:
@@ -98,12 +98,12 @@ def _fork_server(job: Job, machine: Machine) -> int | None:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as client:
             client.connect(address)
             return client.detach()
-    except OSError:  # it has given up, so runs start afresh
+    except OSError:  # The server has given up, so runs start afresh.
         return None
 
 
 def _as_nobodys_child(work: Callable[[], None]) -> None:
-    """Because a supervisor ends all of its descendants."""
+    """Do the work in an orphaned process, because a supervisor ends all of its descendants."""
     if child := os.fork():
         os.waitpid(child, 0)
         return
@@ -123,7 +123,7 @@ def _serve_while_held(requests: socket.socket, job: Job, machine: Machine) -> No
             os.dup2(requests.fileno(), 0)
             become_server(job, machine)
         requests.close()
-        fcntl.flock(lock, fcntl.LOCK_SH)  # which waits for `hold` to end
+        fcntl.flock(lock, fcntl.LOCK_SH)  # This waits for `hold` to end.
     os.kill(server, signal.SIGKILL)
 
 

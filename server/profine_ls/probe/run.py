@@ -17,14 +17,14 @@ from .wire.jobs import RunConfig
 _POLL_S = 0.002
 _PROGRESS_INTERVAL_S = 0.5
 
-# Taken before the guard replaces them: the probe's own files need no redirection.
+# These are taken before the guard replaces them, since the probe's files need no redirection.
 _open, _stat, _replace = io.open, os.stat, os.replace
 
 
 class Run:
     def __init__(self, folder: str) -> None:
         self.started = time.perf_counter()
-        self.preloaded_s = 0.0  # the fork server's imports, which a fresh start would add
+        self.preloaded_s = 0.0  # A fresh start would add this time for the fork server's imports.
         self.folder = folder
         with _open(os.path.join(folder, "run.json"), encoding="utf-8") as file:
             self.config: RunConfig = decode(file.read())
@@ -71,7 +71,7 @@ class Run:
     def wait_for_turn(self) -> None:
         self._turns_taken += 1
         self.emit(Turn(self._turns_taken, has_begun=False))
-        # At once: until the supervisor noticed, loader workers would work for free.
+        # Stop at once, or loader workers would work untimed until the supervisor noticed.
         os.killpg(0, signal.SIGSTOP)
         while not self.has_flag(f"turn-{self._turns_taken}"):
             self._exit_if_abandoned()
@@ -79,7 +79,7 @@ class Run:
         self.emit(Turn(self._turns_taken, has_begun=True))
 
     def stop(self, event: Finished | Refused | StartAfresh) -> NoReturn:
-        """Wait to be killed. An exception could be swallowed, or start a final save."""
+        """Send the event and wait to be killed. An exception could be caught, or start a save."""
         for stream in (sys.stdout, sys.stderr):
             if stream is not None and not getattr(stream, "closed", False):
                 stream.flush()
@@ -102,5 +102,5 @@ class Run:
 
 
 def _encoded(message: object) -> str:
-    """What the script printed or raised may hold a credential, and results are stored."""
+    """Encode a message with credentials masked, since it may quote the script and is stored."""
     return masked_json(encode(message), credentials_in(os.environ))

@@ -1,4 +1,4 @@
-"""Seeds from outside, for scripts that set none. A script's own seeds come later and win."""
+"""Seeds the random generators for scripts that set no seed. A script's own seed wins."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from .imports import ImportWatcher
 
 
 def install(seed: int, imports: ImportWatcher) -> None:
-    """A seed other than 0 is also added to the script's own, which then trains another model."""
+    """Seed Python, NumPy and torch.
+
+    A seed other than 0 is also added to the script's own, which then trains another model.
+    """
     shift = seed
     seed += int(os.environ.get("RANK", "0"))
 
@@ -37,7 +40,7 @@ def install(seed: int, imports: ImportWatcher) -> None:
 
 
 def reseed(seed: int) -> None:
-    """In the middle of a run, whatever the script has seeded."""
+    """Seed all generators again in the middle of a run, whatever the script has seeded."""
     seed += int(os.environ.get("RANK", "0"))
     random.seed(seed)
     sys.modules["torch"].manual_seed(seed)

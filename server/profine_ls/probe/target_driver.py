@@ -21,7 +21,7 @@ from .wire.jobs import SweepPlan
 def main(recorder: Recorder) -> None:
     run, target, is_sweep = recorder.run, recorder.plan.target, isinstance(recorder.plan, SweepPlan)
     if is_sweep and os.environ.get("RANK", "0") != "0":
-        return  # a preset with several GPUs starts a process for each
+        return  # A preset with several GPUs starts a process for each.
     root = recorder.files.in_mirror(run.config.project)
     sys.argv[0] = target.script or target.file
     try:
@@ -36,7 +36,7 @@ def main(recorder: Recorder) -> None:
             traceback.print_exception(None, problem.__cause__, problem.__cause__.__traceback__)
         run.stop(Refused(str(problem), place_of(problem, recorder.files)))
     if is_sweep:
-        from .sweeping.batches import BatchSweep  # it imports the exporters
+        from .sweeping.batches import BatchSweep  # This import loads the exporters.
 
         BatchSweep(subject, recorder).run()
     source, device_tensor = f"calls of {subject.name}", subject.device_tensor()

@@ -37,12 +37,12 @@ def _put_a_terminal_on_stdin() -> None:
     import fcntl
     import termios
 
-    _, terminal = os.openpty()  # its other end stays open for as long as this process lives
+    _, terminal = os.openpty()  # The other end stays open for as long as this process lives.
     size = struct.pack("HHHH", _SIZE.lines, _SIZE.columns, 0, 0)
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, size)
     modes = termios.tcgetattr(terminal)
     modes[3] &= ~termios.ICANON
-    modes[6][termios.VMIN] = modes[6][termios.VTIME] = 0  # each read ends at once, with nothing
+    modes[6][termios.VMIN] = modes[6][termios.VTIME] = 0  # Each read returns nothing at once.
     termios.tcsetattr(terminal, termios.TCSANOW, modes)
     os.environ[_NAME] = os.ttyname(terminal)
     os.dup2(terminal, 0)

@@ -1,4 +1,4 @@
-"""Runs an unmodified script in wider arithmetic than it asks for, and notes what it asked for."""
+"""Runs an unmodified script in higher precision than it asks for, and notes what it asked for."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _CASTS = {"float": torch.float32, "half": torch.float16, "bfloat16": torch.bfloa
 _LEGACY_TYPES = ("FloatTensor", "HalfTensor", "BFloat16Tensor")
 # For these, a dtype says how to read bytes that exist already.
 _REINTERPRETING = {"view", "frombuffer", "from_file"}
-# Kernels that take step counts, rates and scales only in float32, from this argument on.
+# These kernels take step counts, rates and scales only in float32, from this argument on.
 _FLOAT32_ARGUMENTS = {
     "_amp_foreach_non_finite_check_and_unscale_": 1,
     "_amp_update_scale_": 0,
@@ -35,13 +35,13 @@ _FLOAT32_ARGUMENTS = {
 
 
 class Arithmetic:
-    """`name` is "float64", "float32" (no 16-bit type and no TF32), or "as_written"."""
+    """Runs the script in "float64", in "float32" (no 16-bit type and no TF32), or "as_written"."""
 
     def __init__(self, name: str, gelu: str | None) -> None:
         self.name = name
-        self.precisions: set[str] = set()  # Those that are narrower than float32.
-        self.gelu_calls: Counter[str] = Counter()  # by approximation
-        self._gelu = gelu  # the approximation to use, whichever the script asks for
+        self.precisions: set[str] = set()  # These are narrower than float32.
+        self.gelu_calls: Counter[str] = Counter()  # The key is the approximation.
+        self._gelu = gelu  # This approximation overrides the one that the script asks for.
 
     def install(self) -> None:
         if self.name != "as_written":
@@ -55,7 +55,7 @@ class Arithmetic:
             self.precisions.add(HALF_PRECISIONS[dtype])
 
     def note_request(self, dtype: Any) -> None:
-        """A run in float64 tells what the script asks for. The others tell what they ran in."""
+        """Note a dtype that the script asks for. Runs not in float64 note only what they used."""
         if self.name == "float64":
             self.note(dtype)
 
@@ -71,7 +71,7 @@ class Arithmetic:
 
 
 def _call_without_tf32(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-    # At each call, because the script can switch it on at any time.
+    # This is set at each call, because the script can enable TF32 at any time.
     torch.set_float32_matmul_precision("highest")
     torch.backends.cudnn.allow_tf32 = False
     return original(*args, **kwargs)
@@ -121,7 +121,8 @@ class _Widening(TorchFunctionMode):  # type: ignore[misc]
         if isinstance(value, torch.Tensor) and value.dtype in self._wider:
             if value.grad_fn is not None:
                 return value.to(self._wider[value.dtype])
-            # From NumPy, a file or a legacy constructor. In place, so that writes reach it.
+            # It came from NumPy, a file or a legacy constructor.
+            # It is widened in place, so that writes still reach it.
             value.data = value.data.to(self._wider[value.dtype])
         return value
 
@@ -149,6 +150,6 @@ def _call_with_float32(function: Function, first: int, args: Any, kwargs: Any) -
 
     narrowed = {key: narrow(value) for key, value in kwargs.items()}
     result = function(*args[:first], *narrow(args[first:]), **narrowed)
-    for original, copy in copies:  # the kernel may have written to it
+    for original, copy in copies:  # The kernel may have written to the copy.
         original.copy_(copy)
     return result

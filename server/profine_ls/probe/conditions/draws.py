@@ -17,7 +17,7 @@ from .arithmetic import HALF_PRECISIONS
 
 class Draws:
     def __init__(self) -> None:
-        self.depend_on_format = False  # so the script as it runs draws other numbers than here
+        self.depend_on_format = False  # If so, a plain run draws other numbers than this one.
 
     def install(self) -> None:
         for name in ("rand", "randn", "rand_like", "randn_like"):
@@ -52,7 +52,7 @@ class Draws:
 
 
 def _is_plain(tensor: Any) -> bool:
-    if tensor.layout != torch.strided:  # which has no other form
+    if tensor.layout != torch.strided:  # A sparse tensor has no contiguous form.
         return True
     return tensor.dtype not in HALF_PRECISIONS and bool(tensor.is_contiguous())
 

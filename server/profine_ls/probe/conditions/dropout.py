@@ -22,7 +22,7 @@ from ..queries import is_in_backward
 from ..wire.evidence import DropoutUse
 from .draws import Draws
 
-# The factor is 1 less this part of the rate.
+# The factor is 1 minus this share of the rate.
 _OF_ELEMENTS, _OF_CHANNELS = 0.5, 0.25
 
 
@@ -100,7 +100,7 @@ class DropoutRecorder:
 
 
 def _asking_class() -> str:
-    """Of the innermost running module that is more than a dropout layer."""
+    """Return the class name of the innermost running module that is not a dropout layer."""
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         owner = frame.f_locals.get("self") if frame.f_code.co_name == "forward" else None

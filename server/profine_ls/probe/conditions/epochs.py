@@ -29,16 +29,16 @@ from .loading import SeededIndex
 class _Pass(Pass):
     loader: Any = None
     first_step: int = 0
-    backward_passes: int = 0  # in the whole run, when the last batch was taken
-    batches_per_step: int = 0  # those of its first step that a backward pass followed
+    backward_passes: int = 0  # This is the run's total when the last batch was taken.
+    batches_per_step: int = 0  # This counts the first step's batches that had a backward pass.
     is_past_first_step: bool = False
     planned_samples: int | None = None
 
 
 @dataclass
 class _FirstEpoch:
-    dataset: Any  # held, so that no other gets its id
-    indices: list[Any] = field(default_factory=list)  # of each batch
+    dataset: Any  # Holding it keeps its id from being reused.
+    indices: list[Any] = field(default_factory=list)  # There is one entry for each batch.
     has_ended: bool = False
 
 
@@ -49,7 +49,7 @@ class ShortEpochs(EpochCutter[_Pass]):
         super().__init__(seal)
         self.epochs: list[Epoch] = []
         self.epoch_samples: int | None = None
-        self.stream: Any = None  # The first loader that trains, if its dataset is iterable.
+        self.stream: Any = None  # This is the first iterable dataset's loader that trains.
         self._plan, self._files, self._steps = plan, files, steps
         self._first_epochs: dict[tuple[int, str], _FirstEpoch] = {}
         self._started = itertools.count()
@@ -63,8 +63,10 @@ class ShortEpochs(EpochCutter[_Pass]):
         hook(f"{LOADER}._index_sampler", lambda real, loader: _Sampler(real(loader), loader, self))
 
     def inform_lightning(self, frames: Iterable[FrameType]) -> None:
-        """Its Trainer validates after a number of batches, not when the loader ends."""
-        for frame in frames if self._plan.epoch_steps and self._seal.is_tight else ():
+        """Make Lightning validate after a short epoch, since its Trainer counts batches."""
+        if not (self._plan.epoch_steps and self._seal.is_tight):
+            return
+        for frame in frames:
             trainer: Any = frame.f_locals.get("self")
             if "Trainer" in type(trainer).__name__ and hasattr(trainer, "val_check_batch"):
                 batches = self._plan.epoch_steps * trainer.accumulate_grad_batches
@@ -104,7 +106,8 @@ class ShortEpochs(EpochCutter[_Pass]):
             self.epoch_samples = self.epoch_samples or current.planned_samples
             if self.stream is None and isinstance(current.loader.dataset, IterableDataset):
                 self.stream = current.loader
-            current.batches_per_step += not current.is_past_first_step
+            if not current.is_past_first_step:
+                current.batches_per_step += 1
             current.is_past_first_step = self._steps() > current.first_step
         return self._has_its_steps(current)
 
@@ -148,7 +151,7 @@ class _Sampler:
 
 
 def _onto(first: list[Any], later: list[Any]) -> list[Any]:
-    """`later` with the indices of `first`: the smallest for its smallest, and so on."""
+    """Return `later` with the indices of `first`: the smallest for its smallest, and so on."""
     if not all(isinstance(batch, list) for batch in (*first, *later)):
         return later
     old, new = ([index for batch in side for index in batch] for side in (first, later))

@@ -22,7 +22,7 @@ _FEWEST, _MOST = 2, 8  # BatchNorm needs two.
 
 class FewSamples:
     def __init__(self, cut: Cut | None) -> None:
-        self.whole_size: int | None = None  # It is that of the first batch that was cut.
+        self.whole_size: int | None = None  # This is the size of the first batch that was cut.
         self._cut, self._kept = cut, _FEWEST
         self._is_inside = False
 
@@ -43,13 +43,13 @@ class FewSamples:
         return indices[: self._keeps(len(indices))] if isinstance(indices, list) else indices
 
     def _call(self, original: Function, module: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """The model gets the first rows, and its output is repeated to fit the labels."""
+        """Call the model on the first rows only, and repeat its output to fit the labels."""
         if self._is_inside or next(module.parameters(), None) is None:
             return original(module, *args, **kwargs)
         leaves = tree_flatten((args, kwargs))[0]
         size = next((len(x) for x in leaves if isinstance(x, torch.Tensor) and x.dim()), 0)
         kept = min(size, self._keeps(size))
-        # A checkpoint calls the inner layers again, with what was cut already.
+        # Activation checkpointing calls the inner layers again, with inputs that were cut already.
         if not is_compiling() and is_in_backward() and size != self.whole_size:
             kept = size
         self._is_inside = True

@@ -1,4 +1,4 @@
-"""Enlarges every gradient, so that a limit which the first steps never reach takes effect."""
+"""Scales up every gradient, so that a clipping limit acts even in the first steps."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ from ..hub.torch_hooks import BATCHES, FETCHERS, LOADER, hook
 
 @dataclass
 class SeededIndex:
-    """Travels from the sampler to whichever process loads the batch."""
+    """Carries a batch's index and seed from the sampler to whichever process loads the batch."""
 
     index: Any
     seed: int
@@ -32,7 +32,7 @@ def install(loading: str) -> None:
 
 def _fetch_with_seed(original: Function, fetcher: Any, seeded: SeededIndex) -> Any:
     numpy = sys.modules.get("numpy.random")
-    states = random.getstate(), torch.get_rng_state(), numpy and numpy.get_state()
+    states = random.getstate(), torch.get_rng_state(), numpy.get_state() if numpy else None
     random.seed(seeded.seed)
     torch.default_generator.manual_seed(seeded.seed)
     if numpy:
@@ -47,7 +47,10 @@ def _fetch_with_seed(original: Function, fetcher: Any, seeded: SeededIndex) -> A
 
 
 def _start_without_drawing(original: Function, iterator: Any, loader: Any) -> None:
-    """A loader draws a seed for each epoch, but with persistent workers only for the first."""
+    """Start an epoch without advancing the generator.
+
+    A loader draws a seed for each epoch, but with persistent workers only for the first.
+    """
     generator = loader.generator or torch.default_generator
     state = generator.get_state()
     original(iterator, loader)

@@ -35,7 +35,7 @@ class OneGenerator:
             hook(f"{BATCHES}.{name}", self._load)
 
     def _load(self, original: Function, *args: Any) -> Any:
-        """A dataset stays on the host, so that it draws the same with and without workers."""
+        """Leave a dataset's draws on the host, so that they do not depend on its workers."""
         self._loading += 1
         try:
             return original(*args)

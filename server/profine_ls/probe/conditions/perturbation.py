@@ -14,16 +14,16 @@ _PIECE = 1 << 20
 
 
 class Perturbation:
-    """Weights move before their first use, and again before their first update.
+    """Perturbs weights before their first use, and again before their first update.
 
     The second covers those that no module holds, and those that were loaded in between.
     """
 
     def __init__(self, size: float) -> None:
-        self._size = size  # relative; 0 in a run that is no control
+        self._size = size  # It is relative to each weight, and 0 unless the run is a control.
         self._used: set[int] = set()
         self._updated: set[int] = set()
-        self._generator = torch.Generator().manual_seed(0)  # leaves the script's generator alone
+        self._generator = torch.Generator().manual_seed(0)  # The script's generator is untouched.
 
     def install(self) -> None:
         if self._size:
@@ -44,13 +44,13 @@ class Perturbation:
                 continue
             moved.add(id(parameter))
             weights = parameter.data
-            if hasattr(weights, "to_local"):  # sharded
+            if hasattr(weights, "to_local"):  # A sharded tensor holds only this rank's part.
                 weights = weights.to_local()
             if weights.is_floating_point() and weights.numel():
                 self._add_noise(torch.atleast_1d(weights))
 
     def _add_noise(self, weights: Any) -> None:
-        """It is added on the host, in pieces, so that a control takes no more memory."""
+        """Add the noise on the host and in pieces, so that a control takes no more memory."""
         # Less than half of the last bit would round away.
         size = max(self._size, torch.finfo(weights.dtype).eps / 2)
         for piece in weights.split(max(1, _PIECE * len(weights) // weights.numel())):

@@ -11,12 +11,13 @@ from ..hub.torch_hooks import around_updates
 
 
 class Rates:
-    """Each rate is scaled, and rounded to float32 as a CUDA graph holds it."""
+    """Scales each learning rate, and rounds it to float32 as a CUDA graph holds it."""
 
     def __init__(self, scale: float) -> None:
         self._scale = scale
-        self._depth = 0  # an optimizer may call another
-        self._changed: list[tuple[dict[str, Any], Any, Any]] = []  # group, its rate, the one in use
+        self._depth = 0  # An optimizer may call another.
+        # Each entry holds a parameter group, its own rate and the rate in use.
+        self._changed: list[tuple[dict[str, Any], Any, Any]] = []
 
     def install(self) -> None:
         around_updates(self._change, self._restore)
@@ -35,11 +36,11 @@ class Rates:
         self._depth -= 1
         while self._changed and not self._depth:
             group, rate, in_use = self._changed.pop()
-            if group["lr"] is in_use:  # or else the optimizer has set its own
+            if group["lr"] is in_use:  # Otherwise, the optimizer has set its own.
                 group["lr"] = rate
 
 
 def _in_float32(rate: Any) -> Any:
-    if isinstance(rate, torch.Tensor):  # a fused kernel gets it in float32
+    if isinstance(rate, torch.Tensor):  # A fused kernel gets it in float32 anyway.
         return rate
     return struct.unpack("f", struct.pack("f", rate))[0]

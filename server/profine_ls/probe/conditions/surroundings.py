@@ -25,7 +25,7 @@ class Disturbance:
             hook("torch._C._cuda_memoryStats", _tripled)
 
     def delay(self, step: int) -> None:
-        """The later steps of a long run share as much delay as the first ones get."""
+        """Sleep for a while. The later steps of a long run share as much as the first ones get."""
         if self._is_wanted:
             is_early = step <= _FULLY_DELAYED_STEPS
             time.sleep(_DELAY_S * (1 if is_early else _FULLY_DELAYED_STEPS / self._steps))

@@ -1,4 +1,4 @@
-"""Which kind of device a script trains on."""
+"""Chooses the `Device` for the kind of device that a script trains on."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A CUDA GPU, timed with events so that the host keeps running ahead as it does unobserved."""
+"""Times a CUDA GPU with events, so that the host keeps running ahead as it does unobserved."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Cuda(Device):
         super().__init__(device)
         every = range(torch.cuda.device_count())
         self._others = [i for i in every if i != device.index and torch.cuda.memory_reserved(i)]
-        self._side_streams: set[tuple[tuple[str, int], ...]] = set()  # used since the last mark
+        self._side_streams: set[tuple[tuple[str, int], ...]] = set()  # Each mark clears them.
         self._marking_stream: Any = None
         hook("torch._C._cuda_setStream", self._note_stream)
 
@@ -25,7 +25,7 @@ class Cuda(Device):
             torch.cuda.reset_peak_memory_stats(self.device)
 
     def mark(self) -> Any:
-        """The moment when the work that has been launched so far is done, on every stream."""
+        """Return an event that completes when all work launched so far is done, on every stream."""
         stream = torch.cuda.current_stream(self.device)
         if self._side_streams or self._others or self._marking_stream is not None:
             stream = self._stream_behind(stream)
@@ -65,7 +65,7 @@ class Cuda(Device):
         return int(free + torch.cuda.memory_reserved(self.device))
 
     def other_users(self, ranks: int) -> int:
-        """They are counted, because process ids mean nothing across a container's border."""
+        """Count the GPU's other processes. Their ids would mean nothing inside a container."""
         uuid = getattr(torch.cuda.get_device_properties(self.device), "uuid", None)
         return max(0, processes_on_gpu(str(uuid)) - ranks)
 
@@ -74,7 +74,7 @@ class Cuda(Device):
         original(**stream)
 
     def _stream_behind(self, current: Any) -> Any:
-        """A stream of our own waits for the script's, so that none of those has to wait."""
+        """Return a stream that waits for all of the script's, so that none of those has to wait."""
         if self._marking_stream is None:
             self._marking_stream = torch.cuda.Stream(self.device)
         used, self._side_streams = self._side_streams, set()

@@ -1,4 +1,4 @@
-"""Apple's GPUs, which torch's profiler does not trace."""
+"""Times Apple's GPUs, which torch's profiler does not trace."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .torch_device import Device
 
 
 class Mps(Device):
-    """Timed on the host, which waits for the queued work at the end of each step."""
+    """Times steps on the host, with a synchronization at the end of each."""
 
     is_traced = False
 
@@ -26,4 +26,4 @@ class Mps(Device):
         return "Apple MPS"
 
     def peak_memory(self) -> int | None:
-        return None  # torch keeps no peak, and the process's own leaves out the GPU's buffers
+        return None  # Torch keeps no peak, and the process's own leaves out the GPU's buffers.

@@ -1,4 +1,4 @@
-"""The rates that the device reaches when nothing else is in the way."""
+"""Measures the peak compute rates and memory bandwidth of the device."""
 
 from __future__ import annotations
 
@@ -14,12 +14,15 @@ from .torch_device import Device
 _LONG_ENOUGH_MS = 8.0
 _SIZES = (256, 512, 1024, 2048, 4096, 8192)
 _REPEATS = 4
-# Larger than the device's caches.
+# These are larger than the device's caches.
 _COPIED_BYTES = {"cpu": 64 << 20, "cuda": 256 << 20}
 
 
 def measure_peaks(device: Device, half: Any) -> Peaks | None:
-    """`half` is the 16-bit type that the script computes in, if any. None if memory is short."""
+    """Measure the peaks, or return None if memory is short.
+
+    `half` is the 16-bit type that the script computes in, if any.
+    """
     kind = device.device.type
     types = {"fp32": torch.float32, "tf32": torch.float32 if kind == "cuda" else None, "half": half}
     with contextlib.suppress(RuntimeError), torch.no_grad(), torch.autocast(kind, enabled=False):
@@ -48,7 +51,10 @@ def _tf32(is_on: bool) -> Iterator[None]:
 
 
 def _product_rate(device: Device, dtype: Any) -> float:
-    """On equal numbers a card draws less power, and reaches a rate that no training does."""
+    """Return the best FLOP/s of a few matrix products.
+
+    They are random, since on equal numbers a card reaches a rate that no training does.
+    """
     best, generator = 0.0, torch.Generator(device.device)
     for size in _SIZES:
         matrix = torch.randn(size, size, generator=generator, dtype=dtype, device=device.device)

@@ -13,13 +13,13 @@ import torch
 
 
 class Unsupported(Exception):
-    """The script cannot be measured truthfully."""
+    """Raised when the script cannot be measured truthfully."""
 
 
 class Device:
-    """A CPU, where work is done when a call returns."""
+    """Stands for a CPU, where work is done when a call returns. Other devices subclass it."""
 
-    is_traced = True  # by torch's profiler
+    is_traced = True  # Torch's profiler can trace this device.
 
     def __init__(self, device: Any) -> None:
         self.device = device
@@ -66,16 +66,16 @@ class Device:
         return total
 
     def available_memory(self) -> int | None:
-        """What this process holds or could still take, beside other processes."""
+        """Return the bytes that this process holds or could still take, beside other processes."""
         return self.total_memory()
 
     def memory_share(self) -> float | None:
-        """The part of the device's memory that this process has needed."""
+        """Return the share of the device's memory that this process has needed."""
         needed, total = self.reserved_memory() or self.peak_memory(), self.total_memory()
         return needed / total if needed and total else None
 
     def forget_tuning(self) -> None:
-        """The first step has ended, and what its search for kernels took is no need of the run."""
+        """Leave the memory that the first step's kernel autotuning took out of the peak."""
 
     def other_users(self, ranks: int) -> int:
         return 0

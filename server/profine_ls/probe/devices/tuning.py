@@ -20,7 +20,7 @@ from ..run import Run
 
 
 class TuningLock:
-    """It is a lock on the job's folder, which a run that tunes holds alone."""
+    """Locks the job's folder, exclusively for a run that autotunes and shared for the others."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -37,7 +37,7 @@ class TuningLock:
         imports.after("torch._dynamo", lambda _: hook("torch._dynamo.optimize", self._compile))
 
     def release(self) -> None:
-        """From now on the runs take turns."""
+        """Release the lock for good, since the runs take turns from now on."""
         self._is_over = True
         self._lock()
 

@@ -1,4 +1,4 @@
-"""torch_xla, where a step's Python only records a graph that a later boundary executes."""
+"""Times torch_xla, where a step's Python only records a graph that a later boundary executes."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _TRACED_STEPS = 3
 
 
 class Xla(Device):
-    """Marks are taken at a boundary, once the graph before it is done.
+    """Takes its marks at a boundary, once the graph before it is done.
 
     The host still records one step while the device runs another, as it does unobserved.
     """
@@ -42,13 +42,13 @@ class Xla(Device):
         return None
 
     def _memory(self, key: str) -> int | None:
-        with contextlib.suppress(RuntimeError, KeyError):  # not every runtime knows
+        with contextlib.suppress(RuntimeError, KeyError):  # Not every runtime reports memory.
             return int(sys.modules["torch_xla.core.xla_model"].get_memory_info(self.device)[key])
         return None
 
 
 def counters() -> XlaCounters:
-    """Since the process began."""
+    """Return XLA's compilations and host fallbacks since the process began."""
     from torch_xla.debug import metrics
 
     compilations, nanoseconds, _ = metrics.metric_data("CompileTime") or (0, 0, ())
@@ -61,7 +61,7 @@ def counters() -> XlaCounters:
 
 
 class XlaTrace:
-    """XLA's own trace, taken within the process. Its profiler's server would be open to anyone."""
+    """Takes XLA's trace within the process, since its profiler's server would be open to anyone."""
 
     def __init__(self) -> None:
         from torch_xla.debug import profiler
@@ -83,4 +83,6 @@ class XlaTrace:
         self._profiler.stop_trace()
         pattern = os.path.join(glob.escape(self._folder), "**", "*.xplane.pb")
         found = glob.glob(pattern, recursive=True)
-        return bool(found and shutil.copyfile(found[0], path))
+        if found:
+            shutil.copyfile(found[0], path)
+        return bool(found)

@@ -1,1 +1,1 @@
-"""What the check compares."""
+"""Records the evidence from which the check decides whether two versions train the same."""

@@ -1,4 +1,4 @@
-"""What the data loaders deliver."""
+"""Records the batches that the data loaders deliver, and how many workers they use."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ _MAX_ELEMENTS = 4096
 
 
 class WorkerCounter:
-    """Adds no work to a step."""
+    """Counts the loaders' workers, without adding work to a step."""
 
     def __init__(self) -> None:
-        self.workers = 0  # the most that one loader started
+        self.workers = 0  # This is the most that one loader started.
         self.persist = False
 
     def install(self) -> None:

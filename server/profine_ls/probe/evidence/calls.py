@@ -1,4 +1,4 @@
-"""What goes into the models and what comes out, in training and in the script's own evaluation."""
+"""Records the models' inputs and outputs, in training and in the script's own evaluation."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class CallRecorder:
         self, recorder: Progress, sketcher: Sketcher, on_evaluation: Callable[[], None]
     ) -> None:
         self.inputs: dict[int, list[float]] = {}
-        self.evaluated_after: int | None = None  # the step
+        self.evaluated_after: int | None = None  # The latest evaluation followed this step.
         self.has_trained_since = False
         self._recorder, self._sketcher, self._on_evaluation = recorder, sketcher, on_evaluation
         self._calls: dict[tuple[int, int], ModelCalls] = {}
@@ -73,9 +73,9 @@ class CallRecorder:
         calls.rows += rows
         calls.evaluated_rows += 0 if module.training and torch.is_grad_enabled() else rows
         if len(calls.outputs) < _MAX_OUTPUTS:
-            first = (
-                output.detach()[(0,) * max(output.dim() - 1, 1)] if _has_rows(output) else output
-            )
+            first = output
+            if _has_rows(output):
+                first = output.detach()[(0,) * max(output.dim() - 1, 1)]
             sketches = self._sketcher.sketch(output), self._sketcher.sketch(first)
             modes = not module.training, torch.is_grad_enabled()
             calls.outputs.append(ModelOutput(*modes, *sketches))

@@ -1,4 +1,4 @@
-"""The loops that are running, and how far each will go, from the values that they see."""
+"""Finds the loops that are running, and their lengths from the values of their variables."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 class Loop(NamedTuple):
     frame: FrameType
     file: str
-    node: Any  # a `for`, a `while` or a clause of a comprehension
+    node: Any  # It is a `for`, a `while` or a clause of a comprehension.
 
     def value(self, expression: ast.expr) -> Any:
-        """None if evaluating it fails, or could have an effect."""
+        """Evaluate an expression here. Return None if that fails or could have a side effect."""
         for node in ast.walk(expression):
             if isinstance(node, (ast.NamedExpr, ast.Await, ast.Yield, *_COMPREHENSIONS)):
                 return None
@@ -39,7 +39,7 @@ class Loop(NamedTuple):
             return None
 
     def length(self) -> float:
-        """It is infinite if it is not known."""
+        """Return the number of iterations, or infinity if it is not known."""
         return math.inf if isinstance(self.node, ast.While) else self._length_of(self.node.iter)
 
     def takes_from(self, source: object) -> bool:
@@ -69,12 +69,12 @@ class Loop(NamedTuple):
 
 
 def running_loops(files: ProjectFiles) -> list[Loop]:
-    """Those in the project's code, innermost frame first."""
+    """Return the running loops in the project's code, innermost frame first."""
     return _loops_of(all_frames(), files)
 
 
 def suspended_loops(files: ProjectFiles) -> list[Loop]:
-    """Those of the project's generators, which may be handing out the batches."""
+    """Return the loops of the project's suspended generators, which may be yielding the batches."""
     generators = (each for each in gc.get_objects() if type(each) is GeneratorType)
     frames = (each.gi_frame for each in generators if each.gi_frame and not each.gi_running)
     return _loops_of(frames, files)

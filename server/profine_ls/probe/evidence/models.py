@@ -15,7 +15,7 @@ from ..inventory import Inventory
 from ..queries import autocast_dtypes, parameters_of
 from .sketches import describe_format
 
-# Wrappers that rename parameters without changing them.
+# These wrappers rename parameters without changing them.
 _WRAPPER_PREFIXES = ("_orig_mod.", "_fsdp_wrapped_module.", "_checkpoint_wrapped_module.")
 
 
@@ -26,7 +26,7 @@ class _FirstCall(NamedTuple):
     autocast: dict[str, Any]
 
     def repeat(self) -> None:
-        """Its input may be another model's output, in the dtype that autocast gave it."""
+        """Repeat the call under its autocast, since its input may be another model's output."""
         with contextlib.ExitStack() as contexts:
             for device, dtype in self.autocast.items():
                 contexts.enter_context(torch.autocast(device, dtype))
@@ -37,12 +37,13 @@ class ModelRecorder:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
         self.output_dtypes: set[Any] = set()
-        self.samples = 0  # given to the first model while it trains
+        self.samples = 0  # This counts the samples that the first model got with gradients on.
         self._calls: dict[int, _FirstCall] = {}  # The key is the model's id.
         self._uncalled: list[Any] = []
-        self._positions: dict[int, int] = {}  # Those of the trained parameters.
+        self._positions: dict[int, int] = {}  # This orders the trained parameters, by their ids.
         self._saved: set[int] = set()
-        self._held: set[int] = set()  # models that the script keeps beside their compiled wrappers
+        # The script keeps these models beside their compiled wrappers.
+        self._held: set[int] = set()
 
     def install(self) -> None:
         hook(f"{MODULE}.__call__", self._call)
@@ -50,7 +51,7 @@ class ModelRecorder:
 
     @property
     def models(self) -> list[Any]:
-        """They are in the order of their updates, since an edit may reorder their calls."""
+        """Return the models in the order of their updates, since edits may reorder their calls."""
 
         def position(model: Any) -> float:
             places = (self._positions.get(id(p), math.inf) for p in model.parameters())
@@ -59,7 +60,7 @@ class ModelRecorder:
         return sorted([*self._inventory.models.values(), *self._uncalled], key=position)
 
     def add_trained(self) -> None:
-        """A script may use a layer's weights without calling the layer."""
+        """Add the modules that were never called, but whose weights an optimizer trains."""
         optimizers = self._inventory.optimizers.values()
         parameters = (p for optimizer in optimizers for p in parameters_of(optimizer))
         self._positions = {id(p): position for position, p in enumerate(parameters)}
@@ -94,7 +95,7 @@ class ModelRecorder:
         return names
 
     def find_originals(self, frames: list[FrameType]) -> None:
-        """A script that keeps the uncompiled model at hand can save it with its keys unchanged."""
+        """Find the uncompiled models that the script keeps, and so can save with unchanged keys."""
         values = [
             value for f in frames for scope in (f.f_locals, f.f_globals) for value in scope.values()
         ]
@@ -114,13 +115,13 @@ class ModelRecorder:
         }
 
     def evaluate(self) -> bool:
-        """Repeat each model's first call in evaluation mode. False if one cannot be repeated."""
+        """Repeat each model's first call in evaluation mode, and return whether that worked."""
         try:
             with torch.no_grad():
                 for key, model in list(self._inventory.models.items()):
                     model.eval()
                     self._calls[key].repeat()
-        except Exception:  # the user's code, called in a way that it may not expect
+        except Exception:  # The user's code may not expect this call.
             return False
         return True
 
@@ -154,7 +155,7 @@ class ModelRecorder:
         return output
 
     def _was_compiled_again(self, module: Any) -> bool:
-        """Some scripts compile their model anew for each epoch."""
+        """Return whether a known model was compiled anew, as some scripts do for each epoch."""
         is_wrapper = bool(self._held) and _uncompiled(module) is not module
         return is_wrapper and self._inventory.is_in_a_model(_uncompiled(module))
 

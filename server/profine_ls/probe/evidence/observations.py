@@ -1,4 +1,4 @@
-"""Each module's input and output in one step, with the lines that ran in between."""
+"""Records each module's input and output in one step, with the lines that ran in between."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _MAX_OBSERVATIONS = 5000
 class ModuleObserver(Listener):
     def __init__(self, files: ProjectFiles, recorder: Progress, sketcher: Sketcher) -> None:
         self._paths = ProjectPaths(files)
-        self.lines: dict[tuple[str, int], None] = {}  # in order, since the last observation
+        self.lines: dict[tuple[str, int], None] = {}  # These ran since the last observation.
         self._recorder, self._sketcher = recorder, sketcher
         self._seen: list[tuple[Any, Observation]] = []
 

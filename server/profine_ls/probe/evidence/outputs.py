@@ -1,4 +1,4 @@
-"""What the script saves, and what it prints after an evaluation."""
+"""Records what the script saves, and what it prints after an evaluation."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class SaveRecorder:
 
 class PrintRecorder:
     def __init__(self, evaluated_after: Callable[[], int | None]) -> None:
-        """The argument gives the current step if an evaluation has followed it."""
+        """Take a function that returns the current step if an evaluation has followed it."""
         self.lines: list[tuple[int, str]] = []
         self._evaluated_after = evaluated_after
         self._unfinished = ""
@@ -81,5 +81,5 @@ def _tensors_in(path: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield path or "the tensor", value
     elif isinstance(value, (Mapping, list, tuple)) and len(value) <= _MAX_TENSORS:
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            if key != "param_groups":  # settings, which may or may not be tensors
+            if key != "param_groups":  # These are settings, which may or may not be tensors.
                 yield from _tensors_in(f"{path}/{key}" if path else str(key), item)

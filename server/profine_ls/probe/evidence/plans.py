@@ -1,4 +1,4 @@
-"""Settings that may act only later in the training: schedules, and limits for gradients."""
+"""Records settings that may act only later in the training: schedules and clipping limits."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _SAMPLED_STEPS = sorted({round(1.5**power) for power in range(35)})
 class PlanRecorder:
     def __init__(self) -> None:
         self._schedulers: dict[int, Any] = {}
-        self._norms: dict[float, list[Any]] = {}  # by their limit
+        self._norms: dict[float, list[Any]] = {}  # The key is the clipping limit.
 
     def install(self) -> None:
         for kind in ("LRScheduler", "ReduceLROnPlateau"):
@@ -38,7 +38,8 @@ class PlanRecorder:
                     found[f"{prefix}.{name}"] = describe(value)
             for function in getattr(scheduler, "lr_lambdas", [])[:1]:
                 for step in _SAMPLED_STEPS:
-                    with contextlib.suppress(Exception):  # the user's code, past its range
+                    # The user's schedule may not reach this far.
+                    with contextlib.suppress(Exception):
                         if step < (planned_steps or _SAMPLED_STEPS[-1]):
                             found[f"{prefix} at step {step:,}"] = describe(function(step))
         # A limit that has acted shows in the gradients.
@@ -57,7 +58,7 @@ class PlanRecorder:
 
 
 def describe(value: Any) -> str:
-    """A setting, to five digits."""
+    """Return a setting as text, with numbers rounded to five digits."""
     if isinstance(value, dict):
         value = sorted(value, key=str)
     if isinstance(value, (list, tuple)):

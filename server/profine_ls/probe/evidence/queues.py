@@ -1,4 +1,4 @@
-"""Queues that several threads or processes fill, so that their items come in no fixed order."""
+"""Finds queues that several threads or processes fill, whose items come in no fixed order."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ..wire.place import Place
 
 class SharedQueues:
     def __init__(self, files: ProjectFiles) -> None:
-        self.read_at: Place | None = None  # by the training thread
+        self.read_at: Place | None = None  # The training thread reads such a queue here.
         self._files = files
         self._trainer = threading.get_ident()
         self._producers: weakref.WeakKeyDictionary[Any, set[int]] = weakref.WeakKeyDictionary()
@@ -28,7 +28,7 @@ class SharedQueues:
             wrap(kind, "get", self._get)
 
     def _start(self, original: Function, process: Any) -> Any:
-        """What a process puts cannot be seen from here, so any that gets the queue counts."""
+        """Count a process as a producer of each queue it gets, since its puts cannot be seen."""
         for given in (*process._args, *process._kwargs.values(), *vars(process).values()):
             if isinstance(given, multiprocessing.queues.Queue):
                 self._producers.setdefault(given, set()).add(id(process))

@@ -1,4 +1,4 @@
-"""What the script writes to text files, and the numbers that it gives to loggers."""
+"""Records what the script writes to text files, and the numbers that it gives to loggers."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class FileRecorder:
         original, note = builtins.open, unguarded(self._note)
 
         class Open:
-            """A function would bind itself to a class that stores it."""
+            """Replaces `open`. A plain function would become a method of a class that stores it."""
 
             def __call__(self, *args: Any, **kwargs: Any) -> Any:
                 file = original(*args, **kwargs)
@@ -95,7 +95,7 @@ class MetricRecorder:
             wrap(getattr(module, owner) if owner else module, name, self._log)
 
     def _start_run(self, wandb: Any, original: Function, *args: Any, **kwargs: Any) -> Any:
-        """Each run brings its own `log`."""
+        """Start a wandb run and wrap its `log`, which is new for each run."""
         run = original(*args, **kwargs)
         for owner in (wandb, run):
             wrap(owner, "log", self._log)
@@ -112,13 +112,13 @@ class MetricRecorder:
 
 
 def _numbers(arguments: list[Any]) -> Iterator[tuple[str, float]]:
-    """Each logger takes a name and a value, or a mapping of them."""
+    """Yield the logged numbers. Each logger takes a name and a value, or a mapping of them."""
     for index, given in enumerate(arguments):
         if isinstance(given, Mapping):
             for name, value in given.items():
                 yield from _numbers([str(name), value])
             return
         if index and isinstance(name := arguments[index - 1], str):
-            with contextlib.suppress(TypeError, ValueError, RuntimeError):  # It is an image.
+            with contextlib.suppress(TypeError, ValueError, RuntimeError):  # It may be an image.
                 yield name, float(given.detach() if hasattr(given, "detach") else given)
             return

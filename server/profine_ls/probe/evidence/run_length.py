@@ -1,4 +1,4 @@
-"""How much the whole training would do, read from the loops that are running."""
+"""Works out how long the whole training would be, from the loops that are running."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _MAX_LIMIT = 10**9
 
 
 def planned_steps(files: ProjectFiles, backward_passes: int) -> int | None:
-    """None unless every loop around the step has a known length and no early exit."""
+    """Return the total steps, or None if a loop has no known length or may exit early."""
     for kind, trainer in _trainers():
         with contextlib.suppress(Exception):  # It may be a subclass of any kind.
             if kind == "transformers.Trainer":
@@ -48,13 +48,13 @@ def planned_work(files: ProjectFiles, backward_passes: int) -> Planned:
         for name in _TRAINERS_SETTINGS[kind]:
             owner = trainer.args if name.startswith("args.") else trainer
             settings[name] = str(getattr(owner, name.rpartition(".")[2], None))
-    limits = {limit: None for loop in loops for limit in _limits_in(loop)}
+    limits = dict.fromkeys(limit for loop in loops for limit in _limits_in(loop))
     lengths = [int(length) for length in map(Loop.length, loops) if math.isfinite(length)]
     return Planned(lengths, len(loops) - len(lengths), backward_passes or 1, list(limits), settings)
 
 
 def batches_to_take(files: ProjectFiles, loader: Any) -> float:
-    """A loop may take only a part of a loader."""
+    """Return how many batches the running loop will take, which may be only part of the loader."""
     loop = next((loop for loop in running_loops(files) if loop.takes_from(loader)), None)
     return math.inf if loop is None else loop.length()
 
@@ -87,13 +87,13 @@ def _limits_in(loop: Loop) -> Iterator[Limit]:
 
 
 def _numbers_in(loop: Loop, test: ast.AST) -> Iterator[float]:
-    """Those that it compares with. Counters are still 0 or 1, and results are not round."""
+    """Yield the limits in a condition. Counters are still 0 or 1, and results are not round."""
     if isinstance(test, (ast.Compare, ast.BinOp, ast.Call)):
         for operand in ast.iter_child_nodes(test):
             is_period = isinstance(operand, ast.BinOp) and isinstance(operand.op, ast.Mod)
-            value: Any = (
-                loop.value(operand) if isinstance(operand, ast.expr) and not is_period else None
-            )
+            value: Any = None
+            if isinstance(operand, ast.expr) and not is_period:
+                value = loop.value(operand)
             if type(value) not in (int, float):
                 yield from _numbers_in(loop, operand)
             elif 1 < value < _MAX_LIMIT and value == int(value):

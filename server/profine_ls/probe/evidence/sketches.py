@@ -1,4 +1,4 @@
-"""A few numbers that stand for a tensor of any size.
+"""Reduces a tensor of any size to a sketch of a few numbers.
 
 A sketch is linear, and the distance between two sketches estimates that between their tensors.
 """
@@ -29,7 +29,7 @@ class Sketcher:
             flat = _plain(tensor).reshape(-1)
             total = torch.zeros(_WIDTH, dtype=torch.float64, device=flat.device)
             for index, chunk in enumerate(flat.split(_CHUNK)):
-                offset = index * 7919 % _CHUNK  # other signs for each chunk
+                offset = index * 7919 % _CHUNK  # Each chunk gets other signs.
                 signed = chunk.double() * self._signs_on(flat.device)[offset : offset + len(chunk)]
                 padded = torch.cat([signed, signed.new_zeros(-len(signed) % _WIDTH)])
                 total += padded.view(-1, _WIDTH).sum(0)
@@ -37,18 +37,18 @@ class Sketcher:
         return TensorSketch(size=len(flat), rank=tensor.dim(), values=values)
 
     def sketch_all(self, values: Sequence[Any]) -> TensorSketch:
-        """Tensors or numbers, as if they were one tensor."""
+        """Sketch several tensors or numbers as if they were one tensor."""
         total, size = [0.0] * _WIDTH, 0
         for number, value in enumerate(values):
             is_tensor = isinstance(value, torch.Tensor)
             part = self.sketch(value if is_tensor else torch.tensor(value, dtype=torch.float64))
             size += part.size
-            for index, amount in enumerate(part.values):  # turned, so that their order counts
+            for index, amount in enumerate(part.values):  # The rotation makes their order count.
                 total[(index + number) % _WIDTH] += amount or 0.0
         return TensorSketch(size, rank=1, values=[finite(amount) for amount in total])
 
     def rows(self, tensor: Any) -> list[float]:
-        """A number for each of the first samples."""
+        """Return one number for each of the first samples."""
         with torch.no_grad(), torch._C.DisableTorchFunction():
             rows = _plain(tensor)[:_MAX_ROWS].unsqueeze(-1).flatten(1)[:, :_CHUNK].double()
             weights = torch.arange(1, rows.shape[1] + 1, device=rows.device).double().sin()
@@ -56,7 +56,7 @@ class Sketcher:
 
     def _signs_on(self, device: Any) -> Any:
         if device not in self._signs:
-            generator = torch.Generator().manual_seed(0)  # leaves the script's generator alone
+            generator = torch.Generator().manual_seed(0)  # The script's generator is untouched.
             bits = torch.randint(2, (2 * _CHUNK,), generator=generator, device="cpu")
             self._signs[device] = (2 * bits - 1).to(device, torch.int8)
         return self._signs[device]
@@ -68,7 +68,7 @@ def difference(after: TensorSketch, before: TensorSketch) -> TensorSketch:
 
 
 def is_readable(value: Any) -> bool:
-    """Whether it is a tensor that has values, unlike those of a tracer or of `vmap`."""
+    """Return whether the value is a tensor with data, unlike those of a tracer or of `vmap`."""
     if not isinstance(value, torch.Tensor):
         return False
     is_real = type(value) in (torch.Tensor, torch.nn.Parameter) or hasattr(value, "to_local")
@@ -92,7 +92,7 @@ def describe_format(tensor: Any) -> str:
 
 def _plain(tensor: Any) -> Any:
     tensor = tensor.detach()
-    if hasattr(tensor, "to_local"):  # sharded
+    if hasattr(tensor, "to_local"):  # A sharded tensor holds only this rank's part.
         tensor = tensor.to_local()
     if tensor.layout != torch.strided:
         tensor = tensor.to_dense()

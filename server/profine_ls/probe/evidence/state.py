@@ -1,4 +1,4 @@
-"""Everything that outlives a step: every live module, the optimizers, and tensors in variables."""
+"""Records all that outlives a step: live modules, optimizers and tensors in variables."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .variables import HeldTensors, variables_in
 class StateRecorder:
     def __init__(self, sketcher: Sketcher, inventory: Inventory) -> None:
         self._sketcher, self._inventory = sketcher, inventory
-        self._owners: dict[int, Any] = {}  # held, so that they are still there at the script's end
+        self._owners: dict[int, Any] = {}  # Holding them keeps them alive until the script ends.
         self._states: dict[tuple[int, str], State] = {}
         self._held = HeldTensors(sketcher)
 
@@ -27,7 +27,7 @@ class StateRecorder:
 
     def record(self, step: int, frames: list[FrameType]) -> None:
         if not self._owners:
-            gc.collect()  # or a discarded model would be alive on one side only
+            gc.collect()  # Otherwise, a discarded model could be alive on one side only.
         variables = variables_in(frames)
         names = {id(value): name for name, value in variables.items()}
         owned = []
@@ -57,7 +57,7 @@ def _has_tensors(module: Any) -> bool:
 
 
 def _without_wrappers(module: Any) -> Any:
-    """Such as torch.compile's, DDP, or one that adds the loss."""
+    """Return the module inside wrappers such as torch.compile's, DDP, or one that adds the loss."""
     inner = [child for child in module.children() if _has_tensors(child)]
     is_wrapper = len(inner) == 1 and not (module._parameters or module._buffers)
     return _without_wrappers(inner[0]) if is_wrapper and not _numbers_of(module) else module
@@ -70,7 +70,7 @@ def _entries_of(module: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _numbers_of(module: Any) -> list[tuple[str, float]]:
-    """A script's own module may keep a running average as a plain number."""
+    """Return the float attributes of a script's own module, which may be running averages."""
     if type(module).__module__.startswith("torch."):
         return []
     return [(name, value) for name, value in vars(module).items() if type(value) is float]

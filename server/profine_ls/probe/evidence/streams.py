@@ -13,7 +13,7 @@ _MAX_S = 4.0
 
 
 def stream_length(loader: Any) -> StreamLength:
-    """A thread does it, since a stream may wait for good."""
+    """Count the samples on a thread, since a stream may block forever."""
     found = StreamLength(samples=0, is_whole=False)
 
     def count() -> None:

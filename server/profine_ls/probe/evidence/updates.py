@@ -1,4 +1,4 @@
-"""The initial weights, and each update's gradients, changes and optimizer settings."""
+"""Records the initial weights, and each update's gradients, changes and optimizer settings."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from ..wire.evidence import TensorSketch, UpdateEvidence
 from .plans import describe
 from .sketches import Sketcher, difference
 
-Sketches = dict[int, TensorSketch]  # by the id of a parameter
-_Update = tuple[Sketches, Sketches, dict[int, Any]]  # gradients, changes and settings
+Sketches = dict[int, TensorSketch]  # The key is a parameter's id.
+_Update = tuple[Sketches, Sketches, dict[int, Any]]  # It holds gradients, changes and settings.
 
 # These choose an implementation, not a result.
 _IGNORED_SETTINGS = {"params", "param_names", "fused", "foreach", "capturable"}
@@ -74,7 +74,7 @@ class UpdateRecorder:
     def named(
         self, known: dict[int, str]
     ) -> tuple[dict[str, TensorSketch], list[list[UpdateEvidence]]]:
-        """The initial weights, and the updates of each step that has ended."""
+        """Return the initial weights and each finished step's updates, by parameter name."""
         numbered = enumerate(self._parameters, 1)
         names = {key: known.get(key, f"parameter {number}") for number, key in numbered}
 
@@ -90,7 +90,7 @@ class UpdateRecorder:
 
 
 def leaves_of(loss: Any) -> list[Any]:
-    """The parameters of a script that has no optimizer."""
+    """Return the leaves of the loss's graph, which are the parameters if there is no optimizer."""
     leaves, seen, nodes = [], set(), [loss.grad_fn]
     while nodes:
         node = nodes.pop()

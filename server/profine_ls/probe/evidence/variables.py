@@ -1,4 +1,4 @@
-"""State that no module holds, such as an average of the weights in a dict."""
+"""Records state that no module holds, such as an average of the weights in a dict."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..wire.evidence import State
 from .sketches import Sketcher, is_readable
 
 _MAX_DEPTH, _MAX_ENTRIES = 3, 2000
-_MAX_ELEMENTS = 1 << 22  # larger tensors are datasets, unless a parameter has their shape
+_MAX_ELEMENTS = 1 << 22  # Larger tensors are datasets, unless a parameter has their shape.
 # What they hold is recorded elsewhere, or is no state of the training.
 _NOT_ENTERED = (
     type,
@@ -33,7 +33,7 @@ def variables_in(frames: list[FrameType]) -> dict[str, Any]:
 
 
 class HeldTensors:
-    """A tensor is state if it stays the same object, or is kept in the shape of a parameter.
+    """Records tensors that stay the same object, or are kept in the shape of a parameter.
 
     Others, such as the batch, are results of one step, and an edit may give their names new uses.
     """
@@ -68,7 +68,7 @@ class HeldTensors:
 
 
 def _tensors_in(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
-    kind = type(value)  # isinstance would ask a proxy, which may do anything
+    kind = type(value)  # `isinstance` would ask a proxy, which may do anything.
     if issubclass(kind, torch.Tensor):
         # Single numbers are meters, which an edit may keep in any way.
         if is_readable(value) and value.is_floating_point() and value.numel() > 1:

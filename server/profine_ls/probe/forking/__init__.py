@@ -1,1 +1,1 @@
-"""Imports torch once, and forks runs from that process. Linux only."""
+"""Imports torch once, and forks runs from that process. It works only on Linux."""

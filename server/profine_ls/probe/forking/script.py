@@ -20,7 +20,7 @@ from ..wire.jobs import EvidencePlan
 
 
 def watch_for_differences(run: Run, files: ProjectFiles) -> None:
-    """The script can tell that torch was imported early in three ways."""
+    """Ask for a fresh start if the script could notice that torch was imported early."""
     variables, preloaded = dict(os.environ), set(sys.modules)
 
     def before_import(original: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
@@ -36,7 +36,7 @@ def watch_for_differences(run: Run, files: ProjectFiles) -> None:
     stop_watching = wrap(builtins, "__import__", before_import)
     plan = run.config.plan
     if not isinstance(plan, EvidencePlan):
-        gc.unfreeze()  # a timed collection must cost what it does in a plain run
+        gc.unfreeze()  # A timed collection must cost what it does in a plain run.
     if not isinstance(plan, EvidencePlan) or plan.arithmetic == "as_written":
         # The compiler has read its variables, and has copied functions that the probe replaces.
         hook("torch._dynamo.optimize", lambda *_, **__: run.stop(StartAfresh("it compiles")))

@@ -28,16 +28,16 @@ _MAX_PATH_BYTES = 4096
 
 
 def serve(project: str) -> float:
-    """Returns in each run, with the seconds that the imports took."""
+    """Serve requests. Only each forked run returns, with the seconds that the imports took."""
     requests = socket.socket(fileno=os.dup(0))
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     started = time.perf_counter()
     _preload(project)
     import_s = time.perf_counter() - started
-    if _holds_a_device():  # a GPU's driver does not work after a fork
+    if _holds_a_device():  # A GPU's driver does not work after a fork.
         os._exit(1)
-    gc.freeze()  # so that a run's collections do not copy these pages
+    gc.freeze()  # This keeps a run's garbage collections from copying these pages.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
         path, descriptors, *_ = socket.recv_fds(requests, _MAX_PATH_BYTES, 2)
@@ -54,7 +54,7 @@ def serve(project: str) -> float:
 
 
 def _preload(project: str) -> None:
-    """None of the project's own code may run here, where nothing guards the user's files."""
+    """Import torch with the project off the path, since nothing guards the user's files here."""
     usual = sys.path[:]
     inside = os.path.join(project, "")
     sys.path[:] = [p for p in usual if "-packages" in p or not (p + os.sep).startswith(inside)]
@@ -69,7 +69,7 @@ def _holds_a_device() -> bool:
 
 
 def _fork_and_monitor(connection: socket.socket, output: int) -> None:
-    """Returns only in the run."""
+    """Fork the run and monitor it until it ends. Only the run returns from here."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     processes.adopt_orphans()
     run = os.fork()

@@ -14,7 +14,7 @@ from ..wire.variables import with_its_variables
 
 
 def become_server(job: Job, machine: Machine) -> NoReturn:
-    """Its requests arrive on stdin, which is a socket."""
+    """Replace this process with the fork server, whose requests arrive on the socket at stdin."""
     env = environment.variables(job.env, os.path.join(machine.scratch, "probe"), job.seed or 0)
     env["PROFINE_FORK_SERVER"] = machine.project
     run_script = f"__import__('importlib').import_module('{__package__}.script').main()"

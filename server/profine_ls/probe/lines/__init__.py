@@ -1,1 +1,1 @@
-"""Which of the project's lines run, and for how long."""
+"""Finds which of the project's lines run, and for how long."""

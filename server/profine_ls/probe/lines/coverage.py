@@ -32,7 +32,7 @@ class Coverage(Listener):
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """Garbage collection slows a large import too, and nothing is timed here."""
+        """Pause tracing and garbage collection, both of which slow a large import."""
         thresholds = gc.get_threshold()
         gc.set_threshold(0)
         try:
@@ -49,7 +49,7 @@ class Coverage(Listener):
             self._note(frame.f_code, frame.f_lineno)
 
     def _unseen_in(self, code: CodeType) -> set[int]:
-        key = code.co_filename, code  # Like functions in two files are equal.
+        key = code.co_filename, code  # Identical functions in two files compare equal.
         if key not in self._unseen:
             lines = {line for _, line in dis.findlinestarts(code) if line}
             is_header = len(lines) > 1 and not code.co_name.startswith("<")

@@ -18,8 +18,8 @@ from ..imports import ProjectFiles
 from ..wire.results import LineSample
 
 _INTERVAL_S = 0.002
-# How long Python code may keep the sampler waiting. Any longer, and samples would gather on the
-# lines that let go of the interpreter by themselves.
+# Python code may keep the sampler waiting this long. Any longer, and samples would gather on the
+# lines that release the GIL by themselves.
 _SWITCH_INTERVAL_S = 0.0001
 
 
@@ -44,7 +44,7 @@ class Sampling:
             frames, now = sys._current_frames(), time.perf_counter()
             del frames[own]
             self._see(frames, now - last)
-            frames.clear()  # or they would keep the script's tensors alive
+            frames.clear()  # They would keep the script's tensors alive.
             last = now
 
 

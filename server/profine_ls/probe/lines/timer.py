@@ -1,4 +1,4 @@
-"""Self time by line. Far lighter than the profiler, so the proportions stay true."""
+"""Measures each line's self time. It is far lighter than the profiler, so proportions hold."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class _Counter:
 
     def __init__(self, place: tuple[str, int], function: str, caller: _Counter | None) -> None:
         self.place, self.function, self.caller = place, function, caller
-        self.time = self.hits = self.calls = 0  # since they were last taken
+        self.time = self.hits = self.calls = 0  # These are reset by each `take`.
         self.total_time = self.total_hits = 0
 
 
@@ -37,7 +37,8 @@ class LineTimer(Listener):
         self._elsewhere = _Counter(("", 0), "", None)
         self._current = self._elsewhere
         self._since = self._unwanted_calls = 0
-        self._below: dict[_Counter, int] = {}  # time in the user's functions that a line called
+        # This is the time in the user's functions that each line called.
+        self._below: dict[_Counter, int] = {}
         self._entered: list[int] = []
 
     def start(self, count_running_frames: bool = True) -> None:
@@ -49,7 +50,7 @@ class LineTimer(Listener):
         self._resume()
 
     def take(self) -> list[LineSample]:
-        """The times since the last call. An empty file name stands for time outside the project."""
+        """Return the times since the last call. An empty file name means outside the project."""
         now = self._charge_current_line()
         for caller, entered in dict(zip(self._callers[::-1], self._entered[::-1])).items():
             caller.total_time += now - entered
@@ -65,7 +66,7 @@ class LineTimer(Listener):
         return list(samples.values())
 
     def totals(self) -> list[LineTotal]:
-        """Of all that was taken, with the time in the user's functions that a line called."""
+        """Return each line's total so far, including the user's functions that it called."""
         return [
             LineTotal(
                 *counter.place, counter.function, counter.total_hits, counter.total_time / 1e6

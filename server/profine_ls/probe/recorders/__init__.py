@@ -1,1 +1,1 @@
-"""One recorder for each kind of plan."""
+"""The recorders, each of which carries out one kind of plan."""

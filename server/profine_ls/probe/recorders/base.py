@@ -1,4 +1,4 @@
-"""What every mode records: step times, losses, and the machine."""
+"""The base recorder, which records what every plan needs: step times, losses and the machine."""
 
 from __future__ import annotations
 
@@ -42,17 +42,18 @@ class Recorder:
 
     def __init__(self, run: Run, files: ProjectFiles, seal: Seal) -> None:
         self.run, self.files, self.seal = run, files, seal
-        self.plan: Any = run.config.plan  # a subclass knows its kind
+        self.plan: Any = run.config.plan  # Each subclass declares its kind of plan.
         self.result = ProbeResult()
         self.inventory = Inventory(files)
         self.steps = 0
-        self.is_capturing = False  # a CUDA graph, during which no value can be read
+        self.is_capturing = False  # No value can be read while a CUDA graph is captured.
         self.wants_losses = True
         self.device = Device(torch.device("cpu"))
         self.rank, self.ranks = 0, 1
         self.step_started: Any = None
-        self.backward_passes = 0  # in the latest step that had losses
-        self._unread: list[tuple[Any, Any, list[Any]]] = []  # each step's start, end and losses
+        self.backward_passes = 0  # This is the count in the latest step that had losses.
+        # Each entry holds a step's start, its end and its losses.
+        self._unread: list[tuple[Any, Any, list[Any]]] = []
         self._pid: int | None = None
 
     @property
@@ -60,32 +61,32 @@ class Recorder:
         return self._pid == os.getpid()
 
     def install(self, imports: ImportWatcher) -> None:
-        """Torch has just been imported."""
+        """Install hooks, just after torch has been imported."""
 
     def before_update(self, optimizer: Any, has_closure: bool) -> None:
-        """An optimizer is about to step."""
+        """Act just before an optimizer steps."""
 
     def after_update(self, optimizer: Any) -> None:
-        """An optimizer has stepped."""
+        """Act just after an optimizer has stepped."""
 
     def capturing_update(self, optimizer: Any) -> Callable[[], None]:
-        """An optimizer's step is being captured. Returns what to do after each replay."""
+        """Return what to do after each replay of an optimizer step that is being captured."""
         return lambda: None
 
     def updating_by_hand(self, loss: Any) -> None:
-        """Backward has finished in a script that has no optimizer."""
+        """Act after a backward pass in a script that has no optimizer."""
 
     def compiler_loaded(self) -> None:
-        """The script may compile from now on."""
+        """Act once the compiler is imported, since the script may compile from then on."""
 
     def before_step_is_timed(self) -> None:
-        """The clock is about to be read."""
+        """Act just before the clock is read at the end of a step."""
 
     def step_ended(self) -> None:
         raise NotImplementedError
 
     def complete_result(self) -> None:
-        """The result is about to be saved."""
+        """Add to the result just before it is saved."""
 
     def end_step(self, source: str, losses: list[Any], tensor: Any) -> None:
         with self.failures_reported():
@@ -103,7 +104,7 @@ class Recorder:
             self.step_ended()
 
     def read_steps(self) -> None:
-        """Turns marks and losses into numbers, which on a GPU waits for the device.
+        """Turn marks and losses into numbers, which on a GPU is a synchronization.
 
         A small tensor kept for each step stops the allocator from reusing the memory around it.
         """
@@ -115,11 +116,11 @@ class Recorder:
             self.result.losses.append(finite(sum(map(float, losses))) if losses else None)
 
     def has_unfinished_step(self) -> bool:
-        """Whether the device is still at work on the last step whose end was marked."""
+        """Return whether the device is still working on the last step whose end was marked."""
         return self.step_started is not None and not self.device.has_reached(self.step_started)
 
     def note_memory(self) -> None:
-        """The first call counts, because later phases allocate for themselves."""
+        """Record the memory use. Only the first call counts, since later phases allocate too."""
         result, device = self.result, self.device
         if result.peak_memory_bytes is None:
             result.peak_memory_bytes = device.peak_memory()
@@ -142,7 +143,7 @@ class Recorder:
 
     @contextlib.contextmanager
     def failures_reported(self) -> Iterator[None]:
-        """A fault in the probe must not pass for a fault in the script."""
+        """Report a fault in the probe as a refusal, so that it cannot pass for the script's."""
         try:
             yield
         except Unsupported as error:

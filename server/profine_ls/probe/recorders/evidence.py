@@ -217,7 +217,7 @@ class EvidenceRecorder(Recorder):
         self._training_dropout = self._dropout.stop_counting()
         self._models.find_originals(self._paths.running_frames())
         self._samples = self._models.samples
-        if not self._epochs.has_cut:  # or a list of the batches would be too short
+        if not self._epochs.has_cut:  # After a cut, a list of the batches would be too short.
             self._planned_steps = planned_steps(self.files, self.backward_passes)
             self._planned = planned_work(self.files, self.backward_passes)
         self._epochs.inform_lightning(all_frames())
@@ -247,7 +247,7 @@ class EvidenceRecorder(Recorder):
             self._interrupt_if_ahead()
 
     def _interrupt_if_ahead(self) -> None:
-        """Of where a plain run would be after its first steps."""
+        """Finish now if the run is ahead of where a plain run would be after its first steps."""
         is_ahead = self._epochs.has_cut or not self.plan.records_updates
         if is_ahead and self.steps and not self._is_complete:
             self._was_interrupted = True
@@ -267,7 +267,7 @@ class EvidenceRecorder(Recorder):
 
 
 def _start_low(original: Callable[..., None], scaler: Any, *args: Any, **kwargs: Any) -> None:
-    """A scaler skips its first steps while it finds its scale, which leaves nothing to compare."""
+    """Start a GradScaler at a low scale, or it would skip the very steps that are compared."""
     original(scaler, *args, **kwargs)
     if hasattr(scaler, "_init_scale"):
         scaler._init_scale = min(scaler._init_scale, _LOW_SCALE)

@@ -22,7 +22,7 @@ _COMPARED_STEPS, _COMPARED_S = 30, 3.0
 
 
 class Phase:
-    """Some consecutive steps, with one observer. The methods stand in the order of their calls."""
+    """Watches consecutive steps with one observer. The methods are in the order of their calls."""
 
     name = ""  # The user sees it as progress.
     waits_for_device = False  # If so, a step's duration includes the work that it launched.
@@ -32,29 +32,29 @@ class Phase:
         self.durations: list[float] = []  # These are its steps so far, in seconds.
 
     def install(self, imports: ImportWatcher) -> None:
-        """Torch has just been imported."""
+        """Install hooks, just after torch has been imported."""
 
     def training_began(self) -> None:
-        """The run's first step has ended."""
+        """Act once the run's first step has ended."""
 
     def start(self) -> bool:
-        """Returns whether it needs any steps. If not, nothing more is called."""
+        """Begin, and return whether the phase needs any steps. If not, nothing more is called."""
         return True
 
     def step_begins(self) -> None:
-        """The script is about to go on."""
+        """Act just before the script goes on to its next step."""
 
     def step_ended(self) -> None:
-        """The step's duration has been added."""
+        """Act after a step, whose duration has been added."""
 
     def has_enough(self) -> bool:
         raise NotImplementedError
 
     def stop(self) -> None:
-        """Puts what it found into the result."""
+        """Put what the phase found into the result."""
 
     def script_ended(self) -> None:
-        """The script has ended in the middle of this phase."""
+        """Act when the script ends in the middle of this phase."""
 
 
 class ProfileRecorder(Recorder):
@@ -106,7 +106,7 @@ class ProfileRecorder(Recorder):
         self.result.other_device_users = self.device.other_users(self.ranks)
 
     def agreed(self, value: _Decision) -> _Decision:
-        """Ranks must change phase at the same step, so the first rank decides."""
+        """Return the first rank's value, since all ranks must change phase at the same step."""
         if self._group is None:
             return value
         message = torch.tensor([int(value)], device="cpu")
@@ -117,13 +117,13 @@ class ProfileRecorder(Recorder):
         return self.agreed(bool(self.result.observed and self.result.observed.loaders))
 
     def has_compared_enough(self, steps: list[float]) -> bool:
-        """This is for a phase that alternates between two conditions."""
+        """Return whether a phase that alternates between two conditions has enough steps."""
         is_late = len(steps) >= 4 and sum(steps) >= min(_COMPARED_S, self.plan.phase_budget_s)
         return self.agreed(is_late or len(steps) >= _COMPARED_STEPS)
 
     @property
     def has_steps_to_spare(self) -> bool:
-        """The counts are fixed for a script that ended too soon."""
+        """Return whether phases may add steps. They may not if the script ended too soon before."""
         return self.plan.line_timed is None
 
     @property

@@ -22,25 +22,25 @@ _OPTIMIZER_FILE = inspect.getfile(torch.optim.Optimizer)
 
 
 class StepDetector:
-    """A step ends when the leading optimizer has stepped; without any optimizer, at backward."""
+    """Ends a step when the leading optimizer has stepped, or at backward if there is none."""
 
     def __init__(self, recorder: Recorder, named_loop: str | None) -> None:
         self._recorder = recorder
-        self._named_loop = named_loop  # if given, only its iterations end steps
+        self._named_loop = named_loop  # If it is given, only its iterations end steps.
         self._has_optimizer = False
         self._updates = 0
-        self._open_optimizer: Any = None  # the outermost one whose step() is running
+        self._open_optimizer: Any = None  # This is the outermost one whose step() is running.
         self._open_depth = 0
         self._leader: Any = None
-        self._followers: set[int] = set()  # optimizers that have stepped since the leader did
+        self._followers: set[int] = set()  # These optimizers have stepped since the leader did.
         self._in_backward = False
         self._scaled: tuple[int, Any] | None = None
         self._losses: list[Any] = []
-        self._parameter: Any = None  # tells the device when there is no loss
+        self._parameter: Any = None  # It gives the device when there is no loss.
         self._capturing: Any = None
-        # For each CUDA graph, what its backward passes and updates would have told, in order.
+        # Each CUDA graph's replay makes these calls, in place of its backward passes and updates.
         self._graph_calls: dict[int, list[Callable[[], None]]] = {}
-        self._unexecuted: list[str] = []  # steps that XLA has only recorded
+        self._unexecuted: list[str] = []  # XLA has only recorded these steps.
 
     def install(self) -> None:
         around_updates(self._before_optimizer, self._after_optimizer)
@@ -76,7 +76,7 @@ class StepDetector:
     ) -> Any:
         updates = self._updates
         result = original(scaler, optimizer, *a, **k)
-        if self._updates == updates and not is_compiling():  # skipped after an overflow
+        if self._updates == updates and not is_compiling():  # An overflow skipped the update.
             self._optimizer_finished(optimizer)
         return result
 
@@ -87,7 +87,7 @@ class StepDetector:
         return self._differentiate(original, outputs, *args, **kwargs)
 
     def _differentiate(self, original: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._in_backward or is_compiling():  # reentrant checkpoints nest backward calls
+        if self._in_backward or is_compiling():  # Reentrant checkpointing nests backward calls.
             return original(tensors, *args, **kwargs)
         self._recorder.seal.close()
         loss = tensors[0] if isinstance(tensors, (list, tuple)) and tensors else tensors
@@ -112,7 +112,7 @@ class StepDetector:
         repeated = self._losses and isinstance(self._open_optimizer, torch.optim.LBFGS)
         if repeated or not isinstance(loss, torch.Tensor) or loss.numel() != 1:
             return
-        if is_xla(loss):  # holding it would add an output to the graph, which then compiles again
+        if is_xla(loss):  # Holding it would add an output to the graph, and so recompile it.
             return
         if self._scaled is not None and self._scaled[0] == id(loss):
             loss = self._scaled[1]
@@ -123,7 +123,7 @@ class StepDetector:
 
     def _add_loss(self, loss: Any) -> None:
         if self._recorder.wants_losses:
-            # A copy, because scripts divide in place and CUDA graphs reuse their outputs.
+            # It is copied, because scripts divide in place and CUDA graphs reuse their outputs.
             self._losses.append(loss.clone())
 
     def _now_or_on_replay(self, action: Callable[[], None]) -> None:
@@ -161,7 +161,7 @@ class StepDetector:
 
     def _optimizer_finished(self, optimizer: Any, source: str | None = None) -> None:
         if self._leader is None or id(optimizer) in self._followers:
-            self._leader = optimizer  # the old leader has paused, as in a GAN's long blocks
+            self._leader = optimizer  # The old leader has paused, as in a GAN's long blocks.
         if optimizer is self._leader:
             self._followers.clear()
             parameters = (p for group in optimizer.param_groups for p in group["params"])
@@ -216,6 +216,6 @@ class StepDetector:
 
 
 def _running_updates() -> int:
-    """The calls of an optimizer's `step` on the stack. One that raises skips its last hook."""
+    """Count the optimizer steps on the call stack, since one that raises skips its last hook."""
     codes = (frame.f_code for frame in frames_from(sys._getframe()))
     return sum("wrapper" in code.co_name and code.co_filename == _OPTIMIZER_FILE for code in codes)

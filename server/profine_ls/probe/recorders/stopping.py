@@ -1,4 +1,4 @@
-"""When a measurement has repeated enough, and when a batch has grown enough."""
+"""Decides when a measurement has repeated enough, and when a batch has grown enough."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ..wire.jobs import StoppingRules
 
 
 class Windows:
-    """Latencies in windows of a fixed size. The last few of them are the result."""
+    """Collects latencies in windows of a fixed size. The last few windows are the result."""
 
     def __init__(self, rules: StoppingRules) -> None:
         self._rules = rules
@@ -44,7 +44,7 @@ class Windows:
 
 
 def is_saturated(throughputs: Sequence[float], rules: StoppingRules) -> bool:
-    """Whether the latest sizes, as many as the back-off limit, each failed to gain the cutoff."""
+    """Return whether the last `backoff_limit` sizes each gained less throughput than the cutoff."""
     highest, misses = 0.0, 0
     for throughput in throughputs:
         misses = misses + 1 if throughput < highest * (1 + rules.throughput_cutoff) else 0
@@ -53,7 +53,7 @@ def is_saturated(throughputs: Sequence[float], rules: StoppingRules) -> bool:
 
 
 def would_not_fit(peaks: Sequence[int], available: int | None) -> bool:
-    """Doubling the batch again should add twice what the last doubling did."""
+    """Return whether a doubled batch would not fit, if it adds twice what the last doubling did."""
     return available is not None and len(peaks) >= 2 and 3 * (peaks[-1] - peaks[-2]) > available
 
 

@@ -1,4 +1,4 @@
-"""Clean timing for a benchmark, in turns with the other side."""
+"""Times the steps for a benchmark with no profiler attached, in turns with the other side."""
 
 from __future__ import annotations
 

@@ -20,7 +20,7 @@ from ..wire.results import ActionTotals, Environment, FunctionTotals, WholeRunRe
 
 
 class WholeRun:
-    """One profiler a run, so that none is timed by another. Without any, the time is clean."""
+    """Runs at most one profiler, so that none is timed by another."""
 
     def __init__(self, run: Run, files: ProjectFiles, profiler: Profiler | None) -> None:
         self._run, self._files, self._profiler = run, files, profiler

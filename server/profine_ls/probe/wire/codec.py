@@ -1,4 +1,4 @@
-"""Messages as JSON. Each object names its class, so that it decodes without type hints."""
+"""Encodes messages as JSON. Each object names its class, so it decodes without type hints."""
 
 import json
 from dataclasses import is_dataclass
@@ -16,7 +16,7 @@ def encode(message: object) -> str:
 
 
 def decode(text: "str | bytes") -> Any:
-    """For jobs and events. The server validates results against their type hints instead."""
+    """Decode a job or an event. The server validates results against their type hints instead."""
     return json.loads(text, object_hook=_from_fields)
 
 

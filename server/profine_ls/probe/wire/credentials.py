@@ -1,4 +1,4 @@
-"""Tells a credential by the name that it is given, and takes it out of what a run reports."""
+"""Recognizes credentials by their names, and masks them in what a run reports."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def is_credential(name: str, value: str) -> bool:
 
 
 def credentials_in(variables: Mapping[str, str]) -> list[str]:
-    """The longest come first. A plain word or number is left, since it occurs in other text."""
+    """Return the credentials, longest first, but for plain words that may occur in other text."""
     found = {value.strip() for name, value in variables.items() if is_credential(name, value)}
     found.update(word for value in variables.values() for word in _URL_PASSWORD.findall(value))
     return sorted(filter(_stands_out, found), key=len, reverse=True)

@@ -8,7 +8,7 @@ from typing import Literal, Union
 SEALED_FLAG = "sealed"
 
 Stage = Literal["launch", "started", "torch", "stepping"]
-# "finished": the plan was completed. "exited": the script ended first.
+# "finished" means that the plan was completed, and "exited" that the script ended first.
 Outcome = Literal["finished", "exited", "timeout", "refused", "cancelled"]
 
 
@@ -21,12 +21,12 @@ class Reached:
 @dataclass(frozen=True)
 class Turn:
     number: int
-    has_begun: bool  # if not, the process waits for it
+    has_begun: bool  # If not, the process is waiting for it.
 
 
 @dataclass(frozen=True)
 class Finished:
-    """The process has carried out the plan."""
+    """Says that the process has carried out the plan."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Refused:
 
 @dataclass(frozen=True)
 class HeldBack:
-    """The seal kept something from being sent. Native code and other programs have no line."""
+    """Reports what the seal kept from being sent. Native code and other programs have no line."""
 
     peer: str
     file: str = ""
@@ -46,7 +46,7 @@ class HeldBack:
 
 @dataclass(frozen=True)
 class StartAfresh:
-    """A forked run would not behave like a plain one."""
+    """Asks for a fresh process, because a forked run would not behave like a plain one."""
 
     cause: str
 
@@ -65,7 +65,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class SweptSoFar:
-    """A BuiltTarget and a SweepResult as JSON. A cancelled run has no files to fetch them from."""
+    """Carries a BuiltTarget and a SweepResult as JSON, since a cancelled run leaves no files."""
 
     target: str
     result: str
@@ -83,17 +83,18 @@ class Ended:
     output_tail: str
     files: list[str]
     was_forked: bool = False
-    folder: str = ""  # in which the script ran
-    logs: list[str] = field(default_factory=list)  # files that a failed script wrote
-    guarded: str | None = None  # a path that the script failed on, because it may not change it
-    prepared: dict[str, int] = field(default_factory=dict)  # bytes written before the first step
-    hint: str | None = None  # the runner's advice, if it knows why the run failed there
+    folder: str = ""  # The script ran here.
+    logs: list[str] = field(default_factory=list)  # A failed script wrote these files.
+    guarded: str | None = None  # The script failed on this path, which it may not change.
+    # It wrote these bytes before the first step.
+    prepared: dict[str, int] = field(default_factory=dict)
+    hint: str | None = None  # This is the runner's advice, if it knows why the run failed there.
     held: list[HeldBack] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Failed:
-    """The runs could not be set up."""
+    """Says that the runs could not be set up."""
 
     message: str
 

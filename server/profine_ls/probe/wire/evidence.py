@@ -6,22 +6,22 @@ from dataclasses import dataclass, field
 
 from .place import Place
 
-CLIPPING_LIMIT = "the limit of clip_grad_norm_"  # among the plans, until it has acted
+CLIPPING_LIMIT = "the limit of clip_grad_norm_"  # It is a key of `plans` until it has acted.
 MAX_PRINTED_LINES, MAX_REPORTED_LINES = 100, 1_200
 
 
 @dataclass
 class TensorSketch:
-    """A random projection that preserves distances between tensors."""
+    """Holds a random projection that preserves distances between tensors."""
 
     size: int
     rank: int
-    values: list[float | None]  # None where not finite
+    values: list[float | None]  # A value is None if it is not finite.
 
 
 @dataclass
 class UpdateEvidence:
-    """One call of an optimizer, by parameter name."""
+    """Describes one optimizer step, by parameter name."""
 
     gradients: dict[str, TensorSketch]
     changes: dict[str, TensorSketch]
@@ -30,13 +30,13 @@ class UpdateEvidence:
 
 @dataclass
 class DropoutUse:
-    elements: dict[str, int]  # by rate
-    calls: dict[str, int]  # by rate and the class of the module that asks
+    elements: dict[str, int]  # The key is the rate.
+    calls: dict[str, int]  # The key names the rate and the calling module's class.
 
 
 @dataclass
 class Epoch:
-    """One pass over a loader, which has ended."""
+    """Describes one finished pass over a loader."""
 
     step: int
     samples: int
@@ -47,7 +47,7 @@ class Epoch:
 
 @dataclass(frozen=True)
 class Limit(Place):
-    """A number in a condition within the training's loops, such as an interval or a last step."""
+    """Holds a number from a condition in the training's loops, such as an interval."""
 
     number: float
     ends_a_loop: bool
@@ -55,13 +55,13 @@ class Limit(Place):
 
 @dataclass
 class Planned:
-    """What the training will do, as far as its first step shows."""
+    """Describes what the training will do, as far as its first step shows."""
 
-    lengths: list[int] = field(default_factory=list)  # of the loops that lead to the step
-    open_loops: int = 0  # Further ones, whose length is not known.
-    backward_passes: int = 1  # in a step
+    lengths: list[int] = field(default_factory=list)  # These loops lead to the step.
+    open_loops: int = 0  # This many further loops have no known length.
+    backward_passes: int = 1  # This is the count in one step.
     limits: list[Limit] = field(default_factory=list)
-    settings: dict[str, str] = field(default_factory=dict)  # of a framework's trainer
+    settings: dict[str, str] = field(default_factory=dict)  # These are a framework trainer's.
 
 
 @dataclass
@@ -72,9 +72,9 @@ class StreamLength:
 
 @dataclass
 class State:
-    """All tensors of one name in a model or an optimizer, or those that a variable holds."""
+    """Sketches all tensors of one name in a model or an optimizer, or those in a variable."""
 
-    owner: str | None  # None for a variable
+    owner: str | None  # It is None for a variable.
     name: str
     by_step: dict[int, TensorSketch]
 
@@ -84,39 +84,39 @@ class ModelOutput:
     in_eval_mode: bool
     has_gradients: bool
     whole: TensorSketch
-    first: TensorSketch  # the first vector, which other batch sizes and padding leave alone
+    first: TensorSketch  # Other batch sizes and padding leave the first vector alone.
 
 
 @dataclass
 class ModelCalls:
-    """The calls between two steps to the models that have this many parameters."""
+    """Sums up the calls between two steps to the models that have this many parameters."""
 
     step: int
     parameters: int
     name: str
     count: int
     rows: int
-    outputs: list[ModelOutput]  # of the first few
-    evaluated_rows: int = 0  # Those of the calls in evaluation mode or without gradients.
+    outputs: list[ModelOutput]  # Only the first few calls have one.
+    evaluated_rows: int = 0  # These were in evaluation mode or without gradients.
 
 
 @dataclass
 class Save:
     step: int
-    name: str  # of the file, with # for each number
+    name: str  # This is the file's name, with # for each number.
     tensors: dict[str, TensorSketch]
-    formats: dict[str, str]  # shape and dtype
+    formats: dict[str, str]  # Each gives a shape and a dtype.
 
 
 @dataclass
 class Observation:
-    """A module's input or output, in the step in which a difference is looked for."""
+    """Holds a module's input or output, in the step in which a difference is looked for."""
 
     module: str
     is_input: bool
     sketch: TensorSketch
-    place: tuple[str, int] | None  # the project's line that led to the call
-    lines_before: list[tuple[str, int]]  # that ran since the last observation
+    place: tuple[str, int] | None  # This line of the project led to the call.
+    lines_before: list[tuple[str, int]]  # These ran since the last observation.
 
 
 @dataclass
@@ -124,35 +124,38 @@ class Evidence:
     initial: dict[str, TensorSketch]
     steps: list[list[UpdateEvidence]]
     training_dropout: DropoutUse
-    evaluation_dropout: DropoutUse | None  # None if the model could not be evaluated
-    checkpoint: dict[str, str]  # key: shape and dtype
-    precisions: list[str]  # narrower than float32
-    gelu_calls: dict[str, int]  # by approximation; only in float64
-    draws_depend_on_format: bool  # it drew into a 16-bit or non-contiguous tensor
-    samples: int  # the first dimension of the model's inputs, summed over the first step
-    planned_steps: int | None  # of the whole training
+    evaluation_dropout: DropoutUse | None  # It is None if the model could not be evaluated.
+    checkpoint: dict[str, str]  # This gives each key's shape and dtype.
+    precisions: list[str]  # These are narrower than float32.
+    gelu_calls: dict[str, int]  # They are counted by approximation, and only in float64.
+    draws_depend_on_format: bool  # It drew into a 16-bit or non-contiguous tensor.
+    samples: int  # This is the first dimension of the model's inputs, summed over the first step.
+    planned_steps: int | None  # The whole training would take this many.
     loader_workers: int
     workers_persist: bool
-    batches: list[str]  # a digest of each
+    batches: list[str]  # Each is a digest.
     epochs: list[Epoch]
-    epoch_samples: int | None  # in a whole epoch of the first loader that trains
-    inputs: dict[int, list[float]]  # by step, a number for each sample that reached the model
+    epoch_samples: int | None  # The first loader that trains has this many in a whole epoch.
+    inputs: dict[int, list[float]]  # Each step has a number for each sample that reached the model.
     state: list[State]
-    plans: dict[str, str]  # settings that act later, such as those of schedulers
+    plans: dict[str, str]  # These settings act later, as those of schedulers do.
     calls: list[ModelCalls]
     saves: list[Save]
-    printed: list[tuple[int, str]]  # by step, the lines that followed an evaluation
+    printed: list[tuple[int, str]]  # These lines followed an evaluation, each with its step.
     observations: list[Observation]
-    last_lines: list[tuple[str, int]]  # that ran after the last observation
-    was_interrupted: bool  # before it used the network, or in a long pause between steps
-    shared_queue: Place | None = None  # where it reads a queue that several others fill
-    random_states: list[str] = field(default_factory=list)  # The host's and the GPU's, at the end.
-    cut_from: int | None = None  # The size of the first batch that was cut to a few samples.
+    last_lines: list[tuple[str, int]]  # These ran after the last observation.
+    was_interrupted: bool  # It was stopped before it started a program, or in a long evaluation.
+    shared_queue: Place | None = None  # Here it reads a queue that several others fill.
+    # These are the CPU's and the GPU's digests at the end.
+    random_states: list[str] = field(default_factory=list)
+    # This is the size of the first batch that was cut to a few samples.
+    cut_from: int | None = None
     planned: Planned = field(default_factory=Planned)
     trains_on_a_stream: bool = False
     stream: StreamLength | None = None
-    files: dict[str, list[str]] = field(default_factory=dict)  # by name, with # for each number
-    metrics: dict[str, list[str]] = field(default_factory=dict)  # The values that loggers got.
+    # The key is the file's name, with # for each number.
+    files: dict[str, list[str]] = field(default_factory=dict)
+    metrics: dict[str, list[str]] = field(default_factory=dict)  # Loggers got these values.
 
     @property
     def repeated_batches(self) -> int:

@@ -29,7 +29,7 @@ Runtime = Literal[
 
 @dataclass(frozen=True)
 class LoopLines(Place):
-    """A loop whose iterations are the steps."""
+    """Locates a loop whose iterations are the steps."""
 
     body_start: int
     body_end: int
@@ -37,7 +37,7 @@ class LoopLines(Place):
 
 @dataclass(frozen=True)
 class ProfilePlan:
-    """Warm up, time cleanly, time lines, then trace. A count that is None adapts to the script."""
+    """Asks for a warm-up, clean timing, line timing and a trace. A count that is None adapts."""
 
     warmup: int | None = None
     timed: int | None = None
@@ -46,26 +46,27 @@ class ProfilePlan:
     traced: int = 3
     traced_ranks: list[int] = field(default_factory=list)
     phase_budget_s: float = 20.0
-    wait: int = 0  # steps before the warm-up
-    viewed: int | None = 0  # steps for timing actions, and as many for counting calls
-    observed: int = 0  # the most steps in which to record facts for fixes, after all the others
+    wait: int = 0  # This many steps pass before the warm-up.
+    viewed: int | None = 0  # This many steps time actions, and as many count calls.
+    observed: int = 0  # At most this many steps record facts for fixes, after all the others.
     options: list[str] = field(default_factory=list)  # The facts give a framework's values of them.
-    nvtx: bool = False  # in place of the trace
+    nvtx: bool = False  # NVTX ranges replace the trace.
     xla_trace: bool = False
-    target: Target | None = None  # stepped in place of the script
+    target: Target | None = None  # It is stepped in place of the script.
     detail: Detail = "full"
-    may_fork: bool = False  # as in TimingPlan
-    # Also what only a reader needs: epochs' ends, transforms, peak rates and compiled lines.
+    may_fork: bool = False  # It means the same as in TimingPlan.
+    # This adds what only a reader needs: epochs' ends, transforms, peak rates and compiled lines.
     in_depth: bool = False
 
 
 @dataclass(frozen=True)
 class StoppingRules:
-    """The metadata are the limits that the server validates."""
+    """Says when timing may stop. The metadata are the limits that the server validates."""
 
     window_size: int = field(default=25, metadata={"ge": 1, "le": 100_000})
     stabilization_windows: int = field(default=3, metadata={"ge": 1})
-    stability: float = field(default=10, metadata={"gt": 0, "allow_inf_nan": False})  # percent
+    # This is a percentage.
+    stability: float = field(default=10, metadata={"gt": 0, "allow_inf_nan": False})
     min_trials: int = field(default=3, metadata={"ge": 1})
     max_trials: int = field(default=10, metadata={"ge": 1, "le": 1000})
     throughput_cutoff: float = field(default=0.05, metadata={"ge": 0, "allow_inf_nan": False})
@@ -74,20 +75,20 @@ class StoppingRules:
 
 @dataclass(frozen=True)
 class WindowsPlan(ProfilePlan):
-    """Warm up, then time a script's steps in windows."""
+    """Asks for a warm-up, and then for a script's steps to be timed in windows."""
 
     rules: StoppingRules = field(default_factory=StoppingRules)
-    batch_size: int | None = None  # the swept value, if its name says that it is one
-    earlier_throughputs: list[float] = field(default_factory=list)  # to judge saturation by
+    batch_size: int | None = None  # This is the swept value, if its name says that it is one.
+    earlier_throughputs: list[float] = field(default_factory=list)  # These show saturation.
 
 
 @dataclass(frozen=True)
 class SweepPlan:
-    """Time a target in one runtime."""
+    """Asks for a target to be timed in one runtime."""
 
     target: Target
     runtime: Runtime
-    batch_sizes: list[int] | None  # None: double until there is a reason to stop
+    batch_sizes: list[int] | None  # With None, the size doubles until there is a reason to stop.
     max_batch_size: int
     warmup: int
     rtol: float | None
@@ -96,22 +97,22 @@ class SweepPlan:
 
 @dataclass(frozen=True)
 class WholeRunPlan:
-    """Let the script end by itself."""
+    """Asks for the script to run to its own end."""
 
     profiler: Profiler | None
 
 
 @dataclass(frozen=True)
 class TimingPlan:
-    """Time every step, and wait for a turn after each step in `pause_after`."""
+    """Asks for every step to be timed, with a wait for a turn after those in `pause_after`."""
 
     steps: int
     pause_after: list[int]
-    settles: bool  # the step after a pause is not timed
-    perturbation: float = 0.0  # of a control's weights, relative to their size
-    reseed: int | None = None  # a control's seed from its second step on
-    may_fork: bool = False  # its start-up and its resident memory then mean nothing
-    turns_s: float | None = None  # after this long in turns, all runs stop at the same pause
+    settles: bool  # The step after a pause is not timed.
+    perturbation: float = 0.0  # A control's weights move by this share of their size.
+    reseed: int | None = None  # A control uses this seed from its second step on.
+    may_fork: bool = False  # If it is forked, its start-up and resident memory mean nothing.
+    turns_s: float | None = None  # After this long in turns, all runs stop at the same pause.
 
 
 SHORT_EPOCH_STEPS = 3
@@ -119,33 +120,33 @@ SHORT_EPOCH_STEPS = 3
 
 @dataclass(frozen=True)
 class EvidencePlan:
-    """Record what the first steps compute, with dropout made deterministic."""
+    """Asks for a record of what the first steps compute, with dropout made deterministic."""
 
     steps: int
-    epoch_steps: int | None = None  # a loader's epoch is cut to this many
-    cuts_before_training: bool = False  # also an epoch that passes before the first step
+    epoch_steps: int | None = None  # A loader's epoch is cut to this many steps.
+    cuts_before_training: bool = False  # An epoch before the first step is cut too.
     cuts_evaluation: bool = True
-    # "seeded": a batch's random numbers do not depend on the process that loads it.
+    # With "seeded", a batch's random numbers do not depend on the process that loads it.
     loading: Literal["as_written", "seeded", "without_workers"] = "as_written"
     # "float32" widens 16-bit types and switches off TF32. Only "as_written" compiles.
     arithmetic: Literal["as_written", "float32", "float64"] = "as_written"
-    perturbation: float = 0.0  # of a control's weights, relative to their size
-    rate_scale: float = 1.0  # of every optimizer's learning rate
-    gradient_scale: float = 1.0  # of every backward pass, to make a clipping limit act
-    gelu: Literal["none", "tanh"] | None = None  # in float64, the approximation for every call
+    perturbation: float = 0.0  # A control's weights move by this share of their size.
+    rate_scale: float = 1.0  # This multiplies every optimizer's learning rate.
+    gradient_scale: float = 1.0  # This multiplies every gradient, to make a clipping limit act.
+    gelu: Literal["none", "tanh"] | None = None  # In float64, every call uses this approximation.
     max_memory_bytes: int | None = None
-    on_gpu: bool = False  # whose memory that limits
-    records_updates: bool = True  # a long run leaves them out
-    seconds: float | None = None  # from the first step on, after which it takes no further one
+    on_gpu: bool = False  # If so, that limit applies to the GPU's memory.
+    records_updates: bool = True  # A long run leaves them out.
+    seconds: float | None = None  # No further step begins this long after the first.
     is_disturbed: bool = False  # The times and memory figures that it prints then change.
-    cut: Cut | None = None  # Where each batch is cut to a few samples.
+    cut: Cut | None = None  # This says where each batch is cut to a few samples.
     has_one_generator: bool = False  # The host's random numbers come from the GPU's generator.
     counts_stream: bool = False  # At its end, it takes a whole pass over the loader.
-    observes_last_step: bool = False  # each module's input and output
+    observes_last_step: bool = False  # It records each module's input and output there.
 
     @property
     def is_as_written(self) -> bool:
-        """Up to its first step."""
+        """Return whether the script runs unaltered up to its first step."""
         return self == EvidencePlan(self.steps, self.epoch_steps)
 
     @property
@@ -156,18 +157,18 @@ class EvidencePlan:
 
 
 Plan = Union[ProfilePlan, SweepPlan, WholeRunPlan, TimingPlan, EvidencePlan]
-# Stands for the project's folder in a job for another machine.
+# This stands for the project's folder in a job for another machine.
 PROJECT_MARK = "<the project's folder>"
 
 
 @dataclass(frozen=True)
 class RunSpec:
     name: str
-    files: str  # the name of a file set
+    files: str  # This is the name of a file set.
     plan: Plan
-    compile_cache: str | None = None  # names one that starts empty, in place of the usual one
-    arguments: list[str] | None = None  # in place of the job's
-    absent: list[str] = field(default_factory=list)  # the project's files that it must not see
+    compile_cache: str | None = None  # This names a cache that starts empty, in place of the usual.
+    arguments: list[str] | None = None  # These replace the job's.
+    absent: list[str] = field(default_factory=list)  # It must not see these files of the project.
     is_altered: bool = False  # Its code is unproven, or it runs under conditions of Profine's.
 
     @property
@@ -177,20 +178,20 @@ class RunSpec:
 
 @dataclass(frozen=True)
 class Job:
-    """Runs that start together, each in a fresh mirror of the project. Paused runs take turns."""
+    """Holds runs that start together, each in a fresh mirror. Paused runs take turns."""
 
     id: str
     runs: list[RunSpec]
     script: str
-    module: str | None  # the script's name for `python -m`, if it is run that way
+    module: str | None  # This is the script's name for `python -m`, if it is run that way.
     loop: LoopLines | None
-    cwd: str  # like the script, relative to the project root
+    cwd: str  # Like the script, it is relative to the project root.
     arguments: list[str]
     env: dict[str, str]
     shared_folders: list[str]
     seed: int | None
-    timeout_s: float  # for each run
-    forks_follow: bool = False  # the fork server can then import torch while this job does
+    timeout_s: float  # Each run gets this long.
+    forks_follow: bool = False  # The fork server can then import torch while this job does.
     allow_hosts: list[str] = field(default_factory=list)
     allow_writes: list[str] = field(default_factory=list)
     read_in_place: list[str] = field(default_factory=list)
@@ -198,27 +199,27 @@ class Job:
 
 @dataclass(frozen=True)
 class Machine:
-    """Where a job runs. Only that machine's own side fills this in."""
+    """Describes where a job runs. Only that machine's own side fills this in."""
 
     project: str
-    command: list[str]  # that stands for `python`
-    scratch: str  # holds the folders `probe`, `sets` and `caches`
-    lease: str | None = None  # on a rented machine, a file that goes when the client does
+    command: list[str]  # This stands for `python`.
+    scratch: str  # It holds the folders `probe`, `sets` and `caches`.
+    lease: str | None = None  # On a rented machine, this file goes when the client does.
     keeps_files: bool = False
-    fork_server: int | None = None  # the descriptor of a socket to it
-    fork_server_pid: int | None = None  # if it may be importing beside this job
+    fork_server: int | None = None  # This is the descriptor of a socket to it.
+    fork_server_pid: int | None = None  # It is set if the server may be importing beside this job.
 
 
 @dataclass(frozen=True)
 class ForkRequest:
     cwd: str
-    env: dict[str, str]  # what this run adds to the fork server's own
-    arguments: list[str]  # those after `python`
+    env: dict[str, str]  # This run adds these to the fork server's own.
+    arguments: list[str]  # These follow `python`.
 
 
 @dataclass(frozen=True)
 class RunConfig:
-    """What each process of a run reads when it starts."""
+    """Holds what each process of a run reads when it starts."""
 
     job: Job
     plan: Plan

@@ -8,12 +8,13 @@ from collections.abc import Iterable
 
 from .credentials import MASKED
 
-_MIN_KNOWN = 8  # a shorter value, such as "local", would hide ordinary code
+_MIN_KNOWN = 8  # A shorter value, such as "local", would hide ordinary code.
 _SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD)(_ID)?$", re.IGNORECASE)
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|\Z)", re.DOTALL
 )
-# From a name to its string: `name: str = "`, `["name"] = "`, `("name", "`, `"--name", default="`.
+# This joins a name to its string: `name: str = "`, `["name"] = "`, `("name", "` or
+# `"--name", default="`.
 _GIVEN = (
     r"""(?:["']\]?\s*[=:,]|\s*(?::\s*\w+\s*)?=|["'],[^\n]{0,80}?default\s*=)"""
     r"""\s*[rbu]?(?P<quote>\"{3}|'{3}|["'])"""
@@ -40,7 +41,7 @@ _RANDOM_CHANGES = 0.28
 
 class Mask:
     def __init__(self, known: Iterable[str] = ()) -> None:
-        """Hides the `known` secrets and those in the environment, whatever they look like."""
+        """Hide the `known` secrets and those in the environment, whatever they look like."""
         own = (value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name))
         values = {value.strip() for value in (*known, *own)}
         self._known = sorted((v for v in values if len(v) >= _MIN_KNOWN), key=len, reverse=True)

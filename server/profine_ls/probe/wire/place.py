@@ -1,4 +1,4 @@
-"""A line of the project."""
+"""Names a line of the project, in records and in the ranges of a trace."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -16,5 +16,5 @@ class Place:
 
 @cache
 def escaped(name: str) -> str:
-    """For a range's name. Torch drops one that is not ASCII, and writes quotes unescaped."""
+    """Escape a range's name. Torch drops one that is not ASCII, and writes quotes unescaped."""
     return quote(name, safe="/ []()*+,=@", errors="replace")

@@ -32,7 +32,7 @@ SweepEnding = Literal[
 class Environment:
     python: str | None = None
     torch: str | None = None
-    device: str = "cpu"  # torch's device type
+    device: str = "cpu"  # This is torch's device type.
     device_name: str | None = None
     threads: int | None = None
     compute_capability: float | None = None
@@ -40,24 +40,24 @@ class Environment:
 
 @dataclass
 class LineSample:
-    """Host time on one line while only the line timer was attached."""
+    """Holds the host time on one line while only the line timer was attached."""
 
     file: str
     line: int
     ms: float
     hits: float = 0
-    calls: float = 0  # Python calls made from the line, each of which the timer slows
-    callee_ms: float = 0.0  # in the user's own functions, called from the line
+    calls: float = 0  # The line made this many Python calls, each of which the timer slows.
+    callee_ms: float = 0.0  # This time was spent in the user's functions that the line called.
     caller: tuple[str, int] | None = None
 
 
 @dataclass(frozen=True)
 class LineTotal(Place):
-    """Over all the steps that the line timer saw."""
+    """Holds a line's totals over all the steps that the line timer saw."""
 
     function: str
     hits: int
-    ms: float  # with what the line calls
+    ms: float  # This includes what the line calls.
 
 
 @dataclass
@@ -80,14 +80,14 @@ class CallTotal:
 class FunctionTotal(Place, CallTotal):
     origin: Literal["project", "library", "builtin", "probe"]
     name: str
-    callees: dict[int, CallTotal]  # by their position among the rows
+    callees: dict[int, CallTotal]  # The key is an index into the rows.
 
 
 @dataclass
 class Period:
-    """The part of a run that one profiler saw."""
+    """Describes the part of a run that one profiler saw."""
 
-    steps: int | None  # None for the whole run
+    steps: int | None  # It is None for the whole run.
     ms: float
 
 
@@ -105,7 +105,7 @@ class FunctionTotals(Period):
 class XlaCounters:
     compilations: int
     compile_ms: float
-    fallbacks: dict[str, int]  # operators that ran on the host
+    fallbacks: dict[str, int]  # These operators ran on the host.
 
 
 @dataclass
@@ -125,26 +125,26 @@ class ObservedLoader:
 
 @dataclass
 class Observed:
-    """What the traced steps really used."""
+    """Describes what the traced steps really used."""
 
     models: list[ObservedModel]
     module_classes: list[str]
     optimizers: list[str]
     loaders: list[ObservedLoader]
-    precisions: list[str]  # of autocast
+    precisions: list[str]  # These are autocast's dtypes.
     strategy: str | None
     samples_per_step: float | None
     samples_from: Literal["loader", "model input", "argument"]
-    shapes_vary: bool = False  # of the model's input, beyond the size of the batch
-    tools: list[str] | None = None  # those at hand of the ones that some edits need
+    shapes_vary: bool = False  # The model's input varies in more than its batch size.
+    tools: list[str] | None = None  # Of the tools that some edits need, these are installed.
 
 
 @dataclass(frozen=True)
 class CompilerEvent(Place):
     kind: Literal["graph_break", "recompile"]
     reason: str
-    count: int = 1  # compilations that it caused
-    ms: float | None = None  # that they took
+    count: int = 1  # It caused this many compilations.
+    ms: float | None = None  # They took this long.
 
 
 @dataclass
@@ -157,14 +157,14 @@ class Compilation:
 class OutputCheck:
     status: Literal["same", "different", "unknown"]
     reason: str
-    error: float | None = None  # relative
+    error: float | None = None  # This is a relative error.
 
 
 @dataclass
 class SweepPoint:
     batch: int | None
     error: str | None = None
-    latencies_ms: list[float] = field(default_factory=list)  # of the windows that count
+    latencies_ms: list[float] = field(default_factory=list)  # Only the last windows count.
     windows: int | None = None
     stable: bool | None = None
     peak_memory_bytes: int | None = None
@@ -174,7 +174,7 @@ class SweepPoint:
 
 @dataclass
 class SweepResult:
-    """Saved before each batch size, so that a crash loses only that one."""
+    """Holds a sweep so far. It is saved before each batch size, so a crash loses only that one."""
 
     environment: Environment | None = None
     points: list[SweepPoint] = field(default_factory=list)
@@ -186,7 +186,7 @@ class SweepResult:
 class WindowsResult:
     count: int
     stable: bool
-    steps: int  # the last ones, which count
+    steps: int  # This many of the last steps count.
     saturated: bool
 
 
@@ -195,7 +195,7 @@ class ProcessResult:
     rank: int = 0
     environment: Environment = field(default_factory=Environment)
     imported: list[str] = field(default_factory=list)
-    configuration: list[str] = field(default_factory=list)  # the project's files that it read
+    configuration: list[str] = field(default_factory=list)  # It read these files of the project.
     line_steps: list[list[LineSample]] = field(default_factory=list)
     line_totals: list[LineTotal] = field(default_factory=list)
     actions: ActionTotals | None = None
@@ -204,54 +204,59 @@ class ProcessResult:
 
 @dataclass
 class WholeRunResult(ProcessResult):
-    """A process from its start to its end, which counts as one step."""
+    """Describes a process from its start to its end, which counts as one step."""
 
     ms: float = 0.0
 
 
 @dataclass
 class ProbeResult(ProcessResult):
-    """What one training process measured."""
+    """Holds what one training process measured."""
 
     step_source: str = ""
-    finished: bool = False  # False if the script ended before the plan did
+    finished: bool = False  # It is False if the script ended before the plan did.
     cannot_cut_epochs: bool = False  # The seal is not tight on this machine.
-    startup_ms: float = 0.0  # from the start of the process to the end of the first step
-    preloaded_ms: float = 0.0  # in a forked run, the part of that which the fork server took
-    cores: int = 1  # that it may use
-    step_ms: list[float | None] = field(default_factory=list)  # None where not timed
-    losses: list[float | None] = field(default_factory=list)  # None if missing or not finite
+    startup_ms: float = 0.0  # This runs from the start of the process to the end of the first step.
+    preloaded_ms: float = 0.0  # In a forked run, the fork server took this much of the start-up.
+    cores: int = 1  # The process may use this many.
+    step_ms: list[float | None] = field(default_factory=list)  # An untimed step has None.
+    # A loss is None if it is missing or not finite.
+    losses: list[float | None] = field(default_factory=list)
     peak_memory_bytes: int | None = None
     reserved_memory_bytes: int | None = None
     total_memory_bytes: int | None = None
-    available_memory_bytes: int | None = None  # What other processes leave of the device's memory.
-    memory_share: float | None = None  # What the run itself needs of the device's memory.
+    # Other processes leave this much of the device's memory.
+    available_memory_bytes: int | None = None
+    memory_share: float | None = None  # The run itself needs this share of the device's memory.
     host_memory_share: float | None = None
-    random_state: str | None = None  # a digest, taken after the first step
+    random_state: str | None = None  # This digest is taken after the first step.
     runs_ahead: bool = False  # At a pause, the host was a whole step ahead of the device.
-    loader_workers: int = 0  # the most that one loader started, in a timed run
+    loader_workers: int = 0  # This is the most that one loader started, in a timed run.
     workers_persist: bool = False
     phase_ends: dict[str, int] = field(default_factory=dict)
-    sampled_steps: list[list[LineSample]] = field(default_factory=list)  # if dense with Python
-    diverged: bool = False  # it has losses, and none after the first is finite
-    cannot_trace: bool = False  # this build of torch has no Kineto
-    merged_lines: list[tuple[str, int]] = field(default_factory=list)  # too hot to mark each hit
+    # Steps are sampled if the line timer slowed them too much.
+    sampled_steps: list[list[LineSample]] = field(default_factory=list)
+    diverged: bool = False  # It has losses, and none after the first is finite.
+    cannot_trace: bool = False  # This build of torch has no Kineto.
+    # These lines run too often for each hit to be marked.
+    merged_lines: list[tuple[str, int]] = field(default_factory=list)
     trace: str | None = None
-    trace_cut: bool = False  # the trace reached its size limit
+    trace_cut: bool = False  # The trace reached its size limit.
     observed: Observed | None = None
     facts: Facts | None = None
     compilation: Compilation | None = None
     container_growth: list[GrowingContainer] = field(default_factory=list)
     graph_links: list[GraphLink] = field(default_factory=list)
-    early_line_steps: list[list[LineSample]] = field(default_factory=list)  # in the warm-up
+    # These are warm-up steps.
+    early_line_steps: list[list[LineSample]] = field(default_factory=list)
     collections: list[Collection] = field(default_factory=list)
     waits: list[Wait] = field(default_factory=list)
     thread_lines: list[LineTime] = field(default_factory=list)
-    contention: float = 0.0  # the part of training's own work that it loses to those threads
+    contention: float = 0.0  # Training loses this share of its own work to those threads.
     modes: list[SeenMode] = field(default_factory=list)
     padding: Padding | None = None
     peaks: Peaks | None = None
-    tf32: list[Operation] = field(default_factory=list)  # It may be used for these.
+    tf32: list[Operation] = field(default_factory=list)  # These operations may use TF32.
     planned_steps: int | None = None
     epoch_ends: EpochEnds | None = None
     other_device_users: int = 0
@@ -259,17 +264,18 @@ class ProbeResult(ProcessResult):
     replays_graphs: bool = False
     modules: list[SeenModule] = field(default_factory=list)
     silenced_profilers: list[str] = field(default_factory=list)
-    python_profiler: bool = False  # one of the script's own ran in the clean timing
-    xla: tuple[XlaCounters, XlaCounters] | None = None  # before and after the clean timing
+    python_profiler: bool = False  # A profiler of the script's own ran in the clean timing.
+    # They are read before and after clean timing.
+    xla: tuple[XlaCounters, XlaCounters] | None = None
     xla_trace: str | None = None
     windows: WindowsResult | None = None
     evidence: Evidence | None = None
-    lines_run: list[tuple[str, int]] = field(default_factory=list)  # in any process
+    lines_run: list[tuple[str, int]] = field(default_factory=list)  # These ran in any process.
 
 
 @dataclass
 class WorkerResult:
-    """Line times in one data loader worker."""
+    """Holds the line times of one data loader worker."""
 
     rank: int
     batches: int

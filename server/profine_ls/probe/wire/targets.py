@@ -1,4 +1,4 @@
-"""A module, function or steppable object that is measured without its training script."""
+"""Describes a module, function or steppable object that is measured without its script."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ TargetKind = Literal["module", "function", "steppable"]
 
 @dataclass
 class TensorSpec:
-    """Filled at random: normally if `std` is known, else evenly. Both limits can occur."""
+    """Describes a random tensor: normal if `std` is known, else uniform. Both limits can occur."""
 
-    shape: list[int | str]  # a name stands for one of the target's `dims`
+    shape: list[int | str]  # A name stands for one of the target's `dims`.
     dtype: str = "float32"
     low: float | None = None
     high: float | None = None
@@ -23,15 +23,15 @@ class TensorSpec:
 
 @dataclass
 class Value:
-    """An argument. `word` is a name in the target's file if there is one, and otherwise text."""
+    """Describes an argument. A `word` is a name in the target's file if there is one, else text."""
 
     kind: Literal["literal", "tensor", "list", "dict", "python", "word", "pickle", "missing"]
     literal: Any = None
     tensor: TensorSpec | None = None
     items: list[Value] = field(default_factory=list)
     entries: dict[str, Value] = field(default_factory=dict)
-    text: str = ""  # the expression, or the name of the type that was pickled or is missing
-    pickle: str = ""  # in base64
+    text: str = ""  # This is the expression, or the name of the pickled or missing type.
+    pickle: str = ""  # It is in base64.
 
 
 @dataclass
@@ -42,16 +42,16 @@ class Arguments:
 
 @dataclass
 class SeenModule:
-    """The first instance of one of the project's classes that a profile's traced steps called."""
+    """Describes the first instance of a project's class that a profile's traced steps called."""
 
     file: str
     name: str
     import_name: str
-    init: Arguments | None  # None if its construction was not seen
+    init: Arguments | None  # It is None if its construction was not seen.
     inputs: Arguments
     parameters: int
     trainable: int
-    dtype: str | None  # if all of its floating-point parameters share one
+    dtype: str | None  # It is set if all of its floating-point parameters share one.
     autocast: str | None
     training: bool
     backward: bool
@@ -62,18 +62,18 @@ class Target:
     file: str
     name: str
     import_name: str | None = None
-    script: str | None = None  # the one whose profile saw it
+    script: str | None = None  # This script's profile saw the target.
     init: Arguments = field(default_factory=Arguments)
     inputs: Arguments | None = None
-    samples: Value | None = None  # a list of inputs, used in turn
+    samples: Value | None = None  # This is a list of inputs, which are used in turn.
     dims: dict[str, int] = field(default_factory=dict)
-    first_batch: int | None = None  # for a dimension `batch` that was given no size
+    first_batch: int | None = None  # This sizes a dimension `batch` that was given no size.
     loss: str | None = None
     labels: Value | None = None
-    backward: bool | None = None  # None: if there is something to differentiate
-    training: bool | None = None  # None: if there is a backward pass
+    backward: bool | None = None  # With None, it runs if there is something to differentiate.
+    training: bool | None = None  # With None, it trains if there is a backward pass.
     optimizer: str | None = None
-    device: str | None = None  # None: a GPU if there is one
+    device: str | None = None  # With None, a GPU is used if there is one.
     dtype: str | None = None
     autocast: str | None = None
 
@@ -83,15 +83,15 @@ class Target:
 
 @dataclass
 class BuiltTarget:
-    """What the probe made of a target."""
+    """Describes what the probe built from a target."""
 
     label: str
     kind: TargetKind
     construction: str | None
     inputs: str
     batch: int | None
-    batch_is_named: bool  # if not, it is taken to be the first dimension
+    batch_is_named: bool  # If not, the batch is taken to be the first dimension.
     parameters: int | None
     trainable: int | None
-    backward: bool | None  # None if the target's own step() decides
-    seen_in: str | None = None  # the run that supplied arguments
+    backward: bool | None  # It is None if the target's own step() decides.
+    seen_in: str | None = None  # This run supplied the arguments.

@@ -20,17 +20,17 @@ class Work(Place):
 
 @dataclass
 class EpochEnds:
-    """What ran between short epochs. An evaluation that was cut short is scaled to its loader."""
+    """Holds what ran between short epochs. An evaluation that was cut is scaled to its loader."""
 
     steps_per_epoch: float | None = None
     ends: list[list[Work]] = field(default_factory=list)
-    is_cut_off: bool = False  # the last of them was not seen to its end
-    is_last: bool = False  # the script ended in the only one
+    is_cut_off: bool = False  # The last of them was not seen to its end.
+    is_last: bool = False  # The script ended in the only one.
 
 
 @dataclass(frozen=True)
 class Collection(Place):
-    """A full pass of Python's garbage collector, at the line whose allocation started it."""
+    """Describes a full garbage collection, at the line whose allocation started it."""
 
     step: int
     ms: float
@@ -43,12 +43,12 @@ class LineTime(Place):
 
 @dataclass(frozen=True)
 class Wait(Place):
-    part: float  # of the line's time, in which it waited for a thread or a process
+    part: float  # The line waited for a thread or a process for this share of its time.
 
 
 @dataclass
 class HelperLines:
-    """Where the threads that training waits for, or one process of a pool, spent their time."""
+    """Holds the line times of the threads that training waits for, or of one process of a pool."""
 
     rank: int
     lines: list[LineTime]
@@ -56,13 +56,13 @@ class HelperLines:
 
 @dataclass
 class Transform:
-    path: list[str]  # from the dataset inward
-    ms: float  # without the transforms that it calls
+    path: list[str]  # The path leads from the dataset inward.
+    ms: float  # This leaves out the transforms that it calls.
 
 
 @dataclass
 class Transforms:
-    """Of the batches that one process loaded. The empty path is the loader's own time."""
+    """Holds the transforms' times in one process. The empty path is the loader's own time."""
 
     rank: int
     rows: list[Transform]
@@ -70,15 +70,15 @@ class Transforms:
 
 @dataclass
 class GraphLink:
-    """The sequence number of an autograd node that ties a step's graph to the one before."""
+    """Names, by sequence number, an autograd node that ties a step's graph to the one before."""
 
     node: int
-    kept: list[int]  # the nodes of its own step and the one before that it keeps
+    kept: list[int]  # It keeps these nodes of its own step and of the one before.
 
 
 @dataclass(frozen=True)
 class GrowingContainer(Place):
-    """The line that adds tensors to it."""
+    """Describes a container that grows with each step, at the line that adds tensors to it."""
 
     bytes_per_step: float
     holds_graph: bool
@@ -88,22 +88,22 @@ class GrowingContainer(Place):
 class SeenMode:
     name: ModeName
     switch: Place | None
-    share: float | None = None  # of the step, from steps with and without it
-    is_suspended: bool = False  # while the lines were timed and traced
+    share: float | None = None  # This share of the step is measured with and without the mode.
+    is_suspended: bool = False  # It was off while the lines were timed and traced.
 
 
 @dataclass(frozen=True)
 class Padding(Place):
-    """At the line that passes the batch to a module."""
+    """Describes the batches' padding, at the line that passes the batch to a module."""
 
     share: float
-    share_at_longest: float  # if each batch ended with its longest row
+    share_at_longest: float  # This would be the share if each batch ended with its longest row.
     batches: int
 
 
 @dataclass
 class Peaks:
-    """The best of a few large matrix products and copies, on the device that trains."""
+    """Holds the best rates of a few large matrix products and copies on the training device."""
 
-    flops_per_second: dict[str, float]  # by precision
+    flops_per_second: dict[str, float]  # The key is the precision.
     bytes_per_second: float
