@@ -9,6 +9,13 @@ import shutil
 _CHUNK_BYTES = 1 << 20
 
 
+def copy_file_or_folder(source: str, target: str) -> None:
+    if os.path.isdir(source):
+        shutil.copytree(source, target, symlinks=True, copy_function=copy_file)
+    else:
+        copy_file(source, target)
+
+
 def copy_file(source: str, target: str) -> None:
     status = os.stat(source)
     if not hasattr(os, "SEEK_DATA") or status.st_blocks * 512 >= status.st_size:

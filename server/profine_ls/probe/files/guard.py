@@ -11,7 +11,7 @@ import stat
 from typing import Any, Callable
 
 from ..imports import ImportWatcher
-from .copying import copy_file
+from .copying import copy_file_or_folder
 from .libraries import guard_libraries
 from .listing import Listing
 from .overlay import Overlay, is_within
@@ -106,7 +106,9 @@ class _SpecialCalls:
                 overlay.detach(os.fsdecode(source))
             elif was_shared and not is_shared:
                 # The only copy must not be deleted with the scratch folder.
-                source = _copy_of(os.fsdecode(source), f"{os.fsdecode(target)}.{os.getpid()}")
+                copy = f"{os.fsdecode(target)}.{os.getpid()}"
+                copy_file_or_folder(os.fsdecode(source), copy)
+                source = copy
             return original(source, target, **kwargs)
 
         return translating(src=overlay.for_entry, dst=overlay.for_entry)(move, src, dst, **kwargs)
@@ -127,16 +129,6 @@ class _SpecialCalls:
     def _is_stand_in(self, path: Any, folder: int | None) -> bool:
         full = os.path.join("" if folder is None else path_of(folder), os.fsdecode(path))
         return self._overlay.is_stand_in(self._overlay.for_reading(full))
-
-
-def _copy_of(source: str, copy: str) -> str:
-    import shutil
-
-    if os.path.isdir(source):
-        shutil.copytree(source, copy, symlinks=True, copy_function=copy_file)
-    else:
-        copy_file(source, copy)
-    return copy
 
 
 def _guard_open(note_read: Callable[[str], None]) -> None:

@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import hashlib
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 
-from .copying import copy_file
+from .copying import copy_file_or_folder
 from .mirror import is_foreign
 from .overlay import Overlay, is_within
 from .removal import remove_tree
@@ -55,7 +54,8 @@ class Shadow:
             if not (self._clone(*trial) and self._clone(real, copy)):
                 remove_tree(copy)
                 self._spend(real)
-                _copy(real, copy)
+                if os.path.isdir(real) or os.path.isfile(real):
+                    copy_file_or_folder(real, copy)
             _mend_links(real, copy)
         return copy
 
@@ -84,13 +84,6 @@ def _files_in(real: str) -> Iterator[str]:
         yield real
     for parent, _, names in os.walk(real):
         yield from (os.path.join(parent, name) for name in names)
-
-
-def _copy(real: str, copy: str) -> None:
-    if os.path.isdir(real):
-        shutil.copytree(real, copy, symlinks=True, copy_function=copy_file)
-    elif os.path.isfile(real):
-        copy_file(real, copy)
 
 
 def _mend_links(real: str, copy: str) -> None:

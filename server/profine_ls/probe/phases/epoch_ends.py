@@ -216,7 +216,13 @@ class EpochEndTimer(EpochCutter[_Pass]):
         current.last_was_asked = time.perf_counter()
         if current.batches == 1:
             current.second_was_asked = current.last_was_asked
-        return self._has_its_batches(current)
+        if current.trains:
+            return current.limit is not None and current.batches >= current.limit
+        # Without a length, a pass that was cut could not be scaled.
+        if current.length is None or current.backward_passes != self.backward_passes:
+            return False
+        is_long = current.last_was_asked - current.second_was_asked >= self._evaluated_s
+        return is_long and _EVALUATED_BATCHES <= current.batches < current.length
 
     def pass_ended(self, current: _Pass, was_cut: bool) -> None:
         current.was_cut = was_cut
@@ -226,15 +232,6 @@ class EpochEndTimer(EpochCutter[_Pass]):
         self._latest = current
         if current.trains:
             _validate_with_lightning(after_this_batch=current.batches == current.limit)
-
-    def _has_its_batches(self, current: _Pass) -> bool:
-        if current.trains:
-            return current.limit is not None and current.batches >= current.limit
-        # Without a length, a pass that was cut could not be scaled.
-        if current.length is None or current.backward_passes != self.backward_passes:
-            return False
-        is_long = current.last_was_asked - current.second_was_asked >= self._evaluated_s
-        return is_long and _EVALUATED_BATCHES <= current.batches < current.length
 
     def backward_began(self) -> None:
         if self._latest is not None:

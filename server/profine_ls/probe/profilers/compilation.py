@@ -54,10 +54,5 @@ def compile_report(files: ProjectFiles) -> Compilation | None:
 
 def _event(place: tuple[str, int], kind: Any, reason: object, caused: list[Any]) -> CompilerEvent:
     seconds = sum(getattr(found, "entire_frame_compile_time_s", None) or 0 for found in caused)
-    return CompilerEvent(
-        *place, kind, _first_line(reason), len(caused) or 1, seconds * 1000 or None
-    )
-
-
-def _first_line(reason: object) -> str:
-    return str(reason).strip().partition("\n")[0][:200]
+    first_line = str(reason).strip().partition("\n")[0][:200]
+    return CompilerEvent(*place, kind, first_line, len(caused) or 1, seconds * 1000 or None)

@@ -79,7 +79,7 @@ class KernelRanges(Listener):
 
     def _call(self, original: Function, graph: Any, inputs: Any) -> Any:
         outer, self._key = self._key, graph.cache_key
-        self._names_in(graph)
+        self._note_names(graph)
         try:
             return original(graph, inputs)
         finally:
@@ -105,7 +105,7 @@ class KernelRanges(Listener):
                 digest.update(path.encode() + file.read())
         return digest.hexdigest()
 
-    def _names_in(self, graph: Any) -> dict[int, str]:
+    def _note_names(self, graph: Any) -> None:
         if graph.cache_key not in self._names:
             names = self._names[graph.cache_key] = {}
             stacks = json.loads(getattr(graph, "inductor_provenance_stack_traces_str", "") or "{}")
@@ -116,7 +116,6 @@ class KernelRanges(Listener):
                     name = "|".join([f"kernel::{escaped(handle[1])}", *lines])
                 elif name and not text.lstrip().startswith("#"):
                     names[number], name = name, None
-        return self._names[graph.cache_key]
 
     def _lines_of(self, stacks: list[str]) -> list[str]:
         weights: dict[str, int] = defaultdict(int)

@@ -47,7 +47,7 @@ class BatchSweep:
 
     def _grow(self) -> SweepEnding:
         given = self._plan.batch_sizes
-        if given is None and not self._target.has_batches:
+        if given is None and self._target.batch is None:
             given = [None]
         failures = 0
         for size in given or doubling(self._plan.max_batch_size):

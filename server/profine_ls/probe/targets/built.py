@@ -44,10 +44,6 @@ class RunnableTarget:
         self.backward = self._has_backward()
         self._prepare_module()
 
-    @property
-    def has_batches(self) -> bool:
-        return self.batch is not None
-
     def use_batch(self, size: int | None) -> None:
         """Give every later step one input with this batch size. None leaves the size as it is."""
         if size is not None and self._is_built_for_a_batch:
