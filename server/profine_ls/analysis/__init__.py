@@ -1,1 +1,1 @@
-"""What the code means: names, calls, and what runs in the training step."""
+"""Works out what the code means: its names, its calls, and what runs in the training step."""

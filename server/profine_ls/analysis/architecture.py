@@ -1,4 +1,4 @@
-"""The parts of a training script, each with its place in the source."""
+"""Lists the parts of a training script, each with its place in the source."""
 
 import ast
 from collections.abc import Callable, Mapping
@@ -45,7 +45,7 @@ def read_architecture(
 
 
 def confirm(record: ArchitectureRecord, profile: ProfileRecord) -> ArchitectureRecord:
-    """Marks each part by whether the profiled run really used it."""
+    """Mark each part by whether the profiled run really used it."""
     if (seen := profile.observed) is None:
         return record
 

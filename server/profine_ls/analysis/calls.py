@@ -1,4 +1,4 @@
-"""Which of the project's functions a call may reach."""
+"""Finds which of the project's functions a call may reach."""
 
 import ast
 
@@ -7,7 +7,7 @@ from profine_ls.analysis.python.module import Function, Module
 from profine_ls.analysis.python.program import Located, Program
 from profine_ls.analysis.python.syntax import last_name
 
-# Too common on built-in and library objects to be matched by name alone.
+# These are too common on built-in and library objects to be matched by name alone.
 _AMBIGUOUS_METHODS = frozenset(
     "backward eval load log read run save state_dict step to train write zero_grad".split()
 ).union(*map(dir, (dict, list, set, str)))
@@ -26,7 +26,7 @@ class CallGraph:
         return self._targets[call]
 
     def callers(self, module: Module, function: Function) -> list[Located[ast.Call]]:
-        """Calls by name. Those of an instance, which reach `forward`, are not among them."""
+        """Return the calls that name the function. A call of an instance does not count."""
         if function not in self._callers:
             owner = module.class_of(function) if function.name == "__init__" else None
             name = (owner or function).name
@@ -38,7 +38,7 @@ class CallGraph:
         return self._callers[function]
 
     def reached(self, module: Module, node: ast.AST) -> list[Located[ast.AST]]:
-        """The node, and the functions that running it may call."""
+        """Return the node, and the functions that running it may call."""
         reached = [Located(module, node)]
         for where, region in reached:
             for call in ast.walk(region):
@@ -48,7 +48,10 @@ class CallGraph:
         return reached
 
     def _observed(self, module: Module, call: ast.Call) -> Located[Function] | None:
-        """A library's call may have led to the project's code, but its arguments are not those."""
+        """Return the function that the profiled run saw the call reach.
+
+        A library call that leads to the project's code does not count, as its arguments differ.
+        """
         facts = facts_of(self._program, module)
         found = facts.function_called_by(call) if facts else None
         names = (last_name(call.func), "forward", "__call__")

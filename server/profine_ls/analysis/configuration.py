@@ -1,4 +1,4 @@
-"""The keys of the YAML, JSON and TOML files that a run read, with where each value is written."""
+"""Reads the keys of a run's YAML, JSON and TOML files, with where each value is written."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ from profine_ls.errors import ProfineError
 from profine_ls.source.project import Project
 from profine_ls.source.text import SourceFile
 
-_MAX_CHARACTERS = 100_000  # a larger file is data
+_MAX_CHARACTERS = 100_000  # A larger file is data.
 _MARK = "the place of a value"
 
 Value = bool | int | float | str | None
@@ -23,9 +23,9 @@ Value = bool | int | float | str | None
 @dataclass(frozen=True)
 class Key:
     file: SourceFile
-    names: tuple[str, ...]  # from the top of the file
+    names: tuple[str, ...]  # This is its path from the top of the file.
     value: Value
-    start: int  # of the value, in the text
+    start: int  # This is the value's offset in the text.
     end: int
 
     @property
@@ -38,7 +38,7 @@ class Key:
 
 
 def configuration_keys(program: Program) -> list[Key]:
-    """Those that hold one value, as the files are now."""
+    """Return the scalar keys of the configuration files that the run read, as they are now."""
     return keys_in(program.project, program.run.facts.configuration if program.run else ())
 
 
@@ -53,12 +53,12 @@ def keys_in(project: Project, paths: Iterable[str]) -> list[Key]:
 
 
 def _yaml_keys(file: SourceFile) -> Iterator[Key]:
-    """JSON is YAML too, once its tabs are spaces."""
+    """Yield the scalar keys of a YAML or JSON file. JSON is YAML once its tabs are spaces."""
     loader = yaml.SafeLoader(file.text.replace("\t", " "))
     pending: list[tuple[tuple[str, ...], yaml.Node | None]] = [((), loader.get_single_node())]
     seen = set()
     for names, node in pending:
-        if node in seen:  # through an alias
+        if node in seen:  # An alias leads to the same node again.
             continue
         seen.add(node)
         if isinstance(node, yaml.MappingNode):
@@ -73,7 +73,7 @@ def _yaml_keys(file: SourceFile) -> Iterator[Key]:
 
 
 def _toml_keys(file: SourceFile) -> Iterator[Key]:
-    """tomlkit keeps the text but no positions, so a value is found by marking it."""
+    """Yield the scalar keys of a TOML file, marking each value since tomlkit has no positions."""
     document = tomlkit.parse(file.text)
     tables: list[tuple[tuple[str, ...], Any]] = [((), document)]
     for names, table in tables:

@@ -1,4 +1,4 @@
-"""Where a script makes its models, by a run's facts."""
+"""Finds where a script creates its models, from the facts of a run."""
 
 import ast
 from typing import NamedTuple
@@ -12,19 +12,19 @@ from profine_ls.probe.wire.facts import ModelFacts
 
 class Creation(NamedTuple):
     module: Module
-    call: ast.Call  # that gives the model: its constructor, or a factory
-    target: ast.expr | None  # the variable that it is assigned to
+    call: ast.Call  # This calls the model's constructor, or a factory.
+    target: ast.expr | None  # This is the variable that the model is assigned to.
 
 
 def creation_of(facts: StepFacts, model: ModelFacts) -> Creation | None:
-    """Outside any factory, so that an edit holds for whichever class the factory chooses."""
+    """Find where a model is created, outside any factory, so an edit holds for any class."""
     found = None
     for module, call in reversed(facts.building_calls(model)):
         value = _with_moves(module, call)
         holder = module.parent(value)
         targets = holder.targets if isinstance(holder, ast.Assign) else []
         target = targets[0] if len(targets) == 1 and variable(targets[0]) else None
-        if found and targets and target is None:  # one of several results
+        if found and targets and target is None:  # The model is one of several results.
             break
         found = Creation(module, call, target)
         if not (isinstance(holder, ast.Return | ast.Lambda) or _is_returned(module, target)):
@@ -33,7 +33,7 @@ def creation_of(facts: StepFacts, model: ModelFacts) -> Creation | None:
 
 
 def _with_moves(module: Module, call: ast.expr) -> ast.expr:
-    """`Net().to(device)` is still the model."""
+    """Extend the expression over calls that return the model itself, such as `.to(device)`."""
     outer = module.parent(module.parent(call) or call)
     if isinstance(outer, ast.Call) and method_name(outer) in RETURN_SELF:
         return _with_moves(module, outer) if module.parent(call) is outer.func else call

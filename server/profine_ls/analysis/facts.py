@@ -1,4 +1,4 @@
-"""What a run saw, tied to the nodes of the code as it is now."""
+"""Ties what a run recorded to the nodes of the code as it is now."""
 
 import ast
 from collections import defaultdict
@@ -18,10 +18,11 @@ from profine_ls.source.text import FileLine
 
 @dataclass(frozen=True)
 class Seen:
-    """Something that the step did."""
+    """This is one event of the recorded step."""
 
     kind: EventKind
-    path: tuple[Located[Code], ...]  # the calls that led to it, outermost first, and then itself
+    # These are the calls that led to it, outermost first, and then its own node.
+    path: tuple[Located[Code], ...]
     direct: bool
     subject: int | None
     in_loader: bool  # It happened while a batch was prepared.
@@ -33,7 +34,7 @@ class Seen:
 
     @property
     def is_in_every_step(self) -> bool:
-        """Whether the project's own code does it in each step, outside its loaders."""
+        """Tell whether the project's own code does it in each step, outside its loaders."""
         return self.direct and not (self.in_loader or self.occasional)
 
     @property
@@ -42,7 +43,10 @@ class Seen:
 
 
 def facts_of(program: Program, module: Module | None = None) -> "StepFacts | None":
-    """None without a profile, if its step has been edited away, or if it did not use the file."""
+    """Return the facts of the profiled step.
+
+    Return None without a profile, if the step was edited away, or if the run did not use the file.
+    """
     if program.run is None or (module is not None and module.path not in program.run.sources):
         return None
     facts = program.analysis(StepFacts)
@@ -55,7 +59,7 @@ class StepFacts:
         self.program, self.profile, self.record = program, program.profile, program.run.facts
         self._sources = program.run.sources
         self._matchings: dict[str, Matching | None] = {}
-        self._paths: list[tuple[Located[Code], ...]] = []  # of the calls that led to each frame
+        self._paths: list[tuple[Located[Code], ...]] = []  # These calls led to each frame.
         for frame in (frames := self.record.frames):
             caller = () if frame.caller is None else self._paths[frame.caller]
             self._paths.append((*caller, *self._nodes_at([frame.called_at])))
@@ -77,13 +81,13 @@ class StepFacts:
 
     @property
     def modules(self) -> list[Module]:
-        """These are the project's files that the run loaded."""
+        """Return the project's files that the run loaded."""
         loaded = {*(self.record.imported or self._sources), self.profile.script}
         return [m for path, m in self.program.modules.items() if path in loaded & {*self._sources}]
 
     @property
     def is_current(self) -> bool:
-        """Whether no file has been edited since the run."""
+        """Tell whether no file has been edited since the run."""
         return all(module.source == self._sources[module.path] for module in self.modules)
 
     def uses(self, *names: str) -> list[Located[ast.expr]]:
@@ -93,11 +97,11 @@ class StepFacts:
         return [event for event in self._events if event.kind in kinds]
 
     def under(self, node: ast.AST, *kinds: EventKind) -> list[Seen]:
-        """What happened in a statement or an expression, or in what it called."""
+        """Return the events in a statement or an expression, or in what it called."""
         return [event for event in self._events_under.get(node, ()) if event.kind in kinds]
 
     def functions_under(self, node: ast.AST) -> list[Located[Function]]:
-        """The project's functions that ran because of it."""
+        """Return the project's functions that ran because of the node."""
         found = (
             function
             for path, function in zip(self._paths, self._functions, strict=True)
@@ -110,17 +114,17 @@ class StepFacts:
         return list(dict.fromkeys(found for frame, found in both if found and frame.in_loader))
 
     def function_called_by(self, call: ast.Call) -> Located[Function] | None:
-        """None if it led to several, as a library's loop over hooks does."""
+        """Return the project's function that the call led to, or None unless there is just one."""
         called = self._called.get(call, set())
         return next(iter(called)) if len(called) == 1 else None
 
     def is_new(self, module: Module, node: Code) -> bool:
-        """Whether it was written after the run, whose facts therefore do not tell of it."""
+        """Tell whether the node was written after the run, so that no fact describes it."""
         matching = self._matching(module.path)
         return matching is None or matching.as_it_ran(node) is None
 
     def ran(self, module: Module, node: Code) -> bool:
-        """Whether its line ran in one of the steps that were watched, and not in a loader."""
+        """Tell whether the node's line ran in a recorded step, outside the loaders."""
         return self._is_on(module, node, self._lines_run[0])
 
     def runs_in_every_step(self, module: Module, node: Code) -> bool:
@@ -130,7 +134,7 @@ class StepFacts:
         return not (self.is_new(module, statement) or self.ran(module, statement))
 
     def calls_a_model(self, call: ast.Call) -> bool:
-        """Whether it calls a module itself, and not one of its methods."""
+        """Tell whether the call is of an `nn.Module` itself, and not of one of its methods."""
         called = self.function_called_by(call)
         is_method = called is not None and called.node.name == last_name(call.func)
         events = self.under(call, "forward", "inference")
@@ -138,7 +142,7 @@ class StepFacts:
 
     @cached_property
     def loops(self) -> list[Located[Loop]]:
-        """These are the nearest loops around the backward passes and the updates."""
+        """Return the nearest loops around the backward passes and the optimizer steps."""
         around = (
             [
                 Located(where, loop)
@@ -153,13 +157,13 @@ class StepFacts:
         return sorted((loop for m, loop in self.loops if m is module), key=lambda n: n.lineno)
 
     def statement_at(self, module: Module, line: int) -> ast.stmt | None:
-        """The innermost one that was on a line of the file as it ran."""
+        """Return the innermost statement that was on this line when the file ran."""
         matching = self._matching(module.path)
         found = [s for s, is_on in matching.statements_on({line}) if is_on] if matching else []
         return max(found, key=lambda statement: statement.lineno, default=None)
 
     def variables(self, scope: ast.AST) -> dict[str, Variable]:
-        """Of a function, or a module's tree, that led to a backward pass."""
+        """Return the recorded variables of a function or file that led to a backward pass."""
         return self._variables.get(scope, {})
 
     @cached_property
@@ -168,22 +172,25 @@ class StepFacts:
         return [model for number, model in enumerate(self.record.models) if number in called]
 
     def building_calls(self, built: Built) -> list[Located[ast.Call]]:
-        """The calls that led to an object's constructor, outermost first. Empty if it is gone."""
+        """Return the calls that led to an object's constructor, outermost first.
+
+        The list is empty if the last of them has been edited away.
+        """
         nodes = self._nodes_at(built.built_at)
         if not self._nodes_at(built.built_at[-1:]) or not isinstance(nodes[-1].node, ast.Call):
             return []
         return [Located(where, node) for where, node in nodes if isinstance(node, ast.Call)]
 
     def place_of(self, built: Built) -> str:
-        """Names the line that built it, or else its class."""
+        """Name the line that built the object, or else its class."""
         places = [f"{module.path}:{call.lineno}" for module, call in self.building_calls(built)]
         return places[-1] if places else built.name
 
     def _is_on(self, module: Module, node: Code, lines: set[FileLine]) -> bool:
         matching = self._matching(module.path)
-        then = matching and matching.as_it_ran(node)
+        then = matching.as_it_ran(node) if matching else None
         # Python may report a part of several lines by any of them.
-        return bool(then) and any((module.path, line) in lines for line in own_lines(then or node))
+        return then is not None and any((module.path, line) in lines for line in own_lines(then))
 
     def _nodes_at(self, sites: Iterable[Site | None]) -> list[Located[Code]]:
         return [
@@ -213,7 +220,7 @@ class StepFacts:
 
     @cached_property
     def _scopes(self) -> list[Located[Function | ast.Module] | None]:
-        """Of each frame. A lambda or a comprehension has none."""
+        """Return the scope of each frame. A lambda or a comprehension has none."""
         return [
             Located(self.program.modules[frame.file], scope)
             if (matching := self._matching(frame.file))
@@ -249,7 +256,7 @@ class StepFacts:
 
     @cached_property
     def _lines_run(self) -> tuple[set[FileLine], set[FileLine]]:
-        """These are the lines that ran in any step, and those that ran in each."""
+        """Return the lines that ran in any step, and those that ran in every step."""
         frames = [frame for frame in self.record.frames if not frame.in_loader]
         return (
             {(frame.file, line) for frame in frames for line in frame.lines},

@@ -1,4 +1,4 @@
-"""Lists of NumPy arrays whose sizes and dtype are all written out."""
+"""Recognizes lists of NumPy arrays whose sizes and dtype are all written out."""
 
 import ast
 from typing import NamedTuple
@@ -12,12 +12,12 @@ _DTYPES = (_DEFAULT_DTYPE, "numpy.float32", "numpy.int64")
 
 
 class Layout(NamedTuple):
-    shape: tuple[int, ...]  # no size is 0
+    shape: tuple[int, ...]  # No size is 0.
     dtype: str
 
 
 def written_layout(module: Module, node: ast.expr) -> Layout | None:
-    """The layout of an array, or of a list of equal ones, if the expression alone shows it."""
+    """Return the layout of an array, or a list of equal ones, if the expression shows it."""
     match node:
         case ast.List(elts=items) | ast.Tuple(elts=items):
             layouts = {written_layout(module, item) for item in items}
@@ -59,5 +59,5 @@ def _length_of_range(module: Module, node: ast.expr) -> int:
 
 
 def _size(node: ast.expr) -> int:
-    """A size that is not written out counts as 0, since it may be."""
+    """Return a literal size, or 0 for any other, since that may be 0."""
     return node.value if isinstance(node, ast.Constant) and type(node.value) is int else 0

@@ -19,11 +19,11 @@ class Loader(NamedTuple):
     module: Module
     call: ast.Call  # This is the project's own call of DataLoader.
     seen: LoaderFacts
-    number: int  # Events name it by this.
+    number: int  # Events refer to the loader by this number.
 
 
 def loaders_in(facts: StepFacts, module: Module | None = None) -> list[Loader]:
-    """Gives one for each call, in one file or in all."""
+    """Return one loader for each call of DataLoader that fed the run, in one file or in all."""
     fed = {event.subject for event in facts.events("batch")}
     found = {
         call: Loader(where, call, seen, number)
@@ -35,7 +35,7 @@ def loaders_in(facts: StepFacts, module: Module | None = None) -> list[Loader]:
 
 
 def takes_whole_batches(loader: ast.Call) -> bool:
-    """Our own edits make it do so."""
+    """Tell whether the loader fetches a batch with one index, as Profine's edits make it do."""
     return last_name(keyword(loader, "collate_fn") or loader) == "__getitem__"
 
 
@@ -47,11 +47,11 @@ def dataset_class(facts: StepFacts, seen: LoaderFacts) -> Located[ast.ClassDef] 
 
 def dataset_method(facts: StepFacts, seen: LoaderFacts, name: str) -> Located[Function] | None:
     owner = dataset_class(facts, seen)
-    return owner and facts.program.method(*owner, name)
+    return facts.program.method(*owner, name) if owner else None
 
 
 def loading_code(facts: StepFacts, loader: Loader) -> list[Located[ast.AST]]:
-    """Gives the project's functions that run for each batch. Those in workers were not watched."""
+    """Return the project's functions that run for each batch, also in unrecorded workers."""
     roots: list[Located[ast.AST] | None] = [*facts.loading_functions()]
     roots += [dataset_method(facts, loader.seen, name) for name in _DATASET_METHODS]
     if collate := keyword(loader.call, "collate_fn"):
@@ -62,7 +62,7 @@ def loading_code(facts: StepFacts, loader: Loader) -> list[Located[ast.AST]]:
 
 
 def building_code(facts: StepFacts, loader: Loader) -> Iterator[Located[ast.AST]]:
-    """Yields the constructor and the expressions that make the dataset and what it is given."""
+    """Yield the dataset's constructor, and the expressions that make it and its arguments."""
     yield from filter(None, [dataset_method(facts, loader.seen, "__init__")])
     for where, origin in dataset_origins(facts, loader):
         yield Located(where, origin)

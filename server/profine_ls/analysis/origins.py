@@ -19,17 +19,17 @@ _WRAPPERS = frozenset(
 
 
 def origins(program: Program, module: Module, node: ast.expr) -> list[Origin]:
-    """A value that cannot be traced is its own origin."""
+    """Return the expressions that made a value. One that cannot be traced is its own origin."""
     return [step for step, is_end in _walk(program, module, node) if is_end]
 
 
 def trail(program: Program, module: Module, node: ast.expr) -> list[Origin]:
-    """Gives every expression that the value may have passed through."""
+    """Return every expression that the value may have passed through."""
     return [step for step, _ in _walk(program, module, node)]
 
 
 def setting(program: Program, module: Module, node: ast.expr) -> Located[ast.Constant] | None:
-    """The one literal behind a value, which may be the default of a command-line flag."""
+    """Return the one literal behind a value, which may be the default of a command-line flag."""
     match origins(program, module, node):
         case [Located(where, ast.Constant() as literal)]:
             return Located(where, literal)
@@ -41,7 +41,7 @@ def setting(program: Program, module: Module, node: ast.expr) -> Located[ast.Con
 
 
 def called_name(module: Module, call: ast.Call) -> str:
-    """`Adam` for `optim.Adam(...)`, and for `Chosen(...)` after `import Adam as Chosen`."""
+    """Return the callee's own name, such as `Adam` for `optim.Adam` or for an alias of it."""
     return (module.callee(call) or syntax.last_name(call.func)).rpartition(".")[2]
 
 
@@ -120,13 +120,14 @@ def _returned(program: Program, module: Module, call: ast.Call) -> list[Origin] 
 
 
 def _unpacked(program: Program, module: Module, target: ast.Name) -> list[Origin] | None:
-    """For `a, b = make()`, the matching part of what is returned."""
+    """Return the part of the result that the target gets in `a, b = make()`."""
     targets = module.parent(target)
     call = module.assigned_value(targets) if isinstance(targets, ast.Tuple) else None
     if not isinstance(targets, ast.Tuple) or not isinstance(call, ast.Call):
         return None
     position = targets.elts.index(target)
-    if syntax.method_name(call) == "prepare" and len(call.args) == len(targets.elts):  # Accelerate
+    if syntax.method_name(call) == "prepare" and len(call.args) == len(targets.elts):
+        # Accelerate returns its arguments in order.
         return [Located(module, call.args[position])]
     parts = []
     for where, value in _returned(program, module, call) or []:

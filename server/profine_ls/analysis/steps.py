@@ -15,16 +15,16 @@ from profine_ls.records.reasons import Reason, because
 @dataclass(frozen=True)
 class Step:
     module: Module
-    backward: ast.Call  # or the call of a helper that makes it
+    backward: ast.Call  # This may also be the call of a helper that runs the backward pass.
     loss: ast.expr
-    # Adjacent statements from the first call of a model to the loss. Empty if there are none.
+    # These adjacent statements, if any, lead from the first call of a model to the loss.
     forward: list[ast.stmt]
     model_calls: list[ast.Call]
-    # Those, and the calls of methods and helpers through which a run reached a model.
+    # These also include the calls of methods and helpers through which a run reached a model.
     forward_calls: list[ast.Call]
-    # Calls of an optimizer, which may be one loop further out when gradients accumulate.
+    # These are the optimizer steps, which may be one loop further out when gradients accumulate.
     updates: list[ast.Call]
-    loops: list[Loop]  # around it in its own function, innermost first
+    loops: list[Loop]  # These enclose the step in its own function, innermost first.
     is_only_backward: bool
 
     @property
@@ -33,22 +33,22 @@ class Step:
 
     @property
     def set_up_point(self) -> ast.stmt:
-        """The step's own preparations belong before this statement."""
+        """Return the statement before which the step's preparations belong."""
         return [self.module.statement_of(self.backward), *self.forward[:1], *self.loops][-1]
 
     @property
     def anchor(self) -> ast.expr:
-        """Where to report something about the step as a whole."""
+        """Return where to report something about the step as a whole."""
         return self.forward_calls[0] if self.forward_calls else self.backward
 
 
 def steps_in(facts: StepFacts, module: Module) -> list[Step]:
-    """Gives one for each backward pass."""
+    """Return one step for each backward pass in the file."""
     return [step for step in facts.program.analysis(_steps) if step.module is module]
 
 
 def steps_by_region(facts: StepFacts, module: Module) -> list[list[Step]]:
-    """Groups those that share a loop or a function."""
+    """Group the steps that share a loop or a function."""
     regions: dict[ast.AST, list[Step]] = {}
     for step in steps_in(facts, module):
         regions.setdefault(step.region, []).append(step)
@@ -65,18 +65,18 @@ def why_no_step(facts: StepFacts) -> Reason | None:
 
 
 def runs_a_model(facts: StepFacts, node: ast.AST) -> bool:
-    """Without any module, whatever adds to the autograd graph counts."""
+    """Tell whether the node runs a model or, if no module trains, adds to the autograd graph."""
     return bool(facts.under(node, _forward_kind(facts), "inference"))
 
 
 def calls_behind(facts: StepFacts, node: ast.AST, kind: EventKind) -> list[ast.Call]:
-    """Gives the calls inside the node that led to an event of this kind, in order."""
+    """Return the calls inside the node that led to an event of this kind, in order."""
     leading = _calls_leading_to(facts.under(node, kind))
     return _in_order([call for call in syntax.calls_in(node) if call in leading])
 
 
 def backward_calls(facts: StepFacts, node: ast.AST) -> list[ast.Call]:
-    """One that the watched steps never reached counts too."""
+    """Return the backward calls in the node, also those that no recorded step reached."""
     observed = calls_behind(facts, node, "backward")
     calls = syntax.calls_in(node)
     return [call for call in calls if call in observed or syntax.method_name(call) == "backward"]
@@ -95,7 +95,10 @@ def _calls_leading_to(events: list[Seen]) -> set[ast.AST]:
 
 
 def _steps(program: Program) -> list[Step]:
-    """A step is in the innermost function that also runs a forward pass. A Trainer's is in none."""
+    """Find each step in the innermost function that runs both a forward and a backward pass.
+
+    A step that a Trainer runs is in no function of the project.
+    """
     facts = program.analysis(StepFacts)
     forward = [site for event in facts.events(_forward_kind(facts)) for site in event.path]
     calls = {}
@@ -134,7 +137,7 @@ def _step(facts: StepFacts, module: Module, backward: ast.Call) -> Step:
 
 
 def _loss_of(facts: StepFacts, module: Module, backward: ast.Call) -> ast.expr:
-    """In `accelerator.backward(loss)`, it is a library that calls the tensor's method."""
+    """Return the loss of `loss.backward()`, or of a call like `accelerator.backward(loss)`."""
     owner = syntax.receiver(backward)
     is_own = any(e.direct and e.site.node is backward for e in facts.under(backward, "backward"))
     if owner and is_own and not module.callee(backward):

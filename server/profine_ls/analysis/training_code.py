@@ -48,7 +48,7 @@ def written_backward(module: Module) -> list[ast.Call]:
 
 
 def written_loops(program: Program) -> list[Located[Loop]]:
-    """Gives the nearest loop around each backward pass, or around the calls that lead to it."""
+    """Return the nearest loop around each backward pass, or around the calls that lead to it."""
     sites, followed, loops = program.gather(written_backward), set(), {}
     for module, call in sites:
         region = region_of(module, call)
@@ -61,7 +61,7 @@ def written_loops(program: Program) -> list[Located[Loop]]:
 
 
 def is_beside_backward(module: Module, node: ast.AST) -> bool:
-    """Whether the node's own loop or function runs it whenever it makes a backward pass."""
+    """Tell whether the node's own loop or function runs it whenever it makes a backward pass."""
     region = region_of(module, node)
     conditions = set(conditions_of(module, node, region))
     if isinstance(region, Function) and region.name == "training_step":  # Lightning calls it.

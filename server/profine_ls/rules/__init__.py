@@ -1,1 +1,1 @@
-"""One optimization a file: find it, check its preconditions, describe the rewrite."""
+"""Holds the rules, each of which finds a slow pattern and describes its fix."""

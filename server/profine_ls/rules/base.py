@@ -1,4 +1,4 @@
-"""What a rule is, and what it says. Rules import the types of their signatures from here."""
+"""Defines rules, findings and fixes. Rules import the types of their signatures from here."""
 
 import ast
 import functools
@@ -17,32 +17,35 @@ from profine_ls.records.reasons import Reason as Reason
 from profine_ls.records.reasons import because as because
 from profine_ls.source.text import Lines
 
-# For a switch that acts on no line in particular.
+# A switch that acts on no line in particular has these cost lines.
 WHOLE_STEP: Lines = frozenset()
 
 
 @dataclass(frozen=True)
 class Fix:
-    """Changes to the finding's file. Code is given as text, and placed by libcst."""
+    """This describes changes to the finding's file. Code is given as text, and libcst places it."""
 
     replacements: Mapping[ast.expr, str] = field(default_factory=dict)
-    new_keywords: Mapping[ast.Call, str] = field(default_factory=dict)  # `name=value, ...`
-    removed_keywords: tuple[ast.expr, ...] = ()  # by their values
-    unwrapped_calls: tuple[ast.Call, ...] = ()  # `x.method(...)` becomes `x`
+    # The text is `name=value, ...`.
+    new_keywords: Mapping[ast.Call, str] = field(default_factory=dict)
+    removed_keywords: tuple[ast.expr, ...] = ()  # Each is known by its value.
+    unwrapped_calls: tuple[ast.Call, ...] = ()  # Here, `x.method(...)` becomes `x`.
     renamed_attributes: Mapping[ast.Attribute, str] = field(default_factory=dict)
-    decorators: Mapping[Function, str] = field(default_factory=dict)  # one a line, below its own
+    # Each line is a decorator, which goes below the function's own.
+    decorators: Mapping[Function, str] = field(default_factory=dict)
     removals: tuple[ast.stmt, ...] = ()
-    # Removed with their comments, which new code holds. Those above stay if `before` replaces it.
+    # These go with their comments, which new code holds. Those above stay if `before` replaces it.
     moved: tuple[ast.stmt, ...] = ()
     before: Mapping[ast.stmt, str] = field(default_factory=dict)
     after: Mapping[ast.stmt, str] = field(default_factory=dict)
-    # Adjacent statements, and code whose last block gets them in place of its `...`.
+    # Each group of adjacent statements takes the place of the `...` in its code.
     wraps: Mapping[tuple[ast.stmt, ...], str] = field(default_factory=dict)
     unwrapped_blocks: tuple[ast.With, ...] = ()
     imports: tuple[str, ...] = ()
     elsewhere: Mapping[Module, "Fix"] = field(default_factory=dict)
     new_files: Mapping[str, str] = field(default_factory=dict)
-    settings: Mapping[Key, str] = field(default_factory=dict)  # new values in configuration files
+    # These are new values in configuration files.
+    settings: Mapping[Key, str] = field(default_factory=dict)
 
     def __or__(self, other: "Fix") -> "Fix":
         both = {f.name: (getattr(self, f.name), getattr(other, f.name)) for f in fields(self)}
@@ -56,7 +59,7 @@ class Fix:
 
     @property
     def beside(self) -> tuple[ast.stmt | ast.expr, ...]:
-        """Nodes that it changes without changing what is inside them."""
+        """Return the nodes that the fix changes without changing what is inside them."""
         blocks = (*self.unwrapped_blocks, *self.decorators)
         return (*self.before, *self.after, *self.renamed_attributes, *blocks)
 
@@ -71,7 +74,7 @@ class Fix:
 
 
 def _one_after_another(first: str, second: str) -> str:
-    """If each asks for blank lines between them, they count once."""
+    """Join two pieces of code. Blank lines that both ask for between them count once."""
     if first == second:
         return first
     return first + second.lstrip("\n") if first.endswith("\n\n") else f"{first}\n{second}"
@@ -82,13 +85,13 @@ def combined(fixes: Iterable[Fix]) -> Fix:
 
 
 def all_of(*parts: Fix | Reason) -> Fix | Reason:
-    """Their sum, or the first reason against one of them."""
+    """Combine the fixes, or return the first reason against one of them."""
     fixes = [part for part in parts if isinstance(part, Fix)]
     return next((part for part in parts if isinstance(part, Reason)), None) or combined(fixes)
 
 
 def with_keywords(call: ast.Call, /, **values: str) -> Fix:
-    """Sets keyword arguments, whether or not the call has them."""
+    """Set keyword arguments, whether or not the call has them."""
     given = {name: keyword(call, name) for name in values}
     new = ", ".join(f"{name}={code}" for name, code in values.items() if given[name] is None)
     replacements = {old: values[name] for name, old in given.items() if old is not None}
@@ -98,14 +101,14 @@ def with_keywords(call: ast.Call, /, **values: str) -> Fix:
 @dataclass(frozen=True)
 class Finding:
     module: Module
-    node: ast.expr | ast.stmt  # what to underline
+    node: ast.expr | ast.stmt  # The editor underlines this node.
     message: str
-    fix: Fix | Reason | None = None  # or why there is none; None for plain advice
-    # The lines whose time the fix would reduce, if they are not the node's own.
+    fix: Fix | Reason | None = None  # A reason says why there is no fix, and plain advice has None.
+    # The fix would reduce the time of these lines. None stands for the node's own.
     cost_lines: Lines | None = None
     needs_proof: bool = False  # Not even `--unsafe-fixes` may apply this lint's fix.
-    setup_s: float = 0.0  # what the fix adds before the first step
-    is_safe: bool = False  # the lines that the fix touches prove it, for every input
+    setup_s: float = 0.0  # The fix adds these seconds before the first step.
+    is_safe: bool = False  # The lines that the fix touches prove it, for every input.
 
 
 @dataclass(frozen=True)

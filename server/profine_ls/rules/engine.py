@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Issue:
-    """A finding, with its catalog entry."""
+    """This is a finding, with its catalog entry."""
 
     rule: str
     entry: Optimization
@@ -56,7 +56,7 @@ class Issue:
 
     @property
     def arguments(self) -> list[str] | None:
-        """Those with which the script would run, if the fix is to them."""
+        """Return the script's new arguments, if the fix changes those instead of a file."""
         fix = self.finding.fix
         return fix.arguments if isinstance(fix, OtherArguments) else None
 
@@ -79,7 +79,7 @@ class Issue:
 
     @property
     def place(self) -> Location:
-        """The fix has been tested only if this statement has run."""
+        """Return the statement that must have run for the fix to count as tested."""
         return Location(
             file=self.path, line=self.finding.module.statement_of(self.finding.node).lineno
         )
@@ -140,10 +140,10 @@ def _findings(name: str, entry: Optimization, program: Program, module: Module) 
     facts = facts_of(program, module)
     if facts is None and entry.kind != "lint":
         return []
-    rule, option = rule_for(name, entry), facts and option_that_is_off(facts, entry)
+    rule = rule_for(name, entry)
     if facts and isinstance(rule, Rule) and _why_not(rule, entry, facts):
         return []
-    if facts and option:
+    if facts and (option := option_that_is_off(facts, entry)):
         return list(option_findings(facts, module, entry, option))
     if isinstance(rule, Lint):
         return [*rule.find(program, module), *written_option_findings(module, entry)]

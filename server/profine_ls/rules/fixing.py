@@ -15,14 +15,14 @@ _MAX_ROUNDS_PER_RULE = 8
 
 @dataclass
 class Fixed:
-    program: Program  # after the edits
+    program: Program  # This is the program after the edits.
     files: dict[str, SourceFile] = field(default_factory=dict)
     issues: list[Issue] = field(default_factory=list)
     errors: list[ProfineError] = field(default_factory=list)
 
 
 def apply_fixes(issues: Iterable[Issue]) -> dict[str, SourceFile]:
-    """The changed files. A fix that overlaps an earlier one is left for another round."""
+    """Return the changed files. A fix that overlaps an earlier one is left for another round."""
     return _rewritten(_compatible(issues))
 
 
@@ -33,7 +33,7 @@ def fix_all(
     paths: Collection[str] | None = None,
     is_wanted: Callable[[Issue], bool] = lambda _: True,
 ) -> Fixed:
-    """The issues' rules, one after another, in the issues' files. Only `paths` may change."""
+    """Apply the issues' rules in `order`, in the issues' files. Only `paths` may change."""
     fixed = Fixed(program)
     entries = {issue.rule: issue.entry for issue in issues}
     for rule in filter(entries.__contains__, order):
@@ -59,7 +59,7 @@ def fix_all(
 
 
 def _fix_round(fixed: Fixed, issues: list[Issue]) -> bool:
-    """Returns whether anything changed. A file that cannot be rewritten holds up no other."""
+    """Apply the fixes and tell whether a file changed. A file that fails holds up no other."""
     changed: dict[str, SourceFile] = {}
     by_path = defaultdict(list)
     for issue in issues:
@@ -106,7 +106,7 @@ def _touched(fix: Fix) -> Iterator[ast.AST]:
 
 
 def _rewritten(issues: list[Issue]) -> dict[str, SourceFile]:
-    from profine_ls.rules.rewriting.files import rewrite  # libcst is slow to import
+    from profine_ls.rules.rewriting.files import rewrite  # Importing libcst is slow.
 
     fixes: dict[Module, Fix] = defaultdict(Fix)
     for issue in issues:

@@ -20,7 +20,10 @@ class Hint(NamedTuple):
 
 
 def hint_for(program: Program, module: Module, catalog: Mapping[str, Optimization]) -> Hint | None:
-    """Only a script gets one, since any file that imports another may turn a switch on for it."""
+    """Return the hint for a training script.
+
+    Other files get none, since a file that imports them may turn a switch on for them.
+    """
     start = training_start(program, module)
     if start is None or is_silenced(module, start, HINT):
         return None

@@ -1,4 +1,4 @@
-"""Holds a fix that no run has tried to the torch that will run it."""
+"""Checks that the installed torch is new enough for a fix that no run has tried."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ Release = tuple[int, ...]
 
 
 def why_it_may_crash(entry: Optimization, found: Iterable[Release | None]) -> Reason | None:
-    """`found` has an item for each interpreter, which is None if its torch is unknown."""
+    """Return why a torch may be too old. `found` has each interpreter's release, or None."""
     if (minimum := entry.min_torch) is None:
         return None
     for installed in found:

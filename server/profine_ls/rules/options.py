@@ -37,7 +37,7 @@ def gpu_test(module: Module, at: ast.expr | ast.stmt, kind: GpuKind) -> Spelling
 
 
 def switching_code(module: Module, entry: Optimization) -> list[ast.expr]:
-    """Finds what may turn the switch on. A keyword that is plainly off does not."""
+    """Find the code that may turn the switch on. A keyword that is plainly off does not count."""
     return [
         node
         for node in module.uses(*entry.turned_on_by)
@@ -47,7 +47,7 @@ def switching_code(module: Module, entry: Optimization) -> list[ast.expr]:
 
 
 def option_that_is_off(facts: StepFacts, entry: Optimization) -> FrameworkOption | None:
-    """A release has only some of the options. Of two aliases, the project's own comes first."""
+    """Return the framework's option that the run had off, preferring an alias the project names."""
     framework, settings = facts.record.framework, facts.record.settings
     rows = [
         row
@@ -64,18 +64,16 @@ def option_findings(
     facts: StepFacts, module: Module, entry: Optimization, row: FrameworkOption
 ) -> Iterator[Finding]:
     framework = facts.record.framework
-    for where, call in facts.building_calls(framework)[-1:] if framework else ():
-        if (
-            where is module
-            and framework
-            and (fix := _turned_on(facts, module, call, framework, row))
-        ):
+    if framework is None:
+        return
+    for where, call in facts.building_calls(framework)[-1:]:
+        if where is module and (fix := _turned_on(facts, module, call, framework, row)):
             message = _message(entry, row, facts.record.settings[row.option])
             yield Finding(module, call.func, message, fix, WHOLE_STEP)
 
 
 def written_option_findings(module: Module, entry: Optimization) -> Iterator[Finding]:
-    """Without a profile, only a value that the framework's own call writes out is known."""
+    """Find options that the framework's own call sets to an off value, which needs no profile."""
     for row in entry.options:
         for given in module.uses(row.option):
             call = module.parent(module.parent(given) or given)
@@ -107,8 +105,10 @@ def _turned_on(
     new = count.here if count else new
 
     def write(where: Module, at: ast.expr) -> Spelling:
-        if count or not row.only_on:
-            return count.code(where, at) if count else Spelling(as_code(where, new))
+        if count:
+            return count.code(where, at)
+        if not row.only_on:
+            return Spelling(as_code(where, new))
         test = gpu_test(where, at, row.only_on)
         choice = f"{as_code(where, new)} if {test.code} else {as_code(where, current)}"
         return test if new is True and current is False else test._replace(code=choice)
@@ -129,7 +129,7 @@ def _turned_on(
 def _added_to_settings(
     facts: StepFacts, module: Module, call: ast.Call, name: str, value: Value
 ) -> Fix | Reason | None:
-    """A library has built the framework's object, from a configuration or from the arguments."""
+    """Add the option to the configuration or arguments from which a library built the object."""
     arguments, keys = facts.profile.arguments, facts.program.analysis(configuration_keys)
     if _is_configured(facts, name):
         return None

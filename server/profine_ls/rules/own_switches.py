@@ -25,7 +25,7 @@ from profine_ls.rules.run_arguments import set_by_argument
 from profine_ls.rules.spelling import Spelling, quoted, spell
 
 _MAX_GUARDED = 3  # A setting that guards more statements than this has another purpose.
-# Code for a value that depends on the machine, which a configuration file cannot hold.
+# This writes a value that depends on the machine, which a configuration file cannot hold.
 Writer = Callable[[Module, ast.expr], Spelling]
 
 
@@ -37,7 +37,7 @@ def switched(
     new: Value,
     write: Writer | None = None,
 ) -> Fix | Reason | None:
-    """Gives `node` the value `new` at its source. None unless that plainly holds one of `old`."""
+    """Give `node` the value `new` at its source, if that plainly holds one of `old`."""
     sources = origins(program, module, node)
     names = _names_in(sources[0].node) if len(sources) == 1 else []
     for known in dict.fromkeys([tuple(names), tuple(_names_in(node))]):
@@ -65,7 +65,7 @@ def switched_option(
     new: Value,
     write: Writer | None = None,
 ) -> Fix | Reason | None:
-    """For an option of a call, which may also come through `**options`."""
+    """Switch an option of a call, which may also come through `**options`."""
     if given := keyword(call, name):
         return switched(program, module, given, old, new, write)
     unpacked = [given.value for given in call.keywords if given.arg is None]
@@ -76,7 +76,7 @@ def switched_option(
 def switched_key(
     program: Program, names: Sequence[str], old: Collection[Value], new: Value
 ) -> Fix | Reason | None:
-    """`names` lead to the value, as `data`, `workers` do in `cfg.data.workers`."""
+    """Switch the argument or key that `names` lead to, as in `cfg.data.workers`."""
     arguments = program.profile.arguments if program.profile else []
     if overridden := set_by_argument(arguments, names[-1], old, new):
         return overridden
@@ -93,7 +93,7 @@ def switched_key(
 
 
 def why_not_switched(facts: StepFacts, given: ast.expr) -> Reason | None:
-    """Gives None if the value may have been changed since the run."""
+    """Return why a setting was not switched, or None if it may have changed since the run."""
     names = _names_in(given)[-1:]
     has_key = any([*key.names[-1:]] == names for key in facts.program.analysis(configuration_keys))
     is_as_it_ran = facts.is_current and not has_key
@@ -101,7 +101,7 @@ def why_not_switched(facts: StepFacts, given: ast.expr) -> Reason | None:
 
 
 def with_sibling(key: Key, name: str, value: str) -> Fix | None:
-    """Adds a key on the line below a YAML key."""
+    """Add a key on the line below a YAML key."""
     text = key.file.text
     before = text[: key.start].rpartition("\n")[2]
     rest = re.match(r"[^\r\n]*(\r?\n)?", text[key.end :])
@@ -114,7 +114,7 @@ def with_sibling(key: Key, name: str, value: str) -> Fix | None:
 
 
 def setting_that_guards(module: Module, node: ast.AST) -> ast.expr | None:
-    """Gives the setting whose `if` holds the node and little else, or that chooses it."""
+    """Return the setting whose `if` holds the node and little else, or that chooses it."""
     for branch in conditions_of(module, node, module.scope_of(node))[:1]:
         match branch:
             case ast.If(test, body) if len(body) <= _MAX_GUARDED and _holds(module, body, node):
@@ -134,12 +134,12 @@ def _setting_in(test: ast.expr) -> ast.expr | None:
 
 
 def is_among(value: object, values: Collection[Value]) -> bool:
-    """0 is not False here."""
+    """Tell whether the value is one of `values`, without taking 0 for False."""
     return any(type(value) is type(other) and value == other for other in values)
 
 
 def _names_in(node: ast.expr | None) -> list[str]:
-    """Those that follow the variable in `cfg.data["workers"]`, or in `cfg.get("workers")`."""
+    """Return the chain of names in `cfg.data["workers"]` or in `cfg.get("workers")`."""
     match node:
         case ast.Attribute(value=owner, attr=name):
             return [*_names_in(owner), name]
@@ -153,7 +153,7 @@ def _names_in(node: ast.expr | None) -> list[str]:
 
 
 def _likeness(key: Key, names: Sequence[str]) -> int:
-    """Hydra names a group of keys by its file's folder."""
+    """Count the names that the key shares, with its folder, by which Hydra names a group."""
     return len({*key.file.path.split("/")[-2:-1], *key.names} & set(names))
 
 
@@ -170,7 +170,7 @@ def as_code(module: Module, value: Value) -> str:
 
 
 def _field_default(program: Program, names: Sequence[str]) -> Located[ast.Constant] | None:
-    """Of a class of settings, such as a dataclass, unless some call passes that name a literal."""
+    """Return a field's default in a settings class, unless the name gets another literal too."""
     if len(names) < 2:
         return None
     match program.gather(_literals_named, names[-1]):
@@ -203,7 +203,7 @@ def _on_off_flags(module: Module, name: str) -> list[ast.Call]:
 
 
 def _with_default(module: Module, flag: ast.Call, value: Spelling) -> Fix:
-    """`--compile` stays valid, and `--no-compile` joins it."""
+    """Give a flag a new default. `--compile` stays valid, and `--no-compile` joins it."""
     argparse = spell(module, "argparse", flag)
     action = f"{argparse.code}.BooleanOptionalAction"
     return with_keywords(flag, action=action, default=value.code) | Fix(

@@ -25,13 +25,13 @@ def is_built_in(name: str, entry: Optimization) -> bool:
 
 
 def rule_for(name: str, entry: Optimization) -> Lint | Rule:
-    """A switch that only frameworks have needs no code."""
+    """Return the rule of a catalog entry. A switch that only frameworks have needs no code."""
     own = Lint(name, partial(_own_advice, entry)) if entry.kind == "lint" else Rule(name)
     return built_in_rules(entry.kind).get(name, own)
 
 
 def _own_advice(entry: Optimization, program: Program, module: Module) -> Iterator[Finding]:
-    """A project's own entry shows at the calls that it names, or else where training starts."""
+    """Show a project's own entry at the calls that it names, or else where training starts."""
     message = f"{entry.title}: {entry.explanation}"
     if entry.calls:
         yield from (Finding(module, call, message) for call in module.calls_to(*entry.calls))

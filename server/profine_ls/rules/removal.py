@@ -1,4 +1,4 @@
-"""Calls that can simply go."""
+"""Finds and removes calls that the training does not need."""
 
 import ast
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ def call_statements(module: Module, *callees: str) -> Iterator[ast.Expr]:
 
 
 def on_every_step(program: Program, module: Module, *callees: str) -> Iterator[ast.Expr]:
-    """Yields those that stand beside a backward pass, or that a profile saw in each step."""
+    """Yield the calls that stand beside a backward pass, or that a profile saw in each step."""
     facts = facts_of(program, module)
     for statement in call_statements(module, *callees):
         is_recorded = facts is not None and facts.runs_in_every_step(module, statement)
@@ -28,7 +28,7 @@ def on_every_step(program: Program, module: Module, *callees: str) -> Iterator[a
 
 
 def removal_from_step(program: Program, module: Module, statement: ast.stmt) -> Fix | Reason:
-    """A helper may also be called after an evaluation or a failure, where it is wanted."""
+    """Remove the statement, unless its function is also called outside the step."""
     function, facts = module.function_of(statement), facts_of(program, module)
     if function and facts and not is_beside_backward(module, statement):
         callers = program.analysis(CallGraph).callers(module, function)
@@ -38,7 +38,7 @@ def removal_from_step(program: Program, module: Module, statement: ast.stmt) -> 
 
 
 def is_optional(module: Module, node: ast.AST) -> bool:
-    """Whether it has an `if` nearly to itself, or a short function."""
+    """Tell whether the node has an `if` nearly to itself, or is in a short function."""
     scope = module.scope_of(node)
     branches = conditions_of(module, node, scope)
     if any(len(simple_statements(branch)) <= _MAX_DEBUGGING for branch in branches):

@@ -1,4 +1,4 @@
-"""A setting that one of the run's arguments gives, which no edit of a file would change."""
+"""Changes a setting that the run's arguments give, which no edit of a file would change."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from profine_ls.records.reasons import Reason, because
 
 
 class OtherArguments(Reason):
-    """Why there is no fix to a file, with the arguments that a search can try instead."""
+    """This says why no file can be fixed, and has the arguments that a search can try instead."""
 
     arguments: list[str]
 
@@ -17,7 +17,10 @@ class OtherArguments(Reason):
 def set_by_argument(
     arguments: Sequence[str], name: str, old: Collection[Value], new: Value
 ) -> Reason | None:
-    """Reads `--name`, `--name value`, `--name=value` and Hydra's `group.name=value`."""
+    """Return a reason, with new arguments where possible, if an argument gives the setting.
+
+    It reads `--name`, `--name value`, `--name=value` and Hydra's `group.name=value`.
+    """
     flag = re.compile(rf"(--|\+*([\w.]+\.)?(?=.*=)){name.replace('_', '[-_]')}(=.*)?")
     places = [index for index, argument in enumerate(arguments) if flag.fullmatch(argument)]
     if not places:

@@ -1,4 +1,4 @@
-"""The comment that silences a finding."""
+"""Reads and writes the comment that silences a finding."""
 
 import ast
 import re
@@ -22,7 +22,7 @@ def is_silenced(module: Module, node: ast.expr | ast.stmt, rule: str) -> bool:
 
 
 def silenced(module: Module, node: ast.expr | ast.stmt, rule: str) -> SourceFile:
-    """The file with the comment on the node's first line that can take one."""
+    """Return the file with the comment on the node's first line that can take one."""
     source = module.source
     for number in own_lines(node):
         text, lines = source.line(number), list(source.lines)
@@ -37,6 +37,6 @@ def silenced(module: Module, node: ast.expr | ast.stmt, rule: str) -> SourceFile
         try:
             if ast.dump(parse(edited)) == ast.dump(module.tree):
                 return edited
-        except ProfineError:  # the line ends in a backslash
+        except ProfineError:  # The line ends in a backslash.
             continue
     raise ProfineError("A comment cannot be added to this line.", source.path, node.lineno)

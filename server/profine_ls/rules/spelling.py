@@ -20,7 +20,7 @@ class Spelling(NamedTuple):
 
 
 def spell(module: Module, library: str, at: ast.expr | ast.stmt) -> Spelling:
-    """How to refer to a library at a node, with the import that this takes, if any."""
+    """Return how to refer to a library at a node, with the import that this takes, if any."""
     known = [
         name + library[len(binding.imported) :]
         for name in module.fact(_imported_names).get(library.partition(".")[0], ())
@@ -43,7 +43,7 @@ def spell(module: Module, library: str, at: ast.expr | ast.stmt) -> Spelling:
 
 
 def spell_member(module: Module, dotted: str, at: ast.expr | ast.stmt) -> Spelling:
-    """For a function in a submodule that importing its package does not load."""
+    """Return how to refer to a member of a submodule that its package may not load."""
     package, _, member = dotted.rpartition(".")
     for name, binding in module.imports():
         is_loaded = binding.imported in (dotted, package) and module.bindings(name, at)[:1] == [
@@ -59,7 +59,7 @@ def spell_member(module: Module, dotted: str, at: ast.expr | ast.stmt) -> Spelli
 
 
 def fresh_name(module: Module, name: str, at: ast.AST, taken: Iterable[str] = ()) -> str:
-    """A name for a new variable, which hides none that the scope uses."""
+    """Return a name for a new variable, which hides none that the scope uses."""
     taken = {*taken, *(words_in(module.scope_of(at)) if module.is_name_used(name) else ())}
     names = (f"{name}_{number}" if number > 1 else name for number in itertools.count(1))
     return next(new for new in names if new not in taken and not module.bindings(new, at))
@@ -71,7 +71,7 @@ def quoted(module: Module, text: str) -> str:
 
 
 def with_options(module: Module, call: ast.Call, /, **values: str) -> Fix:
-    """Sets keyword arguments. Any `**options` of the call win, or a name could come twice."""
+    """Set keyword arguments. Any `**options` of the call win, or a name could come twice."""
     unpacked = next((given.value for given in call.keywords if given.arg is None), None)
     new = {name: code for name, code in values.items() if keyword(call, name) is None}
     if unpacked is None or not new:
@@ -82,12 +82,12 @@ def with_options(module: Module, call: ast.Call, /, **values: str) -> Fix:
 
 
 def sets_option(call: ast.Call, name: str) -> bool:
-    """Whether the call names it, as a keyword or in the way of `with_options`."""
+    """Tell whether the call sets the option, as a keyword or as `with_options` writes it."""
     return keyword(call, name) is not None or name in map(string, ast.walk(call))
 
 
 def _imported_names(module: Module) -> dict[str, dict[str, None]]:
-    """By library."""
+    """Group the imported names by library."""
     names: dict[str, dict[str, None]] = {}
     for name, binding in module.imports():
         names.setdefault((binding.imported or "").partition(".")[0], {})[name] = None
@@ -95,13 +95,13 @@ def _imported_names(module: Module) -> dict[str, dict[str, None]]:
 
 
 def _means_something_else(module: Module, name: str, library: str, at: ast.AST) -> bool:
-    """Importing a library again under the same name is harmless."""
+    """Tell whether the name is bound to anything but an import of this library."""
     bindings = [*module.bindings(name, at), *module.bindings(name, module.tree)]
     return any(binding.imported != library for binding in bindings)
 
 
 def _is_usable(module: Module, name: str, at: ast.expr | ast.stmt) -> bool:
-    """Whether the name is certain to be that import when the node runs."""
+    """Tell whether the name is certain to be that import when the node runs."""
     bindings = module.bindings(name, at)
     if len({binding.imported for binding in bindings}) > 1:
         return False
@@ -114,18 +114,18 @@ def _is_usable(module: Module, name: str, at: ast.expr | ast.stmt) -> bool:
 
 
 def text_of(module: Module, node: ast.expr) -> str:
-    """The node as the author wrote it, or on one line if it spans several."""
+    """Return the node as the author wrote it, or on one line if it spans several."""
     return module.source.segment(node) if node.lineno == node.end_lineno else ast.unparse(node)
 
 
 def operand(module: Module, node: ast.expr) -> str:
-    """Like `text_of`, but safe beside any operator."""
+    """Return the node's text, in parentheses if an operator beside it could split it."""
     text = text_of(module, node)
     return text if isinstance(node, _ATOMS) else f"({text})"
 
 
 def call_text(module: Module, replaced: ast.expr, function: str, arguments: list[str]) -> str:
-    """A call to stand in place of a node, wrapped if its line would grow too long."""
+    """Write a call to stand in place of a node, wrapped if its line would grow too long."""
     start = module.source.span(replaced).start
     one_line = f"{function}({', '.join(arguments)})"
     if start.column + len(one_line) <= MAX_LINE_LENGTH:
@@ -140,6 +140,6 @@ def call_text(module: Module, replaced: ast.expr, function: str, arguments: list
 
 
 def defined_above(module: Module, node: ast.AST, definition: str) -> Fix:
-    """Puts a definition before the top-level statement that holds the node."""
+    """Put a definition before the top-level statement that holds the node."""
     first = next(statement for statement in module.tree.body if module.is_within(node, statement))
     return Fix(before={first: f"\n\n{definition}\n\n\n"})

@@ -1,4 +1,4 @@
-"""How many workers a loader needs."""
+"""Estimates how many workers a loader needs."""
 
 import ast
 import math
@@ -15,7 +15,7 @@ _USUAL_WORKERS, _MAX_WORKERS = 8, 16
 
 
 class WorkerCount:
-    """Enough workers to prepare a batch while the rest of the step runs, and one more."""
+    """This counts the workers that prepare a batch while the rest of the step runs, plus one."""
 
     def __init__(self, facts: StepFacts, loader: LoaderFacts | None) -> None:
         self._most, self._needs_fork = _USUAL_WORKERS, not (loader and _can_spawn(facts, loader))
@@ -28,7 +28,7 @@ class WorkerCount:
         self.here = min(self._most, facts.record.cores or self._most)
 
     def code(self, module: Module, at: ast.expr) -> Spelling:
-        """Where workers are spawned, as on Windows and macOS, some scripts must do without."""
+        """Write the count as code. A script that needs fork gets 0 where workers are spawned."""
         library = spell(module, "multiprocessing" if self._needs_fork else "os", at)
         cores = f"{library.code}.cpu_count()"
         if not self._needs_fork:
@@ -38,7 +38,7 @@ class WorkerCount:
 
 
 def _can_spawn(facts: StepFacts, loader: LoaderFacts) -> bool:
-    """A spawned worker runs the script's top level again, and is sent a copy of the dataset."""
+    """Tell whether workers can be spawned, which reruns the top level and copies the dataset."""
     starts = (event.path[0] for event in facts.events("batch"))
     is_guarded = all(any(map(is_main_guard, where.ancestors(node))) for where, node in starts)
     return is_guarded and loader.can_be_spawned and not is_notebook(facts.profile.script or "")

@@ -1,1 +1,1 @@
-"""What any Python code means: scopes, imports and calls."""
+"""Works out what any Python code means: scopes, imports and calls."""

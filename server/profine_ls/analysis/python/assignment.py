@@ -1,4 +1,4 @@
-"""Which variables are certain to have a value, whichever branches run."""
+"""Finds which variables are certain to have a value, whichever branches run."""
 
 import ast
 from collections.abc import Iterable, Sequence
@@ -8,12 +8,12 @@ from profine_ls.analysis.python.syntax import variable
 
 
 def surely_assigned(statements: Sequence[ast.stmt]) -> set[str]:
-    """By the end of the statements."""
+    """Return the variables that are certain to have a value after the statements."""
     return {name for statement in statements for name in _assigned_by(statement)}
 
 
 def is_assigned_at(module: Module, name: str, statement: ast.stmt) -> bool:
-    """Within the statement's own function."""
+    """Tell whether the statement's own function is certain to have assigned the name before it."""
     node: ast.AST = statement
     for outer in module.ancestors(statement):
         if isinstance(node, ast.stmt):
@@ -27,7 +27,7 @@ def is_assigned_at(module: Module, name: str, statement: ast.stmt) -> bool:
 
 
 def read_before_assigned(statements: Sequence[ast.stmt], own: Iterable[str] = ()) -> list[ast.expr]:
-    """The variables, in order, whose values may come from before the statements."""
+    """Return the variables, in order, whose values may come from before the statements."""
     found, assigned = [], set(own)
     for statement in statements:
         blocks = [b for _, b in ast.iter_fields(statement) if isinstance(b, list) and _is_block(b)]

@@ -9,7 +9,7 @@ Loop = ast.For | ast.While
 
 
 def enclosing_loops(module: Module, node: ast.AST) -> list[Loop]:
-    """Gives those of its own function that repeat the node, innermost first."""
+    """Return the loops that repeat the node within its own function, innermost first."""
     loops = []
     for ancestor in module.ancestors(node):
         if isinstance(ancestor, Function | ast.Lambda):
@@ -21,12 +21,12 @@ def enclosing_loops(module: Module, node: ast.AST) -> list[Loop]:
 
 
 def region_of(module: Module, node: ast.AST) -> Loop | Function | ast.Module:
-    """Gives the innermost loop or function, each pass through which runs the node at most once."""
+    """Return the innermost loop or function, each pass of which runs the node at most once."""
     return next(iter(enclosing_loops(module, node)), None) or module.scope_of(node)
 
 
 def conditions_of(module: Module, node: ast.AST, region: ast.AST) -> list[ast.AST]:
-    """Gives the branches inside the region that can skip the node, innermost first."""
+    """Return the branches inside the region that can skip the node, innermost first."""
     conditions: list[ast.AST] = []
     for ancestor in module.ancestors(node):
         if ancestor is region:

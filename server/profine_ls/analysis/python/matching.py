@@ -14,13 +14,13 @@ Code = ast.expr | ast.stmt
 
 
 class Matching:
-    """Statements are matched by their text; in those that changed, expressions are."""
+    """This pairs statements by their text, and then the expressions of those that changed."""
 
     def __init__(self, then: Module, now: Module) -> None:
         self._then, self._now = then, now
 
     def node_at(self, site: Site) -> Code | None:
-        """None if it has been edited away."""
+        """Return today's node for a recorded site, or None if it has been edited away."""
         node = _node_at(self._then, site)
         return None if node is None else self.today(node)
 
@@ -28,11 +28,11 @@ class Matching:
         return node if self._then is self._now else self._pairs.get(node)
 
     def as_it_ran(self, node: Code) -> Code | None:
-        """Gives None for a node that was written since."""
+        """Return the node as the run saw it, or None if it was written since."""
         return node if self._then is self._now else self._reversed.get(node)
 
     def scope_named(self, name: str, first_line: int) -> Function | ast.Module | None:
-        """Today's form of the function that a code object came from."""
+        """Return today's form of the function that a code object came from."""
         if name == "<module>":
             return self._now.tree
         for function in self._then.nodes(ast.FunctionDef):
@@ -47,7 +47,7 @@ class Matching:
         return None
 
     def statements_on(self, lines: set[int]) -> Iterator[tuple[ast.stmt, bool]]:
-        """Today's unchanged statements, each with whether it had one of the lines."""
+        """Yield today's unchanged statements, each with whether it was on one of the lines."""
         for statement in self._then.fact(_statements):
             if isinstance(same := self.today(statement), ast.stmt):
                 own = range(statement.lineno, (statement.end_lineno or 0) + 1)
@@ -85,7 +85,7 @@ def _title(module: Module, function: Function) -> list[str]:
 def _paired(
     left: list[Code], right: list[Code], key: Callable[[Code], str]
 ) -> Iterator[tuple[Code, Code]]:
-    """In order, wherever a key is as frequent on both sides."""
+    """Pair nodes in order, wherever a key is equally frequent on both sides."""
     groups: dict[str, tuple[list[Code], list[Code]]] = defaultdict(lambda: ([], []))
     for side, nodes in enumerate((left, right)):
         for node in nodes:
@@ -100,7 +100,7 @@ def _called_name(node: Code) -> str:
 
 
 def _arguments(node: ast.AST) -> str:
-    """`model(x)` may have become `compiled_model(x)`, and so may the calls among its arguments."""
+    """Spell a call without its callees, as `model(x)` may have become `compiled_model(x)`."""
     if not isinstance(node, ast.Call):
         return ""
     given = [*node.args, *node.keywords]
@@ -108,7 +108,7 @@ def _arguments(node: ast.AST) -> str:
 
 
 def _statements(module: Module) -> dict[ast.stmt, str]:
-    """In order, each with its text, less its body and its spacing."""
+    """Map each statement, in order, to its text without its body and its spacing."""
     found = sorted(
         (node for node in ast.walk(module.tree) if isinstance(node, ast.stmt)),
         key=lambda node: (node.lineno, node.col_offset),
@@ -137,7 +137,7 @@ def _own_nodes(statement: ast.stmt) -> list[Code]:
 
 
 def _node_at(module: Module, site: Site) -> Code | None:
-    """Without a column, a line's only call stands for it, or else its statement."""
+    """Return the node at a site. Without columns, take the line's only call, or its statement."""
     on_line = module.fact(_nodes_by_last_line)
     if site.span is not None:
         *start, last_line, end = site.span
@@ -155,7 +155,7 @@ def _node_at(module: Module, site: Site) -> Code | None:
 
 
 def _nodes_by_last_line(module: Module) -> dict[int | None, list[Code]]:
-    """Outer nodes come first."""
+    """Group the nodes by their last line, outer nodes first."""
     nodes = defaultdict(list)
     for node in ast.walk(module.tree):
         if isinstance(node, Code):

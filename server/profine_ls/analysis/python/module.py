@@ -1,4 +1,4 @@
-"""A parsed file: its tree, its scopes, and what its names are bound to."""
+"""Indexes a parsed file: its tree, its scopes, and what its names are bound to."""
 
 import ast
 from collections import defaultdict
@@ -26,11 +26,11 @@ _NAMING = {
 
 @dataclass(frozen=True)
 class Binding:
-    """One place where a name gets a value."""
+    """This is one place where a name gets a value."""
 
-    node: ast.AST  # a name, a parameter, an import alias, or a definition
-    value: ast.expr | None = None  # for plain assignments
-    imported: str | None = None  # the dotted name, with leading dots if relative
+    node: ast.AST  # This is a name, a parameter, an import alias, or a definition.
+    value: ast.expr | None = None  # Only a plain assignment has one.
+    imported: str | None = None  # This is the dotted name, with leading dots if relative.
 
 
 class Module:
@@ -51,7 +51,7 @@ class Module:
         return self._by_type.get(kind, [])  # type: ignore[return-value]
 
     def fact(self, compute: Callable[..., T], *arguments: object) -> T:
-        """Computes `compute(module, *arguments)` once, which must depend on this file alone."""
+        """Cache `compute(module, *arguments)`, which must depend on this file alone."""
         if (compute, arguments) not in self._facts:
             self._facts[compute, arguments] = compute(self, *arguments)
         result: T = self._facts[compute, arguments]
@@ -86,7 +86,7 @@ class Module:
         return next(block for _, block in fields if isinstance(block, list) and statement in block)
 
     def bindings(self, name: str, at: ast.AST) -> list[Binding]:
-        """Every binding of the variable that `name` means at a node."""
+        """Return every binding of the variable that `name` means at a node."""
         innermost = scope = self._scopes.get(at, self.tree)
         while True:
             visible = scope is innermost or not isinstance(scope, ast.ClassDef)
@@ -97,7 +97,7 @@ class Module:
             scope = self._scopes[scope]
 
     def reads(self, name: ast.Name) -> list[ast.Name]:
-        """Every read of the same variable."""
+        """Return every read of the same variable."""
         if name.id not in self._variable_reads:
             by_variable = self._variable_reads.setdefault(name.id, defaultdict(list))
             for read in self._reads.get(name.id, []):
@@ -117,11 +117,11 @@ class Module:
         return not self._libraries.isdisjoint(libraries)
 
     def uses(self, *names: str) -> list[ast.expr]:
-        """Finds attributes, imports and keywords' values. Variables and strings never count."""
+        """Find the attributes, imports and keyword values with these names, but no variables."""
         return [node for name in names for node in self._uses.get(name, ())]
 
     def calls_named(self, *names: str) -> list[ast.Call]:
-        """Calls of functions and methods by their last name, which an import's alias keeps."""
+        """Return the calls of functions and methods by their last name, also through an alias."""
         return [call for name in names for call in self._calls.get(name, [])]
 
     def calls_to(self, *dotted: str) -> list[ast.Call]:
@@ -132,11 +132,11 @@ class Module:
         return self._methods.get(name, [])
 
     def attribute_values(self, owner: ast.ClassDef, name: str) -> list[ast.expr | None]:
-        """What a class assigns to `self.name`, with None for a value that is not written out."""
+        """Return what a class assigns to `self.name`, with None for a value not written out."""
         return self._attributes.get((owner, name), [])
 
     def qualified(self, node: ast.AST) -> str | None:
-        """The dotted name of something imported, such as `torch.nn.functional.softmax`."""
+        """Return the dotted name of an import, such as `torch.nn.functional.softmax`."""
         attributes: list[str] = []
         while isinstance(node, ast.Attribute):
             attributes.insert(0, node.attr)
@@ -206,7 +206,7 @@ class Module:
         return found
 
     def _index(self) -> None:
-        """This runs for every node of every file, so it is written for speed."""
+        """Record each node's parent, scope and names. This is hot code, written for speed."""
         outer_names: set[tuple[ast.AST, str]] = set()
         parents, scopes, by_type = self._parents, self._scopes, self._by_type
         pending: list[tuple[ast.AST, ast.AST, int]] = [(self.tree, self.tree, 0)]
@@ -274,7 +274,7 @@ class Module:
         return alias.asname or top, Binding(alias, imported=alias.name if alias.asname else top)
 
     def assigned_value(self, target: ast.expr) -> ast.expr | None:
-        """The expression that an assignment gives to one of its targets, if it is written out."""
+        """Return the expression that an assignment gives to a target, if it is written out."""
         match parent := self._parents[target]:
             case ast.Assign() | ast.AnnAssign() | ast.NamedExpr():
                 return parent.value
@@ -295,11 +295,11 @@ def forget_modules() -> None:
 
 @cache
 def _child_fields(fields: tuple[str, ...]) -> list[str]:
-    """Those that can hold a node of interest, from the last to the first."""
+    """Return the fields that can hold a node of interest, from the last to the first."""
     return [field for field in reversed(fields) if field not in ("ctx", "id", "attr")]
 
 
 @lru_cache(maxsize=4096)
 def _loader_for(_path: str) -> Callable[[SourceFile], Module]:
-    """A few versions of each file, so that typing does not fill the memory."""
+    """Return a parser that caches few versions of the file, so typing does not fill the memory."""
     return lru_cache(maxsize=4)(Module)

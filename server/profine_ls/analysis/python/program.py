@@ -1,4 +1,4 @@
-"""Some of a project's files, and what their names refer to."""
+"""Holds some of a project's files, and resolves names across them."""
 
 import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -30,11 +30,11 @@ Definition = Located[Function | ast.ClassDef]
 
 class RecordedRun(NamedTuple):
     facts: Facts
-    sources: Files  # as they ran
+    sources: Files  # These are the files as they ran.
 
 
 class Program:
-    """Questions about the whole go to `modules`, but a name is followed into any file."""
+    """This is a set of files. A search covers `modules`, but a name is followed into any file."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class Program:
         return {path: module.source for path, module in self.modules.items()}
 
     def revised(self, files: Files) -> "Program":
-        """Gives the program after an edit, at the cost of the edited files."""
+        """Return the program after an edit, parsing only the edited files again."""
         program = Program(self.project.overlaid(files), (), self.profile, self.run)
         program._loaded = {path: m for path, m in self._loaded.items() if path not in files}
         program._found = {name: path for name, path in self._found.items() if path}
@@ -72,7 +72,7 @@ class Program:
         return program
 
     def analysis(self, compute: Callable[["Program"], T]) -> T:
-        """Computes something about the whole program once."""
+        """Compute something about the whole program once."""
         if compute not in self._analyses:
             self._analyses[compute] = compute(self)
         result: T = self._analyses[compute]
@@ -81,7 +81,7 @@ class Program:
     def gather(
         self, find: Callable[..., Sequence[NodeT]], *arguments: object
     ) -> list[Located[NodeT]]:
-        """Collects what `find(module, *arguments)` gives in each file."""
+        """Collect what `find(module, *arguments)` gives in each file."""
         modules = self.modules.values()
         return [Located(m, node) for m in modules for node in m.fact(find, *arguments)]
 
@@ -89,14 +89,14 @@ class Program:
         return self.gather(Module.uses, *names)
 
     def imported_by(self, module: Module) -> list[Module]:
-        """Gives the file, and all that it imports directly or not."""
+        """Return the file, and all that it imports directly or indirectly."""
         return list(filter(None, map(self._load, self._and_imported([module.path]))))
 
     def importers(self, module: Module) -> list[Module]:
         return [m for m in self.modules.values() if module.path in self._imported_files(m)]
 
     def definition(self, module: Module, node: ast.AST) -> Definition | None:
-        """The project's function or class that a name refers to."""
+        """Return the project's function or class that a name refers to."""
         if isinstance(node, ast.Name):
             bound = [binding.node for binding in module.bindings(node.id, node)]
             if len(bound) == 1 and isinstance(bound[0], Function | ast.ClassDef):
@@ -105,7 +105,7 @@ class Program:
         return self._imported_definition(module, dotted) if dotted else None
 
     def lineage(self, module: Module, node: ast.ClassDef) -> list[Located[ast.ClassDef]]:
-        """The class, then its ancestors within the project."""
+        """Return the class, then its ancestors within the project."""
         classes = [Located(module, node)]
         for owner, known in classes:
             for base in known.bases:
@@ -130,7 +130,7 @@ class Program:
         return None
 
     def values(self, module: Module, node: ast.AST) -> list[Located[ast.expr]] | None:
-        """Everything that is assigned to a variable or to `self.name`. None if any is unknown."""
+        """Return all that is assigned to a variable or `self.name`, or None if any is unknown."""
         assigned: list[tuple[Module, ast.expr | None]] = []
         if isinstance(node, ast.Name):
             assigned = [(module, binding.value) for binding in module.bindings(node.id, node)]

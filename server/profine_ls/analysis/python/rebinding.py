@@ -1,4 +1,4 @@
-"""Code that can make a name mean something other than what its import or assignment says."""
+"""Finds code that can make a name mean something other than what its import or assignment says."""
 
 import ast
 
@@ -14,7 +14,7 @@ def names_are_certain(program: Program, module: Module) -> bool:
 
 
 def _patches_a_library(module: Module) -> bool:
-    """Scripts replace `torch.Tensor.cuda`, for one, to run without a GPU."""
+    """Tell whether the file patches torch or NumPy, as some do to run without a GPU."""
     stores = (node for node in module.nodes(ast.Attribute) if isinstance(node.ctx, ast.Store))
     owners = [store.value for store in stores]
     owners += [given for call in module.calls_named("setattr") for given in call.args[:1]]

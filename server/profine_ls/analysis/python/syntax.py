@@ -1,10 +1,10 @@
-"""Small questions about single nodes."""
+"""Answers small questions about single nodes."""
 
 import ast
 
 
 def method_name(node: ast.AST) -> str | None:
-    """`step` for `anything.step(...)`."""
+    """Return `step` for `anything.step(...)`."""
     match node:
         case ast.Call(func=ast.Attribute(attr=name)):
             return name
@@ -12,7 +12,7 @@ def method_name(node: ast.AST) -> str | None:
 
 
 def last_name(node: ast.AST) -> str:
-    """`device` for `device` and for `self.config.device`."""
+    """Return `device` for `device` and for `self.config.device`."""
     match node:
         case ast.Name(id=name) | ast.Attribute(attr=name):
             return name
@@ -65,7 +65,7 @@ def lines_of(node: ast.expr | ast.stmt) -> range:
 
 
 def own_lines(node: ast.expr | ast.stmt) -> range:
-    """A loop or a branch is reported at its first line."""
+    """Return the node's lines, or only the first for a compound statement such as a loop."""
     is_compound = hasattr(node, "body") and isinstance(node, ast.stmt)
     return lines_of(node)[:1] if is_compound else lines_of(node)
 
@@ -75,7 +75,7 @@ def string(node: ast.AST | None) -> str | None:
 
 
 def receiver(call: ast.AST) -> ast.expr | None:
-    """`x` for `x.method(...)`."""
+    """Return `x` for `x.method(...)`."""
     match call:
         case ast.Call(func=ast.Attribute(value=value)):
             return value
@@ -87,18 +87,18 @@ def calls_in(*nodes: ast.AST) -> list[ast.Call]:
 
 
 def words_in(*nodes: ast.AST) -> set[str]:
-    """Every name and attribute."""
+    """Return every name and attribute in the nodes."""
     return {last_name(inner) for node in nodes for inner in ast.walk(node)} - {""}
 
 
 def attributes_in(*nodes: ast.AST) -> set[str]:
-    """Unlike variables, methods and attributes keep their meaning in any script."""
+    """Return the names of methods and attributes, which mean the same in any script."""
     inner = (found for node in nodes for found in ast.walk(node))
     return {found.attr for found in inner if isinstance(found, ast.Attribute)}
 
 
 def variable(node: ast.AST | None) -> str | None:
-    """The text of a name or of a chain of attributes, such as `self.loss`."""
+    """Return the text of a name or of a chain of attributes, such as `self.loss`."""
     match node:
         case ast.Name(id=name):
             return name
@@ -114,7 +114,7 @@ def variables_read(*nodes: ast.AST) -> set[str]:
 
 
 def variables_written(*nodes: ast.AST) -> set[str]:
-    """Those that are assigned, in whole or in part, or appended to."""
+    """Return the variables that are assigned, in whole or in part, or appended to."""
     written = set()
     for found in (inner for node in nodes for inner in ast.walk(node)):
         target: ast.AST | None = None
@@ -132,6 +132,10 @@ def is_main_guard(node: ast.AST) -> bool:
     return isinstance(node, ast.If) and "__name__" in names_in(node.test)
 
 
+def without_docstring(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.stmt]:
+    return function.body[1:] if ast.get_docstring(function) else function.body
+
+
 def simple_statements(within: ast.AST) -> list[ast.stmt]:
-    """Those without a body, at any depth."""
+    """Return the statements without a body, at any depth."""
     return [n for n in ast.walk(within) if isinstance(n, ast.stmt) and not hasattr(n, "body")]

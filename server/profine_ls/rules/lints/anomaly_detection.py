@@ -1,4 +1,4 @@
-"""Autograd's anomaly detection, left on."""
+"""Finds autograd's anomaly detection where it was left on."""
 
 import ast
 from collections.abc import Iterator

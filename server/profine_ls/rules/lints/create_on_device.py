@@ -1,4 +1,4 @@
-"""A tensor that the step fills on the host and then moves."""
+"""Finds a tensor that the step fills on the host and then moves."""
 
 import ast
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _FILLED = {f"torch.{name}" for name in ("arange", "empty", "eye", "full", "ones"
 _RANDOM = {f"torch.{name}" for name in ("rand", "randint", "randn", "randperm")}
 _CONSTANT = {f"torch.{name}" for name in ("eye", "full", "ones", "zeros")}
 _COMMON_DTYPES = {("dtype", f"torch.{n}") for n in ("bool", "float", "float32", "int64", "long")}
-# Methods that take no other tensor and give the same result on any device.
+# These methods take no other tensor and give the same result on any device.
 _PORTABLE = frozenset(
     """bool contiguous double flatten float half int long repeat reshape squeeze t transpose tril
     triu unsqueeze view""".split()
@@ -42,7 +42,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
 
 
 def created_on_device(module: Module, move: ast.Call) -> Fix | Reason | None:
-    """Gives None unless the call moves a tensor that was just filled."""
+    """Return the fix, or why there is none, if the call moves a tensor that was just filled."""
     factory = (
         _factory(module, receiver(move) or move) if method_name(move) in ("to", "cuda") else None
     )
@@ -51,9 +51,9 @@ def created_on_device(module: Module, move: ast.Call) -> Fix | Reason | None:
 
 
 def _is_proven(module: Module, move: ast.Call) -> bool:
-    """Each device fills a common dtype with the same constants.
+    """Tell whether the fix is safe: every device fills a common dtype with the same constants.
 
-    `to` also takes dtypes, and scripts replace `cuda` to run without a GPU.
+    The target must be a device, as `to` also takes dtypes and scripts may replace `cuda`.
     """
     factory, targets = receiver(move), [*move.args, *(given.value for given in move.keywords)]
     if not isinstance(factory, ast.Call) or module.callee(factory) not in _CONSTANT:
@@ -64,7 +64,7 @@ def _is_proven(module: Module, move: ast.Call) -> bool:
 
 
 def _is_surely_a_device(module: Module, node: ast.expr | None, depth: int = 0) -> bool:
-    """Whether each value that it can have is written out as a string or as a `torch.device`."""
+    """Tell whether each possible value is written out as a string or as a `torch.device`."""
     match node:
         case ast.Constant(value=str()) | ast.JoinedStr():
             return True
@@ -92,7 +92,7 @@ def _factory(module: Module, node: ast.expr) -> ast.Call | None:
 
 
 def _target_device(module: Module, move: ast.Call) -> str | None:
-    """The code for the device, if the call changes nothing else."""
+    """Return the code for the device, if the call changes nothing else."""
     given = [*move.args, *(k.value for k in move.keywords if k.arg == "device")]
     others = [k for k in move.keywords if k.arg not in ("device", "non_blocking")]
     if has_unpacking(move) or others or len(given) > 1:

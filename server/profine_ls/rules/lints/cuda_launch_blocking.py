@@ -1,4 +1,4 @@
-"""CUDA_LAUNCH_BLOCKING, left on."""
+"""Finds CUDA_LAUNCH_BLOCKING where it was left on."""
 
 import ast
 from collections.abc import Iterator

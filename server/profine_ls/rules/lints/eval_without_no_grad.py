@@ -1,4 +1,4 @@
-"""Evaluation that builds a graph for a backward pass that never comes."""
+"""Finds evaluation that builds a graph for a backward pass that never comes."""
 
 import ast
 import re
@@ -57,7 +57,7 @@ def _keeps_the_mode(statement: ast.stmt) -> bool:
 
 
 def _records_a_graph(program: Program, module: Module, call: ast.Call, model: str) -> bool:
-    """Whether it calls the model, or a helper that does, outside any `no_grad`."""
+    """Tell whether the call runs the model, itself or through a helper, outside any `no_grad`."""
     if _is_without_gradients(module, call):
         return False
     helper = program.analysis(CallGraph).target(module, call)
@@ -117,7 +117,7 @@ def _differentiates(node: ast.AST) -> bool:
 
 
 def _may_return_to_training(program: Program, module: Module, users: list[ast.stmt]) -> bool:
-    """A frozen model in evaluation mode may still pass gradients to what feeds it."""
+    """Tell whether a result may reach a backward pass, as that of a frozen model can."""
     scope = module.scope_of(users[0])
     callers = (
         program.analysis(CallGraph).callers(module, scope) if isinstance(scope, Function) else []

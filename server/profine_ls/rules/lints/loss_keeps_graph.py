@@ -1,4 +1,4 @@
-"""A loss that is summed or listed with its graph attached."""
+"""Finds a loss that is summed or listed with its graph attached."""
 
 import ast
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ def _keeper(module: Module, loss: ast.expr) -> str | None:
 
 
 def _outlives(module: Module, region: ast.AST, keeper: str) -> bool:
-    """Whether it is not set afresh in each step."""
+    """Tell whether the variable outlives a step, because no step sets it afresh."""
     return not any(
         isinstance(node, ast.Assign)
         and keeper in syntax.variables_written(*node.targets) - syntax.variables_read(node.value)
@@ -57,9 +57,8 @@ def _is_differentiated(module: Module, backward: ast.Call, keeper: str) -> bool:
     scope = module.scope_of(backward)
     derived = {keeper}
     for node in (n for n in ast.walk(scope) if isinstance(n, ast.Assign | ast.AugAssign)):
-        derived |= (
-            syntax.variables_written(node) if syntax.variables_read(node.value) & derived else set()
-        )
+        if syntax.variables_read(node.value) & derived:
+            derived |= syntax.variables_written(node)
     uses_graph = backward.keywords or module.calls_to("torch.autograd.grad")
     return bool(uses_graph) or bool(
         syntax.variables_read(*module.calls_named("backward")) & derived
@@ -67,7 +66,7 @@ def _is_differentiated(module: Module, backward: ast.Call, keeper: str) -> bool:
 
 
 def _was_rebound(region: ast.AST, backward: ast.Call, use: ast.expr) -> bool:
-    """As in `loss = loss.item()`, after the backward pass."""
+    """Tell whether the loss is assigned after the backward pass, as in `loss = loss.item()`."""
     assignments = (n for n in ast.walk(region) if isinstance(n, ast.Assign))
     between = (n for n in assignments if backward.lineno < n.lineno < use.lineno)
     return syntax.variable(use) in syntax.variables_written(*between)

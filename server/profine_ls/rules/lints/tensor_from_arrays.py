@@ -1,4 +1,4 @@
-"""A tensor built from a Python list of NumPy arrays."""
+"""Finds a tensor that is built from a Python list of NumPy arrays."""
 
 import ast
 from collections.abc import Iterator
@@ -35,9 +35,10 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
 
 
 def _is_proven(module: Module, call: ast.Call) -> bool:
-    """NumPy and torch disagree on empty lists and arrays, and on mixed or unusual dtypes.
+    """Tell whether the fix is safe: `torch.tensor` gets arrays of a known shape and dtype.
 
-    The other constructors convert the dtype in other ways, or would share the array's memory.
+    NumPy and torch disagree on empty lists and arrays, and on mixed or unusual dtypes. The other
+    constructors convert the dtype in other ways, or would share the array's memory.
     """
     match call:
         case ast.Call(args=[data], keywords=[]) if module.callee(call) == "torch.tensor":
@@ -57,7 +58,7 @@ def _fix(module: Module, call: ast.Call, data: ast.expr, contents: _Contents) ->
 
 
 def _contents(module: Module, node: ast.expr) -> _Contents | None:
-    """What a list holds, if everything that is done to it is in view."""
+    """Return what a list holds, if everything that is done to it is in view."""
     match node:
         case ast.List() | ast.Tuple():
             return _Contents(node.elts, may_be_empty=not node.elts)
@@ -74,7 +75,7 @@ def _variable_contents(module: Module, name: ast.Name) -> _Contents | None:
     may_be_empty = False
     for binding in module.bindings(name.id, name):
         if module.statement_of(binding.node) is call:
-            continue  # rows = torch.tensor(rows)
+            continue  # This is `rows = torch.tensor(rows)` itself.
         is_alias = binding.value is None or isinstance(binding.value, ast.Name)
         initial = None if is_alias or binding.value is None else _contents(module, binding.value)
         if initial is None:

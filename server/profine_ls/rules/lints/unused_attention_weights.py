@@ -1,4 +1,4 @@
-"""nn.MultiheadAttention asked for weights that nobody reads."""
+"""Finds calls of nn.MultiheadAttention that compute weights which nobody reads."""
 
 import ast
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from profine_ls.rules.base import (
 )
 from profine_ls.rules.lints.formulas.operations import differentiates_twice
 
-_BEFORE_NEED_WEIGHTS = 4  # query, key, value, key_padding_mask
+_BEFORE_NEED_WEIGHTS = 4  # These are query, key, value and key_padding_mask.
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""`zero_grad(set_to_none=False)`."""
+"""Finds `zero_grad(set_to_none=False)`, which fills gradients instead of dropping them."""
 
 import ast
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
 
 
 def _obstacle(program: Program) -> Reason | None:
-    """A layer may begin to sit steps out only after a short trial has ended."""
+    """Decline if a layer may be skipped, which may first happen after a short trial has ended."""
     return because("idle_layer") if program.gather(_skipped_layers) else None
 
 

@@ -17,7 +17,7 @@ _PLACEHOLDER = m.SimpleStatementLine([m.Expr(m.Ellipsis())])
 
 
 class BlockEdits:
-    """Statements are known by where they start."""
+    """This holds a fix's edits of whole statements, each known by where it starts."""
 
     def __init__(self, source: SourceFile, fix: Fix) -> None:
         def start(node: ast.stmt) -> Position:
@@ -40,7 +40,7 @@ class BlockEdits:
         self.targets |= {*self._wraps, *(first for first, _ in self._wraps.values())}
 
     def applied(self, block: Any, starts: Mapping[cst.CSTNode, Position]) -> Any:
-        """Comments on removed lines move down to the next line that stays."""
+        """Return the edited block. Comments of removed lines move to the next line that stays."""
         body: list[Line] = []
         carried: list[cst.EmptyLine] = []
         indices: dict[Position | None, int] = {}
@@ -64,7 +64,7 @@ class BlockEdits:
     def _in_place_of(
         self, line: Any, start: Position | None
     ) -> tuple[list[Line], list[cst.EmptyLine]]:
-        """The lines that stand for one, and the comments that still need a line."""
+        """Return the lines that replace one, and the comments that still need a line."""
         code = self._before.get(start, "") if start else ""
         new = _parse(code) if code else []
         if start in self._moved:
@@ -88,7 +88,7 @@ class BlockEdits:
 
 
 def split_statements(line: Any) -> list[cst.SimpleStatementLine]:
-    """`a; b` as two lines."""
+    """Split `a; b` into two lines."""
     *first, last = (
         cst.SimpleStatementLine([statement.with_changes(semicolon=cst.MaybeSentinel.DEFAULT)])
         for statement in line.body

@@ -1,4 +1,4 @@
-"""Comments that would be lost with the code that they stood beside."""
+"""Keeps comments that would be lost with the code that they stood beside."""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,4 @@
-"""Rewrites one file."""
+"""Applies a fix to one file, with the imports that it adds or leaves unused."""
 
 import ast
 import re
@@ -38,7 +38,7 @@ def rewrite(module: Module, fix: Fix) -> SourceFile:
     except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError) as error:
         cause = str(error).partition("\n")[0]
         raise ProfineError(f"This file cannot be rewritten safely: {cause}", source.path) from error
-    for line in rewriter.missed_lines:  # half an edit is worse than none
+    for line in rewriter.missed_lines:  # Half an edit is worse than none.
         raise source.blame(ProfineError("This line cannot be rewritten safely."), line)
     if shows_hidden_lines(text) != shows_hidden_lines(source.text):
         raise ProfineError("This file cannot be rewritten safely.", source.path)
@@ -54,7 +54,7 @@ def _orphaned_imports(before: Module, after: Module) -> tuple[ast.stmt, ...]:
 
 
 def _with_import(tree: cst.Module, code: str, own_modules: set[str]) -> cst.Module:
-    """Places an import beside one of the same library; that of a new file goes last."""
+    """Place an import beside one of the same library; that of a new file goes last."""
     new = cst.SimpleStatementLine(cst.parse_module(code).body[0].body)  # type: ignore[arg-type]
     body = list(tree.body)
     preamble = m.SimpleStatementLine(

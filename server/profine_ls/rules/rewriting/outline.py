@@ -11,7 +11,7 @@ _MARK = "_hidden_by_profine"
 
 
 def outline(module: Module, fix: Fix) -> str:
-    """The text with each hidden stretch as one string of as many lines, no two of them alike."""
+    """Return the text with each hidden stretch as one string of as many lines, all distinct."""
     lines = list(module.source.lines)
     touched = {line for node in (*fix.beside, *fix.rewritten) for line in _lines_of(node)}
     for first, last in _stretches(module.tree.body, touched):
@@ -32,7 +32,7 @@ def shows_hidden_lines(text: str) -> bool:
 
 
 def _stretches(body: Sequence[ast.stmt], touched: set[int]) -> Iterator[tuple[ast.stmt, ast.stmt]]:
-    """Imports stay, and so do the neighbours of what stays, whose comments may move."""
+    """Yield the stretches to hide. Imports, edited statements and their neighbours stay."""
     needed = [
         isinstance(node, ast.Import | ast.ImportFrom) or not touched.isdisjoint(_lines_of(node))
         for node in body

@@ -28,7 +28,7 @@ class Rewriter(cst.CSTTransformer):
         self._decorators = {source.span(f).start: code for f, code in fix.decorators.items()}
         self._blocks = BlockEdits(source, fix)
         self._starts: dict[cst.CSTNode, Position] = {}
-        self._lost_comments: list[list[cst.Comment]] = [[]]  # of each open statement
+        self._lost_comments: list[list[cst.Comment]] = [[]]  # Each open statement has one list.
         self._unmet_spans = {*self._replacements, *self._keywords, *self._unwrapped}
         self._unmet_spans |= {*self._removed_keywords, *self._renamed}
         self._unmet_starts = {*self._blocks.targets, *self._decorators}
@@ -64,7 +64,7 @@ class Rewriter(cst.CSTTransformer):
         return node
 
     def _span(self, node: cst.CSTNode) -> Span:
-        """It agrees with `ast`, for which a tuple's own parentheses are a part of it."""
+        """Return the node's span as `ast` gives it, which includes a tuple's own parentheses."""
         ends: tuple[cst.CSTNode, ...] = (node, node)
         if isinstance(node, cst.Tuple) and node.lpar:
             ends = (node.lpar[-1], node.rpar[0])
@@ -115,7 +115,7 @@ class Rewriter(cst.CSTTransformer):
         return after
 
     def _simple_statements(self, original: Any, node: Any) -> Any:
-        """A statement that is edited as a whole gets a line of its own."""
+        """Give each statement a line of its own, if one of them is edited as a whole."""
         starts = [self._span(statement).start for statement in original.body]
         if self._blocks.targets.isdisjoint(starts):
             self._starts[node] = starts[0]
@@ -133,7 +133,7 @@ class Rewriter(cst.CSTTransformer):
 
 
 class _KeepIndentation(cst.CSTTransformer):
-    """Continuation lines of new code already carry their whole indentation."""
+    """This leaves continuation lines of new code alone, as they carry their whole indentation."""
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         if isinstance(updated_node, cst.ParenthesizedWhitespace | cst.EmptyLine):

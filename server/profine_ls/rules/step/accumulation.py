@@ -1,4 +1,4 @@
-"""Gradients that are summed over several batches before each update."""
+"""Recognizes gradients that are summed over several batches before each update."""
 
 import ast
 from typing import NamedTuple
@@ -8,9 +8,9 @@ from profine_ls.analysis.steps import Step
 
 
 class Accumulation(NamedTuple):
-    batches: ast.expr  # in each update
-    is_last: str  # code that is true for the batch before an update
-    reads: ast.expr | None = None  # what that code is made from
+    batches: ast.expr  # Each update has this many batches.
+    is_last: str  # This code is true for the batch before an update.
+    reads: ast.expr | None = None  # The code of `is_last` is made from this expression.
 
 
 def accumulation_of(step: Step) -> Accumulation | None:

@@ -15,7 +15,7 @@ _JOINERS = [f"torch.{name}" for name in ("cat", "concat", "concatenate", "vstack
 
 
 def find_float64(facts: StepFacts, module: Module) -> Iterator[Finding]:
-    """Only the first place is named, since all that follows from it is float64 too."""
+    """Find the first operator in float64. All that follows from it is float64 too."""
     is_meant = any("float64" in model.dtypes for model in facts.trained_models)
     for where, node in (event.site for event in facts.events("float64")[:1] if not is_meant):
         if where is module and not attributes_in(node) & {"double", "float64"}:
@@ -82,7 +82,7 @@ def _in_every_step(facts: StepFacts, module: Module, kind: EventKind) -> list[Co
 
 
 def _only_grows(module: Module, loop: ast.For | ast.While, growth: ast.stmt, name: str) -> bool:
-    """Generation and dense blocks need the whole tensor on each pass."""
+    """Tell whether the loop only extends the tensor, unlike generation and dense blocks."""
     simple = syntax.simple_statements(loop)
     others = [statement for statement in simple if statement is not growth]
     resets = [s for s in others if not conditions_of(module, s, loop)]

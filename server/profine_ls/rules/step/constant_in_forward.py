@@ -1,4 +1,4 @@
-"""Tensors that every step builds with the same result, such as masks and position tables."""
+"""Caches tensors that every step builds with the same result, such as masks and position tables."""
 
 import ast
 import textwrap
@@ -13,7 +13,7 @@ from profine_ls.rules.spelling import call_text, defined_above, fresh_name, spel
 from profine_ls.rules.step.constants import FACTORIES, Constants, changes_in_place
 
 _MESSAGE = "This tensor is built again in every step, with the same result. Build it once."
-_MIN_OPERATORS = 2  # one costs no more than looking it up
+_MIN_OPERATORS = 2  # A single operator costs no more than a cache lookup.
 
 
 def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
@@ -22,7 +22,8 @@ def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
     ):
         return
     covered: set[ast.AST] = set()
-    functions: list[str] = []  # the names of the new ones, which may all be written at once
+    # These names are taken by new functions, which may all be written at once.
+    functions: list[str] = []
     for repeated in dict.fromkeys(_repeated_functions(facts, module)):
         covered.update(ast.walk(repeated))
         decorators, imports = _caching(module, repeated)
@@ -48,7 +49,7 @@ def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
 
 
 def _repeated_functions(facts: StepFacts, module: Module) -> Iterator[Function]:
-    """Those that a run saw give the same tensor in every step."""
+    """Yield the functions that a run saw return the same tensor in every step."""
     seen = (event.site for event in facts.events("repeated"))
     calls = {call: where for where, call in seen if isinstance(call, ast.Call)}
     for call, caller in calls.items():
@@ -64,7 +65,7 @@ def _repeated_functions(facts: StepFacts, module: Module) -> Iterator[Function]:
 
 
 def _is_changed(module: Module, node: ast.expr | ast.stmt, names: set[str]) -> bool:
-    """Whether later code changes the result in place, and with it the cached tensor."""
+    """Tell whether later code changes the result in place, and with it the cached tensor."""
     later = (s for s in ast.walk(module.scope_of(node)) if isinstance(s, ast.stmt))
     outer = module.parent(node)
     return (isinstance(outer, ast.Attribute) and outer.attr.endswith("_")) or any(
@@ -75,7 +76,7 @@ def _is_changed(module: Module, node: ast.expr | ast.stmt, names: set[str]) -> b
 
 
 def _caching(module: Module, at: ast.stmt) -> tuple[list[str], tuple[str, ...]]:
-    """A tensor that was first built for an evaluation must serve the training too."""
+    """Return the decorators and imports of a cache whose tensors serve evaluation and training."""
     functools, torch = spell(module, "functools", at), spell(module, "torch", at)
     decorators = [f"{functools.code}.lru_cache(maxsize=16)", f"{torch.code}.inference_mode(False)"]
     return decorators, (*functools.imports, *torch.imports)
@@ -84,7 +85,7 @@ def _caching(module: Module, at: ast.stmt) -> tuple[list[str], tuple[str, ...]]:
 def _moved(
     module: Module, constants: Constants, parts: Sequence[ast.stmt | ast.expr], functions: list[str]
 ) -> Fix | None:
-    """Into a cached function of the sizes, the device and whatever else they depend on."""
+    """Move the code into a cached function of the sizes, device and settings that it reads."""
     first, last = parts[0], parts[-1]
     holder = module.statement_of(last)
     results = [
@@ -136,7 +137,7 @@ def _reads_of(module: Module, name: str, at: ast.stmt) -> list[ast.Name]:
 
 
 def _with_names(part: ast.AST, names: dict[ast.expr, str]) -> str:
-    """Its code, with some expressions replaced by names."""
+    """Return the part's code, with some expressions replaced by names."""
     copy = ast.parse(ast.unparse(part)).body[0]
     pairs = zip(
         ast.walk(part),

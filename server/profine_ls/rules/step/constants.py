@@ -19,7 +19,7 @@ FACTORIES = [
     f"torch.{name}"
     for name in "arange eye full hann_window linspace ones tensor zeros FloatTensor".split()
 ]
-# Functions and methods that depend on nothing but their arguments.
+# These functions and methods depend on nothing but their arguments.
 _PURE = frozenset(
     """abs bool cat clamp contiguous cos cuda cumprod cumsum diag div einsum eq exp expand flatten
     float int log long masked_fill meshgrid outer permute pow repeat repeat_interleave reshape sin
@@ -32,10 +32,10 @@ _MAX_DEPTH = 6
 class Constants:
     def __init__(self, program: Program, module: Module) -> None:
         self._program, self._module = program, module
-        self._made: set[str] = set()  # by the statements so far
+        self._made: set[str] = set()  # The statements so far have assigned these names.
 
     def statements_from(self, first: ast.stmt) -> list[ast.stmt]:
-        """It and those that follow, while they compute constants. Empty unless there are two."""
+        """Return the statements from `first` on that compute constants, if there are several."""
         block, found = self._module.block_of(first), list[ast.stmt]()
         for statement in block[block.index(first) :]:
             match statement:
@@ -59,7 +59,7 @@ class Constants:
         return found
 
     def expression_around(self, call: ast.Call) -> ast.expr | None:
-        """The largest constant expression that holds the call."""
+        """Return the largest constant expression that holds the call."""
         outer = (node for node in self._module.ancestors(call) if isinstance(node, ast.expr))
         values = (
             n
@@ -69,7 +69,7 @@ class Constants:
         return next(filter(self._is_fixed, reversed(list(values))), None)
 
     def inputs_of(self, parts: Sequence[ast.AST]) -> list[ast.expr]:
-        """The sizes and settings that the code reads."""
+        """Return the sizes and settings that the code reads."""
         return [found for part in parts for found in self._inputs(part)]
 
     def operators_in(self, parts: Sequence[ast.AST]) -> int:
@@ -117,7 +117,7 @@ class Constants:
                 is_plain = all(given.arg not in (None, "requires_grad") for given in node.keywords)
                 given = [*node.args, *(named.value for named in node.keywords)]
                 return is_pure and is_plain and all(map(self._is_fixed, given))
-            case ast.BinOp(op=ast.MatMult()):  # its result depends on autocast
+            case ast.BinOp(op=ast.MatMult()):  # Its result depends on autocast.
                 return False
             case (
                 ast.BinOp()
@@ -133,7 +133,7 @@ class Constants:
         return False
 
     def _is_input(self, node: ast.expr, depth: int = 0) -> bool:
-        """A size, a device or a setting, which can be a key of a cache."""
+        """Tell whether it is a size, a device or a setting, which can be a key of a cache."""
         module = self._module
         if depth == 0 and not names_in(node).isdisjoint(self._made):
             return False
@@ -170,7 +170,7 @@ class Constants:
     def _is_bound_to_a_size(self, target: ast.AST, depth: int) -> bool:
         holder = self._module.parent(target)
         value = self._module.assigned_value(target) if isinstance(target, ast.Name) else None
-        if value is None and isinstance(holder, ast.Tuple):  # b, t, c = x.shape
+        if value is None and isinstance(holder, ast.Tuple):  # This is `b, t, c = x.shape`.
             value = self._module.assigned_value(holder)
         return value is not None and self._is_scalar(value, depth + 1)
 
@@ -184,7 +184,7 @@ class Constants:
 
 
 def changes_in_place(statement: ast.stmt) -> set[str]:
-    """The variables whose objects it changes."""
+    """Return the variables whose objects the statement changes in place."""
     changed: set[str] = set()
     for node in ast.walk(statement):
         is_part = isinstance(node, ast.Subscript | ast.Attribute) and type(node.ctx) is ast.Store

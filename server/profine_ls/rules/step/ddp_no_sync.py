@@ -1,4 +1,4 @@
-"""Gradients that are averaged across ranks after every accumulated batch."""
+"""Finds gradients that are averaged across ranks after every accumulated batch."""
 
 import ast
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ def _is_one(facts: StepFacts, module: Module, batches: ast.expr) -> bool:
 
 
 def _statements(step: Step) -> list[ast.stmt]:
-    """DDP decides in the forward pass whether it will average."""
+    """Return the forward and backward pass, as DDP decides in the former whether to all-reduce."""
     block = step.module.block_of(step.forward[0])
     last = next(
         index for index, node in enumerate(block) if step.module.is_within(step.backward, node)

@@ -1,4 +1,4 @@
-"""A distribution that checks its arguments and its samples in every step."""
+"""Finds a distribution that checks its arguments and its samples in every step."""
 
 import ast
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from profine_ls.analysis.python.syntax import has_unpacking, keyword, lines_of
 from profine_ls.rules.base import Finding, Module, Rule, combined, with_keywords
 from profine_ls.source.text import Lines
 
-# Each with the number of its parameters before `validate_args`.
+# Each class maps to the number of its parameters before `validate_args`.
 _DISTRIBUTIONS = {
     **dict.fromkeys(("Dirichlet", "Exponential", "Poisson"), 1),
     **dict.fromkeys(("Bernoulli", "Beta", "Categorical", "Gamma", "Laplace", "LogNormal"), 2),
@@ -20,7 +20,7 @@ _MESSAGE = "This checks its arguments and samples in every step, which also wait
 
 
 def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
-    """One finding covers the file, since a rollout makes more of them than the update does."""
+    """Yield one finding for the file, as a rollout makes more distributions than the update."""
     calls = [
         call
         for call in sorted(module.calls_named(*_DISTRIBUTIONS), key=lambda call: call.lineno)
@@ -44,7 +44,7 @@ def _relies_on_errors(module: Module, call: ast.Call) -> bool:
 
 
 def _checking_lines(module: Module, call: ast.Call) -> Lines:
-    """Its own, and those that call its `log_prob`."""
+    """Return the distribution's own lines, and those that call its `log_prob`."""
     lines = set(lines_of(call))
     match module.parent(call):
         case ast.Assign(targets=[ast.Name() as name]):

@@ -1,4 +1,4 @@
-"""A Python loop over the elements of a tensor."""
+"""Finds a Python loop over the elements of a tensor."""
 
 import ast
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ def _works_on_elements(facts: StepFacts, loop: ast.For) -> bool:
 
 
 def _is_recurrence(statements: list[ast.stmt]) -> bool:
-    """Whether a pass reads what an earlier one wrote. A plain sum does not count."""
+    """Tell whether a pass reads what an earlier one wrote. A plain sum does not count."""
     ordered = sorted(statements, key=lambda statement: statement.lineno)
     for position, statement in enumerate(ordered):
         assert isinstance(statement, ast.Assign | ast.AugAssign)

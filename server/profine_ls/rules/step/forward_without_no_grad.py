@@ -1,4 +1,4 @@
-"""A forward pass in the step whose gradients nothing uses, such as a GAN's fakes for its critic."""
+"""Finds a forward pass whose gradients nothing uses, such as a GAN's fakes for its critic."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -40,7 +40,7 @@ def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
 
 
 def _is_without_graph(module: Module, statement: ast.stmt) -> bool:
-    """It may have been put under `no_grad` since the run."""
+    """Tell whether the statement is under `no_grad`, which may have been added since the run."""
     items = (item for outer in module.ancestors(statement) for item in getattr(outer, "items", ()))
     return "no_grad" in syntax.words_in(*items)
 
@@ -52,7 +52,7 @@ def _without_detach(value: ast.expr) -> ast.expr | None:
 def _is_wasted(
     facts: StepFacts, module: Module, loop: Loop, statement: ast.Assign, call: ast.Call
 ) -> bool:
-    """The result reaches at most one backward pass, whose gradients for this model are zeroed."""
+    """Tell whether the result reaches at most one backward pass, whose gradients get zeroed."""
     block = module.block_of(statement)
     rest = block[block.index(statement) + 1 :]
     end = next((n for n, later in enumerate(rest) if backward_calls(facts, later)), None)
@@ -81,7 +81,7 @@ def _is_wasted(
 
 
 def _reads(module: Module, node: ast.AST, names: set[str]) -> bool:
-    """With their graphs."""
+    """Tell whether the node reads one of the variables with its autograd graph attached."""
     return any(
         isinstance(inner, ast.Name)
         and inner.id in names
@@ -92,7 +92,7 @@ def _reads(module: Module, node: ast.AST, names: set[str]) -> bool:
 
 
 def _are_used(module: Module, statements: Sequence[ast.stmt], names: set[str]) -> bool:
-    """Before they get new values."""
+    """Tell whether the statements read one of the variables before it gets a new value."""
     for statement in statements:
         if isinstance(statement, ast.If):
             branches = statement.body, statement.orelse
@@ -106,7 +106,7 @@ def _are_used(module: Module, statements: Sequence[ast.stmt], names: set[str]) -
 
 
 def _are_zeroed(module: Module, model: ast.expr, statements: Sequence[ast.stmt]) -> bool:
-    """By the model's one optimizer, before that steps."""
+    """Tell whether the model's gradients are zeroed before its one optimizer steps."""
     name = ast.unparse(model)
     users = [
         module.statement_of(call)

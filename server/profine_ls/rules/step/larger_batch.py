@@ -1,4 +1,4 @@
-"""Small batches whose gradients are accumulated, where memory may allow larger ones."""
+"""Finds small batches whose gradients are accumulated, where memory may allow larger ones."""
 
 import ast
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A large output layer whose logits are stored only to be passed to the loss."""
+"""Finds a large output layer whose logits are stored only to be passed to the loss."""
 
 import ast
 from collections.abc import Iterator
@@ -52,7 +52,7 @@ def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
 
 
 def _without_cast(logits: ast.expr) -> ast.expr:
-    """The fused function sums in float32 by itself."""
+    """Drop a `.float()`, since the fused function sums in float32 by itself."""
     return (receiver(logits) or logits) if method_name(logits) == "float" else logits
 
 

@@ -1,4 +1,4 @@
-"""`torch.cuda.synchronize()` on every training step, with no clock to serve."""
+"""Finds `torch.cuda.synchronize()` on every training step, with no clock to serve."""
 
 import ast
 from collections.abc import Iterator

@@ -31,7 +31,7 @@ def find_unfused(facts: StepFacts, module: Module) -> Iterator[Finding]:
 
 
 def find_looping(facts: StepFacts, module: Module) -> Iterator[Finding]:
-    """On a GPU, foreach is the default unless an implementation was named."""
+    """Find optimizers that loop. On a GPU, foreach is the default unless one was chosen."""
     message = "The optimizer loops over the parameters; with foreach it takes them together."
     for call, optimizer in _plain_optimizers(facts, module).items():
         is_default = not (keyword(call, "foreach") or keyword(call, "fused"))
@@ -62,7 +62,7 @@ def fused(facts: StepFacts, module: Module, call: ast.Call, seen: OptimizerFacts
 
 
 def is_chosen_since(facts: StepFacts, module: Module, call: ast.Call) -> bool:
-    """Whether an edit since the run has named an implementation, in any spelling."""
+    """Tell whether an edit since the run has named an implementation, in any spelling."""
     named = [keyword(call, option) for option in ("fused", "foreach")]
     named += [
         node
@@ -88,7 +88,7 @@ def _why_left(optimizer: OptimizerFacts, place: str = "") -> Reason | None:
 
 
 def _why_not_replaced(facts: StepFacts) -> Reason | None:
-    """A Trainer's optimizer may be fused, and still be replaced through its option."""
+    """Return why no optimizer can be replaced. A Trainer's option replaces even a fused one."""
     return None if "optim" in facts.record.settings else _why_not(facts)
 
 
@@ -103,7 +103,7 @@ def _plain_optimizers(facts: StepFacts, module: Module) -> dict[ast.Call, Optimi
 
 
 def _update_lines(facts: StepFacts) -> Lines:
-    """Under a framework, the line of the update is that of the whole step."""
+    """Return the lines of the optimizer step, or none if a framework runs the whole step."""
     updates = () if why_no_step(facts) else facts.events("update")
     return frozenset((e.site.module.path, line) for e in updates for line in lines_of(e.site.node))
 

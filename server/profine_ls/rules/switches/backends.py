@@ -38,7 +38,7 @@ def why_shapes_prevent(profile: ProfileRecord) -> Reason | None:
 
 
 def _training_start(facts: StepFacts, module: Module) -> Iterator[tuple[Code, ast.stmt]]:
-    """Yields where to report, and the statement before which a global switch belongs."""
+    """Yield where to report, and the statement before which a global switch belongs."""
     path = facts.events("backward", "update", "replay")[0].path
     where, node = facts.loops[0] if facts.loops else path[0]
     if where is module:

@@ -1,4 +1,4 @@
-"""A convolutional model in the memory layout that its kernels like less."""
+"""Converts convolutional models to the channels-last memory format."""
 
 import ast
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _MESSAGE = "Convolutions often run faster with channels last in memory."
 
 
 def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
-    """One finding covers all models, since they hand their layout to each other."""
+    """Yield one finding for all models, since they hand their memory format to each other."""
     models = [m for m in facts.record.models if "conv2d" in m.layers and not m.channels_last]
     called = (
         event.site
@@ -49,14 +49,14 @@ def _for_models(facts: StepFacts, models: list[ModelFacts]) -> Fix | Reason:
         if not (
             event.direct and isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)
         ):
-            continue  # inside a library, it may not follow a convolution; the check will tell
+            continue  # Inside a library, it may not follow a convolution. The check will tell.
         renamed = {call.func: call.func.attr.replace("view", "reshape")}
         fixes.append(Fix(renamed_attributes=renamed).in_file(where))
     return combined(fixes)
 
 
 def _converted(module: Module, creation: ast.Call) -> Fix:
-    """At the model's creation, so that wrappers and optimizers see the final strides."""
+    """Convert the model where it is created, so wrappers and optimizers see the final strides."""
     torch = spell(module, "torch", creation)
     layout = f"memory_format={torch.code}.channels_last"
     move = module.parent(module.parent(creation) or creation)

@@ -49,7 +49,7 @@ def find_uncompiled(
 
 
 def find_blocks(facts: StepFacts, module: Module) -> Iterator[Finding]:
-    """With several models, or with a switch of the script's own, the whole step is compiled."""
+    """Compile the repeated blocks of the only model, unless the script has its own switch."""
     if len(facts.trained_models) != 1 or _own_switch(facts):
         return
     model = facts.trained_models[0]
@@ -86,7 +86,7 @@ def _lightning_fits(facts: StepFacts, module: Module) -> list[ast.Call]:
 
 
 def _guards(facts: StepFacts) -> Iterator[Located[ast.expr]]:
-    """Yields the settings that decide whether the script's own `torch.compile` runs."""
+    """Yield the settings that decide whether the script's own `torch.compile` runs."""
     for where in facts.modules:
         for call in where.calls_to("torch.compile"):
             guard = setting_that_guards(where, call)
@@ -95,7 +95,7 @@ def _guards(facts: StepFacts) -> Iterator[Located[ast.expr]]:
 
 
 def _keeps_the_keys(facts: StepFacts, module: Module, call: ast.Call) -> bool:
-    """A compiled model renames a checkpoint's entries, so the original must stay at hand."""
+    """Tell whether the original model stays at hand, as a compiled one renames checkpoint keys."""
     model = syntax.variable(syntax.argument(call, 0, "model"))
     is_replaced = model in syntax.variables_written(module.statement_of(call))
     is_kept = any(syntax.variable(each.value) == model for each in module.nodes(ast.Assign))
@@ -115,7 +115,7 @@ def _compile_call(torch: str, model: str, options: str) -> str:
 
 
 def _overwritten_outputs(steps: Sequence[Step], calls: Sequence[ast.Call]) -> Reason | None:
-    """The modes that replay graphs reuse the memory of their outputs."""
+    """Return why the step cannot use a mode that replays graphs and so overwrites its outputs."""
     if len(calls) > 1 or not steps[0].is_only_backward:
         return because("outputs_overwritten")
     outputs = syntax.variables_written(steps[0].module.statement_of(calls[0]))
@@ -145,7 +145,7 @@ def _compiled(
 
 
 def _before_the_loop(step: Step, calls: Sequence[ast.Call], options: str) -> Fix | None:
-    """Before the outermost loop in which the callees stay the same."""
+    """Compile the callees before the outermost loop in which they stay the same."""
     module = step.module
     callees = {text_of(module, call.func): call.func for call in calls}
     if any(syntax.calls_in(callee) for callee in callees.values()):
@@ -169,7 +169,7 @@ def _before_the_loop(step: Step, calls: Sequence[ast.Call], options: str) -> Fix
 
 
 def _decorated(facts: StepFacts, call: ast.Call, options: str) -> Fix | None:
-    """For a function or a method of the project's, other than a model's `forward`."""
+    """Decorate the project's function or method, unless it is a model's `forward`."""
     function = facts.function_called_by(call)
     if function is None or function.node.name != syntax.last_name(call.func):
         return None
@@ -180,7 +180,7 @@ def _decorated(facts: StepFacts, call: ast.Call, options: str) -> Fix | None:
 
 
 def _at_the_call(module: Module, call: ast.Call, options: str) -> Fix:
-    """For a step in a function, which has no loop to compile before.
+    """Compile at the call, through a cache, for a step with no loop to compile before.
 
     `model.compile()` would be shorter, but it compiles nothing for an `nn.Sequential`.
     """

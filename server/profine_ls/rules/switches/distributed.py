@@ -11,7 +11,7 @@ from profine_ls.records.profile import ProfileRecord
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Reason, Rule, because
 
 _DDP = "DistributedDataParallel"
-_BYTES_PER_PARAMETER = 16  # These are for itself, its gradient and Adam's state.
+_BYTES_PER_PARAMETER = 16  # These hold the weight, its gradient and Adam's state.
 _WORTH_SHARDING = 0.25  # This is a share of the device's memory.
 
 
@@ -42,7 +42,7 @@ def _is_wrapped_in(facts: StepFacts, wrapper: str) -> bool:
 
 
 def _why_searched(facts: StepFacts) -> Reason | None:
-    """A trial shows whether the first steps use every parameter, but not a branch taken later."""
+    """Return why DDP must keep its search: a branch taken after a trial may skip parameters."""
     if not _is_wrapped_in(facts, _DDP):
         return because("no_match")
     passes = (event.path[0].node for event in facts.events("forward"))

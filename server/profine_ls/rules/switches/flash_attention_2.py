@@ -1,4 +1,4 @@
-"""A Hugging Face model that could use the flash-attn package."""
+"""Finds a Hugging Face model that could use the flash-attn package."""
 
 import ast
 from collections.abc import Iterator

@@ -78,7 +78,7 @@ def find_kept_activations(facts: StepFacts, module: Module) -> Iterator[Finding]
 
 
 def _is_looped(module: Module, call: ast.Call) -> bool:
-    """This is the call in `for layer in self.layers: x = layer(x)`."""
+    """Tell whether the call is like that in `for layer in self.layers: x = layer(x)`."""
     loop = module.parent(module.statement_of(call))
     return (
         isinstance(loop, ast.For)
@@ -88,7 +88,7 @@ def _is_looped(module: Module, call: ast.Call) -> bool:
 
 
 def _is_sequential(program: Program, module: Module, call: ast.Call) -> bool:
-    """This is `self.layers(x)`, if that repeats a layer."""
+    """Tell whether the call is `self.layers(x)`, for an `nn.Sequential(*layers)`."""
     match program.value(module, call.func) if self_attribute(call.func) else None:
         case (where, ast.Call(args=[ast.Starred()]) as made):
             is_plain = len(call.args) == 1 and not call.keywords

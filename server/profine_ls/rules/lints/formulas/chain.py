@@ -10,7 +10,7 @@ from profine_ls.rules.base import Module
 
 
 class Chain:
-    """Collects the statements that compute the input of `last`, to fold them into it."""
+    """This collects the statements that compute the input of `last`, to fold them into it."""
 
     def __init__(self, module: Module, last: ast.expr) -> None:
         self.module = module
@@ -20,7 +20,7 @@ class Chain:
         self._reads: set[ast.Name] = set()
 
     def previous_statement(self, name: ast.Name) -> ast.stmt | None:
-        """The latest statement that changes the variable before this read of it."""
+        """Return the latest statement that changes the variable before this read of it."""
         user = next(a for a in self.module.ancestors(name) if a in self._block)
         for statement in reversed(self._block[: self._block.index(user)]):
             if name.id in changed_names(statement):
@@ -32,7 +32,7 @@ class Chain:
         self.statements.append(statement)
 
     def outside_use(self) -> ast.Name | None:
-        """A read of an intermediate value that folding would leave without one."""
+        """Return a read of an intermediate value that folding would leave without one."""
         for read in self._reads:
             for other in self.module.reads(read):
                 if other not in self._reads and self._may_see_intermediate(other):
@@ -40,7 +40,7 @@ class Chain:
         return None
 
     def is_changed_later(self, node: ast.expr) -> bool:
-        """Whether moving the expression down to the last statement could change its value."""
+        """Tell whether moving the expression down to the last statement could change its value."""
         user = next(a for a in self.module.ancestors(node) if a in self._block)
         between = self._block[self._block.index(user) : self._block.index(self.last)]
         others = [statement for statement in between if statement not in self.statements]

@@ -16,14 +16,14 @@ from profine_ls.rules.base import Module
 from profine_ls.rules.lints.formulas.chain import Chain
 from profine_ls.rules.lints.formulas.operations import operation_of, runs_with_its_statement
 
-Row = list[float]  # a scalar is a row of one
+Row = list[float]  # A scalar is a row of one.
 Inputs = Mapping[str, Row]
 Term = Callable[[Inputs], Row]
 
-_TOLERANCE = 2e-5  # constants are often rounded; the two GELUs are twenty times further apart
+_TOLERANCE = 2e-5  # Constants are often rounded. The two GELUs are twenty times further apart.
 _MAX_STATEMENTS = 5
 _MAX_INPUTS = 4
-_SMALL = 2e-3  # a literal below this is an epsilon, and counts as an input
+_SMALL = 2e-3  # A literal below this is an epsilon, and counts as an input.
 _CONSTANTS = {f"{library}.pi": math.pi for library in ("math", "numpy", "torch")}
 _OPERATORS: dict[object, Callable[..., float]] = {
     **dict.fromkeys((ast.Add, "add"), operator.add),
@@ -44,7 +44,7 @@ _FUNCTIONS: dict[str, Callable[..., float]] = {
 
 
 class Formula:
-    """An expression, with the `inlined` assignments before it folded in."""
+    """This is an expression, with the `inlined` assignments before it folded in."""
 
     def __init__(self, module: Module, root: ast.expr, inlined: set[ast.stmt]) -> None:
         self.module, self.root, self.chain = module, root, Chain(module, root)
@@ -111,7 +111,7 @@ class Formula:
 
 
 def formulas_around(module: Module, *functions: str) -> Iterator[Formula]:
-    """Candidates that may use one of these calls, the largest first."""
+    """Yield the formulas that may use one of these functions, the largest first."""
     calls = module.calls_named(*functions)
     seen = set()
     for call in sorted(calls, key=lambda call: call.lineno):
@@ -145,7 +145,7 @@ def foldings(
 
 
 def _is_scalar(module: Module, call: ast.Call) -> bool:
-    """As in `torch.tensor(2.0 / torch.pi)`. A dtype could round it."""
+    """Tell whether it is like `torch.tensor(2.0 / torch.pi)`, with no dtype to round it."""
 
     def is_constant_term(node: ast.expr) -> bool:
         if isinstance(node, ast.BinOp):
@@ -164,7 +164,7 @@ def _may_be_root(node: ast.AST) -> bool:
 
 
 def _is_implementation(module: Module, call: ast.Call) -> bool:
-    """Custom kernels and autograd functions spell formulas out on purpose."""
+    """Tell whether it is in a custom kernel or autograd function, which is meant to be by hand."""
     function, owner = module.function_of(call), module.class_of(call)
     marks = [*(function.decorator_list if function else []), *(owner.bases if owner else [])]
     names = (module.qualified(getattr(mark, "func", mark)) or "" for mark in marks)
@@ -178,7 +178,7 @@ def _broadcast(function: Callable[..., float], terms: list[Term], inputs: Inputs
 
 
 def _reduction(name: str, rest: ast.Call) -> Callable[[Row], float] | None:
-    """Over the last dimension, which is kept."""
+    """Return the function for a reduction over the last dimension with `keepdim=True`."""
     if name not in ("mean", "var", "std"):
         return None
     dimension = argument(rest, 0, "dim") or keyword(rest, "axis")

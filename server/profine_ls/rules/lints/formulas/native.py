@@ -15,10 +15,10 @@ ROW = [-2.7, -1.1, -0.3, 0.4, 1.6, 3.1]
 
 _WEIGHT = [0.5, 1.5, -0.7, 2.0, 1.1, 0.3]
 _BIAS = [0.2, -0.4, 0.9, 0.1, -1.3, 0.6]
-_EPSILON = 0.37  # large, so that its place in the formula shows
+_EPSILON = 0.37  # It is large, so that its place in the formula shows.
 _ROLES = {"x": ROW, "eps": [_EPSILON], "weight": _WEIGHT, "bias": _BIAS}
 
-# The arguments of the native call, if the formula is its function.
+# This returns the arguments of the native call, if the formula computes that function.
 Match = Callable[[Formula], list[str] | None]
 
 
@@ -26,7 +26,7 @@ Match = Callable[[Formula], list[str] | None]
 class Native:
     function: str
     name: str
-    clues: Sequence[str]  # calls of which the formula must have one
+    clues: Sequence[str]  # The formula must call one of these functions.
 
 
 def replacements(module: Module, native: Native, match: Match) -> Iterator[Finding]:
@@ -90,7 +90,7 @@ def native_call(formula: Formula, function: str, arguments: list[str]) -> Fix | 
 
 
 def is_fallback(module: Module, node: ast.expr, function: str) -> bool:
-    """The author knows the native function, and keeps this for when it cannot be used."""
+    """Tell whether the author knows the native function, and keeps this code as a fallback."""
     for scope in module.ancestors(node):
         if isinstance(scope, ast.If | ast.Try):
             strings = (inner.value for inner in ast.walk(scope) if isinstance(inner, ast.Constant))
@@ -100,7 +100,7 @@ def is_fallback(module: Module, node: ast.expr, function: str) -> bool:
 
 
 def _is_repeatable(node: ast.expr) -> bool:
-    """The formula has its input several times, and a call could give something new each time."""
+    """Tell whether the input is the same each time that the formula evaluates it."""
     return not any(isinstance(inner, ast.Call | ast.NamedExpr) for inner in ast.walk(node))
 
 
@@ -111,7 +111,7 @@ def _is_number(program: Program, module: Module, node: ast.expr) -> bool:
 
 
 def _is_vector(program: Program, module: Module, node: ast.expr) -> bool:
-    """A parameter with one value for each feature. The native functions do not broadcast."""
+    """Tell whether it is a parameter with one value a feature, as native norms cannot broadcast."""
     found = program.value(module, node)
     if not found or not isinstance(found.node, ast.Call):
         return False

@@ -1,4 +1,4 @@
-"""Cross-entropy with label smoothing, written out by hand."""
+"""Finds cross-entropy with label smoothing that is written out by hand."""
 
 import ast
 import math
@@ -62,14 +62,14 @@ def _log_softmax(row: Row) -> Row:
 
 
 class _OneSample(Formula):
-    """Evaluates a loss for a batch of one sample, whose logits are the row."""
+    """This evaluates a loss for a batch of one sample, whose logits are the row."""
 
     def __init__(
         self, program: Program, module: Module, root: ast.expr, inlined: set[ast.stmt]
     ) -> None:
         self._program = program
-        self.reductions: set[str] = set()  # over the batch
-        self.fractions: list[float] = []  # literals that may be the smoothing
+        self.reductions: set[str] = set()  # These reduce over the batch.
+        self.fractions: list[float] = []  # These literals may be the smoothing.
         super().__init__(module, root, inlined)
 
     def _build(self, node: ast.expr) -> Term:
@@ -77,7 +77,7 @@ class _OneSample(Formula):
             self.fractions.append(value)
         match node, self._program.value(self.module, node) if self_attribute(node) else None:
             case _, (where, ast.BinOp(one, ast.Sub(), ast.Name(name))) if number(one) == 1:
-                # `self.confidence = 1 - smoothing`, beside `self.smoothing = smoothing`
+                # This is `self.confidence = 1 - smoothing`, beside `self.smoothing = smoothing`.
                 twin = ast.copy_location(ast.Attribute(ast.Name("self"), name), node)
                 owner = self.module.class_of(node)
                 kept = where.attribute_values(owner, name) if owner else []
@@ -114,7 +114,8 @@ class _OneSample(Formula):
                 else None
             )
         if name in _REDUCTIONS and (is_over_classes or not (rest.args or rest.keywords)):
-            self.reductions |= set() if is_over_classes else {name}
+            if not is_over_classes:
+                self.reductions.add(name)
             row, reduce = self._build(subject), statistics.fmean if name == "mean" else math.fsum
             return lambda inputs: [reduce(row(inputs))]
         return super()._call(call)

@@ -1,4 +1,4 @@
-"""A tensor operation in either spelling, `torch.f(x, ...)` or `x.f(...)`."""
+"""Reads a tensor operation in either spelling, `torch.f(x, ...)` or `x.f(...)`."""
 
 import ast
 from itertools import takewhile
@@ -14,7 +14,7 @@ FUNCTIONAL = "torch.nn.functional"
 class Operation(NamedTuple):
     name: str
     subject: ast.expr
-    rest: ast.Call  # with the subject taken out
+    rest: ast.Call  # This is the call without its subject.
 
 
 def operation_of(module: Module, node: ast.expr) -> Operation | None:

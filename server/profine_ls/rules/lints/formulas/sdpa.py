@@ -1,4 +1,4 @@
-"""Attention written out by hand."""
+"""Finds attention that is written out by hand, and replaces it with the fused function."""
 
 import ast
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def find(program: Program, module: Module) -> Iterator[Finding]:
 
 
 def _is_fallback(module: Module, product: ast.expr) -> bool:
-    """The author knows the fused function, and keeps this for when it cannot be used."""
+    """Tell whether the author knows the fused function, and keeps this code as a fallback."""
     is_transformers = module.imports_library("transformers") and module.uses(
         "ALL_ATTENTION_FUNCTIONS"
     )
@@ -74,7 +74,7 @@ def _obstacle(program: Program, module: Module, attention: Attention) -> Reason 
 
 
 def _rests_on_unknown_values(program: Program, module: Module, attention: Attention) -> bool:
-    """A scale may be a tensor after all, and what is added may be a number."""
+    """Tell whether a scale may be a tensor after all, or an added mask may be a number."""
     factors = (factor.value for factor in attention.factors)
     is_known = all(scale.is_python_number(program, module, factor) for factor in factors)
     return not is_known or any(found.fill is None for found in attention.masks)

@@ -1,1 +1,1 @@
-"""These rewrite datasets, and how a loader reads them."""
+"""These rules rewrite datasets, and how a loader reads them."""

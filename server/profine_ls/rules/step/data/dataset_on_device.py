@@ -1,4 +1,4 @@
-"""Tensors that would fit on the GPU, and are copied there a batch at a time."""
+"""Finds tensors that would fit on the GPU, and are copied there a batch at a time."""
 
 import ast
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Program, Rea
 from profine_ls.rules.spelling import operand
 
 _MESSAGE = "Each batch is copied to the GPU; if the whole dataset fits there, one copy would do."
-_MAX_SHARE = 0.25  # of the free memory
+_MAX_SHARE = 0.25  # This is a share of the free memory.
 
 
 _TABLES = ("torch.utils.data.TensorDataset", "torch.utils.data.dataset.TensorDataset")
@@ -32,7 +32,7 @@ def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
 
 
 def _tensors_of(program: Program, module: Module, loader: ast.Call) -> ast.Call | None:
-    """A TensorDataset that nothing but this loader reads."""
+    """Return the loader's TensorDataset, if nothing else reads it."""
     collate = keyword(loader, "collate_fn")
     is_whole = isinstance(collate, ast.Attribute) and collate.attr == "__getitem__"
     made = getattr(collate, "value", None) if is_whole else argument(loader, 0, "dataset")
@@ -49,7 +49,7 @@ def _tensors_of(program: Program, module: Module, loader: ast.Call) -> ast.Call 
 
 
 def _device_of(facts: StepFacts, loader: Loader) -> ast.Name | None:
-    """Gives the variable that names where the batch goes. A trial shows if a part must stay."""
+    """Return the variable that names the batch's device. A trial shows if a part must stay."""
     copies = [event.site for event in events_of(facts, loader, "batch_copy") if event.direct]
     calls = [
         call for where, call in copies if where is loader.module and isinstance(call, ast.Call)

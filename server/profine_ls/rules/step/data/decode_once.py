@@ -1,4 +1,4 @@
-"""A dataset that decodes each sample again in every epoch, before it augments it at random."""
+"""Finds a dataset that decodes each sample again in every epoch, before its random augmentation."""
 
 import ast
 import textwrap
@@ -8,13 +8,13 @@ from profine_ls.analysis.facts import StepFacts
 from profine_ls.analysis.loaders import dataset_method, loaders_in
 from profine_ls.analysis.python.module import Function
 from profine_ls.analysis.python.program import Located
-from profine_ls.analysis.python.syntax import lines_of, names_in, words_in
+from profine_ls.analysis.python.syntax import lines_of, names_in, without_docstring, words_in
 from profine_ls.rules.base import Finding, Fix, Module, Reason, Rule, because
 from profine_ls.rules.step.constants import changes_in_place
 from profine_ls.rules.step.data.preparing import may_draw, why_not_prepared
 
 _MESSAGE = "Each epoch repeats this part with the same result; only what follows it is random."
-_MIN_SHARE = 0.3  # of a sample's time
+_MIN_SHARE = 0.3  # This is a share of a sample's time.
 _METHOD, _CACHE = "prepare_sample", "prepared_samples"
 
 
@@ -26,7 +26,7 @@ def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
             continue
         getter, owner = found.node, module.class_of(found.node)
         random = facts.statement_at(module, samples.random_line)
-        body = getter.body[bool(ast.get_docstring(getter)) :]
+        body = without_docstring(getter)
         fixed = [s for s in body if random and (s.end_lineno or 0) < random.lineno]
         if not (owner and fixed) or fixed == body or _METHOD in words_in(owner):
             continue

@@ -1,4 +1,4 @@
-"""Reads of one row of a data frame, and the arrays that could stand in for them."""
+"""Finds reads of one row of a data frame, and the arrays that could stand in for them."""
 
 import ast
 import re
@@ -19,13 +19,13 @@ from profine_ls.rules.base import Fix, Module, Program, Reason, because
 from profine_ls.rules.spelling import text_of
 
 INDEXERS = ("iloc", "loc")
-# What works on an array's element as it does on a frame's.
+# These work on an array's element as they do on a frame's.
 _COMMON_METHODS = ("astype", "item", "lower", "replace", "reshape", "split", "strip", "tolist")
 
 
 class Cells(NamedTuple):
-    node: ast.expr  # which an array's element can replace
-    array: str  # code for the array of all rows
+    node: ast.expr  # An array's element can replace this expression.
+    array: str  # This is the code for the array of all rows.
     name: str
 
 
@@ -39,7 +39,7 @@ def row_reads(function: Function) -> list[ast.Subscript]:
 
 
 def cells_read(program: Program, module: Module, getter: Function) -> list[Cells] | None:
-    """None unless every read of a row is understood, and its frame never changes."""
+    """Return the cells read, or None unless each read is understood and its frame never changes."""
     try:
         return [c for read in row_reads(getter) for c in _Reader(program, module, getter).of(read)]
     except _NotUnderstood:
@@ -103,7 +103,7 @@ class _Reader:
         return cells
 
     def _uses_of(self, node: ast.expr) -> list[ast.expr]:
-        """Itself, or the reads of the variable that it is assigned to."""
+        """Return the reads of the variable that the node is assigned to, or else the node."""
         match self._module.parent(node):
             case ast.Assign(targets=[ast.Name() as name]):
                 return list(self._module.reads(name))
@@ -143,7 +143,7 @@ class _Reader:
             node = self._module.parent(outer) or outer
 
     def _require_fixed(self, *nodes: ast.expr) -> None:
-        """Made of attributes that only the constructor sets."""
+        """Require that the nodes use only attributes that the constructor alone sets."""
         for node in nodes:
             self._require(names_in(node) <= {"self"})
             for part in filter(self_attribute, ast.walk(node)):
@@ -160,7 +160,7 @@ class _Reader:
 
 
 def is_own_index(module: Module, binding: ast.AST) -> bool:
-    """The parameter, or `index = index.tolist()`."""
+    """Tell whether the binding is the parameter itself, or `index = index.tolist()`."""
     value = module.assigned_value(binding) if isinstance(binding, ast.Name) else None
     return isinstance(binding, ast.arg) or (value is not None and method_name(value) == "tolist")
 

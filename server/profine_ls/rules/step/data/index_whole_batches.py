@@ -1,4 +1,4 @@
-"""A loader that takes tensors apart into rows, only to stack the rows again."""
+"""Finds a loader that takes tensors apart into rows, only to stack the rows again."""
 
 import ast
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
 
 
 def _to_take_batches(facts: StepFacts, seen: LoaderFacts) -> Fix | Reason | None:
-    """Gives what the dataset needs to take a list of indices as well as one, or None."""
+    """Return what the dataset needs to take a list of indices as well as one, or None."""
     getter = dataset_method(facts, seen, "__getitem__")
     if seen.samples and seen.samples.takes_batches and not (getter and row_reads(getter.node)):
         return Fix()

@@ -1,4 +1,4 @@
-"""Rows that are padded to a fixed length, however short those of a batch are."""
+"""Finds rows that are padded to a fixed length, however short those of a batch are."""
 
 import ast
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A data frame indexed for each sample."""
+"""Finds a dataset that indexes a pandas data frame for each sample."""
 
 from collections.abc import Iterator
 

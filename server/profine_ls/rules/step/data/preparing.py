@@ -1,4 +1,4 @@
-"""What the rules that prepare samples before the training have in common."""
+"""Holds the checks for the rules that prepare samples before the training."""
 
 import ast
 import re
@@ -16,7 +16,7 @@ _MAX_SETUP_S, _MAX_BYTES = 30, 1 << 30
 
 
 def may_draw(module: Module, *code: ast.AST) -> bool:
-    """A draw that only some samples make may have escaped the profile's dozen."""
+    """Tell whether the code may draw random numbers, which the few profiled samples can miss."""
     names = (module.callee(call) or method_name(call) or "" for call in calls_in(*code))
     return any(map(_DRAWS.search, names))
 

@@ -1,4 +1,4 @@
-"""A dataset that computes the same samples again in every epoch."""
+"""Finds a dataset that computes the same samples again in every epoch."""
 
 import ast
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from profine_ls.rules.step.data.preparing import may_draw, why_not_prepared
 from profine_ls.rules.step.data.whole_batches import by_whole_batches, loading_lines, stands_alone
 
 _MESSAGE = "Each epoch computes these samples again, with the same result. Once would do."
-_MIN_SAMPLE_MS = 0.02  # below this, it only looks them up
+_MIN_SAMPLE_MS = 0.02  # Below this, the dataset only looks its samples up.
 
 
 def find(facts: StepFacts, module: Module) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Datasets that take a list of indices as well as one, and loaders that give them such lists."""
+"""Makes a loader fetch a whole batch from its dataset with one list of indices."""
 
 import ast
 
@@ -14,6 +14,7 @@ from profine_ls.analysis.python.syntax import (
     receiver,
     self_attribute,
     variable,
+    without_docstring,
 )
 from profine_ls.rules.base import WHOLE_STEP, Fix, Module, Program, Reason, because, with_keywords
 from profine_ls.rules.step.data.frame_rows import cells_read, is_own_index
@@ -24,9 +25,9 @@ _CASTS = ("astype", "double", "float", "long", "to")
 
 
 def gives_whole_batches(program: Program, module: Module, getter: Function) -> bool:
-    """Whether it only indexes and converts, once its reads of frames have become arrays."""
+    """Tell whether the getter only indexes and converts, once its data frames are arrays."""
     cells = cells_read(program, module, getter)
-    *steps, last = getter.body[bool(ast.get_docstring(getter)) :] or getter.body
+    *steps, last = without_docstring(getter) or getter.body
     if cells is None or not (isinstance(last, ast.Return) and last.value):
         return False
     index, from_frames = getter.args.args[1].arg, {found.node for found in cells}
@@ -40,7 +41,7 @@ def gives_whole_batches(program: Program, module: Module, getter: Function) -> b
             case ast.Name() if len(bindings := module.bindings(node.id, node)) == 1:
                 return kind_of(bindings[0].value)
             case ast.Call(args=[inner]) if module.callee(node) in _CONSTRUCTORS:
-                return kind_of(inner) and "tensor"
+                return "tensor" if kind_of(inner) else None
             case ast.Call() if method_name(node) in _CASTS:
                 return kind_of(receiver(node))
             case ast.BinOp(left=left, right=right) if number(right) is not None:
@@ -58,7 +59,7 @@ def gives_whole_batches(program: Program, module: Module, getter: Function) -> b
 def by_whole_batches(
     facts: StepFacts, loader: Loader, dataset: ast.expr, name: str
 ) -> Fix | Reason:
-    """Gives the loader the row numbers, and the dataset called `name` a batch of them."""
+    """Give the loader the row numbers, and the dataset called `name` a batch of them."""
     for where, use in facts.uses("dataset"):
         # Afterwards, `loader.dataset` has only the right length.
         is_length = variable(getattr(where.parent(use), "func", None)) == "len"
@@ -70,13 +71,13 @@ def by_whole_batches(
 
 
 def stands_alone(module: Module, loader: ast.Call) -> bool:
-    """Whether code can run just before it, in a statement of its own."""
+    """Tell whether new code can run just before the loader, in a statement of its own."""
     statement = module.statement_of(loader)
     return getattr(statement, "value", getattr(statement, "iter", None)) is loader
 
 
 def loading_lines(facts: StepFacts, loader: Loader) -> Lines:
-    """Gives those that wait for its batches or make them. Under a framework, all input counts."""
+    """Return the lines that wait for or make its batches. Under a framework, all input counts."""
     waiting = [event.site for event in events_of(facts, loader, "batch")]
     making = [(m, node) for m, node in loading_code(facts, loader) if isinstance(node, ast.stmt)]
     lines = {(where.path, line) for where, node in waiting for line in own_lines(node)}

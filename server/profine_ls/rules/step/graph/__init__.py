@@ -1,1 +1,1 @@
-"""These capture the step as a CUDA graph."""
+"""These modules capture the step as a CUDA graph."""

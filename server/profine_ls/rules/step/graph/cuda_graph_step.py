@@ -1,4 +1,4 @@
-"""A step that spends its time launching kernels, and could be replayed instead."""
+"""Finds a step that spends its time launching kernels, and replays it as a CUDA graph."""
 
 import ast
 import contextlib
@@ -19,8 +19,8 @@ from profine_ls.rules.switches.adam import fused, is_chosen_since
 
 _MESSAGE = "The GPU waits for Python to launch each kernel; a CUDA graph replays the step."
 _HELPER = "graphed_step"
-_LAUNCH_BOUND = 0.2  # of the step
-_MAX_SHAPES = 8  # the helper's MAX_GRAPHS
+_LAUNCH_BOUND = 0.2  # This is a share of the step.
+_MAX_SHAPES = 8  # This equals the helper's MAX_GRAPHS.
 _DISTRIBUTED = ("DistributedDataParallel", "FullyShardedDataParallel", "FSDPModule")
 
 
@@ -76,7 +76,7 @@ def _fix(facts: StepFacts, module: Module, steps: Sequence[Step]) -> Fix:
 
 
 def _blocks(module: Module, steps: Sequence[Step]) -> list[tuple[list[ast.stmt], list[ast.stmt]]]:
-    """Each block that holds forward passes, with its statements that hold their backward passes."""
+    """Return each block with forward passes, and its statements that hold the backward passes."""
     blocks: dict[ast.stmt, tuple[list[ast.stmt], list[ast.stmt]]] = {}
     for step in steps:
         block = module.block_of(
@@ -88,7 +88,7 @@ def _blocks(module: Module, steps: Sequence[Step]) -> list[tuple[list[ast.stmt],
 
 
 class _Extractions:
-    """The whole step where its optimizers can be captured, or else forward and backward."""
+    """This captures the whole step if its optimizers allow it, or else forward and backward."""
 
     def __init__(self, facts: StepFacts, module: Module) -> None:
         self._facts, self._module = facts, module
@@ -150,7 +150,7 @@ class _Extractions:
 
 
 def _require_own_graph(facts: StepFacts, plan: Plan) -> None:
-    """No autograd graph can pass into a capture or out of it."""
+    """Raise Unsuitable if an autograd graph would pass into the capture or out of it."""
     module, first, last = plan.module, plan.captured[0], plan.captured[-1]
     variables = facts.variables(module.scope_of(first))
     steps = [
@@ -175,7 +175,7 @@ def _replays_already(module: Module) -> bool:
 
 
 def _fused(facts: StepFacts, updates: list[ast.Call]) -> Fix:
-    """Only fused Adam takes its learning rate as a tensor, and its other settings stay frozen."""
+    """Make the optimizers fused Adam, the only kind whose learning rate can change in a replay."""
     events = [event for update in updates for event in facts.under(update, "update")]
     stepped = (event.subject for event in events)
     known = [facts.record.optimizers[number] for number in stepped if number is not None]

@@ -56,7 +56,7 @@ def _is_method(module: Module, function: Function | None) -> bool:
 
 
 def _placed(module: Module, statement: ast.stmt, definition: str, is_method: bool) -> Fix:
-    """Where it is defined once, so that its graphs last from epoch to epoch."""
+    """Place the definition where it runs once, so that its graphs last from epoch to epoch."""
     owners = [a for a in module.ancestors(statement) if isinstance(a, Function | ast.ClassDef)]
     if is_method:
         return Fix(after={owners[0]: f"\n{definition}"})
@@ -79,13 +79,13 @@ def _always_read(module: Module, statements: list[ast.stmt]) -> set[str]:
 
 
 def _first_values(module: Module, call_site: ast.stmt, inputs: Collection[str]) -> Iterator[Fix]:
-    """A variable that only some branches set and use is now passed in all of them."""
+    """Initialize variables that only some branches set, since the call now always passes them."""
     scope = module.scope_of(call_site)
     for name in sorted(inputs):
         bound = [binding.node for binding in module.bindings(name, call_site)]
         if not bound or is_assigned_at(module, name, call_site):
             continue
-        # Not a global or an outer function's, which are set elsewhere.
+        # A global, or a variable of an outer function, is set elsewhere.
         declared = (n for n in ast.walk(scope) if isinstance(n, ast.Global | ast.Nonlocal))
         if all(module.scope_of(node) is scope for node in bound) and not any(
             name in n.names for n in declared
@@ -114,7 +114,7 @@ def _wrapped(start: str, arguments: list[str], end: str, unit: str, margin: str)
 
 
 def _margin(module: Module, statement: ast.stmt) -> str:
-    """What precedes the first statement of its line."""
+    """Return what precedes the first statement of its line."""
     first = next(s for s in module.block_of(statement) if s.lineno == statement.lineno)
     return module.source.line(first.lineno)[: module.source.span(first).start.column]
 
@@ -128,7 +128,7 @@ def _indentation(module: Module, statement: ast.stmt) -> str:
 
 
 def _lines(module: Module, statement: ast.stmt, margin: str, with_comments: bool) -> list[str]:
-    """A statement's own lines without their indentation, and perhaps the comments above it."""
+    """Return a statement's lines without their indentation, and perhaps the comments above it."""
     block, source = module.block_of(statement), module.source
     start, end = statement.lineno, statement.end_lineno or statement.lineno
     strings = (n for n in ast.walk(statement) if isinstance(n, ast.Constant | ast.JoinedStr))
@@ -136,7 +136,8 @@ def _lines(module: Module, statement: ast.stmt, margin: str, with_comments: bool
         raise Unsuitable(because("cannot_move_line", line=start))
     lines = [source.line(number) for number in range(start, end + 1)]
     span, position = source.span(statement), block.index(statement)
-    if any(later.lineno == end for later in block[position + 1 :]):  # after a semicolon
+    if any(later.lineno == end for later in block[position + 1 :]):
+        # Another statement follows a semicolon.
         lines[-1] = lines[-1][: span.end.column]
     lines[0] = margin + lines[0][span.start.column :]
     starts_its_line = all(earlier.end_lineno != start for earlier in block[:position])

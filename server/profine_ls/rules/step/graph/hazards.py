@@ -1,4 +1,4 @@
-"""What a CUDA graph cannot capture, or would capture once and never do again."""
+"""Finds what a CUDA graph cannot capture, or would capture once and never do again."""
 
 import ast
 from collections.abc import Iterator
@@ -29,13 +29,13 @@ _HOST_STATE = ("random.", "numpy.random.", "time.", "logging.", "wandb.")
 
 @dataclass
 class Unsuitable(Exception):
-    reason: Reason  # why the step cannot be captured
+    reason: Reason  # This says why the step cannot be captured.
 
 
 class Hazard(NamedTuple):
     module: Module
     node: ast.AST
-    code: str  # of its reason
+    code: str  # This is the code of its reason.
 
     @property
     def reason(self) -> Reason:
@@ -43,7 +43,10 @@ class Hazard(NamedTuple):
 
 
 def hazards_in(facts: StepFacts, module: Module, statement: ast.stmt) -> Iterator[Hazard]:
-    """If a branch that is first taken later fails its capture, the helper runs it as it is."""
+    """Yield what keeps the statement from being captured.
+
+    If a branch that is first taken later fails its capture, the helper runs it as it is.
+    """
     for event in facts.under(statement, *_OBSERVED):
         yield Hazard(*event.site, f"capture_{event.kind}")
     called = facts.functions_under(statement)
@@ -63,7 +66,7 @@ def hazards_in(facts: StepFacts, module: Module, statement: ast.stmt) -> Iterato
 
 
 def _python_hazard(module: Module, node: ast.AST, code: ast.AST) -> str | None:
-    """One that leaves no mark on torch's operators."""
+    """Return the code of a hazard that leaves no mark on torch's operators."""
     match node:
         case ast.Global() | ast.Nonlocal():
             return "capture_side_effect"
@@ -85,7 +88,7 @@ def _python_hazard(module: Module, node: ast.AST, code: ast.AST) -> str | None:
 
 
 def _is_host_constant(module: Module, call: ast.Call) -> bool:
-    """Such as `torch.tensor(2 / math.pi)`, which a kernel takes like any other number."""
+    """Tell whether it is like `torch.tensor(2 / math.pi)`, which a kernel takes as a number."""
     if len(call.args) != 1 or call.keywords or module.callee(call) != "torch.tensor":
         return False
     users = (getattr(a, "attr", None) for a in module.ancestors(call))
@@ -100,7 +103,7 @@ def _is_number(module: Module, node: ast.expr) -> bool:
 
 
 def _outlives(module: Module, container: ast.expr | None, code: ast.AST) -> bool:
-    """Whether it may be older than this run of the code."""
+    """Tell whether the container may be older than this run of the code."""
     while isinstance(container, ast.Subscript):
         container = container.value
     if not isinstance(container, ast.Name):

@@ -36,10 +36,10 @@ _ON_PARAMETERS = {"get_last_lr", "param_groups", "parameters", "state_dict", "st
 @dataclass
 class Plan:
     module: Module
-    updates: bool  # the optimizers are captured too
+    updates: bool  # The optimizers are captured too.
     captured: list[ast.stmt] = field(default_factory=list)
-    hoisted: list[ast.stmt] = field(default_factory=list)  # they run before it
-    # Tensors that a statement reads after the replay, but that are computed in its old place.
+    hoisted: list[ast.stmt] = field(default_factory=list)  # These run before the graph.
+    # A statement reads these tensors after the replay, but they are computed in its old place.
     kept_values: dict[ast.stmt, dict[ast.expr, str]] = field(default_factory=dict)
     preparations: Fix = field(default_factory=Fix)
 
@@ -47,7 +47,10 @@ class Plan:
 def plan_capture(
     facts: StepFacts, module: Module, statements: Sequence[ast.stmt], updates: bool
 ) -> Plan:
-    """The statements end with a backward pass or an update. Those before the first model stay."""
+    """Plan the capture of statements that end with a backward pass or an update.
+
+    Those before the first model stay where they are.
+    """
     return _Planner(facts, module, updates).plan(statements)
 
 
@@ -81,7 +84,7 @@ class _Planner:
         return needed
 
     def _trains(self, statement: ast.stmt) -> bool:
-        """Whether it may act on a model, on gradients or on the autograd graph."""
+        """Tell whether the statement may act on a model, on gradients or on the autograd graph."""
         where = self._facts, statement
         return bool(
             runs_a_model(*where)
@@ -98,7 +101,7 @@ class _Planner:
 
     def _changes(self, statement: ast.stmt) -> set[str]:
         changed = variables_written(statement) | _changed_in_place(statement)
-        if self._facts.under(statement, "in_place"):  # perhaps inside a helper
+        if self._facts.under(statement, "in_place"):  # This may happen inside a helper.
             variables = self._facts.variables(self._module.scope_of(statement))
             read = variables_read(statement) & variables.keys()
             changed |= {name for name in read if variables[name].kind == "differentiable"}
@@ -119,8 +122,10 @@ class _Planner:
     def _capture_or_hoist(self, statement: ast.stmt, earlier: Sequence[ast.stmt]) -> None:
         cures, obstacle = Fix(), varying_in(self._facts, self._module, statement, self._own())
         for hazard in hazards_in(self._facts, self._module, statement):
-            cure = self._cure(hazard, statement)
-            cures, obstacle = cures | (cure or Fix()), obstacle or (None if cure else hazard.reason)
+            if cure := self._cure(hazard, statement):
+                cures |= cure
+            elif obstacle is None:
+                obstacle = hazard.reason
         if obstacle is None:
             self._plan.captured.append(statement)
             self._plan.preparations |= cures
@@ -133,7 +138,7 @@ class _Planner:
         return variables_written(*self._plan.captured)
 
     def _cure(self, hazard: Hazard, statement: ast.stmt) -> Fix | None:
-        """A tensor that the model fills on the host can be made on the device instead."""
+        """Return a fix that creates on the device a tensor that the model fills on the host."""
         where = hazard.module
         calls = (outer for outer in where.ancestors(hazard.node) if isinstance(outer, ast.Call))
         fix = next(filter(None, (created_on_device(where, call) for call in calls)), None)
@@ -178,7 +183,7 @@ class _Planner:
             raise Unsuitable(because("value_changes_later", line=line))
 
     def _set_outside(self, statement: ast.stmt, span: Sequence[ast.stmt]) -> set[str]:
-        """By the statement itself, and by earlier ones that will run after the replay."""
+        """Return the variables set by the statement, or by earlier ones that follow the replay."""
         inside = (*self._plan.captured, *self._plan.hoisted)
         earlier = (other for other in span[: span.index(statement)] if other not in inside)
         return variables_written(*earlier) | variables_written(statement) - self._own()
@@ -194,7 +199,7 @@ class _Planner:
     def _values_to_keep(
         self, statement: ast.stmt, changed: set[str], span: Sequence[ast.stmt]
     ) -> dict[ast.expr, str] | None:
-        """For `score = output.mean().item()`, the mean stays in the graph and `.item()` leaves."""
+        """Name the tensors that stay in the graph, such as the mean in `output.mean().item()`."""
         module = self._module
         reads = filter(None, (host_read(self._facts, module, c) for c in calls_in(statement)))
         tensors = [read.tensor for read in reads if variables_read(read.tensor) & changed]
@@ -222,7 +227,7 @@ class _Planner:
 
 
 def _changed_in_place(*statements: ast.stmt) -> set[str]:
-    """By `x.div_(2)`, `x /= 2` or `x[0] = 2`."""
+    """Return the variables that are changed as in `x.div_(2)`, `x /= 2` or `x[0] = 2`."""
     changed: list[ast.AST | None] = []
     for node in (node for statement in statements for node in ast.walk(statement)):
         if (method_name(node) or "").endswith("_"):
@@ -235,7 +240,7 @@ def _changed_in_place(*statements: ast.stmt) -> set[str]:
 
 
 def _viewed(node: ast.AST | None) -> str | None:
-    """The variable whose memory `x.data[0].view(-1)` may share."""
+    """Return the variable whose memory `x.data[0].view(-1)` may share."""
     match node:
         case ast.Subscript(value=inner) | ast.Attribute(inner, "data" | "T"):
             return _viewed(inner)
@@ -249,5 +254,6 @@ def _sharing_memory(names: set[str], span: Sequence[ast.stmt]) -> set[str]:
     for statement in (*span, *reversed(span)):
         if isinstance(statement, ast.Assign) and (source := _viewed(statement.value)):
             related = {source, *variables_written(statement)}
-            shared |= related if related & shared else set()
+            if related & shared:
+                shared |= related
     return shared

@@ -1,4 +1,4 @@
-"""What captured statements take and give, and what a replay would not see change."""
+"""Finds the inputs and outputs of captured statements, and changes that a replay would miss."""
 
 import ast
 from collections.abc import Collection, Iterator, Sequence
@@ -21,7 +21,7 @@ _WATCHED = ("data", "grad", "requires_grad", "training")
 def varying_in(
     facts: StepFacts, module: Module, statement: ast.stmt, own: Collection[str]
 ) -> Reason | None:
-    """Why the statement would need another graph in each step. `own` are computed in the graph."""
+    """Return why the statement needs another graph in each step. The graph computes `own`."""
     loops = enclosing_loops(module, statement)
     variables = facts.variables(module.scope_of(statement))
     counters = _counters(loops[0]) if loops else set()
@@ -35,7 +35,7 @@ def varying_in(
 
 
 def outputs_of(module: Module, captured: Sequence[ast.stmt]) -> list[str]:
-    """What is assigned, and may be read elsewhere or in the next step."""
+    """Return the variables that are assigned, and may be read elsewhere or in the next step."""
     inside = {node for statement in captured for node in ast.walk(statement)}
     carried = set(map(variable, read_before_assigned(captured)))
     stores = [n for n in inside if isinstance(n, ast.Name | ast.Attribute | ast.Subscript)]
@@ -59,7 +59,7 @@ def outputs_of(module: Module, captured: Sequence[ast.stmt]) -> list[str]:
 def inputs_of(
     facts: StepFacts, module: Module, captured: Sequence[ast.stmt], outputs: Collection[str]
 ) -> list[str]:
-    """All that it reads, but for global constants; and whatever holds the models that it trains."""
+    """Return the variables read, except global constants, and those that hold its models."""
     variables = facts.variables(module.scope_of(captured[0]))
     stores = _stores_while_training(facts, module, captured)
     _require_fixed_state(facts, module, captured, stores)
@@ -98,13 +98,14 @@ def _compiled_from(module: Module, name: str, at: ast.AST) -> Iterator[str]:
     for binding in module.bindings(name, at):
         match binding.value:
             case ast.Call(args=[ast.Name(id=model), *_]) as call:
-                yield from [model] if module.callee(call) == "torch.compile" else []
+                if module.callee(call) == "torch.compile":
+                    yield model
 
 
 def _stores_while_training(
     facts: StepFacts, module: Module, captured: Sequence[ast.stmt]
 ) -> list[Located[ast.expr]]:
-    """What the loops around the step may assign, in any step or between epochs."""
+    """Return what the loops around the step may assign, in any step or between epochs."""
     graph = facts.program.analysis(CallGraph)
     sites: list[Located[ast.AST]] = [Located(module, captured[0]), *facts.loops]
     sites += [site for e in facts.under(captured[-1], "backward", "update") for site in e.path]
@@ -125,7 +126,10 @@ def _stores_while_training(
 def _require_fixed_state(
     facts: StepFacts, module: Module, captured: Sequence[ast.stmt], stores: list[Located[ast.expr]]
 ) -> None:
-    """Such a change may come in any epoch, so no short run can rule it out."""
+    """Raise Unsuitable if the training assigns to state that the graph reads.
+
+    Such a change may come in any epoch, so no short run can rule it out.
+    """
     own = [Located(module, node) for node in read_before_assigned(captured)]
     reads = [read for read in own if isinstance(read.node, ast.Attribute)]
     for where, function in {found: None for s in captured for found in facts.functions_under(s)}:

@@ -1,1 +1,1 @@
-"""These rewrite loops over a model's parameters."""
+"""These rules rewrite loops over a model's parameters."""

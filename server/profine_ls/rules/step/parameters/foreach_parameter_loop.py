@@ -1,4 +1,4 @@
-"""A Python loop that updates or averages one parameter at a time."""
+"""Finds a Python loop that updates or averages one parameter at a time."""
 
 import ast
 from collections.abc import Iterator
@@ -61,7 +61,7 @@ def _fix(module: Module, loop: ast.For, update: Update, guard: ast.expr | None) 
         return f"[{element} for {name} in {source}{condition}]"
 
     calls = foreach_calls(torch.code, update, targets, others)
-    if guard:  # an empty list is an error
+    if guard:  # The foreach functions reject an empty list.
         calls = [f"if {targets}:", *(f"    {call}" for call in calls)]
     lines = [f"{targets} = {listed(update.target)}", f"{others} = {listed(update.source)}", *calls]
     return Fix(before={loop: "\n".join(lines)}, removals=(loop,), imports=torch.imports)

@@ -1,4 +1,4 @@
-"""Moving averages that are kept by name: in state dicts, or in a dict of the script's own.
+"""Rewrites moving averages that are kept by name: in state dicts, or in a dict of the script's own.
 
 The loop stays, with its conditions, and only collects the tensors that it used to update.
 """
@@ -42,15 +42,15 @@ def keyed_fix(program: Program, module: Module, loop: ast.For) -> Fix | None:
 
 
 class _Entries(ast.NodeTransformer):
-    """Gives each `table[key]` a name, as if it were a variable of the loop."""
+    """This gives each `table[key]` a name, as if it were a variable of the loop."""
 
     def __init__(self, key: str) -> None:
         self.key = key
-        self.tables: dict[str, str] = {}  # by that name
+        self.tables: dict[str, str] = {}  # This maps each such name to its table.
         self._temporaries: dict[str, ast.AST] = {}
 
     def folded(self, statements: Sequence[ast.stmt]) -> ast.stmt:
-        """A copy of the last statement, with the values of the others in it."""
+        """Return a copy of the last statement, with the values of the others in it."""
         *earlier, last = (ast.parse(ast.unparse(statement)).body[0] for statement in statements)
         for statement in earlier:
             assert isinstance(statement, ast.Assign)
@@ -79,7 +79,7 @@ def _table_behind(program: Program, module: Module, source: ast.expr) -> str | N
 
 
 def _last_blocks(body: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
-    """Those after which a pass ends, so that nothing in it sees the update's result."""
+    """Yield the blocks that end a pass, so that nothing in it sees the update's result."""
     match body:
         case [*_, ast.If(body=first, orelse=second)]:
             yield from _last_blocks(first)
@@ -97,7 +97,7 @@ def _with_its_temporary(module: Module, block: list[ast.stmt]) -> list[ast.stmt]
 
 
 def _is_average(loop: ast.For, update: Update) -> bool:
-    """Whether it has two factors, which are the same for every tensor."""
+    """Tell whether the update has two factors, which are the same for every tensor."""
     factors = [update.keep, update.take] if update.keep else []
     varies = syntax.variables_read(*factors) & syntax.variables_written(loop)
     return bool(factors) and not varies
@@ -119,12 +119,12 @@ def _fix(
     collected = {names: entries.key} if is_rebound else {}
     collected[averages] = f"{entries.code_of(update.target)}.data"
     collected[latest] = f"{entries.code_of(update.source)}.data"
-    into = mixed if is_rebound or may_be_integer else ""  # neither may be scaled in place
+    into = mixed if is_rebound or may_be_integer else ""  # Neither may be scaled in place.
     calls = foreach_calls(torch.code, update, averages, latest, into)
     if into:
         stored = f"{entries.tables[update.target]}.update(zip({names}, {mixed}))"
         calls.append(stored if is_rebound else f"{torch.code}._foreach_copy_({averages}, {mixed})")
-    if list(replaced) != loop.body:  # an empty list is an error
+    if list(replaced) != loop.body:  # The foreach functions reject an empty list.
         calls = [f"if {averages}:", *(f"    {call}" for call in calls)]
     return Fix(
         before={

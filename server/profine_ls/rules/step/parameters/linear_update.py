@@ -11,16 +11,16 @@ _ONE = ast.Constant(1)
 class Update(NamedTuple):
     target: str
     source: str
-    keep: ast.expr | None  # None if it is one
+    keep: ast.expr | None  # None stands for a factor of one.
     take: ast.expr
 
 
-# The coefficient of each tensor.
+# This maps each tensor to its coefficient.
 _Sum = dict[str, ast.expr]
 
 
 def read_update(statements: list[ast.stmt], tensors: set[str]) -> Update | None:
-    """`tensors` are the loop's variables. Anything that does not mention them is a scalar."""
+    """Read the statements as one update of the loop's `tensors`. All else counts as a scalar."""
     reader = _Reader(tensors)
     if not all(map(reader.run, statements)) or len(reader.values) != 1:
         return None
@@ -34,7 +34,7 @@ def read_update(statements: list[ast.stmt], tensors: set[str]) -> Update | None:
 def foreach_calls(
     torch: str, update: Update, targets: str, sources: str, into: str = ""
 ) -> list[str]:
-    """Code for the update of two lists. It works in place, unless `into` names a new list."""
+    """Write the update of two lists. It works in place, unless `into` names a new list."""
     calls = [
         f"{torch}._foreach_add_({into or targets}, {sources}, alpha={ast.unparse(update.take)})"
     ]
@@ -93,7 +93,7 @@ class _Reader:
 
     def _method(self, call: ast.Call, subject: ast.expr, method: str) -> _Sum | None:
         alpha = syntax.keyword(call, "alpha") or _ONE
-        if len(call.keywords) > (alpha is not _ONE) or not self._is_scalar(alpha):
+        if any(given.arg != "alpha" for given in call.keywords) or not self._is_scalar(alpha):
             return None
         match method.removesuffix("_"), call.args:
             case "clone" | "detach", []:

@@ -1,4 +1,4 @@
-"""Gradients that are clipped or scaled one parameter at a time."""
+"""Finds gradients that are clipped or scaled one parameter at a time."""
 
 import ast
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
 
 
 def _change_of(statement: ast.stmt, gradient: str) -> tuple[str, list[ast.expr]] | None:
-    """The in-place method that it amounts to, and its arguments."""
+    """Return the in-place method that the statement amounts to, and its arguments."""
     match statement:
         case ast.AugAssign(
             ast.Subscript(target, ast.Slice(None, None, None)) | target, ast.Mult(), factor

@@ -1,4 +1,4 @@
-"""Loops and comprehensions that go over a model's parameters."""
+"""Reads loops and comprehensions that go over a model's parameters."""
 
 import ast
 
@@ -8,13 +8,13 @@ from profine_ls.rules.base import Module, Program, Reason, because
 
 
 def holds_a_generator(program: Program, module: Module, node: ast.expr) -> bool:
-    """A variable that holds `model.parameters()` gives nothing the second time."""
+    """Tell whether a variable holds `model.parameters()`, which gives nothing the second time."""
     is_generator = any(method_name(o) == "parameters" for _, o in origins(program, module, node))
     return is_generator and variable(node) is not None
 
 
 def guarded_body(loop: ast.For) -> tuple[list[ast.stmt], ast.expr | None]:
-    """What the loop does, and the condition for it."""
+    """Return what the loop does, and the condition for it."""
     match loop.body:
         case [ast.If(test=test, orelse=[], body=body)]:
             return body, test
@@ -22,7 +22,7 @@ def guarded_body(loop: ast.For) -> tuple[list[ast.stmt], ast.expr | None]:
 
 
 def without_data(node: ast.expr) -> ast.expr:
-    """`p.grad` for `p.grad.data` and for `p.grad.detach()`."""
+    """Return `p.grad` for `p.grad.data` and for `p.grad.detach()`."""
     if isinstance(node, ast.Attribute) and node.attr == "data":
         return without_data(node.value)
     return without_data(receiver(node) or node) if method_name(node) == "detach" else node

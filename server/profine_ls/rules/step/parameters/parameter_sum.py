@@ -1,4 +1,4 @@
-"""A penalty or a gradient norm that is summed one parameter at a time."""
+"""Finds a penalty or a gradient norm that is summed one parameter at a time."""
 
 import ast
 from collections.abc import Iterator
@@ -15,11 +15,11 @@ _MESSAGE = "This sum runs several operators for each parameter; joined, they nee
 
 
 class _Term(NamedTuple):
-    """The sum of a tensor's squares or absolute values, or its norm."""
+    """This is the sum of a tensor's squares or absolute values, or its norm."""
 
     tensor: ast.expr
-    kind: str  # "square", "abs" or "norm"
-    is_read: bool = False  # with `.item()`
+    kind: str  # This is "square", "abs" or "norm".
+    is_read: bool = False  # The code reads it with `.item()`.
     factor: ast.expr | None = None
 
 

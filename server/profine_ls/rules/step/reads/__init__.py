@@ -1,1 +1,1 @@
-"""These defer the reads that synchronize the host with the GPU."""
+"""These modules defer the reads that synchronize the host with the GPU."""

@@ -1,4 +1,4 @@
-"""Statements of a step that only show or log values: progress bars, TensorBoard and wandb."""
+"""Defers what a step only shows or logs: progress bars, TensorBoard and wandb."""
 
 import ast
 
@@ -17,7 +17,7 @@ _LOG_METHODS = ("add_scalar", "add_scalars")
 
 
 class Displays:
-    """Those of a loop that run in every step."""
+    """This holds the progress bar updates and logging calls that a loop makes in every step."""
 
     def __init__(self, facts: StepFacts, module: Module, loop: Loop) -> None:
         self._facts, self._module, self._loop = facts, module, loop
@@ -30,14 +30,14 @@ class Displays:
         return any(self._module.is_within(node, call) for call in self._bars)
 
     def is_logged(self, node: ast.AST) -> bool:
-        """As it is: an argument, or a value in a dict that is one."""
+        """Tell whether the node is logged as it is: as an argument, or as a value in a dict."""
         outer = self._module.parent(node)
         while isinstance(outer, ast.keyword | ast.Dict):
             outer = self._module.parent(outer)
         return outer in self._logs
 
     def now_and_then(self, node: ast.AST) -> Fix | Reason:
-        """Updates the bar that shows the node only when someone could read it."""
+        """Update the bar that shows the node only when someone could read it."""
         call = next(call for call in self._bars if self._module.is_within(node, call))
         bar, block = (
             variable(receiver(call)),
@@ -49,7 +49,7 @@ class Displays:
         return Fix(wraps={tuple(own): f"if is_due({bar}):\n    ..."})
 
     def later(self) -> Fix | Reason:
-        """Defers every log of the loop, so that they keep their order."""
+        """Defer every log of the loop, so that they keep their order."""
         module, loop = self._module, self._loop
         everywhere = [call for call in calls_in(loop) if self._is_log(call)]
         escapes = any(isinstance(node, ast.Return | ast.Yield) for node in ast.walk(loop))
@@ -72,14 +72,11 @@ class Displays:
 
     def with_imports(self, fix: Fix) -> Fix | Reason:
         members = ["is_due"] if fix.wraps else []
-        members += (
-            ["flush_logs", "log_later"] if "flush_logs()" in "".join(fix.after.values()) else []
-        )
-        return (
-            all_of(fix, with_helper(self._facts.program, self._module, _HELPER, members))
-            if members
-            else fix
-        )
+        if "flush_logs()" in "".join(fix.after.values()):
+            members += ["flush_logs", "log_later"]
+        if not members:
+            return fix
+        return all_of(fix, with_helper(self._facts.program, self._module, _HELPER, members))
 
     def _without_reads(self, node: ast.expr | ast.keyword) -> str:
         module = self._module

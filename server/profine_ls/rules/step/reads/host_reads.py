@@ -1,4 +1,4 @@
-"""Reads of a tensor's value, each of which makes the host wait for the GPU."""
+"""Recognizes reads of a tensor's value, each of which synchronizes the host with the GPU."""
 
 import ast
 from typing import Literal, NamedTuple
@@ -18,7 +18,7 @@ class HostRead(NamedTuple):
 
 
 def host_read(facts: StepFacts, module: Module, call: ast.Call) -> HostRead | None:
-    """For the outermost call of a chain such as `loss.detach().cpu().item()`."""
+    """Return the read if this is the outermost call of a chain like `loss.detach().item()`."""
     outer = module.parent(call)
     if getattr(outer, "attr", None) in _ON_THE_WAY or not facts.under(call, "read"):
         return None

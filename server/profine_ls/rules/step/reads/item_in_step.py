@@ -1,4 +1,4 @@
-"""A value fetched from the GPU on every step, though it is looked at only now and then."""
+"""Finds a value that is read from the GPU in every step, but used only now and then."""
 
 import ast
 from collections.abc import Iterator
@@ -52,20 +52,20 @@ def _waits_anyway(facts: StepFacts, loop: Loop, reads: list[HostRead]) -> bool:
 
 
 class _Deferral:
-    """Keeps the value on the device, and moves the read to where the value is used."""
+    """This keeps the value on the device, and moves the read to where the value is used."""
 
     def __init__(
         self, facts: StepFacts, module: Module, loop: Loop, read: HostRead, displays: Displays
     ) -> None:
         self._displays = displays
-        self._shown: list[ast.Name] = []  # on a progress bar
+        self._shown: list[ast.Name] = []  # A progress bar shows these uses.
         self._facts, self._module, self._loop, self._read = facts, module, loop, read
         self._statement = module.statement_of(read.call)
         self._tensor = operand(module, read.tensor)
         self._fetch = ".item()" if read.gives == "number" else ".cpu()"
 
     def fix(self) -> Fix | Reason | None:
-        """None if the value is needed on every step, or its use is not understood."""
+        """Return the fix, or None if every step needs the value or its use is not understood."""
         call, displays = self._read.call, self._displays
         if displays.is_on_a_bar(call):
             return displays.now_and_then(call)
@@ -144,7 +144,7 @@ class _Deferral:
         return because("read_in_loop", name=values.id)
 
     def _meter(self, meter: ast.Name, update: ast.Call) -> Fix | Reason | None:
-        """An object that only does arithmetic on the value can be given the tensor."""
+        """Give the tensor itself to an object that only does arithmetic on the value."""
         module, uses = self._module, self._later_uses(meter)
         fields = fields_fed_by(self._facts.program, module, update, self._read.call)
         if uses is None or fields is None or not self._read.is_float:
@@ -162,11 +162,11 @@ class _Deferral:
         return Fix(replacements={self._read.call: f"{self._tensor}.detach().double()", **reads})
 
     def _snapshot(self) -> str:
-        # A copy, because scripts divide in place and CUDA graphs reuse their outputs.
+        # It must be a copy, because scripts divide in place and CUDA graphs reuse their outputs.
         return f"{self._tensor}.detach().clone()"
 
     def _later_uses(self, name: ast.Name) -> list[ast.Name] | None:
-        """Its other reads, if all are in this function and none happens on every step."""
+        """Return the variable's other reads, if all are in this function and none in every step."""
         module, loop = self._module, self._loop
         uses = [use for use in module.reads(name) if not module.is_within(use, self._statement)]
         scope = module.scope_of(loop)
@@ -186,7 +186,7 @@ class _Deferral:
         return isinstance(parent, ast.AugAssign) and parent.target is node
 
     def _is_multiple(self, term: ast.expr) -> bool:
-        """Whether it is the read itself, times or over something."""
+        """Tell whether the term is the read itself, perhaps multiplied or divided by something."""
         while isinstance(term, ast.BinOp) and isinstance(term.op, ast.Mult | ast.Div):
             term = term.left if self._module.is_within(self._read.call, term.left) else term.right
         return term is self._read.call

@@ -44,7 +44,7 @@ def _why_unsafe(facts: StepFacts, loader: Loader) -> Reason | None:
 
 
 def _raised(facts: StepFacts, loader: Loader, count: WorkerCount) -> Fix | Reason | None:
-    """The count may come from a caller, through `**options`, from a flag or from a file."""
+    """Raise the worker count where it is set: in a caller, `**options`, a flag or a file."""
     where, call = loader.module, loader.call
     for caller in reversed(facts.building_calls(loader.seen)[:-1]):
         given = keyword(call, "num_workers")
@@ -65,12 +65,10 @@ def _why_not(facts: StepFacts) -> Reason | None:
     loaders = facts.record.loaders
     if any(facts.is_new(*found) for found in facts.uses("cpu_count")):
         return because("edited_since_profile")
-    if not loaders or all(loader.in_memory for loader in loaders):
-        return (
-            because("in_memory", place=facts.place_of(loaders[0]))
-            if loaders
-            else because("no_loader")
-        )
+    if not loaders:
+        return because("no_loader")
+    if all(loader.in_memory for loader in loaders):
+        return because("in_memory", place=facts.place_of(loaders[0]))
     if all(loader.workers for loader in loaders) and waiting_share(facts.profile) <= _MIN_WAITING:
         return because("has_workers", place=facts.place_of(loaders[0]), workers=loaders[0].workers)
     if any(loader.direct or not loader.iterable for loader in loaders):

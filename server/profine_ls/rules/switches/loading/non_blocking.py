@@ -42,7 +42,8 @@ def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
         where, anchor = [*blocking, *copies, (loader.module, loader.call.func)][0]
         if where is module and is_copied and (blocking or not is_pinned):
             fixes = [with_keywords(call, non_blocking="True").in_file(m) for m, call in blocking]
-            fixes += [] if is_pinned else [_pinned(loader)]
+            if not is_pinned:
+                fixes.append(_pinned(loader))
             obstacle = (
                 because("mps_copy")
                 if may_use_mps(facts)

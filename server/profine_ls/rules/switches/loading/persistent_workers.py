@@ -1,4 +1,4 @@
-"""Loader workers that are started again for each epoch."""
+"""Finds loader workers that are started again for each epoch."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What goes wrong when a dataset moves into worker processes."""
+"""Finds what goes wrong when a dataset moves into worker processes."""
 
 import ast
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ _STORES = ("setdefault", "add", "update", "pop")
 
 
 def dataset_obstacle(facts: StepFacts, loader: Loader) -> Reason | None:
-    """Gives what a few steps on this machine would not show."""
+    """Return a problem with workers that a few steps on this machine would not show."""
     return next(chain(device_obstacles(facts, loader), _shared_state(facts, loader)), None)
 
 
@@ -39,7 +39,7 @@ def device_obstacles(facts: StepFacts, loader: Loader) -> Iterator[Reason]:
 
 
 def dataset_may_change(facts: StepFacts, loader: Loader) -> bool:
-    """Whether the script changes what the dataset returns, which a copy of it would not see."""
+    """Tell whether the script changes what the dataset returns, which a copy would not see."""
     made, owner = dataset_origins(facts, loader), dataset_class(facts, loader.seen)
     setters = set(_setters(owner.node)) if owner else set()
     read = {name for _, code in loading_code(facts, loader) for name in _free_names(code)}
@@ -61,7 +61,7 @@ def dataset_may_change(facts: StepFacts, loader: Loader) -> bool:
 
 
 def _setters(dataset: ast.ClassDef) -> Iterator[str]:
-    """Methods that change the object, and that it does not call on its own."""
+    """Yield the methods that change the dataset, and that it does not call itself."""
     own_calls = {method_name(n) for n in ast.walk(dataset) if variable(receiver(n)) == "self"}
     for method in dataset.body:
         if not isinstance(method, Function) or method.name.startswith("__"):
@@ -77,7 +77,7 @@ def _free_names(code: ast.AST) -> set[str]:
 
 
 def _changed_objects(loop: ast.AST) -> Iterator[ast.expr]:
-    """Those that get an attribute, or a call whose result is dropped, with their owners."""
+    """Yield the objects, and their owners, that get a store or a call whose result is dropped."""
     for node in ast.walk(loop):
         changed = receiver(node.value) if isinstance(node, ast.Expr) else None
         if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):

@@ -1,4 +1,4 @@
-"""When a forward pass can run under autocast, and how it is put there."""
+"""Decides whether a forward pass can run under autocast, and puts it there."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ def why_not_float32(facts: StepFacts) -> Reason | None:
 
 
 def forward_regions(facts: StepFacts, module: Module) -> list[list[Step]]:
-    """Gives the steps that have a forward pass, by loop or function."""
+    """Return the steps that have a forward pass, by loop or function."""
     regions = (
         [s for s in steps if s.forward or s.forward_calls]
         for steps in steps_by_region(facts, module)
@@ -45,7 +45,7 @@ def forward_regions(facts: StepFacts, module: Module) -> list[list[Step]]:
 
 
 def own_autocast_switch(facts: StepFacts, dtype: str, only_on: GpuKind) -> Fix | Reason | None:
-    """Turns on the project's own setting, such as `--amp`, if that gives autocast this dtype."""
+    """Turn on the project's own setting, such as `--amp`, if that gives autocast this dtype."""
     for where, setting in _autocast_settings(facts, dtype):
         own = switched(
             facts.program, where, setting, [False], True, partial(gpu_test, kind=only_on)
@@ -56,7 +56,7 @@ def own_autocast_switch(facts: StepFacts, dtype: str, only_on: GpuKind) -> Fix |
 
 
 def why_mixed_already(facts: StepFacts) -> Reason | None:
-    """An edit since the run may have given the project's own setting a test of the GPU."""
+    """Return why autocast is not needed, which an edit since the run may have turned on."""
     tests = facts.uses("is_available", "get_device_capability")
     has_setting = any(_autocast_settings(facts, "float16")) or any(
         _autocast_settings(facts, "bfloat16")
@@ -79,7 +79,10 @@ def _autocast_settings(facts: StepFacts, dtype: str) -> Iterator[Located[ast.exp
 
 
 def in_float32_where_needed(facts: StepFacts) -> Fix | Reason:
-    """Binary cross-entropy refuses autocast, and needs probabilities that do not round to 1."""
+    """Keep binary cross-entropy and its sigmoid in float32.
+
+    It refuses autocast, and needs probabilities that do not round to 1.
+    """
     losses, sigmoids = facts.events("probabilities"), facts.events("sigmoid")
     if losses and not (sigmoids and all(event.direct for event in sigmoids)):
         return because("loss_takes_probabilities", place=losses[0].place)
@@ -98,7 +101,7 @@ def in_float32_where_needed(facts: StepFacts) -> Fix | Reason:
 
 
 def under_autocast(facts: StepFacts, steps: Sequence[Step], manager: str) -> Fix | Reason:
-    """Puts each forward pass in a block, and leaves the backward passes outside."""
+    """Put each forward pass in a block, and leaves the backward passes outside."""
     module = steps[0].module
     exceptions = in_float32_where_needed(facts)
     if isinstance(exceptions, Reason):
@@ -125,7 +128,7 @@ def under_autocast(facts: StepFacts, steps: Sequence[Step], manager: str) -> Fix
 
 
 def results_in_float32(facts: StepFacts, steps: Sequence[Step]) -> Fix:
-    """Casts back the results that later code uses, since NumPy and running sums need float32."""
+    """Cast back the results that later code uses, since NumPy and running sums need float32."""
     module = steps[0].module
     scope = module.scope_of(steps[0].backward)
     covered = [part for s in steps for part in (*s.forward, module.statement_of(s.backward))]
@@ -159,7 +162,7 @@ def _widens(statement: ast.stmt) -> bool:
 
 
 def _computed_loss(step: Step) -> ast.expr | None:
-    """The part of the backward statement that still belongs to the forward pass."""
+    """Return the part of the backward statement that still belongs to the forward pass."""
     loss = step.loss
     if isinstance(loss, ast.Call) and method_name(loss) == "scale" and loss.args:
         loss = loss.args[0]

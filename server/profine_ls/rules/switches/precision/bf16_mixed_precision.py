@@ -1,4 +1,4 @@
-"""A forward pass in float32 that could run in bfloat16."""
+"""Finds a forward pass in float32 that could run in bfloat16."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -53,7 +53,7 @@ def _wrap(facts: StepFacts, steps: Sequence[Step]) -> Fix | Reason:
 
 
 def _switched_off(facts: StepFacts, steps: Sequence[Step]) -> list[ast.Call]:
-    """Gives the script's own autocast blocks around the forward pass, which would overrule ours."""
+    """Return the script's disabled autocast blocks, which would overrule a new one around them."""
     module = steps[0].module
     entered = (event.site for event in facts.under(steps[0].region, "autocast_off"))
     blocks = [where.statement_of(node) for where, node in entered if where is module]
@@ -75,9 +75,11 @@ def _switch_on(facts: StepFacts, steps: Sequence[Step], calls: list[ast.Call]) -
         torch, enabled = spell(module, "torch", call).code, keyword(call, "enabled")
         is_for_cuda = "cuda.amp" in (module.callee(call) or "")
         given = keyword(call, "dtype") if is_for_cuda else argument(call, 1, "dtype")
-        usual = operand(module, given) if given else f"{torch}.float16" if is_for_cuda else "None"
+        default = f"{torch}.float16" if is_for_cuda else "None"
+        usual = operand(module, given) if given else default
         dtype = f"{torch}.bfloat16"
-        dtype += "" if usual.endswith("bfloat16") else f" if {flag} else {usual}"
+        if not usual.endswith("bfloat16"):
+            dtype += f" if {flag} else {usual}"
         is_own = enabled and not isinstance(enabled, ast.Constant)
         either = f"{operand(module, enabled)} or {flag}" if enabled and is_own else flag
         chosen = Fix(replacements={given: dtype}) if given else with_keywords(call, dtype=dtype)

@@ -1,4 +1,4 @@
-"""A forward pass in float32 that could run in float16, with a gradient scaler."""
+"""Finds a forward pass in float32 that could run in float16, with a gradient scaler."""
 
 from collections.abc import Iterator
 

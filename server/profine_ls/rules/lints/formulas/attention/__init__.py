@@ -1,1 +1,1 @@
-"""Recognizing attention that is written out by hand."""
+"""Recognizes attention that is written out by hand."""

@@ -1,4 +1,4 @@
-"""The mask argument. In scaled_dot_product_attention, true means that a position is kept."""
+"""Builds the mask argument of scaled_dot_product_attention, in which true keeps a position."""
 
 import ast
 from typing import Literal
@@ -8,7 +8,7 @@ from profine_ls.rules.base import Module, Program
 from profine_ls.rules.lints.formulas.attention.parse import Attention, Mask
 from profine_ls.rules.spelling import operand, text_of
 
-Triangle = Literal["visible", "future"]  # where a square matrix is non-zero
+Triangle = Literal["visible", "future"]  # This says where a square matrix is non-zero.
 
 _MAX_DEPTH = 12
 _OPPOSITE: dict[Triangle | None, Triangle | None] = {"visible": "future", "future": "visible"}
@@ -19,7 +19,7 @@ _HIDING_FILL = -1e4
 
 
 def fill_kind(module: Module, fill: ast.expr) -> Literal["infinite", "finite"] | None:
-    """None if the value may not hide a position completely."""
+    """Classify a mask's fill value, or return None if it may not hide a position completely."""
     text = ast.unparse(fill).lower()
     if text in ("float('-inf')", "-float('inf')", "float('-infinity')"):
         return "infinite"
@@ -37,7 +37,7 @@ def is_causal(program: Program, module: Module, mask: Mask) -> bool:
 
 
 def is_self_attention(module: Module, attention: Attention) -> bool:
-    """Whether queries and keys have one length, which they do not with a cache."""
+    """Tell whether queries and keys have one length, which they do not with a cache."""
     function = module.function_of(attention.output)
     if function is None:
         return False
@@ -125,7 +125,7 @@ def _edited_in_place(module: Module) -> set[str | None]:
 
 
 def _sources(module: Module, function: ast.AST, node: ast.expr) -> set[str] | None:
-    """The parameters that a value comes from. None if anything on the way may change its length."""
+    """Return the parameters that a value comes from, or None if its length may change."""
     parameters: set[str] = set()
     seen = {"self"}
     pending = [node]
@@ -147,6 +147,6 @@ def _sources(module: Module, function: ast.AST, node: ast.expr) -> set[str] | No
 
 
 def _may_change_length(node: ast.AST) -> bool:
-    """A cache of keys is joined, sliced, or asked to update itself."""
+    """Tell whether the node joins, slices or updates something, as a cache of keys does."""
     called = syntax.last_name(node.func) if isinstance(node, ast.Call) else ""
     return isinstance(node, ast.Slice) or called in ("cat", "concat", "update")

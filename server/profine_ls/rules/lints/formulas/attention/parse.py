@@ -26,7 +26,8 @@ class Factor(NamedTuple):
 
 
 class Mask(NamedTuple):
-    hidden: ast.expr  # true where attention is forbidden; without a fill, it is added instead
+    # This is true where attention is forbidden. Without a fill, it is added instead.
+    hidden: ast.expr
     fill: ast.expr | None
     present_if: ast.expr | None = None
 
@@ -124,7 +125,7 @@ class _Parser:
 
     def _undo_mask(self, node: ast.expr, present_if: ast.expr | None = None) -> ast.expr | None:
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-            if self._attention.factors:  # they would scale the mask too
+            if self._attention.factors:  # They would scale the mask too.
                 return None
             self._attention.masks.append(Mask(node.right, None, present_if))
             return node.left
@@ -148,7 +149,8 @@ class _Parser:
 
     def _layer(self, node: ast.expr, kind: str) -> ast.Call | None:
         where, made = self._program.value(self._module, node) or (self._module, node)
-        is_usable = made is not node or kind.endswith("Softmax")  # a new dropout has no mode
+        # A new Dropout layer does not follow the model's mode.
+        is_usable = made is not node or kind.endswith("Softmax")
         if isinstance(made, ast.Call) and where.callee(made) == kind and is_usable:
             return made
         return None
@@ -166,7 +168,7 @@ def _assigned(statement: ast.stmt, name: ast.Name) -> ast.expr | None:
 
 
 def _is_cast(operation: Operation) -> bool:
-    """Around the softmax, these only choose its precision, as the fused kernel does itself."""
+    """Tell whether it only chooses the softmax's precision, as the fused kernel does itself."""
     given = [*operation.rest.args, *(named.value for named in operation.rest.keywords)]
     if operation.name in ("to", "type"):
         return len(given) == 1 and last_name(given[0]) in ("dtype", "float32", "float")

@@ -1,4 +1,4 @@
-"""The two matrix products of attention, as `@`, `matmul`, `bmm` or `einsum`."""
+"""Recognizes the two matrix products of attention, as `@`, `matmul`, `bmm` or `einsum`."""
 
 import ast
 
@@ -38,7 +38,7 @@ def _matmul(module: Module, node: ast.expr) -> Operands | None:
 
 
 def _einsum(module: Module, node: ast.expr, transposed: bool) -> Operands | None:
-    """Only layouts with batch and heads first, which is what the fused function takes."""
+    """Return the operands if batch and heads come first, as the fused function requires."""
     if not isinstance(node, ast.Call) or module.callee(node) != "torch.einsum":
         return None
     equation = (string(node.args[0]) or "").replace(" ", "") if len(node.args) == 3 else ""

@@ -1,4 +1,4 @@
-"""The `scale` argument: left out when it is the default, refused when it may be a tensor."""
+"""Builds the `scale` argument, and tells whether it is the default or may be a tensor."""
 
 import ast
 
@@ -13,7 +13,7 @@ _ROOTS = ("math.sqrt", "numpy.sqrt")
 
 
 def is_default_scale(module: Module, attention: Attention) -> bool:
-    """Whether the scale is written as one over the root of the query's or key's last size."""
+    """Tell whether the scale is written as one over the root of the query's or key's last size."""
     if len(attention.factors) != 1:
         return False
     size, power = _as_power(module, attention.factors[0].value)
@@ -51,7 +51,7 @@ def is_python_number(program: Program, module: Module, node: ast.expr, depth: in
             callee = module.callee(node) or ""
             return callee.startswith("math.") or callee in _ROOTS
         case ast.BinOp(op=ast.FloorDiv()):
-            return True  # a head size
+            return True  # This is taken for a head size.
         case ast.BinOp(op=ast.Pow()) if all(
             _is_setting(*base)
             for base in program.values(module, node.left) or [Located(module, node.left)]
@@ -66,7 +66,7 @@ def is_python_number(program: Program, module: Module, node: ast.expr, depth: in
 
 
 def is_made_by_torch(program: Program, module: Module, node: ast.expr) -> bool:
-    """Whether it is plainly a tensor, such as a temperature that is learned."""
+    """Tell whether the value is plainly a tensor, such as a learned temperature."""
     parts = (part for part in ast.walk(node) if isinstance(part, ast.expr))
     made = (
         found for part in parts for found in program.values(module, part) or [Located(module, part)]
@@ -95,7 +95,7 @@ def _is_size(node: ast.expr) -> bool:
 
 
 def _is_setting(module: Module, node: ast.expr) -> bool:
-    """A constructor's argument, such as `head_size` or `config.head_size`."""
+    """Tell whether it is a constructor's argument, such as `head_size` or `config.head_size`."""
     while isinstance(node, ast.Attribute):
         node = node.value
     function = module.function_of(node)
