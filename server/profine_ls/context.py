@@ -1,4 +1,4 @@
-"""What every stage needs: the project, its settings, the output folder and an ui."""
+"""What every stage needs: the project, its settings, the output folder and a user interface."""
 
 import difflib
 import os
@@ -22,42 +22,42 @@ from profine_ls.store.folder import Store
 
 @dataclass(frozen=True)
 class LlmRewrite:
-    """An LLM's edit that parses, and has not been run."""
+    """This is an LLM's edit that parses but has not been run."""
 
     rule: str
     title: str
     edit_class: EditClass
     llm: LlmEdit
-    originals: Files  # with any edits that the search has already kept
+    originals: Files  # These include any edits that the search has already kept.
     edited: Files
     diff: str
 
 
 class UserInterface:
-    """Hears what a long stage is doing, on the thread that runs it."""
+    """A long stage reports to this interface and asks it questions, on the stage's own thread."""
 
     def progress(self, message: str) -> None:
-        """A short description of the current activity."""
+        """Show a short description of the current activity."""
 
     def output(self, text: str) -> None:
-        """Something that the script printed."""
+        """Show something that the script printed."""
 
     def notice(self, message: str) -> None:
-        """Something that the user should read, such as what a run cost."""
+        """Show something that the user should read, such as what a run cost."""
 
     def proven(self, summary: str, patch: Path) -> None:
-        """A search has a result and goes on. Cancelling it now keeps that result."""
+        """Announce that a search, which goes on, has a result that cancelling would keep."""
 
     def confirm(self, offer: str, is_large: bool) -> bool:
-        """Whether the user agrees to spend money."""
+        """Return whether the user agrees to spend money."""
         return not is_large
 
     def review_request(self, request: LlmRequest) -> bool:
-        """Whether to send this to the LLM. Choosing a provider was consent; this is a last look."""
+        """Return whether to send this to the LLM. Choosing a provider already gave consent."""
         return True
 
     def review_edit(self, proposal: LlmRewrite) -> bool:
-        """Whether the user has seen this edit and agrees to run it. `run_unseen` skips this."""
+        """Return whether the user has seen this edit and agrees to run it, unless `run_unseen`."""
         return False
 
 
@@ -67,7 +67,7 @@ class Context:
     store: Store
     ui: UserInterface = field(default_factory=UserInterface)
     cancel: threading.Event = field(default_factory=threading.Event)
-    # `id` and `secret`, from an editor's own storage. Otherwise Modal's configuration applies.
+    # This has `id` and `secret` from an editor's storage. If empty, Modal's configuration applies.
     modal_token: Mapping[str, str] = field(default_factory=dict, repr=False)
     # Only the user sets this, by a flag or in an editor. Without it, no LLM is contacted.
     llm: LlmSettings | None = None
@@ -80,19 +80,19 @@ class Context:
 
     @cached_property
     def catalog(self) -> dict[str, Optimization]:
-        """The entries that the project's settings leave selected."""
+        """Return the catalog's entries that the project's settings leave selected."""
         return self.selected(self.settings.select, self.settings.ignore, "pyproject.toml")
 
     @property
     def requested(self) -> list[str]:
-        """Selecting a rule by name is asking for it."""
+        """Return the rules that the settings select by name, which counts as asking for them."""
         return self.settings.select or []
 
     @property
     def root_from_output(self) -> str:
         try:
             return Path(os.path.relpath(self.project.root, self.store.folder)).as_posix()
-        except ValueError:  # another drive
+        except ValueError:  # They are on different Windows drives.
             return self.project.root.as_posix()
 
     def selected(
@@ -108,7 +108,7 @@ class Context:
         }
 
     def program(self, script: str) -> Program:
-        """The script with what it imports. The script itself must parse."""
+        """Parse the script and what it imports, and raise if the script itself does not parse."""
         program = Program.with_imports(self.project, [script])
         if script in program.errors:
             raise program.errors[script]

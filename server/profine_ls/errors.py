@@ -4,14 +4,14 @@ import logging
 
 
 class ProfineError(Exception):
-    """A failure with a known cause, shown as one message and never as a traceback."""
+    """This failure has a known cause, and is shown as one message and never as a traceback."""
 
     def __init__(self, message: str, file: str | None = None, line: int | None = None) -> None:
         super().__init__(message)
         self.message = message
         self.file = file
         self.line = line
-        self.place: str | None = None  # in words, if the line is in a notebook
+        self.place: str | None = None  # This names the cell, if the line is in a notebook.
 
     def __str__(self) -> str:
         if self.file is None:
@@ -21,7 +21,7 @@ class ProfineError(Exception):
 
 
 def from_system(error: OSError) -> ProfineError:
-    """Such as a full disk, wherever it was met."""
+    """Turn an error of the operating system, such as a full disk, into a `ProfineError`."""
     subject = f" ({error.filename})" if error.filename else ""
     return ProfineError(f"The system refused: {error.strerror or error}{subject}.")
 
@@ -31,10 +31,10 @@ class Cancelled(Exception):
 
 
 def start_logging(debug: bool) -> None:
-    """To stderr. With `debug`, each process and the traceback of each rule that crashed."""
+    """Log to stderr. With `debug`, also log each process, and each crashed rule's traceback."""
     logging.basicConfig(format="%(levelname)s: %(message)s", force=True)
     logging.getLogger("profine_ls").setLevel(logging.DEBUG if debug else logging.WARNING)
 
 
 class OutOfBudget(Exception):
-    """The time that the user allowed does not reach for the next runs."""
+    """The time that the user allowed is not enough for the next runs."""

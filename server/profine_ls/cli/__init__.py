@@ -1,1 +1,1 @@
-"""The command line. Translation only."""
+"""The command line, which turns flags into calls of the stages and prints their records."""

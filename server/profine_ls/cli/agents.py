@@ -20,7 +20,7 @@ from profine_ls.settings.project import DEFAULT_OUTPUT, run_settings
     help="What the agent may spend on Modal GPUs, in all [0].",
 )
 @click.option("--python", help="The interpreter that runs your scripts.")
-@click.option("--preferred-python", hidden=True)  # an editor's choice, used if it has torch
+@click.option("--preferred-python", hidden=True)  # An editor's choice is used if it has torch.
 @with_common
 def mcp_command(
     allow_apply: bool,

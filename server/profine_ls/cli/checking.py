@@ -81,7 +81,7 @@ def check_command(
 
 
 def _from_here(root: Path, path: str) -> str:
-    """GitHub knows the repository's top, where a workflow runs. The project may lie below it."""
+    """Make a path relative to the current directory, as GitHub runs at the repository's top."""
     return Path(os.path.relpath(root / path)).as_posix()
 
 

@@ -154,7 +154,7 @@ def _percent(text: str) -> float:
 
 
 def _require_a_place(markdown: Path) -> None:
-    """Before the runs, and so that a slip such as `--markdown train.py` costs no code."""
+    """Refuse a bad --markdown path before the runs, so that a slip never overwrites code."""
     if markdown.is_dir() or not markdown.parent.is_dir():
         raise ProfineError("--markdown needs a file in a folder that exists.", str(markdown))
     if markdown.is_file() and markdown.suffix.lower() not in ("", ".md", ".markdown", ".txt"):

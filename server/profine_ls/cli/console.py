@@ -1,4 +1,4 @@
-"""Results on stdout; progress and errors on stderr."""
+"""Prints results on stdout, and progress and errors on stderr."""
 
 import os
 import sys
@@ -59,7 +59,7 @@ def progress(common: Common, agreed: bool = False) -> Iterator[UserInterface]:
 def script_run(
     common: Common, script: Path, settings: RunSettings, agreed: bool
 ) -> Iterator[tuple[Context, str, RunSettings]]:
-    """A script runs from the current directory, unless the project's settings name one."""
+    """Prepare to run a script from the current directory, unless the settings name another."""
     with progress(common, agreed) as ui:
         context, path = common.for_script(script, ui)
         if context.settings.for_script(path).cwd is None and not is_notebook(path):
@@ -113,7 +113,7 @@ class _Terminal(UserInterface):
         self._status.stop()
         try:
             agrees = click.confirm(question, err=True)
-        except click.Abort:  # a search still has its best result to give
+        except click.Abort:  # A cancelled search can still give its best result.
             raise Cancelled from None
         self._status.start()
         return agrees

@@ -29,7 +29,7 @@ _FAILED, _INTERRUPTED = 2, 130
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of use
+        return list(self.commands)  # They are listed in the order of use.
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return super().get_command(ctx, "optimize" if cmd_name == "run-all" else cmd_name)
@@ -84,12 +84,12 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> None:
     for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-        if signal.getsignal(ending) != signal.SIG_IGN:  # as it is under nohup
-            signal.signal(ending, signal.default_int_handler)  # so that scratch files are removed
+        if signal.getsignal(ending) != signal.SIG_IGN:  # A signal that nohup ignores stays ignored.
+            signal.signal(ending, signal.default_int_handler)  # This lets scratch files be removed.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     collect_garbage_rarely()
     code = run()
-    with contextlib.suppress(OSError):  # or Python would report a full stdout again as it exits
+    with contextlib.suppress(OSError):  # Python would report a full stdout again as it exits.
         sys.stdout.close()
     sys.exit(code)

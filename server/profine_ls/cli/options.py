@@ -110,7 +110,7 @@ class Common:
     def for_record(
         self, record: ScriptRecord, folder: Path, ui: UserInterface | None = None
     ) -> Context:
-        """The project that a record in a stage's folder was made from."""
+        """Return the context of the project that a record in a stage's folder was made from."""
         root = self.root or folder.parent / record.project_root
         is_there = record.script is None or (root / record.script).is_file()
         project = Project(root.resolve()) if is_there else self.project_around(Path.cwd())
@@ -118,7 +118,7 @@ class Common:
 
 
 class ScriptCommand(click.Command):
-    """Hands whatever follows `--` to the script."""
+    """This command hands whatever follows `--` to the script."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if "--" in args:
@@ -135,7 +135,7 @@ def declare_common(command: Command) -> Command:
 
 
 def with_common(command: Command) -> Command:
-    """Passes `common`, from flags before or after the command's name."""
+    """Add the common flags, which may come before or after the command's name, as `common`."""
 
     @wraps(command)
     def wrapper(**values: Any) -> Any:
@@ -150,7 +150,7 @@ def with_common(command: Command) -> Command:
 
 
 def with_run_settings(command: Command) -> Command:
-    """Passes `settings`, `dry_run` and `yes`."""
+    """Add the flags for a run, and pass them as `settings`, `dry_run` and `yes`."""
 
     @wraps(command)
     def wrapper(python: str | None, trace_ranks: str | None, **values: Any) -> Any:
@@ -168,8 +168,8 @@ def with_run_settings(command: Command) -> Command:
 
 
 def line_in(project: Project, line: str) -> Location:
-    """FILE:LINE, from the current directory or else from the project's root."""
-    is_rule = line.startswith("llm:")  # such a name has no cell, even in a notebook
+    """Find FILE:LINE, looking in the current directory and then in the project's root."""
+    is_rule = line.startswith("llm:")  # A rule's name has no cell, even in a notebook.
     line = line.removeprefix("llm:")
     if (file := file_named(line)) is None:
         raise ProfineError(f"Expected FILE:LINE, such as train.py:12, and not {line!r}.")
@@ -181,9 +181,10 @@ def line_in(project: Project, line: str) -> Location:
 
 
 def interpreter_path(python: str | None) -> str | None:
-    """A flag's path is relative to the current directory; a setting's, to the project root."""
-    is_path = python and os.path.dirname(python) and os.path.exists(python)
-    return os.path.abspath(python) if python and is_path else python
+    """Make a flag's path absolute, since a setting's path is read from the project's root."""
+    if python and os.path.dirname(python) and os.path.exists(python):
+        return os.path.abspath(python)
+    return python
 
 
 def _llm_choice(
@@ -196,7 +197,7 @@ def _llm_choice(
     limits = {key: value for key, _, value in (limit.partition("=") for limit in llm_limits)}
     if not all(key in _LLM_LIMITS and value for key, value in limits.items()):
         raise ProfineError(f"--llm takes KEY=VALUE, with a key of {', '.join(_LLM_LIMITS)}.")
-    return llm_settings(prefs=prefs and read_text(prefs, str(prefs)), **flags, **limits)
+    return llm_settings(prefs=read_text(prefs, str(prefs)) if prefs else None, **flags, **limits)
 
 
 def _file_of_module(name: Path) -> Path:

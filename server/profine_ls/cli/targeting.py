@@ -39,12 +39,12 @@ _FLAGS = [
 @dataclass(frozen=True)
 class Named:
     file: Path
-    name: str | None  # None for a script
+    name: str | None  # This is None for a script.
     given: TargetSettings
 
 
 def with_target(command: Command) -> Command:
-    """Passes `named` in place of `script`."""
+    """Add the flags that describe a target, and pass `named` in place of `script`."""
 
     @wraps(command)
     def wrapper(script: Path, spec: Path | None, samples: str | None, **values: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Which script to run for a file, and from which lines."""
+"""Finds the script to run for a file, and the line on which to offer the run."""
 
 import re
 from collections.abc import Iterator
@@ -23,14 +23,14 @@ _IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t][^(\n]*(?:\([^)]*)?", re.MULTI
 
 
 def entry_script(context: Context, path: str) -> str:
-    """The likeliest one, without a search of the project if a run has shown it."""
+    """Return the likeliest script that runs a file, searching only if no stored run tells."""
     if _is_entry(context, path):
         return path
     return next(chain(_ran_with(context, path), _importing_scripts(context.project, path)), path)
 
 
 def entry_scripts(context: Context, path: str) -> list[str]:
-    """At least one, the likeliest first."""
+    """Return the scripts that may run a file, the likeliest first, or else the file itself."""
     if _is_entry(context, path):
         return [path]
     found = chain(_ran_with(context, path), _importing_scripts(context.project, path))
@@ -38,7 +38,7 @@ def entry_scripts(context: Context, path: str) -> list[str]:
 
 
 def launch_line(program: Program, module: Module) -> int | None:
-    """A lens belongs on the training loop, or else where a script starts."""
+    """Return the line for a code lens: the training loop, or else where the script starts."""
     facts = facts_of(program, module)
     loops = facts.loops_in(module) if facts else []
     guard = next(filter(is_main_guard, module.tree.body), None)
@@ -60,7 +60,7 @@ def _ran_with(context: Context, path: str) -> list[str]:
 
 
 def _importing_scripts(project: Project, path: str) -> Iterator[str]:
-    """Parsing a whole project is slow, so the words of its import lines narrow it down first."""
+    """Yield the training scripts that import a file, parsing only those that may do so."""
     locations = islice(python_files(project.root), _MAX_SEARCHED_FILES)
     words = {
         other: _imported_words(project, other)

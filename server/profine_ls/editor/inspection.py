@@ -31,7 +31,7 @@ class RatedIssue:
 
 @dataclass(frozen=True)
 class Inspection:
-    """Each part is worked out when it is first asked for, so ask on the thread that analyses."""
+    """An inspection computes each part on first use, so use it only on the analysis thread."""
 
     context: Context
     source: SourceFile
@@ -61,7 +61,7 @@ class Inspection:
 
     @cached_property
     def alternatives(self) -> list[Issue]:
-        """What is shown only on request."""
+        """Return the findings that are shown only on request."""
         shown = {(rated.issue.rule, rated.issue.span) for rated in self.issues}
         catalog = self.context.catalog
         found = find_issues(self.program, catalog, [self.source.path], requested=catalog)
@@ -83,7 +83,7 @@ class Inspection:
 
     @cached_property
     def notes(self) -> dict[int, list[Note]]:
-        """By today's line number, for the lines that have not changed."""
+        """Return the profile's notes on unchanged lines, by their current line number."""
         measured, path = self.measurements, self.source.path
         if measured is None or path not in measured.snapshot:
             return {}
@@ -104,7 +104,7 @@ class Inspection:
 
     @cached_property
     def module_classes(self) -> list[ast.ClassDef]:
-        """The torch modules that can be imported from the file."""
+        """Return the torch module classes that can be imported from the file."""
         if (module := self.program.modules.get(self.source.path)) is None:
             return []
         return [
@@ -115,7 +115,7 @@ class Inspection:
         ]
 
     def fixable_everywhere(self, issue: Issue) -> list[Issue]:
-        """The findings of the same rule, in all files."""
+        """Return the fixable findings of the same rule in all files."""
         if issue.rule not in self._everywhere:
             rules = {issue.rule: issue.entry}
             found = find_issues(self.program, rules, None, self.context.requested)
@@ -123,22 +123,22 @@ class Inspection:
         return self._everywhere[issue.rule]
 
     def awaited_by(self, cost: LineCost) -> Location | None:
-        """Where the line that this one waits for is today."""
+        """Return the current location of the line that this one waits for."""
         if self.measurements is None:
             return None
         awaited = awaited_line(self.measurements.profile, cost)
-        return awaited and self.measurements.today(awaited, self.program.project)
+        return self.measurements.today(awaited, self.program.project) if awaited else None
 
 
 class Inspector:
-    """Keeps programs between keystrokes, so that one costs only the file that it changed."""
+    """An inspector keeps parsed programs, so that a keystroke costs only the file it changed."""
 
     def __init__(self) -> None:
         self._programs: dict[object, Program] = {}
         self._last: dict[object, tuple[object, Inspection]] = {}
 
     def forget(self) -> None:
-        """For when files may have changed on the disk."""
+        """Drop the cached programs, since files may have changed on disk."""
         self._programs, self._last = {}, {}
 
     def inspect(self, context: Context, path: str) -> Inspection:

@@ -1,1 +1,1 @@
-"""The language server. Translation only."""
+"""The language server, which translates between the protocol and the stages."""

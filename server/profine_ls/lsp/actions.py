@@ -31,16 +31,16 @@ LLM_HELP = {
     "Rewrite with AI and benchmark": Command.REWRITE,
 }
 
-_WORTH_AN_LLM = 0.05  # of the step
+_WORTH_AN_LLM = 0.05  # This is a share of the step.
 _CHANGED = "The code changed after this fix was offered. Ask for it again."
 
 
 @dataclass
 class Offer:
-    action: types.CodeAction  # without its edit, which is slow to compute
+    action: types.CodeAction  # It lacks its edit, which is slow to compute.
     propose: Callable[[], Proposal]
-    is_fix: bool = True  # and so worth a preview and a benchmark
-    is_safe: bool = True  # or else it is shown only as those
+    is_fix: bool = True  # Only a fix gets a preview and a benchmark.
+    is_safe: bool = True  # An unsafe fix is offered only through those two.
     needs_proof: bool = False
 
 
@@ -90,7 +90,7 @@ async def resolve_action(ls: Server, action: types.CodeAction) -> types.CodeActi
 
 
 async def proposal_for(ls: Server, identity: object) -> Proposal:
-    """The edit behind an action's `data`, if the file is still at the version that it names."""
+    """Return the edit that an action's `data` names, or raise if the file has changed since."""
     match identity:
         case {"uri": str(uri), "start": [int(line), _]}:
             offers = await ls.inspect(uri, partial(_offers, range(line, line + 1), ls.columns))
@@ -138,7 +138,7 @@ def _edit(ls: Server, uri: str, proposal: Proposal) -> types.WorkspaceEdit:
     try:
         return workspace_edit(ls.view(uri), proposal, ls.columns, ls.client_capabilities)
     except ProfineError:
-        ls.reload()  # a file may have changed on the disk, unannounced
+        ls.reload()  # A file may have changed on disk without a notification.
         raise
 
 

@@ -1,4 +1,4 @@
-"""Messages name flags. An editor has settings and files in their place."""
+"""Replaces the flags that a message names with the editor's settings and files."""
 
 import re
 
@@ -17,7 +17,7 @@ _OTHERS = {
     "allow-training-changes": "the option `allow_training_changes`",
     "full-precision": "the option `full_precision`",
 }
-# With its example values, and further examples of the same flag.
+# A flag is matched with its example values, and with further examples of the same flag.
 _VALUE = r"(?: (?:[\w.]+=\.\.\.|\w+=N|\d[\w,:]*(?:\.\.\d+)?|cpu))"
 _FLAG = re.compile(
     rf"(?<![\w`-])--(?:(optimization) \w+|([a-z][a-z-]+)(?:{_VALUE}(?:(?: or)? --\2{_VALUE})*)?)"

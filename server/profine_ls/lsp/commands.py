@@ -17,11 +17,11 @@ from profine_ls.lsp.server import Server
 
 def register(server: Server) -> None:
     for name in Command:
-        server.command(name.value)(lambda: None)  # only to list it in the capabilities
+        server.command(name.value)(lambda: None)  # This only lists it in the capabilities.
 
 
 class CommandProtocol(LanguageServerProtocol):
-    """pygls's own dispatch hides the progress token from a command, and cannot cancel it."""
+    """This replaces pygls's dispatch, which hides the progress token and cannot cancel."""
 
     _server: Server
 

@@ -21,7 +21,7 @@ from profine_ls.store.folder import Store
 
 
 class Document(NamedTuple):
-    """A file, a notebook or a cell, by the editor's own name and version."""
+    """A document is a file, a notebook or a cell, with the editor's URI and version for it."""
 
     uri: str
     version: int | None
@@ -29,37 +29,37 @@ class Document(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    """A file's project at one moment. Safe to hand to another thread."""
+    """A view is a snapshot of a file's project, which is safe to hand to another thread."""
 
     context: Context
     path: str
     open_files: dict[str, Document]
-    open_cells: dict[str, list[Document]] = field(default_factory=dict)  # by their notebook's path
-    cell: int | None = None  # the one that was asked about
+    open_cells: dict[str, list[Document]] = field(default_factory=dict)  # Keys are notebook paths.
+    cell: int | None = None  # This is the cell that the request was about.
 
     def identify(self, path: str) -> Document:
         uri = (self.context.project.root / path).as_uri()
         return self.open_files.get(path) or Document(uri, None)
 
     def documents_of(self, path: str) -> list[Document]:
-        """Those in which the editor shows the file's text."""
+        """Return the documents in which the editor shows the file's text."""
         return self.open_cells.get(path, [self.identify(path)])
 
     def shown_at(self, source: SourceFile, line: int) -> tuple[Document, int]:
-        """The document that shows a line, and the line's number there."""
+        """Return the document that shows a line, and the line's number there."""
         place, cells = source.cell_line(line), self.open_cells.get(source.path)
         if place and cells:
             return cells[place.cell - 1], place.line
         return self.identify(source.path), line
 
     def own_lines(self, source: SourceFile) -> range:
-        """The lines of the text that the document which was asked about shows."""
+        """Return the lines of the source that the requested document shows."""
         if self.cell and isinstance(source, Notebook):
             return source.cell_lines(self.cell)
         return range(1, len(source.lines) + 2)
 
     def line_at(self, source: SourceFile, position: types.Position) -> int:
-        """The line of the text, for a position in that document."""
+        """Convert a position in the requested document to a line of the source."""
         return self.own_lines(source).start + position.line
 
 
@@ -69,13 +69,13 @@ def location_of(uri: str) -> Path | None:
 
 
 def file_uri(workspace: Workspace, uri: str) -> str:
-    """For a cell, that of its notebook."""
+    """Return the notebook's URI for a cell, and any other URI unchanged."""
     notebook = workspace.get_notebook_document(cell_uri=uri)
     return notebook.uri if notebook else uri
 
 
 def open_uris(workspace: Workspace) -> list[str]:
-    """Of files and notebooks, and not of cells."""
+    """Return the URIs of the open files and notebooks, without those of cells."""
     uris = (file_uri(workspace, document.uri) for document in workspace.text_documents.values())
     return list(dict.fromkeys(uris))
 

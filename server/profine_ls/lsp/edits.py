@@ -17,7 +17,7 @@ from profine_ls.source.writing import require_absent, require_unchanged
 def workspace_edit(
     view: View, proposal: Proposal, columns: Columns, client: types.ClientCapabilities
 ) -> types.WorkspaceEdit:
-    """Refuses a proposal that was made for other text than the view has."""
+    """Turn a proposal into a workspace edit, or raise if the text has changed since."""
     project, edited = view.context.project, proposal.edited
     new = [path for path in edited if path not in proposal.originals]
     require_unchanged(project, proposal.originals)
@@ -49,7 +49,7 @@ def workspace_edit(
 def _by_document(
     view: View, before: SourceFile, after: SourceFile
 ) -> Iterator[tuple[Document, SourceFile, SourceFile]]:
-    """The file, or the cells that change, each with its old and its new text."""
+    """Yield the file, or each cell that changes, with its old and its new text."""
     if not isinstance(before, Notebook):
         yield view.identify(before.path), before, after
         return

@@ -1,4 +1,4 @@
-"""A line's costs, why it is slow, and what to do about it."""
+"""The hover, which shows a line's costs, why it is slow, and what to do about it."""
 
 from collections.abc import Iterator
 from functools import partial

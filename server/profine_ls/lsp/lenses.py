@@ -1,4 +1,4 @@
-"""Profile, Optimize and the last result above the training loop, and Profile above each module."""
+"""Code lenses to profile or optimize a training loop, see its last result or profile a module."""
 
 from functools import partial
 

@@ -24,7 +24,7 @@ def serve(debug: bool) -> None:
 
 
 def _private_stdin() -> BinaryIO:
-    """On Windows, loading scipy asks about stdin, and waits for as long as a read of it does."""
+    """Move stdin to a private descriptor, since on Windows a pending read blocks scipy's import."""
     messages = os.fdopen(os.dup(0), "rb")
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)

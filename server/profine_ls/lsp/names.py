@@ -29,9 +29,9 @@ class Command(StrEnum):
 
 HEAT, EXECUTE = "profine/heat", "profine/execute"
 SHOW_DIFF, SHOW_TEXT = "profine/showDiff", "profine/showText"
-# A rich client's own command, with a file's URI and a line.
+# A rich client implements this command, which takes a file's URI and a line.
 OPEN_LINE = "profine.openLine"
-# Asks a rich client to put its questions about how to run a script again.
+# This tells a rich client to ask the user again how to run a script.
 CHANGE_RUN_OPTIONS = "profine.server.changeRunOptions"
 
 

@@ -6,7 +6,7 @@ from pygls.workspace import Workspace
 from profine_ls.lsp.positions import Columns
 from profine_ls.source.text import SourceFile
 
-# With Markdown cells too, since they count in a cell's number.
+# Markdown cells are synchronized too, since they count in a cell's number.
 SYNC = types.NotebookDocumentSyncOptions(
     [
         types.NotebookDocumentFilterWithNotebook(
@@ -20,7 +20,7 @@ SYNC = types.NotebookDocumentSyncOptions(
 def make_changes_whole(
     workspace: Workspace, params: types.DidChangeNotebookDocumentParams, columns: Columns
 ) -> None:
-    """Editors send a cell's changes as ranges, although the server asks for whole texts."""
+    """Turn a cell's ranged changes, which editors send regardless, into whole texts."""
     cells = params.change.cells
     if cells is None:
         return

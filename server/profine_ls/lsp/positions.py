@@ -1,4 +1,4 @@
-"""Between Profine's positions and the client's, whose columns may be UTF-8 or UTF-16 units."""
+"""Converts Profine's positions to and from the client's, which may count UTF-8 or UTF-16 units."""
 
 from lsprotocol import types
 
@@ -12,7 +12,7 @@ class Columns:
         self._codec, self._unit = _CODECS.get(encoding or "", ("utf-16-le", 2))
 
     def range(self, source: SourceFile, span: Span) -> types.Range:
-        """In a notebook, it is within the cell."""
+        """Convert a span to the client's range, which in a notebook is relative to its cell."""
         return types.Range(self._position(source, span.start), self._position(source, span.end))
 
     def offset(self, source: SourceFile, position: types.Position) -> int:

@@ -20,7 +20,7 @@ class Choice(NamedTuple):
 def announce(
     server: Server, message: str, kind: types.MessageType, choices: Mapping[str, Choice]
 ) -> None:
-    """VS Code cuts a message to one line unless it has a button."""
+    """Log and show a message. VS Code cuts it to one line unless it has a button."""
     server.log(message)
     if choices:
         # The command is over; the question may stay open for as long as the user likes.
@@ -30,7 +30,7 @@ def announce(
 
 
 def show_source(server: Server, view: View, path: str, line: int | None) -> dict[str, Choice]:
-    """A button that opens a file, if the client can do so."""
+    """Return a button that opens a file, if the client can do so."""
     can_show = can_show_documents(server) and (view.context.project.root / path).is_file()
     return {"Show Source": Choice(partial(open_line, server, view, path, line))} if can_show else {}
 

@@ -59,7 +59,7 @@ class Server(LanguageServer):
         return await asyncio.get_running_loop().run_in_executor(self._analyst, work)
 
     async def inspect(self, uri: str, ask: Callable[[View, Inspection], T]) -> T | None:
-        """None for a file that cannot be analysed. A broken setting is reported once."""
+        """Answer `ask` on the analysis thread, or warn once and return None if analysis fails."""
         if location_of(file_uri(self.workspace, uri)) is None:
             return None
         try:
@@ -80,7 +80,7 @@ class Server(LanguageServer):
             raise ProfineError("Profine runs nothing in a workspace that you have not trusted.")
 
     def ask_client_to(self, command: str, uri: str, options: Mapping[str, object]) -> bool:
-        """A rich client adds its settings, and its own display of progress."""
+        """Have a rich client run a command with its own settings, and return whether it is one."""
         if self.is_rich_client:
             self.protocol.notify(EXECUTE, {"command": str(command), "arguments": [uri, options]})
         return self.is_rich_client
@@ -107,19 +107,19 @@ class Server(LanguageServer):
             self.workspace_inlay_hint_refresh(None)
 
     def reload(self, first: str | None = None) -> None:
-        """For when files may have changed on the disk."""
+        """Analyse the open files afresh, since files may have changed on disk."""
         self._analyst.submit(self._inspector.forget)
         self.refresh_soon(first)
 
     def refresh_soon(self, first: str | None = None) -> None:
-        """An edit can change the findings of any open file, so all are checked again."""
+        """Check all open files again, since an edit to one can change the findings of any."""
         if self._refresh is not None:
             self._refresh.cancel()
         self._refresh = asyncio.ensure_future(self._refresh_all(first))
 
     def in_background(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.ensure_future(work)
-        self._background.add(task)  # the event loop keeps only weak references
+        self._background.add(task)  # The event loop keeps only weak references.
         task.add_done_callback(self._background.discard)
 
     def forget(self, uri: str) -> None:
@@ -139,14 +139,14 @@ class Server(LanguageServer):
         for uri in sorted(open_uris(self.workspace), key=lambda uri: uri != first):
             try:
                 await self._publish(uri)
-            except Exception:  # one file's fault must not stop the others
+            except Exception:  # One file's failure must not stop the others.
                 _log.exception("Could not analyse %s", uri)
 
     async def _publish(self, uri: str) -> None:
         marks = await self.inspect(
             uri, partial(self._marks.of, uri, self.columns, self.is_rich_client)
         )
-        for document in self.workspace.text_documents.values():  # some may have closed meanwhile
+        for document in self.workspace.text_documents.values():  # Some may have closed meanwhile.
             if file_uri(self.workspace, document.uri) == uri:
                 own = (marks or {}).get(document.uri, Marks())
                 # Most of a notebook's many cells have nothing, keystroke after keystroke.
@@ -154,7 +154,10 @@ class Server(LanguageServer):
                     self._send(document.uri, own)
 
     def _send(self, uri: str, marks: Marks) -> None:
-        (self._marked.discard if marks.is_empty else self._marked.add)(uri)
+        if marks.is_empty:
+            self._marked.discard(uri)
+        else:
+            self._marked.add(uri)
         self.text_document_publish_diagnostics(
             types.PublishDiagnosticsParams(uri, marks.diagnostics, marks.version)
         )
@@ -163,5 +166,5 @@ class Server(LanguageServer):
 
 
 def as_plain_text(message: str) -> str:
-    """VS Code turns `[label](target)` in a notification into a link, even to a command."""
+    """Break up `[label](target)`, which VS Code would turn into a link, even to a command."""
     return message.replace("](", "]\u200b(")

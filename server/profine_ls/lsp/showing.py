@@ -11,7 +11,7 @@ _FOLDER = "shown"
 
 
 async def show_diff(server: Server, view: View, title: str, before: Files, after: Files) -> None:
-    """A diff cannot be applied in part, as the editor's own preview of a refactoring can."""
+    """Show a diff, which, unlike the editor's refactoring preview, cannot be applied in part."""
     if not server.is_rich_client:
         await show_text(server, view, "preview.diff", unified_diff(before, after))
         return

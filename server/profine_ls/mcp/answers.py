@@ -12,7 +12,7 @@ from profine_ls.report import gate, sentences
 from profine_ls.report.profile_view import ProfileView
 
 _MAX_FINDINGS = 30
-_MAX_SOURCE, _MAX_DIFF = 160, 6_000  # characters
+_MAX_SOURCE, _MAX_DIFF = 160, 6_000  # These count characters.
 
 
 class Finding(Model):
@@ -116,6 +116,7 @@ def profiled(view: ProfileView, limits: BottleneckReport, notices: list[str]) ->
 
 def benchmarked(record: BenchmarkRecord, notices: list[str]) -> Benchmarked:
     sameness = record.equivalence
+    never_ran = sentences.not_reached(sameness.coverage) if sameness.coverage else ""
     slower = [
         SlowerLine(place=str(line), source=_brief(line.source), added_ms=round(line.change_ms, 3))
         for line in record.slower_lines or []
@@ -127,7 +128,7 @@ def benchmarked(record: BenchmarkRecord, notices: list[str]) -> Benchmarked:
         speedup=None if sameness.status == "different" else _rounded(record.speedup),
         training=sameness.status,
         difference_at=str(sameness.location) if sameness.location else None,
-        never_ran=sentences.not_reached(sameness.coverage) or None if sameness.coverage else None,
+        never_ran=never_ran or None,
         slower_lines=slower,
         notes=[*gate.remarks(record), *notices],
     )

@@ -34,7 +34,7 @@ class Call(UserInterface):
         self.notices.append(message)
 
     def confirm(self, offer: str, is_large: bool) -> bool:
-        """Only a call that was given a cap may rent."""
+        """Agree to rent a GPU only if the call was given a spending cap."""
         if self.bill is None or self.bill.settings.max_cost is None:
             return False
         self.bill.agreed_at = time.monotonic()
@@ -43,7 +43,7 @@ class Call(UserInterface):
 
 
 class Calls:
-    """One at a time, since runs on one machine would disturb each other's timing."""
+    """Calls run one at a time, since runs on one machine would disturb each other's timing."""
 
     def __init__(self) -> None:
         self._turn = asyncio.Lock()
@@ -65,7 +65,7 @@ class Calls:
             reporting.cancel()
 
     def end(self) -> None:
-        """Cancels the call that is running, and waits until it has cleaned up."""
+        """Cancel the running call, and wait until it has cleaned up."""
         if self._latest is not None:
             self._latest.cancel.set()
         self._thread.shutdown()
@@ -75,12 +75,12 @@ class Calls:
         try:
             return await asyncio.wrap_future(self._thread.submit(work, call))
         except asyncio.CancelledError:
-            call.cancel.set()  # the next call's work waits until this one's has ended
+            call.cancel.set()  # The next call's work waits until this one's has ended.
             raise
 
 
 async def _report_progress(request: Request[Any, Any], call: Call) -> None:
-    """Also while nothing changes, since a client may give up on a silent call."""
+    """Report progress, even while nothing changes, since a client may give up on a silent call."""
     said, said_at = "", 0.0
     for count in itertools.count(1):
         await asyncio.sleep(_POLL_S)

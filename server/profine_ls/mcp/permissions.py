@@ -16,11 +16,11 @@ _LEAST_DOLLARS = 0.01
 
 @dataclass
 class Bill:
-    """For one call."""
+    """A bill tracks what one call spends."""
 
-    settings: RunSettings  # with the cap
-    agreed_at: float | None = None  # nothing is rented before the price is agreed
-    dollars: float | None = None  # if the call lived to report them
+    settings: RunSettings  # These include the spending cap.
+    agreed_at: float | None = None  # Nothing is rented before the price is agreed.
+    dollars: float | None = None  # This stays None if the call fails before reporting it.
 
 
 class Permissions:
@@ -29,7 +29,7 @@ class Permissions:
         self.dollars_allowed = self._dollars_left = dollars
 
     def inside(self, name: str | Path) -> Path:
-        """Links are followed first."""
+        """Resolve a path, following symbolic links, and refuse one outside the project."""
         try:
             path = (self.root / name).resolve()
         except (ValueError, RuntimeError) as error:
@@ -47,7 +47,7 @@ class Permissions:
 
     @contextmanager
     def paying(self, context: Context, script: str, wishes: RunSettings) -> Iterator[Bill]:
-        """All calls share the allowance. A machine is not kept warm, since no call would pay."""
+        """Charge a call to the shared allowance. No machine is kept warm, as no call would pay."""
         settings = context.settings.for_script(script).overridden_by(wishes)
         quotes = quotes_for(context, settings, work_s=0)
         if not quotes:

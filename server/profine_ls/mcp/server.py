@@ -128,7 +128,7 @@ def serve(tools: Tools) -> None:
 
 
 def _end_on_signals(calls: Calls) -> None:
-    """An ordinary exit would wait for the SDK's thread that reads stdin."""
+    """Clean up and exit on a signal, without waiting for the SDK's thread that reads stdin."""
 
     def end(number: int, _frame: object) -> None:
         calls.end()

@@ -25,7 +25,7 @@ from profine_ls.store.measurements import Measurements
 
 class Tools:
     def __init__(self, permissions: Permissions, output: Path, settings: RunSettings) -> None:
-        """`settings` are the user's, and choose the interpreter."""
+        """Keep the user's `settings`, which choose the interpreter."""
         self.permissions, self._output, self._settings = permissions, output, settings
 
     def check(self, call: Call, paths: list[str], fix: bool) -> answers.Checked:
@@ -79,7 +79,7 @@ class Tools:
         return Context(Project(self.permissions.root), Store(self._output), call, call.cancel)
 
     def _files_in(self, name: str) -> list[Path]:
-        """A folder's links to files outside the project are passed over."""
+        """List the Python files at a path, skipping a folder's links to outside the project."""
         path, root = self.permissions.inside(name), self.permissions.root
         if not path.is_dir():
             return [path]

@@ -12,8 +12,8 @@ from profine_ls.records.reasons import Reason
 
 class Component(Location):
     name: str
-    options: dict[str, str] = {}  # keyword arguments, as written
-    confirmed: bool | None = None  # whether the last profile used it; None if it cannot tell
+    options: dict[str, str] = {}  # These are the keyword arguments, as written.
+    confirmed: bool | None = None  # This says whether the last profile used it, if that is known.
 
 
 class ArchitectureRecord(ScriptRecord):
@@ -26,7 +26,7 @@ class ArchitectureRecord(ScriptRecord):
     distributed: list[Component]
     compilation: list[Component]
     observed: Observed | None = None
-    llm_parts: list[LlmPart] = []  # what extraction missed, by an LLM's reading
+    llm_parts: list[LlmPart] = []  # An LLM found these parts, which static analysis missed.
     llm: LlmUse | None = None
 
     @property
@@ -50,7 +50,7 @@ class Bottleneck(Location):
 class Limit(Model):
     bound: Bound
     share: float
-    max_saving_ms: float  # per step, if it were removed altogether
+    max_saving_ms: float  # Removing the limit altogether would save this per step.
     evidence: list[str]
     lines: list[Location]
 
@@ -59,13 +59,13 @@ class BottleneckReport(ScriptRecord):
     run_id: str
     bound: Bound | None
     summary: str
-    limits: list[Limit]  # largest first
+    limits: list[Limit]  # The largest comes first.
     bottlenecks: list[Bottleneck]
     llm_explanation: Explanation | None = None
     llm: LlmUse | None = None
 
 
-# A slowdown in the code; a switch that is off; an alternative that is shown only when asked for.
+# A finding is a slowdown in the code, a switch that is off, or an alternative shown on request.
 Level = Literal["warning", "suggestion", "on_request"]
 
 
@@ -75,13 +75,13 @@ FixLevel = Literal["safe", "unsafe", "needs_proof"]
 
 class FindingEntry(Location):
     rule: str
-    column: int  # from 1
+    column: int  # Columns count from 1.
     message: str
     fixable: bool
     edit_class: EditClass
     level: Level = "warning"
-    fix_level: FixLevel | None = None  # None without a fix
-    obstacle: Reason | None = None  # why there is none, unless it is plain advice
+    fix_level: FixLevel | None = None  # This is None if there is no fix.
+    obstacle: Reason | None = None  # This says why there is no fix, unless it is plain advice.
 
 
 class HintEntry(Location):
@@ -104,21 +104,21 @@ class Suggestion(Model):
     explanation: str
     edit_class: EditClass
     fixable: bool
-    # What the affected lines cost today, which bounds the gain. None without a profile.
+    # The affected lines cost this, which bounds the gain. Both are None without a profile.
     share: float | None
     cost_ms: float | None
-    no_effect: str | None  # why the edit cannot help on the profiled machine
+    no_effect: str | None  # This says why the edit cannot help on the profiled machine.
     findings: list[FindingEntry]
     level: Level = "warning"
-    whole_step: bool = False  # the cost is not that of lines, but of the time that it can act on
-    always_listed: bool = False  # a main switch, which is shown whatever its level
-    rank_by_cost: int | None = None  # set if an LLM chose `rank`
+    whole_step: bool = False  # The cost is the time that it can act on, not that of its lines.
+    always_listed: bool = False  # A main switch is shown whatever its level.
+    rank_by_cost: int | None = None  # This is set if an LLM chose `rank`.
     llm_reason: str | None = None
     no_effect_cause: Reason | None = None
-    is_small: bool = False  # its lines cost too little to be shown by default
-    setup_s: float = 0.0  # what its fix adds before the first step
-    against_prefs: bool = False  # by an LLM's reading of them
-    changes_arguments: bool = False  # its edit is to the script's arguments, and not to a file
+    is_small: bool = False  # Its lines cost too little to be shown by default.
+    setup_s: float = 0.0  # Its fix adds this time before the first step.
+    against_prefs: bool = False  # An LLM judged that the user's preferences rule it out.
+    changes_arguments: bool = False  # It edits the script's arguments, and not a file.
 
     @property
     def can_be_tried(self) -> bool:
@@ -128,6 +128,6 @@ class Suggestion(Model):
 class SuggestionReport(ScriptRecord):
     run_id: str | None
     suggestions: list[Suggestion]
-    not_suggested: list[SkippedEdit] = []  # the main switches that have no finding
-    hot_spots: list[HotSpot] = []  # for an LLM to rewrite; empty without one
+    not_suggested: list[SkippedEdit] = []  # These main switches have no finding.
+    hot_spots: list[HotSpot] = []  # An LLM may rewrite these. Without one, there are none.
     llm: LlmUse | None = None

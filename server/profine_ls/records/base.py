@@ -23,7 +23,7 @@ class Record(Model):
 
 class ScriptRecord(Record):
     script: str | None
-    # Relative to the output folder, so that the two can move together.
+    # This is relative to the output folder, so that the two can move together.
     project_root: str
 
 
@@ -32,7 +32,7 @@ _InNotebooks = Annotated[int | None, Field(exclude_if=lambda number: number is N
 
 class Location(Model):
     file: str
-    line: int  # in a notebook, of the script that its cells make
+    line: int  # In a notebook, this is a line of the script that its cells make.
     cell: _InNotebooks = None
     cell_line: _InNotebooks = None
 
@@ -51,7 +51,7 @@ class Location(Model):
 
 
 class EditClass(StrEnum):
-    """How far an edit may move the numbers, from least to most."""
+    """An edit's class says how far it may change the numerical results, from least to most."""
 
     EXACT = "exact"
     REORDERED = "reordered_arithmetic"
@@ -78,7 +78,7 @@ def load_record(kind: type[RecordT], data: bytes, name: str) -> RecordT:
 
 
 def parse_result(kind: type[T], data: bytes) -> T:
-    """One of the probe's results, checked against its type hints."""
+    """Parse one of the probe's results, and validate it against its type hints."""
     result: T = _adapter(kind).validate_json(data)  # type: ignore[arg-type]
     return result
 
@@ -100,7 +100,7 @@ def validated(
 ) -> ModelT:
     try:
         return kind.model_validate(values)
-    except ValidationError as error:  # whose own text may quote a secret
+    except ValidationError as error:  # Its own text may quote a secret.
         raise ProfineError(message.format(describe_invalid(error)), file) from None
 
 
@@ -112,7 +112,7 @@ def describe_invalid(error: ValidationError) -> str:
 
 
 def release_of(version: str) -> tuple[int, ...]:
-    """The major and minor number, also of a nightly or a vendor's build."""
+    """Return a version's major and minor number, also for a nightly or a vendor's build."""
     try:
         return Version(version).release[:2]
     except InvalidVersion:

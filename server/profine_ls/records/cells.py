@@ -15,7 +15,7 @@ T = TypeVar("T")
 def reason_with_cell(
     reason: Reason, source: SourceFile, sources: Mapping[str, SourceFile]
 ) -> Reason:
-    """A reason's `line` is one of `source`, unless the reason names a file."""
+    """Add the cell to a reason's `line`, which is in `source` unless the reason names a file."""
     data = with_cells(reason.data, sources)
     file, line = sources.get(str(data["file"])) if "file" in data else source, data.get("line")
     if file and isinstance(line, int) and (place := file.cell_line(line)):
@@ -24,7 +24,7 @@ def reason_with_cell(
 
 
 def with_cells(value: T, sources: Mapping[str, SourceFile]) -> T:
-    """For a record, or a part of one. Places that its sentences name are covered too."""
+    """Add notebook cells to the locations in a record, also to those that its sentences name."""
     notebooks = {path: file for path, file in sources.items() if isinstance(file, Notebook)}
     if not notebooks:
         return value

@@ -15,26 +15,26 @@ class AppliedEdit(Model):
     title: str
     edit_class: EditClass
     files: list[str]
-    found_at: list[Location] = []  # in the original code
-    llm: LlmEdit | None = None  # None if a rule wrote it
-    arguments: list[str] | None = None  # of the script, if it changes them
+    found_at: list[Location] = []  # These lines are in the original code.
+    llm: LlmEdit | None = None  # This is None if a rule wrote the edit.
+    arguments: list[str] | None = None  # These are the script's new arguments, if it changes them.
 
 
 class SkippedEdit(Model):
     rule: str
     reason: str
-    cause: Reason | None = None  # the same, for programs
+    cause: Reason | None = None  # Programs read this in place of `reason`.
 
 
 class ChangeManifest(ScriptRecord):
     applied: list[AppliedEdit]
     skipped: list[SkippedEdit]
     files: list[str]
-    # SHA-256 of the script and of each changed file, as they were before the edits.
+    # These are the SHA-256 digests of the script and of each changed file before the edits.
     original_digests: dict[str, str]
     diff: str
     llm: LlmUse | None = None
-    # Of the script, after and before the edits. None unless they differ.
+    # These are the script's arguments after and before the edits, or None if they are the same.
     arguments: list[str] | None = None
     original_arguments: list[str] | None = None
 
@@ -49,11 +49,11 @@ Part = Literal["gradients", "state", "schedules", "later_epochs", "evaluation", 
 
 
 class Coverage(Model):
-    """What the check's runs reached."""
+    """This says how much of the training the equivalence check reached."""
 
-    steps: int  # whose gradients were compared
-    epochs: int  # that those steps were in
-    furthest_step: int  # up to which losses and state were compared
+    steps: int  # Gradients were compared for this many steps.
+    epochs: int  # Those steps were in this many epochs.
+    furthest_step: int  # Losses and state were compared up to this step.
     compared: list[Part]
     not_reached: list[Part]
     changes_not_run: list[Location]
@@ -63,10 +63,10 @@ class Equivalence(Model):
     status: Literal["same", "different", "unknown"]
     reasons: list[str]
     tolerance_class: EditClass
-    causes: list[Reason] = []  # the reasons, for programs
-    coverage: Coverage | None = None  # None after a difference
-    location: Location | None = None  # of a difference, in the candidate
-    module: str | None = None  # the first whose output differs
+    causes: list[Reason] = []  # Programs read these in place of `reasons`.
+    coverage: Coverage | None = None  # This is None after a difference.
+    location: Location | None = None  # The difference begins here, in the candidate.
+    module: str | None = None  # This is the first module whose output differs.
 
 
 class Side(Model):
@@ -83,7 +83,7 @@ class Payoff(Model):
     """The savings are estimates for the whole training, and null without a proven gain."""
 
     extra_startup_ms: float
-    cold_compile: bool  # it includes compiling with an empty cache
+    cold_compile: bool  # The start-up includes compiling with an empty cache.
     break_even_step: int | None
     total_steps: int | None
     hours_saved: float | None
@@ -91,13 +91,13 @@ class Payoff(Model):
 
 
 class Validation(Model):
-    """A long run of each side. A curve holds the mean loss up to each of `at_steps`."""
+    """This holds long runs of each side. A curve has the mean loss up to each of `at_steps`."""
 
     steps: int
     at_steps: list[int]
-    baselines: list[list[float | None]]  # the first has the candidate's seed
+    baselines: list[list[float | None]]  # The first has the candidate's seed.
     candidate: list[float | None]
-    # Means over the last quarter of the steps.
+    # These are means over the last quarter of the steps.
     baseline_losses: list[float | None]
     candidate_loss: float | None
 
@@ -108,9 +108,9 @@ GateCondition = Literal["slower", "incorrect", "inconclusive"]
 class GateResult(Model):
     passed: bool
     fail_on: list[GateCondition]
-    max_slowdown: float | None  # percent
+    max_slowdown: float | None  # This is a percentage.
     failed_on: list[GateCondition]
-    tolerated: list[GateCondition]  # they hold too, but the user did not ask about them
+    tolerated: list[GateCondition]  # These hold too, but the user did not ask about them.
 
 
 class BenchmarkRecord(ScriptRecord):
@@ -119,38 +119,38 @@ class BenchmarkRecord(ScriptRecord):
     equivalence: Equivalence
     confidence: float
     pairs: int
-    timed_steps: int  # in each run, on average
+    timed_steps: int  # This is the average for one run.
     interleaving: Literal["blocks", "runs"]
     baseline: Side
     candidate: Side
-    memory_ratio: float | None = None  # the candidate's peak over the baseline's
+    memory_ratio: float | None = None  # This is the candidate's peak over the baseline's.
     payoff: Payoff | None = None
-    spent_dollars: float | None = None  # on rented hardware; an estimate
+    spent_dollars: float | None = None  # This estimates the cost of rented hardware.
     hardware: str
     environment: Environment
     diff: str
     validation: Validation | None = None
     run_id: str | None = None
-    # Why the timing is inconclusive, and what to do about it.
+    # This says why the timing is inconclusive, and what to do about it.
     undecided_reason: str | None = None
     undecided_cause: Reason | None = None
     gate: GateResult | None = None
-    slower_lines: list[ComparedLine] | None = None  # None unless both sides were profiled
+    slower_lines: list[ComparedLine] | None = None  # This needs a profile of both sides.
     warnings: list[str] = []
 
 
 class AcceptedEdit(AppliedEdit):
-    # Over the same stack without it, by the goal. None if it is only a prerequisite.
+    # This is the gain over the same stack without it, or None if it is only a prerequisite.
     gain: float | None = None
-    speedup: Speedup | None  # None if the gain is from too few runs for an interval
+    speedup: Speedup | None  # This is None if there were too few runs for an interval.
 
 
 class RejectedEdit(SkippedEdit):
-    verdict: Verdict | None = None  # None if it was not benchmarked
+    verdict: Verdict | None = None  # This is None if it was not benchmarked.
     speedup: Speedup | None = None
-    unverified: bool = False  # it may well be right, but the runs could not show it
+    unverified: bool = False  # It may well be right, but the runs could not show it.
     was_tried: bool = True
-    undecided: bool = False  # its gain is neither shown nor ruled out
+    undecided: bool = False  # Its gain is neither shown nor ruled out.
 
 
 Ending = Literal["finished", "budget", "cancelled", "interrupted"]
@@ -170,12 +170,12 @@ class OptimizeRecord(ScriptRecord):
     after_run_id: str | None = None  # This was the newest stored run when the search ended.
     llm_attempts: list[Attempt] = []
     llm: LlmUse | None = None
-    undecided: BenchmarkRecord | None = None  # of a stack that the next search measures further
-    needed_budget_s: int | None = None  # to judge a first edit, if the budget was less
-    first_proven_s: float | None = None  # from the start of the search
-    arguments: list[str] | None = None  # that the script needs for the gain, if they changed
+    undecided: BenchmarkRecord | None = None  # The next search measures this stack further.
+    needed_budget_s: int | None = None  # Judging a first edit needs this, if the budget was less.
+    first_proven_s: float | None = None  # This counts from the start of the search.
+    arguments: list[str] | None = None  # The gain needs these script arguments, if they changed.
 
     @property
     def last_run_id(self) -> str | None:
-        """The search is the latest result for as long as this is the newest run."""
+        """Return the id of the run that is the newest while this search is the latest result."""
         return self.benchmark.run_id if self.benchmark else self.after_run_id or self.profile_run_id

@@ -8,7 +8,7 @@ from profine_ls.records.profile import StepTime
 
 
 class Price(Model):
-    """Dollars an hour for one machine."""
+    """Prices are in dollars an hour for one machine."""
 
     gpu: float
     cpu: float
@@ -27,19 +27,19 @@ class Quote(Model):
     hardware: str
     price: Price
     machines: int
-    seconds: float  # expected, on each machine
+    seconds: float  # This is the expected time on each machine.
     dollars: float
     cap_dollars: float
 
 
 class ImageRecipe(Model):
     python: str
-    base: str | None  # from a registry
+    base: str | None  # This names an image in a registry.
     apt: list[str]
-    source: str  # where the packages come from
-    packages: list[str]  # beside those of a uv.lock
+    source: str  # This says where the packages come from.
+    packages: list[str]  # These are in addition to those of a uv.lock.
     pip_options: list[str] = []
-    own_packages: list[str] = []  # folders of the project, which go on the import path instead
+    own_packages: list[str] = []  # These project folders go on the import path instead.
 
     def without_passwords(self) -> "ImageRecipe":
         return self.model_validate_json(re.sub(r'://[^/@"\s]+@', "://***@", self.model_dump_json()))
@@ -54,9 +54,9 @@ class DryRun(ScriptRecord):
     quotes: list[Quote]
     image: ImageRecipe
     files: list[SentFile]
-    data: list[SentFile]  # sent to a Volume, once
-    withheld: list[str]  # they look like secrets
-    variables: list[str] = []  # the names of those that are sent
+    data: list[SentFile]  # These are sent to a Volume, once.
+    withheld: list[str]  # These files look like secrets.
+    variables: list[str] = []  # These are the names of the variables that are sent.
 
 
 class HardwareRow(Model):

@@ -7,7 +7,7 @@ from profine_ls.records.base import Model, Record
 
 class Check(Model):
     name: str
-    # "absent": not there, but only some features need it.
+    # "absent" means that it is missing, but only some features need it.
     status: Literal["ok", "absent", "broken"]
     found: str
     remedy: str | None = None

@@ -11,7 +11,7 @@ PartKind = Literal[
 
 
 class LlmRequest(Model):
-    """All that leaves the machine, apart from the key."""
+    """A request holds all that leaves the machine, apart from the API key."""
 
     purpose: str
     provider: str
@@ -20,7 +20,7 @@ class LlmRequest(Model):
     system: str
     prompt: str
     reply_schema: dict[str, object]
-    files: list[str]  # whose code the prompt holds
+    files: list[str]  # The prompt holds code from these files.
     estimated_tokens: int
 
 
@@ -34,7 +34,7 @@ class LlmUse(Model):
     model: str
     requests: int = 0
     cached_replies: int = 0
-    # As the provider counted them. None if it did not say.
+    # These are the provider's own counts, or None if it gave none.
     input_tokens: int | None = 0
     output_tokens: int | None = 0
     dropped_claims: int = 0
@@ -57,14 +57,14 @@ class Explanation(Model):
 
 class LineExplanation(ScriptRecord):
     run_id: str
-    cost: LineCost  # measured, at the line's number today
-    reason: str  # Profine's own
-    llm_explanation: Explanation | None  # None after a fault
+    cost: LineCost  # This is the measured cost, at the line's current number.
+    reason: str  # This is Profine's own explanation.
+    llm_explanation: Explanation | None  # This is None if the request failed.
     llm: LlmUse
 
 
 class HotSpot(Location):
-    """Costly code that no rule covers, by its costliest line."""
+    """A hot spot is costly code that no rule covers, located at its costliest line."""
 
     share: float
     cost_ms: float
@@ -72,13 +72,13 @@ class HotSpot(Location):
 
 class LlmEdit(Model):
     model: str
-    summary: str  # in the model's words
+    summary: str  # This is in the model's words.
     new_imports: list[str]
-    dropped_calls: list[str]  # that save, log or print
-    written: list[Location] = []  # its statements, in the edited code
+    dropped_calls: list[str]  # The edit drops these calls, which save, log or print.
+    written: list[Location] = []  # These locate its statements in the edited code.
 
 
 class Attempt(Model):
     rule: str
-    diff: str  # empty if the answer gave no usable edit
+    diff: str  # This is empty if the answer gave no usable edit.
     failure: str | None

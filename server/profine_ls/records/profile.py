@@ -34,59 +34,59 @@ class StepTime(Model):
 class OperatorCost(Model):
     name: str
     shapes: str
-    ms: float  # its part of the line's cost
+    ms: float  # This is its part of the line's cost.
     calls: float
 
 
 class Part(Model):
-    """A phase, a module or a data transform. Its parts, if it has any, add up to it."""
+    """A part is a phase, a module or a data transform. Its own parts, if any, add up to it."""
 
     name: str
     ms: float
-    backward_ms: float = 0.0  # of that
+    backward_ms: float = 0.0  # This is included in `ms`.
     parts: list["Part"] = []
 
 
 class LineCost(Location):
-    """Times are milliseconds per step."""
+    """This is what one line costs. Times are in milliseconds per step."""
 
     share: float
-    cost_ms: float  # the share as time
-    host_ms: float  # with the line's backward work, without waiting
+    cost_ms: float  # This is the share, as a time.
+    host_ms: float  # This includes the line's backward work, but not waiting.
     device_ms: float | None
     backward_ms: float | None
-    idle_ms: float | None = None  # the device sat idle while the host ran this line
-    wait_ms: float | None = None  # the host waited for a busy device
+    idle_ms: float | None = None  # The device sat idle this long while the host ran the line.
+    wait_ms: float | None = None  # The host waited this long for a busy device.
     kernels: float | None = None
-    worker_ms: float | None = None  # per batch, inside a data loader worker
-    bounds_ms: dict[Bound, float] = {}  # the cost, by what limits it
+    worker_ms: float | None = None  # This is the time per batch inside a DataLoader worker.
+    bounds_ms: dict[Bound, float] = {}  # This splits the cost by what limits it.
     operators: list[OperatorCost] = []
     allocated_bytes: int | None = None
-    saved_bytes: int | None = None  # allocated in the forward pass and still held at backward
-    runs_in_helper: bool = False  # a thread or a pool that training waits for
-    fused_ms: float | None = None  # its part of compiled kernels that other lines share
-    flops: float | None = None  # an estimate from shapes, like the next
+    saved_bytes: int | None = None  # These are allocated in forward and still held at backward.
+    runs_in_helper: bool = False  # It runs in a thread or a pool that training waits for.
+    fused_ms: float | None = None  # This is its part of compiled kernels that other lines share.
+    flops: float | None = None  # This and `moved_bytes` are estimated from shapes.
     moved_bytes: float | None = None
     precision: Precision | None = None  # Most of its arithmetic is done in this.
-    parts: list[Part] = []  # of a costly line that calls into a library
+    parts: list[Part] = []  # Only a costly line that calls into a library has parts.
 
 
 def hot_lines(costs: Sequence[LineCost]) -> list[LineCost]:
-    """Cut a list, which has the costliest line first, where every front end cuts it."""
+    """Return the lines that every front end shows, from a list that has the costliest first."""
     return [cost for cost in costs[:_MAX_HOT_LINES] if cost.share >= MIN_HOT_SHARE]
 
 
 class DeviceUse(Model):
-    """Per step. Copies and fills count as kernels."""
+    """These figures are per step. Copies and fills count as kernels."""
 
     device_ms: float
-    busy_ms: float  # less than device_ms if streams overlap
+    busy_ms: float  # This is less than `device_ms` if streams overlap.
     idle_ms: float
     kernels: float
 
 
 class Arithmetic(Model):
-    """Estimated from the shapes of matrix products, convolutions and attention."""
+    """These are estimates from the shapes of matrix products, convolutions and attention."""
 
     flops_per_step: float
     flops_per_second: float
@@ -95,11 +95,11 @@ class Arithmetic(Model):
 
 
 class MeasuredPeaks(Model):
-    """What a large matrix product, in the step's precision, and a large copy reach."""
+    """A large matrix product in the step's precision, and a large copy, reach these rates."""
 
     flops_per_second: float
     bytes_per_second: float
-    by_precision: dict[Precision, float] = {}  # The rate of products in each that was measured.
+    by_precision: dict[Precision, float] = {}  # These are the FLOP/s in each measured precision.
 
     def flops_in(self, precision: Precision | None) -> float:
         return self.by_precision.get(precision or "fp32", self.flops_per_second)
@@ -107,20 +107,20 @@ class MeasuredPeaks(Model):
 
 class Communication(Model):
     total_ms: float
-    exposed_ms: float  # not overlapped with computation
+    exposed_ms: float  # This part is not overlapped with computation.
 
 
 class Growth(Location):
-    """Memory that this line allocates on every step, and that is not freed."""
+    """This line allocates memory on every step that is not freed."""
 
     bytes_per_step: int
     kept_at: Location | None = None
 
 
 class Breakdown(Model):
-    """What a trace tells about the step."""
+    """A breakdown holds what a trace tells about the step."""
 
-    granularity: Literal["line", "function", "step"]  # "step": only its time was measured
+    granularity: Literal["line", "function", "step"]  # With "step", only its time was measured.
     traced_steps: int
     device: DeviceUse | None
     phases_ms: dict[str, float]
@@ -135,35 +135,35 @@ class Breakdown(Model):
 
 
 class MemoryUse(Model):
-    """Of the GPU; on a CPU, the training process against the machine."""
+    """This describes the GPU's memory or, on a CPU, the process's use of the machine's."""
 
     peak_bytes: int
     reserved_bytes: int | None
     total_bytes: int | None
     headroom_bytes: int | None
-    steps_until_full: int | None = None  # if it goes on growing as it did
+    steps_until_full: int | None = None  # This assumes that memory keeps growing as it did.
 
 
 class PeriodicWork(Location):
-    ms: float  # each time, with what it calls
-    every: float | None  # steps; None if it was seen once
+    ms: float  # This is the time of one occurrence, with what it calls.
+    every: float | None  # This counts steps, and is None if the work was seen once.
     kind: WorkKind = "other"
-    every_epochs: float | None = None  # for work between epochs, which is in no line's cost
-    share: float | None = None  # of the training's time
-    affordable_every: int | None = None  # the steps between that would make it 5%, if it is more
+    every_epochs: float | None = None  # Work between epochs has this, and is in no line's cost.
+    share: float | None = None  # This is a share of the training's time.
+    affordable_every: int | None = None  # If it costs over 5%, this many steps apart would cost 5%.
 
 
 class TrainingTime(Model):
-    """Where the time of the whole training goes. An estimate, from a few steps and short epochs."""
+    """This estimates where the whole training's time goes, from a few steps and short epochs."""
 
     steps: int
-    is_whole: bool  # False if the training's length is unknown, so that this is one epoch
+    is_whole: bool  # If the training's length is unknown, this is False and one epoch is described.
     steps_per_epoch: float | None
-    parts_ms: dict[str, float]  # "start-up", "steps", and the kinds of work between epochs
+    parts_ms: dict[str, float]  # The keys are "start-up", "steps" and the work between epochs.
 
 
 class Slowdown(Location):
-    """A line that takes longer as training goes on."""
+    """This line takes longer as training goes on."""
 
     first_step: int
     first_ms: float
@@ -174,16 +174,16 @@ class Slowdown(Location):
 class Mode(Model):
     name: ModeName
     switch: Location | None
-    ms: float | None  # a step; None if it was not measured
+    ms: float | None  # This is per step, and None if it was not measured.
     share: float | None
-    setting: Location | None = None  # the key of a configuration file that turns it on
+    setting: Location | None = None  # This key of a configuration file turns it on.
 
 
 class PaddingUse(Location):
-    """At the line that passes the batch to a module."""
+    """Padding is reported at the line that passes the batch to a module."""
 
     share: float
-    share_at_longest: float  # if each batch ended with its longest row
+    share_at_longest: float  # This would be the share if each batch ended with its longest row.
     batches: int
 
 
@@ -195,8 +195,8 @@ class SlowStep(Model):
 class RankSummary(Model):
     rank: int
     step_ms: StepTime
-    communication: Communication | None  # as traced; None if the rank was not
-    straggler: bool | None  # the others wait for it
+    communication: Communication | None  # This is None if the rank was not traced.
+    straggler: bool | None  # The other ranks wait for a straggler.
 
 
 class Stretch(Model):
@@ -207,19 +207,19 @@ class Stretch(Model):
 
 
 class Chronology(Model):
-    """One traced step, sampled for drawing. Its host times include the profiler's own."""
+    """This is one traced step, sampled for drawing. Host times include the profiler's overhead."""
 
     ms: float
     host: list[Stretch]
     device: list[Stretch] | None
-    memory: list[tuple[float, int]]  # milliseconds, and bytes over the step's least
+    memory: list[tuple[float, int]]  # Each has milliseconds, and bytes over the step's minimum.
 
 
 class XlaUse(Model):
-    compilations: int  # to the end of the timed steps
+    compilations: int  # These are counted up to the end of the timed steps.
     compile_ms: float
     timed_compilations: int
-    fallbacks: dict[str, float]  # operators that ran on the host, per timed step
+    fallbacks: dict[str, float]  # These operators ran on the host this often per timed step.
 
 
 class ProfileRecord(Breakdown, ScriptRecord):
@@ -229,28 +229,28 @@ class ProfileRecord(Breakdown, ScriptRecord):
     environment: Environment
     step_source: str
     step_ms: StepTime
-    # "traced": taken under the profiler, which makes the host slower than it really is.
+    # A "traced" time was taken under the profiler, which makes the host slower than it really is.
     step_timing: Literal["clean", "traced"]
     warmup_steps: int | None
     timed_steps: int
     losses: list[float | None]
-    startup_ms: float | None = None  # to the end of the first step
+    startup_ms: float | None = None  # This lasts until the end of the first step.
     compilation: Compilation | None = None
     periodic: list[PeriodicWork] = []
-    slow_steps: list[SlowStep] = []  # left out of the lines' costs
+    slow_steps: list[SlowStep] = []  # These are left out of the lines' costs.
     memory: MemoryUse | None = None
     samples_per_second: float | None = None
-    dollars_per_1000_steps: float | None = None  # an estimate
-    spent_dollars: float | None = None  # on rented hardware; an estimate
+    dollars_per_1000_steps: float | None = None  # This is an estimate.
+    spent_dollars: float | None = None  # This estimates the cost of rented hardware.
     ranks: list[RankSummary] = []
     observed: Observed | None = None
     facts: Facts | None = None
-    steps_ms: list[float] = []  # each timed step
+    steps_ms: list[float] = []  # There is one for each timed step.
     chronology: Chronology | None = None
     warnings: list[str] = []
-    rank: int = 0  # whose costs these are
+    rank: int = 0  # The costs are those of this rank.
     detail: Detail = "full"
-    whole_run: bool = False  # the one step is the script from its start to its end
+    whole_run: bool = False  # The one step is the script from its start to its end.
     xla: XlaUse | None = None
     target: BuiltTarget | None = None
     training: TrainingTime | None = None
@@ -261,10 +261,10 @@ class ProfileRecord(Breakdown, ScriptRecord):
 
     @property
     def shows_bounds(self) -> bool:
-        """Whether it tells what limits the step. On a GPU, that takes the kernels in the trace."""
+        """Return whether it tells what limits the step, which on a GPU needs traced kernels."""
         lacks_kernels = self.environment.device == "cuda" and self.device is None
         return bool(self.traced_steps) and not lacks_kernels
 
 
 class ModuleProfile(ProfileRecord):
-    """Of a target, whose file is the `script`. It is kept apart from the scripts' profiles."""
+    """This profiles a target, whose file is `script`. It is stored apart from scripts' profiles."""

@@ -7,7 +7,7 @@ from profine_ls.records.base import Model
 
 
 class Reason(Model):
-    """`report/reasons.toml` lists the codes, each with its sentence and so with its data."""
+    """A reason is a code with data. `report/reasons.toml` has the sentence for each code."""
 
     code: str
     data: dict[str, "int | float | Reason | str | None"] = {}
@@ -19,5 +19,5 @@ def because(code: str, /, **data: object) -> Reason:
 
 def _plain(value: object) -> int | float | str | Reason | None:
     if isinstance(value, float):
-        return value if math.isfinite(value) else sys.float_info.max  # which JSON can hold
+        return value if math.isfinite(value) else sys.float_info.max  # JSON has no inf or NaN.
     return value if isinstance(value, int | Reason | None) else str(value)

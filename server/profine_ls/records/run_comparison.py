@@ -8,16 +8,16 @@ from profine_ls.records.runs import RunRecord
 class ComparedRun(Model):
     run: RunRecord
     step_ms: StepTime
-    is_traced: bool = False  # timed under the profiler
+    is_traced: bool = False  # The step was timed under the profiler.
     peak_bytes: int | None
 
 
 class ComparedLine(Location):
-    """Placed in the later run's code, unless it is gone from there."""
+    """A compared line is located in the later run's code, unless it is gone from there."""
 
     source: str
-    before_ms: float | None  # None if the line is new
-    after_ms: float | None  # None if it is gone
+    before_ms: float | None  # This is None if the line is new.
+    after_ms: float | None  # This is None if the line is gone.
 
     @property
     def change_ms(self) -> float:
@@ -26,16 +26,16 @@ class ComparedLine(Location):
 
 class ListedRun(Model):
     run: RunRecord
-    result: str  # in a few words, for people
-    step_ms: StepTime | None  # None for a sweep, or if its record is damaged
+    result: str  # This is a few words for people to read.
+    step_ms: StepTime | None  # This is None for a sweep or a damaged record.
 
 
 class RunList(Record):
-    runs: list[ListedRun]  # newest first
+    runs: list[ListedRun]  # The newest comes first.
 
 
 class RunComparison(Record):
     before: ComparedRun
     after: ComparedRun
-    lines: list[ComparedLine]  # the largest change first; empty unless both have line costs
-    diff: str | None  # None for different scripts
+    lines: list[ComparedLine]  # The largest change comes first. Both runs must have line costs.
+    diff: str | None  # This is None for different scripts.

@@ -10,32 +10,32 @@ from profine_ls.source.text import FileLine
 
 
 class Trial(Model):
-    """The outcome of one question that took runs to answer."""
+    """A trial is the outcome of one question that took runs to answer."""
 
     seconds: float = 0.0
     failure: Reason | None = None
     verdict: Verdict | None = None
     unverified: bool = False
-    gain: float | None = None  # in time or in memory, by the goal
+    gain: float | None = None  # The gain is in time or in memory, depending on the goal.
     speedup: Speedup | None = None
     benchmark: BenchmarkRecord | None = None
     profile: ProfileRecord | None = None
-    files: list[str] = []  # of a profile: those that the run loaded
+    files: list[str] = []  # The profiled run loaded these files.
     lines_run: list[FileLine] = []
-    planned_steps: int | None = None  # of the baseline's whole training
+    planned_steps: int | None = None  # The baseline's whole training has this many steps.
     undecided: bool = False
-    pairs: list[tuple[list[float], list[float]]] = []  # the step times behind an undecided one
+    pairs: list[tuple[list[float], list[float]]] = []  # An undecided trial keeps its step times.
 
 
 class SearchJournal(Record):
-    identity: str  # a digest of the code, its settings and the goal
+    identity: str  # This is a digest of the code, its settings and the goal.
     started: datetime
     trials: dict[str, Trial]
 
 
 class BaselineEvidence(Record):
-    """The check's runs of the unedited script, for the next search."""
+    """This keeps the equivalence check's runs of the unedited script for the next search."""
 
-    identity: str  # a digest of the code and the conditions
+    identity: str  # This is a digest of the code and the conditions.
     created: datetime
-    runs: dict[str, str]  # by their plans, the results of all ranks as JSON
+    runs: dict[str, str]  # This maps each plan to the results of all ranks, as JSON.

@@ -9,7 +9,7 @@ from profine_ls.records.base import Model, ScriptRecord
 
 
 class Latency(Model):
-    """Milliseconds for one call, or one step."""
+    """Latencies are in milliseconds for one call or one step."""
 
     mean: float
     p50: float
@@ -18,18 +18,18 @@ class Latency(Model):
 
 
 class SweepRow(Model):
-    """A measurement, or the reason why there is none."""
+    """A row holds a measurement, or the reason why there is none."""
 
-    runtime: str | None  # None for a script
-    value: int | str | None  # the batch size, or the value of the script's argument
+    runtime: str | None  # This is None for a script.
+    value: int | str | None  # This is the batch size, or the value of the script's argument.
     error: str | None = None
     latency_ms: Latency | None = None
-    throughput: float | None = None  # in the record's unit, a second
+    throughput: float | None = None  # This counts the record's `unit` per second.
     peak_memory_bytes: int | None = None
     stable: bool | None = None
     windows: int | None = None
-    outputs: OutputCheck | None = None  # against eager; None for eager itself and for a script
-    prepare_s: float | None = None  # converting, compiling and warming up
+    outputs: OutputCheck | None = None  # Other runtimes are compared with eager. A script has none.
+    prepare_s: float | None = None  # This covers conversion, compilation and warm-up.
     best: bool = False
 
 
@@ -42,10 +42,10 @@ class SweepRecord(ScriptRecord):
     unit: Literal["samples", "calls", "steps"]
     rules: StoppingRules
     rows: list[SweepRow]
-    endings: dict[str, SweepEnding]  # why the value stopped growing, by runtime or argument
+    endings: dict[str, SweepEnding]  # These say why each runtime or argument stopped growing.
     spent_dollars: float | None = None
     warnings: list[str] = []
-    cancelled: bool = False  # it holds the rows that were finished by then
+    cancelled: bool = False  # A cancelled sweep holds the rows that were finished by then.
 
     @property
     def best(self) -> SweepRow | None:

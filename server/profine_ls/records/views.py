@@ -10,18 +10,18 @@ ViewName = Literal["lines", "actions", "functions", "operators"]
 
 
 class OperatorTotal(Model):
-    """Totals, FLOPs and memory include the operators that it calls."""
+    """An operator's totals, FLOPs and memory include the operators that it calls."""
 
     name: str
     shapes: str
-    module: str  # empty outside any; in the backward pass, that of the forward operator
+    module: str  # This is empty outside modules. A backward operator has its forward one's.
     outermost: bool
     calls: int
     own_ms: float
     total_ms: float
     own_device_ms: float | None
     total_device_ms: float | None
-    flops: float  # estimated from shapes
+    flops: float  # This is estimated from shapes.
     allocated_bytes: int | None
 
 
@@ -36,7 +36,7 @@ class LineTotals(Period):
 
 
 class Counts(Record):
-    """None where that observer did not run."""
+    """Each field is None if its observer did not run."""
 
     lines: LineTotals | None = None
     actions: ActionTotals | None = None
@@ -53,15 +53,15 @@ class Column(Model):
 class ViewTable(Model):
     title: str
     note: str = ""
-    file: str | None = None  # of a listing, whose rows have a `line`
+    file: str | None = None  # Only a listing, whose rows have a `line`, names a file.
     columns: list[Column]
     rows: list[dict[str, str | int | float | None]]
-    left_out: int = 0  # rows past the limit
+    left_out: int = 0  # This many rows are past the limit.
 
 
 class ViewRecord(Record):
     view: ViewName
     run_id: str
     rank: int
-    note: str  # how its numbers were taken
+    note: str  # This says how the numbers were measured.
     tables: list[ViewTable]

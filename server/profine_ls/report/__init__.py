@@ -1,1 +1,1 @@
-"""Views of records."""
+"""Renders records as sentences, pages and terminal output."""

@@ -10,7 +10,7 @@ from profine_ls.records.analysis import CheckRecord, FindingEntry
 from profine_ls.settings.tables import Optimization
 from profine_ls.source.notebooks.notebook import is_notebook
 
-# From a path in the project to the one that the reader of the output knows.
+# This turns a path in the project into the one that the reader of the output knows.
 Rebase = Callable[[str], str]
 
 _SARIF_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -74,7 +74,7 @@ def _result(finding: FindingEntry, rebase: Rebase) -> dict[str, Any]:
 
 
 def _in_the_file(finding: FindingEntry) -> tuple[int, int, str]:
-    """The line, the column and the message. A notebook's lines are not those of its JSON."""
+    """Return the line, column and message. In a notebook, the message names the place instead."""
     if is_notebook(finding.file):
         return 1, 1, f"{finding}: {finding.message}"
     return finding.line, finding.column, finding.message

@@ -17,7 +17,7 @@ _SERIES = 12
 def line_chart(
     series: Mapping[str, Points], x_title: str, y_title: str, from_zero: bool = True
 ) -> Markup:
-    """The second series is dashed, so that it shows where the two lie on each other."""
+    """Draw lines, with the second dashed so that both show where they overlap."""
 
     def draw(width: int) -> Any:
         chart = pygal.XY(
@@ -39,7 +39,7 @@ def line_chart(
 
 
 def spread_chart(spread: Sequence[Points], own: Points, names: tuple[str, str]) -> Markup:
-    """One series of losses among several thin ones, which share a name."""
+    """Draw one series of losses among several thin ones that share a name."""
 
     def draw(width: int) -> Any:
         colours = ["var(--forward)", "var(--backward)"]
@@ -67,7 +67,7 @@ def dot_chart(
     y_title: str,
     marked: float | None,
 ) -> Markup:
-    """Evenly spaced labels, which for doubling sizes make a logarithmic axis."""
+    """Draw series over evenly spaced labels, which for doubling sizes make a logarithmic axis."""
     colours = [f"var(--series-{number})" for number in range(1, _SERIES + 1)]
     ring = {"r": 7, "style": "stroke: var(--text); stroke-width: 2; stroke-opacity: 1"}
 

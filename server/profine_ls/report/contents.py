@@ -15,10 +15,10 @@ from profine_ls.source.project import Files
 @dataclass(frozen=True)
 class Report:
     profile: ProfileRecord | None
-    sources: Files  # as they were profiled
+    sources: Files  # These are as they were profiled.
     benchmark: BenchmarkRecord | None
     search: OptimizeRecord | None
-    rank: Rank | None = None  # the profile's counts, for its views
+    rank: Rank | None = None  # This holds the counts for the profile's views.
     sweep: SweepRecord | None = None
 
     @property

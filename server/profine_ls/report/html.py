@@ -13,7 +13,7 @@ from profine_ls.report.pages import render_page
 from profine_ls.report.views.choice import view_of
 from profine_ls.report.views.tables import Options, cell_text
 
-# Gives the address that opens a file at a line.
+# A linker gives the address that opens a file at a line.
 Linker = Callable[[str, int], str]
 
 _ROWS, _LISTINGS = 100, 40
@@ -50,7 +50,7 @@ def _views(report: Report) -> Iterator[ViewRecord]:
     if report.profile is None or report.rank is None:
         return
     for name, variants in _VIEWS.items():
-        with contextlib.suppress(ProfineError):  # the run has no such view
+        with contextlib.suppress(ProfineError):  # The run has no such view.
             views = [
                 view_of(name, report.profile, report.sources, report.rank, v) for v in variants
             ]
@@ -59,7 +59,7 @@ def _views(report: Report) -> Iterator[ViewRecord]:
 
 
 def _places(table: ViewTable) -> list[list[int]]:
-    """Each row's position in each column's order, so that a style sheet can sort the table."""
+    """Return each row's position in each column's order, so that CSS can sort the table."""
     places: list[list[int]] = [[] for _ in table.rows]
     for column in table.columns:
         cells = [row[column.key] for row in table.rows]

@@ -39,7 +39,7 @@ def measured(record: LineExplanation) -> str:
 
 
 def line_explanation(record: LineExplanation) -> str:
-    """As Markdown."""
+    """Render a line's measured cost and the LLM's explanation as Markdown."""
     parts = [f"**Measured.** {escape(measured(record))}"]
     if record.llm_explanation:
         parts.append(f"**{escape(attribution(record.llm))}:**")
@@ -67,7 +67,7 @@ def request_summary(request: LlmRequest) -> str:
 
 
 def request_text(request: LlmRequest) -> str:
-    """All that is sent, as plain text."""
+    """Return all that is sent to the LLM, as plain text."""
     parts = {
         "System prompt": request.system,
         "Prompt": request.prompt,

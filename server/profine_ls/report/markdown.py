@@ -12,7 +12,7 @@ from profine_ls.report.sentences import milliseconds, percent
 _PUNCTUATION = re.compile(r"[\\`*_{}\[\]<>()#+!|~&:$]")
 _LEAST_SHOWN_MS = 0.005
 _LEAST_OPERATOR_PART = 0.02
-_LEAST_PART = 0.08  # of a line, to be listed in its tree
+_LEAST_PART = 0.08  # A part needs this share of its line to be listed.
 
 
 def escape(text: str) -> str:
@@ -28,18 +28,17 @@ def brief_cost(cost: LineCost) -> str:
 
 
 def line_cost(cost: LineCost, profile: ProfileRecord, waits_for: str | None = None) -> str:
-    """`waits_for` is a link."""
+    """Render a line's cost as Markdown. `waits_for` is a link to the line that it waits for."""
     subject = " for this whole function" if profile.granularity == "function" else ""
     why = explain(cost) + (f" It waits for {waits_for}." if waits_for else "")
     operators = "\n".join(
         f"- {escape(name)}: {milliseconds(ms)}" for name, ms in operator_rows(cost)
     )
+    tree = _tree(cost)
     # Markdown would join two lists that follow each other.
-    lists = (
-        [tree, operators and "By operator:", operators] if (tree := _tree(cost)) else [operators]
-    )
+    lists = [tree, "By operator:", operators] if tree and operators else [tree, operators]
     distance = distance_from_limit(profile, cost)
-    limits = distance and escape(f"It reaches {distance}.")
+    limits = escape(f"It reaches {distance}.") if distance else None
     context = f"{sentences.step_with_mean(profile)} on the {sentences.machine(profile)}."
     headline = f"**{brief_cost(cost)} of the step**{subject}. {why}"
     details = " · ".join(_details(cost))
@@ -47,7 +46,7 @@ def line_cost(cost: LineCost, profile: ProfileRecord, waits_for: str | None = No
 
 
 def operator_rows(cost: LineCost) -> list[tuple[str, float]]:
-    """The costliest operators, and what is left of the line."""
+    """Return the costliest operators, and the rest of the line's time."""
     least_ms = max(_LEAST_SHOWN_MS, _LEAST_OPERATOR_PART * cost.cost_ms)
     rows = [(f"{o.name} {o.shapes}".strip(), o.ms) for o in cost.operators if o.ms >= least_ms]
     rest_ms = cost.cost_ms - sum(ms for _, ms in rows)

@@ -9,7 +9,7 @@ from profine_ls.records.profile import LineCost, PeriodicWork, ProfileRecord
 from profine_ls.report.sentences import counted, duration, milliseconds, percent, size
 
 GROWTH = "Growth"
-_SHOWN = 5  # of each kind
+_SHOWN = 5  # This many notes of each kind are shown.
 _LEAST_PADDING, _LEAST_MODE_SHARE = 0.05, 0.05
 _NEAR_THE_LIMIT = 0.7
 _RATE_UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"))
@@ -26,7 +26,7 @@ class Note(NamedTuple):
     place: Location | None
     label: str
     text: str
-    brief: str | None = None  # for the end of the line, if it is worth showing there
+    brief: str | None = None  # If set, this is shown at the end of the line.
 
     def __str__(self) -> str:
         return f"{self.place}: {self.text}" if self.place else self.text
@@ -59,7 +59,7 @@ def rate(per_second: float, unit: str) -> str:
 
 
 def distance_from_limit(profile: ProfileRecord, line: LineCost | None = None) -> str | None:
-    """Of a line, or else of the step."""
+    """Describe how close a line, or else the whole step, comes to the measured peak rates."""
     lines, peaks = [line] if line else profile.lines, profile.peaks
     seconds = sum(cost.cost_ms for cost in lines) / 1000
     if peaks is None or not seconds or (line and (line.runs_in_helper or line.worker_ms)):

@@ -7,7 +7,7 @@ from profine_ls.source.text import printable, split_lines
 
 
 def render_page(template: str, **values: object) -> str:
-    """Whatever the values hold stays text."""
+    """Render a template, with HTML in the values escaped."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__ or ""),
         autoescape=True,

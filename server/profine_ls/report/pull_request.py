@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from profine_ls.report import facts, gate, markdown, sentences, sweeps
 from profine_ls.report.contents import Report
 
-_MAX_DIFF = 40_000  # characters; a comment on GitHub holds 65,536
+_MAX_DIFF = 40_000  # This counts characters, of which a GitHub comment holds 65,536.
 
 
 def render(report: Report) -> str:
@@ -61,11 +61,11 @@ def _sweep(report: Report) -> Iterator[str]:
     if (record := report.sweep) is None:
         return
     headers = sweeps.headers(record)
-    padded = ([*sweeps.cells(record, row), *[""] * len(headers)] for row in record.rows)
-    rows = [
-        (*cells[: len(headers)], sweeps.remark(row))
-        for cells, row in zip(padded, record.rows, strict=True)
-    ]
+    rows = []
+    for row in record.rows:
+        cells = sweeps.cells(record, row)
+        cells += [""] * (len(headers) - len(cells))
+        rows.append((*cells, sweeps.remark(row)))
     yield escape(f"On the {sentences.device(record.environment)}.")
     yield from map(escape, record.warnings)
     yield _table((*map(escape, headers), ""), rows)
@@ -78,5 +78,5 @@ def _table(headers: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
 
 
 def escape(text: str) -> str:
-    """A decorator, or a revision such as main@{1}, must not mention a user."""
+    """Escape Markdown, and keep an @, as in a decorator or main@{1}, from mentioning a user."""
     return markdown.escape(text).replace("@", "@\u200b")

@@ -17,7 +17,7 @@ SENTENCES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8")
 
 class _Formatter(string.Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
-        if format_spec == "error":  # a relative one
+        if format_spec == "error":  # This formats a relative error.
             return f"{100 * value:.2g}%" if value < 0.995 else "100% or more"
         return sentence(value) if isinstance(value, Reason) else format(value, format_spec)
 

@@ -47,7 +47,7 @@ def headline(comparison: RunComparison) -> str:
 
 
 def facts(comparison: RunComparison) -> list[tuple[str, str, str]]:
-    """The measurements, then the conditions that were not the same."""
+    """Return rows for the measurements, and then for the conditions that differ."""
     measures: dict[str, Callable[[ComparedRun], object]] = {
         "Mean step": lambda side: milliseconds(side.step_ms.mean),
         "Median step": lambda side: milliseconds(side.step_ms.median),
@@ -62,7 +62,7 @@ def facts(comparison: RunComparison) -> list[tuple[str, str, str]]:
 
 
 def render(comparison: RunComparison, benchmark_link: str | None) -> str:
-    from profine_ls.report.pages import render_page  # lenses use this file, and need no Jinja
+    from profine_ls.report.pages import render_page  # Lenses use this file without Jinja.
 
     return render_page(
         "run_comparison.html",

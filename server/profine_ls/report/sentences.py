@@ -86,7 +86,7 @@ def step(profile: ProfileRecord) -> str:
 
 
 def step_with_mean(profile: ProfileRecord) -> str:
-    """Shares include periodic work, which the median hides."""
+    """Describe the step, adding the mean if periodic work puts it well above the median."""
     median, mean = profile.step_ms.median, profile.step_ms.mean
     return step(profile) + (f" (mean {milliseconds(mean)})" if mean > _UNEVEN * median else "")
 

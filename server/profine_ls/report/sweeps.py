@@ -57,7 +57,7 @@ def headers(record: SweepRecord) -> list[str]:
 
 
 def cells(record: SweepRecord, row: SweepRow) -> list[str]:
-    """A failure has only the first ones."""
+    """Return a row's cells. A failed row has only its runtime and its value."""
     names = [*filter(None, [row.runtime]), "" if row.value is None else str(row.value)]
     if row.latency_ms is None:
         return names
@@ -106,7 +106,7 @@ def facts(record: SweepRecord) -> Labelled:
 
 
 def curves(record: SweepRecord) -> tuple[list[str], dict[str, list[float | None]]]:
-    """The values, and each runtime's throughput at them."""
+    """Return the swept values, and each runtime's throughput at them."""
     rows = [row for row in record.rows if row.throughput]
     values = list(dict.fromkeys(row.value for row in rows))
     if all(isinstance(value, int) for value in values):

@@ -27,7 +27,7 @@ EXPORTS: tuple[Export, ...] = get_args(Export)
 def export(
     store: Store, report: Report, wanted: Sequence[Export] | None, only_rank: int | None
 ) -> list[Path]:
-    """None asks for all that the run has."""
+    """Write the wanted exports, or all that the run has if `wanted` is None."""
     profile = report.required_profile
     ranks = ranks_of(store, profile, only_rank)
     written: list[Path] = []
@@ -50,7 +50,7 @@ def _write(store: Store, profile: ProfileRecord, rank: Rank, kind: Export) -> It
     if kind == "trace" and has_trace:
         files["trace.json"] = lambda: b"".join(trace_chunks(stored / TRACE))
     elif kind == "trace" and (stored / XLA_TRACE).is_file():
-        # Where TensorBoard's profiler looks.
+        # TensorBoard's profiler looks in this folder.
         files[f"plugins/profile/{profile.run_id}/{XLA_TRACE}"] = (stored / XLA_TRACE).read_bytes
     elif kind == "memory" and has_trace:
         files["memory.csv"] = lambda: _memory(stored / TRACE)

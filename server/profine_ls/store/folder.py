@@ -31,10 +31,10 @@ from profine_ls.store.ownership import LEDGER, replace_own_files, write_beside_t
 
 PATCH, UNDECIDED_PATCH = "changes.diff", "undecided.diff"
 TRACE, XLA_TRACE = "trace.json.gz", "xla.xplane.pb"
-JUDGEMENT, PROVEN = "judgement.json", "proven"  # in a benchmark's stored run
+JUDGEMENT, PROVEN = "judgement.json", "proven"  # These are in a benchmark's stored run.
 _ACCEPTANCES = "benchmark/accepted.json"
 
-# Each record's stage, which is also its folder, and its file.
+# Each kind of record has a stage, which is also its folder, and a file name.
 _PLACES: dict[type[Record], tuple[str, str]] = {
     ArchitectureRecord: ("read", "architecture_record.json"),
     ProfileRecord: ("profile", "profile_record.json"),
@@ -48,7 +48,7 @@ _PLACES: dict[type[Record], tuple[str, str]] = {
     BaselineEvidence: ("optimize", "baseline_evidence.json"),
     HardwareComparison: ("profile", "hardware_comparison.json"),
     SweepRecord: ("sweep", "sweep_record.json"),
-    Counts: ("profile", "counts.json"),  # in a stored run, for each rank
+    Counts: ("profile", "counts.json"),  # A stored run has one for each rank.
     RunRecord: ("runs", "run.json"),
 }
 
@@ -77,7 +77,7 @@ def new_run_id() -> str:
 
 
 class Store:
-    """The folder may hold the user's own files, so only what Profine wrote is ever removed."""
+    """A store manages the output folder, in which it removes only what Profine wrote."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
@@ -97,7 +97,7 @@ class Store:
 
     def write(self, path: Path, data: bytes) -> Path:
         self.prepare()
-        if (self.folder / OUTPUT_MARKER).exists():  # Profine made the whole folder
+        if (self.folder / OUTPUT_MARKER).exists():  # Profine made the whole folder.
             write_atomically(path, data)
         else:
             write_beside_the_users(self.folder, path.relative_to(self.folder).as_posix(), data)
@@ -140,7 +140,7 @@ class Store:
         return self.folder_of(RunRecord) / Path(run_id).name
 
     def runs(self, kinds: Collection[RunKind] | None = SCRIPT_KINDS) -> list[RunRecord]:
-        """Newest first; with None, of every kind.
+        """Return the runs of these kinds, or of every kind for None, newest first.
 
         Damaged runs, and those of a newer Profine, are left alone.
         """
@@ -155,7 +155,7 @@ class Store:
         return sorted(runs, key=lambda run: run.created, reverse=True)
 
     def has_search(self, run: RunRecord) -> bool:
-        """The benchmark that proved a search's result also holds its record and its edit."""
+        """Return whether a run proved a search's result, and so holds the search's record."""
         return (self.run_folder(run.id) / file_name(OptimizeRecord)).is_file()
 
     def snapshot(self, run: RunRecord) -> Files:
@@ -175,7 +175,7 @@ class Store:
         return record.runs if record else {}
 
     def accept(self, run: RunRecord) -> Acceptances:
-        """Makes the run's code the baseline of its script."""
+        """Make the run's code the baseline of its script."""
         if run.script is None or run.kind == "sweep":
             raise ProfineError("Only a script's profile or benchmark can be its baseline.")
         record = Acceptances(runs={**self.acceptances(), run.id: datetime.now(UTC)})
@@ -197,14 +197,14 @@ class Store:
                 shutil.rmtree(self.run_folder(run.id), ignore_errors=True)
 
     def _deciding_baselines(self, runs: list[RunRecord]) -> set[str | None]:
-        """Each script's newest acceptance, proof and rejection, with what they were compared to."""
+        """Return each script's newest accepted, proven and rejected run, and their baselines."""
         scripts = {run.id: run.script for run in runs}
         in_order = sorted(self.acceptances().items(), key=lambda item: item[1])
         newest: dict[object, tuple[str | None, ...]] = {
             scripts[run_id]: (run_id,) for run_id, _ in in_order if run_id in scripts
         }
         for run in reversed(runs):
-            with suppress(ProfineError):  # a damaged run must not cost the new one
+            with suppress(ProfineError):  # A damaged run must not prevent storing the new one.
                 if judgement := self.judgement(run):
                     newest[run.script, judgement.outcome] = run.id, judgement.baseline_run
         return {run_id for ids in newest.values() for run_id in ids}

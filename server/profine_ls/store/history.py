@@ -23,7 +23,7 @@ class PastRun:
 
 
 def stored_runs(store: Store) -> list[RunRecord]:
-    """Newest first. Cheap enough for every keystroke."""
+    """Return all stored runs, newest first, from a cache that is cheap on every keystroke."""
     try:
         return _runs(store.folder, store.folder_of(RunRecord).stat().st_mtime_ns)
     except OSError:
@@ -39,7 +39,7 @@ def past_run(store: Store, run_id: str) -> PastRun:
 
 
 def last_run(store: Store, path: str) -> PastRun | None:
-    """The newest profile or benchmark that a file took part in."""
+    """Return the newest profile or benchmark that a file took part in."""
     runs = (run for run in stored_runs(store) if run.kind in SCRIPT_KINDS and path in run.files)
     try:
         return next((past_run(store, run.id) for run in runs), None)
@@ -48,7 +48,7 @@ def last_run(store: Store, path: str) -> PastRun | None:
 
 
 def measurements_for(store: Store, path: str) -> Measurements | None:
-    """The newest profile that covers a file."""
+    """Return the newest profile that covers a file."""
     runs = (run for run in stored_runs(store) if run.kind in PROFILE_KINDS and path in run.files)
     try:
         return next((_measurements(store.folder, run.id) for run in runs), None)

@@ -23,7 +23,7 @@ from profine_ls.store.folder import Store, read_record
 class Cost(NamedTuple):
     share: float
     ms: float
-    whole_step: bool = False  # not of lines, but the time that a switch can act on
+    whole_step: bool = False  # The cost is the time that a switch can act on, not that of lines.
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Measurements:
             return cls(
                 profile, store.snapshot(read_record(RunRecord, store.run_folder(profile.run_id)))
             )
-        except ProfineError:  # the run was pruned, so no line can be matched
+        except ProfineError:  # The run was pruned, so no line can be matched.
             return cls(profile, {})
 
     @property
@@ -47,15 +47,15 @@ class Measurements:
 
     @property
     def files(self) -> list[str]:
-        """Those that a fix may change: the code, and the configuration that it read."""
+        """Return the files that a fix may change: the code, and the configuration that it read."""
         return [*self.snapshot, *(self.profile.facts.configuration if self.profile.facts else ())]
 
     def program(self, project: Project, paths: Iterable[str] = ()) -> Program:
-        """Gives these files, and those of the run, as they are now."""
+        """Return a program of these files and those of the run, as they are now."""
         return Program(project, [*paths, *self.snapshot], self.profile, self.run)
 
     def line_costs(self, file: SourceFile) -> dict[int, LineCost | None]:
-        """By today's line number: a cost, or None for a line that never ran in the step.
+        """Map each current line number to its cost, or to None if it never ran in the step.
 
         Lines that changed since the profile are absent.
         """
@@ -84,7 +84,7 @@ class Measurements:
         return Location.at(now, found[1]) if found else None
 
     def cost_of(self, issues: Sequence[Issue], sources: Files) -> Cost | None:
-        """What the issues' lines cost together. None if that was not measured."""
+        """Return what the issues' lines cost together, or None if that was not measured."""
         lines = {place for issue in issues for place in issue.cost_lines}
         if issues and not lines:
             return self.relieved_by(issues[0].entry)

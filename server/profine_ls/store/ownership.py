@@ -28,12 +28,12 @@ def write_beside_the_users(folder: Path, name: str, data: bytes) -> None:
 
 
 def replace_own_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """The user's files stay. One that is in the way is renamed to end in `.yours`."""
+    """Replace the files that Profine wrote. A user's file in the way gets the suffix `.yours`."""
     entries = _entries(folder)
     for path in sorted(folder.rglob("*"), reverse=True):
         name = path.relative_to(folder).as_posix()
         if path.is_dir() and not path.is_symlink():
-            with contextlib.suppress(OSError):  # it is not empty
+            with contextlib.suppress(OSError):  # The folder is not empty.
                 path.rmdir()
         elif path.is_file() and _entry(name, path.read_bytes()) in entries:
             path.unlink()

@@ -76,7 +76,7 @@ def report_of(store: Store, run_id: str) -> Report:
 
 
 def ranks_of(store: Store, profile: ProfileRecord, only: int | None = None) -> list[Rank]:
-    """The one that the record shows comes first."""
+    """Return a profile's ranks, starting with the one whose costs the record shows."""
     folders = store.run_folder(profile.run_id).glob(f"ranks/*/{file_name(Counts)}")
     numbers = sorted(int(p.parent.name) for p in folders if p.parent.name.isdecimal())
     if only is not None and only not in (numbers or [0]):
@@ -132,6 +132,6 @@ def _with_profile(
 ) -> Report:
     try:
         (rank,) = ranks_of(store, profile, profile.rank)
-    except ProfineError:  # the views are lost, but not the profile
+    except ProfineError:  # The views are lost, but not the profile.
         rank = Rank(profile.rank, Counts(), True)
     return Report(profile, Measurements.of(store, profile).snapshot, benchmark, search, rank)

@@ -1,4 +1,4 @@
-"""Two stored runs side by side. They did not take turns, so this gives no verdict."""
+"""Lists stored runs and compares two. They were not timed in turns, so there is no verdict."""
 
 from profine_ls.comparison.lines import compared_lines
 from profine_ls.errors import ProfineError
@@ -22,7 +22,7 @@ _MAX_LINES = 20
 
 
 def list_runs(store: Store, script: str | None = None) -> RunList:
-    """A script's runs include those of its modules."""
+    """List the stored runs, or only those of a script and of the modules in its file."""
     runs = stored_runs(store)
     if script is not None:
         runs = [r for r in runs if script in (r.script, (r.target or "").rpartition(":")[0])]
@@ -30,7 +30,7 @@ def list_runs(store: Store, script: str | None = None) -> RunList:
 
 
 def run_named(store: Store, name: str) -> str:
-    """The id that begins or ends with `name`."""
+    """Return the one run id that begins or ends with `name`."""
     ids = [run.id for run in stored_runs(store)]
     found = [run_id for run_id in ids if run_id.startswith(name) or run_id.endswith(name)]
     if not found:

@@ -62,14 +62,14 @@ def hint_remark(hint: Hint) -> Remark:
 
 @cache
 def _page_of(rule: str) -> str:
-    """An editor opens the page as text, so it follows a line's number and not a heading."""
+    """Link to a rule's docs by line number, since an editor opens the page as plain text."""
     lines = enumerate(RULES_PAGE.read_text("utf-8").splitlines(), 1)
     number = next((number for number, line in lines if line == f"### {rule}"), 1)
     return f"{RULES_PAGE.as_uri()}#L{number}"
 
 
 def hot_line_remarks(inspection: Inspection) -> Iterator[Remark]:
-    """Costly lines that no finding already explains."""
+    """Yield a remark for each costly line that no finding already explains."""
     source = inspection.source
     explained = {
         line
@@ -85,7 +85,7 @@ def hot_line_remarks(inspection: Inspection) -> Iterator[Remark]:
 
 
 def carried_over(remarks: list[Remark], before: SourceFile, after: SourceFile) -> Iterator[Remark]:
-    """While the code does not parse, findings stay on the lines that were not touched."""
+    """Yield the remarks whose lines an edit left untouched, moved to their new lines."""
     moved = same_lines(before, after)
     for remark in remarks:
         start, end = remark.span

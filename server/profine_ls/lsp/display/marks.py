@@ -29,13 +29,13 @@ class Marks:
 class Failure(NamedTuple):
     uri: str
     root: Path
-    source: SourceFile  # as it ran
+    source: SourceFile  # This is the text that ran.
     remark: Remark
 
 
 class Marker:
     def __init__(self) -> None:
-        self.failure: Failure | None = None  # marked until its line changes, or the next run starts
+        self.failure: Failure | None = None  # It is marked until its line changes or a run starts.
         self._last_findings: dict[str, tuple[SourceFile, list[Remark]]] = {}
 
     def knows(self, uri: str | None) -> bool:
@@ -61,7 +61,7 @@ class Marker:
     def of(
         self, uri: str, columns: Columns, draws_heat: bool, view: View, inspection: Inspection
     ) -> dict[str, Marks]:
-        """By the URI of the file, or of each of its cells."""
+        """Return the diagnostics and heat by the URI of the file, or of each of its cells."""
         source = inspection.source
         if inspection.parses:
             remarks = [diagnostics.issue_remark(rated) for rated in inspection.issues]
@@ -74,10 +74,8 @@ class Marker:
         hot_lines = () if draws_heat else diagnostics.hot_line_remarks(inspection)
         hot = [remark for remark in hot_lines if remark.span.start.line not in taken]
         failure, failed = self.failure, []
-        if failure and (failure.root, failure.source.path) == (
-            view.context.project.root,
-            view.path,
-        ):
+        root = view.context.project.root
+        if failure and failure.root == root and failure.source.path == view.path:
             failed = list(diagnostics.carried_over([failure.remark], failure.source, source))
         marks = {each: Marks(version=each.version) for each in view.documents_of(view.path)}
         for remark in (*failed, *remarks, *hot):
@@ -86,6 +84,6 @@ class Marker:
         for heat in costs.heat(inspection):
             document, line = view.shown_at(source, heat["line"])
             marks[document].heat.append({**heat, "line": line})
-        if view.path not in view.open_cells:  # the file may be open under two names
+        if view.path not in view.open_cells:  # The file may be open under two names.
             return {uri: marks[view.identify(view.path)]}
         return {document.uri: own for document, own in marks.items()}

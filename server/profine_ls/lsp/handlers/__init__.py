@@ -1,1 +1,1 @@
-"""What the commands do."""
+"""The handlers of the language server's commands."""

@@ -15,7 +15,7 @@ from profine_ls.store.history import measurements_for
 
 async def explain(request: Request) -> Reply:
     record = await request.run("Explain", partial(explain_line, place=_place(request)))
-    if record.llm_explanation is not None:  # a fault has had its own message
+    if record.llm_explanation is not None:  # A failure has already had its own message.
         page = llm.line_explanation(record)
         await show_text(request.server, request.view, "explanation.md", page)
     return Reply(record, llm.usage(record.llm))

@@ -43,11 +43,11 @@ class ClientDialogs(UserInterface):
         self._send(self._server.say, for_the_editor(message))
 
     def proven(self, summary: str, patch: Path) -> None:
-        # Without a button, since a question would stay open after the search has ended.
+        # There is no button, since a question would stay open after the search has ended.
         self.notice(f"{summary} Cancelling the search now keeps that.")
 
     def confirm(self, offer: str, is_large: bool) -> bool:
-        """An editor always asks, since a click starts a run so easily."""
+        """Ask the user whatever the price, since one click is enough to start a run."""
         self.progress("Waiting for you to agree to the cost")
         return self._wait_for(self._ask(offer, "Run")) is not None
 
@@ -90,5 +90,5 @@ class ClientDialogs(UserInterface):
         return None if answer.exception() else answer.result()
 
     def _send(self, send: Callable[..., None], *arguments: object) -> None:
-        with contextlib.suppress(RuntimeError):  # the server is shutting down
+        with contextlib.suppress(RuntimeError):  # The server is shutting down.
             self._loop.call_soon_threadsafe(send, *arguments)

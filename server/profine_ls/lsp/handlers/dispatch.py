@@ -69,7 +69,7 @@ async def execute(
     except Cancelled:
         return {"status": "cancelled", "message": "Cancelled.", "record": None}
     status = "cancelled" if getattr(record, "ending", None) == "cancelled" else "done"
-    dumped = record and record.model_dump(mode="json")
+    dumped = record.model_dump(mode="json") if record else None
     return {"status": status, "message": message, "record": dumped}
 
 

@@ -1,4 +1,4 @@
-"""Apply, Preview, and Benchmark, then apply, for one fix."""
+"""Commands that apply, preview or benchmark one fix."""
 
 import asyncio
 from dataclasses import replace
@@ -76,7 +76,7 @@ async def benchmark_fix(request: Request) -> Reply:
 
 
 async def _objection(request: Request, proposal: Proposal) -> str | None:
-    """Why the edit may not be applied without a benchmark."""
+    """Return why the edit may not be applied without a benchmark, if there is a reason."""
     if proposal.needs_proof:
         return "This fix needs proof."
     context = request.context

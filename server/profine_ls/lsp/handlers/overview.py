@@ -60,7 +60,7 @@ def _bottlenecks(view: View, measured: Measurements) -> Iterator[Row]:
 
 
 def _proven(view: View, script: str) -> Iterator[Row]:
-    """A notification is easily lost, and a search takes minutes."""
+    """Yield a row for the search's proven edit, whose notification is easily lost."""
     with contextlib.suppress(ProfineError):
         proposal = proven_edit(view.context, script)
         yield {
@@ -91,13 +91,13 @@ def _suggestions(view: View, script: str, measured: Measurements | None) -> Iter
 
 
 def _runs(view: View, script: str, measured: Measurements | None) -> Iterator[Row]:
-    """The script's own, and those of its modules."""
+    """Yield a row for each stored run of the script or of its modules."""
     store, files = view.context.store, {script, view.path, *(measured.snapshot if measured else ())}
     for run in stored_runs(store):
         file = (run.target or "").rpartition(":")[0]
         if run.script != script and (run.script or (file and file not in files)):
             continue
-        with contextlib.suppress(ProfineError):  # its record is damaged
+        with contextlib.suppress(ProfineError):  # The run's record is damaged.
             command = shlex.join([subject_of(run), *run.arguments])
             yield {
                 "label": result_in_brief(past_run(store, run.id).result),

@@ -44,7 +44,7 @@ async def run_with_progress(
         except asyncio.CancelledError:
             context.cancel.set()
             with contextlib.suppress(Exception):
-                await running  # its processes are gone once it returns
+                await running  # Its processes are gone once it returns.
             raise
         finally:
             if token is not None:

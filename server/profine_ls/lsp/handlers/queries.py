@@ -1,4 +1,4 @@
-"""Commands that only answer."""
+"""Commands that answer a client's questions and never run the script."""
 
 import asyncio
 from functools import cache, partial
@@ -33,7 +33,7 @@ async def hardware(request: Request) -> list[dict[str, str]]:
 
 
 async def scripts(request: Request) -> dict[str, Any]:
-    """What a client needs in order to ask only what the project's settings leave open."""
+    """List the scripts that may run the file, each with the settings that the project fixes."""
     context = request.context
     found = await asyncio.to_thread(entry_scripts, context, request.view.path)
     entries = [
@@ -55,7 +55,7 @@ async def overview(request: Request) -> dict[str, Any]:
 
 async def report(request: Request) -> dict[str, str]:
     def render() -> str:
-        from profine_ls.report import html  # the chart library is slow to import
+        from profine_ls.report import html  # The chart library is slow to import.
 
         chosen = _chosen_report(request)
         return html.render(chosen, partial(link, chosen))
@@ -66,7 +66,7 @@ async def report(request: Request) -> dict[str, str]:
         return same_lines(then, now)
 
     def link(chosen: Report, path: str, line: int) -> str:
-        """With the profiled line too, since the code may move again while the page is open."""
+        """Link to a line, and name the profiled line too, since the code may move again."""
         today = (
             moves(path, chosen.sources[path]).get(line, line) if path in chosen.sources else line
         )
@@ -77,7 +77,7 @@ async def report(request: Request) -> dict[str, str]:
 
 
 async def locate(request: Request) -> int | None:
-    """Where a line of a profile is now."""
+    """Return the current number of a profiled line."""
     if (line := request.subject.line) is None or len(request.subject.runs) != 1:
         raise ProfineError("This command needs the options `line` and `runs`.")
     place = Location(file=request.view.path, line=line)
@@ -86,7 +86,7 @@ async def locate(request: Request) -> int | None:
 
 
 async def cell(request: Request) -> dict[str, int] | None:
-    """Where the user sees a line of a notebook. Cells and lines count from 1."""
+    """Return the cell and the line in it, both from 1, for a line of a notebook's script."""
     if request.subject.line is None:
         raise ProfineError("This command needs the option `line`.")
     place = request.context.project.read(request.view.path).cell_line(request.subject.line)
@@ -94,7 +94,7 @@ async def cell(request: Request) -> dict[str, int] | None:
 
 
 async def open_report(request: Request) -> Reply:
-    """For clients without a view of their own."""
+    """Write the report and open it, for clients without a view of their own."""
     store = request.context.store
     page, _ = await asyncio.to_thread(
         lambda: reporting.write_report(store, _chosen_report(request))
@@ -125,7 +125,7 @@ async def doctor(request: Request) -> list[dict[str, Any]]:
 
 
 def _chosen_report(request: Request) -> Report:
-    """Of the run that was named, or else the newest of the file's own."""
+    """Return the report of the named run, or else of the file's newest run."""
     store, path = request.context.store, request.view.path
     runs = stored_runs(store)
     with_file = [run for run in runs if path in run.files]

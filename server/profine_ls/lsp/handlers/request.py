@@ -1,4 +1,4 @@
-"""A command's arguments, checked."""
+"""Validates a command's arguments, and gives its handler access to the editor."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -38,19 +38,19 @@ class _ModalToken(Model):
 
 
 class Subject(Model):
-    """What a command is about, beside its file."""
+    """These options say what a command is about, besides its file."""
 
-    script: str | None = None  # the entry script, relative to the project root
-    fix: dict[str, Any] = {}  # as a code action or the overview gave it
+    script: str | None = None  # The entry script's path is relative to the project root.
+    fix: dict[str, Any] = {}  # This is as a code action or the overview gave it.
     runs: list[str] = Field([], max_length=2)
     line: int | None = Field(None, ge=1)
-    name: str | None = None  # of a class
+    name: str | None = None  # This names a class.
     candidate_args: list[str] | None = None
     validate_steps: int | None = Field(None, ge=4, le=10_000_000)
     modal_token: _ModalToken | None = Field(None, repr=False)
     llm: dict[str, Any] = Field({}, repr=False)
     show_prompts: bool = False
-    fresh: bool = False  # ask the LLM again, though its answer is cached
+    fresh: bool = False  # This asks the LLM again, even if its answer is cached.
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Request:
         await show_diff(self.server, self.view, proposal.title, proposal.originals, proposal.edited)
 
     async def apply(self, proposal: Proposal) -> None:
-        """To the files as they are now, which may be long after the command began."""
+        """Apply an edit to the files as they are now, which may be long after the command began."""
         server = self.server
         view = server.view(self.uri)
         edit = workspace_edit(view, proposal, server.columns, server.client_capabilities)
@@ -121,6 +121,6 @@ class Request:
             raise ProfineError("The editor did not apply the edit.")
 
     async def follow_with(self, command: Command, **subject: object) -> None:
-        """Starts another command for the same file, as if the user had."""
+        """Start another command for the same file, as if the user had."""
         if not self.server.ask_client_to(command, self.uri, subject):
             await self.execute(command, self.uri, {**self.options, **subject}, None)

@@ -1,4 +1,4 @@
-"""Profile, Benchmark and Optimize."""
+"""The editor's Profile, Benchmark and Optimize commands."""
 
 import asyncio
 from collections.abc import Callable
@@ -66,7 +66,7 @@ async def benchmark_runs(request: Request) -> Reply:
 async def run_benchmark(
     request: Request, choose: Callable[[Context], tuple[str, Sides]]
 ) -> BenchmarkRecord:
-    """Marks the line at which a difference begins, if the user has that line."""
+    """Run a benchmark, and mark the line of a crash or a difference if the user has it."""
 
     def stage(context: Context) -> tuple[BenchmarkRecord, list[Location]]:
         script, sides = choose(context)
@@ -114,7 +114,7 @@ async def search(
     try:
         await run_current_code(request, title, lambda context: results.append(stage(context)))
     except (asyncio.CancelledError, Cancelled):
-        if results and results[0].edited:  # what was confirmed is still worth having
+        if results and results[0].edited:  # A confirmed edit is still worth having.
             _offer(request, title, results[0])
         else:
             request.server.say(f"{title} was cancelled before it had proven an edit.")
@@ -123,7 +123,7 @@ async def search(
 
 
 async def run_current_code(request: Request, title: str, stage: Callable[[Context], T]) -> T:
-    """A crash's line is one of the code as the user has it, so it can be marked."""
+    """Run a stage on the user's current code, and mark the line where it crashes."""
     try:
         return await request.run(title, stage)
     except ScriptFailed as error:

@@ -27,11 +27,11 @@ def profile(record: ProfileRecord, sources: Files) -> Output:
     table = new_table(record.granularity.capitalize(), *numbers, "Source", right_aligned=numbers)
     view = ProfileView(record, sources)
     for line in view.hot_lines:
-        times = [
-            line.cost_ms,
-            *[line.device_ms] * len(on_device),
-            *[line.backward_ms] * len(backward),
-        ]
+        times: list[float | None] = [line.cost_ms]
+        if on_device:
+            times.append(line.device_ms)
+        if backward:
+            times.append(line.backward_ms)
         source = plain(view.source_of(line))
         source.no_wrap, source.overflow = True, "ellipsis"
         cells = [milliseconds(ms) if ms and ms >= 0.005 else "" for ms in times]

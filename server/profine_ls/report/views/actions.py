@@ -1,4 +1,4 @@
-"""Phases, Lightning's hooks, and `record_function` ranges."""
+"""The actions view: the step's phases, Lightning's hooks, and `record_function` ranges."""
 
 from profine_ls.probe.wire.results import ActionTotals
 from profine_ls.records.profile import ProfileRecord
@@ -13,7 +13,7 @@ _ORDERS = {"total": "total_ms", "mean": "mean_ms", "calls": "count", "name": "na
 def actions(
     totals: ActionTotals | None, profile: ProfileRecord | None, options: Options
 ) -> tuple[str, list[ViewTable]]:
-    """`profile` gives the phases, if its costs are this rank's."""
+    """Return the view's note and tables. `profile` gives the phases, if it is this rank's."""
     groups: dict[str, list[Row]] = {}
     notes = []
     if profile is not None and (step_ms := sum(profile.phases_ms.values())):

@@ -18,7 +18,7 @@ from profine_ls.source.project import Files
 class Rank:
     number: int
     counts: Counts
-    is_shown: bool  # the record's costs are this rank's
+    is_shown: bool  # The record's costs are this rank's.
 
 
 def view_of(

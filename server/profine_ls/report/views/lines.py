@@ -28,7 +28,7 @@ class _Scope:
     name: str
     lines: range
     is_marked: bool = False
-    inner: list[range] = field(default_factory=list)  # the bodies of its own definitions
+    inner: list[range] = field(default_factory=list)  # These are the bodies of nested definitions.
     totals: dict[int, LineTotal] = field(default_factory=dict)
 
     @property
@@ -39,7 +39,7 @@ class _Scope:
 def listing(
     totals: LineTotals, sources: Files, costs: Costs, options: Options
 ) -> tuple[str, list[ViewTable]]:
-    """Functions marked with @profile narrow it, unless a match is asked for."""
+    """List the functions that ran. Unless a match is given, @profile narrows the list."""
     by_file: dict[str, list[LineTotal]] = defaultdict(list)
     for total in totals.rows:
         by_file[total.file].append(total)
@@ -79,9 +79,9 @@ def _table(scope: _Scope, costs: Costs) -> ViewTable:
             "share": total.ms / whole if total and whole else None,
             "source": scope.source.line(number).rstrip().expandtabs(4),
         }
-        rows.append(
-            row | ({"cost_ms": costs.get((path, number)) if total else None} if costs else {})
-        )
+        if costs:
+            row["cost_ms"] = costs.get((path, number)) if total else None
+        rows.append(row)
     shown = tables.columns(
         **({"cell": ("Cell:line", "count")} if in_cells else {"line": ("Line", "count")}),
         hits=("Hits", "count"),
@@ -113,12 +113,12 @@ def _scopes(source: SourceFile, totals: list[LineTotal]) -> list[_Scope]:
         return []
     try:
         tree = parse(source)
-    except ProfineError:  # the script's Python is newer than ours
+    except ProfineError:  # The script's Python is newer than the server's.
         return _scopes_by_name(source, totals)
     top = _Scope(source, _TOP, range(1, len(source.lines) + 1))
     scopes = [top, *_definitions(tree, top, "")]
     by_name: dict[str, list[_Scope]] = defaultdict(list)
-    for scope in reversed(scopes):  # the innermost first
+    for scope in reversed(scopes):  # The innermost scope comes first.
         by_name[scope.name.rpartition(".")[2]].append(scope)
     # Comprehensions and lambdas match none: their time is in the line that runs them.
     for total in totals:
@@ -140,7 +140,8 @@ def _scopes_by_name(source: SourceFile, totals: list[LineTotal]) -> list[_Scope]
 def _definitions(node: ast.AST, outer: _Scope, prefix: str) -> Iterator[_Scope]:
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, _Definition):
-            yield from () if isinstance(child, ast.expr) else _definitions(child, outer, prefix)
+            if not isinstance(child, ast.expr):
+                yield from _definitions(child, outer, prefix)
             continue
         first = min(part.lineno for part in (child, *child.decorator_list))
         end = (child.end_lineno or first) + 1

@@ -16,7 +16,7 @@ def operators(totals: OperatorTotals, options: Options) -> tuple[str, list[ViewT
     by_module = options.group_by == "module"
     groups: dict[tuple[str, str], list[OperatorTotal]] = defaultdict(list)
     for row in totals.rows:
-        if by_module and row.outermost:  # so that nothing counts twice
+        if by_module and row.outermost:  # Nested operators would count twice.
             groups[row.module or _NO_MODULE, ""].append(row)
         elif not by_module:
             groups[row.name, row.shapes if options.group_by == "shape" else ""].append(row)

@@ -21,9 +21,9 @@ _FLOP_UNITS = ((1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k"), (1.0, ""))
 @dataclass(frozen=True)
 class Options:
     sort: str | None = None
-    limit: int | None = None  # 0 for every row
+    limit: int | None = None  # A limit of 0 shows every row.
     group_by: Grouping = "name"
-    match: str | None = None  # text that a row's name or file must hold
+    match: str | None = None  # A row's name or file must contain this text.
 
 
 def columns(**described: tuple[str, str]) -> list[Column]:
@@ -41,7 +41,7 @@ def table(
     orders: Mapping[str, str],
     usual_limit: int = USUAL_ROWS,
 ) -> ViewTable:
-    """`orders` gives the column for each value of --sort, the usual one first."""
+    """Filter, sort and cut rows. `orders` maps each --sort value to a column, the default first."""
     key = orders[order_of(options, orders)]
     texts = [column.key for column in shown if column.kind == "text"]
     matching = [row for row in rows if matches(options, *(row[name] for name in texts))]
@@ -49,7 +49,8 @@ def table(
         matching.sort(key=lambda row: str(row[key]))
     else:
         matching.sort(key=lambda row: -float(row[key] or 0))
-    kept = matching[: usual_limit or None if options.limit is None else options.limit or None]
+    limit = usual_limit if options.limit is None else options.limit
+    kept = matching[:limit] if limit else matching
     return ViewTable(title=title, columns=shown, rows=kept, left_out=len(matching) - len(kept))
 
 
@@ -88,7 +89,7 @@ def cell_text(value: Cell, column: Column) -> str:
 
 
 def text_lines(view: ViewRecord) -> Iterator[tuple[str, bool]]:
-    """Each line of the view as plain text, and whether it is a heading."""
+    """Yield each line of the view as plain text, and whether it is a heading."""
     yield view.note, False
     for part in view.tables:
         yield "", False
