@@ -107,9 +107,7 @@ class Common:
         project = self.project_around(script)
         return self.context(project, ui), project.relative(script)
 
-    def for_record(
-        self, record: ScriptRecord, folder: Path, ui: UserInterface | None = None
-    ) -> Context:
+    def for_record(self, record: ScriptRecord, folder: Path, ui: UserInterface) -> Context:
         """Return the context of the project that a record in a stage's folder was made from."""
         root = self.root or folder.parent / record.project_root
         is_there = record.script is None or (root / record.script).is_file()
@@ -131,7 +129,7 @@ class ScriptCommand(click.Command):
 
 
 def declare_common(command: Command) -> Command:
-    return _decorated(command, _COMMON)
+    return decorated(command, _COMMON)
 
 
 def with_common(command: Command) -> Command:
@@ -164,7 +162,7 @@ def with_run_settings(command: Command) -> Command:
             values["script"] = _file_of_module(values["script"])
         return command(settings=settings, **values)
 
-    return _decorated(wrapper, _RUN)
+    return decorated(wrapper, _RUN)
 
 
 def line_in(project: Project, line: str) -> Location:
@@ -211,7 +209,7 @@ def _file_of_module(name: Path) -> Path:
     raise ProfineError(f"There is no module {name} in this folder.")
 
 
-def _decorated(command: Command, options: Iterable[Callable[[Command], Command]]) -> Command:
+def decorated(command: Command, options: Iterable[Callable[[Command], Command]]) -> Command:
     for option in reversed(list(options)):
         command = option(command)
     return command

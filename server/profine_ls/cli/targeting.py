@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from profine_ls.cli.options import PATH, Command
+from profine_ls.cli.options import PATH, Command, decorated
 from profine_ls.errors import ProfineError
 from profine_ls.settings import targets
 from profine_ls.settings.targets import TargetSettings
@@ -58,9 +58,7 @@ def with_target(command: Command) -> Command:
         )
         return command(named=_named(script, spec, typed), **values)
 
-    for flag in reversed(_FLAGS):
-        wrapper = flag(wrapper)
-    return wrapper
+    return decorated(wrapper, _FLAGS)
 
 
 def _named(argument: Path, spec: Path | None, typed: TargetSettings) -> Named:

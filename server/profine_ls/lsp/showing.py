@@ -31,5 +31,5 @@ async def show_text(server: Server, view: View, name: str, text: str) -> None:
         server.protocol.notify(SHOW_TEXT, {"name": name, "text": text})
         return
     store = view.context.store
-    store.write(store.folder / _FOLDER / name, text.encode(errors="replace"))
-    await open_file(server, store.folder / _FOLDER / name)
+    path = store.write(store.folder / _FOLDER / name, text.encode(errors="replace"))
+    await open_file(server, path)

@@ -18,19 +18,18 @@ _MIN_SHARE = 0.005
 
 def profile_facts(record: ProfileRecord) -> Labelled:
     yield from measured_facts(record)
-    if whole := training_parts(record):
-        yield whole
+    yield from _training(record)
     yield from ((note.label, str(note)) for note in notes_of(record))
 
 
-def training_parts(record: ProfileRecord) -> tuple[str, str] | None:
+def _training(record: ProfileRecord) -> Labelled:
     if (training := record.training) is None:
-        return None
+        return
     total = sum(training.parts_ms.values())
     length = f"about {time_span(total)} for {training.steps:,} steps"
     pace = " at this pace" if record.slowdowns else ""
     label = "Whole run" if training.is_whole else "An epoch"
-    return label, f"{length}{pace}: {_shares(training.parts_ms, total)}"
+    yield label, f"{length}{pace}: {_shares(training.parts_ms, total)}"
 
 
 def measured_facts(record: ProfileRecord) -> Labelled:

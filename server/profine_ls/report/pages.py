@@ -15,8 +15,6 @@ def render_page(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(
-        ms=sentences.milliseconds, percent=sentences.percent, size=sentences.size
-    )
+    templates.filters.update(ms=sentences.milliseconds, percent=sentences.percent)
     templates.globals.update(values, sentences=sentences, lines_in=split_lines)
     return printable(templates.get_template(template).render())

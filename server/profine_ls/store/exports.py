@@ -61,8 +61,7 @@ def _write(store: Store, profile: ProfileRecord, rank: Rank, kind: Export) -> It
         files["functions.pstats"] = lambda: as_pstats(totals)
     for name, contents in files.items():
         path = store.folder / FOLDER / Path(profile.run_id).name / f"rank-{rank.number}" / name
-        store.write(path, contents())
-        yield path
+        yield store.write(path, contents())
 
 
 def _memory(path: Path) -> bytes:

@@ -120,8 +120,7 @@ def write_sweep_page(store: Store, record: SweepRecord) -> Path:
 
     path = store.folder_of(SweepRecord) / "sweep.html"
     page = html.render(Report(None, {}, None, None, sweep=record))
-    store.write(path, page.encode())
-    return path
+    return store.write(path, page.encode())
 
 
 def _with_profile(
