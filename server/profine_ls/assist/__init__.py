@@ -1,1 +1,1 @@
-"""An LLM's part in each stage. It acts only if `Context.llm` holds the user's choice."""
+"""Adds an LLM's help to the stages, but only if the user has chosen one in `Context.llm`."""

@@ -1,4 +1,4 @@
-"""The one way to an LLM: fits a prompt, masks it, offers it for review, and counts the tokens."""
+"""Sends every LLM request: fits the prompt, masks it, offers it for review, and counts tokens."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,32 +20,33 @@ from profine_ls.records.llm import LlmRequest, LlmUse
 from profine_ls.settings.llm import LlmSettings
 from profine_ls.source.project import Files
 
-_SHRINKINGS = 2  # times that the code is halved for a model with a small context
+_SHRINKINGS = 2  # The code is halved this many times for a model with a small context.
 _MODELS_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Question:
     template: str
-    purpose: str  # completes "Asking the LLM to"
-    files: Files  # in order of importance
-    places: Sequence[Location] = ()  # whose surroundings come first
+    purpose: str  # This completes the sentence "Asking the LLM to".
+    files: Files  # The most important file comes first.
+    places: Sequence[Location] = ()  # The code around these is chosen first.
     needs_first_place: bool = False
     values: Mapping[str, object] = field(default_factory=dict)
 
 
 class Assistant:
-    """Lasts for one command."""
+    """Asks the LLM the questions of one command, and records its use."""
 
     def __init__(self, context: Context, settings: LlmSettings) -> None:
         self.context, self.settings = context, settings
         defaults = DEFAULTS[settings.provider]
         self.model = settings.model or defaults.model
-        self.outage: LlmFault | None = None  # once set, nothing more is sent
+        self.outage: LlmFault | None = None  # Once this is set, nothing more is sent.
         self._prompt_tokens = settings.prompt_tokens or defaults.prompt_tokens
         self._reply_tokens = settings.reply_tokens or defaults.reply_tokens
         self._replies = Replies(context.store)
-        self._tokens: list[tuple[int | None, int | None]] = []  # of each request
+        # Each request adds its input and output counts.
+        self._tokens: list[tuple[int | None, int | None]] = []
         self._groundings: list[Grounding] = []
         self._faults: list[str] = []
         self._cached = 0
@@ -64,14 +65,14 @@ class Assistant:
         )
 
     def check_settings(self) -> None:
-        """Sends nothing. It is for commands that run for minutes before their first request."""
+        """Warn of a bad key or URL without sending anything, before a long command starts."""
         try:
             self._endpoint.require_key()
         except LlmFault as fault:
             self._note(fault, "The LLM will not be able to help")
 
     def ask(self, question: Question, kind: type[AnswerT]) -> tuple[AnswerT, Grounding]:
-        """A fault is recorded and shown to the user before it is raised."""
+        """Return the answer and a checker for its claims. A fault is shown before it is raised."""
         if self.outage is not None:
             raise self.outage
         try:

@@ -43,14 +43,14 @@ class Author:
 
     @property
     def reason(self) -> Reason:
-        """Why there is no edit, once the proposals have run out."""
+        """Return why there is no edit, once the proposals have run out."""
         failure = self._failures[-1].cause if self._failures else None
         if failure and self._ending:
             return because("then", first=failure, second=self._ending)
         return failure or self._ending or because("not_judged")
 
     def proposals(self) -> Iterator[LlmRewrite]:
-        """Call `failed` before asking for the next."""
+        """Yield an edit and then its repairs. Call `failed` before asking for the next one."""
         for _ in range(1 + self._assistant.settings.repairs):
             try:
                 root = self._assistant.context.project.root
@@ -80,7 +80,7 @@ class Author:
         self.attempts[-1] = self.attempts[-1].model_copy(update={"failure": None})
 
     def failed(self, reason: Reason) -> None:
-        """The reason goes back to the model with the next request."""
+        """Record why the last edit failed, which the model is told in the next request."""
         self._failures.append(_Failure(self._answer, reason))
         self.attempts[-1] = self.attempts[-1].model_copy(update={"failure": sentence(reason)})
 
@@ -115,7 +115,7 @@ class Author:
         dropped = effects.dropped_calls(originals, edited)
         if any(name.partition(".")[0] in _OWN_PACKAGES for name in imports):
             raise Refused("it imports Profine")
-        # Doing less is the easiest way to be faster. Only an entry can ask for that.
+        # Doing less is the easiest way to be faster, so only a catalog entry may ask for it.
         if dropped and self._task.entry is None:
             raise Refused(f"it drops a call of {dropped[0]}")
         written = LlmEdit(

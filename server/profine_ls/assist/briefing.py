@@ -1,4 +1,4 @@
-"""A profile as a prompt tells it, with its lines where they are today."""
+"""Describes a profile for a prompt, with the line numbers of the current code."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,7 @@ class Briefing:
 
     @cached_property
     def costs(self) -> list[LineCost]:
-        """Of the lines that have not changed since the profile, the costliest first."""
+        """Return the costs of the lines that the current code still has, the costliest first."""
         if self.measurements is None:
             return []
         costs = (
@@ -47,7 +47,7 @@ class Briefing:
         raise ProfineError(message, place.file, place.line)
 
     def files_by_cost(self, *also: str) -> Files:
-        """Only those that cost time, the script, and `also`: no other code needs to leave."""
+        """Return the files in `also`, those with hot lines, and the script, in that order."""
         paths = [*also, *(cost.file for cost in self.hot_lines), self.script or ""]
         return {path: self.files[path] for path in paths if path in self.files}
 

@@ -1,4 +1,4 @@
-"""`read`: the parts of a script that extraction missed."""
+"""Asks an LLM for the parts of a script that `read` did not find by itself."""
 
 import contextlib
 import re

@@ -1,4 +1,4 @@
-"""`interpret`: why the measured lines cost what they do."""
+"""Asks an LLM why the measured lines cost what they do, for `interpret`."""
 
 from profine_ls.assist.assistant import Assistant, Question, required_assistant
 from profine_ls.assist.briefing import Briefing
@@ -18,7 +18,7 @@ _MAX_NOTES = 8
 
 
 def explain_line(context: Context, place: Location) -> LineExplanation:
-    """Runs nothing. `place` is in the code as the user sees it; the newest profile gives its cost.
+    """Explain the cost of a line of the current code from the newest profile, without a run.
 
     After a fault, the record still has the cost, and `llm.faults` says what went wrong.
     """

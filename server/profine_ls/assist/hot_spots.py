@@ -12,14 +12,14 @@ from profine_ls.records.llm import HotSpot
 from profine_ls.records.profile import LineCost
 from profine_ls.source.text import FileLine
 
-# Of the step, not counting matrix products and communication, which a rewrite seldom shortens.
+# This share of the step leaves out compute and communication, which a rewrite seldom shortens.
 _MIN_AVOIDABLE_SHARE = 0.1
 
 
 def hot_spots(
     program: Program, costs: Iterable[LineCost], covered: Iterable[Location] = ()
 ) -> list[HotSpot]:
-    """The most promising first, without those that hold a `covered` place."""
+    """Return the hot spots that hold no `covered` place, the most promising first."""
     groups: dict[FileLine, list[LineCost]] = {}
     for cost in costs:
         if cost.file in program.modules and cost.share:
@@ -42,7 +42,10 @@ def _avoidable(lines: Iterable[LineCost]) -> float:
 
 
 def _region(program: Program, place: Location) -> FileLine:
-    """The outermost statement around a line that is no class, and holds no training loop."""
+    """Return the start of the outermost statement around a line.
+
+    Classes, and statements that hold a training loop, are too large to count.
+    """
     module = program.modules[place.file]
     loops = [loop for where, loop in program.analysis(written_loops) if where is module]
     for statement in _statements_at(module, place.line):

@@ -1,4 +1,4 @@
-"""`suggest`: the order of return on effort, by the user's preferences."""
+"""Asks an LLM to rank the suggestions by return on effort and by the user's preferences."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from profine_ls.report import sentences
 def reranked(
     assistant: Assistant, suggestions: Sequence[Suggestion], briefing: Briefing
 ) -> list[Suggestion]:
-    """The model can reorder them, but cannot add one, remove one, or revive one without effect."""
+    """Return the same suggestions in the model's order. Those without effect stay last."""
     usable = {found.rule: found for found in suggestions if not found.no_effect}
     if not usable:
         return list(suggestions)

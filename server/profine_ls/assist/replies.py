@@ -1,4 +1,4 @@
-"""Each request with its reply, under `llm/` in the output folder: the cache, and the log."""
+"""Stores each request with its reply under `llm/` in the output folder, as a cache and a log."""
 
 import contextlib
 import hashlib

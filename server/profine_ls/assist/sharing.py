@@ -1,4 +1,4 @@
-"""Which of a project's files an LLM may see, and so edit."""
+"""Decides which of a project's files an LLM may see and edit."""
 
 from pathlib import Path, PurePosixPath
 
@@ -23,7 +23,7 @@ def why_withheld(root: Path, path: str) -> str | None:
 
 
 def _is_listed(root: Path, path: str) -> bool:
-    """The nearest ignore file that mentions it decides."""
+    """Return whether a path is ignored. The nearest ignore file that mentions it decides."""
     for folder in PurePosixPath(path).parents:
         if (file := root / folder / IGNORE_FILE).is_file():
             try:

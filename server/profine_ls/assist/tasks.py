@@ -1,4 +1,4 @@
-"""The edits that an LLM can be asked for: a catalog entry without a rewrite, or a hot line."""
+"""Describes what an LLM can be asked to edit: a catalog entry without a fix, or a hot line."""
 
 import posixpath
 import re
@@ -19,7 +19,7 @@ _PLACE = re.compile(r"(?:llm:)?(.+):(\d{1,9})")
 class Task:
     rule: str
     title: str
-    places: list[Location]  # in the code that is to be edited
+    places: list[Location]  # These refer to the code that is to be edited.
     entry: Optimization | None = None
     findings: tuple[FindingEntry, ...] = ()
 
@@ -29,11 +29,10 @@ class Task:
 
 
 def class_of(entry: Optimization | None) -> EditClass:
-    """The model has no say in it, and an entry loosens it only by naming a class."""
-    is_named = entry is not None and "edit_class" in entry.model_fields_set
-    return EditClass.loosest(
-        EditClass.REORDERED, *([entry.edit_class] if entry and is_named else [])
-    )
+    """Return the class of an LLM's edit: reordered, unless its entry names a looser one."""
+    if entry is not None and "edit_class" in entry.model_fields_set:
+        return EditClass.loosest(EditClass.REORDERED, entry.edit_class)
+    return EditClass.REORDERED
 
 
 def is_advice(rule: str, entry: Optimization) -> bool:
@@ -41,7 +40,7 @@ def is_advice(rule: str, entry: Optimization) -> bool:
 
 
 def entry_task(program: Program, rule: str, entry: Optimization) -> Task | None:
-    """None if the entry matches nothing, or if its rule has a fix of its own."""
+    """Return the task for a catalog entry, or None if it finds nothing or has a fix of its own."""
     issues = find_issues(program, {rule: entry}, requested=[rule])
     if not issues or any(issue.fixable for issue in issues):
         return None
@@ -50,7 +49,10 @@ def entry_task(program: Program, rule: str, entry: Optimization) -> Task | None:
 
 
 def line_task(place: Location, named_after: Location | None = None) -> Task:
-    """`named_after` is the same line in the user's own code, if earlier edits have moved it."""
+    """Return the task of rewriting one line.
+
+    `named_after` is the same line in the user's own code, if earlier edits have moved it.
+    """
     name = named_after or place
     return Task(line_rule(name), f"Rewrite {name}", [place])
 

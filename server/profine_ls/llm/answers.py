@@ -1,4 +1,4 @@
-"""The shapes of replies. Strict schemas allow no optional field, and no bounds."""
+"""Defines the shapes of replies. Strict schemas allow no optional field, and no bounds."""
 
 import re
 from typing import TypeVar
@@ -58,7 +58,7 @@ class Replacement(Answer):
 
 class Rewrite(Answer):
     summary: str
-    replacements: list[Replacement]  # none, to decline
+    replacements: list[Replacement]  # The model declines by leaving this empty.
 
 
 AnswerT = TypeVar("AnswerT", bound=Answer)

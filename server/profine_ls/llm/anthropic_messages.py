@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""Sends requests to Anthropic's Messages API."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

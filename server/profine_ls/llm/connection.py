@@ -1,4 +1,4 @@
-"""Blocking calls to a provider. They are asynchronous inside, so that cancelling hangs up."""
+"""Makes blocking calls to a provider. They are asynchronous inside, so cancelling hangs up."""
 
 import asyncio
 import threading
@@ -35,12 +35,13 @@ class Connection:
         except (AttributeError, LookupError, TypeError, ValueError):
             # The SDKs hand on whatever a server sends, unchecked.
             raise faults.not_an_api(self._endpoint.url) from None
-        except (ImportError, OSError) as error:  # a SOCKS proxy, or a missing certificate file
+        # A SOCKS proxy or a missing certificate file raises these.
+        except (ImportError, OSError) as error:
             cause = self._endpoint.mask(str(error)).rstrip(".")
             raise faults.Unavailable(f"the connection could not be set up: {cause}") from None
 
     async def _watched(self, work: Coroutine[None, None, T]) -> T:
-        """Leaving early cancels the task, since `asyncio.run` ends all that are left."""
+        """Await `work` until the user cancels or time runs out; `asyncio.run` then cancels it."""
         task, limit = asyncio.create_task(work), self._endpoint.timeout_s
         deadline = time.monotonic() + limit
         while not (await asyncio.wait([task], timeout=_POLL_S))[0]:

@@ -1,4 +1,4 @@
-"""What an edit does beyond computing, which a comparison of the training would not show."""
+"""Finds the side effects of an edit, which a check of numerical equivalence would not show."""
 
 import ast
 import re
@@ -16,7 +16,7 @@ _OUTPUT = re.compile(
 
 
 def new_imports(before: Files, after: Files) -> list[str]:
-    """Those that a file did not have."""
+    """Return the imports that an edit added to any file."""
     found = (
         _counted(_imports, after, path).keys() - _counted(_imports, before, path) for path in after
     )
@@ -24,7 +24,7 @@ def new_imports(before: Files, after: Files) -> list[str]:
 
 
 def dropped_calls(before: Files, after: Files) -> list[str]:
-    """Those that save, log or print."""
+    """Return the calls that save, log or print and that an edit removed."""
     old, new = (
         sum((_counted(_outputs, files, path) for path in after), Counter[str]())
         for files in (before, after)

@@ -1,4 +1,4 @@
-"""Where requests go: the user's settings, then the provider's usual variables, then defaults."""
+"""Chooses where requests go, from the settings, then the environment, then the defaults."""
 
 import ipaddress
 import os
@@ -12,11 +12,11 @@ from profine_ls.settings.llm import LlmSettings, Provider, checked_url
 
 
 class Defaults(NamedTuple):
-    variables: str  # the prefix of _API_KEY and _BASE_URL
+    variables: str  # This is the prefix of the variables *_API_KEY and *_BASE_URL.
     url: str
-    model: str  # empty if the server is asked
+    model: str  # If this is empty, the server is asked for its model.
     prompt_tokens: int
-    reply_tokens: int  # a hosted model's reasoning counts too
+    reply_tokens: int  # A hosted model's reasoning counts too.
 
 
 DEFAULTS: dict[Provider, Defaults] = {

@@ -12,14 +12,14 @@ from profine_ls.source.statements import first_line
 from profine_ls.source.text import SourceFile
 
 _NEIGHBOURS = 4
-_LINE_OVERHEAD, _FILE_OVERHEAD = 10, 30  # characters, for numbers and tags
+_LINE_OVERHEAD, _FILE_OVERHEAD = 10, 30  # Line numbers and tags take this many characters.
 
 
 class Excerpts:
-    """The lines that a model is shown, with their secrets masked."""
+    """Holds the lines that a model is shown, with their secrets masked."""
 
     def __init__(self, files: Files, places: Sequence[Location], room: int, mask: Mask) -> None:
-        """`places` and `files` are in order of importance. `room` is in characters."""
+        """Fill `room` characters with code from `places` and then `files`, each in its order."""
         self.files, self._room, self._mask = files, room, mask
         self._masked: dict[str, SourceFile] = {}
         self._trees: dict[str, list[ast.stmt]] = {}
@@ -77,7 +77,8 @@ class Excerpts:
         wanted = range(max(1, first), min(last, len(file.lines)) + 1)
         new = [line for line in wanted if not self.shows(path, line)]
         size = sum(len(file.line(line)) + _LINE_OVERHEAD for line in new)
-        size += 0 if path in self._shown else len(path) + _FILE_OVERHEAD
+        if path not in self._shown:
+            size += len(path) + _FILE_OVERHEAD
         if size > self._room:
             return False
         if new:
@@ -95,7 +96,7 @@ class Excerpts:
 
 
 def _enclosing(statements: Sequence[ast.stmt], line: int) -> list[ast.stmt]:
-    """From the outermost."""
+    """Return the statements that contain a line, the outermost first."""
     outer = (s for s in statements if _extent(s)[0] <= line <= _extent(s)[1])
     inner = (node for s in outer for node in ast.walk(s) if isinstance(node, ast.stmt))
     return [s for s in inner if _extent(s)[0] <= line <= _extent(s)[1]]

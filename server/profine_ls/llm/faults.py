@@ -1,4 +1,4 @@
-"""Why a request gave no answer. Each message is a clause, so that it can follow a colon."""
+"""Explains why a request got no answer. Each message is a clause, so it can follow a colon."""
 
 import re
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def not_an_api(url: str) -> LlmFault:
 
 @contextmanager
 def translated(sdk: ModuleType, url: str, mask: Mask) -> Iterator[None]:
-    """Both providers' SDKs have the same names for their errors."""
+    """Turn an SDK's errors into `LlmFault`. Both providers give their errors the same names."""
     try:
         yield
     except sdk.APIStatusError as error:
@@ -53,7 +53,7 @@ def translated(sdk: ModuleType, url: str, mask: Mask) -> Iterator[None]:
 def _from_status(status: int, body: object, url: str, mask: Mask) -> LlmFault:
     detail = " ".join(mask(_message_in(body)).split())[:_MAX_DETAIL].rstrip(".")
     said = f" (HTTP {status}: {detail})" if detail else f" (HTTP {status})"
-    if status == 401:  # these messages quote a part of the key
+    if status == 401:  # The server's message may quote a part of the key.
         return Unavailable(f"{url} did not accept the API key")
     if status == 413 or (status in (400, 422, 500) and _OVERSIZED.search(detail)):
         return Oversized()

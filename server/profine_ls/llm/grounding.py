@@ -1,4 +1,4 @@
-"""Drops what a model says that cannot be so: figures of its own, unknown lines, unknown rules."""
+"""Drops a model's unfounded claims: figures, lines that it was not shown, and unknown rules."""
 
 import posixpath
 import re
@@ -31,11 +31,12 @@ class Grounding:
         self.dropped = 0
 
     def keeps(self, is_founded: bool) -> bool:
-        self.dropped += not is_founded
+        if not is_founded:
+            self.dropped += 1
         return is_founded
 
     def text(self, text: str) -> str:
-        """Its sentences that hold up, on one line."""
+        """Return the sentences of `text` that make no unfounded claim, joined on one line."""
         sentences = (" ".join(part.split()) for part in _SENTENCE_END.split(text[:_MAX_TEXT]))
         return " ".join(s for s in sentences if s and self.keeps(self._holds(s)))
 

@@ -1,4 +1,4 @@
-"""OpenAI, and servers that speak its Chat Completions."""
+"""Sends requests to OpenAI, or to another server with its Chat Completions API."""
 
 import os
 from collections.abc import AsyncIterator
@@ -13,7 +13,7 @@ from profine_ls.llm.protocol import CONNECT_S, Ending, Reply
 from profine_ls.records.llm import LlmRequest
 
 _ENDINGS: dict[str, Ending] = {
-    **dict.fromkeys(("stop", "eos", "eos_token"), "finished"),  # other servers use the last two
+    **dict.fromkeys(("stop", "eos", "eos_token"), "finished"),  # Other servers use "eos".
     "length": "truncated",
     "content_filter": "refused",
 }
@@ -64,7 +64,7 @@ class OpenAiChat:
             trust_env=not endpoint.is_loopback, follow_redirects=False
         )
         client = openai.AsyncOpenAI(
-            api_key=endpoint.key or "none",  # or else the SDK would take OpenAI's
+            api_key=endpoint.key or "none",  # Without a key, the SDK would use OPENAI_API_KEY.
             base_url=endpoint.url,
             timeout=openai.Timeout(None, connect=CONNECT_S),
             http_client=http,
@@ -76,7 +76,7 @@ class OpenAiChat:
 
 
 def _without_openais_headers(endpoint: Endpoint) -> dict[str, Any]:
-    """The SDK adds these from the environment, and they are not meant for other servers."""
+    """Return headers that keep the OpenAI account in the environment away from other servers."""
     custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
     names = [line.partition(":")[0].strip() for line in custom if ":" in line]
     omitted = dict.fromkeys([*names, "OpenAI-Organization", "OpenAI-Project"], openai.omit)

@@ -22,7 +22,7 @@ def estimated_tokens(*texts: str) -> int:
 
 @cache
 def _templates() -> "jinja2.Environment":
-    import jinja2  # most commands never need it
+    import jinja2  # Most commands never need it.
 
     return jinja2.Environment(
         loader=jinja2.FileSystemLoader(PROMPTS),

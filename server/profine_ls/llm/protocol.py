@@ -1,4 +1,4 @@
-"""What a provider's client does. It raises `LlmFault`, and never an SDK's own error."""
+"""Defines what a provider's client offers. It raises `LlmFault`, and never an SDK's error."""
 
 from typing import Literal, Protocol
 

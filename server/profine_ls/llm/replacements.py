@@ -20,7 +20,7 @@ from profine_ls.source.text import SourceFile
 
 _COMMENT = re.compile(r"# .*")
 _LINE_END = re.compile(r"\r\n|\r|\n")
-# Characters that could make the diff look like other code than it is.
+# Characters of these Unicode categories could disguise the code in a diff.
 _INVISIBLE = ("Cc", "Cf", "Zl", "Zp")
 
 
@@ -35,7 +35,7 @@ class _Placed(NamedTuple):
 
 
 def apply_replacements(replacements: Sequence[Replacement], shown: Excerpts) -> Files:
-    """The files that changed."""
+    """Apply the replacements in memory, and return the files whose code changed."""
     placed: dict[str, list[_Placed]] = {}
     for replacement in replacements:
         path = replacement.file.removeprefix("./")

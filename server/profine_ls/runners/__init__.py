@@ -1,1 +1,1 @@
-"""Where scripts run."""
+"""Runs jobs on this machine or on a rented one."""

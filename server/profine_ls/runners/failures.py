@@ -18,9 +18,9 @@ _MAX_CAUSE_CHARACTERS = 500
 
 
 class ScriptFailed(ProfineError):
-    """The script itself did not get through its steps."""
+    """The script did not get through its training steps."""
 
-    run = ""  # the name of the run that failed
+    run = ""  # This names the run that failed.
     timed_out = False
 
     @property
@@ -29,11 +29,11 @@ class ScriptFailed(ProfineError):
 
 
 class ScriptCrashed(ScriptFailed):
-    """The message quotes the script's own words."""
+    """The script exited with an error, and the message quotes its output."""
 
 
 class NoSteps(ScriptFailed):
-    """The script ended well, without a training step."""
+    """The script exited normally without taking a training step."""
 
 
 def failure_of(ended: Ended, job: Job) -> ProfineError | None:
@@ -128,16 +128,19 @@ def _crash(exit_code: int, output: str, script: str) -> ScriptFailed:
 
 
 def _last_exception(output: str) -> tuple[str, str, int] | None:
-    """The last traceback that passes through the project; launchers print their own after it."""
+    """Return the cause, file and line of the last traceback that passes through the project.
+
+    Other tracebacks are skipped, since launchers print their own after it.
+    """
     found = None
     place: tuple[str, int] | None = None
-    # The compiler puts its cause on the line after its error.
+    # torch.compile puts the cause on the line after its error.
     for text in output.replace(" raised:\n", " raised ").splitlines():
         if frame := _FRAME.match(text):
             if _is_in_project(frame["file"]):
                 place = (posixpath.normpath(frame["file"].replace("\\", "/")), int(frame["line"]))
         elif place is not None and text[:1].strip():
-            # After its error, the compiler quotes the user's frames and gives general advice.
+            # After its error, torch.compile quotes the user's frames and gives general advice.
             cause = found[0] if found and text.startswith("Set TORCH") else text.strip()
             found, place = (cause, *place), None
     return found

@@ -1,4 +1,4 @@
-"""Choosing the Python that runs the user's script."""
+"""Chooses and inspects the Python that runs the user's script."""
 
 import logging
 import os
@@ -25,7 +25,7 @@ _INSPECT = (
     "import importlib.util\n"
     "sys.exit(0 if all(map(importlib.util.find_spec, sys.argv[1:])) else 3)"
 )
-# It reads a file, since importing torch takes seconds. A Python too old to profile answers too.
+# This reads a file, since importing torch takes seconds. It also works before Python 3.9.
 _VERSIONS = (
     "import sys\n"
     "sys.path = [folder for folder in sys.path if folder]\n"
@@ -43,14 +43,14 @@ _ADVICE = "Choose your training environment's Python with --python, or the `pyth
 def find_interpreter(
     root: Path, settings: RunSettings, plain_imports: Sequence[str] | None = None
 ) -> list[str]:
-    """The command that stands for `python`. Unless one was chosen, the first that has torch.
+    """Return the command for the chosen Python, or else for the first one that has torch.
 
-    `plain_imports` are the libraries of a script that may do without torch.
+    `plain_imports` lists the libraries of a script that may run without torch.
     """
     chosen, env = settings.python, settings.env
     if chosen is not None:
         command = _parse_command(chosen, root)
-        # A launcher may queue for a machine, so only the run itself finds out about it.
+        # A command with a prefix may queue for a machine, so it is not tried before the run.
         needed = _TORCH if plain_imports is None else []
         problem = _problem_with(command[0], env, needed) if len(command) == 1 else None
         if problem is not None:
@@ -69,12 +69,12 @@ def find_interpreter(
 def find_command(
     root: Path, settings: RunSettings, plain_imports: Sequence[str] | None = None
 ) -> list[str]:
-    """What comes before the script: the interpreter, or a launcher from its environment."""
+    """Return what precedes the script: the interpreter, or a launcher from its environment."""
     *prefix, python = interpreter = find_interpreter(root, settings, plain_imports)
     if settings.launcher is None:
         return interpreter
     program, *arguments = split_command(settings.launcher)
-    if prefix:  # the launcher is on the prefix's far side, where we cannot look
+    if prefix:  # The launcher may be on another machine, where we cannot look for it.
         return [*prefix, os.path.join(os.path.dirname(python), program), *arguments]
     located = shutil.which(program, path=os.path.dirname(python)) or _locate(program, root)
     if located is None:
@@ -93,7 +93,7 @@ def installed_versions(
 def _installed(root: Path, settings: RunSettings) -> Release | None:
     if settings.python is None:
         candidates = list(dict.fromkeys(_candidates(root, settings.preferred_python)))
-    else:  # a command with a prefix may queue for a machine, so it is not started
+    else:  # A command with a prefix may queue for a machine, so it is not started.
         candidates = list(filter(None, [_locate(settings.python, root)]))
     for python in candidates:
         try:
@@ -119,7 +119,8 @@ def split_command(command: str) -> list[str]:
     try:
         lexer = shlex.shlex(command, posix=True)
         lexer.whitespace_split, lexer.commenters = True, ""
-        lexer.escape = "" if sys.platform == "win32" else lexer.escape  # it separates folders there
+        if sys.platform == "win32":
+            lexer.escape = ""  # A backslash separates folders there.
         words = list(lexer)
     except ValueError as error:
         raise ProfineError(f"{command!r} is not a command: {error}.") from error
@@ -143,7 +144,7 @@ def _locate(name: str, root: Path) -> str | None:
     if name and os.path.isfile(path / _BINARY):
         return str(path / _BINARY)
     found = shutil.which(path if os.path.dirname(name) else name)
-    return found and os.path.abspath(found)
+    return os.path.abspath(found) if found else None
 
 
 def _candidates(root: Path, preferred: str | None) -> Iterator[str]:
@@ -175,7 +176,7 @@ def ask_python(
     cwd: Path | None = None,
     given: bytes = b"",
 ) -> subprocess.CompletedProcess[bytes]:
-    """Runs a few lines in the user's interpreter."""
+    """Run a few lines of code in the user's interpreter."""
     started = time.monotonic()
     try:
         return subprocess.run(

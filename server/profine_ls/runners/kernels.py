@@ -1,4 +1,4 @@
-"""The interpreter behind a Jupyter kernel."""
+"""Finds the interpreter behind a Jupyter kernel."""
 
 import json
 import os
@@ -11,7 +11,7 @@ DEFAULT_KERNEL = "python3"
 
 
 def kernel_python(name: str) -> str | None:
-    """None unless the kernel is installed, and is started by a Python's full path."""
+    """Return the Python that starts an installed kernel, if its spec gives the full path."""
     for folder in jupyter_path("kernels"):
         for spec in sorted(Path(folder).glob("*/kernel.json")):
             if spec.parent.name.lower() == name.lower():

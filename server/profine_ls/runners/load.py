@@ -1,4 +1,4 @@
-"""How busy this machine is."""
+"""Measures how busy this machine's cores are."""
 
 import os
 from typing import NamedTuple
@@ -6,12 +6,12 @@ from typing import NamedTuple
 import psutil
 
 _SAMPLE_S = 0.3
-_BUSY = 0.7  # of a core
+_BUSY = 0.7  # A core counts as busy from this share on.
 
 
 class Load(NamedTuple):
     busy_cores: float
-    fitting_threads: int | None  # None if torch's default, one for each physical core, has room
+    fitting_threads: int | None  # It is None if torch's default of one per physical core fits.
 
 
 def usable_cores() -> list[int]:
@@ -22,7 +22,7 @@ def usable_cores() -> list[int]:
 
 def current_load() -> Load:
     cores = usable_cores()
-    if (busy := _busy(cores)) >= _BUSY:  # which may pass at once
+    if (busy := _busy(cores)) >= _BUSY:  # The load may be a brief spike, so measure again.
         busy = min(busy, _busy(cores))
     free = max(1, len(cores) - int(busy + 1 - _BUSY))
     usual = min(len(cores), psutil.cpu_count(logical=False) or len(cores))

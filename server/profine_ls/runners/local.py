@@ -28,7 +28,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 def probe_files() -> dict[str, bytes]:
-    """The contents of the folder that a run gets on its PYTHONPATH."""
+    """Return the probe's files, by their paths in the folder that a run has on its PYTHONPATH."""
     files = {
         f"{PROBE_NAME}/{p.relative_to(_PROBE).as_posix()}": p.read_bytes()
         for p in _PROBE.rglob("*.py")
@@ -40,7 +40,7 @@ def probe_files() -> dict[str, bytes]:
 def local_workspace(
     root: Path, command: list[str], keep_in: Path | None, local_env: Mapping[str, str] | None = None
 ) -> Iterator["LocalWorkspace"]:
-    """Its files are removed afterwards, unless there is a folder to keep them in."""
+    """Open a workspace whose files are removed afterwards, unless they are kept in `keep_in`."""
     with scratch_folder() as temporary:
         scratch = str(keep_in or temporary)
         machine = Machine(str(root), command, scratch, keeps_files=bool(keep_in))
@@ -134,7 +134,7 @@ class LocalWorkspace:
             stdout=output,
             stderr=output,
             pass_fds=[to_fork_server] if to_fork_server else [],
-            # Out of reach of Ctrl-C and of the editor's group kill, so that it can clean up.
+            # Its own session shields it from Ctrl-C and the editor's kill, so it can clean up.
             start_new_session=True,
         )
 

@@ -1,4 +1,4 @@
-"""What a runner does. Nothing that crosses here is a local path or a process handle."""
+"""Defines what every runner offers. No local path or process handle crosses this interface."""
 
 import threading
 from collections.abc import Generator, Iterator, Mapping
@@ -10,27 +10,27 @@ from profine_ls.runners.load import Load
 
 
 class Workspace(Protocol):
-    """A machine that holds the project."""
+    """A workspace holds the project on one machine, and runs jobs there."""
 
     @property
     def can_take_turns(self) -> bool:
-        """Whether a paused run can be frozen completely while another is timed."""
+        """Return whether a paused run can be frozen completely while another is timed."""
 
     @property
     def dollars_per_hour(self) -> float | None:
-        """None for a machine that is not rented."""
+        """Return the machine's price, or None if it is not rented."""
 
     @property
     def spent_dollars(self) -> float | None: ...
 
     def load(self) -> Load | None:
-        """Between jobs, so that of other programs. None if it is unknown."""
+        """Measure the CPU load of other programs between jobs, or return None if it is unknown."""
 
     def put(self, name: str, files: Mapping[str, bytes]) -> None:
         """Store a set of files that runs can lay over the project."""
 
     def execute(self, job: Job, cancel: threading.Event) -> Generator[JobEvent, None, None]:
-        """Once the iterator ends or is closed, nothing of the job is running."""
+        """Run a job and yield its events. The job stops when the iterator ends or is closed."""
 
     def fetch(self, job: Job, run: str, name: str) -> Iterator[bytes]:
-        """The contents of a file that `Ended` listed."""
+        """Yield the contents of a file that an `Ended` event listed, in chunks."""

@@ -1,4 +1,4 @@
-"""The scratch folder of a command. One that a killed command left is removed by the next."""
+"""Gives each command a scratch folder, and removes those that killed commands left behind."""
 
 import contextlib
 import sys
@@ -18,7 +18,7 @@ def scratch_folder() -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
     try:
         with (folder / "draft").open("w") as lock:
-            if _take(lock):  # it gets its name only now, or it could pass for abandoned
+            if _take(lock):  # An unlocked file of the final name would look abandoned.
                 (folder / "draft").rename(folder / _LOCK)
             yield folder
     finally:
@@ -33,7 +33,7 @@ def _remove_abandoned() -> None:
 
 
 def _take(lock: IO[str]) -> bool:
-    """The system frees it when its holder dies."""
+    """Try to lock the file. The system releases the lock when its holder dies."""
     if sys.platform == "win32":
         return False
     import fcntl

@@ -1,1 +1,1 @@
-"""The project's settings and the YAML tables."""
+"""Reads and validates the project's settings and the YAML tables."""

@@ -12,7 +12,7 @@ from profine_ls.errors import ProfineError
 
 
 def read_text(path: Path, name: str, errors: str = "strict") -> str:
-    """UTF-8, unless a byte-order mark says otherwise, as PowerShell's files do."""
+    """Read a file as UTF-8, or as its byte-order mark says, since PowerShell writes UTF-16."""
     try:
         data = path.read_bytes()
         return data.decode(json.detect_encoding(data), errors)

@@ -1,4 +1,4 @@
-"""The machines that a script can run on."""
+"""Loads the hardware presets that a script can run on, and the known devices."""
 
 import re
 from pathlib import Path
@@ -27,7 +27,8 @@ class Hardware(Entry):
     gpu: str | None = None
     count: int = Field(1, ge=1, le=_MAX_GPUS)
     max_count: int = Field(_MAX_GPUS, ge=1, le=_MAX_GPUS)
-    min_torch: str | None = Field(None, pattern=r"^\d+\.\d+$")  # whose build on PyPI can use it
+    # This is the first release whose build on PyPI supports the GPU.
+    min_torch: str | None = Field(None, pattern=r"^\d+\.\d+$")
     pattern: re.Pattern[str] | None = None
     memory_gb: PositiveFloat | None = None
     compute_capability: PositiveFloat | None = None

@@ -1,4 +1,4 @@
-"""The user's choice of an LLM. It comes from flags or an editor, and never from a project."""
+"""Holds the user's choice of an LLM, which comes from flags or an editor, never from a project."""
 
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -9,7 +9,7 @@ from profine_ls.records.base import Model, validated
 
 Provider = Literal["openai", "anthropic", "local"]
 
-_MAX_PREFS = 8000  # characters
+_MAX_PREFS = 8000  # This counts characters.
 
 
 def checked_url(url: str) -> str:
@@ -30,17 +30,21 @@ class LlmSettings(Model):
     model: str | None = None
     base_url: Annotated[str, AfterValidator(checked_url)] | None = None
     api_key: SecretStr | None = None
-    prefs: str = Field("", max_length=_MAX_PREFS)  # Markdown
-    run_unseen: bool = False  # run its edits without showing them first
-    timeout: float = Field(900, gt=0, le=3600)  # seconds for an answer, retries included
+    prefs: str = Field("", max_length=_MAX_PREFS)  # The user writes these in Markdown.
+    run_unseen: bool = False  # If true, the LLM's edits run without being shown first.
+    # An answer may take this many seconds, retries included.
+    timeout: float = Field(900, gt=0, le=3600)
     prompt_tokens: int | None = Field(None, ge=1000)
     reply_tokens: int | None = Field(None, ge=16)
-    repairs: int = Field(2, ge=0, le=10)  # of one edit
-    edits: int = Field(3, ge=0, le=20)  # that one search asks for
+    repairs: int = Field(2, ge=0, le=10)  # One edit may be repaired this many times.
+    edits: int = Field(3, ge=0, le=20)  # One search asks for at most this many.
     cache: bool = True
 
 
 def llm_settings(**values: object) -> LlmSettings | None:
-    """None unless a provider is chosen. Empty values count as left out, as an editor sends them."""
+    """Return the validated settings, or None if no provider is chosen.
+
+    An editor sends empty values for unset options, so those count as left out.
+    """
     given = {name: value for name, value in values.items() if value not in (None, "")}
     return validated(LlmSettings, given, "Invalid LLM setting {}.") if "provider" in given else None

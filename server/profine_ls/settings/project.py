@@ -1,4 +1,4 @@
-"""`[tool.profine]` in the project's pyproject.toml."""
+"""Reads `[tool.profine]` from the project's pyproject.toml."""
 
 import posixpath
 from pathlib import Path
@@ -23,7 +23,7 @@ def _within_the_project(path: str) -> str:
 
 
 class ModalSettings(Model):
-    """`[tool.profine.modal]`."""
+    """Holds the settings of `[tool.profine.modal]`."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -32,50 +32,51 @@ class ModalSettings(Model):
     pip: list[str] = []
     apt: list[str] = []
     secrets: list[str] = []
-    variables: list[str] = []  # the names of further ones to send
-    volumes: dict[Annotated[str, Field(pattern="^/.")], str] = {}  # by where they are mounted
-    include: list[str] = []  # patterns to send although they are ignored
+    variables: list[str] = []  # These environment variables are sent too.
+    volumes: dict[Annotated[str, Field(pattern="^/.")], str] = {}  # The keys are mount points.
+    include: list[str] = []  # Files that match these are sent even if they are ignored.
     data: list[Annotated[str, AfterValidator(_within_the_project)]] = []
     max_upload_mb: PositiveFloat = 200
     cores: PositiveFloat | None = None
     memory_gib: PositiveFloat | None = None
-    confirm_above: float = Field(2, ge=0)  # dollars
+    confirm_above: float = Field(2, ge=0)  # This is in dollars.
     warm_seconds: int = Field(300, ge=10, le=3600)
 
 
 class RunSettings(Model):
-    """How to run a script. None leaves the choice to a lower level, or to Profine."""
+    """Says how to run a script. None leaves the choice to a lower level, or to Profine."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
     args: list[str] | None = None
     env: dict[str, str] = {}
-    local_env: dict[str, str] = {}  # an editor's envFile, which stays on this machine
-    cwd: str | None = None  # relative to the project root
+    local_env: dict[str, str] = {}  # These come from an editor's envFile, and stay on this machine.
+    cwd: str | None = None  # This is relative to the project root.
     python: str | None = None
-    preferred_python: str | None = None  # an editor's choice, used only if it has torch
-    launcher: str | None = None  # such as `torchrun --nproc-per-node 2`
-    module: bool | None = None  # run with `python -m`
+    preferred_python: str | None = None  # An editor's choice is used only if it has torch.
+    launcher: str | None = None  # An example is `torchrun --nproc-per-node 2`.
+    module: bool | None = None  # If true, the script is run with `python -m`.
     step_line: str | None = Field(None, pattern=r"^(.+:)?\d{1,9}$")
     trace_ranks: list[NonNegativeInt] | None = Field(None, min_length=1)
     dollars_per_hour: float | None = Field(None, ge=0)
-    total_steps: int | None = Field(None, ge=1)  # of the whole training
+    total_steps: int | None = Field(None, ge=1)  # The whole training takes this many.
     hardware: str | None = None
     steps: int | None = Field(None, ge=MIN_TIMED_STEPS + 1, le=1_000_000)
     warmup: int | None = Field(None, ge=0, le=1_000_000)
-    wait: int | None = Field(None, ge=0, le=1_000_000)  # steps before those that `steps` counts
+    # These steps come before those that `steps` counts.
+    wait: int | None = Field(None, ge=0, le=1_000_000)
     trace_steps: int | None = Field(None, ge=1, le=1000)
     detail: Detail | None = None
     whole_run: bool | None = None
     nvtx: bool | None = None
-    xla_trace: bool | PositiveInt | None = None  # a number, which was a port, means true
+    xla_trace: bool | PositiveInt | None = None  # A port number is accepted, and means true.
     timeout: float | None = Field(None, gt=0)
     shared_folders: list[str] | None = None  # A run really writes there until it begins to train.
     allow_writes: list[str] | None = None  # Every run really writes to these folders, at any time.
     allow_hosts: list[str] | None = None  # Every run may send to these.
     read_in_place: list[str] | None = None  # These are not copied where the kernel has no guard.
     warmstart: bool | None = None
-    max_cost: PositiveFloat | None = None  # dollars for one command
+    max_cost: PositiveFloat | None = None  # One command may spend this many dollars.
     modal: ModalSettings = ModalSettings()
 
     def overridden_by(self, other: "RunSettings") -> "RunSettings":
@@ -103,7 +104,7 @@ class ProjectSettings(RunSettings):
 
 
 def run_settings(**values: object) -> RunSettings:
-    """Settings from flags or from an editor."""
+    """Validate the settings that come from flags or from an editor."""
     return validated(RunSettings, values)
 
 

@@ -1,4 +1,4 @@
-"""What a sweep varies, and when it stops."""
+"""Holds the settings of a sweep: what it varies, and when it stops."""
 
 from dataclasses import asdict
 from typing import get_args
@@ -35,7 +35,7 @@ class SweepSettings(Model):
 
 
 def sweep_settings(**values: object) -> SweepSettings:
-    """From flags, where None stands for the default."""
+    """Validate a sweep's flags, in which None stands for the default."""
     given = {name: value for name, value in values.items() if value is not None}
     own = {name: given.pop(name) for name in asdict(StoppingRules()) if name in given}
     settings = validated(SweepSettings, {**given, "rules": own})

@@ -1,4 +1,4 @@
-"""The YAML tables: Profine's own, extended or overridden by a project's `profine_config/`."""
+"""Loads Profine's YAML tables, which a project's `profine_config/` can extend or override."""
 
 import re
 from functools import lru_cache
@@ -49,16 +49,16 @@ class Optimization(Entry):
     explanation: str
     edit_class: EditClass = EditClass.CHANGES_TRAINING
     level: Level = "warning"
-    example: str = ""  # a diff
-    limits: str = ""  # when it stays quiet, or has no fix
+    example: str = ""  # This is written as a diff.
+    limits: str = ""  # This says when the rule stays quiet, or has no fix.
     advice_only: bool = False
     goals: list[Literal["speed", "memory"]] = ["speed"]
-    relieves: list[Bound] = []  # the kinds of time that it can reduce, for a whole-step switch
-    turns_off: ModeName | None = None  # whose measured cost ranks it instead
-    group: str | None = None  # of entries that exclude each other
-    prerequisites: list[str] = []  # rules to apply first, where they find anything
-    startup_s: float = 0  # about how long it compiles
-    may_outdo_others: bool = False  # the search then judges the earlier edits again
+    relieves: list[Bound] = []  # A switch for the whole step can reduce these kinds of time.
+    turns_off: ModeName | None = None  # The measured cost of this mode ranks the rule instead.
+    group: str | None = None  # Entries of the same group exclude each other.
+    prerequisites: list[str] = []  # These rules are applied first, where they find anything.
+    startup_s: float = 0  # It compiles for about this long.
+    may_outdo_others: bool = False  # If true, the search judges the earlier edits again.
     needs_gpu: bool = False
     verified_on_gpu: bool = False
     min_compute_capability: float | None = None
@@ -70,7 +70,7 @@ class Optimization(Entry):
     hint: str | None = None  # Before a profile, the hint calls it this if no code turns it on.
     applies_to: list[str] = []  # The hint then needs a use of one of these.
     is_main: bool = False  # Users are always told why it was not tried.
-    calls: list[str] = []  # where a project's own entry shows, by dotted name
+    calls: list[str] = []  # A project's own entry is shown at calls of these dotted names.
 
     @property
     def needed_tool(self) -> str | None:
@@ -103,7 +103,7 @@ def load_catalog(root: Path) -> dict[str, Optimization]:
 
 
 def load_template(name: str) -> str:
-    """A helper file that an edit adds to the user's project."""
+    """Return the text of a helper file that an edit adds to the user's project."""
     return (_BUILT_IN / "templates" / name).read_text("utf-8")
 
 
@@ -139,8 +139,10 @@ def _entries(kind: Any, files: tuple[tuple[str, bytes], ...], own_first: bool) -
                 entries[key] = kind.model_validate(fields[key])
             except ValidationError as error:
                 raise ProfineError(f"{key}.{describe_invalid(error)}", path) from error
+    if not own_first:
+        return entries
     built_in = tables[files[0][0]]
-    return dict(sorted(entries.items(), key=lambda item: own_first and item[0] in built_in))
+    return dict(sorted(entries.items(), key=lambda item: item[0] in built_in))
 
 
 def _parse(data: bytes, name: str) -> dict[str, dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""What users say about a target: the keys of its YAML file, which flags also fill."""
+"""Reads the description of a target from its YAML file, or from flags."""
 
 import ast
 import math
@@ -18,7 +18,7 @@ from profine_ls.settings.files import parse_yaml, read_text
 FOLDER = "profine_config/targets"
 
 _MAX_FILE_BYTES = 100_000
-_MAX_VALUES = 10_000  # aliases can make a small file hold any number
+_MAX_VALUES = 10_000  # YAML aliases let a small file hold any number of values.
 _FLOATS = "float32 float64 float16 bfloat16 complex64".split()
 _INTEGERS = "int64 int32 int16 int8 uint8 bool".split()
 _DTYPE_NAMES = {
@@ -55,7 +55,7 @@ class _Tensor(Model):
 
 
 class TargetSettings(Model):
-    """None leaves the choice to the last profile, or to Profine."""
+    """Describes a target. None leaves the choice to the last profile, or to Profine."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -112,7 +112,7 @@ def load_target_settings(path: Path, name: str) -> TargetSettings:
 
 
 def target_settings(origin: str | None = None, /, **keys: object) -> TargetSettings:
-    """Settings from a file, from flags or from an editor."""
+    """Validate the settings that come from a file, from flags or from an editor."""
     try:
         settings = TargetSettings.model_validate(keys)
         _count([settings.init, settings.inputs, settings.samples, settings.labels], _MAX_VALUES)
@@ -146,7 +146,7 @@ def as_value(given: Any) -> Value:
 
 
 def as_inputs(given: Any) -> Arguments | None:
-    """A list is passed by position, a mapping by name, and anything else as the only argument."""
+    """Pass a list by position, a mapping by keyword, and anything else as the only argument."""
     if given is None or isinstance(given, Arguments):
         return given
     value = as_value(given)

@@ -1,1 +1,1 @@
-"""Text, positions, project files and edits. Knows nothing about PyTorch."""
+"""Handles text, positions, project files and edits, and knows nothing about PyTorch."""

@@ -1,4 +1,4 @@
-"""Differences between two versions of a text."""
+"""Finds the differences between two versions of a text."""
 
 import difflib
 import operator
@@ -15,7 +15,7 @@ class TextEdit(NamedTuple):
 
 
 def minimal_edits(before: SourceFile, after: SourceFile) -> list[TextEdit]:
-    """Whole-line replacements, so that cursors and breakpoints elsewhere stay put."""
+    """Return edits of only the lines that changed, so that cursors and breakpoints stay put."""
 
     def start_of(index: int) -> Position:
         if index == len(before.lines) > 0 and not before.text.endswith(("\n", "\r")):
@@ -55,7 +55,7 @@ def restore_untouched_lines(original: str, normalized: str, edited: str) -> str:
 
 
 def unified_diff(before: Mapping[str, SourceFile], after: Mapping[str, SourceFile]) -> str:
-    """A patch for the files in `after`. That of a notebook is one of its cells, for reading."""
+    """Return a patch for the files in `after`. A notebook's shows its cells, for reading only."""
     lines: list[str] = []
     for path, file in sorted(after.items()):
         old, new = before[path].parts() if path in before else {}, file.parts()

@@ -1,4 +1,4 @@
-"""How a git revision differs from the working tree. Nothing here writes to the repository."""
+"""Finds how a git revision differs from the working tree, without writing to the repository."""
 
 import contextlib
 import os
@@ -20,17 +20,17 @@ _DEEPEN = "Run `git fetch --unshallow`, or set `fetch-depth: 0` for actions/chec
 
 @dataclass
 class Differences:
-    """Paths are relative to the folder that was asked about.
+    """Holds the files in which a revision differs, relative to the folder that was asked about.
 
-    What cannot be had in its older form is given as lacking, so that today's never stands in.
+    A file whose old contents are unavailable counts as absent, so the current one is never used.
     """
 
-    files: dict[str, bytes | None] = field(default_factory=dict)  # None if the revision lacks it
-    left_out: list[str] = field(default_factory=list)  # files and folders that cannot be had
+    files: dict[str, bytes | None] = field(default_factory=dict)  # None marks an absent file.
+    left_out: list[str] = field(default_factory=list)  # The old contents of these are unavailable.
 
 
 def commit_of(folder: Path, revision: str) -> str:
-    """`A...B` is the commit at which the two branched, as for `git diff`."""
+    """Return the commit that a revision names. `A...B` names the merge base, as in `git diff`."""
     is_shallow = _git(folder, "rev-parse", "--is-shallow-repository").strip() == b"true"
     first, dots, second = revision.partition("...")
     names = [first or "HEAD", second or "HEAD"] if dots else [revision]
@@ -45,7 +45,7 @@ def commit_of(folder: Path, revision: str) -> str:
 
 
 def differences(folder: Path, commit: str) -> Differences:
-    """Of the files that git tracks, with their contents as a checkout would write them."""
+    """Return the tracked files that differ in a commit, as a checkout would write them."""
     prefix = os.fsdecode(_git(folder, "rev-parse", "--show-prefix")).removesuffix("\n")
     found, size, in_lfs = Differences(), 0, {}
     changes = _changes(folder, commit)
@@ -61,22 +61,25 @@ def differences(folder: Path, commit: str) -> Differences:
         elif not is_inside or old_mode in (_ABSENT, _LINK, _SUBMODULE):
             found.files |= dict.fromkeys(_files_at(folder, path))
             is_named = old_mode != _ABSENT if is_inside else path.endswith(".py")
-            found.left_out += [path] if is_named else []
+            if is_named:
+                found.left_out.append(path)
         elif pointer := _LFS_POINTER.match(_git(folder, "cat-file", "blob", old_id)):
-            in_lfs[path] = pointer[1].decode()  # its filter would download it
+            in_lfs[path] = pointer[1].decode()  # The LFS filter would download it.
         else:
             found.files[path] = data = _git(folder, "cat-file", "--filters", f"{commit}:{from_top}")
             if (size := size + len(data)) > MAX_CHANGED_BYTES:
                 raise _too_different(commit, f"{MAX_CHANGED_BYTES // 1_000_000} MB")
     for path, digest in in_lfs.items():
         found.files[path] = fetched = _lfs_object(folder, digest, MAX_CHANGED_BYTES - size)
-        found.left_out += [path] if fetched is None else []
-        size += len(fetched or b"")
+        if fetched is None:
+            found.left_out.append(path)
+        else:
+            size += len(fetched)
     return found
 
 
 def untracked(folder: Path) -> set[str]:
-    """Apart from those that git ignores."""
+    """Return the untracked files, apart from those that git ignores."""
     return set(_fields(_git(folder, "ls-files", "-z", "--others", "--exclude-standard")))
 
 
@@ -93,11 +96,11 @@ def _named_commit(folder: Path, name: str, is_shallow: bool) -> str:
 
 
 def _changes(folder: Path, commit: str) -> list[tuple[str, str, str, str]]:
-    """Each path from the repository's top, its two modes, and its object in the commit."""
+    """Return each changed path from the repository's top, its two modes, and its old object id."""
     index = os.fsdecode(_git(folder, "rev-parse", "--git-path", "index")).removesuffix("\n")
     options = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-relative")
     with tempfile.TemporaryDirectory() as scratch:
-        copy = os.path.join(scratch, "index")  # `git diff` would refresh the user's
+        copy = os.path.join(scratch, "index")  # `git diff` would refresh the user's index.
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(folder / index, copy)
         fields = _fields(_git(folder, "diff", *options, commit, "--", GIT_INDEX_FILE=copy))
@@ -109,16 +112,16 @@ def _changes(folder: Path, commit: str) -> list[tuple[str, str, str, str]]:
 
 
 def _submodule_differences(folder: Path, commit: str) -> Differences:
-    if not (folder / ".git").exists():  # it is not checked out, so neither side can use it
+    if not (folder / ".git").exists():  # It is not checked out, so neither side can use it.
         return Differences()
     try:
         return differences(folder, commit_of(folder, commit))
-    except ProfineError:  # a shallow clone lacks the commit
+    except ProfineError:  # A shallow clone lacks the commit.
         return Differences(dict.fromkeys(_tracked(folder)), ["."])
 
 
 def _files_at(folder: Path, path: str) -> list[str]:
-    """The file or link itself, or the files of a submodule."""
+    """Return the path of a file or a link, or the paths of a submodule's files."""
     location = folder / path
     if location.is_symlink() or not location.is_dir():
         return [path]
@@ -131,7 +134,7 @@ def _tracked(repository: Path) -> list[str]:
 
 
 def _lfs_object(folder: Path, digest: str, max_bytes: int) -> bytes | None:
-    """None unless it has been fetched, and fits."""
+    """Return a Git LFS object, or None if it has not been fetched or is too large."""
     common = os.fsdecode(_git(folder, "rev-parse", "--git-common-dir")).removesuffix("\n")
     file = folder / common / "lfs" / "objects" / digest[:2] / digest[2:4] / digest
     return file.read_bytes() if file.is_file() and file.stat().st_size <= max_bytes else None
@@ -158,7 +161,7 @@ def _git(folder: Path, *arguments: str, **variables: str) -> bytes:
         raise ProfineError(
             "Comparing with a revision needs git, which is not on the PATH."
         ) from error
-    except ValueError as error:  # a null character
+    except ValueError as error:  # An argument holds a null character.
         raise ProfineError(f"Git cannot be given this text: {error}.") from error
     if result.returncode:
         said = " ".join(result.stderr.decode(errors="replace").split()).removeprefix("fatal: ")

@@ -1,4 +1,4 @@
-"""Finding the project file behind an import, without running anything."""
+"""Finds the project file behind an import, without running anything."""
 
 import posixpath
 
@@ -6,7 +6,7 @@ from profine_ls.source.project import Project
 
 
 def find_module(project: Project, importer: str, name: str) -> str | None:
-    """The file for a dotted name, which starts with dots if the import is relative."""
+    """Return the file for a dotted name, which starts with dots if the import is relative."""
     level = len(name) - len(name.lstrip("."))
     parts = [part for part in name.split(".") if part]
     for folder in _search_path(project, importer, level):
@@ -18,7 +18,7 @@ def find_module(project: Project, importer: str, name: str) -> str | None:
 
 
 def names_loaded_by(name: str) -> list[str]:
-    """Importing `a.b` also loads `a`, and importing `.a` the package."""
+    """Return the modules that an import loads: `a.b` also loads `a`, and `.a` its package."""
     dots = name[: len(name) - len(name.lstrip("."))]
     parts = name[len(dots) :].split(".")
     return [dots + ".".join(parts[:count]) for count in range(0 if dots else 1, len(parts) + 1)]

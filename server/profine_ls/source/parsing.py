@@ -1,4 +1,4 @@
-"""Parsing, with limits and readable errors."""
+"""Parses Python source, with size limits and readable errors."""
 
 import ast
 import gc
@@ -10,17 +10,17 @@ from profine_ls.errors import ProfineError
 from profine_ls.source.text import SourceFile
 
 MAX_SOURCE_BYTES = 2_000_000
-MAX_NESTING = 250  # levels of the syntax tree
+MAX_NESTING = 250  # This counts levels of the syntax tree.
 
 _LINE = re.compile(r"\bline (\d+)")
 
 
 class InvalidSyntax(ProfineError):
-    """For this Python. A newer one may accept it."""
+    """The server's Python cannot parse the file, though a newer one might."""
 
 
 def collect_garbage_rarely() -> None:
-    """Syntax trees are many small objects, which Python's default would scan again and again."""
+    """Make garbage collection rare, since it would scan the nodes of syntax trees repeatedly."""
     gc.set_threshold(100_000)
 
 

@@ -1,4 +1,4 @@
-"""Lines as users name them: FILE:LINE, and in a notebook FILE:CELL:LINE."""
+"""Resolves lines as users name them: FILE:LINE, and in a notebook FILE:CELL:LINE."""
 
 import posixpath
 import re
@@ -17,7 +17,7 @@ def file_named(place: str) -> str | None:
 
 
 def line_named(project: Project, place: str, default_file: str) -> FileLine:
-    """The file, and the line of its text."""
+    """Return the file that a place names, and the line's number in that file's text."""
     found = _PLACE.fullmatch(place)
     if found is None:
         raise ProfineError(f"Expected FILE:LINE, such as train.py:12, and not {place!r}.")

@@ -1,4 +1,4 @@
-"""A project's files as the user sees them: unsaved text first, then the disk."""
+"""Reads a project's files as the user sees them: unsaved text first, then the disk."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -20,11 +20,14 @@ FOREIGN_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", OUTPUT_MARKER)
 
 
 class UnusableName(ProfineError):
-    """No record or protocol message could hold it."""
+    """The file's name is not UTF-8, so no record or protocol message could hold it."""
 
 
 def find_root(start: Path, fallback: Path) -> Path:
-    """The nearest marked ancestor; else `fallback` if it holds `start`; else its own folder."""
+    """Return the nearest folder at or above `start` that is marked as a project's root.
+
+    Without one, return `fallback` if it holds `start`, and otherwise the folder of `start`.
+    """
     start, fallback = start.resolve(), fallback.resolve()
     folder = start if start.is_dir() else start.parent
     for candidate in (folder, *folder.parents):
@@ -34,7 +37,7 @@ def find_root(start: Path, fallback: Path) -> Path:
 
 
 def python_files(folder: Path) -> Iterator[Path]:
-    """The user's own scripts and notebooks below a folder."""
+    """Yield the user's own scripts and notebooks below a folder."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not _is_foreign(Path(parent, name)))
         yield from (Path(parent, name) for name in sorted(names) if name.endswith((".py", SUFFIX)))
@@ -66,7 +69,7 @@ class Project:
         return path in self.overlays or os.path.isfile(f"{self.root}/{path}")
 
     def size(self, path: str) -> int:
-        """On disk. It is 0 for a file that cannot be read."""
+        """Return a file's size on disk in bytes, or 0 if it cannot be read."""
         try:
             return os.path.getsize(f"{self.root}/{path}")
         except OSError:

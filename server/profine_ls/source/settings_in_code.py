@@ -1,4 +1,4 @@
-"""Numbers that an edit changed by name, and the lines that would have to run to use them."""
+"""Finds the constants that an edit changed, and the lines that must run for them to matter."""
 
 import ast
 import re
@@ -12,7 +12,7 @@ from profine_ls.source.statements import acting_lines, is_inert
 from profine_ls.source.text import FileLine, Lines, SourceFile
 
 _NUMBER = r"(?P<value>-?[\d.][\w.+-]*)"
-# `name = 1`, `name: int = 1`, `name: 1` and `"name": 1`, alone on their line; and a flag's default.
+# These match `name = 1`, `name: int = 1`, `name: 1` or `"name": 1` on a line, or a flag's default.
 _SETTINGS = (
     re.compile(
         rf"""\s*(\w+\.)*["']?(?P<name>\w+)["']?\s*(:\s*\w+\s*=|[:=])\s*{_NUMBER},?\s*(#|$)"""
@@ -25,13 +25,13 @@ _MAX_HANDOVERS = 4
 
 
 class Uses:
-    """A changed setting is tested where it is used, not where it is set or handed on."""
+    """Finds where a changed setting is used, since setting it or passing it on tests nothing."""
 
     def __init__(self, files: Mapping[str, SourceFile]) -> None:
         self._files = files
 
     def of_retuned(self, before: SourceFile, after: SourceFile) -> Iterator[Lines]:
-        """For each changed number, the lines of which one must run."""
+        """Yield, for each changed constant, the lines of which at least one must run."""
         old, new = (set(_settings(file)) for file in (before, after))
         for name in sorted({name for name, _ in old - new} & {name for name, _ in new - old}):
             yield frozenset(self._lines_using(name, self._trees))
@@ -46,7 +46,9 @@ class Uses:
     def _lines_using(
         self, name: str, scopes: list[tuple[str, ast.AST]], depth: int = 0
     ) -> Iterator[FileLine]:
-        for path, scope in scopes if depth < _MAX_HANDOVERS else ():
+        if depth >= _MAX_HANDOVERS:
+            return
+        for path, scope in scopes:
             for statement in ast.walk(scope):
                 if isinstance(statement, ast.stmt) and not is_inert(statement):
                     for use in (node for node in _own_nodes(statement) if _is_use(node, name)):
@@ -54,7 +56,7 @@ class Uses:
                         yield from further or ((path, n) for n in acting_lines(statement))
 
     def _lines_past(self, statement: ast.stmt, use: ast.AST, depth: int) -> list[FileLine]:
-        """Where it is used, if this statement only hands it on."""
+        """Return the lines that use a value which this statement only passes on."""
         match statement:
             case ast.Assign([ast.Attribute(attr=name)], value) if value is use:
                 lines = self._lines_using(name, self._trees, depth)
@@ -65,14 +67,14 @@ class Uses:
     def _lines_in_callee(self, call: ast.Call, argument: ast.AST, depth: int) -> Iterator[FileLine]:
         for path, function, is_bound in self._functions.get(_last_name(call), []):
             names = [each.arg for each in function.args.posonlyargs + function.args.args]
-            given = [*zip(names[is_bound:], call.args, strict=False)]
+            given = [*zip(names[1:] if is_bound else names, call.args, strict=False)]
             given += [(keyword.arg or "", keyword.value) for keyword in call.keywords]
             for name in (name for name, value in given if value is argument):
                 yield from self._lines_using(name, [(path, function)], depth)
 
     @cached_property
     def _functions(self) -> dict[str, list[tuple[str, ast.FunctionDef, bool]]]:
-        """Plain functions and constructors, by the name that calls them."""
+        """Return the top-level functions and constructors, by the name that calls them."""
         found: dict[str, list[tuple[str, ast.FunctionDef, bool]]] = {}
         for path, tree in self._trees:
             for node in getattr(tree, "body", []):
@@ -91,7 +93,7 @@ def _tree_of(file: SourceFile) -> ast.AST:
 
 
 def _changed_arguments(before: SourceFile, after: SourceFile) -> Iterator[tuple[ast.Call, ast.AST]]:
-    """Constants that a function is given now, and was not before."""
+    """Yield each constant argument that a function is given now and was not given before."""
     old = {(name, ast.dump(node)) for name, _, node in _constant_arguments(before)}
     called = {name for name, _ in old}
     for name, call, node in _constant_arguments(after):

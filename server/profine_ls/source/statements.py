@@ -1,4 +1,4 @@
-"""Which statements differ between two versions of a file, whatever their layout."""
+"""Finds the statements that differ between two versions of a file, whatever their layout."""
 
 import ast
 import copy
@@ -20,7 +20,7 @@ _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 class Statement(NamedTuple):
     scope: str
-    text: str  # of a compound statement, the header
+    text: str  # For a compound statement, this is only the header.
     lines: range
     acting_lines: range
 
@@ -31,17 +31,22 @@ class Difference(NamedTuple):
 
 
 def differences(before: SourceFile, after: SourceFile) -> Iterator[Difference]:
-    """Runs of changed statements within one function. Logging and whole removals do not count."""
+    """Yield each group of changed statements within one function.
+
+    Logging does not count, and neither does a function that was removed as a whole.
+    """
     old, new = (list(_statements(parse(file), "")) for file in (before, after))
     scopes = {statement.scope for statement in new}
     matcher = difflib.SequenceMatcher(None, [s[:2] for s in old], [s[:2] for s in new], False)
     for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        if tag == "equal":
+            continue
         sides = [
             *((s, 0) for s in old[old_start:old_end]),
             *((s, 1) for s in new[new_start:new_end]),
         ]
         sides.sort(key=lambda item: item[0].scope)
-        for scope, members in groupby(sides if tag != "equal" else [], lambda item: item[0].scope):
+        for scope, members in groupby(sides, lambda item: item[0].scope):
             difference = Difference([], [])
             changed = list(members)
             is_rewritten = sorted(side for _, side in changed) == [0, 1]
@@ -52,7 +57,7 @@ def differences(before: SourceFile, after: SourceFile) -> Iterator[Difference]:
 
 
 def lines_beside(file: SourceFile, line: int) -> list[int]:
-    """Those of the other statements in the block of the statement that begins on this line."""
+    """Return the lines of the other statements in the same block as the one on this line."""
     blocks = (getattr(node, name, []) for node in ast.walk(parse(file)) for name in _BLOCKS)
     for block in (block for block in blocks if isinstance(block, list)):
         if any(getattr(statement, "lineno", None) == line for statement in block):
@@ -81,7 +86,10 @@ def _statements(node: ast.AST, scope: str) -> Iterator[Statement]:
 
 
 def acting_lines(statement: ast.stmt) -> range:
-    """One of these runs if it has an effect. A condition that never holds has shown nothing."""
+    """Return the lines of which one runs if the statement has an effect.
+
+    For an `if` without `else` these are its body, since a condition that never holds tests nothing.
+    """
     if isinstance(statement, ast.If) and not statement.orelse:
         acting = [s for s in statement.body if not (is_inert(s) or isinstance(s, ast.Raise))]
         if acting:

@@ -1,4 +1,4 @@
-"""A file's text, split into lines as Python and editors split it."""
+"""Holds a file's text, split into lines as Python and editors split it."""
 
 import ast
 import io
@@ -21,8 +21,8 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Position(NamedTuple):
-    line: int  # from 1
-    column: int  # code points, from 0
+    line: int  # Lines count from 1.
+    column: int  # Columns count code points from 0.
 
 
 class Span(NamedTuple):
@@ -31,7 +31,7 @@ class Span(NamedTuple):
 
 
 class CellLine(NamedTuple):
-    cell: int  # from 1, counting Markdown cells too
+    cell: int  # Cells count from 1, and Markdown cells count too.
     line: int
 
     def __str__(self) -> str:
@@ -47,15 +47,15 @@ def split_lines(text: str) -> list[str]:
 
 
 def printable(text: str) -> str:
-    """Without the codes that would command a terminal."""
+    """Replace the control characters that a terminal would act on."""
     return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 @dataclass(frozen=True)
 class SourceFile:
-    """A script. `Notebook` overrides whatever differs between its text and its file."""
+    """Holds a script. `Notebook` overrides whatever differs between its text and its file."""
 
-    path: str  # relative to the project root, with forward slashes
+    path: str  # This is relative to the project root, with forward slashes.
     text: str
     encoding: str = "utf-8"
 
@@ -69,7 +69,7 @@ class SourceFile:
 
     @classmethod
     def from_buffer(cls, path: str, text: str) -> "SourceFile":
-        """Text from an editor, which will be written in the encoding that it declares."""
+        """Wrap an editor's text, which will be written in the encoding that it declares."""
         text = text.removeprefix("\ufeff")
         head = io.BytesIO(text[:1000].encode("ascii", "ignore"))
         try:
@@ -86,37 +86,37 @@ class SourceFile:
             raise ProfineError(message, self.path, line) from error
 
     def program(self) -> bytes:
-        """What Python is given to run."""
+        """Return the bytes that Python is given to run."""
         return self.encode()
 
     def only_code(self) -> "SourceFile":
-        """Without a notebook's outputs and prose."""
+        """Return the file without a notebook's outputs and prose."""
         return self
 
     def preview(self) -> str:
-        """All of its code, as the user wrote it."""
+        """Return all of the code as the user wrote it."""
         return self.text
 
     def parts(self) -> dict[str, str]:
-        """The pieces that the user edits, by their names in a diff."""
+        """Return the pieces that the user edits (a file, or cells), by their names in a diff."""
         return {self.path: self.text}
 
     def cell_line(self, line: int) -> CellLine | None:
         return None
 
     def as_typed(self, position: Position) -> tuple[Position, str]:
-        """The position within its piece, and the line that the user sees there."""
+        """Return the position within its file or cell, and the line that the user sees there."""
         return position, self.line(position.line)
 
     def line_label(self, line: int) -> str:
-        """What stands beside the line in a listing."""
+        """Return the label that stands beside a line in a listing."""
         return str(line)
 
     def place(self, line: int) -> str:
         return place_name(self.path, line, self.cell_line(line))
 
     def blame(self, error: Error, line: int | None) -> Error:
-        """Puts an error on one of this file's lines."""
+        """Point an error at one of this file's lines, and return it."""
         error.file, error.line = self.path, line
         error.place = self.place(line) if line and self.cell_line(line) else None
         return error
@@ -129,7 +129,7 @@ class SourceFile:
         return split_lines(self.text)
 
     def line(self, number: int) -> str:
-        """The line without its ending; empty past the end of the file."""
+        """Return a line without its ending, or an empty string if there is no such line."""
         return self.lines[number - 1].rstrip("\r\n") if 0 < number <= len(self.lines) else ""
 
     def line_span(self, number: int) -> Span:

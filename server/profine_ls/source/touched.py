@@ -1,4 +1,4 @@
-"""The statements that an edit touched, each with the lines that show it to have run."""
+"""Finds the statements that an edit touched, and the lines that show each to have run."""
 
 import ast
 
@@ -8,12 +8,12 @@ from profine_ls.source.statements import first_line, own_lines
 from profine_ls.source.text import SourceFile
 
 _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
-# They compute nothing, or are not meant to run.
+# These statements compute nothing, or are not meant to run.
 _IDLE = ast.Pass | ast.Global | ast.Nonlocal | ast.Import | ast.ImportFrom | ast.Raise
 
 
 def touched_statements(file: SourceFile, other: SourceFile) -> list[int]:
-    """The first lines of the statements in `file` that `other` does not have as they are."""
+    """Return the first line of each statement in `file` that differs from `other`."""
     same = unchanged_lines(file, other)
     touched = set()
     for statement in _statements(file):
@@ -23,7 +23,7 @@ def touched_statements(file: SourceFile, other: SourceFile) -> list[int]:
 
 
 def proving_lines(file: SourceFile) -> dict[int, range]:
-    """By a statement's first line, the lines of which one runs if it does."""
+    """Map each statement's first line to the lines of which one runs if the statement does."""
     found = {}
     for statement in _statements(file):
         is_function = isinstance(statement, _FUNCTIONS)

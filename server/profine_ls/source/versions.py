@@ -1,4 +1,4 @@
-"""A version of a script's source: what gets run, stored and compared."""
+"""Defines a version of a script's source, which is what gets run, stored and compared."""
 
 import hashlib
 import shlex
@@ -15,7 +15,7 @@ CONFIGURATION = (".yaml", ".yml", ".json", ".toml")
 
 
 def digest(file: SourceFile) -> str:
-    """Blind to line endings, which an editor may normalize."""
+    """Hash a file's text without its line endings, which an editor may normalize."""
     return hashlib.sha256(
         "\n".join(line.rstrip("\r\n") for line in file.lines).encode()
     ).hexdigest()
@@ -24,10 +24,10 @@ def digest(file: SourceFile) -> str:
 @dataclass(frozen=True)
 class Version:
     name: str
-    files: Files  # Python, laid over the project when it runs
-    configuration: Files = field(default_factory=dict)  # YAML, JSON and TOML, likewise
-    arguments: tuple[str, ...] | None = None  # in place of the settings'
-    # Anything else in which a git revision differs from the project. None for a file that it lacks.
+    files: Files  # This code is laid over the project when it runs.
+    configuration: Files = field(default_factory=dict)  # So are these YAML, JSON and TOML files.
+    arguments: tuple[str, ...] | None = None  # These replace the arguments in the settings.
+    # A git revision also differs from the project in these files. None marks one that it lacks.
     other_files: Mapping[str, bytes | None] = field(default_factory=dict, repr=False)
 
     @property

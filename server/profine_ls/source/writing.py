@@ -1,4 +1,4 @@
-"""Writing files so that a failure leaves the old contents in place."""
+"""Writes files so that a failure leaves the old contents in place."""
 
 import os
 import secrets
@@ -59,16 +59,16 @@ def apply_to_disk(root: Path, originals: Files, edited: Files) -> None:
 
 
 def _as_saved(root: Path, edited: SourceFile) -> SourceFile:
-    """A notebook's outputs and prose may have changed since its code was read."""
+    """Put edited code into the notebook on disk, whose outputs and prose may have changed."""
     if isinstance(edited, Notebook):
         return Project(root).read(edited.path).with_text(edited.text)
     return edited
 
 
 def _overwrite(path: Path, data: bytes) -> None:
-    """In place, so that the file keeps its owner, its attributes and its other names."""
+    """Write a file in place, so that it keeps its owner, its attributes and its hard links."""
     old, backup = path.read_bytes(), _sibling_of(path.resolve())
-    write_atomically(backup, old)  # in case the machine dies meanwhile
+    write_atomically(backup, old)  # The backup survives a crash in the middle of the write.
     try:
         _write_in_place(path, data)
     except OSError as error:

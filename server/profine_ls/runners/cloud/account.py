@@ -1,4 +1,4 @@
-"""The connection to Modal. Calls run on a thread of their own, so that each can be cancelled."""
+"""Connects to Modal. Calls run on a thread of their own, so that each can be cancelled."""
 
 import asyncio
 import concurrent.futures
@@ -21,7 +21,7 @@ T = TypeVar("T")
 APP = "profine"
 
 _POLL_S = 0.1
-_PATIENCE_S = 20.0  # the SDK itself takes a minute to give up on a server
+_PATIENCE_S = 20.0  # The SDK itself takes a minute to give up on a server.
 _UNREACHABLE = "Modal cannot be reached. Check the network, and https://status.modal.com."
 SIGN_IN = (
     "Run `modal token new`, set MODAL_TOKEN_ID and MODAL_TOKEN_SECRET, or use "
@@ -56,7 +56,10 @@ class Account:
         meanwhile: Callable[[float], None] = lambda _: None,
         can_cancel: bool = True,
     ) -> T:
-        """`meanwhile` hears the seconds so far. Whatever interrupts the wait cancels the work."""
+        """Return the result of `work`, and cancel it if the wait is interrupted.
+
+        `meanwhile` is called regularly with the seconds waited so far.
+        """
         future, started = self.start(work), time.monotonic()
         try:
             while not concurrent.futures.wait([future], _POLL_S).done:
@@ -79,7 +82,7 @@ class Account:
         self.wait(connect())
 
     def live_rates(self) -> dict[str, float]:
-        """Empty if this account may not read them."""
+        """Return Modal's current prices, or an empty dict if they cannot be read."""
         with contextlib.suppress(modal.exception.Error, Unreachable):
             rates = self.wait(
                 modal.Workspace.from_context(client=self.client).billing.rates.aio(), 5
@@ -114,7 +117,7 @@ def has_token() -> bool:
 
 @contextlib.contextmanager
 def open_account(token: Mapping[str, str], cancel: threading.Event) -> Iterator[Account]:
-    """Within it, the SDK's errors become the user's, and what it prints stays off stdout."""
+    """Sign in to Modal, turn its errors into `ProfineError`, and keep its output off stdout."""
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, name="modal", daemon=True)
     thread.start()

@@ -11,12 +11,16 @@ from profine_ls.runners.cloud.upload import Upload, stamps_of
 
 
 async def send_data(volume: Any, upload: Upload, project: str) -> None:
-    """The Volume's own times are those of the upload, so a list of stamps goes with the files."""
+    """Upload the data files that changed, and remove those that are gone.
+
+    A Volume knows only when a file was uploaded, so the local stamps are stored beside the files.
+    """
     held, listing = await _files_in(volume, project), f"/{project}.json"
     sent, stamps = await _stamps_in(volume, listing), stamps_of(upload.data)
     stale = [path for path in stamps if path not in held or sent.get(path) != stamps[path]]
     if stale:
-        async with volume.batch_upload(force=True) as batch:  # which is stored whole, or not at all
+        # A batch is stored whole or not at all.
+        async with volume.batch_upload(force=True) as batch:
             for path in stale:
                 batch.put_file(upload.root / path, f"/{project}/{path}")
             batch.put_file(io.BytesIO(json.dumps(stamps).encode()), listing)

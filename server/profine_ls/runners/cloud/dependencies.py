@@ -1,4 +1,4 @@
-"""Each dependency from its real source. On PyPI, its name may belong to a stranger."""
+"""Finds the real source of each dependency, since its name on PyPI may belong to a stranger."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _MAX_INCLUDES = 8
 _NAME = re.compile(r"(?P<name>[A-Za-z0-9][\w.-]*)(?P<extras>\[[^\]]*\])?(?=\s*([<>=!~;@(]|$))")
 _PATH = re.compile(r"\.|/|[A-Za-z]:[\\/]|file:|[\w.-]+[/\\]|[\w.+-]+\.(whl|tar\.gz|zip)$")
 _CONDA_BUILD = re.compile(r"@ file:.*(/work(/.*)?$|conda-bld|croot|feedstock_root)")
-# `pip freeze` lists these without a marker.
+# These do not install on Linux, and `pip freeze` lists them without a platform marker.
 _NOT_ON_LINUX = re.compile(
     r"pywin32|pypiwin32|pywinpty|wmi|windows-curses|pyreadline3?|triton-windows|torch-directml"
     r"|pyobjc.*|mlx.*|tensorflow-(intel|macos|metal)"
@@ -36,7 +36,7 @@ def name_of(requirement: str) -> str:
 
 class Dependencies:
     def __init__(self, root: Path, installed: LocalPackages, chosen: list[str]) -> None:
-        """The user's `chosen` requirements replace any others of their names."""
+        """Start with the user's `chosen` requirements, which replace others of the same name."""
         self.packages, self.options = list(chosen), list[str]()
         self.own_packages: list[str] = []
         self._root, self._installed = root, installed
@@ -58,7 +58,7 @@ class Dependencies:
         lines = list(_lines_of(file, 0))
         self.options += [line for line in lines if line[0] == "-" and "/whl/cpu" not in line]
         if any(option.startswith("--extra-index-url") for option in self.options):
-            # Like pip, it goes on to PyPI if the extra index lacks a fitting version.
+            # Like pip, uv then goes on to PyPI if the extra index lacks a fitting version.
             self.options.append("--index-strategy unsafe-first-match")
         for line in (line for line in lines if line[0] != "-"):
             if not _CONDA_BUILD.search(line):
@@ -136,7 +136,7 @@ class Dependencies:
         self.packages.append(f"{named and named[0]} @ {address}")
 
     def _add_path(self, name: str, path: str) -> None:
-        """A folder of the project is sent with it, and so is imported without being installed."""
+        """Accept a folder within the project, which is uploaded and imported without installing."""
         path = re.sub(r"\[[^\]]*\]$|\s*;.*|#egg=.*", "", path)
         local = url2pathname(urlsplit(path).path) if path.startswith("file:") else path
         folder = (self._root / local).resolve()
@@ -154,7 +154,7 @@ def _refusal(name: str, source: str, way_out: str) -> ProfineError:
 
 
 def _lines_of(file: Path, depth: int) -> Iterator[str]:
-    """With included files followed."""
+    """Yield the requirements and options in a requirements file and in those that it includes."""
     text = read_text(file, str(file), "replace")
     for raw in re.sub(r"\\\r?\n", " ", text).splitlines():
         line = re.sub(r"(^|\s)#.*|\s--hash=\S+", "", raw).strip()

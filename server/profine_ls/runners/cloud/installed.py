@@ -1,4 +1,4 @@
-"""What the local training environment has, and where it came from. A laptop may have none."""
+"""Lists the packages of the local training environment, if there is one, and their sources."""
 
 import json
 from dataclasses import dataclass, field
@@ -39,9 +39,9 @@ print(json.dumps(["%d.%d" % sys.version_info[:2], pins, origins, " ".join(indexe
 @dataclass(frozen=True)
 class LocalPackages:
     python: str | None = None
-    pins: dict[str, str] = field(default_factory=dict)  # by the name that is imported
-    origins: dict[str, Any] = field(default_factory=dict)  # of packages from no index (PEP 610)
-    private_indexes: list[str] = field(default_factory=list)  # hosts that pip or uv also asks
+    pins: dict[str, str] = field(default_factory=dict)  # The keys are import names.
+    origins: dict[str, Any] = field(default_factory=dict)  # These are direct URLs (PEP 610).
+    private_indexes: list[str] = field(default_factory=list)  # Pip or uv also asks these hosts.
 
 
 def installed_here(root: Path, settings: RunSettings, libraries: list[str]) -> LocalPackages:

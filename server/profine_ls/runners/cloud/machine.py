@@ -1,4 +1,4 @@
-"""One Sandbox, from the request for it to its end."""
+"""Creates or reuses one Sandbox, runs commands in it, and stops it."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 _TOP = "/workspace"
 _HEARTBEAT_S, _LEASE_S = 5.0, 45.0
-_IDLE_S = 30  # how long an abandoned Sandbox outlives its lease
+_IDLE_S = 30  # An abandoned Sandbox outlives its lease by this long.
 _TRANSFER_S = 600.0
 _SDK_ERRORS = (modal.exception.Error, Unreachable, OSError)
 _ENDINGS = {
@@ -56,7 +56,7 @@ class Order:
     upload: Upload
     variables: Variables
     data_folders: list[str]
-    warm_s: int | None  # how long it may wait for the next command
+    warm_s: int | None  # The Sandbox may wait this long for the next command.
 
     @property
     def name(self) -> str:
@@ -85,12 +85,15 @@ class Machine:
         if held is None:
             self._sandbox = self._create(lifetime_s)
         with self._explained():
-            self._synchronize(
-                held if held is not None else self._hold(self._sandbox, lifetime_s) or {}
-            )
+            if held is None:
+                held = self._hold(self._sandbox, lifetime_s) or {}
+            self._synchronize(held)
 
     def stop(self, may_stay: bool) -> bool:
-        """Returns whether it stays warm. If Modal cannot be told, the lease ends it."""
+        """Release the Sandbox and return whether it stays warm.
+
+        If Modal cannot be reached, the Sandbox ends after its lease runs out.
+        """
         self._ended = time.monotonic()
         if self._holder is not None:
             self._holder[1].cancel()
@@ -115,7 +118,7 @@ class Machine:
             return data
 
     def lines_of(self, *command: str, secret: dict[str, str]) -> Generator[bytes, None, None]:
-        """Runs a command of the probe's far side. Closing the iterator cancels it."""
+        """Run a command of `probe/remote.py` and yield its output, until the iterator is closed."""
         with self._explained():
             process = self._wait(_remote(self._sandbox, *command, secret=secret))
             lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -135,7 +138,7 @@ class Machine:
                         self._account.wait(_close_input(process), 5, can_cancel=False)
 
     def require_running(self) -> None:
-        """A run that dies with its machine is not the script's failure."""
+        """Raise if the Sandbox has ended, so that the script is not blamed for dying with it."""
         with self._explained():
             if (
                 self._wait(self._sandbox.poll.aio()) is not None
@@ -144,10 +147,10 @@ class Machine:
                 raise modal.exception.SandboxTerminatedError
 
     def _reuse(self, lifetime_s: float, expected_s: float) -> dict[str, Any] | None:
-        """Takes a warm Sandbox that is free and will last, and returns what it has."""
+        """Take a free warm Sandbox that will last long enough, and return its files' stamps."""
         for warm in self._account.sandboxes({"name": self._order.name}):
             ends_by = self._account.describe(warm).ends_by
-            with contextlib.suppress(*_SDK_ERRORS):  # it may just have ended
+            with contextlib.suppress(*_SDK_ERRORS):  # The Sandbox may just have ended.
                 if (held := self._hold(warm, lifetime_s)) is None:
                     continue
                 if ends_by is not None and ends_by.timestamp() > time.time() + expected_s:
@@ -164,18 +167,18 @@ class Machine:
             "ticket": self._ticket,
             "hardware": order.hardware,
             "project": order.upload.root.name[:60],
+            "ends_by": f"{time.time() + lifetime_s:.0f}",
         }
-        tags |= {"ends_by": f"{time.time() + lifetime_s:.0f}"} | (
-            {"name": order.name} if self._is_named else {}
-        )
+        if self._is_named:
+            tags["name"] = order.name
         request = modal.Sandbox.create.aio(
-            *("sleep", str(int(lifetime_s))),  # an image's own command may end at once
+            *("sleep", str(int(lifetime_s))),  # An image's own command may end at once.
             app=self._account.app,
             client=self._account.client,
             tags=tags,
             image=provisions.image,
             gpu=order.gpu,
-            # Limits too, since use beyond a request is billed.
+            # The requests are also the limits, since use beyond a request is billed.
             cpu=(order.cores, order.cores),
             memory=(int(order.memory_gib * 1024),) * 2,
             timeout=int(lifetime_s),
@@ -192,12 +195,12 @@ class Machine:
         try:
             return self._account.wait(request, None, waiting)
         except modal.exception.ResourceExhaustedError as error:
-            if "capacity" in str(error):  # the SDK has one error for this and for limits
+            if "capacity" in str(error):  # The SDK raises the same error for account limits.
                 raise ProfineError(_ENDINGS["scheduling_timeout"]) from error
             raise
 
     def _hold(self, sandbox: Any, lifetime_s: float) -> dict[str, Any] | None:
-        """Takes the lease, and returns what it has of the project. None if it is in use."""
+        """Take the Sandbox's lease and return its files' stamps, or None if it is in use."""
         self._started = self._started or time.monotonic()
         self._deadline = time.monotonic() + lifetime_s
         self._unpack(sandbox, {f"probe/{path}": data for path, data in probe_files().items()})
@@ -243,7 +246,7 @@ class Machine:
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
-        """Whatever went wrong, the Sandbox's own state is the better account of it."""
+        """Replace an SDK error with the reason why the Sandbox ended, which says more."""
         try:
             yield
         except _SDK_ERRORS as error:
@@ -274,7 +277,7 @@ def _packed(files: Mapping[str, bytes]) -> bytes:
 
 
 def _remote(sandbox: Any, *command: str, secret: dict[str, str] | None = None) -> Awaitable[Any]:
-    # Bytes, because the SDK's own decoding dies on one bad byte.
+    # The output is read as bytes, because the SDK's own decoding fails on one bad byte.
     arguments = ("python", "-S", "-E", "-B", "-m", f"{PROBE_NAME}.remote", *command)
     given = [modal.Secret.from_dict({**secret})] if secret else []
     started: Awaitable[Any] = sandbox.exec.aio(

@@ -1,4 +1,4 @@
-"""What a machine costs, and how long a cap lets it live."""
+"""Works out what a machine costs, and how long a spending cap lets it run."""
 
 import math
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _MAX_LIFETIME_S = 24 * 3600
 
 
 def resources(preset: Hardware, settings: RunSettings) -> tuple[float, float]:
-    """Cores, and GiB of memory."""
+    """Return the cores and the GiB of host memory to ask for."""
     wishes = settings.modal
     return (
         wishes.cores or _CORES_PER_GPU * preset.count,
@@ -53,7 +53,7 @@ def quote(
 
 
 def lifetime_s(agreed: Quote) -> float:
-    """Of each machine, so that together they stay within the cap."""
+    """Return how long each machine may run, so that together they stay within the cap."""
     seconds = 3600 * agreed.cap_dollars / agreed.machines / agreed.price.per_hour
     if seconds < 1:
         raise ProfineError(

@@ -1,4 +1,4 @@
-"""What is made ready before a GPU is billed: the image, the secrets and the Volumes."""
+"""Prepares the image, the secrets and the Volumes before a GPU is billed."""
 
 import hashlib
 import os
@@ -24,7 +24,7 @@ CACHES = {
     "TORCHINDUCTOR_CACHE_DIR": f"{_CACHE}/inductor",
     "TRITON_CACHE_DIR": f"{_CACHE}/triton",
 }
-_OLD_PYTHONS = ("3.9", "3.10")  # Modal's own base image refuses them
+_OLD_PYTHONS = ("3.9", "3.10")  # Modal's own base image refuses these.
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Provisions:
     secrets: list[Any]
     volumes: dict[Any, Any]
     data_folder: str
-    own_packages: list[str]  # folders of the project that stand for installed packages
-    identity: str  # equal only if a running Sandbox would serve as well
+    own_packages: list[str]  # These folders of the project stand in for installed packages.
+    identity: str  # A warm Sandbox is reused only if this digest is the same.
 
 
 def provide(

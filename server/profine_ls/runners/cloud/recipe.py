@@ -1,4 +1,4 @@
-"""What goes into the image. It depends on the project's dependencies alone, never on its code."""
+"""Decides what goes into the image, which holds the project's dependencies but not its code."""
 
 import re
 import sys
@@ -20,8 +20,8 @@ from profine_ls.settings.project import RunSettings
 
 UV_LOCK = "uv.lock"
 
-_PYTHONS = ("3.12", "3.13", "3.11", "3.14", "3.10", "3.9")  # by preference
-# For dependencies from git, and for OpenCV.
+_PYTHONS = ("3.12", "3.13", "3.11", "3.14", "3.10", "3.9")  # The preferred ones come first.
+# Dependencies from git need the first, and OpenCV needs the others.
 _SYSTEM_PACKAGES = ["git", "libgl1", "libglib2.0-0"]
 
 
@@ -58,7 +58,7 @@ def image_recipe(root: Path, settings: RunSettings, imports: Collection[str]) ->
 
 
 def require_fitting_torch(root: Path, recipe: ImageRecipe, preset: Hardware) -> None:
-    """A torch that is too old installs well, and fails once the GPU is being paid for."""
+    """Refuse a torch that is too old for the GPU, before it fails on a rented machine."""
     wanted = [p for p in recipe.packages if name_of(p) == "torch" and "://" not in p]
     if not wanted and recipe.source == UV_LOCK:
         packages = toml_table(root / UV_LOCK).get("package", [])

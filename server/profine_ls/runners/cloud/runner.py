@@ -1,4 +1,4 @@
-"""The runner protocol, over a Sandbox."""
+"""Implements the runner protocol with a Modal Sandbox."""
 
 import io
 import os
@@ -92,7 +92,7 @@ class ModalWorkspace:
         return None
 
     def put(self, name: str, files: Mapping[str, bytes]) -> None:
-        # Sent with the next job, and again to a machine that replaces this one.
+        # The files are sent with each job that uses them, so a replacement machine gets them too.
         self._sets |= {
             f"sets/{name}/{path}": data for path, data in files.items() if not is_secret(path)
         }
@@ -123,7 +123,7 @@ class ModalWorkspace:
         self.start()
 
     def _attempt(self, job: Job) -> Iterator[JobEvent]:
-        """A run that ended well is reported once its files are here."""
+        """Run the job once, and report each successful run only after its files have arrived."""
         machine, prefixes = self._machines[-1], tuple(f"sets/{run.files}/" for run in job.runs)
         files = {path: data for path, data in self._sets.items() if path.startswith(prefixes)}
         request, variables = split_off_variables(self._moved(job))
@@ -144,7 +144,7 @@ class ModalWorkspace:
         yield from finished
 
     def _moved(self, job: Job) -> Job:
-        """The job as the rented machine must see it."""
+        """Return the job with the paths and environment variables of the rented machine."""
         root = self._upload.root
         if not (root / job.cwd).resolve().is_relative_to(root):
             raise ProfineError(
@@ -175,7 +175,7 @@ class ModalWorkspace:
 
 
 def remote_text(text: str, root: PurePath, exists: Callable[[str], bool]) -> str:
-    """An argument or a variable, with the project's paths as Linux writes them."""
+    """Rewrite the project's paths in an argument or a variable for the rented Linux machine."""
     value = re.sub(r"^[\w.-]+=", "", text)
     flag = text.removesuffix(value)
     is_path = str(root) in value or ("\\" in value and exists(value))
@@ -185,7 +185,7 @@ def remote_text(text: str, root: PurePath, exists: Callable[[str], bool]) -> str
 
 
 def _import_path(root: Path, packages: list[str]) -> Iterator[str]:
-    """What PYTHONPATH has of the project, and what an editable install would add."""
+    """Yield the project's folders on PYTHONPATH, and those that an editable install would add."""
     entries = [
         Path(entry).resolve()
         for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)

@@ -1,4 +1,4 @@
-"""Which of a project's files leave this machine."""
+"""Chooses which of a project's files are uploaded, and withholds those that hold secrets."""
 
 import os
 import re
@@ -26,7 +26,7 @@ _NOT_PROJECT = {".git", ".hg", ".svn", "__pycache__", "node_modules", "site-pack
 _IGNORE_FILES = (".gitignore", ".profineignore")
 _MAX_FILES = 50_000
 
-# Patterns, with the folder that they are relative to. Later ones win.
+# Each set of patterns comes with the folder that it is relative to. Later ones win.
 _Rules = Sequence[tuple[str, GitIgnoreSpec]]
 
 
@@ -43,7 +43,7 @@ def is_secret(path: str) -> bool:
 
 
 def stamps_of(files: Mapping[str, os.stat_result]) -> dict[str, list[int]]:
-    """A copy can keep a file's size and modification time, but not the time of its inode."""
+    """Return each file's size, mtime and ctime. A copy can keep the first two, but not ctime."""
     return {path: [s.st_size, s.st_mtime_ns, s.st_ctime_ns] for path, s in files.items()}
 
 
@@ -69,7 +69,7 @@ def plan_upload(root: Path, settings: ModalSettings) -> Upload:
 def _walk(
     upload: Upload, folder: str, rules: _Rules | None, included: _Rules, skipped: Sequence[str]
 ) -> Iterator[str]:
-    """Without `rules`, ignore files do not count."""
+    """Yield the files to upload from a folder. If `rules` is None, ignore files are not read."""
     location = upload.root / folder
     if rules is not None:
         texts = (location / name for name in _IGNORE_FILES if (location / name).is_file())
@@ -99,7 +99,10 @@ def _is_ignored(path: str, rules: _Rules) -> bool:
 
 
 def _holds_a_secret(upload: Upload, file: Path, rules: _Rules | None) -> bool:
-    """A link out of the project counts, unless the user named its folder as data."""
+    """Return whether a file holds a private key, or links to a secret or out of the project.
+
+    Links out of the project are allowed in the folders that the user listed as data.
+    """
     if file.is_symlink():
         target = file.resolve()
         if is_secret(target.as_posix().lstrip("/")) or (
@@ -124,7 +127,7 @@ def _too_large(upload: Upload, settings: ModalSettings) -> ProfineError:
 
 
 def missing_file_hint(upload: Upload, output: str, cwd: str) -> str | None:
-    """If a run failed on a path that exists here and was not sent."""
+    """Return advice if a run failed on a path that exists here but was not uploaded."""
     sent = {*upload.files, *upload.data}
     for name in re.findall(r"""['"]([^'"\n]{1,300})['"]""", output.strip().rpartition("\n")[2]):
         path = PurePosixPath(os.path.normpath(os.path.join(cwd, name))).as_posix()

@@ -1,4 +1,4 @@
-"""Which variables leave this machine. Each one does so as a Modal secret."""
+"""Chooses which environment variables are sent to Modal, where they arrive as a secret."""
 
 import os
 from collections.abc import Mapping
@@ -16,8 +16,8 @@ _OF_THIS_MACHINE = frozenset(
 
 @dataclass(frozen=True)
 class Variables:
-    listed: Mapping[str, str] = field(repr=False)  # by `variables` in [tool.profine.modal]
-    kept_here: list[str]  # the names that only a run on this machine gets
+    listed: Mapping[str, str] = field(repr=False)  # [tool.profine.modal] `variables` names these.
+    kept_here: list[str]  # Only a run on this machine gets these variables.
 
     def sent_with(self, env: Mapping[str, str]) -> dict[str, str]:
         own = {name: value for name, value in env.items() if name not in _OF_THIS_MACHINE}

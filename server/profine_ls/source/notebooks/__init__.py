@@ -1,1 +1,1 @@
-"""Notebooks as scripts, so that nothing above `source` has to know of cells."""
+"""Presents notebooks as scripts, so that most code above `source` need not know of cells."""

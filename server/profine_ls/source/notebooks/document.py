@@ -1,4 +1,4 @@
-"""A notebook's JSON. New code is spliced into it, so that every other byte stays as it was."""
+"""Reads a notebook's JSON, and splices new code into it so that every other byte stays the same."""
 
 import json
 import re
@@ -13,7 +13,7 @@ _DECODER = json.JSONDecoder()
 
 
 class Cell(NamedTuple):
-    text: str  # empty unless it is Python
+    text: str  # This is empty unless the cell holds Python.
     is_python: bool
 
 
@@ -23,7 +23,7 @@ class Contents(NamedTuple):
 
 
 def read_document(path: str, document: str) -> Contents:
-    """Asks no more than Jupyter does, which opens many notebooks that break its schema."""
+    """Read the cells and the kernel. Like Jupyter, accept notebooks that break the schema."""
     try:
         notebook = json.loads(document)
     except (ValueError, RecursionError) as error:
@@ -45,7 +45,7 @@ def read_document(path: str, document: str) -> Contents:
 
 
 def new_document(cells: Sequence[Cell]) -> str:
-    """A notebook with this code in the same cells, and nothing else."""
+    """Return the JSON of a notebook that has this code in the same cells, and nothing else."""
     code: dict[str, object] = {"cell_type": "code", "execution_count": None, "outputs": []}
     entries: list[dict[str, object]] = [
         {**code, "metadata": {}, "source": cell.text.splitlines(keepends=True)}
@@ -58,7 +58,7 @@ def new_document(cells: Sequence[Cell]) -> str:
 
 
 def with_cell_texts(document: str, texts: Mapping[int, str]) -> str:
-    """`texts` are by the cells' numbers."""
+    """Return the JSON with new sources for some cells, which `texts` gives by cell number."""
     cells = _member(document, document.index("{"), "cells")
     for number, cell in reversed(list(enumerate(_children(document, cells.start), 1))):
         if number in texts:
@@ -106,7 +106,7 @@ class _Value(NamedTuple):
 
 
 def _children(document: str, start: int) -> Iterator[_Value]:
-    """Of the valid array or object that begins here. An object's keys and values alternate."""
+    """Yield the items of the valid array or object at `start`. Keys and values alternate."""
     end = start + 1
     while True:
         gap = _PUNCTUATION.match(document, end)
@@ -123,7 +123,7 @@ def _member(document: str, start: int, name: str) -> _Value:
 
 
 def _written_like(old: str, text: str, only_ascii: bool) -> str:
-    """As a string or as a list of lines, with the old value's white space and escapes."""
+    """Encode `text` as a string or a list like the old value, with its spacing and escapes."""
     items = list(_children(old, 0)) if old.startswith("[") else []
     if not items:
         return json.dumps(text, ensure_ascii=only_ascii)

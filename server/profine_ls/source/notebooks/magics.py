@@ -1,4 +1,4 @@
-"""A cell's IPython syntax as Python, line for line."""
+"""Translates a cell's IPython syntax into Python, line for line."""
 
 import re
 from functools import lru_cache
@@ -29,10 +29,10 @@ _AUTOMAGIC = re.compile(
 
 
 class Magic(NamedTuple):
-    line: int  # in its cell, from 1
-    before: str  # the indentation, and what it is assigned to
+    line: int  # This counts from 1 within the cell.
+    before: str  # This holds the indentation and any assignment target.
     command: str
-    body: str = ""  # of a cell magic that is not around Python
+    body: str = ""  # Only a cell magic whose cell is not Python has a body.
 
     @property
     def is_carried_out(self) -> bool:
@@ -51,7 +51,7 @@ class Translation(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def translate(text: str) -> Translation:
-    """A magic becomes a string, which does nothing. `text` ends with a line break."""
+    """Replace each magic in a cell with Python that does nothing. `text` ends with a newline."""
     lines = _dedented(split_lines(text))
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     opening = lines[first].strip()
@@ -81,7 +81,7 @@ def translate(text: str) -> Translation:
 
 
 def _dedented(lines: list[str]) -> list[str]:
-    """IPython takes the first line's indentation off every line."""
+    """Take the first line's indentation off every line, as IPython does."""
     first = next((line for line in lines if line.strip()), "")
     margin = first[: len(first) - len(first.lstrip(" \t"))]
     return [line.removeprefix(margin) for line in lines]
@@ -95,10 +95,13 @@ def _continued(lines: list[str], index: int) -> list[str]:
 
 
 def _statement_at(text: str, offset: int) -> list[str]:
-    """Its lines. Inside its strings and brackets, `%` and `!` are Python's own."""
+    """Return a statement's lines. Inside its strings and brackets, `%` and `!` start no magic."""
     depth = 0
     for token in _STRING_OR_BRACKET.finditer(text, offset):
-        depth += bool(token["open"]) - bool(token["close"])
-        if token["end"] and depth <= 0:
+        if token["open"]:
+            depth += 1
+        elif token["close"]:
+            depth -= 1
+        elif token["end"] and depth <= 0:
             return split_lines(text[offset : token.end()])
     return split_lines(text[offset:])

@@ -1,4 +1,4 @@
-"""A notebook, seen as one script.
+"""Presents a notebook as one script.
 
 In its text, each Python cell follows a heading such as `"cell 4"`. A heading is a statement and not
 a comment, so that a fix puts new code into the cell of the statement that it belongs to.
@@ -32,7 +32,7 @@ def is_notebook(path: str) -> bool:
 class Notebook(SourceFile):
     cells: tuple[Cell, ...] = ()
     kernel: str | None = field(default=None, compare=False)
-    # The JSON that it was read from. An editor sends only the cells.
+    # This is the JSON that was read. It is None if only the cells are known.
     document: str | None = field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -63,7 +63,7 @@ class Notebook(SourceFile):
         return {f"{self.path}:cell {n}": f"{self.cells[n - 1].text}\n" for n in self._headings}
 
     def program(self) -> bytes:
-        """Its lines have the same numbers as those of the text."""
+        """Return the script to run, whose lines have the same numbers as those of the text."""
         lines, futures = list(self.lines), []
         for line in self._headings.values():
             lines[line - 1] = "__notebook__.next_cell()\n"
@@ -72,27 +72,27 @@ class Notebook(SourceFile):
                 call = f"__notebook__.run({magic.command!r}, {magic.body!r})"
                 lines[line - 1] = f"{magic.before}{call}\n"
         for index, text in enumerate(lines):
-            if future := _FUTURE.match(text):  # any cell may have one, but only a script's top
+            if future := _FUTURE.match(text):  # A script allows these only at its top.
                 futures.append(future[0])
                 lines[index] = f"pass{text[future.end() :]}"
         first = "; ".join([*futures, _START])
         return "".join([f"{first}\n", *lines[1:]]).encode(errors="backslashreplace")
 
     def skipped_magics(self) -> Iterator[tuple[int, str]]:
-        """The lines that a run leaves out, each with its command."""
+        """Yield the line and the command of each magic that a run leaves out."""
         for line, magic in self._magics():
             if magic.is_skipped:
                 yield line, magic.command
 
     def with_text(self, text: str) -> "Notebook":
-        """Refuses an edit that reaches across cells, or that changes IPython's own syntax."""
+        """Return the edited notebook. Refuse an edit across cells, or one that changes a magic."""
         changed = {}
         for number, code in self._cells_of(text):
             old = self.cells[number - 1].text
             if code != "".join(_translated(old).lines):
                 changed[number] = self._edited_cell(number, code)
         cells = tuple(c._replace(text=changed.get(n, c.text)) for n, c in enumerate(self.cells, 1))
-        document = self.document and with_cell_texts(self.document, changed)
+        document = with_cell_texts(self.document, changed) if self.document else None
         return replace(self, text=_script_of(cells), cells=cells, document=document)
 
     def cell_line(self, line: int) -> CellLine | None:
@@ -107,7 +107,7 @@ class Notebook(SourceFile):
         return f"{place.cell}:{place.line}" if place and line in self.cell_lines(place.cell) else ""
 
     def cell_lines(self, number: int) -> range:
-        """Where a cell is in the text. It is nowhere unless it holds Python."""
+        """Return a cell's lines in the text. The range is empty unless the cell holds Python."""
         if number not in self._headings:
             return range(0)
         start = self._headings[number] + 1
@@ -127,7 +127,7 @@ class Notebook(SourceFile):
 
     @cached_property
     def _headings(self) -> dict[int, int]:
-        """By the number of each Python cell, the line of its heading."""
+        """Map the number of each Python cell to the line of its heading."""
         headings, line = {}, 1
         for number, cell in enumerate(self.cells, 1):
             if cell.is_python:
