@@ -10,11 +10,11 @@ import math
 import sys
 from collections import Counter
 from functools import partial
-from types import FrameType
 from typing import Any
 
 import torch
 
+from ..frames import frames_from
 from ..hub.compiler import is_compiling
 from ..hub.patching import Function
 from ..hub.torch_hooks import hook
@@ -101,10 +101,8 @@ class DropoutRecorder:
 
 def _asking_class() -> str:
     """Return the class name of the innermost running module that is not a dropout layer."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
+    for frame in frames_from(sys._getframe()):
         owner = frame.f_locals.get("self") if frame.f_code.co_name == "forward" else None
         if owner is not None and not isinstance(owner, torch.nn.modules.dropout._DropoutNd):
             return type(owner).__name__
-        frame = frame.f_back
     return "a function"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from typing import Any
 
 import torch
@@ -17,7 +16,7 @@ class Mps(Device):
 
     def mark(self) -> Any:
         self.synchronize()
-        return time.perf_counter()
+        return super().mark()
 
     def synchronize(self) -> None:
         torch.mps.synchronize()
