@@ -18,7 +18,7 @@ def become_server(job: Job, machine: Machine) -> NoReturn:
     env = environment.variables(job.env, os.path.join(machine.scratch, "probe"), job.seed or 0)
     env["PROFINE_FORK_SERVER"] = machine.project
     run_script = f"__import__('importlib').import_module('{__package__}.script').main()"
-    os.chdir(os.path.join(machine.project, job.cwd))  # for relative entries of PYTHONPATH
+    os.chdir(os.path.join(machine.project, job.cwd))  # PYTHONPATH may have relative entries.
     os.execvpe(machine.command[0], [*machine.command, "-c", run_script], env)
 
 
