@@ -1,1 +1,1 @@
-"""From traces and timings to line costs and bottlenecks."""
+"""Turns traces and timings into line costs and bottlenecks."""

@@ -28,14 +28,15 @@ class Charge(NamedTuple):
     running: Line | None
     owner: Line | None
     region: str | None
-    category: str | None = None  # of the kernel or operator; None for the host's own work
+    # This classifies the kernel or operator. It is None for the host's own work.
+    category: str | None = None
     module: str = ""
-    is_fused: bool = False  # its kernel also does other lines' work
+    is_fused: bool = False  # Its kernel also does other lines' work.
 
 
 @dataclass
 class Amounts:
-    """Milliseconds per step."""
+    """Holds the milliseconds per step of one charge, and its kernels per step."""
 
     host: float = 0.0
     wait: float = 0.0
@@ -46,7 +47,8 @@ class Amounts:
 
 @dataclass
 class OperatorUse:
-    ms: dict[Charge, float] = field(default_factory=lambda: defaultdict(float))  # as traced
+    # These times are as traced, so they include the profiler's overhead.
+    ms: dict[Charge, float] = field(default_factory=lambda: defaultdict(float))
     calls: float = 0.0
 
 
@@ -66,11 +68,11 @@ class Attribution:
     line_flops: dict[Line | None, dict[Precision, float]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(float))
     )
-    # What operators read, or change in place. NaN for a line with one that cannot be counted.
+    # These are the bytes that operators read or change in place, or NaN if they are unknown.
     line_bytes: dict[Line | None, float] = field(default_factory=lambda: defaultdict(float))
     communication: Communication | None = None
     charges: dict[Charge, Amounts] = field(default_factory=lambda: defaultdict(Amounts))
-    # By line, name and shapes.
+    # The key is the line, the operator's name and its shapes.
     operators: dict[tuple[Line | None, str, str], OperatorUse] = field(
         default_factory=lambda: defaultdict(OperatorUse)
     )
@@ -82,7 +84,10 @@ def attribute(
     own_file: Callable[[str], str | None] = lambda file: file,
     tf32: Collection[Operation] | None = None,
 ) -> Attribution:
-    """`tf32` names the operations that may use it, if the run's settings are known."""
+    """Charge the trace's time, memory and arithmetic to source lines.
+
+    `tf32` names the operations that may use TF32, if the run's settings are known.
+    """
     allowed = trace.operations_in_tf32() if tf32 is None else tf32
     return _Attributor(Layout(trace, own_file), categories, allowed).attribute()
 
@@ -94,7 +99,7 @@ class _Attributor:
         self._busy = Timeline((kernel.start, kernel.end, True) for kernel in self._trace.kernels)
         windows = self._with_device_tails(layout.steps)
         kept = without_rare_spikes([end - start for start, end in windows])
-        # The host's own steps, and the same steps as the device sees them.
+        # Steps are timed on the host. Windows are the same steps as the device sees them.
         self._steps = [layout.steps[index] for index in kept]
         self._windows = [windows[index] for index in kept]
         self._in_step = Timeline((start, end, True) for start, end in self._steps)
@@ -121,7 +126,7 @@ class _Attributor:
         return self._result
 
     def _with_device_tails(self, steps: list[Window]) -> list[Window]:
-        """A step is over when the device has done what the step launched."""
+        """Delay each step's boundaries until the kernels launched before them have ended."""
         launched = sorted(
             (self._layout.launch_time(k) or k.start, k.end) for k in self._trace.kernels
         )

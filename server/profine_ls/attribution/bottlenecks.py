@@ -1,4 +1,4 @@
-"""What limits the step, which lines are to blame, and the most that fixing them could save."""
+"""Finds what limits the step, which lines are to blame, and the most that a fix could save."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""One traced step in order of time, coarse enough to draw."""
+"""Lays out one traced step in order of time, coarsely enough to draw."""
 
 from collections.abc import Callable
 from itertools import accumulate, groupby
@@ -54,7 +54,7 @@ def _stretches(step: Window, doing_at: Callable[[float], _Doing]) -> list[Stretc
 
 
 def _memory(layout: Layout, step: Window) -> list[tuple[float, int]]:
-    """The most that was held in each slice, over the least in the step."""
+    """Return the peak memory of each slice of time, above the step's lowest level."""
     on_device = any(event.on_device for event in layout.trace.allocations)
     own = (event for event in layout.trace.allocations if event.on_device == on_device)
     events = sorted(event for event in own if step[0] <= event.moment < step[1])

@@ -1,4 +1,4 @@
-"""Each line's share of the step."""
+"""Computes each line's share of the step."""
 
 import math
 from collections import defaultdict
@@ -25,7 +25,7 @@ from profine_ls.records.profile import (
 
 Key = TypeVar("Key")
 Entry = tuple[Charge, Amounts]
-Peaks = Mapping[Precision, float]  # TFLOP/s
+Peaks = Mapping[Precision, float]  # The peak rates are in TFLOP/s.
 
 _PHASES = ("data", "transfer", "forward", "backward", "optimizer", "communication", "other")
 _TOP_OPERATORS = 3
@@ -34,7 +34,7 @@ _LEAST_DIVIDED_SHARE = 0.05
 
 
 def traced_costs(attribution: Attribution, peaks: Peaks) -> Breakdown:
-    """From a trace alone, whose host times include the profiler's cost."""
+    """Compute the costs from a trace alone, whose host times include the profiler's overhead."""
     step_ms = sum(attribution.step_ms) / len(attribution.step_ms)
     return _Ledger(attribution, attribution.charges, step_ms, {}).breakdown(peaks)
 
@@ -69,7 +69,7 @@ def untraced_costs(
     helper_lines: Sequence[LineTime] = (),
     contention: float = 0.0,
 ) -> Breakdown:
-    """From the line timer alone, if it ran. Backward work stays on the line that starts it."""
+    """Compute the costs without a trace. Backward work stays on the line that starts it."""
     times = host_time.line_times(steps, clean_ms, sampled) if steps else {}
     own = {Charge(place, place, None): Amounts(host=ms) for place, ms in times.items()}
     charges = host_time.pass_on_to_helpers(own, waits, helper_lines, contention)
@@ -106,7 +106,7 @@ def untraced_costs(
 
 
 def without_device_bounds(costs: Breakdown) -> Breakdown:
-    """Without a GPU's kernels, a line's host time may be spent launching or waiting."""
+    """Drop the bounds that need a GPU's kernels to tell launching from waiting."""
     lines = [
         line.model_copy(
             update={"bounds_ms": {b: ms for b, ms in line.bounds_ms.items() if b == "input"}}
@@ -258,7 +258,7 @@ class _Ledger:
         return top
 
     def _scale_of(self, charge: Charge) -> float:
-        """What a traced millisecond of its operators costs in the clean step."""
+        """Return what a traced millisecond of the charge's operators costs in the clean step."""
         traced, entry = self._attribution.charges[charge], (charge, self._charges[charge])
         if self._has_device:
             return self._raw_device(entry) * self._device_scale / (traced.device or 1.0)
@@ -308,7 +308,7 @@ def _phase(charge: Charge) -> str:
 
 
 def _totals(parts: Iterable[tuple[Key, float]]) -> dict[Key, float]:
-    """Sums by key, largest first, without the empty ones."""
+    """Sum the values by key, and return the positive totals with the largest first."""
     totals: dict[Key, float] = defaultdict(float)
     for key, value in parts:
         totals[key] += value

@@ -21,7 +21,10 @@ LineTimes = dict[Line | None, float]
 
 
 def line_times(steps: Steps, clean_ms: Sequence[float], sampled: Steps = ()) -> LineTimes:
-    """Host time per step on each line, without the timer's own cost. Sums to the clean step."""
+    """Return each line's host time per step, less the timer's overhead.
+
+    The times add up to the clean step.
+    """
     usual = set(_usual(steps))
     usual_ms = statistics.fmean(clean_ms[index] for index in usual_steps(clean_ms))
     times, events = _averages([steps[index] for index in usual])
@@ -45,7 +48,7 @@ def line_times(steps: Steps, clean_ms: Sequence[float], sampled: Steps = ()) -> 
 
 
 def _with_samples(times: LineTimes, samples: LineTimes, distorted: set[Line | None]) -> LineTimes:
-    """Samples give the distorted lines' times; the timer, which is finer, divides the rest."""
+    """Take the distorted lines' times from the samples, and scale the others to fit."""
     result = {place: samples.get(place, 0.0) for place in distorted}
     rest = {place: ms for place, ms in times.items() if place not in distorted}
     result |= _scaled(rest, sum(samples.values()) - sum(result.values()))
@@ -57,7 +60,7 @@ def _usual(steps: Steps) -> list[int]:
 
 
 def _averages(steps: Steps) -> tuple[LineTimes, LineTimes]:
-    """Time, and events of the timer, per step."""
+    """Return each line's mean time and its mean number of timer events per step."""
     times: LineTimes = defaultdict(float)
     events: LineTimes = defaultdict(float)
     for sample in (sample for step in steps for sample in step):
@@ -72,7 +75,7 @@ def _scaled(times: LineTimes, total_ms: float) -> LineTimes:
 
 
 def worker_times(workers: Sequence[WorkerResult]) -> LineTimes:
-    """Time per batch on each line, in data loader workers."""
+    """Return each line's time per batch in the data loader's workers."""
     batches = sum(worker.batches for worker in workers)
     times: LineTimes = defaultdict(float)
     for sample in (sample for worker in workers for sample in worker.lines):
@@ -83,7 +86,7 @@ def worker_times(workers: Sequence[WorkerResult]) -> LineTimes:
 def rescale(
     charges: dict[Charge, Amounts], times: LineTimes, merged: set[Line]
 ) -> dict[Charge, Amounts]:
-    """The trace says how a line's time divides; the line timer says how much there is."""
+    """Scale each line's traced charges to the time that the line timer measured."""
     traced: dict[Line | None, Amounts] = defaultdict(Amounts)
     for charge, amounts in charges.items():
         traced[charge.running].host += amounts.host
@@ -109,7 +112,7 @@ def rescale(
 
 
 def pass_on_to_workers(charges: dict[Charge, Amounts], times: LineTimes) -> dict[Charge, Amounts]:
-    """Waiting for a batch is the cost of the lines that make it."""
+    """Charge the wait for a batch to the lines that make the batch."""
     total = sum(times.values())
     result = dict(charges)
     for charge, amounts in charges.items():
@@ -130,7 +133,7 @@ def pass_on_to_helpers(
     lines: Sequence[LineTime],
     contention: float = 0.0,
 ) -> dict[Charge, Amounts]:
-    """Waiting for a thread or a pool, and being slowed by one, is the cost of the lines it ran."""
+    """Charge the time lost to another thread or a pool to the lines that it ran."""
     total, result = sum(line.ms for line in lines), defaultdict(Amounts, charges)
 
     def move(charge: Charge, part: float) -> None:

@@ -13,7 +13,7 @@ from profine_ls.records.profile import Growth
 def with_keepers(
     growth: Sequence[Growth], attribution: Attribution, result: ProbeResult
 ) -> list[Growth]:
-    # For each line that ties a step's graph to the one before, the lines whose nodes it keeps.
+    # Each line that ties a step's graph to the previous one maps to the lines whose nodes it keeps.
     chains: dict[Line, set[Line | None]] = {}
     for link in result.graph_links:
         if (place := attribution.line_of_node(link.node)) is not None:
@@ -21,7 +21,7 @@ def with_keepers(
     containers = sorted(result.container_growth, key=lambda found: found.bytes_per_step)
 
     def keeper_of(found: Growth) -> Location | None:
-        # From the best evidence to the weakest: a graph also keeps inputs that have no node.
+        # The best evidence comes first. A graph also keeps inputs that have no node.
         keepers: list[Line | GrowingContainer] = [
             *(place for place, kept in chains.items() if (found.file, found.line) in kept),
             *(c for c in containers if c.bytes_per_step >= 0.9 * found.bytes_per_step),

@@ -1,4 +1,4 @@
-"""Tensor memory by the line that allocated it."""
+"""Charges tensor memory to the line that allocated it."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -16,7 +16,7 @@ _NEVER = float("inf")
 
 @dataclass
 class LineMemory:
-    """Bytes per step."""
+    """Holds each line's bytes per step."""
 
     allocated: dict[Line | None, int] = field(default_factory=dict)
     saved: dict[Line | None, int] = field(default_factory=dict)
@@ -24,7 +24,7 @@ class LineMemory:
 
 
 def line_memory(layout: Layout, steady: list[Window]) -> LineMemory | None:
-    """None if the trace was recorded without memory."""
+    """Return each line's memory, or None if the trace was recorded without memory."""
     if not layout.trace.allocations:
         return None
     allocated: Counter[Line | None] = Counter()
@@ -59,7 +59,7 @@ def line_memory(layout: Layout, steady: list[Window]) -> LineMemory | None:
 
 
 def memory_events(layout: Layout) -> Iterator[tuple[float, int, int, Activity]]:
-    """Each allocation and release: when, its size, what is then held over the start, and where."""
+    """Yield each allocation and release as its time, size, running total and activity."""
     on_device = any(event.on_device for event in layout.trace.allocations)
     start, end, held = layout.steps[0][0], layout.steps[-1][1], 0
     for event in sorted(layout.trace.allocations):

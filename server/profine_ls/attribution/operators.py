@@ -1,4 +1,4 @@
-"""Every operator of the traced steps, by its name, shapes and module."""
+"""Totals the operators of the traced steps by name, shapes and module."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ _Key = tuple[str, str, str, bool]
 
 @dataclass(slots=True)
 class _Amounts:
-    """Times are microseconds."""
+    """Holds one operator's totals, with times in microseconds."""
 
     calls: int = 0
     own: float = 0.0
@@ -28,7 +28,7 @@ class _Call:
     operator: Operator
     amounts: _Amounts
     parent: "_Call | None"
-    is_counted: bool  # its FLOPs, or those of an operator around it
+    is_counted: bool  # Its FLOPs, or those of an enclosing operator, have been counted.
 
 
 def operator_totals(layout: Layout, steps: list[Window]) -> OperatorTotals:
@@ -37,7 +37,8 @@ def operator_totals(layout: Layout, steps: list[Window]) -> OperatorTotals:
     innermost = Timeline((call.operator.start, call.operator.end, call) for call in calls)
     for kernel in trace.kernels:
         launched = layout.launch_time(kernel)
-        if call := None if launched is None else innermost.at(launched):
+        call = None if launched is None else innermost.at(launched)
+        if call is not None:
             call.amounts.own_device += kernel.end - kernel.start
         while call is not None:
             call.amounts.total_device += kernel.end - kernel.start

@@ -1,4 +1,4 @@
-"""A step or a line as a tree: by phase, then by module or data transform."""
+"""Divides a step or a line into a tree: by phase, then by module or data transform."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from profine_ls.records.profile import Part
 
 MODEL, REST = "forward and backward", "the rest"
 
-_LEAST_PART = 0.01  # of the whole tree
+_LEAST_PART = 0.01  # This is a share of the whole tree.
 
 
 @dataclass
@@ -31,7 +31,7 @@ class _Node:
 
 
 def tree(costs: Iterable[tuple[str, str, float]], transforms: Sequence[Transform]) -> list[Part]:
-    """`costs` are a phase, the path of a module if one was running, and milliseconds."""
+    """Build the tree from costs, each of which is a phase, a module's path and milliseconds."""
     root, loading_ms = _Node(), sum(row.ms for row in transforms)
     for phase, module, ms in costs:
         if phase in ("forward", "backward"):
@@ -48,12 +48,12 @@ def tree(costs: Iterable[tuple[str, str, float]], transforms: Sequence[Transform
 
 
 def has_branches(parts: Sequence[Part]) -> bool:
-    """Whether the tree says more than a line's forward and backward times do."""
+    """Return whether the tree says more than a line's forward and backward times do."""
     return sum(part.name != REST for part in parts) > 1 or any(has_branches(p.parts) for p in parts)
 
 
 def rows(parts: Sequence[Part], least_ms: float, depth: int = 0) -> Iterator[tuple[int, Part]]:
-    """With their depths. Parts of less than `least_ms` join the rest of their parent."""
+    """Yield each part with its depth. Parts below `least_ms` join the rest of their parent."""
     shown = [part for part in parts if part.ms >= least_ms and part.name != REST]
     hidden = [part for part in parts if part not in shown]
     for part in shown:
@@ -64,7 +64,7 @@ def rows(parts: Sequence[Part], least_ms: float, depth: int = 0) -> Iterator[tup
 
 
 def _merge_repeated_blocks(node: _Node) -> None:
-    """`layers.0` and `layers.1` become `layers.*` if their own parts have mostly the same names."""
+    """Merge `layers.0` and `layers.1` into `layers.*` if their parts have mostly equal names."""
     blocks = {n: child for n, child in node.children.items() if n.isdecimal() and child.children}
     if blocks:
         usual = max(blocks.values(), key=lambda block: block.ms).children.keys()

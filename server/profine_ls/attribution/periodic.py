@@ -1,4 +1,4 @@
-"""Work that only some steps do, such as evaluation, logging and saving."""
+"""Finds the work that only some steps do, such as evaluation, logging and checkpointing."""
 
 import re
 import statistics
@@ -24,7 +24,7 @@ _CALLS: dict[WorkKind, re.Pattern[str]] = {
 def periodic_work(
     steps: Sequence[Sequence[LineSample]], text_of: Callable[[str, int], str]
 ) -> list[PeriodicWork]:
-    """Lines that ran in at most half of the steps. What such a line calls counts as its own."""
+    """Return the lines that ran in at most half of the steps, with their callees' time."""
     seen: dict[FileLine, list[tuple[int, LineSample]]] = defaultdict(list)
     for number, step in enumerate(steps):
         for sample in step:

@@ -1,4 +1,4 @@
-"""Lines that take longer as training goes on."""
+"""Finds the lines that take longer as training goes on."""
 
 import statistics
 from collections import defaultdict
@@ -15,7 +15,7 @@ _LEAST_STEPS = 4
 def slowdowns(
     early: Steps, late: Steps, at_steps: tuple[int, int], clean_ms: Sequence[float]
 ) -> list[Slowdown]:
-    """A line must have grown more than the others did, and the clean steps between must agree.
+    """Return the lines that slowed more than the others, if the clean steps between agree.
 
     The quick ones of the later steps count, since a busy machine only ever adds time.
     """
@@ -47,7 +47,7 @@ def slowdowns(
 
 
 def _line_times(steps: Steps, typical: Callable[[Sequence[float]], float]) -> dict[FileLine, float]:
-    """Of the lines that ran in most of the steps."""
+    """Return the typical time of each line that ran in most of the steps."""
     times = defaultdict(list)
     for sample in (sample for step in steps for sample in step):
         times[sample.file, sample.line].append(sample.ms)

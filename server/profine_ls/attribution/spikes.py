@@ -13,7 +13,7 @@ def usual_steps(durations: Sequence[float]) -> list[int]:
 
 
 def without_rare_spikes(durations: Sequence[float]) -> list[int]:
-    """The indices of the steady steps.
+    """Return the indices of the steady steps.
 
     Slow steps that recur are part of what training costs, and stay. A lone one has no known
     period, so counting it would weigh it by the length of the measurement.

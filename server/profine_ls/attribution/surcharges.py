@@ -1,6 +1,6 @@
-"""Costs that are taken out of the clean steps, and then charged to the line that causes them.
+"""Takes some costs out of the clean steps, and charges them to the lines that cause them.
 
-They are a mode that slows every line, and the garbage collector's rare long pauses.
+These costs are a mode that slows every line, and the garbage collector's rare long pauses.
 """
 
 import statistics
@@ -18,14 +18,14 @@ from profine_ls.records.profile import Bound, Breakdown, LineCost, Mode, Part, P
 
 class Surcharge(NamedTuple):
     place: Line
-    ms: float  # a step
+    ms: float  # This is the cost per step.
     phase: str
     bound: Bound
 
 
 class Surcharges:
     def __init__(self, result: ProbeResult, clean_ms: Sequence[float]) -> None:
-        self.plain_ms = list(clean_ms)  # the clean steps without them
+        self.plain_ms = list(clean_ms)  # These are the clean steps without the surcharges.
         self.pauses: list[PeriodicWork] = []
         self._charges: list[Surcharge] = []
         self._mode_ms: dict[str, float] = {}
@@ -45,7 +45,7 @@ class Surcharges:
         return steady_mean(self.plain_ms) + sum(charge.ms for charge in self._charges)
 
     def added_to(self, costs: Breakdown) -> Breakdown:
-        """`costs` divide the plain step."""
+        """Add the surcharges to `costs`, which divide the step without them."""
         if not self._charges or costs.granularity == "step":
             return costs
         lines = {Line(line.file, line.line): line for line in costs.lines}
@@ -90,7 +90,7 @@ class Surcharges:
         if len(steps) < 2:
             return
         every = (steps[-1] - steps[0]) / (len(steps) - 1)
-        # Frequent or short ones are in the usual step, where the line timer sees them.
+        # Frequent or short pauses are in the usual step, where the line timer sees them.
         usual_ms = statistics.median(self.plain_ms)
         if every <= 2 or statistics.median(pause.ms for pause in pauses) < usual_ms:
             return

@@ -1,4 +1,4 @@
-"""Where the time of the whole training goes: start-up, steps, and the work between epochs."""
+"""Divides the time of the whole training into start-up, steps and the work between epochs."""
 
 import math
 import statistics
@@ -11,7 +11,7 @@ from profine_ls.records.profile import PeriodicWork, TrainingTime
 
 AFFORDABLE_SHARE = 0.05
 
-_LEAST_MS = 20.0  # a few samples
+_LEAST_MS = 20.0  # Shorter work is seen by only a few samples.
 _LEAST_SHARE = 0.005
 # In a shorter epoch, the work between two is part of the usual step.
 _LEAST_STEPS_PER_EPOCH = 3
@@ -31,7 +31,7 @@ def work_between_epochs(seen: EpochEnds | None, step_ms: float) -> list[Periodic
     for (file, line, kind), by_end in times.items():
         gaps = [later - earlier for earlier, later in pairwise(by_end)]
         epochs = statistics.median(gaps) if gaps else 1.0 if len(seen.ends) == 1 else None
-        every = epochs and seen.steps_per_epoch and epochs * seen.steps_per_epoch
+        every = epochs * seen.steps_per_epoch if epochs and seen.steps_per_epoch else None
         ms = statistics.median(by_end.values())
         if ms >= _LEAST_MS or len(gaps) >= len(seen.ends) / 2:
             found.append(
@@ -71,7 +71,10 @@ def with_shares(
     step_ms: float,
     training: TrainingTime | None,
 ) -> list[PeriodicWork]:
-    """Costliest first. A line that the short epochs met is not listed again from the steps."""
+    """List the periodic work with its shares, costliest first.
+
+    A line that was seen between epochs is not listed again from the steps.
+    """
     met = {(work.file, work.line) for work in between}
     whole_ms = sum(training.parts_ms.values()) / training.steps if training else step_ms
     listed = []
@@ -88,7 +91,7 @@ def with_shares(
 
 
 def step_without_epoch_ends(clean_ms: Sequence[float], seen: EpochEnds | None) -> float | None:
-    """None unless epochs are so short that the clean steps met their ends."""
+    """Return the mean step without epoch ends, or None if the clean steps met no such end."""
     per_epoch = seen.steps_per_epoch if seen and seen.ends else None
     if per_epoch is None or not _LEAST_STEPS_PER_EPOCH <= per_epoch < len(clean_ms):
         return None

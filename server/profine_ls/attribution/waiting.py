@@ -1,4 +1,4 @@
-"""Which line a waiting line waits for."""
+"""Finds the line that a waiting line waits for."""
 
 from collections import defaultdict
 
@@ -7,7 +7,7 @@ from profine_ls.records.profile import ProfileRecord
 
 
 def awaited_line(profile: ProfileRecord, waiting: Location) -> Location | None:
-    """The line whose kernels, or whose work in loader workers, filled most of the wait."""
+    """Return the line whose kernels, or whose work in loader workers, filled the wait most."""
     if (step := profile.chronology) is None:
         return None
     place = Location(file=waiting.file, line=waiting.line)

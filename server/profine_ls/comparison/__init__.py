@@ -1,1 +1,1 @@
-"""Is it faster, and is it the same training? No I/O."""
+"""Decides whether an edit is faster and trains the same, without any I/O."""

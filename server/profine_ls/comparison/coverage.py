@@ -1,4 +1,4 @@
-"""What did the check's runs reach, and did the changed code run at all?"""
+"""Finds what the check's runs reached, and whether the changed code ran at all."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from profine_ls.source.text import Lines
 
 @dataclass(frozen=True)
 class Change:
-    """It is tested if any of its lines ran, on either side."""
+    """Holds the lines of one change, which is tested if any of them ran on either side."""
 
     in_baseline: Lines = frozenset()
     in_candidate: Lines = frozenset()
@@ -38,7 +38,7 @@ def untested(changes: Iterable[Change], compared: Sequence[Runs]) -> list[Change
 
 
 def coverage_of(compared: Sequence[Runs], changes: Iterable[Change]) -> Coverage:
-    """The first runs are those whose gradients were compared."""
+    """Return what the runs reached. The first runs are those whose gradients were compared."""
     sides = [runs.evidence for runs in compared]
     first, steps = sides[0][0], len(sides[0][0].steps)
     epochs = 1 + len({epoch.step for epoch in first.epochs if epoch.trains and epoch.step < steps})
@@ -64,7 +64,7 @@ def coverage_of(compared: Sequence[Runs], changes: Iterable[Change]) -> Coverage
 
 
 def left_out_by_candidate(compared: Sequence[Runs], coverage: Coverage) -> Reason | None:
-    """Something that the baseline did, and that the candidate may do later or in another way."""
+    """Return something that only the baseline did. The candidate may yet do it later."""
     sides = [runs.evidence for runs in compared]
     if "evaluation" in coverage.not_reached and any(evaluation.evaluates(s[0]) for s in sides):
         return because("evaluation_not_compared")

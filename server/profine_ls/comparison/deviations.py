@@ -1,4 +1,4 @@
-"""How far one run's numbers are from another's, and whether a control explains that."""
+"""Measures how far one run's numbers are from another's, and whether a control explains that."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -20,11 +20,11 @@ _OUTCOME_FACTOR = 30
 
 
 class Deviation(NamedTuple):
-    """The largest relative error among the tensors of one kind, at one update."""
+    """Holds the largest relative error among the tensors of one kind, at one update."""
 
     kind: Kind
     step: int
-    name: str  # of the parameter
+    name: str  # This names the parameter.
     error: float
     allowed: float
 
@@ -34,7 +34,7 @@ class Deviation(NamedTuple):
 
 
 def between(first: ProbeResult, second: ProbeResult, tolerance: Tolerance) -> list[Deviation]:
-    """In the order in which training meets them."""
+    """Return the deviations between two runs, in the order in which training meets them."""
 
     def worst(
         kind: Kind, step: int, errors: Mapping[str, float], allowed: float
@@ -59,7 +59,7 @@ def between(first: ProbeResult, second: ProbeResult, tolerance: Tolerance) -> li
 
 
 def first_excess(found: Sequence[Deviation], control: Sequence[Deviation] = ()) -> Deviation | None:
-    """The first that is past its tolerance, and far past what the control has shown by then."""
+    """Return the first deviation that exceeds its tolerance and far exceeds the control's."""
     for deviation in found:
         explained = CONTROL_FACTOR * largest(control, deviation.kind, deviation.step)
         if deviation.error > max(deviation.allowed, explained):
@@ -68,7 +68,7 @@ def first_excess(found: Sequence[Deviation], control: Sequence[Deviation] = ()) 
 
 
 def allowed_in_outcomes(found: Sequence[Deviation], tolerance: Tolerance) -> float:
-    """What is made from the weights may be off by several times as much as they are."""
+    """Return the error allowed in what is made from the weights, which magnifies theirs."""
     return max([tolerance.updates, *(_OUTCOME_FACTOR * deviation.error for deviation in found)])
 
 

@@ -1,4 +1,4 @@
-"""Is it still the same training? Asks for the same structure, the same maths and sound rounding."""
+"""Checks numerical equivalence: the same structure, the same maths and sound rounding."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -31,18 +31,19 @@ _MAX_TELLING_ERROR = 0.01
 
 @dataclass(frozen=True)
 class Claim:
-    """What is known about the edit under test."""
+    """Holds what is known about the edit under test."""
 
     edit_class: EditClass
-    changed_files: Collection[str] = ()  # that both versions have, and should import or read
+    # Both versions have these files, and should import or read them.
+    changed_files: Collection[str] = ()
     changes: Sequence[Change] = ()
-    edited: Sequence[Lines] = ()  # the candidate's lines at each place where it differs
-    is_by_hand: bool = False  # a person or an LLM wrote some of it, so it may act at any step
+    edited: Sequence[Lines] = ()  # These are the candidate's lines at each place where it differs.
+    is_by_hand: bool = False  # A person or an LLM wrote some of it, so it may act at any step.
     rtol: float | None = None
     atol: float | None = None
 
     def class_in(self, precision: Precision) -> EditClass:
-        """Reordering shows at the precision in use."""
+        """Return the edit's class. In reduced precision, reordering counts as such an edit."""
         is_reduced = self.edit_class is EditClass.REORDERED and precision is not FLOAT32
         return EditClass.REDUCED_PRECISION if is_reduced else self.edit_class
 
@@ -55,7 +56,10 @@ class Claim:
 
 
 def compare_first_steps(runs: Runs, claim: Claim, locates: bool) -> Equivalence:
-    """`runs` are those of the scripts as written. Locating a difference takes two more."""
+    """Check the first steps of the scripts as written for numerical equivalence.
+
+    With `locates`, two more runs find where a difference begins.
+    """
     check = _Check(runs, claim)
     try:
         results = check.results()
@@ -73,7 +77,7 @@ def compare_first_steps(runs: Runs, claim: Claim, locates: bool) -> Equivalence:
 
 
 def extended(so_far: Equivalence, *results: Result) -> Equivalence:
-    """Only a difference is reported if there is one, and else only a doubt."""
+    """Add the results. A difference replaces all other causes, and failing that a doubt does."""
     for status in ("different", "unknown"):
         if causes := [result.reason for result in results if result.status == status]:
             return so_far.model_copy(update={"status": status, "causes": causes[:1]})
@@ -84,10 +88,10 @@ def extended(so_far: Equivalence, *results: Result) -> Equivalence:
 class _Check:
     def __init__(self, runs: Runs, claim: Claim) -> None:
         self._runs, self._claim = runs, claim
-        # Float64 may reveal a coarser one, since it sees every cast.
+        # The float64 runs may reveal a coarser precision, since they see every cast.
         self.precision = rounding.precision_in_use([runs.baseline])
         self.coverage: Coverage | None = None
-        self._wide: Runs | None = None  # those that showed the maths to be the same
+        self._wide: Runs | None = None  # These float64 runs compared the maths.
 
     @property
     def _loss_tolerance(self) -> losses.LossTolerance:
@@ -107,11 +111,10 @@ class _Check:
         if not data.were_cut_alike(runs):
             return [Result("unknown", because("fits_only_cut"))]
         results = self._compared(runs)
-        notes = {
-            "one_generator": runs.plan.has_one_generator,
-            "same_batches": runs.plan.loading != "as_written",
-        }
-        for code in filter(notes.get, notes):
+        notes = ["one_generator"] if runs.plan.has_one_generator else []
+        if runs.plan.loading != "as_written":
+            notes.append("same_batches")
+        for code in notes:
             results.append(self._broken(as_written, None) or Result("same", because(code)))
         if any(result.status != "same" for result in results):
             return results
@@ -158,7 +161,7 @@ class _Check:
         return None if first == second else maths.clipping_difference(self._in_float64(runs))
 
     def _later_steps(self, runs: Runs) -> Iterator[tuple[Runs, Result]]:
-        with suppress(CannotRun):  # they add to a check that stands without them
+        with suppress(CannotRun):  # These runs add to a check that stands without them.
             for longer in later_steps.longer_runs(self._in_float64(runs)):
                 if result := later_steps.judge(longer):
                     yield longer, result
@@ -183,7 +186,7 @@ class _Check:
         return [Result("unknown", doubt) for doubt in doubts]
 
     def _broken(self, runs: Runs, problem: Reason | None) -> Result | None:
-        """A plain difference, unless the baseline differs from itself in such a way too."""
+        """Return a plain difference, or a doubt if the baseline also differs from itself."""
         first = evidence_in(runs.baseline)
         if problem and (own := _plain_difference(first, evidence_in(runs.repeat))):
             return unrepeatable(own)
@@ -199,7 +202,7 @@ class _Check:
             if result.status == "different" and (undone := maths.with_the_baselines_gelu(wide)):
                 approximated = maths.judge(undone)
                 if approximated.status == "same":
-                    self.precision = BFLOAT16  # whose rounding is larger than that approximation
+                    self.precision = BFLOAT16  # Its rounding exceeds that approximation.
                     self._wide = undone
                     return [approximated, Result("same", because("approximates"))]
             self._wide = wide
@@ -210,7 +213,7 @@ class _Check:
     def _maths_without_float64(self, runs: Runs, cause: Reason) -> Result:
         precision = self.precision
         if precision is not FLOAT32:
-            with suppress(CannotRun):  # it may not fit either
+            with suppress(CannotRun):  # Float32 may not fit in memory either.
                 full = widening.widened(runs, "float32")
                 if not evidence.structural_difference(*full.evidence):
                     runs = full

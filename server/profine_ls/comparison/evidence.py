@@ -11,12 +11,12 @@ _SAME_DATA = 0.03
 
 
 def structural_difference(first: Evidence, second: Evidence) -> Reason | None:
-    """A difference in what exists, which makes comparing values pointless."""
+    """Return a difference in what exists, which makes comparing values pointless."""
     return next(_structural_differences(first, second), None)
 
 
 def outward_difference(first: Evidence, second: Evidence) -> Reason | None:
-    """A difference in what is saved or in how much is trained, which no edit may make."""
+    """Return a difference in what is saved or how much is trained, which no edit may make."""
     return next(_outward_differences(first, second), None)
 
 
@@ -34,7 +34,7 @@ def dropout_difference(first: Evidence, second: Evidence) -> Reason | None:
 
 
 def plan_difference(first: Evidence, second: Evidence) -> Reason | None:
-    """In a setting that both sides have."""
+    """Return a difference in a planned setting that both sides have."""
     shared = {name: second.plans.get(name, value) for name, value in first.plans.items()}
     return next(changed("plan", first.plans, shared), None)
 
@@ -71,7 +71,7 @@ def _outward_differences(first: Evidence, second: Evidence) -> Iterator[Reason]:
 
 
 def _gradients_agree(first: Evidence, second: Evidence) -> bool:
-    """An edit may give the same data in another shape, such as all time steps at once."""
+    """Return whether the first gradients agree, as they do if the data was only reshaped."""
     for _, before, after in paired_updates(first, second):
         is_alike = before.gradients.keys() == after.gradients.keys()
         return is_alike and sketches.whole_error(before.gradients, after.gradients) < _SAME_DATA

@@ -1,4 +1,4 @@
-"""Whether a benchmark lets a change pass. Speed and training are judged apart."""
+"""Decides whether a benchmark lets a change pass. Speed and training are judged apart."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from profine_ls.records.changes import BenchmarkRecord, GateCondition, GateResul
 @dataclass(frozen=True)
 class Gate:
     fail_on: frozenset[GateCondition] = frozenset()
-    max_slowdown: float | None = None  # percent of the baseline's step
+    max_slowdown: float | None = None  # This is in percent of the baseline's step.
 
     @property
     def conditions(self) -> frozenset[GateCondition]:
@@ -17,7 +17,7 @@ class Gate:
 
     @property
     def timed(self) -> tuple[str, ...]:
-        """The results of the check with which the speed is still measured in full.
+        """Return the results of the check with which the speed is still measured in full.
 
         A slowdown must not slip through because the training is in doubt, or is allowed to change.
         """
@@ -26,15 +26,18 @@ class Gate:
         return ("same", "unknown", *(() if "incorrect" in self.conditions else ("different",)))
 
     def is_enough(self, speedup: Speedup) -> bool:
-        """Timing goes on while the limit lies within the interval, unless that is narrow."""
+        """Return whether timing may stop. It goes on while a wide interval holds the limit."""
         if self.max_slowdown is None and not is_decided(speedup):
             return False
-        if speedup.estimate <= self._limit and speedup.high >= 1:  # it would fail without proof
+        if speedup.estimate <= self._limit and speedup.high >= 1:  # It would fail without proof.
             return False
         return not speedup.low < self._limit < speedup.high or margin(speedup) <= NOTICEABLE / 2
 
     def judge(self, record: BenchmarkRecord) -> GateResult:
-        """Doubt is no pass: unknown training fails `incorrect`, and a likely slowdown `slower`."""
+        """Decide whether the change passes.
+
+        Doubt is no pass: unknown training fails `incorrect`, and a likely slowdown fails `slower`.
+        """
         speedup, training = record.speedup, record.equivalence.status
         was_timed = training != "different" or "different" in self.timed
         is_slower = was_timed and speedup.estimate <= self._limit
@@ -59,5 +62,5 @@ class Gate:
 
     @property
     def _limit(self) -> float:
-        """As a speedup."""
+        """Return the speedup at or below which a change counts as slower."""
         return 1 - NOTICEABLE if self.max_slowdown is None else 100 / (100 + self.max_slowdown)

@@ -1,4 +1,4 @@
-"""The cost of each line in two versions."""
+"""Compares the cost of each line in two versions."""
 
 from collections.abc import Iterator, Sequence
 
@@ -36,12 +36,12 @@ def compared_lines(
 
 
 def scaled_to(profile: ProfileRecord, step_ms: float) -> list[LineCost]:
-    """Profiles do not take turns, so only their shares can be compared."""
+    """Scale the lines to `step_ms`, since only the shares of two profiles are comparable."""
     return [cost.model_copy(update={"cost_ms": cost.share * step_ms}) for cost in profile.lines]
 
 
 def to_blame(lines: Sequence[ComparedLine], slowdown_ms: float) -> list[ComparedLine]:
-    """The largest rise first. If the slowdown is spread thinly, there are none."""
+    """Return the lines that explain a slowdown, worst first, or none if it is spread thinly."""
 
     def least_rise_ms(line: ComparedLine) -> float:
         noise_ms = min(_OWN_NOISE * (line.before_ms or 0), _MOST * slowdown_ms)

@@ -1,4 +1,4 @@
-"""Where a difference begins: the first module whose output differs, and the line to blame."""
+"""Finds where a difference begins: the first module whose output differs, and the line to blame."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ class DifferenceOrigin(NamedTuple):
 
 
 def origin_of_difference(shown_by: Runs | None, edited: Sequence[Lines]) -> DifferenceOrigin:
-    """`edited` holds the candidate's lines of each place that was edited."""
+    """Locate a difference. `edited` holds the candidate's lines at each edited place."""
     only = _location(min(edited[0])) if len(edited) == 1 else None
     if shown_by is not None:
         with suppress(CannotRun):
@@ -34,7 +34,7 @@ def _observed(
 ) -> DifferenceOrigin:
     changed = {line for lines in edited for line in lines}
     before = dict(_numbered(first.observations))
-    suspects: list[FileLine] = []  # since the sides last agreed
+    suspects: list[FileLine] = []  # These edited lines ran since the sides last agreed.
     for key, seen in _numbered(second.observations):
         suspects += filter(changed.__contains__, seen.lines_before)
         if key not in before or before[key].sketch.size != seen.sketch.size:
@@ -58,4 +58,4 @@ def _numbered(
 
 
 def _location(place: FileLine | None) -> Location | None:
-    return place and Location(file=place[0], line=place[1])
+    return Location(file=place[0], line=place[1]) if place else None

@@ -1,4 +1,4 @@
-"""Do both sides compute the same maths? In float64, rounding is too small to hide a mistake."""
+"""Compares both sides' maths in float64, where rounding is too small to hide a mistake."""
 
 import math
 from collections.abc import Sequence
@@ -53,16 +53,16 @@ def judge(runs: Runs) -> Result:
 
 
 def clipping_difference(wide: Runs) -> Result | None:
-    """Only gradients that are far too large show whether both sides clip them alike."""
+    """Compare gradient clipping, with gradients so large that any clipping takes effect."""
     runs = wide.under(gradient_scale=_LARGE_GRADIENTS, steps=1)
     excess = deviations.first_excess(deviations.between(runs.baseline, runs.candidate, MATHS))
-    return excess and Result(
-        "different", because("under_large_gradients", difference=excess.reason)
-    )
+    if excess is None:
+        return None
+    return Result("different", because("under_large_gradients", difference=excess.reason))
 
 
 def with_the_baselines_gelu(runs: Runs) -> Runs | None:
-    """Undoes a change between GELU and its tanh approximation. None if there is no such change."""
+    """Undo a change between GELU and its tanh approximation, or return None without one."""
     before, after = (evidence_in(side).gelu_calls for side in (runs.baseline, runs.candidate))
     more_tanh, more_exact = (after.get(form, 0) - before.get(form, 0) for form in ("tanh", "none"))
     if more_tanh <= 0 and more_exact <= 0:
@@ -81,7 +81,7 @@ def _structural_difference(first: ProbeResult, second: ProbeResult) -> Reason | 
 
 
 def _sudden_difference(first: ProbeResult, second: ProbeResult) -> Reason | None:
-    """A GPU sums in any order, so even two runs of one script drift apart, but gradually."""
+    """Return a difference that appears at once, unlike the gradual drift of a GPU's sums."""
     if problem := _structural_difference(first, second):
         return problem
     found = deviations.between(first, second, MATHS)
@@ -94,7 +94,7 @@ def _sudden_difference(first: ProbeResult, second: ProbeResult) -> Reason | None
 def _error_before(
     excess: Deviation, found: Sequence[Deviation], first: ProbeResult, second: ProbeResult
 ) -> float:
-    """How far apart the runs were just before they passed the tolerance."""
+    """Return how far apart the runs were just before they passed the tolerance."""
     gradients = deviations.largest(found[: found.index(excess)], "gradient", excess.step)
     gaps = losses.relative_gaps(first.losses[: excess.step], second.losses)
     return max(_LAST_BIT, gradients, *(gap for gap in gaps if gap <= _MAX_LOSS_ROUNDING))
@@ -106,5 +106,5 @@ def _is_sudden(excess: Deviation, earlier: float) -> bool:
 
 
 def _perturbation_for(error: float) -> float:
-    """Well above the error, and one of a few sizes, so that candidates share their controls."""
+    """Round well up from the error to one of a few sizes, so that candidates share controls."""
     return min(100.0 ** math.ceil(math.log(10 * error, 100)), _MAX_PERTURBATION)

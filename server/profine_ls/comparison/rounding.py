@@ -1,4 +1,4 @@
-"""Is the edit's rounding acceptable? As written, it must stay as near the baseline as a control.
+"""Judges an edit's rounding. As written, it must stay as near the baseline as a control does.
 
 This finds what float64 hides: a running sum in 16 bits, an overflow, a compiler's fault.
 """
@@ -19,7 +19,7 @@ _UNRELATED = 0.3
 
 
 def precision_in_use(results: Iterable[ProbeResult]) -> Precision:
-    """The coarsest that any of the runs asked for."""
+    """Return the coarsest precision that any of the runs asked for."""
     names = {name for result in results for name in evidence_in(result).precisions}
     return next((p for p in REDUCED_PRECISIONS if p.name in names), FLOAT32)
 
@@ -27,7 +27,7 @@ def precision_in_use(results: Iterable[ProbeResult]) -> Precision:
 def judge(
     runs: Runs, precision: Precision, loss_tolerance: LossTolerance, every_step_counts: bool
 ) -> Result:
-    """The reason describes the error, and leaves it to the caller to say what was compared.
+    """Judge the rounding. The reason gives the error, and the caller says what was compared.
 
     If `every_step_counts`, runs that rounding has driven apart are made again, slowed.
     """

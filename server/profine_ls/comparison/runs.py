@@ -1,4 +1,4 @@
-"""The runs that a check can ask for. Each costs a start of the script, so it asks for few."""
+"""Describes the runs that a check can ask for. Each costs a start of the script."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -25,13 +25,13 @@ class CannotRun(Exception):
 class Result(NamedTuple):
     status: Literal["same", "different", "unknown"]
     reason: Reason
-    # Runs whose last step is the first that shows the difference.
+    # In these runs, the last step is the first that shows the difference.
     shown_by: "Runs | None" = None
 
 
 @dataclass(frozen=True)
 class Runs:
-    """Both sides under one plan. `start` runs a side, or remembers its result.
+    """Gives both sides' runs under one plan. `start` runs a side, or recalls its result.
 
     The plan's `gelu` applies to the candidate alone.
     """
@@ -45,7 +45,7 @@ class Runs:
 
     @property
     def repeat(self) -> ProbeResult:
-        """The baseline once more."""
+        """Return a second run of the baseline."""
         return self.start("repeat", self.under(gelu=None).plan)
 
     @property
@@ -53,13 +53,13 @@ class Runs:
         return self.start("candidate", self.plan)
 
     def with_conditions(self, reason: Reason) -> Reason:
-        """Adds how these runs were weakened."""
+        """Add to the reason that these runs had fewer samples or a lower learning rate."""
         if evidence_in(self.baseline).cut_from:
             reason = because("on_few_samples", result=reason)
         return reason if self.plan.rate_scale == 1 else because("at_low_rate", result=reason)
 
     def control(self, perturbation: float) -> ProbeResult:
-        """The baseline with its weights moved by this part of their size."""
+        """Run the baseline with its weights perturbed by this fraction of their size."""
         return self.under(perturbation=perturbation).baseline
 
     @property
@@ -67,9 +67,9 @@ class Runs:
         return evidence_in(self.baseline), evidence_in(self.candidate)
 
     def slowed(self) -> "Runs | None":
-        """With learning rates so low that rounding cannot grow from step to step.
+        """Return these runs with learning rates so low that rounding errors cannot grow.
 
-        None if they are already, or if a side updates by hand and so cannot be slowed.
+        Return None if they are that low already, or if a side updates its weights by hand.
         """
         steps = (
             step for side in (self.baseline, self.candidate) for step in evidence_in(side).steps

@@ -1,4 +1,4 @@
-"""Distances between sets of sketched tensors."""
+"""Measures the distances between sets of sketched tensors."""
 
 import math
 from collections.abc import Mapping
@@ -25,7 +25,10 @@ def change_error(
     after: tuple[TensorSketch, TensorSketch],
     floor: float,
 ) -> float:
-    """Between two sides' changes. One below `floor` of the tensor counts as that large."""
+    """Return the relative error between the two sides' changes to a tensor.
+
+    A change below `floor` times the tensor's norm counts as that large.
+    """
     changes = [
         [b - a for a, b in zip(*map(_values, side), strict=True)] for side in (before, after)
     ]

@@ -1,4 +1,4 @@
-"""How far the numbers may move without a control, and how large a control is."""
+"""Defines how far the numbers may move without a control, and how large a control is."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ CONTROL_FACTOR = 4
 
 @dataclass(frozen=True)
 class Tolerance:
-    """Relative errors."""
+    """Holds the relative errors that are allowed."""
 
     first_gradients: float
     later_gradients: float
@@ -31,7 +31,7 @@ class Tolerance:
     judges_vectors_alone: bool = True
 
 
-# In float64. It leaves room for a constant that is written to four or five digits.
+# This applies in float64, and leaves room for a constant that is written to four or five digits.
 MATHS = Tolerance(5e-5, 5e-5, updates=5e-5, floor=0.02)
 # Runs that agree this well as written leave nothing for float64 to find.
 CLOSE = Tolerance(1e-5, 1e-5, updates=1e-4, floor=0.02)
@@ -41,7 +41,7 @@ CLOSE = Tolerance(1e-5, 1e-5, updates=1e-4, floor=0.02)
 class Precision:
     name: str
     tolerance: Tolerance
-    # How far the controls' weights are moved. Whether a ReLU flips is a matter of luck, so a
+    # The controls' weights move this far. Whether a ReLU flips is a matter of luck, so a
     # second, larger control is asked before an edit is rejected.
     perturbations: tuple[float, float]
 
@@ -51,7 +51,7 @@ _REDUCED = Tolerance(3e-2, 1e-1, updates=3e-1, floor=0.3, judges_vectors_alone=F
 # A sum of many products is a few last bits off, so the controls of float32 are too.
 FLOAT32 = Precision("float32", Tolerance(2e-3, 2e-2, updates=5e-2, floor=0.02), (2**-21, 2**-17))
 BFLOAT16 = Precision("bfloat16", _REDUCED, (2**-8, 2**-7))
-# From the coarsest.
+# The coarsest precision comes first.
 REDUCED_PRECISIONS = (
     BFLOAT16,
     Precision("float16", _REDUCED, (2**-11, 2**-9)),

@@ -15,15 +15,15 @@ Width = Literal["float32", "float64"]
 _MAX_HOST_MEMORY_SHARE = 0.45
 # A run is stopped at this multiple of the baseline's peak, unless that is little anyway.
 _MEMORY_FACTOR, _SMALL_MEMORY_BYTES = 5, 10**9
-_GROWTH = 4  # It is that from 16 bits to 64, or from fused attention to the plain kind.
+_GROWTH = 4  # Memory grows this much from 16 bits to 64, or from fused to plain attention.
 # Most cards are 30 to 60 times slower in float64.
 _LONG_STEP_MS, _LONG_GPU_STEP_MS, _FEW_STEPS = 3_000, 200, 4
 
 
 def widened(as_written: Runs, width: Width = "float64") -> Runs:
-    """Makes the runs, on a few samples of each batch where all of them are too many.
+    """Run both sides in wider arithmetic, on a few samples of each batch if need be.
 
-    Raises CannotRun if no way gives anything to compare.
+    Raise CannotRun if no way gives anything to compare.
     """
     problem = None
     for cut in _ways(as_written):
@@ -38,7 +38,7 @@ def widened(as_written: Runs, width: Width = "float64") -> Runs:
 
 
 def in_float64_for_longer(as_written: Runs) -> Runs:
-    """The conditions for further runs. Only a cut has to be tried first."""
+    """Return the float64 conditions for further runs. Only a cut has to be tried first."""
     return widened(as_written) if _ways(as_written)[0] else _under(as_written, "float64", None)
 
 

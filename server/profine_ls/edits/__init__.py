@@ -1,1 +1,1 @@
-"""From findings, or an LLM's answer, to edited versions of the project."""
+"""Turns findings, or an LLM's answer, into edited versions of the project."""

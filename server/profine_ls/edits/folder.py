@@ -1,4 +1,4 @@
-"""A stack of edits as files, written beside the user's files and never over them."""
+"""Saves and loads a stack of edits as files beside the user's own, and never over them."""
 
 import re
 from collections.abc import Iterable
@@ -46,7 +46,7 @@ def save_edit(
 def load_edit(
     context: Context, script: str, folder: Path | None
 ) -> tuple[Version, Version, EditClass, list[AppliedEdit] | None]:
-    """The current code, the edited code in a folder, its class, and its edits if untouched."""
+    """Return the current code, a folder's edited code, its class, and its edits if untouched."""
     folder = folder or context.store.folder_of(ChangeManifest)
     if (folder / "files").is_dir() and not (folder / file_name(ChangeManifest)).exists():
         return *_overlaid(context, script, folder), EditClass.REORDERED, None
@@ -74,7 +74,7 @@ def load_edit(
 
 
 def _overlaid(context: Context, script: str, folder: Path) -> tuple[Version, Version]:
-    """The current code, and that code with a user's own `files/` laid over it."""
+    """Return the current code, and that code with a user's own `files/` laid over it."""
     top = folder / "files"
     found = [path for path in top.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
     files = {}

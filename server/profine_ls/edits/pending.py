@@ -1,4 +1,4 @@
-"""The edit that a script's last successful search proved, for as long as the code still fits it."""
+"""Loads the edit that a script's last successful search proved, if the code still fits it."""
 
 from profine_ls.context import Context
 from profine_ls.edits.folder import EDIT_IN_RUN, load_edit

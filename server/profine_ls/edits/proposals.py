@@ -1,4 +1,4 @@
-"""An edit that the user has not accepted yet."""
+"""Describes an edit that the user has not accepted yet."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,10 +16,10 @@ from profine_ls.source.versions import Version
 class Proposal:
     title: str
     originals: Files
-    edited: Files  # the files that change, or are new
-    edits: Sequence[AppliedEdit] = ()  # what a benchmark would test
+    edited: Files  # These files change or are new.
+    edits: Sequence[AppliedEdit] = ()  # A benchmark would test these edits.
     evidence: str = "This edit has not been benchmarked."
-    needs_proof: bool = False  # so it is applied only after a benchmark
+    needs_proof: bool = False  # If so, it is applied only after a benchmark.
 
 
 def between(
@@ -41,8 +41,8 @@ def fixing(title: str, program: Program, issues: Sequence[Issue]) -> Proposal:
         edited = apply_fixes(issues)
     else:
         fixed = fix_all(program, issues, entries, is_wanted=lambda issue: issue.fix_level in levels)
-        for error in fixed.errors:
-            raise error
+        if fixed.errors:
+            raise fixed.errors[0]
         edited = fixed.files
     edits = [
         AppliedEdit(

@@ -1,4 +1,4 @@
-"""Edits that are applied one after another, to copies."""
+"""Applies edits one after another, to copies of the user's files."""
 
 import contextlib
 from collections.abc import Collection, Sequence
@@ -36,11 +36,11 @@ def reason_of(error: ProfineError) -> Reason:
 
 @dataclass(frozen=True)
 class Stack:
-    """Edits that were applied one after another, each with the version that it gave."""
+    """Holds edits that were applied one after another, each with the version that it gave."""
 
     original: Version
     steps: tuple[tuple[AppliedEdit, Version], ...] = ()
-    measured: Measurements | None = None  # a profile, whose facts the fixes are built from
+    measured: Measurements | None = None  # The fixes are built from this profile's facts.
     needs_proof: bool = False
     # These lines of the original run in the check. A finding elsewhere could not be tested.
     lines_run: Collection[FileLine] | None = None
@@ -63,11 +63,11 @@ class Stack:
 
     @property
     def arguments(self) -> list[str] | None:
-        """None unless an edit changed them."""
+        """Return the script's arguments, or None unless an edit changed them."""
         return None if self.version.arguments is None else list(self.version.arguments)
 
     def extended(self, context: Context, rule: str) -> "Stack":
-        """With a rule's fixes, after those of its prerequisites that find anything."""
+        """Add a rule's fixes, after those of its prerequisites that find anything."""
         entry, stack = context.catalog[rule], self
         if rule in self.rules:
             return self
@@ -111,7 +111,7 @@ class Stack:
         return replace(self, steps=(*self.steps, (applied, version)))
 
     def _as_it_stands(self, applied: AppliedEdit, version: Version) -> AppliedEdit:
-        """Later edits move the lines that an LLM wrote, or take them over."""
+        """Update the lines that an LLM wrote, which later edits may move or take over."""
         if applied.llm is None:
             return applied
         written = moved_places(applied.llm.written, version.files, self.version.files)
@@ -143,7 +143,7 @@ class Stack:
         return replace(self._followed_by(applied, fixed.files), needs_proof=needs_proof)
 
     def _is_testable(self, issue: Issue) -> bool:
-        """An import that never runs can lead to other scripts, and a branch to idle code."""
+        """Return whether the issue is in a file that was imported, on a line that ran."""
         measured = self.measured
         if measured and measured.run and (imported := measured.run.facts.imported):
             idle = measured.snapshot.keys() - {*imported, measured.profile.script}
@@ -153,7 +153,7 @@ class Stack:
         return self.lines_run is None or not places_not_run(places, self.original, self.lines_run)
 
     def _in_the_original(self, issues: Sequence[Issue]) -> list[Location]:
-        """Lines that an earlier edit wrote are left out; that edit answers for them."""
+        """Return the issues' places in the original, without lines that an edit wrote."""
         return [
             place
             for issue in issues

@@ -1,4 +1,4 @@
-"""Findings grouped by rule, and ranked by what they could save."""
+"""Groups findings by rule, and ranks them by what they could save."""
 
 from profine_ls.analysis.python.program import Program
 from profine_ls.context import Context
@@ -15,7 +15,7 @@ _SWITCH_YIELD = 0.1
 def suggestions_for(
     context: Context, script: str, measurements: Measurements | None
 ) -> list[Suggestion]:
-    """Gives one for each rule that fires, the costliest lines first."""
+    """Return one suggestion for each rule that fires, the costliest lines first."""
     program = program_with_profile(context, script, measurements)
     issues = find_issues(program, context.catalog, requested=context.catalog)
     suggestions = []
@@ -51,18 +51,18 @@ def suggestions_for(
 
 
 def program_with_profile(context: Context, script: str, measured: Measurements | None) -> Program:
-    """A run may have shown the script to load files by other means than imports."""
+    """Return the program, with the files that a run loaded by other means than imports."""
     written = context.program(script)
     return measured.program(context.project, written.modules) if measured else written
 
 
 def _is_small(entry: Optimization, cost: Cost | None) -> bool:
-    """What saves memory may matter however little time it takes."""
+    """Return whether the cost is too small to matter. A saving of memory never is."""
     return cost is not None and cost.share < MIN_HOT_SHARE and "memory" not in entry.goals
 
 
 def _rank(found: Suggestion) -> tuple[bool, bool, bool, float]:
-    """A line's cost can go altogether; a switch takes only a part of the time that it acts on."""
+    """Return the sort key. A switch saves only a part of its time, but a line may save all."""
     expected = (found.share or 0.0) * (_SWITCH_YIELD if found.whole_step else 1)
     is_optional = found.level == "on_request"
     return (

@@ -1,4 +1,4 @@
-"""Which stored code the user's own edit is compared with.
+"""Chooses the stored code that the user's own edit is compared with.
 
 A baseline was profiled, proven faster or accepted. An edit that changed the training must not
 slip into one, so code that still holds such an edit counts only once the user accepts it.
@@ -37,7 +37,7 @@ class _Snapshot:
 
 
 def baseline_of(context: Context, script: str) -> Baseline:
-    """The newest one that differs from the current code."""
+    """Return the newest baseline that differs from the current code."""
     warnings: list[str] = []
     is_unchanged = False
     for snapshot, is_rejected in _snapshots(context.store, script):
@@ -49,7 +49,7 @@ def baseline_of(context: Context, script: str) -> Baseline:
             warnings = warnings or [_passed_over(snapshot.run)]
         elif _was_applied(snapshot.judgement, current):
             return Baseline(stored, current, warnings)
-    context.program(script)  # a missing or broken script is the better thing to report
+    context.program(script)  # A missing or broken script is the better thing to report.
     if warnings:
         raise ProfineError(f"There is nothing to compare with. {warnings[0]}", script)
     if is_unchanged:
@@ -62,13 +62,14 @@ def baseline_of(context: Context, script: str) -> Baseline:
 def judgement_files(
     store: Store, record: BenchmarkRecord, baseline: Version, candidate: Version, current: Version
 ) -> dict[str, bytes]:
-    """What a benchmark's run must keep for the choice of later baselines."""
+    """Return the files that a benchmark's run must keep for the choice of later baselines."""
     is_rejected = record.verdict == "incorrect"
     if candidate.arguments != baseline.arguments or not (is_rejected or record.verdict == "faster"):
         return {}
     valid = (each for each, rejected in _snapshots(store, record.script or "") if not rejected)
     base_run = next((each.run.id for each in valid if _agree(each.version, baseline)), None)
-    if not is_rejected and base_run is None:  # the proof says nothing about what came before it
+    # The proof says nothing about the code that came before its baseline.
+    if not is_rejected and base_run is None:
         return {}
     before = baseline.all_files
     after = {path: file for path, file in candidate.all_files.items() if path in before}
@@ -84,7 +85,7 @@ def judgement_files(
 
 
 def _snapshots(store: Store, script: str) -> Iterator[tuple[_Snapshot, bool]]:
-    """Newest first, each with whether it holds a rejected edit."""
+    """Yield the stored versions, newest first, each with whether it holds a rejected edit."""
     acceptances = store.acceptances()
     snapshots, rejected = [], set[str]()
     for run in reversed(store.runs(("profile", "timing", "import", "benchmark"))):
@@ -100,7 +101,8 @@ def _snapshots(store: Store, script: str) -> Iterator[tuple[_Snapshot, bool]]:
         version = store.version(run, f"{name} (run {run.id})")
         if judgement and is_proven:
             version = version.edited(version.name, store.offered_files(run, judgement))
-            rejected -= _marks(version.all_files)  # these were the harmless part of that edit
+            # These lines were the harmless part of the rejected edit.
+            rejected -= _marks(version.all_files)
         since = acceptances.get(run.id, run.created)
         snapshots.append(_Snapshot(run, version, since, judgement, is_accepted))
     for snapshot in snapshots:
@@ -111,7 +113,7 @@ def _snapshots(store: Store, script: str) -> Iterator[tuple[_Snapshot, bool]]:
 
 
 def _marks(files: Files) -> set[str]:
-    """Digests of each line and of each pair of neighbours, by which an edit is known again.
+    """Return digests of each line and each pair of neighbours, to recognize an edit by.
 
     The pairs show a line that was deleted, repeated or moved.
     """
@@ -125,13 +127,13 @@ def _marks(files: Files) -> set[str]:
 
 
 def _agree(stored: Version, baseline: Version) -> bool:
-    """Either may list files that the other's run never showed to be used."""
+    """Return whether the files that both versions list are the same."""
     changed = stored.changes_from(baseline).keys() & baseline.all_files.keys()
     return not changed and not baseline.other_files
 
 
 def _was_applied(judgement: Judgement | None, current: Version) -> bool:
-    """An edit that was only offered is no baseline for code that lacks it."""
+    """Return whether the current code holds the offered edit, or no edit was offered."""
     if judgement is None or not judgement.offered:
         return True
     return _marks(current.all_files).issuperset(judgement.marks)

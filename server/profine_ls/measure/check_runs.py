@@ -26,7 +26,7 @@ _SHORT_EPOCHS = EvidencePlan(steps=8, epoch_steps=SHORT_EPOCH_STEPS)
 # written. That is sooner than the search would take it to hang.
 _SLOWDOWN, _ALLOWANCE_S = 8, 40.0
 
-_MEMORY_GROWTH = 4  # from 16 bits to 64
+_MEMORY_GROWTH = 4  # Memory grows this much from 16 bits to 64.
 
 _Key = tuple[str, str, int]
 
@@ -49,11 +49,14 @@ class CheckRuns:
         self._kept.save(runs)
 
     def run_ahead(self, baseline: Version, candidates: Sequence[Version]) -> None:
-        """Their runs as written, as many as the machine can work on at once."""
+        """Run as many of the candidates as written as the machine can work on at once."""
         self._run_together(baseline, candidates, self._plan_for(baseline))
 
     def of(self, baseline: Version, candidate: Version) -> Runs:
-        """A failure of either script as written is raised as it is, and any other as CannotRun."""
+        """Return the runs that a check of the candidate can ask for.
+
+        A failure of either script as written is raised as it is, and any other as CannotRun.
+        """
         plan = self._plan_for(baseline)
         if candidate.key != baseline.key:
             try:
@@ -66,7 +69,7 @@ class CheckRuns:
         return Runs(partial(self._of_role, baseline, candidate), plan)
 
     def known(self, version: Version) -> Results | None:
-        """Its run as written, if that has been made."""
+        """Return the version's run as written, if that has been made."""
         return self._as_written.get(version.key)
 
     def as_written(self, version: Version) -> Results:
@@ -85,7 +88,7 @@ class CheckRuns:
                 self._outcomes[key] = outcomes[name]
                 self._reuse_kept(version, plan, outcomes[name])
             except ScriptFailed as error:
-                if error.timed_out:  # it may be given more time
+                if error.timed_out:  # A timeout is not remembered, since it may get more time.
                     raise
                 self._outcomes[key] = error
         if isinstance(outcome := self._outcomes[key], ScriptFailed):
@@ -93,7 +96,7 @@ class CheckRuns:
         return outcome
 
     def _reuse_kept(self, version: Version, plan: object, fresh: Results) -> None:
-        """An earlier search's run of the same plan serves as the repeat."""
+        """Adopt an earlier search's runs. Its run of the same plan serves as the repeat."""
         if self._kept and version.key == self._kept.version.key:
             for other, run in self._kept.confirmed_by(repr(plan), fresh).items():
                 self._outcomes.setdefault(
@@ -101,7 +104,10 @@ class CheckRuns:
                 )
 
     def _plan_for(self, baseline: Version) -> EvidencePlan:
-        """The first step runs eagerly, so a script that fits only when compiled needs a cut."""
+        """Choose the plan, and cut the batches if the baseline runs out of memory.
+
+        The first step runs eagerly, so a script that fits only when compiled needs that cut.
+        """
         try:
             return self._with_shortest_epochs(baseline, _SHORT_EPOCHS)
         except ScriptFailed as error:
@@ -111,12 +117,12 @@ class CheckRuns:
             raise
 
     def _with_shortest_epochs(self, baseline: Version, first: EvidencePlan) -> EvidencePlan:
-        """Those with which the script still takes all of the check's steps."""
+        """Return the plan with the shortest epochs that still give all of the check's steps."""
         plan, whole_epochs = first, replace(first, epoch_steps=None)
         while plan != whole_epochs:
             try:
                 result = self.outcome(BASELINE, baseline, plan).result
-            except ScriptFailed as error:  # it may rely on the length of its epochs
+            except ScriptFailed as error:  # The script may rely on the length of its epochs.
                 if error.timed_out or error.ran_out_of_memory:
                     raise
                 plan = whole_epochs
@@ -138,7 +144,7 @@ class CheckRuns:
         name, version = (CANDIDATE, candidate) if is_edited else (BASELINE, baseline)
         has_workers = evidence_in(self.as_written(version).result).loader_workers
         if plan.loading == "without_workers" and not has_workers:
-            plan = replace(plan, loading="as_written")  # which is the same run
+            plan = replace(plan, loading="as_written")  # Without workers, this is the same run.
         attempt, limit = 2 if is_repeat else 1, self._time_limit(baseline, plan)
         try:
             with self._launcher.limited_to(limit) as seconds:
@@ -149,7 +155,7 @@ class CheckRuns:
         except ScriptFailed as error:
             if not error.timed_out:
                 raise CannotRun(because("message", text=error), error.ran_out_of_memory) from error
-            if seconds < limit:  # the caller's time is up
+            if seconds < limit:  # The caller's time is up.
                 raise
             self._outcomes[version.key, repr(plan), attempt] = ScriptFailed("it is too slow")
             raise CannotRun(because("too_slow"), is_too_large=True) from error
@@ -157,7 +163,7 @@ class CheckRuns:
     def _run_together(
         self, baseline: Version, versions: Sequence[Version], plan: EvidencePlan
     ) -> None:
-        """Only a success is remembered, since a failure may come from sharing the machine."""
+        """Run versions at once. Failures are forgotten, since sharing may have caused them."""
         growth = 1 if plan.arithmetic == "as_written" else _MEMORY_GROWTH
         room = runs_that_can_work_at_once(self.as_written(baseline), growth)
         missing = {v.key: v for v in versions if (v.key, repr(plan), 1) not in self._outcomes}

@@ -1,4 +1,4 @@
-"""What an edit claims, and which lines must run for that to be tested."""
+"""Works out what an edit claims, and which lines must run for that to be tested."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -27,7 +27,7 @@ def claim_for(
     edit_class: EditClass,
     edits: Sequence[AppliedEdit] | None = None,
 ) -> Claim:
-    """`edits` are given if they make the whole difference.
+    """Build the claim of a candidate. Give `edits` only if they make the whole difference.
 
     Each place where a rule was found must run, as must each statement that an LLM touched.
     """
@@ -68,7 +68,11 @@ def _proving_lines(statements: Sequence[Location], version: Version) -> Iterator
 
 
 def _changes_in(path: str, baseline: Version, candidate: Version) -> Iterator[Change]:
-    """The candidate must get there too. It may read what the old code has cached on disk."""
+    """Yield a file's changes, with the lines that must run to test each.
+
+    The candidate must also reach the place of a deletion, since it may instead read what the old
+    code has cached on disk.
+    """
     before, after = baseline.files[path], candidate.files[path]
     try:
         kept = unchanged_lines(before, after)
@@ -78,13 +82,13 @@ def _changes_in(path: str, baseline: Version, candidate: Version) -> Iterator[Ch
                 written = [kept[line] for line in lines_beside(before, removed[0]) if line in kept]
             if written:
                 yield Change(in_candidate=frozenset((path, line) for line in written))
-    except ProfineError:  # its syntax may be newer than this Python's
+    except ProfineError:  # The file's syntax may be newer than this Python's.
         for lines in _edited_places(before, after):
             yield Change(in_candidate=lines)
 
 
 def _edited_places(before: SourceFile, after: SourceFile) -> Iterator[Lines]:
-    """For a deletion, the line that followed it."""
+    """Yield the new lines of each edited place, or the line that follows a deletion."""
     ends = (len(before.lines) + 1, len(after.lines) + 1)
     kept = [(0, 0), *sorted(unchanged_lines(before, after).items()), ends]
     for (old_start, new_start), (old_end, new_end) in pairwise(kept):

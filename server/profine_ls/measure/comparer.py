@@ -64,7 +64,7 @@ class Comparer:
         claim: Claim,
         steps: int,
     ) -> BenchmarkRecord:
-        """Adds a long run of the candidate, and of the baseline with several seeds."""
+        """Add a long run of the candidate, and of the baseline with several seeds."""
 
         def losses(name: str, version: Version, seed: int) -> Losses:
             plan = TimingPlan(steps, pause_after=[], settles=False, may_fork=True)
@@ -84,7 +84,7 @@ class Comparer:
     def pairs(
         self, comparisons: Sequence[Comparison], effort: float = 1.0, on: Launcher | None = None
     ) -> Pairs:
-        """`on` is a like machine, which need not repeat this one's first steps."""
+        """Prepare timed pairs. `on` is a like machine, which reuses this one's first steps."""
         short_runs = self.short_runs(comparisons[0])
         return Pairs(on or self._launcher, comparisons, short_runs, self._real_starts, effort)
 
@@ -96,7 +96,7 @@ class Comparer:
         is_enough: Callable[[Speedup], bool] = is_decided,
         timed: Collection[str] = ("same",),
     ) -> BenchmarkRecord:
-        """Adds pairs of runs until the interval `is_enough`, or one more would end too late.
+        """Add pairs of runs until the interval `is_enough`, or one more would end too late.
 
         `timed` are the results of the check with which the speed is of interest.
         """
@@ -125,7 +125,7 @@ class Comparer:
         return record.model_copy(update=update)
 
     def payoff_of(self, comparison: Comparison, is_faster: bool) -> Payoff:
-        """The comparison has had real starts."""
+        """Compute the payoff of a comparison whose sides have both had a real start."""
         launcher, starts = self._launcher, self._starts_of(comparison)
         short_run = self.short_runs(comparison)[0]
         steps = (step for pair in comparison.pairs for step in zip(*pair, strict=True))
@@ -144,11 +144,11 @@ class Comparer:
         return after / before if before and after else None
 
     def evidence_of(self, version: Version) -> Results:
-        """Its first steps as written."""
+        """Return the run of the version's first steps as written."""
         return self._runs.as_written(version)
 
     def short_runs(self, comparison: Comparison) -> list[Results]:
-        """A version that has not run yet is taken to resemble the other."""
+        """Return each side's first steps. The other side stands in for one that has not run."""
         known = [self._runs.known(side) for side in (comparison.baseline, comparison.candidate)]
         stand_in = next(filter(None, known), None) or self.evidence_of(comparison.baseline)
         return [outcome or stand_in for outcome in known]
@@ -161,7 +161,7 @@ class Comparer:
         short_runs = [run.result for run in self.short_runs(comparison)]
         precision, edit_class = rounding.precision_in_use(short_runs), first_steps.tolerance_class
         if precision is FLOAT32 and edit_class not in _FULL_PRECISION:
-            precision = BFLOAT16  # the short runs did not show which
+            precision = BFLOAT16  # The short runs did not show which reduced precision is used.
         first, second = map(evidence_in, short_runs)
         draws_may_differ = (
             edit_class is EditClass.CHANGES_TRAINING
@@ -217,7 +217,7 @@ class Comparer:
 
     def _peak_memory(self, comparison: Comparison) -> list[int | None]:
         runs = [start.result for start in self._starts_of(comparison)]
-        if any(run.replays_graphs for run in runs):  # a graph's memory shows only as reserved
+        if any(run.replays_graphs for run in runs):  # A CUDA graph's memory shows only as reserved.
             return [run.reserved_memory_bytes for run in runs]
         return [run.peak_memory_bytes for run in runs]
 

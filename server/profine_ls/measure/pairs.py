@@ -1,4 +1,4 @@
-"""Timed runs of a candidate beside its baselines. Each job gives every baseline one more pair."""
+"""Times a candidate beside its baselines. Each job gives every baseline one more pair of runs."""
 
 import math
 import statistics
@@ -22,7 +22,7 @@ _STALL_FACTOR = 1.5
 
 
 class RealStart(NamedTuple):
-    """A fresh process with an empty compile cache. Only it tells start-up time and memory."""
+    """Holds the run of a fresh process with an empty compile cache, for start-up and memory."""
 
     result: ProbeResult
     startup_ms: float
@@ -30,11 +30,12 @@ class RealStart(NamedTuple):
 
 @dataclass
 class Comparison:
-    """What the runs have shown about one baseline and the candidate."""
+    """Holds what the runs have shown about one baseline and the candidate."""
 
     baseline: Version
     candidate: Version
-    pairs: list[timing.Pair] = field(default_factory=list)  # may begin with an earlier search's
+    # The first pairs may come from an earlier search.
+    pairs: list[timing.Pair] = field(default_factory=list)
     baseline_runs: list[ProbeResult] = field(default_factory=list)
     candidate_runs: list[ProbeResult] = field(default_factory=list)
     took_turns: bool = True
@@ -53,8 +54,8 @@ class Pairs:
         real_starts: dict[str, RealStart],
         effort: float = 1.0,
     ) -> None:
-        """All have the same candidate. `short_runs` give rough step times and memory."""
-        self.live = list(comparisons)  # the caller removes those that need no more pairs
+        """Plan the timing of one candidate. `short_runs` give rough step times and memory."""
+        self.live = list(comparisons)  # The caller removes those that need no more pairs.
         self._launcher, self._real_starts, self._effort = launcher, real_starts, effort
         results = [short_run.result for short_run in short_runs]
         self._can_fork = all(result.preloaded_ms for result in results)
@@ -67,7 +68,7 @@ class Pairs:
 
     @property
     def sides(self) -> dict[str, Version]:
-        """By the name of its run."""
+        """Return the versions by the names of their runs."""
         first, *others = (comparison.baseline for comparison in self.live)
         numbered = {f"{BASELINE} {number}": other for number, other in enumerate(others, 2)}
         return {BASELINE: first, **numbered, CANDIDATE: self.live[0].candidate}
@@ -75,7 +76,7 @@ class Pairs:
     def add(
         self, activity: str, seconds: float = math.inf, needs_real_starts: bool = False
     ) -> None:
-        """Runs that take turns stop early once they have been timed for `seconds`."""
+        """Add a pair to each comparison. Runs that take turns are timed for at most `seconds`."""
         is_fresh = needs_real_starts and any(
             side.key not in self._real_starts for side in self.sides.values()
         )
@@ -98,7 +99,7 @@ class Pairs:
         except ScriptFailed as error:
             if not self._take_turns or error.timed_out:
                 raise
-            self._take_turns = False  # they may have fought over memory or a port
+            self._take_turns = False  # They may have fought over memory or a port.
             runs = self._run(activity, seconds, is_fresh)
         self._needs_one_block = self._take_turns and any(map(self._may_hide_stalls, runs))
         better = self._fit(runs)
@@ -150,6 +151,6 @@ class Pairs:
         return schedule.in_one_block() if self._needs_one_block else schedule
 
     def _may_hide_stalls(self, run: ProbeResult) -> bool:
-        """A host that is many steps ahead can stall for free, but not within a short block."""
+        """Return whether the host has stalls that running ahead hides, except in short blocks."""
         timed = [ms for ms in run.step_ms[self._schedule.warmup :] if ms]
         return run.runs_ahead and max(timed) > _STALL_FACTOR * statistics.median(timed)

@@ -1,4 +1,4 @@
-"""What an earlier command measured of the same code, under the same conditions."""
+"""Reuses what an earlier command measured of the same code, under the same conditions."""
 
 import contextlib
 import math
@@ -22,12 +22,12 @@ _SAME_LOSS = 1e-5
 
 
 def recent_profile(launcher: Launcher) -> tuple[ProfileRecord, Version] | None:
-    """With the facts that fixes need. The version has every file that the run loaded."""
+    """Return a recent profile with facts for fixes, and the version with all that it loaded."""
     context, conditions = launcher.context, launcher.conditions
     for run in context.store.runs(["profile"]):
         if run.conditions != conditions or not _is_recent(run.created):
             continue
-        with contextlib.suppress(ProfineError):  # a damaged run is only of no use
+        with contextlib.suppress(ProfineError):  # A damaged run is skipped.
             stored = context.store.version(run, run.id)
             current = current_version(context, launcher.script, also=stored.all_files)
             profile = context.store.load(ProfileRecord, context.store.run_folder(run.id))
@@ -43,7 +43,7 @@ class KeptEvidence:
         self._unconfirmed = self._load()
 
     def confirmed_by(self, plan: str, fresh: Results) -> dict[str, Results]:
-        """The kept runs by their plans, if the first fresh run shows that the data is the same."""
+        """Return the kept runs by plan, if the first fresh run shows the data to be the same."""
         kept, self._unconfirmed = self._unconfirmed, {}
         if plan in kept and _agree(kept[plan].result, fresh.result):
             return kept

@@ -1,4 +1,4 @@
-"""A git revision as a version of the script, which runs laid over the working tree."""
+"""Makes a git revision a version of the script, which runs laid over the working tree."""
 
 import contextlib
 import sys
@@ -24,14 +24,14 @@ _NAMED_FILES = 5
 class Revision:
     stored: Version
     current: Version
-    # They differ too, but no import statement of the script leads to them.
+    # These files differ too, but no import statement of the script leads to them.
     unrelated: frozenset[str]
-    left_out: list[str]  # files and folders whose older form cannot be had
+    left_out: list[str]  # The older form of these files and folders cannot be had.
     warnings: list[str]
-    packages: list[str]  # changed folders, which the script imports by their names alone
+    packages: list[str]  # The script imports these changed folders by their names alone.
 
     def refuse_stand_ins(self, imported: Collection[str]) -> None:
-        """Only a run shows whether an installation made the baseline import other code."""
+        """Raise if the baseline's run imported other code than the revision's."""
         for name in self.left_out:
             if any(f"{path}/".startswith(f"{name}/") for path in imported):
                 raise ProfineError(
@@ -77,7 +77,7 @@ def revision_of(context: Context, script: str, name: str, overrides: RunSettings
 
     warnings = []
     if left_out := found.left_out:
-        more = f" and {len(left_out) - _NAMED_FILES} more" if left_out[_NAMED_FILES:] else ""
+        more = f" and {len(left_out) - _NAMED_FILES} more" if len(left_out) > _NAMED_FILES else ""
         warnings.append(
             f"The baseline ran without {', '.join(left_out[:_NAMED_FILES])}{more}, whose older "
             "form is a link, lies outside the project, or has not been fetched."
@@ -99,7 +99,7 @@ def revision_of(context: Context, script: str, name: str, overrides: RunSettings
 def _refuse_outside_imports(
     root: Path, left_out: Iterable[str], libraries: Collection[str]
 ) -> None:
-    """Both sides would import today's code, and so seem the same."""
+    """Raise if changed code outside the project is imported, as both sides would share it."""
     for path in left_out:
         if path.startswith("../") and _outermost(root / path).name in libraries:
             raise ProfineError(
@@ -109,7 +109,7 @@ def _refuse_outside_imports(
 
 
 def _outermost(file: Path) -> Path:
-    """The outermost package around it, or else the module itself."""
+    """Return the outermost package around the file, or else the module itself."""
     outermost = file.resolve().with_suffix("")
     while (outermost.parent / "__init__.py").is_file() and outermost.parent.name:
         outermost = outermost.parent
@@ -117,7 +117,7 @@ def _outermost(file: Path) -> Path:
 
 
 def _sources(contents: Mapping[str, bytes | None], script: str) -> Files:
-    """Those whose lines can be compared and shown. The others only need to be in place."""
+    """Return the files whose lines can be compared and shown. Others need only be in place."""
     sources = {}
     for path, data in contents.items():
         if data is None:
@@ -132,7 +132,7 @@ def _sources(contents: Mapping[str, bytes | None], script: str) -> Files:
 
 
 def _unsent(context: Context, settings: RunSettings, contents: Mapping[str, object]) -> set[str]:
-    """What may not go to a rented machine may not go in an older form either."""
+    """Return the files that may not go to a rented machine, not even in an older form."""
     if not quotes_for(context, settings, work_s=0):
         return set()
     root = context.project.root

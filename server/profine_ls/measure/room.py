@@ -1,4 +1,4 @@
-"""How many runs of a script the machine has room for, going by its short runs."""
+"""Estimates from a script's short runs how many of its runs the machine has room for."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,10 @@ _CONTEXT_BYTES = 500e6
 
 
 def runs_that_fit(short_runs: Sequence[Results], growth: float = 1.0) -> int:
-    """In memory, if each takes `growth` times as much as these. Ranks need their ports alone."""
+    """Return how many runs fit in memory, if each takes `growth` times as much as these.
+
+    A distributed run needs its ports to itself, so only one fits.
+    """
     results = [short_run.result for short_run in short_runs]
     was_cut = any(result.evidence and result.evidence.cut_from for result in results)
     if was_cut or any(len(short_run.ranks) > 1 for short_run in short_runs):
@@ -31,7 +34,12 @@ def runs_that_can_work_at_once(short_run: Results, growth: float = 1.0) -> int:
 
 
 def _share_of_free_gpu(results: Sequence[ProbeResult], growth: float) -> float:
-    """A run that had the others beside it saw less memory available than there is."""
+    """Return the share of the GPU's free memory that one run needs.
+
+    The most that any run saw available counts, since a run beside others saw less.
+    """
     needed = max(result.reserved_memory_bytes or 0 for result in results)
     available = max(result.available_memory_bytes or 0 for result in results)
-    return needed and (growth * needed + _CONTEXT_BYTES) / (available + _CONTEXT_BYTES)
+    if not needed:
+        return 0.0
+    return (growth * needed + _CONTEXT_BYTES) / (available + _CONTEXT_BYTES)

@@ -39,7 +39,7 @@ class ChosenTarget:
     version: Version
     seen: SeenModule | None
     seen_in_run: str | None
-    is_as_seen: bool  # nothing was typed that changes what is built
+    is_as_seen: bool  # The user gave no constructor arguments.
 
     def warnings(self, built: BuiltTarget) -> list[str]:
         seen = self.seen
@@ -64,7 +64,7 @@ def choose(
     overrides: RunSettings,
     for_inference: bool = False,
 ) -> ChosenTarget:
-    """For inference, the profile's backward pass and autocast are not taken over."""
+    """Work out the target. For inference, the profile's backward and autocast are not used."""
     context.program(file)
     _require_defined(context, file, name)
     own_file = f"{FOLDER}/{name}.yaml"
@@ -119,7 +119,7 @@ def choose(
 def last_seen(
     context: Context, file: str, name: str
 ) -> tuple[RunRecord, SeenModule] | tuple[None, None]:
-    """The newest profile whose traced steps called an instance of the class."""
+    """Return the newest profile whose traced steps called the class, and what it saw."""
     for run in context.store.runs():
         if run.kind != "profile" or file not in run.files:
             continue

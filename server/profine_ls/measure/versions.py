@@ -1,4 +1,4 @@
-"""The current version of a script, and its stored ones."""
+"""Reads the current version of a script, and follows lines from its stored versions."""
 
 import contextlib
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from profine_ls.store.measurements import Measurements
 
 
 def moved_places(places: Iterable[Location], before: Files, after: Files) -> list[Location]:
-    """Where they are in other files. Those on lines that changed are left out."""
+    """Return where the places are in `after`, leaving out those whose lines changed."""
     return [
         Location(file=place.file, line=line)
         for place in places
@@ -25,20 +25,20 @@ def moved_places(places: Iterable[Location], before: Files, after: Files) -> lis
 
 
 def line_today(context: Context, run_id: str, place: Location) -> Location | None:
-    """Where a line of a stored profile is in the code as the user sees it."""
+    """Return where a line of a stored profile is in the code as the user sees it."""
     profile = context.store.load(ProfileRecord, context.store.run_folder(run_id))
     return Measurements.of(context.store, profile).today(place, context.project)
 
 
 def current_version(context: Context, script: str, also: Iterable[str] = ()) -> Version:
-    """The script and its imports as the user sees them now."""
+    """Return the script and its imports as the user sees them now."""
     program = context.program(script)
     others = readable_files(context.project, [*program.errors, *also])
     return Version(CURRENT, {}).edited(CURRENT, {**others, **program.sources})
 
 
 def with_files_of_run(context: Context, version: Version, paths: Iterable[str]) -> Version:
-    """Adds what only a run showed to be imported or read."""
+    """Add the files that only a run showed to be imported or read."""
     new = (path for path in set(paths) - version.all_files.keys() if not is_secret(path))
     return version.edited(version.name, readable_files(context.project, new))
 

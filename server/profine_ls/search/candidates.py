@@ -1,4 +1,4 @@
-"""Which of the suggestions a profile makes worth a trial."""
+"""Chooses the suggestions that a profile makes worth a trial."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,20 +15,21 @@ from profine_ls.settings.tables import Optimization
 _MIN_LINE_SHARE, _MIN_SWITCH_SHARE, _MIN_OPTIONAL_SHARE = 0.015, 0.05, 0.15
 # Fixes to lines of this share are tried and confirmed first, for an early result.
 _BIG_SHARE = 0.3
-_MIN_SETUP_RETURN = 1.5  # work that is moved before the training must be needed more than once
-_COMPILER_YIELD = 0.5  # the part of the time that it acts on which it saves, on a good day
+_MIN_SETUP_RETURN = 1.5  # Work that is moved before the training must be needed more than once.
+_COMPILER_YIELD = 0.5  # At best, a compiler saves this part of the time that it acts on.
 
 
 class Outlook(NamedTuple):
-    seconds_left: float  # of the budget
-    planned_steps: int | None  # of the whole training
+    seconds_left: float  # This much of the budget is left.
+    planned_steps: int | None  # The whole training has this many steps.
     pace: Pace
 
 
 @dataclass
 class Shortlist:
-    rules: list[str] = field(default_factory=list)  # to try together, most promising first
-    waiting: list[str] = field(default_factory=list)  # for later rounds
+    # These are tried together, and the most promising comes first.
+    rules: list[str] = field(default_factory=list)
+    waiting: list[str] = field(default_factory=list)  # These wait for later rounds.
     passed_over: dict[str, Reason] = field(default_factory=dict)
 
 
@@ -40,7 +41,7 @@ def choose(
     kept: Collection[str],
     outlook: Outlook,
 ) -> Shortlist:
-    """The big fixes; then all others that start quickly; then the first that starts slowly."""
+    """Choose the big fixes, or else all that start quickly, or else the first slow starter."""
     choice, worthwhile = Shortlist(), []
     for found in suggestions:
         entry = catalog[found.rule]
@@ -109,7 +110,7 @@ def _why_not_compile(found: Suggestion, entry: Optimization, outlook: Outlook) -
 
 
 def _is_big(found: Suggestion) -> bool:
-    """A warning about the whole step names a fault, such as anomaly detection, and not a switch."""
+    """Return whether a fix is large and no switch. A fault such as anomaly detection counts."""
     is_switch = found.whole_step and found.level != "warning"
     return not is_switch and (found.share or 0.0) >= _BIG_SHARE
 

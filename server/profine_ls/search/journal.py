@@ -1,4 +1,4 @@
-"""Remembers each trial. Run again, the search asks the same questions and gets them answered."""
+"""Remembers each trial, so that a search that is run again resumes where it stopped."""
 
 import contextlib
 import hashlib
@@ -17,7 +17,7 @@ _LIFETIME = timedelta(days=1)
 
 class Journal:
     def __init__(self, store: Store | None, *identity: object) -> None:
-        """Without a store it only remembers, and leaves an unfinished search's journal alone."""
+        """Load the matching journal. Without a store, trials are kept only in memory."""
         digest, now = hashlib.sha256(repr(identity).encode()).hexdigest(), datetime.now(UTC)
         self._store = store
         self._record = SearchJournal(identity=digest, started=now, trials={})

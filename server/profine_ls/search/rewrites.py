@@ -1,4 +1,4 @@
-"""Edits that an LLM writes. They face the trials that the rules' edits do, and are shown first."""
+"""Tries the edits that an LLM writes. They are shown first, and face the same trials as rules."""
 
 import math
 import time
@@ -29,7 +29,7 @@ from profine_ls.search.state import SearchState
 from profine_ls.search.trials import Trials
 from profine_ls.store.measurements import Measurements
 
-_MIN_SHARE = 0.05  # for advice to be worth a request and its trials
+_MIN_SHARE = 0.05  # Advice needs this share to be worth a request and its trials.
 
 
 @dataclass
@@ -38,14 +38,14 @@ class Rewrites:
     script: str
     state: SearchState
     options: SearchOptions
-    # Opens the machine when it is first needed.
+    # This opens the machine when it is first needed.
     trials: Callable[[], Trials]
-    # Told how long the user took to decide.
+    # This is called with the seconds that the user took to decide.
     on_waited: Callable[[float], None]
     attempts: list[Attempt] = field(default_factory=list)
 
     def run(self, profile: ProfileRecord) -> None:
-        """After the rules: the advice and the hot spots that are left, the costliest first."""
+        """Try the advice and the hot spots that the rules have left, the costliest first."""
         state, trials = self.state, self.trials()
         profiled, tried = state.best.original, dict[str, list[Location]]()
         while len(tried) < self.assistant.settings.edits and self.assistant.outage is None:
@@ -70,7 +70,7 @@ class Rewrites:
             self.attempt(task, briefing)
 
     def attempt(self, task: Task, briefing: Briefing) -> None:
-        """Raises the state, or leaves the reason among its rejections."""
+        """Have the LLM write one edit, and keep it or record why it was rejected."""
         author, trial = Author(self.assistant, task, briefing), Trial()
         self.state.pending = [task.rule]
         try:
@@ -88,7 +88,7 @@ class Rewrites:
                     self.state.pending = []
                     return
                 author.failed(trial.failure)
-                if baseline.failure or trial.undecided:  # no repair could help
+                if baseline.failure or trial.undecided:  # No repair could help.
                     break
                 if self.trials().seconds_left <= 0:
                     self._reject(task, trial)
@@ -108,7 +108,8 @@ class Rewrites:
         trials, state = self.trials(), self.state
         if (trial := trials.check(stack)).failure:
             return trial
-        if stack.edit_class is not task.edit_class:  # the others' tolerance could hide a mistake
+        # The other edits' tolerance could hide a mistake in this one.
+        if stack.edit_class is not task.edit_class:
             alone = Stack(state.best.version).with_proposal(proposal)
             if (trial := trials.check_last(stack, alone)).failure:
                 return trial

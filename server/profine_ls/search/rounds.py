@@ -24,7 +24,7 @@ from profine_ls.search.screening import MIN_GAIN
 from profine_ls.search.state import SearchState
 from profine_ls.settings.tables import Optimization
 
-# Builds the stack of some rules. It raises if one of them has no fix there.
+# A builder makes the stack of some rules, and raises if one of them has no fix there.
 Builder = Callable[[Iterable[str]], Stack]
 Adviser = Callable[[ProfileRecord, Stack], Sequence[Suggestion]]
 
@@ -59,12 +59,12 @@ class Search(SearchState):
         super().__init__(best)
         self.trials, self.catalog, self.options = trials, catalog, options
         self.build, self.advise = build, advise
-        self.waiting: list[str] = []  # worth a trial in a later round
+        self.waiting: list[str] = []  # These rules are worth a trial in a later round.
         self._suggestions: Sequence[Suggestion] = []
         self._planned_steps: int | None = None
 
     def run(self, profile: ProfileRecord) -> None:
-        """After OutOfBudget, it can be run again with more time."""
+        """Run rounds until no rule is left. After OutOfBudget, it can go on with more time."""
         self._suggestions = self._suggestions or self.advise(profile, self.best)
         try:
             while self._choose():
@@ -90,7 +90,7 @@ class Search(SearchState):
         return bool(choice.rules)
 
     def _advise_again(self) -> None:
-        """The bottleneck has moved, so what was too small may matter now."""
+        """Profile the stack again, since what was too small may matter at the new bottleneck."""
         stack = self.build(self.live)
         judged = {*stack.rules, *self.rejected}
         if any(
@@ -133,7 +133,7 @@ class Search(SearchState):
         return [rule for rule in rules if rule not in self.rejected]
 
     def _add_those_that_pass(self, group: list[str]) -> None:
-        """Bisects a group that fails, so that a few checks find its culprits."""
+        """Add the rules that pass the check. A group that fails is bisected for its culprits."""
         if not group:
             return
         try:
@@ -146,7 +146,7 @@ class Search(SearchState):
             self.reject(group[0], trial)
         else:
             half = len(group) // 2
-            # What bisecting asks next, whether the first half passes or not.
+            # Bisecting checks these next, whether the first half passes or not.
             ends = dict.fromkeys([half, half // 2, (half + len(group)) // 2])
             ahead = (self._built([*self.live, *group[:end]]) for end in ends if end)
             self.trials.check_ahead(list(filter(None, ahead)))
@@ -154,7 +154,7 @@ class Search(SearchState):
             self._add_those_that_pass(group[half:])
 
     def _try_slow(self, rule: str) -> None:
-        """It is timed first, since its check would compile once more."""
+        """Try a rule that compiles. It is timed first, since its check would compile again."""
         rivals = [other for other in self.live if self.catalog[rule].excludes(self.catalog[other])]
         rules = [*(other for other in self.live if other not in rivals), rule]
         try:
@@ -172,7 +172,10 @@ class Search(SearchState):
         return None
 
     def _prune(self, doubtful: list[str]) -> None:
-        """Losses count from the fastest stack, so that they cannot add up."""
+        """Drop the edits that add too little.
+
+        Lost speed counts from the fastest stack, so that small losses cannot add up.
+        """
         lost = 1.0
         while trials := self._screen(doubtful):
             self.gains |= trials
@@ -194,19 +197,19 @@ class Search(SearchState):
             doubtful = [rule for rule in (trials if is_harmful else weak) if rule != weak[0]]
 
     def _screen(self, rules: Sequence[str]) -> dict[str, Trial]:
-        """Leaves out the edits that others need."""
+        """Time the stack without each rule, except for the rules that others need."""
         stacks = {rule: without for rule in rules if (without := self._without([rule]))}
         trials = self.trials.screen(self.build(self.live), list(stacks.values())) if stacks else []
         return dict(zip(stacks, trials, strict=True))
 
     def _gain_of_all(self, rules: Sequence[str]) -> float:
-        """Two edits that remove the same cost each add nothing, but one of them is needed."""
+        """Return the rules' joint gain, as two that remove the same cost each add nothing."""
         if (without := self._without(rules)) is None:
             return math.inf
         return self.trials.screen(self.build(self.live), [without])[0].gain or math.inf
 
     def _can_go(self, rule: str) -> bool:
-        """If noise hides its gain, a fix to lines stays. Only a switch is likely to do harm."""
+        """Return whether a weak rule may go. If noise hides its gain, only a new switch may."""
         is_switch = any(found.whole_step for found in self._suggestions if found.rule == rule)
         return not self.gains[rule].undecided or (is_switch and rule not in self.best.rules)
 
@@ -219,7 +222,7 @@ class Search(SearchState):
 
     def _is_worth_showing(self) -> bool:
         trials = [self.gains.get(rule) for rule in self.live if rule not in self.best.rules]
-        gains = ((trial and trial.gain) or math.inf for trial in trials)
+        gains = (trial.gain if trial and trial.gain else math.inf for trial in trials)
         return math.prod(gains) >= _WORTH_SHOWING
 
     def _confirm(self) -> None:

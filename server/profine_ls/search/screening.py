@@ -1,4 +1,4 @@
-"""Quick estimates of what a stack gains over others, good for choosing but not for reporting."""
+"""Estimates quickly what a stack gains over others, well enough to choose but not to report."""
 
 import math
 import time
@@ -17,12 +17,12 @@ from profine_ls.records.search import Trial
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.search.options import SearchOptions
 
-MIN_GAIN = 1.02  # for an edit to earn its place in the diff
+MIN_GAIN = 1.02  # An edit must gain this much to earn its place in the diff.
 
 _MAX_JOBS = 3
-# The number of timed steps, relative to a benchmark's. After a slow start, more cost little.
+# These scale a benchmark's number of timed steps. After a slow start, more cost little.
 _EFFORT, _EFFORT_AFTER_SLOW_START = 0.5, 2.0
-_SMALL_GAIN = 1.06  # an edit that shows no gain is not timed further for a chance of this
+_SMALL_GAIN = 1.06  # An edit that shows no gain is not timed further for a chance of this.
 _NOISY_MARGIN = 0.08
 
 
@@ -38,7 +38,7 @@ class Screening:
         self._comparer, self._options, self._seconds_left = comparer, options, seconds_left
 
     def run(self, comparisons: Sequence[Comparison], starts_slowly: bool) -> list[Trial]:
-        """They have the same candidate. One whose baseline fails gets a trial without a gain."""
+        """Time one candidate against each baseline. A baseline that fails gives no gain."""
         needs_real_starts = starts_slowly or self._options.goal == "memory"
         effort = _EFFORT_AFTER_SLOW_START if starts_slowly else _EFFORT
         groups = self._groups(comparisons)
@@ -55,7 +55,7 @@ class Screening:
         return [self._trial(comparison, starts_slowly) for comparison in comparisons]
 
     def _groups(self, comparisons: Sequence[Comparison]) -> list[Sequence[Comparison]]:
-        """Each is timed in one job. Its runs, the candidate's among them, must fit in memory."""
+        """Split the comparisons into jobs whose runs, with the candidate's, fit in memory."""
         size = max(1, runs_that_fit(self._comparer.short_runs(comparisons[0])) - 1)
         count = max(math.ceil(len(comparisons) / size), self._options.parallel)
         return [comparisons[first::count] for first in range(min(count, len(comparisons)))]

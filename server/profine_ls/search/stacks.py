@@ -26,11 +26,11 @@ class Stacks:
         self._built: dict[tuple[str, ...], Stack] = {(): original}
 
     def build(self, rules: Iterable[str]) -> Stack:
-        """They are applied in the catalog's order, so that a set of rules gives one stack."""
+        """Apply the rules in the catalog's order, so that a set of rules gives one stack."""
         return self._stacked(tuple(filter(set(rules).__contains__, self._context.catalog)))
 
     def advise(self, profile: ProfileRecord, stack: Stack) -> list[Suggestion]:
-        """`profile` is of the stack. Later edits on top of it are built from what it recorded."""
+        """Return the suggestions from a stack's profile, and build later edits on its facts."""
         measured = Measurements(profile, stack.version.files)
         for rules, built in self._built.items():
             if built.version.key == stack.version.key and measured.run:

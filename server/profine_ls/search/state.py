@@ -1,4 +1,4 @@
-"""What a search has found out so far."""
+"""Holds what a search has found out so far."""
 
 import time
 from collections.abc import Callable
@@ -19,19 +19,22 @@ class SearchState:
     best: Stack
     proof: BenchmarkRecord | None = None
     best_gain: float = 1.0
-    undecided: BenchmarkRecord | None = None  # of a stack that may be better
+    undecided: BenchmarkRecord | None = None  # This benchmark is of a stack that may be better.
     gains: dict[str, Trial] = field(default_factory=dict)
     rejected: dict[str, RejectedEdit] = field(default_factory=dict)
     passed_over: dict[str, Reason] = field(default_factory=dict)
-    absent: dict[str, Reason] = field(default_factory=dict)  # switches that found nothing
-    pending: list[str] = field(default_factory=list)  # chosen, and not yet judged
-    live: list[str] = field(default_factory=list)  # rules that have passed all trials so far
+    absent: dict[str, Reason] = field(default_factory=dict)  # These switches found nothing.
+    pending: list[str] = field(default_factory=list)  # These rules are chosen but not yet judged.
+    live: list[str] = field(default_factory=list)  # These rules have passed all trials so far.
     started: float = field(default_factory=time.monotonic)
     first_proven_s: float | None = None
     on_proven: Callable[[], None] = lambda: None
 
     def judged(self, stack: Stack, confirmation: Trial) -> Trial:
-        """Screening compares two stacks directly, which says more than their two confirmations."""
+        """Return the confirmation if the stack beats the best so far, and else a failure.
+
+        Screening compares two stacks directly, which says more than their two confirmations.
+        """
         if confirmation.failure or (confirmation.gain or 0.0) > self.best_gain:
             return confirmation
         added = (self.gains.get(rule) for rule in stack.rules if rule not in self.best.rules)
@@ -55,6 +58,7 @@ class SearchState:
     def keep(self, stack: Stack, confirmation: Trial) -> None:
         self.best, self.proof = stack, confirmation.benchmark
         self.best_gain = confirmation.gain or 0.0
-        self.gains |= {rule: confirmation for rule in stack.rules if len(stack.rules) == 1}
+        if len(stack.rules) == 1:
+            self.gains[stack.rules[0]] = confirmation
         self.first_proven_s = self.first_proven_s or time.monotonic() - self.started
         self.on_proven()

@@ -1,4 +1,4 @@
-"""The questions that a search asks, each answered by runs within the budget."""
+"""Answers the questions that a search asks, with runs that keep within the budget."""
 
 import math
 import time
@@ -62,19 +62,19 @@ class Trials:
 
     @property
     def seconds_left(self) -> float:
-        """For trials. Once a stack has passed its check, its confirmation's time is set aside."""
+        """Return the time left for trials, less what a due confirmation will take."""
         timing_s = self.pace.timing_s(self.launcher.requested_steps())
         reserved_s = timing_s + self.pace.check_s / 2 if self._is_confirmation_due else 0.0
         return self.seconds_in_all - reserved_s
 
     def extend_deadline(self, seconds: float) -> None:
-        """Takes a wait for the user out of the budget, unless the machine is rented by the hour."""
+        """Give back the time spent waiting for the user, unless the machine is rented."""
         if self.spent_dollars is None:
             self._deadline += seconds
 
     @contextmanager
     def keeping_back(self, share: float) -> Iterator[None]:
-        """Leaves a share of the remaining time to what comes afterwards."""
+        """Leave a share of the remaining time to what comes afterwards."""
         kept_s = share * max(0.0, self.seconds_in_all)
         self._deadline -= kept_s
         try:
@@ -83,7 +83,7 @@ class Trials:
             self._deadline += kept_s
 
     def baseline(self) -> Trial:
-        """The original against itself. Its failure is the user's to hear, not an edit's."""
+        """Check the original against itself. A failure here is not the fault of any edit."""
         version = self._original.version
 
         def run() -> Trial:
@@ -95,7 +95,7 @@ class Trials:
             return _judged(equivalence).model_copy(update=seen)
 
         with self.launcher.until(self._deadline):
-            with suppress(OutOfBudget):  # the journal may have the answers
+            with suppress(OutOfBudget):  # The journal may have the answers.
                 self.pace = Pace.of_run(self._comparer.evidence_of(version).result)
             self._compare_budget()
             return self._journal.answer("baseline", run)
@@ -104,11 +104,11 @@ class Trials:
         return self._check(f"check {stack.version.key}", stack, stack)
 
     def check_last(self, stack: Stack, last: Stack) -> Trial:
-        """`last` is the stack's last edit alone, with the rest as its original."""
+        """Check `last`, which is the stack's last edit alone, with the rest as its original."""
         return self._check(f"check {last.original.key} {stack.version.key}", stack, last)
 
     def check_ahead(self, stacks: Sequence[Stack]) -> None:
-        """Starts on checks that will probably be asked for, if the machine has room to spare."""
+        """Start on checks that will probably be asked for, if the machine has room to spare."""
 
         def run() -> Trial:
             versions = [s.version for s in stacks if f"check {s.version.key}" not in self._journal]
@@ -119,7 +119,7 @@ class Trials:
             self._guarded(max(stacks, key=self._compiling_s), run)
 
     def screen(self, stack: Stack, others: Sequence[Stack]) -> list[Trial]:
-        """What the stack gains over each of the others."""
+        """Estimate what the stack gains over each of the others."""
         questions = [f"screen {other.version.key} {stack.version.key}" for other in others]
         unanswered = {
             question: Comparison(
@@ -148,7 +148,7 @@ class Trials:
         return self._ask(f"profile {stack.version.key}", stack, run)
 
     def confirm(self, stack: Stack) -> Trial:
-        """Runs against the original that took no part in choosing the stack."""
+        """Benchmark the stack against the original, in runs that took no part in choosing it."""
         question, is_speed = f"confirm {stack.version.key}", self._options.goal == "speed"
 
         def run() -> Trial:
@@ -181,7 +181,7 @@ class Trials:
     def _guarded(
         self, stack: Stack, run: Callable[[], Trial], seconds: float | None = None
     ) -> Trial:
-        """A run that crashes or hangs is the stack's failure. One past the budget is not."""
+        """Run a trial. A crash or a hang is the stack's failure, but the budget's end is not."""
         pace, steps = self.pace, _USUAL_STEPS + (self.launcher.settings.steps or 0)
         usual_s = pace.real_start_s + steps * pace.step_s
         limit = (
@@ -249,6 +249,6 @@ def _is_hopeless_or_decided(speedup: Speedup) -> bool:
 
 
 def _needs_no_more_pairs(speedup: Speedup) -> bool:
-    """A stack that shows no gain, and could only have a small one, is left to the next search."""
+    """Return whether timing may stop. A small, unseen gain is left to the next search."""
     is_unpromising = speedup.estimate < 1 + NOTICEABLE and speedup.high < _SMALL_GAIN
     return is_unpromising or _is_hopeless_or_decided(speedup)

@@ -1,1 +1,1 @@
-"""What the commands do, one file each. Both front ends call these."""
+"""Implements the commands, one in each file, for all front ends."""

@@ -44,16 +44,17 @@ _OWN_EDIT = EditClass.REORDERED
 class Sides:
     baseline: Version
     candidate: Version
-    current: Version  # whichever of the two the user has now
+    current: Version  # This is whichever of the two sides the user has now.
     edit_class: EditClass
-    edits: Sequence[AppliedEdit] | None = None  # if they make the whole difference
-    unrelated: frozenset[str] = frozenset()  # changed files that count only if a run uses them
+    # These are given only if they make the whole difference.
+    edits: Sequence[AppliedEdit] | None = None
+    unrelated: frozenset[str] = frozenset()  # These changed files count only if a run uses them.
     warnings: Sequence[str] = ()
-    revision: Revision | None = None  # if the baseline is one
+    revision: Revision | None = None  # This is set if the baseline is a git revision.
 
 
 class SideFailed(ProfineError):
-    """Its line is one of `version`, which need not be the code that the user has."""
+    """One side's script failed. The line is in `version`, which may not be the user's code."""
 
     def __init__(self, message: str, cause: ScriptFailed, version: Version) -> None:
         super().__init__(message, cause.file, cause.line)
@@ -76,12 +77,12 @@ def sides_from_git(context: Context, script: str, name: str, overrides: RunSetti
 def choose_sides(
     context: Context, script: str, optimized: Path | None, edit_folder: Path | None
 ) -> Sides:
-    """The current code against an edit; with no edit pending, its past against the current code."""
+    """Set the current code against an edit, or against its own past if no edit is pending."""
     if optimized is not None and edit_folder is None and _belongs_to_an_edit(optimized):
         edit_folder, optimized = optimized.parent, None
     if optimized is None and edit_folder is None:
         if context.store.has(ChangeManifest):
-            context.store.load(ChangeManifest)  # a damaged edit is an error, unlike a stale one
+            context.store.load(ChangeManifest)  # A damaged edit is an error, unlike a stale one.
         with contextlib.suppress(ProfineError):
             current, edited, edit_class, edits = load_edit(context, script, None)
             return Sides(current, edited, current, edit_class, edits)
@@ -103,7 +104,7 @@ def choose_sides(
 def sides_of_arguments(
     context: Context, script: str, sides: Sides | None, arguments: Sequence[str]
 ) -> Sides:
-    """The candidate with other arguments. Without `sides`, both have the current code."""
+    """Give the candidate other arguments. Without `sides`, both have the current code."""
     if sides is None:
         current = current_version(context, script)
         sides = Sides(current, current, current, _OWN_EDIT)
@@ -130,7 +131,10 @@ def benchmark(
     gate: Gate | None = None,
     names_lines: bool = False,
 ) -> BenchmarkRecord:
-    """With `names_lines`, a slowdown is traced to its lines, which takes two short profiles."""
+    """Compare the sides and store the result.
+
+    With `names_lines`, a slowdown is traced to its lines, which takes two short profiles.
+    """
     with open_launcher(context, script, overrides, budget_s) as launcher:
         deadline = time.monotonic() + budget_s
         launcher.leave_busy_cores()
@@ -168,7 +172,7 @@ def benchmark(
 
 
 def rejects_own_code(record: BenchmarkRecord) -> bool:
-    """Only then is there something for the user to accept."""
+    """Return whether the user's own code was judged incorrect, so that they may accept it."""
     return record.verdict == "incorrect" and record.candidate.name == CURRENT
 
 
@@ -181,7 +185,7 @@ def _judged(record: BenchmarkRecord, gate: Gate | None) -> BenchmarkRecord:
     if gate is None:
         return record
     result = gate.judge(record)
-    if "inconclusive" not in (*result.failed_on, *result.tolerated):  # more time would not help
+    if "inconclusive" not in (*result.failed_on, *result.tolerated):  # More time would not help.
         record = record.model_copy(update={"undecided_cause": None, "undecided_reason": None})
     return record.model_copy(update={"gate": result})
 
@@ -211,7 +215,7 @@ def save_benchmark(
 
 
 def sides_of_runs(store: Store, first: str, second: str) -> tuple[str, Sides]:
-    """The runs' script, and their code as the sides of a benchmark."""
+    """Return the runs' script, and their code as the sides of a benchmark."""
     earlier, later = in_order(store, first, second)
     if earlier.run.script is None or earlier.run.script != later.run.script:
         raise ProfineError("Only runs of the same script can be benchmarked against each other.")

@@ -1,4 +1,4 @@
-"""Static findings over files and folders, with their fixes."""
+"""Reports the static findings in files and folders, and applies their fixes."""
 
 import gc
 import multiprocessing
@@ -53,7 +53,10 @@ def check(
     requested: Collection[str] = (),
     installed: Sequence[Release | None] = (None,),
 ) -> CheckRecord:
-    """Unsafe fixes are held to the `installed` releases of torch, where None is an unknown one."""
+    """Check the targets, and report, diff or apply the fixes.
+
+    Unsafe fixes must suit the `installed` releases of torch, where None is an unknown one.
+    """
     project, paths, errors = context.project, dict[str, None](), []
     for file in _files(targets):
         try:
@@ -104,12 +107,12 @@ class _Request:
     action: Action
     unsafe_fixes: bool
     requested: Collection[str]
-    objections: Mapping[str, Reason]  # to the unsafe fixes of these rules
+    objections: Mapping[str, Reason]  # These reasons rule out the unsafe fixes of some rules.
     profiles: Mapping[str, Measurements]
     need_profile: Sequence[str]  # These are the requested rules that are not lints.
 
     def check(self, path: str) -> _Part:
-        """A file is checked alone, so it gets the same findings wherever it is checked from."""
+        """Check one file alone, so that its findings do not depend on the other targets."""
         paths, measured = [path], self.profiles.get(path)
         program = (
             measured.program(self.project, paths) if measured else Program(self.project, paths)
@@ -162,7 +165,7 @@ class _Request:
 
 
 def _as_first_found(fixed: Sequence[Issue], found: Sequence[Issue]) -> list[Issue]:
-    """Earlier fixes move the lines of later ones, and users know the text as it was."""
+    """Return the fixed issues at their original lines, which earlier fixes may have moved."""
     first = {(issue.rule, issue.path, *issue.span.start): issue for issue in found}
     originals = {issue.path: issue.finding.module.source for issue in found}
     origins = cache(lambda source: same_lines(source, originals[source.path]))
@@ -195,8 +198,8 @@ def _checked(request: _Request, paths: Sequence[str]) -> list[_Part]:
 
 
 def _prepare_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # without a traceback of its own
-    gc.disable()  # a batch makes millions of objects, and keeps nearly all
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # On Ctrl-C, a worker ends without a traceback.
+    gc.disable()  # A batch makes millions of objects, and keeps nearly all.
 
 
 def _by_file(lists: Iterable[list[FindingEntry]]) -> list[FindingEntry]:

@@ -45,7 +45,7 @@ def doctor(context: Context, overrides: RunSettings) -> DoctorRecord:
 def _local_checks(context: Context, overrides: RunSettings) -> Iterator[Check]:
     try:
         settings = context.settings.overridden_by(overrides)
-        context.catalog  # noqa: B018  (it raises on a wrong table)
+        context.catalog  # noqa: B018  (Loading raises on a wrong table.)
     except ProfineError as error:
         yield Check(name="Settings", status="broken", found=str(error), remedy="Correct that file.")
         return
@@ -63,7 +63,7 @@ def _local_checks(context: Context, overrides: RunSettings) -> Iterator[Check]:
 
 
 def _inspect(command: list[str], settings: RunSettings) -> dict[str, Any]:
-    # In a folder where no file of the user's can stand in for a library.
+    # It runs in a folder where no file of the user's can stand in for a library.
     answer = ask_python(command, _INSPECT, env=settings.env, cwd=Path(__file__).parent)
     if answer.returncode:
         last = answer.stderr.decode(errors="replace").strip().rpartition("\n")[2]
@@ -97,10 +97,7 @@ def _torch_checks(found: dict[str, Any]) -> Iterator[Check]:
 
 
 def _modal(context: Context) -> Check:
-    from profine_ls.runners.cloud.account import (
-        SIGN_IN,
-        has_token,  # the SDK is slow to import
-    )
+    from profine_ls.runners.cloud.account import SIGN_IN, has_token  # The SDK is slow to import.
 
     if context.modal_token or has_token():
         return Check(

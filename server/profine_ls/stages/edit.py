@@ -67,7 +67,7 @@ def edit(
 def _ranked_by_an_llm(
     context: Context, script: str, measurements: Measurements | None
 ) -> SuggestionReport | None:
-    """A rank means what the user last saw, and such an order cannot be worked out again."""
+    """Return the stored LLM ranking, which the user last saw and which cannot be recomputed."""
     with contextlib.suppress(ProfineError):
         stored = context.store.load(SuggestionReport)
         run_id = measurements.profile.run_id if measurements else None
@@ -77,7 +77,7 @@ def _ranked_by_an_llm(
 
 
 def _unasked(context: Context, report: SuggestionReport) -> dict[str, Reason | None]:
-    """What is next in line, each with the reason to pass it over."""
+    """Return the rules that are next in line, each with any reason to pass it over."""
     reasons = {}
     for found in (found for found in report.suggestions if found.rule in context.catalog):
         entry = context.catalog[found.rule]
@@ -109,7 +109,10 @@ def _rule_named(context: Context, suggestions: Sequence[Suggestion], name: str) 
 
 
 def _task_for(context: Context, stack: Stack, rule: str, is_chosen: bool) -> tasks.Task | None:
-    """None if it is a rule's to write. Past a rule's obstacle, the LLM goes only on request."""
+    """Return the LLM's task, or None if a rule writes the edit.
+
+    The LLM goes past a rule's obstacle only on request.
+    """
     files = stack.version.files
     if place := tasks.place_named(rule):
         for moved in moved_places([place], stack.original.files, files):

@@ -1,4 +1,4 @@
-"""One script on several presets."""
+"""Profiles one script on several hardware presets."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,7 +17,7 @@ Measure = Callable[[Context, RunSettings], ProfileRecord]
 def compare_hardware(
     context: Context, script: str, overrides: RunSettings, measure: Measure
 ) -> HardwareComparison:
-    """A preset that fails is a row with its reason."""
+    """Profile the script on each preset. One that fails becomes a row with its reason."""
     settings = context.settings.for_script(script).overridden_by(overrides)
     quotes = machines.quotes_for(context, settings, EXPECTED_S)
     if quotes:

@@ -1,4 +1,4 @@
-"""A profile from a trace that was recorded elsewhere."""
+"""Makes a profile from a trace that was recorded elsewhere."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The interpret stage: what bounds the step."""
+"""The interpret stage, which finds what bounds the step."""
 
 from profine_ls.assist.assistant import assistant_for
 from profine_ls.assist.briefing import Briefing
@@ -15,7 +15,7 @@ from profine_ls.store.measurements import Measurements
 def interpret(
     context: Context, profile: ProfileRecord, origin: Store | None = None
 ) -> BottleneckReport:
-    """`origin` holds the profile's run, if the context's own store does not."""
+    """Report the bottlenecks. `origin` holds the run, if the context's own store does not."""
     moved = profile.model_copy(update={"project_root": context.root_from_output})
     report = bottlenecks.interpret(moved)
     measurements = Measurements.of(origin or context.store, profile)

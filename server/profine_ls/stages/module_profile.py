@@ -1,4 +1,4 @@
-"""A profile of one module, function or steppable object, without its training script.
+"""Profiles one module, function or steppable object without its training script.
 
 `profile_module(context, "model.py", "Attention")` needs nothing more if a profile saw the class,
 or if `profine_config/targets/Attention.yaml` describes it. Otherwise its ProfineError says what

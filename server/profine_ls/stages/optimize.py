@@ -50,7 +50,7 @@ from profine_ls.stages.suggest import suggest
 from profine_ls.store.folder import PATCH, UNDECIDED_PATCH, file_name, new_run_id, serialize
 from profine_ls.store.measurements import Measurements
 
-_LLM_SHARE = 1 / 3  # of the budget, if there is an LLM
+_LLM_SHARE = 1 / 3  # An LLM, if there is one, gets this share of the budget.
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,13 @@ class Optimized:
     record: OptimizeRecord
     profile: ProfileRecord
     originals: Files
-    edited: Files  # the files that changed, or are new
+    edited: Files  # These files changed or are new.
 
 
 def optimize(
     context: Context, script: str, overrides: RunSettings, options: SearchOptions
 ) -> Optimized:
-    """Once the profile is done, a cancelled search still returns its best confirmed result."""
+    """Profile and search. A search that is cancelled still returns its best confirmed result."""
     deadline = time.monotonic() + options.budget
     version = current_version(context, script)
     if assistant := assistant_for(context):
@@ -115,7 +115,7 @@ def _run(search: Search, rewrites: Rewrites | None, trials: Trials, profile: Pro
         search.passed_over |= dict.fromkeys(search.pending, because("ended_budget"))
         by_rules = search.best
         rewrites.run(profile)
-        if search.best is not by_rules:  # the rules' stacks would lack the LLM's edit
+        if search.best is not by_rules:  # The rules' stacks would lack the LLM's edit.
             raise
         return search.run(profile)
     return rewrites.run(profile)
@@ -127,9 +127,9 @@ def ending_of(context: Context, state: SearchState, search: Callable[[], None]) 
     except OutOfBudget:
         return "budget"
     except (Cancelled, KeyboardInterrupt):
-        context.cancel.set()  # Ctrl-C has not, and a rented machine must not stay warm
+        context.cancel.set()  # Ctrl-C does not set this, and a rented machine must not stay warm.
         return "cancelled"
-    except ProfineError as error:  # such as a rented machine that was lost, or reached its cap
+    except ProfineError as error:  # A rented machine may be lost, or reach its cap.
         if state.proof is None:
             raise
         context.ui.notice(str(error))
@@ -223,7 +223,7 @@ def _against_preferences(
 
 
 def _show_proven(context: Context, script: str, search: Search) -> None:
-    """Unless the search is about to end."""
+    """Save and announce the best edit so far, unless the search is about to end."""
     if search.proof and search.pending:
         save_edit(context, script, search.best, [])
         patch = context.store.folder_of(ChangeManifest) / PATCH

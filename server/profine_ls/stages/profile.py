@@ -1,4 +1,4 @@
-"""The profile stage."""
+"""The profile stage, which runs a script and stores what each line costs."""
 
 import platform
 
@@ -17,7 +17,7 @@ from profine_ls.source.versions import CURRENT, Version
 
 
 def profile(context: Context, script: str, overrides: RunSettings) -> ProfileRecord:
-    """A script that has no training steps is profiled as one whole run."""
+    """Profile the script's training steps, or its whole run if it has none."""
     version, warnings = _version_to_run(context, script, overrides)
     with open_launcher(context, script, overrides, EXPECTED_S) as launcher:
         plan = chosen_plan(launcher)
@@ -37,7 +37,7 @@ def profile(context: Context, script: str, overrides: RunSettings) -> ProfileRec
 def _version_to_run(
     context: Context, script: str, overrides: RunSettings
 ) -> tuple[Version, list[str]]:
-    """The script's interpreter may know syntax that this one does not."""
+    """Return the version and its warnings. The script's Python may know newer syntax."""
     try:
         return current_version(context, script), []
     except InvalidSyntax:

@@ -1,4 +1,4 @@
-"""The read stage: the parts of a training script."""
+"""The read stage, which finds the parts of a training script."""
 
 from profine_ls.analysis.architecture import confirm, read_architecture
 from profine_ls.assist.assistant import assistant_for

@@ -26,7 +26,7 @@ from profine_ls.store.measurements import latest_measurements
 def rewrite_line(
     context: Context, script: str, place: Location, overrides: RunSettings, options: SearchOptions
 ) -> Optimized:
-    """Like `optimize`, for one line of the code as the user sees it, and without the rules.
+    """Optimize one line of the code as the user sees it, with an LLM and without the rules.
 
     The script's newest profile must have a cost for the line. Nothing is run or rented until
     `UserInterface.review_edit` has agreed to an edit. If none is kept, `record.rejected` says why.

@@ -1,4 +1,4 @@
-"""The stages that run nothing: read, interpret and suggest."""
+"""The suggest stage, which ranks the optimizations that apply to a script."""
 
 from profine_ls.assist.assistant import Assistant, assistant_for
 from profine_ls.assist.briefing import Briefing

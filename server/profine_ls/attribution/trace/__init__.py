@@ -1,1 +1,1 @@
-"""These read a trace, and estimate the work of its operators."""
+"""Reads a trace, and estimates the work of its operators."""

@@ -19,7 +19,7 @@ from profine_ls.probe.wire.training import Operation
 
 MAX_EVENTS = 10_000_000
 
-Thread = tuple[object, object]  # process and thread
+Thread = tuple[object, object]  # It holds the ids of the process and the thread.
 
 _DEVICE_CATEGORIES = {"kernel", "gpu_memcpy", "gpu_memset"}
 _LAUNCH_CATEGORIES = {"cuda_runtime", "cuda_driver"}
@@ -60,7 +60,7 @@ class Operator(NamedTuple):
     end: float
     name: str
     shapes: str
-    item_bytes: int = 4  # of its first input
+    item_bytes: int = 4  # This is the element size of its first input.
 
 
 class Arithmetic(NamedTuple):
@@ -72,7 +72,7 @@ class Arithmetic(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        """Whether the operators inside it are part of its count."""
+        """Return whether the operators inside this one are part of its count."""
         return "mm" not in self.name
 
     @property
@@ -83,20 +83,21 @@ class Arithmetic(NamedTuple):
 class Allocation(NamedTuple):
     moment: float
     address: int
-    size: int  # negative for a release
+    size: int  # The size is negative for a release.
     on_device: bool
 
 
 @dataclass
 class HostThread:
-    """Times are microseconds."""
+    """Holds the events of one host thread, with times in microseconds."""
 
     lines: list[tuple[float, float, Line]] = field(default_factory=list)
     functions: list[tuple[float, float, Line]] = field(default_factory=list)
     modules: list[tuple[float, float, str]] = field(default_factory=list)
-    module_labels: dict[str, str] = field(default_factory=dict)  # where a path ends in a number
+    # A label adds the module's class to a path that ends in a number.
+    module_labels: dict[str, str] = field(default_factory=dict)
     regions: list[tuple[float, float, str]] = field(default_factory=list)
-    # Each compiled kernel's call, with each source line's part of its work.
+    # Each call of a compiled kernel comes with each source line's part of its work.
     compiled: list[tuple[float, float, dict[Line | None, float]]] = field(default_factory=list)
     recomputations: list[tuple[float, float, Line]] = field(default_factory=list)
     # The value is a sequence number, which links a backward operator to its forward one.
@@ -122,7 +123,7 @@ class Trace:
     device_name: str | None = None
 
     def operations_in_tf32(self) -> set[Operation]:
-        """As far as the kernels' names tell."""
+        """Return the operations that use TF32, as far as the kernels' names tell."""
         names = {kernel.name for kernel in self.kernels if "tf32" in kernel.name}
         return {"convolution" if _CONVOLVES.search(name) else "product" for name in names}
 
@@ -154,7 +155,7 @@ def read_trace(chunks: Iterable[bytes], name: str) -> Trace:
 
 
 def _counted_once(calls: list[Arithmetic]) -> list[Arithmetic]:
-    """Autocast calls an operator again from within itself, with the types that really run."""
+    """Drop the outer call where autocast calls an operator again with the real dtypes."""
     ordered = sorted(calls, key=lambda call: (call.start, -call.end))
     repeated = {
         outer
@@ -219,7 +220,7 @@ def _add_host_range(
     elif name.startswith("kernel::"):
         kernel, _, lines = name.removeprefix("kernel::").partition("|")
         thread.compiled.append((start, end, _parts_by_line(lines)))
-        if kernel.startswith(_FUSED):  # the others call an operator, which the trace has
+        if kernel.startswith(_FUSED):  # Other kernels call an operator, which the trace has.
             thread.operators.append(Operator(start, end, kernel.rstrip("_0123456789"), ""))
     elif name.startswith("recomputation::"):
         thread.recomputations.append((start, end, _place(name.removeprefix("recomputation::"))))
@@ -261,7 +262,7 @@ def _function_place(name: str) -> Line | None:
 
 
 class _Stream:
-    """A file of valid UTF-8: the profiler sometimes writes stray bytes into names."""
+    """Reads chunks as valid UTF-8, since the profiler may write stray bytes into names."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = codecs.iterdecode(chunks, "utf-8-sig", "replace")

@@ -1,4 +1,4 @@
-"""Floating-point operations of one operator, from its recorded shapes."""
+"""Counts the floating-point operations of one operator from its recorded shapes."""
 
 import json
 import math
@@ -11,14 +11,14 @@ _HALF_TYPES = {"c10::Half", "c10::BFloat16"}
 
 
 def count(name: str, args: dict[str, Any]) -> tuple[float, bool] | None:
-    """The count, and whether the inputs have 16 bits. None for an operator that is not counted."""
+    """Return the FLOPs and whether the inputs have 16 bits, or None if there is no count."""
     formula = _FORMULAS.get(name) or _attention_formula(name)
     if formula is None:
         return None
     try:
         flops = formula(args["Input Dims"], args.get("Concrete Inputs", []))
         return float(flops), not _HALF_TYPES.isdisjoint(args["Input type"][:3])
-    except (ArithmeticError, LookupError, TypeError, ValueError):  # recorded without shapes
+    except (ArithmeticError, LookupError, TypeError, ValueError):  # The trace has no shapes.
         return None
 
 
@@ -28,7 +28,7 @@ def _product(first: int) -> Callable[[list[Shape], list[str]], float]:
 
 def _convolution(shapes: list[Shape], values: list[str]) -> float:
     (batch, _, *sizes), weight = shapes[:2]
-    if values[6] != "True":  # a transposed convolution applies its kernel once for each input
+    if values[6] != "True":  # A transposed convolution applies its kernel once for each input.
         stride, padding, dilation = ((json.loads(text) * len(sizes)) for text in values[3:6])
         sizes = [
             (size + 2 * padding[axis] - dilation[axis] * (weight[2 + axis] - 1) - 1) // stride[axis]

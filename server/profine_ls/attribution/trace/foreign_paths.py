@@ -10,7 +10,7 @@ _LIBRARY_FOLDERS = {"site-packages", "dist-packages", "torch", "numpy", "triton"
 
 
 def own_files(trace: Trace, exists: Callable[[str], bool]) -> dict[str, str]:
-    """The project's path for each file that is the user's."""
+    """Map each of the user's files in the trace to its path in the project."""
     threads = trace.threads.values()
     marked = {place.file for thread in threads for _, _, place in thread.lines}
     if marked:

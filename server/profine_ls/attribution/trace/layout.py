@@ -1,4 +1,4 @@
-"""What the training thread was doing at each moment of a trace."""
+"""Tells what the training thread was doing at each moment of a trace."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sized
@@ -12,14 +12,14 @@ Window = tuple[float, float]
 
 
 class Activity(NamedTuple):
-    running: Line | None  # the line that the host was on
-    owner: Line | None  # the line that pays: in backward, the forward line
-    region: str | None  # forward, backward, recomputation, optimizer, data, workers or helpers
+    running: Line | None  # The host was on this line.
+    owner: Line | None  # This line is charged. In the backward pass, it is the forward line.
+    region: str | None  # This is forward, backward, recomputation, optimizer, data or workers.
 
 
 class Layout:
     def __init__(self, trace: Trace, own_file: Callable[[str], str | None]) -> None:
-        """`own_file` gives the project's path for a file in the trace, or None for a library."""
+        """Index the trace. `own_file` gives a file's project path, or None for a library."""
         self.trace = trace
         self.main = main = max(trace.threads.values(), key=_main_thread_evidence)
         self.step_source, self.steps = _find_steps(main)
@@ -65,11 +65,11 @@ class Layout:
         return Activity(running, running, self._regions.at(moment))
 
     def owners_at(self, moment: float, activity: Activity) -> dict[Line | None, float]:
-        """The lines that pay, and the part of each. A fused kernel has several."""
+        """Return the lines to charge, with the part of each. A fused kernel has several."""
         return self._compiled.at(moment) or {activity.owner: 1.0}
 
     def line_of_node(self, number: int) -> Line | None:
-        """The line that made an autograd node."""
+        """Return the line that made an autograd node."""
         return self._forward_lines.get(number)
 
     def _is_divided(self, operator: Operator) -> bool:
@@ -82,7 +82,7 @@ class Layout:
         return self._modules.at(began) or ""
 
     def segments(self, windows: list[Window]) -> Iterator[Window]:
-        """The windows, cut wherever the activity may change."""
+        """Cut the windows wherever the activity may change."""
         inside = Timeline((start, end, True) for start, end in windows)
         moments: set[float] = set()
         timelines: list[Timeline[Any]] = [inside, self._places, self._regions, self.backward]
@@ -95,7 +95,7 @@ class Layout:
         return None if kernel.correlation is None else self.trace.launches.get(kernel.correlation)
 
     def _forward_passes(self) -> list[tuple[float, float, str]]:
-        """From the first to the last operator that backward returns to, with what lies between."""
+        """Return the spans from the first to the last operator that backward differentiates."""
         differentiated = set(self.backward.values)
         latest = {n: (start, end) for start, end, n in sorted(self.main.forward)}
         ends_of_passes = sorted([*self.backward.starts, *(item[0] for item in self.main.regions)])

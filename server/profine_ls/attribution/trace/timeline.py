@@ -1,4 +1,4 @@
-"""Intervals of time, flattened for quick questions."""
+"""Flattens nested intervals of time, so that any moment can be looked up quickly."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Timeline(Generic[T]):
-    """At each moment, the value of the interval that began last among those still open."""
+    """Maps each moment to the value of the open interval that began last."""
 
     def __init__(self, intervals: Iterable[tuple[float, float, T]]) -> None:
         self.starts: list[float] = []

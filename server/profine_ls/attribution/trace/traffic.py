@@ -1,4 +1,4 @@
-"""The memory that an operator reads or changes, from its recorded shapes."""
+"""Estimates the memory that an operator reads or changes from its recorded shapes."""
 
 import json
 import math
@@ -16,7 +16,7 @@ _READS_LITTLE = re.compile(
 
 
 def bytes_touched(operator: Operator) -> float:
-    """NaN if its shapes are unknown, as those of a fused kernel or a list of tensors are."""
+    """Return the bytes, or NaN for a fused kernel or a list of tensors, which lack shapes."""
     return _items_touched(operator.name, operator.shapes) * operator.item_bytes
 
 

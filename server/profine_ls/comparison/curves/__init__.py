@@ -1,1 +1,1 @@
-"""These compare loss curves."""
+"""Compares the loss curves of short, timed and long runs."""

@@ -12,7 +12,7 @@ Losses = Sequence[float | None]
 
 # Past this, rounding differences may have grown into different, equally valid, trainings.
 COMPARED_STEPS = 30
-_NOISE_ALLOWANCE = 4  # standard errors
+_NOISE_ALLOWANCE = 4  # The unit is standard errors.
 # Two curves that have parted still cross, so a control's gap counts from a little further on.
 _LOOK_AHEAD = 2
 
@@ -21,7 +21,7 @@ _LOOK_AHEAD = 2
 class LossTolerance:
     rtol: float
     atol: float
-    is_fixed: bool = False  # the user chose it, so no control widens it
+    is_fixed: bool = False  # The user chose it, so no control widens it.
 
     def of(self, loss: float) -> float:
         return self.atol + self.rtol * abs(loss)
@@ -44,7 +44,7 @@ def stepwise_difference(
 def mean_difference(
     first: Losses, second: Losses, tolerance: LossTolerance, controls: Sequence[Losses] = ()
 ) -> Reason | None:
-    """For runs that draw different random numbers."""
+    """Compare the mean losses, for runs that draw different random numbers."""
     steps = _comparable(first, second)
     if any(after is None for _, _, after in steps):
         return stepwise_difference(first, second, LossTolerance(0.0, math.inf))

@@ -19,7 +19,10 @@ def judge(
     draws_may_differ: bool,
     run_baseline: Callable[[TimingPlan], ProbeResult],
 ) -> Result:
-    """`draws_may_differ` if generators in the same state need not give the same numbers."""
+    """Compare the timed runs' losses, and run controls if they differ.
+
+    Set `draws_may_differ` if generators in the same state need not give the same numbers.
+    """
     baseline = baselines[0]
     if len(baseline.step_ms) != len(candidate.step_ms):
         before, after = len(baseline.step_ms), len(candidate.step_ms)
@@ -60,6 +63,6 @@ def judge(
 
 
 def _draw_alike(baseline: ProbeResult, candidate: ProbeResult) -> bool:
-    """Loader workers have generators of their own."""
+    """Return whether both runs have the same random state and the same loader workers."""
     sides = (baseline, candidate)
     return len({(run.loader_workers, run.workers_persist, run.random_state) for run in sides}) == 1

@@ -50,6 +50,6 @@ def judge(validation: Validation, tolerance: LossTolerance) -> Result:
 
 
 def _mean(losses: Losses) -> float | None:
-    """None if any is missing or not finite."""
+    """Return the mean loss, or None if any loss is missing or not finite."""
     known = [loss for loss in losses if loss is not None]
     return statistics.fmean(known) if len(known) == len(losses) else None

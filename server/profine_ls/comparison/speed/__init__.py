@@ -1,1 +1,1 @@
-"""How much faster the candidate is, how sure that is, and what it saves."""
+"""Estimates how much faster the candidate is, how sure that is, and what it saves."""

@@ -1,4 +1,4 @@
-"""What an edit costs at the start, and what it saves on the whole run."""
+"""Computes what an edit costs at start-up, and what it saves on the whole run."""
 
 import math
 import statistics
@@ -12,7 +12,7 @@ _STALL_FACTOR = 3
 
 
 def startup_ms(run: ProbeResult, warmup: int) -> float:
-    """To the end of the first step, and any stalls in the rest of the warm-up."""
+    """Return the time to the end of the first step, plus any stalls in the warm-up."""
     times = [ms for ms in run.step_ms if ms is not None]
     usual = statistics.median(times) if times else 0.0
     stalls = (ms - usual for ms in run.step_ms[:warmup] if ms and ms > _STALL_FACTOR * usual)
@@ -26,15 +26,14 @@ def payoff(
     total_steps: int | None,
     dollars_per_hour: float | None,
 ) -> Payoff:
-    """`saved_ms` is for each step, and None unless the gain is proven."""
+    """Compute the payoff. `saved_ms` is per step, and is None unless the gain is proven."""
     hours = (saved_ms * total_steps - extra_ms) / _MS_PER_HOUR if saved_ms and total_steps else None
+    dollars = None if hours is None or dollars_per_hour is None else hours * dollars_per_hour
     return Payoff(
         extra_startup_ms=extra_ms,
         cold_compile=compiles,
         break_even_step=max(1, math.ceil(extra_ms / saved_ms)) if saved_ms else None,
         total_steps=total_steps,
         hours_saved=hours,
-        dollars_saved=None
-        if hours is None or dollars_per_hour is None
-        else hours * dollars_per_hour,
+        dollars_saved=dollars,
     )

@@ -1,4 +1,4 @@
-"""How many steps a benchmark's runs take, and where they hand over to the other side."""
+"""Plans how many steps a benchmark's runs take, and where they hand over to the other side."""
 
 import math
 import random
@@ -9,7 +9,7 @@ from profine_ls.probe.wire.jobs import TimingPlan
 
 _USUAL_STEPS = 30
 _MAX_TIMED_STEPS = 2000
-# Many short blocks, so that both sides meet the same load on the machine.
+# Blocks are many and short, so that both sides meet the same load on the machine.
 _BLOCK_MS, _BLOCKS = 100.0, 12
 # Graphs are captured within the first steps, and each loader worker starts two batches ahead.
 _WARMUP_MS, _WARMUP_STEPS, _BATCHES_AHEAD = 300.0, 8, 2
@@ -26,7 +26,7 @@ class Schedule:
     block: int
     settles: bool
     overlaps: bool = False  # The host works on a step while a GPU works on the one before.
-    to_the_end: bool = False  # the script is left to end, to see whether both sides end together
+    to_the_end: bool = False  # The script is left to end, to see whether both sides end together.
 
     @property
     def steps(self) -> int:
@@ -34,9 +34,8 @@ class Schedule:
 
     def plan(self, take_turns: bool) -> TimingPlan:
         pauses = sorted({1, *self._block_ends(self.steps)}) if take_turns else []
-        return TimingPlan(
-            steps=self.steps + self.to_the_end, pause_after=pauses, settles=self.settles
-        )
+        steps = self.steps + 1 if self.to_the_end else self.steps
+        return TimingPlan(steps=steps, pause_after=pauses, settles=self.settles)
 
     def in_one_block(self) -> "Schedule":
         return replace(self, block=2 * self.steps)
@@ -46,10 +45,11 @@ class Schedule:
         return self.block < 2 * self.steps
 
     def _block_ends(self, total: int) -> list[int]:
-        # Uneven blocks, or the untimed steps could fall in rhythm with the script's periodic work.
-        lengths, jitter = random.Random(0), self.settles and self.block >= _MIN_SETTLING_BLOCK
-        ends = [max(1, self.warmup - self.overlaps)]
-        while (end := ends[-1] + self.block + lengths.randint(-1, 1) * jitter) < total:
+        # Blocks are uneven, so that untimed steps do not fall in rhythm with periodic work.
+        lengths = random.Random(0)
+        jitter = 1 if self.settles and self.block >= _MIN_SETTLING_BLOCK else 0
+        ends = [max(1, self.warmup - 1 if self.overlaps else self.warmup)]
+        while (end := ends[-1] + self.block + lengths.randint(-jitter, jitter)) < total:
             ends.append(end)
         return ends
 
@@ -63,7 +63,9 @@ def schedule(
     effort: float = 1.0,
     overlaps: bool = False,
 ) -> Schedule:
-    """`step_ms` estimates each side; `available` is the script's length, if it ends.
+    """Choose the numbers of warm-up and timed steps, and the length of a block.
+
+    `step_ms` estimates each side's step, and `available` is the script's length if it ends.
 
     `effort` scales the number of timed steps, unless the user chose that.
     """

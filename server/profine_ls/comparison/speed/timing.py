@@ -1,4 +1,4 @@
-"""Is it faster? Pairs of runs are the samples, and the blocks within them show how noisy one is.
+"""Estimates a speedup. Pairs of runs are the samples, and their blocks show how noisy one is.
 
 The spread of two or three pairs says little by itself. So it is pooled with the spread that the
 blocks predict, as in a moderated t-test, and is never taken to be less than was seen.
@@ -19,23 +19,23 @@ LOOKS, _ERROR_AT_A_LOOK = (2, 3, 5, 8, 12, 18, 27, 40), 0.008
 MIN_PAIRS, MAX_PAIRS = min(LOOKS), max(LOOKS)
 
 _BLOCKS = 8
-_PREDICTION_WEIGHT = 4  # in degrees of freedom
+_PREDICTION_WEIGHT = 4  # The unit is degrees of freedom.
 # Whole processes differ too, as by their memory layout, and no block shows that. This much is
 # allowed for at first, and less as pairs come in to show how much there is.
 _UNSEEN_SPREAD = 0.1
-_DRIFT = 0.03  # what is added if whole runs alternate
+_DRIFT = 0.03  # This spread is added if whole runs alternate.
 _USUAL_SPREAD, _ROUGH_ERROR = 0.015, 0.2
 
 
 class Pair(NamedTuple):
-    """The times of the same steps on each side."""
+    """Holds the times of the same steps on each side."""
 
     baseline_ms: list[float]
     candidate_ms: list[float]
 
 
 def is_a_look(pairs: int) -> bool:
-    """Searches that go on where others stopped may pass the last of the usual looks."""
+    """Return whether the interval is tested at this count. A resumed search may pass LOOKS."""
     return pairs in LOOKS or (pairs % (MAX_PAIRS // 2) == 0 and pairs > MAX_PAIRS)
 
 
@@ -50,21 +50,21 @@ def speedup(pairs: Sequence[Pair], took_turns: bool = True) -> Speedup:
 
 
 def rough_speedup(pairs: Sequence[Pair], took_turns: bool = True) -> Speedup:
-    """For choosing among edits, where a mistake costs little. It is never reported."""
+    """Estimate a speedup with a loose interval, which is only for choosing among edits."""
     return _with_interval(pairs, _USUAL_SPREAD + (0.0 if took_turns else _DRIFT), _ROUGH_ERROR)
 
 
 def pair_up(
     baseline: Sequence[float | None], candidate: Sequence[float | None], warmup: int
 ) -> Pair:
-    """The times of the steps that both sides timed."""
+    """Pair the times of the steps after the warm-up that both sides timed."""
     steps = list(zip(baseline, candidate, strict=False))[warmup:]
     both = [(first, second) for first, second in steps if first is not None and second is not None]
     return Pair([first for first, _ in both], [second for _, second in both])
 
 
 def _with_interval(pairs: Sequence[Pair], spread: float, error_rate: float) -> Speedup:
-    from scipy.special import stdtrit  # slow to import, and only benchmarks need it
+    from scipy.special import stdtrit  # It is slow to import, and only benchmarks need it.
 
     logs = _weighted_deviations(pairs)
     seen = statistics.variance(logs) if len(logs) > 1 else 0.0
@@ -78,7 +78,7 @@ def _with_interval(pairs: Sequence[Pair], spread: float, error_rate: float) -> S
 
 
 def _weighted_deviations(pairs: Sequence[Pair]) -> list[float]:
-    """How far each pair moves the log of the estimate, times the number of pairs.
+    """Return how far each pair moves the log of the estimate, times the number of pairs.
 
     A pair that met other load took longer. It weighs more in the estimate, and strays furthest.
     """
@@ -88,7 +88,7 @@ def _weighted_deviations(pairs: Sequence[Pair]) -> list[float]:
 
 
 def _noise(pairs: Sequence[Pair]) -> float:
-    """The variance of one pair's log ratio, from its blocks.
+    """Estimate the variance of one pair's log ratio from its blocks.
 
     What two pairs have in common at a block, such as an evaluation, is the script's own rhythm.
     """
@@ -102,7 +102,7 @@ def _noise(pairs: Sequence[Pair]) -> float:
 
 
 def _effects(pair: Pair) -> list[float]:
-    """How far each block moves the pair's log ratio."""
+    """Return how far each block moves the pair's log ratio."""
     steps = len(pair.baseline_ms)
     count = min(_BLOCKS, steps)
     blocks = list(pairwise(steps * number // count for number in range(count + 1)))

@@ -1,4 +1,4 @@
-"""From timing and equivalence to one word."""
+"""Turns the timing and the equivalence check into one verdict."""
 
 import math
 
@@ -27,17 +27,17 @@ def verdict(speedup: Speedup, equivalence: Equivalence) -> Verdict:
 
 
 def margin(speedup: Speedup) -> float:
-    """How far the interval reaches above the estimate, as a part of it."""
+    """Return how far the interval reaches above the estimate, as a fraction of it."""
     return speedup.high / speedup.estimate - 1
 
 
 def is_decided(speedup: Speedup) -> bool:
-    """Also if the gain is known well, and only lies too near the threshold to be named."""
+    """Return whether there is a verdict, or the interval is narrow but near the threshold."""
     return timing_verdict(speedup) != "inconclusive" or margin(speedup) <= NOTICEABLE / 2
 
 
 def why_undecided(speedup: Speedup, pairs: int, other_load: float, pair_s: float) -> Reason:
-    """`other_load` is in cores."""
+    """Return why the timing gave no verdict. `other_load` is a number of cores."""
     if is_decided(speedup):
         return because("near_threshold", threshold=NOTICEABLE)
     if other_load >= _DISTURBING_LOAD:
@@ -52,5 +52,5 @@ def why_undecided(speedup: Speedup, pairs: int, other_load: float, pair_s: float
 
 
 def round_up(seconds: float) -> int:
-    """To a budget that can be recommended, with some room."""
+    """Round the seconds up to a budget that leaves some room."""
     return 10 * math.ceil(1.2 * seconds / 10)

@@ -1,1 +1,1 @@
-"""The training beyond its first gradients: data, state, evaluation, saves and later steps."""
+"""Compares the training beyond its gradients: data, state, evaluation, checkpoints, later steps."""

@@ -1,4 +1,4 @@
-"""Doing less is quicker too. Do both sides plan as much training and evaluation?"""
+"""Checks that both sides plan as much training and evaluation, since doing less is quicker too."""
 
 import math
 from collections import Counter
@@ -23,7 +23,7 @@ def doubt(first: Evidence, second: Evidence) -> Reason | None:
 
 
 def stream_result(runs: Runs) -> Result | None:
-    """Without a length, only a whole pass shows how much an epoch holds."""
+    """Compare the samples in an epoch of a dataset without a length, by a whole pass."""
     if not all(side.trains_on_a_stream for side in runs.evidence):
         return None
     first, second = runs.under(
@@ -33,7 +33,7 @@ def stream_result(runs: Runs) -> Result | None:
     if before is None or after is None:
         return None
     have_other_workers = max(first.loader_workers, 1) != max(second.loader_workers, 1)
-    slack = _LAST_BATCHES * before.samples * have_other_workers
+    slack = _LAST_BATCHES * before.samples if have_other_workers else 0.0
     is_longer = before.is_whole and after.samples > before.samples + slack
     is_shorter = after.is_whole and after.samples < before.samples - slack
     if is_longer or is_shorter:
@@ -75,7 +75,7 @@ def _doubts(first: Evidence, second: Evidence) -> Iterator[Reason]:
 
 
 def _fewer_evaluated_rows(first: Evidence, second: Evidence) -> Iterator[Reason]:
-    """An edit may also spare the model a needless call, so only its results can tell."""
+    """Yield a doubt if fewer rows are evaluated and no reported result can excuse that."""
     is_cut = any(epoch.was_cut and not epoch.trains for epoch in first.epochs + second.epochs)
     if not is_cut and (first.printed or first.files or first.metrics):
         return
@@ -88,7 +88,7 @@ def _fewer_evaluated_rows(first: Evidence, second: Evidence) -> Iterator[Reason]
 
 
 def _are_as_long(before: Planned, after: Planned) -> bool:
-    """The batches that one step accumulates may be a loop around it, or one within it."""
+    """Return whether both sides loop as often, with or without gradient accumulation."""
     counts = [
         {math.prod(side.lengths), math.ceil(math.prod(side.lengths) / side.backward_passes)}
         for side in (before, after)
@@ -97,7 +97,7 @@ def _are_as_long(before: Planned, after: Planned) -> bool:
 
 
 def _differ_in_a_loader(first: Evidence, second: Evidence) -> bool:
-    """A wrapper hides a loader's length from one side's loop, but both take as many samples."""
+    """Return whether one side has one more loop length, as when a wrapper hides a loader's."""
     shorter, longer = sorted((first.planned.lengths, second.planned.lengths), key=len)
     is_one_more = any(math.prod(shorter) * length == math.prod(longer) for length in longer)
     return is_one_more and bool(first.epoch_samples and second.epoch_samples)
@@ -112,7 +112,7 @@ def _described(planned: Planned) -> str:
 
 
 def _evaluated_samples(side: Evidence) -> dict[int, int]:
-    """By step, in the loaders that followed it. It is 0 if one of them has no length."""
+    """Return the samples evaluated after each step, or 0 where a loader has no length."""
     passes = [epoch for epoch in side.epochs if epoch.step and not epoch.trains]
     samples = Counter[int]()
     for epoch in passes:
@@ -122,7 +122,7 @@ def _evaluated_samples(side: Evidence) -> dict[int, int]:
 
 
 def _evaluated_rows(side: Evidence) -> dict[int, int]:
-    """By step, those of the models' outputs, scaled to the passes that were cut."""
+    """Return the output rows evaluated after each step, scaled up where a pass was cut."""
     rows: dict[int, int] = {}
     for calls in side.calls:
         if calls.step and calls.evaluated_rows:

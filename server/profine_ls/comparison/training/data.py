@@ -7,7 +7,10 @@ from profine_ls.records.reasons import Reason, because
 
 
 def with_like_epochs(runs: Runs) -> Runs:
-    """A side that trains without a loader keeps its whole epochs, so the other must too.
+    """Make both sides' epochs alike, where only one side trains through a loader.
+
+    Both then keep whole epochs. If the other side listed the loader's batches beforehand, that
+    listing is cut instead.
 
     Unless it has listed that loader's batches beforehand: then the listing is cut.
     """
@@ -25,7 +28,7 @@ def with_like_epochs(runs: Runs) -> Runs:
 
 
 def with_like_evaluation(runs: Runs) -> Runs:
-    """Sides with other batch sizes would evaluate other samples, so both evaluate all."""
+    """Let both sides evaluate in full if a cut would leave them with different samples."""
     if evaluate_alike(*runs.evidence) or amounts.difference(*runs.evidence):
         return runs
     whole = runs.under(cuts_evaluation=False)
@@ -33,7 +36,7 @@ def with_like_evaluation(runs: Runs) -> Runs:
 
 
 def evaluate_alike(first: Evidence, second: Evidence) -> bool:
-    """It is false if the check has cut the sides' evaluations after other numbers of samples."""
+    """Return False if the check cut the sides' evaluations after different sample counts."""
     cuts, steps = [], []
     for side in (first, second):
         cuts.append({(e.step, e.samples) for e in side.epochs if e.was_cut and not e.trains})
@@ -42,7 +45,10 @@ def evaluate_alike(first: Evidence, second: Evidence) -> bool:
 
 
 def with_like_batches(runs: Runs) -> Runs:
-    """Workers have generators of their own. Ones that repeat batches are a bug, though."""
+    """Give both sides the same batches, although loader workers have their own generators.
+
+    Workers that repeat batches are a bug, so that difference is left to show.
+    """
     first, second = runs.evidence
     workers = [(side.loader_workers, side.workers_persist) for side in (first, second)]
     is_repeating = second.repeated_batches > first.repeated_batches
@@ -56,14 +62,14 @@ def with_like_batches(runs: Runs) -> Runs:
 
 
 def with_like_draws(runs: Runs) -> Runs:
-    """A side that draws more on the GPU and less on the host may have moved its noise there."""
+    """Give both sides one generator if an edit may have moved random draws to the GPU."""
     first, second = (side.random_states for side in runs.evidence)
     has_moved = len(first) == len(second) > 1 and set(first).isdisjoint(second)
     return runs.under(has_one_generator=True) if has_moved else runs
 
 
 def were_cut_alike(runs: Runs) -> bool:
-    """A side that divides or orders its batch otherwise would be left with other samples."""
+    """Return whether cutting the batches left both sides with the same samples."""
     first, second = runs.evidence
     if not (first.cut_from or second.cut_from):
         return True
@@ -74,7 +80,7 @@ def were_cut_alike(runs: Runs) -> bool:
 
 
 def difference_at(step: int, runs: Runs) -> Reason | None:
-    """In what reached the model."""
+    """Return how the model's inputs differ at this step, if it is after the first epoch."""
     first, second = (side.inputs for side in runs.evidence)
     before, after = first.get(step), second.get(step)
     if not before or not after or len(before) != len(after) or _are_close(before, after):

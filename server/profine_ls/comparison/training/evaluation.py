@@ -10,7 +10,7 @@ from profine_ls.records.reasons import Reason, because
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d{1,3})?")
-# Dates, times of day and absolute paths. Each of their numbers may or may not change between runs.
+# This matches dates, times of day and absolute paths, whose numbers may change between runs.
 _OF_THE_RUN = re.compile(
     r"\d{2,4}[-/]\d\d[-/]\d{2,4}(?:_[\d-]+)?"
     r"|\d+:\d\d:\d\d(?:[.,]\d+)?"
@@ -18,12 +18,12 @@ _OF_THE_RUN = re.compile(
 )
 _SAME_VECTOR = 1e-3
 
-# A line with # for each number, and the position of one of them.
+# A column is a line with # for each number, and the position of one of them.
 Column = tuple[str, int]
 
 
 def errors(first: Evidence, second: Evidence) -> Iterator[tuple[Reason, int, float]]:
-    """With the step that each followed. Only calls that both sides make alike can be compared."""
+    """Yield the subject, step and error of each evaluation output that both sides make alike."""
     for before, after in _paired(first, second):
         if (before.count, before.rows) != (after.count, after.rows):
             continue
@@ -43,7 +43,7 @@ def calls_outside_training(side: Evidence) -> bool:
 
 
 def evaluated_steps(side: Evidence) -> set[int]:
-    """A frozen model that every step calls is part of the step."""
+    """Return the steps that an evaluation follows. A model called in every step is ignored."""
     steps: dict[int, set[int]] = {}
     for calls in side.calls:
         if calls.step and any(output.in_eval_mode for output in calls.outputs):
@@ -53,7 +53,7 @@ def evaluated_steps(side: Evidence) -> set[int]:
 
 
 def was_compared(first: Evidence, second: Evidence) -> bool:
-    """With another batch size or padding, the first vector of an output still can be."""
+    """Return whether an output's first vector agrees, as it does at any batch size or padding."""
     for before, after in _paired(first, second):
         for output in filter(_is_evaluation, before.outputs) if before.step else ():
             alike = (other for other in after.outputs if other.first.size == output.first.size)
@@ -63,7 +63,7 @@ def was_compared(first: Evidence, second: Evidence) -> bool:
 
 
 def printed_differences(first: Evidence, second: Evidence) -> dict[Column, Reason]:
-    """In lines that differ only in their numbers."""
+    """Return the numbers that differ in printed lines that are otherwise the same."""
     steps = _alike_steps(first, second)
     before, after = _lines_by_form(first), _lines_by_form(second)
     found: dict[Column, Reason] = {}
@@ -80,7 +80,7 @@ def printed_differences(first: Evidence, second: Evidence) -> dict[Column, Reaso
 
 
 def no_longer_printed(first: Evidence, second: Evidence) -> dict[Column, Reason]:
-    """Numbers after an evaluation, which the candidate prints in no wording."""
+    """Return the numbers that only the baseline prints after an evaluation, in any wording."""
     before, after = _lines_by_form(first), _lines_by_form(second)
     passes = {epoch.step for epoch in first.epochs if not epoch.trains}
     reached = max((calls.step for calls in second.calls), default=0)
@@ -99,7 +99,7 @@ def no_longer_printed(first: Evidence, second: Evidence) -> dict[Column, Reason]
 
 
 def _alike_steps(first: Evidence, second: Evidence) -> set[int]:
-    """Elsewhere, the check itself has cut the sides' evaluations after other samples."""
+    """Return the steps after which the check did not cut the evaluations differently."""
     cut = {e.step for side in (first, second) for e in side.epochs if e.was_cut and not e.trains}
     unlike = {old.step for old, new in _paired(first, second) if old.rows != new.rows}
     return {before.step for before, _ in _paired(first, second)} - (cut & unlike)
@@ -136,7 +136,7 @@ def _plain(line: str) -> str:
 
 
 def differ(first: Decimal, second: Decimal) -> bool:
-    """By more than rounding to their last digit can explain."""
+    """Return whether two numbers differ by more than rounding their last digit explains."""
     digit = max(int(number.as_tuple().exponent) for number in (first, second))
     rounding = Decimal(10) ** digit if digit else 0
     return abs(first - second) > rounding + abs(first) / 10_000

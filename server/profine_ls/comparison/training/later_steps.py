@@ -23,7 +23,7 @@ _SUDDEN = 1e3
 
 
 def longer_runs(wide: Runs) -> Iterator[Runs]:
-    """Through many short epochs, and then far into a whole one."""
+    """Yield runs through many short epochs, and then runs that go far into a whole one."""
     if wide.plan.epoch_steps is not None:
         short = _as_far_as_the_baseline(wide.under(epoch_steps=SHORT_EPOCH_STEPS))
         yield short
@@ -33,7 +33,7 @@ def longer_runs(wide: Runs) -> Iterator[Runs]:
 
 
 def judge(runs: Runs) -> Result | None:
-    """None if these runs cannot tell."""
+    """Compare the later steps, or return None if these runs cannot tell."""
     baseline, candidate = runs.baseline, runs.candidate
     if all(loss is None for loss in baseline.losses):
         return None
@@ -64,7 +64,10 @@ def _difference(runs: Runs, parted: int | None) -> Result | None:
 
 
 def _left_out(first: Evidence, second: Evidence, has_ended: bool) -> Reason | None:
-    """What the baseline did only once, the candidate may still do later, unless it has ended."""
+    """Return a checkpoint or an evaluation that the candidate leaves out.
+
+    What the baseline did only once, the candidate may still do later, unless it has ended.
+    """
     enough = 1 if has_ended else 2
     saved = Counter(save.name for save in first.saves if save.step)
     for name in saved.keys() - {save.name for save in second.saves}:
@@ -85,7 +88,8 @@ def _as_far_as_the_baseline(runs: Runs) -> Runs:
     baseline = open_ended.baseline
     # If it stopped between two steps, the others get the chance to do so too.
     goes_on = not baseline.finished or evidence_in(baseline).was_interrupted
-    fixed = open_ended.under(steps=len(baseline.losses) + goes_on, seconds=None)
+    steps = len(baseline.losses) + (1 if goes_on else 0)
+    fixed = open_ended.under(steps=steps, seconds=None)
 
     def start(role: Role, plan: EvidencePlan) -> ProbeResult:
         is_known = role == "baseline" and plan == replace(fixed.plan, gelu=None)
@@ -95,7 +99,7 @@ def _as_far_as_the_baseline(runs: Runs) -> Runs:
 
 
 def _gaps(first: Losses, second: Losses) -> list[float]:
-    """Relative to the largest loss so far, because a loss may pass through zero."""
+    """Return each gap relative to the largest loss so far, as a loss may pass through zero."""
     gaps, scale = [], 0.0
     for before, after in zip(first, second, strict=False):
         scale = max(scale, abs(before or 0.0))

@@ -1,4 +1,4 @@
-"""Once the gradients agree: is what the training keeps, evaluates, saves and reports the same?"""
+"""Compares what the training keeps, evaluates, saves and reports, once the gradients agree."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,18 +13,18 @@ from profine_ls.records.reasons import Reason, because
 
 # A change smaller than this part of its tensor is mostly rounding.
 _FLOAT64_FLOOR, _FLOAT32_FLOOR = 1e-9, 1e-5
-# Moves the weights so far that any number which depends on them changes.
+# This moves the weights so far that any number which depends on them changes.
 _LARGE_PERTURBATION = 0.5
 
 
 class _Outcome(NamedTuple):
     subject: Reason
     error: float
-    step: int | None = None  # in which modules show the difference
+    step: int | None = None  # In this step, the modules show the difference.
 
 
 def seem_alike(runs: Runs, allowed: float) -> bool:
-    """Without any further run."""
+    """Return whether the outcomes agree, without starting any further run."""
     first, second = runs.evidence
     return not (
         any(outcome.error > allowed for outcome in _outcomes(runs, runs.candidate))
@@ -34,7 +34,7 @@ def seem_alike(runs: Runs, allowed: float) -> bool:
 
 
 def difference(runs: Runs, allowed: float) -> Result | None:
-    """What the baseline does not repeat, such as a time that it keeps, does not count."""
+    """Return an outcome that differs. One that the baseline does not repeat does not count."""
     if found := [each for each in _outcomes(runs, runs.candidate) if each.error > allowed]:
         varying = [each.subject for each in _outcomes(runs, runs.repeat) if each.error > allowed]
         for subject, error, step in found:
@@ -63,7 +63,7 @@ def paired_saves(first: Evidence, second: Evidence) -> Iterator[tuple[Save, Save
 
 
 def _outcomes(runs: Runs, other: ProbeResult) -> Iterator[_Outcome]:
-    """Causes come before their effects: the state, then what is made of it."""
+    """Yield the errors with causes before effects: the state, then what is made of it."""
     floor = _FLOAT64_FLOOR if runs.plan.arithmetic == "float64" else _FLOAT32_FLOOR
     first, second = evidence_in(runs.baseline), evidence_in(other)
     for subject, error in state.errors(runs.baseline, other, floor):
@@ -81,7 +81,7 @@ def _reported_differences(first: Evidence, second: Evidence) -> dict[evaluation.
 
 
 def _printed_difference(runs: Runs) -> Reason | None:
-    """A number is a result if it depends on the weights, and not on the clock or the memory."""
+    """Return a differing number that depends on the weights, and not on time or memory."""
     first = evidence_in(runs.baseline)
     if not (found := _reported_differences(*runs.evidence)):
         return None

@@ -28,7 +28,7 @@ def differences(first: Evidence, second: Evidence) -> dict[Column, Reason]:
 
 
 def left_out(sides: Sequence[tuple[Evidence, Evidence]]) -> Reason | None:
-    """A file or a metric that the candidate reached in none of the runs."""
+    """Return a file or a metric that the candidate reached in none of the runs."""
     names = [{name for pair in sides for name in _written(pair[side])} for side in (0, 1)]
     missing = names[0] - names[1]
     return because("report_not_compared", name=min(missing)) if missing else None

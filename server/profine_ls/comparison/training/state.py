@@ -28,16 +28,16 @@ def errors(first: ProbeResult, second: ProbeResult, floor: float) -> Iterator[tu
         partners = _like(state, after)
         is_constant = not any(map(_changes, [state, *partners]))
         if state.owner is None and is_constant:
-            continue  # data, or a result that is left over
+            continue  # This is data, or a result that is left over.
         if not _changes(state) and len(partners) < len(_like(state, before)):
-            continue  # an unused copy may go
+            continue  # An edit may remove an unused copy.
         found = [_error(state, other, lag, floor) for other in partners for lag in lags]
         if known := [error for error in found if error is not None]:
             yield _name_of(state), min(known)
 
 
 def first_frozen(first: ProbeResult, second: ProbeResult) -> Reason | None:
-    """A state that the baseline changes in each of the last steps, and the candidate in none."""
+    """Return a state that changes in each of the last steps, but only in the baseline."""
     before, after = evidence_in(first).state, evidence_in(second).state
     for state in before:
         if all(changes := _late_changes(state)) and len(changes) == _LATE_STEPS - 1:

@@ -1,1 +1,1 @@
-"""These choose a machine, and start versions of a script on it."""
+"""Chooses a machine, and starts versions of a script on it."""

@@ -1,4 +1,4 @@
-"""Which compile cache each version uses, so that nothing is compiled twice."""
+"""Chooses the compile cache of each version, so that nothing is compiled twice."""
 
 import secrets
 
@@ -6,7 +6,7 @@ from profine_ls.source.versions import Version
 
 
 class CompileCaches:
-    """A cache has a name, or is None: the user's own."""
+    """Gives each version the name of a cache, or None for the user's own cache."""
 
     def __init__(self) -> None:
         self._chosen: dict[str, str | None] = {}
@@ -19,5 +19,5 @@ class CompileCaches:
         self._chosen[version.key] = secrets.token_hex(4)
 
     def share(self, version: Version) -> None:
-        """With the versions that have not run yet, which mostly have the same kernels."""
+        """Share this version's cache with those yet to run, which mostly have its kernels."""
         self._shared = self.of(version)

@@ -47,7 +47,7 @@ _log = logging.getLogger(__name__)
 _TARGET_DRIVER = f"{PROBE_NAME}.target_driver"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
 _NO_EFFECT_ON_RUNS = {"max_cost", "warmstart", "timeout"}
-# The beginnings of those that choose the interpreter, the devices and the threads.
+# Variables with these prefixes choose the interpreter, the devices and the threads.
 _VARIABLES = (
     "PATH",
     "PYTHON",
@@ -84,7 +84,7 @@ class RunResult(Results, Execution):
 def open_launcher(
     context: Context, script: str, overrides: RunSettings, work_s: float = 0.0, machines: int = 1
 ) -> AbstractContextManager["Launcher"]:
-    """`work_s` is how long the machine will probably be needed, for the estimate of its cost."""
+    """Open a launcher for the script. `work_s` is the expected duration, for the price."""
     settings = context.settings.for_script(script).overridden_by(overrides)
     return launcher_with(context, script, settings, work_s, machines)
 
@@ -93,14 +93,14 @@ def open_launcher(
 def launcher_with(
     context: Context, script: str, settings: RunSettings, work_s: float, machines: int = 1
 ) -> Iterator["Launcher"]:
-    """The same, with settings that are final."""
+    """Open a launcher with settings that are final."""
     settings = as_in_jupyter(context, script, settings)
     if (settings.warmup or 0) + MIN_TIMED_STEPS > (settings.steps or float("inf")):
         message = f"--steps includes the warm-up, and must exceed it by at least {MIN_TIMED_STEPS}."
         raise ProfineError(message)
     if not (context.project.root / (settings.cwd or ".")).is_dir():
         raise ProfineError(f"The working directory {settings.cwd} does not exist.")
-    # Better to fail now than after a run, or after renting a machine.
+    # It is better to fail now than after a run, or after renting a machine.
     context.store.prepare()
     named_loop(context, script, settings)
     with (
@@ -126,14 +126,14 @@ class Launcher:
     ) -> None:
         self.context, self.script, self.settings = context, script, settings
         self.hardware = preset_names(settings)[0]
-        # Opens a launcher on a further machine, as many times as were asked for.
+        # This opens a launcher on a further machine, as many times as were asked for.
         self.another: Callable[[], Launcher] | None = None
         self.arguments = settings.args or []
         self.timeout_s = settings.timeout or DEFAULT_TIMEOUT_S
         self.forks_follow = False
         self.compile_caches = CompileCaches()
-        self.describe: Callable[[str], str] = str  # adds to a message of progress
-        self.swept: SweptSoFar | None = None  # the latest word of a module's sweep
+        self.describe: Callable[[str], str] = str  # This adds to a progress message.
+        self.swept: SweptSoFar | None = None  # This is the latest report of a module's sweep.
         self._deadline = math.inf
         self._module = module_name(context, script, settings)
         self._loop = named_loop(context, script, settings)
@@ -151,19 +151,19 @@ class Launcher:
 
     @property
     def conditions(self) -> str:
-        """A digest of what a run's results depend on, beside its code and its data."""
+        """Return a digest of what a run's results depend on, besides its code and its data."""
         settings = self.settings.model_dump(exclude=_NO_EFFECT_ON_RUNS)
         variables = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))
         parts = self.script, settings, variables, platform.node(), version_of("profine-ls")
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def other_load(self) -> float:
-        """In cores."""
+        """Return how many cores other programs keep busy."""
         load = self._workspace.load()
         return load.busy_cores if load else 0.0
 
     def leave_busy_cores(self) -> None:
-        """Threads that outnumber the free cores wait for each other, and times become erratic."""
+        """Limit the threads to the free cores, since more would make the times erratic."""
         given = {**os.environ, **self.settings.local_env, **self.settings.env}
         if any(name in given for name in _THREAD_VARIABLES):
             return
@@ -173,18 +173,18 @@ class Launcher:
             self.context.ui.notice(fewer_threads(load.busy_cores, load.fitting_threads))
 
     def requested_steps(self) -> tuple[int | None, int | None]:
-        """Warm-up and timed steps. None where the user left the choice to Profine."""
+        """Return the warm-up and timed steps, with None where the user did not choose."""
         steps, warmup = self.settings.steps, self.settings.warmup
         if warmup is None and steps is not None:
             warmup = steps // 2
         if warmup is None:
             return None, None
-        warmup = max(1, warmup)  # the first step has no known start
+        warmup = max(1, warmup)  # The first step has no known start.
         return warmup, None if steps is None else steps - warmup
 
     @contextmanager
     def limited_to(self, seconds: float) -> Iterator[float]:
-        """Shortens the timeout of each run. Gives the one that is in force."""
+        """Shorten the timeout of each run, and yield the timeout that is in force."""
         usual, self.timeout_s = self.timeout_s, min(self.timeout_s, seconds)
         try:
             yield self.timeout_s
@@ -193,7 +193,7 @@ class Launcher:
 
     @contextmanager
     def until(self, deadline: float) -> Iterator[None]:
-        """A job that has not ended by then raises OutOfBudget."""
+        """Make any job that has not ended by the deadline raise OutOfBudget."""
         usual, self._deadline = self._deadline, min(self._deadline, deadline)
         try:
             yield
@@ -229,7 +229,7 @@ class Launcher:
             return {ended.run: self.collect(Execution(job, ended)) for ended in endings}
 
     def attempt(self, activity: str, version: Version, plan: Plan) -> Execution:
-        """One run, whose files can be fetched however it ends."""
+        """Make one run, whose files can be fetched however it ends."""
         return self.attempts(activity, {"only": version}, plan)[0]
 
     def attempts(
@@ -241,9 +241,10 @@ class Launcher:
 
     def failure_of(self, execution: Execution) -> ProfineError | None:
         failure = failure_of(execution.ended, execution.job)
+        if failure is None:
+            return None
         spec = next(spec for spec in execution.job.runs if spec.name == execution.ended.run)
-        failure = failure and with_cell(failure, self._sent[spec.files])
-        return failure and with_import_hint(failure, self.context)
+        return with_import_hint(with_cell(failure, self._sent[spec.files]), self.context)
 
     def collect(self, execution: Execution) -> RunResult:
         if failure := self.failure_of(execution):
@@ -325,7 +326,7 @@ class Launcher:
         return self._workspace.fetch(execution.job, execution.ended.run, name)
 
     def record_fields(self) -> dict[str, Any]:
-        """What every record of a run says about it."""
+        """Return the fields that every record of a run has."""
         place = {"script": self.script, "project_root": self.context.root_from_output}
         return {**place, "hardware": self.hardware, "spent_dollars": self.spent_dollars}
 
@@ -367,7 +368,10 @@ def _told(ended: Ended) -> str:
 
 
 def _is_altered(name: str, plan: Plan) -> bool:
-    """Of a comparison's runs, only the baseline's first may fill the shared folders."""
+    """Return whether a run counts as altered, which bars it from filling the shared folders.
+
+    Of a comparison's runs, only the baseline's first may fill them.
+    """
     if isinstance(plan, EvidencePlan):
         return not (name == BASELINE and plan.is_as_written)
     return isinstance(plan, TimingPlan)

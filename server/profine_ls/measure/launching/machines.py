@@ -70,7 +70,7 @@ def quotes_for(
     machines: int = 1,
     live: Mapping[str, float] | None = None,
 ) -> list[Quote]:
-    """One for each rented preset. They share the user's cap."""
+    """Return a quote for each rented preset. The quotes share the user's cap."""
     presets = {name: find_hardware(context.project.root, name) for name in preset_names(settings)}
     rented = {name: preset for name, preset in presets.items() if preset.runner == "modal"}
     prices = {
@@ -97,7 +97,7 @@ def agree(context: Context, settings: RunSettings, quotes: list[Quote]) -> None:
 def dry_run(
     context: Context, script: str, overrides: RunSettings, work_s: float, machines: int = 1
 ) -> DryRun:
-    """Needs neither an account nor the network."""
+    """Describe what a run on Modal would send and cost, without an account or the network."""
     settings = context.settings.for_script(script).overridden_by(overrides)
     if not (quotes := quotes_for(context, settings, work_s, machines)):
         raise ProfineError(
@@ -120,7 +120,7 @@ def dry_run(
 
 
 def sandboxes(context: Context, stop: bool) -> SandboxList:
-    from profine_ls.runners.cloud.account import open_account  # the SDK is slow to import
+    from profine_ls.runners.cloud.account import open_account  # The SDK is slow to import.
 
     with open_account(context.modal_token, context.cancel) as account:
         running = account.sandboxes()
@@ -174,7 +174,7 @@ def _launcher_for(preset: Hardware) -> str | None:
 
 def _recipe(context: Context, script: str, settings: RunSettings) -> ImageRecipe:
     root = context.project.root
-    context.program(script)  # its imports must be known
+    context.program(script)  # This raises unless the script's imports can be known.
     recipe = image_recipe(root, settings, libraries_of(context, script))
     for name in preset_names(settings):
         require_fitting_torch(root, recipe, find_hardware(root, name))

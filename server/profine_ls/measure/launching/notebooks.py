@@ -1,4 +1,4 @@
-"""How a notebook's run differs from a script's."""
+"""Handles the ways in which a notebook's run differs from a script's."""
 
 import posixpath
 from contextlib import suppress
@@ -16,7 +16,7 @@ _MAX_COMMAND_LENGTH = 40
 
 
 def as_in_jupyter(context: Context, script: str, settings: RunSettings) -> RunSettings:
-    """A notebook runs in its own folder, with its kernel's Python. Says what will be different."""
+    """Choose a notebook's own folder and its kernel's Python, and say what will differ."""
     notebook = context.project.read(script)
     if not isinstance(notebook, Notebook):
         return settings
@@ -36,7 +36,7 @@ def as_in_jupyter(context: Context, script: str, settings: RunSettings) -> RunSe
 
 
 def _kernel_of(project: Project, path: str) -> str | None:
-    with suppress(ProfineError):  # an editor's copy has no metadata, so the disk is asked
+    with suppress(ProfineError):  # An editor's copy has no metadata, so the disk is asked.
         saved = Project(project.root).read(path)
         return saved.kernel if isinstance(saved, Notebook) else None
     return None
@@ -52,7 +52,7 @@ def _skipped(notebook: Notebook) -> str | None:
         f"`{_shortened(command)}` ({notebook.cell_line(line)})"
         for line, command in magics[:_MAX_NAMED]
     ]
-    more = f", and {len(magics) - _MAX_NAMED} more" if magics[_MAX_NAMED:] else ""
+    more = f", and {len(magics) - _MAX_NAMED} more" if len(magics) > _MAX_NAMED else ""
     return (
         "The run installs nothing and starts no shell command. "
         f"It skips {counted(len(magics), 'line')}: {', '.join(named)}{more}."

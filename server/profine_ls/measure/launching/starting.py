@@ -1,4 +1,4 @@
-"""What exactly a run starts, and what it counts as a step."""
+"""Works out what exactly a run starts, and what it counts as a step."""
 
 import ast
 import re
@@ -19,7 +19,7 @@ from profine_ls.source.versions import Version
 
 
 def module_name(context: Context, script: str, settings: RunSettings) -> str | None:
-    """The name for `python -m`, if that was asked for or is the only way the script can run."""
+    """Return the name for `python -m`, if that was asked for or the script needs it."""
     if is_notebook(script):
         return None
     path = PurePosixPath(script).with_suffix("")
@@ -59,7 +59,7 @@ def named_loop(context: Context, script: str, settings: RunSettings) -> LoopLine
 
 
 def with_cell(failure: ProfineError, version: Version) -> ProfineError:
-    """`version` is the code that ran."""
+    """Add the notebook cell to a failure. `version` is the code that ran."""
     file = version.files.get(failure.file or "")
     return file.blame(failure, failure.line) if file else failure
 

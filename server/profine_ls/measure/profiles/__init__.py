@@ -1,1 +1,1 @@
-"""These plan a profile, run it and put its record together."""
+"""Plans a profile, runs it and puts its record together."""

@@ -59,7 +59,7 @@ class Measured:
     record: ProfileRecord
     execution: Execution
     ranks: Sequence[ProcessResult]
-    counts: list[Counts]  # one for each rank
+    counts: list[Counts]  # There is one for each rank.
 
 
 def counts_of(result: ProcessResult, attribution: Attribution | None = None) -> Counts:
@@ -157,7 +157,7 @@ def _attribute_ranks(launcher: Launcher, outcome: RunResult) -> dict[int, Attrib
             launcher.context.raise_if_cancelled()
             trace = read_trace(launcher.fetch(outcome, rank.trace), launcher.script)
             if rank.trace_cut and len(max(t.step_marks for t in trace.threads.values())) < 2:
-                trace.kernels.clear()  # part of a step's kernels would pass for all of them
+                trace.kernels.clear()  # Part of a step's kernels would pass for all of them.
                 trace.allocations.clear()
             traces[rank.rank] = attribute(trace, categories, tf32=rank.tf32)
     return traces
@@ -230,12 +230,10 @@ def _slowdowns(result: ProbeResult, clean: list[float]) -> list[Slowdown]:
 def _peaks(result: ProbeResult, costs: Breakdown) -> MeasuredPeaks | None:
     if result.peaks is None:
         return None
-    rates, precision = (
-        result.peaks.flops_per_second,
-        costs.arithmetic and costs.arithmetic.precision,
-    )
+    rates = result.peaks.flops_per_second
+    precision = costs.arithmetic.precision if costs.arithmetic else "fp32"
     return MeasuredPeaks(
-        flops_per_second=rates.get(precision or "fp32", rates["fp32"]),
+        flops_per_second=rates.get(precision, rates["fp32"]),
         bytes_per_second=result.peaks.bytes_per_second,
         by_precision=rates,
     )

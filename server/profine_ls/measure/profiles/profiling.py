@@ -23,21 +23,21 @@ from profine_ls.store.folder import TRACE, XLA_TRACE, file_name, serialize
 
 ProfileT = TypeVar("ProfileT", bound=ProfileRecord)
 EXPECTED_S = 60.0
-_MIN_STEPS = 4  # one for each phase
+_MIN_STEPS = 4  # Each phase needs one step.
 _TRACED_RANKS = 8
 _OBSERVED_STEPS, _ROUGHLY_OBSERVED_STEPS = 12, 4
 _ROUGH_PHASE_S, _ROUGH_STEPS = 1.0, 16
 
 
 def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Version]:
-    """Also returns the version with the files that only the run showed to be imported."""
+    """Profile a version, and return it too, with the files that only the run showed it to use."""
     plan = replace(usual_plan(launcher), viewed=None, observed=_OBSERVED_STEPS)
     measured = measure_with(launcher, version, plan)
     return keep(launcher, version, measured, measured.record, "profile")
 
 
 def rough_profile(launcher: Launcher, version: Version, step_s: float) -> ProfileRecord:
-    """It is only good for choosing the next edits: short, forked, and without views."""
+    """Take a short, forked profile without views, which only roughly ranks the lines."""
     plan = usual_plan(launcher)
     phase_s = min(plan.phase_budget_s, max(_ROUGH_PHASE_S, _ROUGH_STEPS * step_s))
     plan = replace(plan, phase_budget_s=phase_s, observed=_ROUGHLY_OBSERVED_STEPS, may_fork=True)
@@ -59,7 +59,7 @@ def usual_plan(launcher: Launcher) -> ProfilePlan:
 
 
 def chosen_plan(launcher: Launcher) -> ProfilePlan:
-    """With the settings that only `profile` follows."""
+    """Return the usual plan with the settings that only `profile` follows."""
     settings = launcher.settings
     if settings.whole_run and (settings.nvtx or settings.xla_trace or settings.step_line):
         raise ProfineError("--whole-run has no steps for --nvtx, --xla-trace or --step-line.")
@@ -77,7 +77,7 @@ def chosen_plan(launcher: Launcher) -> ProfilePlan:
 def measure_with(
     launcher: Launcher, version: Version, plan: ProfilePlan, first: Execution | None = None
 ) -> Measured:
-    """`first` is a run of the plan that has already been made."""
+    """Run the plan and build its record. `first` is a run of it that was already made."""
     outcome = launcher.collect(first or launcher.attempt("Profiling", version, plan))
     warnings = []
     if not outcome.result.finished:
@@ -92,7 +92,7 @@ def measure_with(
 def keep(
     launcher: Launcher, version: Version, measured: Measured, record: ProfileT, kind: RunKind
 ) -> tuple[ProfileT, Version]:
-    """Stores the run, and makes its record the latest."""
+    """Store the run, and make its record the latest."""
     context = launcher.context
     first = measured.ranks[0]
     seen = [*first.imported, *first.configuration, *(line.file for line in record.lines)]

@@ -12,7 +12,7 @@ from profine_ls.source.versions import Version
 def with_slower_lines(
     launcher: Launcher, record: BenchmarkRecord, baseline: Version, candidate: Version
 ) -> BenchmarkRecord:
-    """The verdict stands even if a profile fails."""
+    """Add the lines that got slower to the record. The verdict stands if a profile fails."""
     before_ms, after_ms = record.baseline.step_ms.mean, record.candidate.step_ms.mean
     try:
         before = scaled_to(rough_profile(launcher, baseline, before_ms / 1000), before_ms)

@@ -1,4 +1,4 @@
-"""A profile of a script from its first line to its last, as a line profiler takes it."""
+"""Profiles a script from its first line to its last, as a line profiler does."""
 
 from profine_ls.attribution.costs import untraced_costs
 from profine_ls.errors import ProfineError
@@ -19,7 +19,7 @@ _NO_STEPS = (
 def measure_whole_run(
     launcher: Launcher, version: Version, detail: Detail, clean: Execution | None
 ) -> Measured:
-    """The script runs once for each profiler. `clean` is a run that found no steps."""
+    """Run the script once for each profiler. `clean` is a run that found no steps."""
     warnings = [] if clean is None else [_NO_STEPS]
 
     def run(activity: str, profiler: Profiler | None) -> Execution:
@@ -65,7 +65,7 @@ def measure_whole_run(
 
 
 def _ranks(launcher: Launcher, execution: Execution) -> dict[int, WholeRunResult]:
-    """Of the processes that share a rank, the script's own is the one that lived longest."""
+    """Return each rank's result, from the longest-lived of the processes with that rank."""
     results = launcher.results(execution, "whole-", WholeRunResult)
     ranks = {result.rank: result for result in sorted(results, key=lambda r: (r.rank, r.ms))}
     if not ranks:

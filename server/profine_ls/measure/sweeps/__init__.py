@@ -1,1 +1,1 @@
-"""Throughput over batch sizes and runtimes, or over one argument of a script."""
+"""Measures throughput over batch sizes and runtimes, or over one argument of a script."""

@@ -1,4 +1,4 @@
-"""A sweep's latencies as rows, and which of them is best."""
+"""Summarizes a sweep's latencies, and marks its best row."""
 
 import math
 import statistics
@@ -8,14 +8,14 @@ from profine_ls.records.sweep import Latency, SweepRow
 
 
 def latency_of(latencies_ms: Sequence[float]) -> Latency:
-    """Percentiles are by nearest rank, so each is a time that was seen."""
+    """Return the mean and the percentiles. These are by nearest rank, so each was measured."""
     ordered = sorted(latencies_ms)
     p50, p95, p99 = (ordered[math.ceil(len(ordered) * rank / 100) - 1] for rank in (50, 95, 99))
     return Latency(mean=statistics.fmean(ordered), p50=p50, p95=p95, p99=p99)
 
 
 def with_best_marked(rows: Sequence[SweepRow]) -> list[SweepRow]:
-    """The highest throughput. Outputs that were checked come first, and wrong ones never win."""
+    """Mark the highest throughput. Checked outputs come first, and wrong ones never win."""
     usable = [row for row in rows if row.throughput and _outputs(row) == "same"]
     if not any(row.runtime not in (None, "eager") for row in usable):
         usable += [row for row in rows if row.throughput and _outputs(row) == "unknown"]

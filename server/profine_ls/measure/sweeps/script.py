@@ -1,4 +1,4 @@
-"""A training script over the values of one of its own arguments, with one run for each."""
+"""Sweeps a training script over the values of one of its own arguments, with one run for each."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ from profine_ls.store.folder import new_run_id
 
 _BATCH = re.compile(r"(batch[-_]?(size)?|\bbsz?|_bsz?|^-b)=?$", re.IGNORECASE)
 _USUAL_RUNS = 8
-_OBSERVED_STEPS = 3  # the first, and those that count the samples
+_OBSERVED_STEPS = 3  # These are the first step and those that count the samples.
 _OUT_OF_MEMORY = ("out of memory", "memoryerror", "memory runs out", "can't allocate memory")
 
 
@@ -32,7 +32,7 @@ class _Run:
     failure: ProfineError | None = None
     result: ProbeResult | None = None
     steps_ms: Sequence[float] = ()
-    samples: float | None = None  # in a step of all ranks
+    samples: float | None = None  # This counts the samples in one step, over all ranks.
 
     def throughput(self, of_samples: bool) -> float:
         each = (self.samples if of_samples else None) or 1
@@ -81,7 +81,7 @@ def sweep_script(
 
 
 def with_argument(arguments: Sequence[str], name: str, value: str) -> tuple[list[str], str | None]:
-    """The arguments with `name` set to `value`, and the value that it had."""
+    """Return the arguments with `name` set to `value`, and the value that it had."""
     joined = name if name.endswith("=") else f"{name}="
     for index in reversed(range(len(arguments))):
         before, found, after = arguments[:index], arguments[index], arguments[index + 1 :]
@@ -109,13 +109,14 @@ def _run_all(
             with launcher.with_arguments(with_argument(usual, argument, value)[0]):
                 run = _run(launcher, version, plan, f"Sweeping {argument} {value}", value)
         except (Cancelled, KeyboardInterrupt):
-            launcher.context.cancel.set()  # Ctrl-C has not, and a rented machine must not stay warm
+            # Ctrl-C does not set this, and a rented machine must not stay warm.
+            launcher.context.cancel.set()
             if not earlier:
                 raise
             return runs, "cancelled"
         runs.append(run)
         if run.failure is not None and not isinstance(run.failure, ScriptFailed):
-            return runs, "failed"  # the machine is gone, but what it measured has been paid for
+            return runs, "failed"  # The machine is gone, but what it measured has been paid for.
         if options.values is not None:
             continue
         if run.failure is not None:
@@ -148,7 +149,7 @@ def _run(
     count = len(result.step_ms)
     if result.windows is not None:
         first = count - result.windows.steps
-    else:  # the script ended first
+    else:  # The script ended before its time was stable.
         first = max(_OBSERVED_STEPS, min(result.phase_ends.get("warmup", count), count // 2))
     steps_ms = [ms for ms in result.step_ms[first:] if ms is not None]
     if result.windows is None and len(steps_ms) < MIN_TIMED_STEPS:

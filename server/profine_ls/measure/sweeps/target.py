@@ -1,4 +1,4 @@
-"""A target over batch sizes and runtimes. Each runtime has a process of its own.
+"""Sweeps a target over batch sizes and runtimes. Each runtime has a process of its own.
 
 The run is stored with the kind "sweep", and holds no line costs.
 """
@@ -22,7 +22,7 @@ from profine_ls.settings.targets import TargetSettings
 from profine_ls.source.versions import Version
 from profine_ls.store.folder import file_name, new_run_id, serialize
 
-_EXPECTED_S = 120.0  # for each runtime
+_EXPECTED_S = 120.0  # This is the time for each runtime.
 _WARMUP_CALLS = 5
 _ONNX_ON_A_GPU = ["onnx", "onnxscript", "onnxruntime-gpu"]
 
@@ -32,7 +32,7 @@ def expected_s(options: SweepSettings) -> float:
 
 
 def with_packages(settings: RunSettings, options: SweepSettings) -> RunSettings:
-    """A rented machine's image has only what the code imports."""
+    """Add the packages for ONNX, since a rented machine has only what the code imports."""
     if "onnx" not in (options.runtimes or USUAL_RUNTIMES):
         return settings
     own = settings.modal.pip
@@ -64,7 +64,8 @@ def sweep_target(
             try:
                 built, results[runtime] = _run(launcher, choice, runtime, options, built)
             except (Cancelled, KeyboardInterrupt):
-                context.cancel.set()  # Ctrl-C has not, and a rented machine must not stay warm
+                # Ctrl-C does not set this, and a rented machine must not stay warm.
+                context.cancel.set()
                 if unfinished := _finished_so_far(launcher):
                     built, results[runtime] = unfinished
                 if not any(p.error is None for result in results.values() for p in result.points):
@@ -112,7 +113,7 @@ def _run(
     options: SweepSettings,
     built: BuiltTarget | None,
 ) -> tuple[BuiltTarget, SweepResult]:
-    """A target that cannot be built is an error. Once it has been, any failure is a row."""
+    """Sweep one runtime. A target that cannot be built raises, and a later failure is a row."""
     plan = SweepPlan(
         target=replace(choice.target, first_batch=min(options.batch_sizes or [2])),
         runtime=runtime,
