@@ -1,23 +1,17 @@
 """Finds where a script creates its models, from the facts of a run."""
 
 import ast
-from typing import NamedTuple
 
 from profine_ls.analysis.facts import StepFacts
 from profine_ls.analysis.origins import RETURN_SELF
 from profine_ls.analysis.python.module import Module
+from profine_ls.analysis.python.program import Located
 from profine_ls.analysis.python.syntax import method_name, variable
 from profine_ls.probe.wire.facts import ModelFacts
 
 
-class Creation(NamedTuple):
-    module: Module
-    call: ast.Call  # This calls the model's constructor, or a factory.
-    target: ast.expr | None  # This is the variable that the model is assigned to.
-
-
-def creation_of(facts: StepFacts, model: ModelFacts) -> Creation | None:
-    """Find where a model is created, outside any factory, so an edit holds for any class."""
+def creation_of(facts: StepFacts, model: ModelFacts) -> Located[ast.Call] | None:
+    """Return the call of a model's constructor, or of its factory, so an edit suits any class."""
     found = None
     for module, call in reversed(facts.building_calls(model)):
         value = _with_moves(module, call)
@@ -26,7 +20,7 @@ def creation_of(facts: StepFacts, model: ModelFacts) -> Creation | None:
         target = targets[0] if len(targets) == 1 and variable(targets[0]) else None
         if found and targets and target is None:  # The model is one of several results.
             break
-        found = Creation(module, call, target)
+        found = Located(module, call)
         if not (isinstance(holder, ast.Return | ast.Lambda) or _is_returned(module, target)):
             break
     return found

@@ -159,7 +159,7 @@ class StepFacts:
     def statement_at(self, module: Module, line: int) -> ast.stmt | None:
         """Return the innermost statement that was on this line when the file ran."""
         matching = self._matching(module.path)
-        found = [s for s, is_on in matching.statements_on({line}) if is_on] if matching else []
+        found = matching.statements_on(line) if matching else ()
         return max(found, key=lambda statement: statement.lineno, default=None)
 
     def variables(self, scope: ast.AST) -> dict[str, Variable]:
@@ -240,11 +240,12 @@ class StepFacts:
 
     @cached_property
     def _called(self) -> dict[ast.AST, set[Located[Function]]]:
-        called = defaultdict(set)
+        called: dict[ast.AST, set[Located[Function]]] = defaultdict(set)
         for frame, function in zip(self.record.frames, self._functions, strict=True):
-            for _, call in self._nodes_at([frame.called_at]) if function else ():
-                called[call].add(function)
-        return {call: set(filter(None, functions)) for call, functions in called.items()}
+            if function:
+                for _, call in self._nodes_at([frame.called_at]):
+                    called[call].add(function)
+        return called
 
     @cached_property
     def _variables(self) -> dict[ast.AST, dict[str, Variable]]:

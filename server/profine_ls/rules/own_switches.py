@@ -117,15 +117,13 @@ def setting_that_guards(module: Module, node: ast.AST) -> ast.expr | None:
     """Return the setting whose `if` holds the node and little else, or that chooses it."""
     for branch in conditions_of(module, node, module.scope_of(node))[:1]:
         match branch:
-            case ast.If(test, body) if len(body) <= _MAX_GUARDED and _holds(module, body, node):
+            case ast.If(test, body) if (
+                len(body) <= _MAX_GUARDED and module.statement_of(node) in body
+            ):
                 return _setting_in(test)
             case ast.IfExp(test, chosen) if module.is_within(node, chosen):
                 return _setting_in(test)
     return None
-
-
-def _holds(module: Module, body: list[ast.stmt], node: ast.AST) -> bool:
-    return module.statement_of(node) in body
 
 
 def _setting_in(test: ast.expr) -> ast.expr | None:

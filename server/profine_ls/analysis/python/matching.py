@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from profine_ls.analysis.python.module import Function, Module
-from profine_ls.analysis.python.syntax import last_name
+from profine_ls.analysis.python.syntax import last_name, lines_of
 from profine_ls.probe.wire.facts import Site
 from profine_ls.source.moves import matched
 
@@ -46,12 +46,11 @@ class Matching:
                 )
         return None
 
-    def statements_on(self, lines: set[int]) -> Iterator[tuple[ast.stmt, bool]]:
-        """Yield today's unchanged statements, each with whether it was on one of the lines."""
+    def statements_on(self, line: int) -> Iterator[ast.stmt]:
+        """Yield today's form of the unchanged statements that were on the line."""
         for statement in self._then.fact(_statements):
-            if isinstance(same := self.today(statement), ast.stmt):
-                own = range(statement.lineno, (statement.end_lineno or 0) + 1)
-                yield same, not lines.isdisjoint(own)
+            if line in lines_of(statement) and isinstance(same := self.today(statement), ast.stmt):
+                yield same
 
     @cached_property
     def _reversed(self) -> dict[Code, Code]:
@@ -77,9 +76,7 @@ class Matching:
 
 
 def _title(module: Module, function: Function) -> list[str]:
-    return [
-        getattr(outer, "name", "") for outer in module.ancestors(function) if hasattr(outer, "name")
-    ]
+    return [outer.name for outer in module.ancestors(function) if hasattr(outer, "name")]
 
 
 def _paired(

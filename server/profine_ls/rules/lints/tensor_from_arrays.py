@@ -76,8 +76,9 @@ def _variable_contents(module: Module, name: ast.Name) -> _Contents | None:
     for binding in module.bindings(name.id, name):
         if module.statement_of(binding.node) is call:
             continue  # This is `rows = torch.tensor(rows)` itself.
-        is_alias = binding.value is None or isinstance(binding.value, ast.Name)
-        initial = None if is_alias or binding.value is None else _contents(module, binding.value)
+        if binding.value is None or isinstance(binding.value, ast.Name):
+            return None
+        initial = _contents(module, binding.value)
         if initial is None:
             return None
         elements += initial.elements

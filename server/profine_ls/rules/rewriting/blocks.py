@@ -134,4 +134,4 @@ def _wrapped(lines: Sequence[Line], code: str) -> list[Line]:
         for line in (inner if m.matches(own, _PLACEHOLDER) else [own])
     ]
     wrapper = wrapper.with_changes(body=wrapper.body.with_changes(body=body))
-    return _below(lines[0].leading_lines, [wrapper, *_parse(code)[1:]])
+    return _below(lines[0].leading_lines, [wrapper])

@@ -7,7 +7,6 @@ from profine_ls.analysis.facts import StepFacts
 from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.loops import conditions_of, enclosing_loops
 from profine_ls.analysis.python.matching import Code
-from profine_ls.analysis.python.syntax import attributes_in
 from profine_ls.probe.wire.facts import EventKind
 from profine_ls.rules.base import WHOLE_STEP, Finding, Module, Rule
 
@@ -18,7 +17,7 @@ def find_float64(facts: StepFacts, module: Module) -> Iterator[Finding]:
     """Find the first operator in float64. All that follows from it is float64 too."""
     is_meant = any("float64" in model.dtypes for model in facts.trained_models)
     for where, node in (event.site for event in facts.events("float64")[:1] if not is_meant):
-        if where is module and not attributes_in(node) & {"double", "float64"}:
+        if where is module and not syntax.attributes_in(node) & {"double", "float64"}:
             message = "This computes in float64, NumPy's default, as does all that follows."
             yield Finding(module, node, f"{message} Make its input float32.")
 

@@ -37,13 +37,12 @@ def _why_not(facts: StepFacts) -> Reason | None:
 
 
 def _for_models(facts: StepFacts, models: list[ModelFacts]) -> Fix | Reason:
-    for model in models:
-        if "conv3d" in model.layers:
-            return because("has_3d_layers")
+    if any("conv3d" in model.layers for model in models):
+        return because("has_3d_layers")
     creations = {found for model in models if (found := creation_of(facts, model))}
     if not creations:
         return because("model_not_constructed")
-    fixes = [_converted(where, call) for where, call, _ in creations]
+    fixes = [_converted(where, call) for where, call in creations]
     for event in facts.events("strided_view"):
         where, call = event.site
         if not (
@@ -60,10 +59,9 @@ def _converted(module: Module, creation: ast.Call) -> Fix:
     torch = spell(module, "torch", creation)
     layout = f"memory_format={torch.code}.channels_last"
     move = module.parent(module.parent(creation) or creation)
-    is_moved = isinstance(move, ast.Call) and module.parent(creation) is move.func
     if (
         isinstance(move, ast.Call)
-        and is_moved
+        and module.parent(creation) is move.func
         and method_name(move) == "to"
         and not has_unpacking(move)
     ):

@@ -16,7 +16,7 @@ from profine_ls.rules.spelling import text_of
 _MESSAGE = "Label smoothing written out by hand passes over the logits several times."
 _TARGET, _SMOOTHING = 2, 0.37
 _RESHAPES = ("squeeze", "unsqueeze", "view", "detach")
-_REDUCTIONS = {"mean": "mean", "sum": "sum"}
+_REDUCTIONS = ("mean", "sum")
 
 
 def find(program: Program, module: Module) -> Iterator[Finding]:

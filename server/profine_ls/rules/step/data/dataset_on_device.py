@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from profine_ls.analysis.facts import StepFacts
-from profine_ls.analysis.loaders import Loader, events_of, loaders_in
+from profine_ls.analysis.loaders import Loader, events_of, loaders_in, takes_whole_batches
 from profine_ls.analysis.moves import moves_to_a_device
 from profine_ls.analysis.python.syntax import argument, calls_in, has_unpacking, keyword, variable
 from profine_ls.probe.wire.facts import LoaderFacts
@@ -34,7 +34,7 @@ def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
 def _tensors_of(program: Program, module: Module, loader: ast.Call) -> ast.Call | None:
     """Return the loader's TensorDataset, if nothing else reads it."""
     collate = keyword(loader, "collate_fn")
-    is_whole = isinstance(collate, ast.Attribute) and collate.attr == "__getitem__"
+    is_whole = takes_whole_batches(loader)
     made = getattr(collate, "value", None) if is_whole else argument(loader, 0, "dataset")
     if isinstance(made, ast.Name):
         uses = (use for use in module.reads(made) if not module.is_within(use, loader))
@@ -42,10 +42,9 @@ def _tensors_of(program: Program, module: Module, loader: ast.Call) -> ast.Call 
             return None
         found = program.value(module, made)
         made = found.node if found else None
-    is_plain = isinstance(made, ast.Call) and not has_unpacking(made) and (is_whole or not collate)
-    return (
-        made if is_plain and isinstance(made, ast.Call) and module.callee(made) in _TABLES else None
-    )
+    if not isinstance(made, ast.Call) or has_unpacking(made) or module.callee(made) not in _TABLES:
+        return None
+    return made if is_whole or not collate else None
 
 
 def _device_of(facts: StepFacts, loader: Loader) -> ast.Name | None:

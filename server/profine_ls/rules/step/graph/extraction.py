@@ -51,8 +51,9 @@ def extraction(facts: StepFacts, plan: Plan, name: str) -> Fix:
 
 
 def _is_method(module: Module, function: Function | None) -> bool:
-    is_member = function is not None and isinstance(module.parent(function), ast.ClassDef)
-    return bool(function and is_member and [a.arg for a in function.args.args[:1]] == ["self"])
+    if function is None or not isinstance(module.parent(function), ast.ClassDef):
+        return False
+    return [a.arg for a in function.args.args[:1]] == ["self"]
 
 
 def _placed(module: Module, statement: ast.stmt, definition: str, is_method: bool) -> Fix:

@@ -142,8 +142,8 @@ class _Planner:
         where = hazard.module
         calls = (outer for outer in where.ancestors(hazard.node) if isinstance(outer, ast.Call))
         fix = next(filter(None, (created_on_device(where, call) for call in calls)), None)
-        is_cure = isinstance(fix, Fix) and not where.is_within(hazard.node, statement)
-        return fix.in_file(where) if isinstance(fix, Fix) and is_cure else None
+        is_elsewhere = not where.is_within(hazard.node, statement)
+        return fix.in_file(where) if isinstance(fix, Fix) and is_elsewhere else None
 
     def _can_go_first(self, statement: ast.stmt, passed: Sequence[ast.stmt]) -> bool:
         facts = self._facts

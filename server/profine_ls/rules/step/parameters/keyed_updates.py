@@ -16,7 +16,7 @@ from profine_ls.rules.step.parameters.linear_update import Update, foreach_calls
 def keyed_fix(program: Program, module: Module, loop: ast.For) -> Fix | None:
     if loop.orelse:
         return None
-    maker = _table_behind(program, module, loop.iter)
+    is_state_dict = _is_state_dict(program, module, loop.iter)
     if any(isinstance(node, ast.Return | ast.Raise) for node in ast.walk(loop)):
         return None
     key, *values = map(ast.unparse, getattr(loop.target, "elts", [loop.target]))
@@ -33,9 +33,9 @@ def keyed_fix(program: Program, module: Module, loop: ast.For) -> Fix | None:
         if update is None or update.target not in entries.tables:
             continue
         # In a state dict, that would change only the dict's own view of the tensor.
-        if (replaces_data and maker == "state_dict") or not _is_average(loop, update):
+        if (replaces_data and is_state_dict) or not _is_average(loop, update):
             return None
-        may_be_integer = maker == "state_dict" and "copy_" in syntax.attributes_in(statement)
+        may_be_integer = is_state_dict and "copy_" in syntax.attributes_in(statement)
         may_be_integer &= "is_floating_point" not in syntax.attributes_in(loop)
         return _fix(module, loop, replaced, entries, update, is_rebound, may_be_integer)
     return None
@@ -72,10 +72,10 @@ class _Entries(ast.NodeTransformer):
         return ast.Name(name, ast.Load())
 
 
-def _table_behind(program: Program, module: Module, source: ast.expr) -> str | None:
+def _is_state_dict(program: Program, module: Module, source: ast.expr) -> bool:
     table = syntax.receiver(source) if syntax.method_name(source) in ("keys", "items") else source
     made = [syntax.method_name(origin) for _, origin in origins(program, module, table or source)]
-    return made[0] if made in (["state_dict"], ["named_parameters"]) else None
+    return made == ["state_dict"]
 
 
 def _last_blocks(body: list[ast.stmt]) -> Iterator[list[ast.stmt]]:

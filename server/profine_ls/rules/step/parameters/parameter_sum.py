@@ -103,8 +103,9 @@ def _term(module: Module, node: ast.expr, inlined: dict[str, ast.expr]) -> _Term
                 return inner._replace(factor=factor)
     if base := _base_of_square(module, node):
         inner = _term(module, base, inlined)
-        is_norm = inner is not None and inner.kind == "norm" and not inner.factor
-        return inner._replace(kind="square") if inner and is_norm else None
+        if inner and inner.kind == "norm" and not inner.factor:
+            return inner._replace(kind="square")
+        return None
     match operation_of(module, node):
         case ("item", subject, _) if inner := _term(module, subject, inlined):
             return inner._replace(is_read=True)

@@ -14,10 +14,18 @@ from profine_ls.analysis.loaders import (
 )
 from profine_ls.analysis.moves import moves_to_a_device
 from profine_ls.analysis.origins import called_name, origins
-from profine_ls.analysis.python import syntax
 from profine_ls.analysis.python.module import Function
 from profine_ls.analysis.python.program import Located
-from profine_ls.analysis.python.syntax import method_name, receiver, variable, variables_written
+from profine_ls.analysis.python.syntax import (
+    calls_in,
+    keyword,
+    method_name,
+    receiver,
+    self_attribute,
+    variable,
+    variables_written,
+    words_in,
+)
 from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import Module, Program
 
@@ -33,8 +41,8 @@ def dataset_obstacle(facts: StepFacts, loader: Loader) -> Reason | None:
 
 def device_obstacles(facts: StepFacts, loader: Loader) -> Iterator[Reason]:
     for where, code in (*loading_code(facts, loader), *building_code(facts, loader)):
-        for call in syntax.calls_in(code):
-            if moves_to_a_device(where, call) or syntax.keyword(call, "device"):
+        for call in calls_in(code):
+            if moves_to_a_device(where, call) or keyword(call, "device"):
                 yield because("dataset_on_device", file=where.path, line=call.lineno)
 
 
@@ -99,25 +107,21 @@ def _shared_state(facts: StepFacts, loader: Loader) -> Iterator[Reason]:
 
 
 def _fills_a_cache(module: Module, code: ast.AST) -> bool:
-    stores = [syntax.receiver(n) for n in ast.walk(code) if syntax.method_name(n) in _STORES]
-    written = syntax.variables_written(code) | set(filter(None, map(syntax.variable, stores)))
+    stores = [receiver(n) for n in ast.walk(code) if method_name(n) in _STORES]
+    written = variables_written(code) | set(filter(None, map(variable, stores)))
     local = {
         node.id
         for node in ast.walk(code)
         if isinstance(node, ast.Name) and not _outlives(module, node, code)
     }
-    is_memoized = isinstance(code, Function) and syntax.words_in(*code.decorator_list) & {
-        "cache",
-        "lru_cache",
-    }
-    return bool(is_memoized) or any(
-        name.startswith("self.") or name.partition(".")[0] not in local for name in written
-    )
+    if isinstance(code, Function) and words_in(*code.decorator_list) & {"cache", "lru_cache"}:
+        return True
+    return any(name.startswith("self.") or name.partition(".")[0] not in local for name in written)
 
 
 def _outlives(module: Module, node: ast.Name | ast.Attribute, code: ast.AST) -> bool:
     if isinstance(node, ast.Attribute):
-        return syntax.self_attribute(node) is not None
+        return self_attribute(node) is not None
     return not all(
         module.is_within(b.node, code) or b.imported for b in module.bindings(node.id, node)
     )
@@ -127,6 +131,6 @@ def _shared_object(program: Program, use: Located[ast.expr]) -> Iterator[Reason]
     for where, value in program.values(*use) or []:
         name = called_name(where, value) if isinstance(value, ast.Call) else None
         if name in _GENERATORS:
-            yield because("shared_generator", name=syntax.variable(use.node))
+            yield because("shared_generator", name=variable(use.node))
         elif name in _HANDLES:
-            yield because("shared_file", name=syntax.variable(use.node))
+            yield because("shared_file", name=variable(use.node))

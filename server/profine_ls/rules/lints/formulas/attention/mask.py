@@ -91,8 +91,7 @@ def _triangle_of_ones(module: Module, call: ast.Call) -> Triangle | None:
     if module.callee(call):
         matrix, diagonal = syntax.argument(call, 0, "input"), syntax.argument(call, 1, "diagonal")
     else:
-        assert isinstance(call.func, ast.Attribute | ast.Name)
-        matrix, diagonal = getattr(call.func, "value", None), syntax.argument(call, 0, "diagonal")
+        matrix, diagonal = syntax.receiver(call), syntax.argument(call, 0, "diagonal")
     if matrix is None or module.callee(matrix) != "torch.ones":
         return None
     offset = 0 if diagonal is None else syntax.number(diagonal)
