@@ -55,9 +55,7 @@ def _stretches(step: Window, doing_at: Callable[[float], _Doing]) -> list[Stretc
 
 def _memory(layout: Layout, step: Window) -> list[tuple[float, int]]:
     """Return the peak memory of each slice of time, above the step's lowest level."""
-    on_device = any(event.on_device for event in layout.trace.allocations)
-    own = (event for event in layout.trace.allocations if event.on_device == on_device)
-    events = sorted(event for event in own if step[0] <= event.moment < step[1])
+    events = [e for e in layout.trace.tensor_allocations() if step[0] <= e.moment < step[1]]
     levels = list(accumulate(event.size for event in events))
     width, lowest = (step[1] - step[0]) / _SLICES, min([0, *levels])
     peaks: dict[int, int] = {}

@@ -54,10 +54,7 @@ def measured_costs(
     in_workers = host_time.worker_times(workers)
     charges = host_time.rescale(attribution.charges, times, merged)
     charges = host_time.pass_on_to_workers(charges, in_workers)
-    if helper_lines:
-        charges = host_time.pass_on_to_helpers(
-            charges, result.waits, helper_lines, result.contention
-        )
+    charges = host_time.pass_on_to_helpers(charges, result.waits, helper_lines, result.contention)
     return _Ledger(attribution, charges, step_ms, in_workers, transforms).breakdown(peaks)
 
 

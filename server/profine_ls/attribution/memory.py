@@ -60,21 +60,17 @@ def line_memory(layout: Layout, steady: list[Window]) -> LineMemory | None:
 
 def memory_events(layout: Layout) -> Iterator[tuple[float, int, int, Activity]]:
     """Yield each allocation and release as its time, size, running total and activity."""
-    on_device = any(event.on_device for event in layout.trace.allocations)
     start, end, held = layout.steps[0][0], layout.steps[-1][1], 0
-    for event in sorted(layout.trace.allocations):
-        if event.on_device == on_device and start <= event.moment < end:
+    for event in layout.trace.tensor_allocations():
+        if start <= event.moment < end:
             held += event.size
             yield (event.moment - start) / 1000, event.size, held, layout.activity_at(event.moment)
 
 
 def _lifetimes(layout: Layout) -> list[tuple[float, float, int]]:
-    on_device = any(event.on_device for event in layout.trace.allocations)
     alive: dict[int, tuple[float, int]] = {}
     lifetimes = []
-    for event in sorted(layout.trace.allocations):
-        if event.on_device != on_device:
-            continue
+    for event in layout.trace.tensor_allocations():
         # An address that is handed out again was freed, even if the trace missed it.
         if event.address in alive:
             born, size = alive.pop(event.address)

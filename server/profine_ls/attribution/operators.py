@@ -43,10 +43,8 @@ def operator_totals(layout: Layout, steps: list[Window]) -> OperatorTotals:
         while call is not None:
             call.amounts.total_device += kernel.end - kernel.start
             call = call.parent
-    on_device = any(event.on_device for event in trace.allocations)
-    for event in trace.allocations:
-        is_counted = event.size > 0 and event.on_device == on_device
-        call = innermost.at(event.moment) if is_counted else None
+    for event in trace.tensor_allocations():
+        call = innermost.at(event.moment) if event.size > 0 else None
         while call is not None:
             call.amounts.allocated += event.size
             call = call.parent

@@ -18,13 +18,12 @@ from profine_ls.source.project import read_source
 from profine_ls.source.versions import Version, digest
 from profine_ls.store.folder import PATCH, file_name, serialize
 
-EDITED_SCRIPT = "edited_train.py"
 EDIT_IN_RUN = "edit"
 _NOT_IN_A_NAME = re.compile(r"[^\w.-]")
 
 
 def edited_name(script: str) -> str:
-    return "edited_train.ipynb" if is_notebook(script) else EDITED_SCRIPT
+    return "edited_train.ipynb" if is_notebook(script) else "edited_train.py"
 
 
 def save_edit(

@@ -148,6 +148,6 @@ class Rewrites:
         if found.level == "on_request" and found.rule not in self.assistant.context.requested:
             return False
         is_unmeasured = found.share is None or options.goal == "memory"
-        is_own = not is_built_in(found.rule, self.assistant.context.catalog[found.rule])
+        is_own = not is_built_in(found.rule, entry)
         is_costly = is_own if is_unmeasured else (found.share or 0.0) >= _MIN_SHARE
         return is_costly and not why_not_allowed(class_of(entry), options)

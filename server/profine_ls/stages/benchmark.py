@@ -48,7 +48,6 @@ class Sides:
     edit_class: EditClass
     # These are given only if they make the whole difference.
     edits: Sequence[AppliedEdit] | None = None
-    unrelated: frozenset[str] = frozenset()  # These changed files count only if a run uses them.
     warnings: Sequence[str] = ()
     revision: Revision | None = None  # This is set if the baseline is a git revision.
 
@@ -68,9 +67,8 @@ def sides_from_history(context: Context, script: str) -> Sides:
 
 def sides_from_git(context: Context, script: str, name: str, overrides: RunSettings) -> Sides:
     revision = revision_of(context, script, name, overrides)
-    current, unrelated = revision.current, revision.unrelated
-    own = _without(current, unrelated)
-    sides = Sides(revision.stored, current, own, _OWN_EDIT, unrelated=unrelated)
+    own = _without(revision.current, revision.unrelated)
+    sides = Sides(revision.stored, revision.current, own, _OWN_EDIT)
     return replace(sides, warnings=revision.warnings, revision=revision)
 
 
@@ -141,11 +139,12 @@ def benchmark(
         comparer, versions = Comparer(launcher), (sides.baseline, sides.candidate)
         try:
             first = comparer.evidence_of(sides.baseline).result
+            unused = frozenset[str]()
             if sides.revision:
                 sides.revision.refuse_stand_ins(first.imported)
+                unused = sides.revision.unrelated - {*first.imported, *first.configuration}
             if needed_s := budget_needed(launcher, Pace.of_run(first), budget_s, deadline):
                 context.ui.notice(f"{too_small(budget_s, needed_s)} The fewest runs are made.")
-            unused = sides.unrelated - {*first.imported, *first.configuration}
             old, new = (_without(version, unused) for version in versions)
             claim = claim_for(script, old, new, sides.edit_class, sides.edits)
             claim = replace(claim, rtol=rtol, atol=atol)

@@ -122,6 +122,11 @@ class Trace:
     allocations: list[Allocation] = field(default_factory=list)
     device_name: str | None = None
 
+    def tensor_allocations(self) -> list[Allocation]:
+        """Return the device's allocations in order of time, or the host's if it has none."""
+        on_device = [event for event in self.allocations if event.on_device]
+        return sorted(on_device or self.allocations)
+
     def operations_in_tf32(self) -> set[Operation]:
         """Return the operations that use TF32, as far as the kernels' names tell."""
         names = {kernel.name for kernel in self.kernels if "tf32" in kernel.name}

@@ -264,12 +264,7 @@ class Launcher:
         names = (name for name in execution.ended.files if name.startswith(prefix))
         return [b"".join(self.fetch(execution, name)) for name in names]
 
-    def _job(
-        self,
-        versions: Mapping[str, Version],
-        plan: Plan,
-        seed: int | None = None,
-    ) -> Job:
+    def _job(self, versions: Mapping[str, Version], plan: Plan, seed: int | None) -> Job:
         self.context.raise_if_cancelled()
         if (left_s := self._deadline - time.monotonic()) <= 0:
             raise OutOfBudget
