@@ -184,6 +184,7 @@ def test_the_hint_stands_on_a_training_and_never_on_a_demo(project):
     start = "import torch, engine\nif __name__ == '__main__':\n"
     project.write("demo.py", f"{start}    print(torch.ones(2))")
     project.write("train.py", f"{start}    while True:\n        engine.step(0)")
+    project.write("unseen.py", "import lightning\nlightning.Trainer(**options).fit()")
     hints = project.record("check")["hints"]
     assert [(hint["file"], hint["line"]) for hint in hints] == [("train.py", 3)]
 

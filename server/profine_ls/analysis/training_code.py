@@ -79,7 +79,7 @@ def training_start(program: Program, module: Module) -> ast.stmt | None:
     graph = program.analysis(CallGraph)
     leading = (
         call
-        for call in module.nodes(ast.Call)
+        for call in reversed(module.nodes(ast.Call))  # Preparations come before the training.
         if (target := graph.target(module, call)) and target.module is not module
         if any(_trains(where, code) for where, code in graph.reached(*target))
     )

@@ -29,9 +29,12 @@ def install(seed: int, imports: ImportWatcher) -> None:
     imports.after("numpy.random", seed_numpy)
     imports.after("torch", lambda torch: torch.manual_seed(seed))
 
+    def moved(value: Any) -> Any:
+        return value + shift if type(value) is int else value
+
     def shifted(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        args = tuple(value + shift if type(value) is int else value for value in args)
-        return original(*args, **kwargs)
+        named = {name: moved(value) for name, value in kwargs.items() if name in ("seed", "a")}
+        return original(*map(moved, args), **{**kwargs, **named})
 
     if shift:
         wrap(random, "seed", shifted)

@@ -270,5 +270,5 @@ def _optimize_result(record: OptimizeRecord) -> str:
 def profile_needed(rules: Sequence[str]) -> str:
     names = ", ".join(rules)
     return (
-        f"Not checked, for lack of a profile: {names}. Run `profine profile` on the script first."
+        f"Not checked, for lack of a profile: {names}. Run `profine profile` on each script first."
     )

@@ -4,7 +4,8 @@ import ast
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from profine_ls.analysis.training_code import is_training_script, training_start
+from profine_ls.analysis.python.syntax import has_unpacking
+from profine_ls.analysis.training_code import is_training_script, training_start, written_trainers
 from profine_ls.rules.base import Module, Program
 from profine_ls.rules.options import switching_code
 from profine_ls.rules.silencing import is_silenced
@@ -28,6 +29,8 @@ def hint_for(program: Program, module: Module, catalog: Mapping[str, Optimizatio
     if start is None or is_silenced(module, start, HINT):
         return None
     if not is_training_script(program, module.path):
+        return None
+    if any(map(has_unpacking, written_trainers(module))):  # The text does not show its options.
         return None
     files = program.imported_by(module)
     names = [

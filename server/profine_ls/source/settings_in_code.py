@@ -52,15 +52,17 @@ class Uses:
             for statement in ast.walk(scope):
                 if isinstance(statement, ast.stmt) and not is_inert(statement):
                     for use in (node for node in _own_nodes(statement) if _is_use(node, name)):
-                        further = self._lines_past(statement, use, depth + 1)
+                        further = self._lines_past(path, statement, use, depth + 1)
                         yield from further or ((path, n) for n in acting_lines(statement))
 
-    def _lines_past(self, statement: ast.stmt, use: ast.AST, depth: int) -> list[FileLine]:
+    def _lines_past(
+        self, path: str, statement: ast.stmt, use: ast.AST, depth: int
+    ) -> list[FileLine]:
         """Return the lines that use a value which this statement only passes on."""
         match statement:
             case ast.Assign([ast.Attribute(attr=name)], value) if value is use:
                 lines = self._lines_using(name, self._trees, depth)
-                return [line for line in lines if line[1] != statement.lineno]
+                return [line for line in lines if line != (path, statement.lineno)]
         calls = (node for node in _own_nodes(statement) if isinstance(node, ast.Call))
         return [line for call in calls for line in self._lines_in_callee(call, use, depth)]
 

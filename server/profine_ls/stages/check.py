@@ -24,7 +24,6 @@ from profine_ls.records.analysis import CheckRecord, FindingEntry, HintEntry
 from profine_ls.records.base import EditClass, Location
 from profine_ls.records.reasons import Reason
 from profine_ls.report.reasons import entry_of, message_of
-from profine_ls.report.sentences import profile_needed
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.fixing import fix_all
 from profine_ls.rules.hint import hint_for
@@ -73,7 +72,7 @@ def check(
         if unsafe_fixes and (reason := why_it_may_crash(entry, installed))
     }
     request = _Request(
-        project, dict(catalog), action, unsafe_fixes, list(requested), objections, profiles, named
+        project, dict(catalog), action, unsafe_fixes, list(requested), objections, profiles
     )
     parts = _checked(request, list(paths))
     originals = {path: file for part in parts for path, file in part.originals.items()}
@@ -83,7 +82,7 @@ def check(
     return CheckRecord(
         findings=_by_file(part.findings for part in parts),
         hints=[hint for part in parts for hint in part.hints],
-        need_profile=[] if profiles else named,
+        need_profile=named if not profiles or any(part.lacks_a_profile for part in parts) else [],
         fixed=_by_file(part.fixed for part in parts),
         diff=None if action == "report" else unified_diff(originals, edited),
         errors=errors + [error for part in parts for error in part.errors],
@@ -95,6 +94,7 @@ class _Part:
     findings: list[FindingEntry]
     errors: list[str]
     hints: list[HintEntry]
+    lacks_a_profile: bool = False  # It is a script, and other scripts have one.
     fixed: list[FindingEntry] = field(default_factory=list)
     originals: Files = field(default_factory=dict)
     edited: Files = field(default_factory=dict)
@@ -109,7 +109,6 @@ class _Request:
     requested: Collection[str]
     objections: Mapping[str, Reason]  # These reasons rule out the unsafe fixes of some rules.
     profiles: Mapping[str, Measurements]
-    need_profile: Sequence[str]  # These are the requested rules that are not lints.
 
     def check(self, path: str) -> _Part:
         """Check one file alone, so that its findings do not depend on the other targets."""
@@ -121,9 +120,9 @@ class _Request:
         crashes = [i for i in issues if i.obstacle and i.obstacle.code == "rule_crashed"]
         errors = [str(program.errors[path]) for path in paths if path in program.errors]
         errors += [f"{crash.path}: {message_of(crash)}" for crash in crashes]
-        if self.profiles and not measured and is_training_script(program, path):
-            errors.append(f"{path}: {profile_needed(self.need_profile)}")
         part = _Part(_entries(issues), errors, [] if measured else self._hints(program))
+        if self.profiles and not measured:
+            part.lacks_a_profile = is_training_script(program, path)
         if self.action == "report":
             return part
 

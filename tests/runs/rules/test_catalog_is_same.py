@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import ExitStack
+from functools import cache
 
 import pytest
 
@@ -9,9 +10,11 @@ from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.profiles.profiling import rough_profile
 from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass
 from profine_ls.settings.project import RunSettings
+from profine_ls.store.measurements import Measurements
 from rule_cases import CATALOG, PROFILED_RULES
 from support import REPOSITORY, Sandbox, assert_took_effect
 
@@ -47,15 +50,19 @@ CASES = [(script, stack.split()) for script, stacks in STACKS.items() for stack 
 
 @pytest.fixture(scope="module")
 def comparers(tmp_path_factory):
-    """One for each script, so that its baseline runs once."""
+    """One for each script, so that its profile and its baseline run once."""
     sandbox = Sandbox(tmp_path_factory.mktemp("slow").resolve())
     shutil.copytree(REPOSITORY / "tests" / "data" / "slow", sandbox.root, dirs_exist_ok=True)
     context = sandbox.context
+
+    @cache
+    def comparer_of(script):
+        launcher = launchers.enter_context(open_launcher(context, script, RunSettings()))
+        profile = rough_profile(launcher, version := current_version(context, script), step_s=0)
+        return Comparer(launcher), Stack(version, measured=Measurements(profile, version.files))
+
     with ExitStack() as launchers:
-        opened = {
-            s: launchers.enter_context(open_launcher(context, s, RunSettings())) for s in STACKS
-        }
-        yield context, {script: Comparer(launcher) for script, launcher in opened.items()}
+        yield context, comparer_of
 
 
 def test_no_rewrite_is_left_out():
@@ -76,12 +83,12 @@ def on_its_device(script, rules):
 def test_the_rewrites_train_the_same(comparers, script, rules):
     if rules[-1] == "flash_attention_2":
         pytest.importorskip("flash_attn")
-    context, comparer = comparers
-    stack = Stack(current_version(context, script))
+    context, comparer_of = comparers
+    comparer, stack = comparer_of(script)
     for rule in rules:
         stack = stack.extended(context, rule)
     edited = stack.version
     claim = claim_for(script, stack.original, edited, stack.edit_class, stack.edits)
-    result = comparer[script].check_first_steps(stack.original, edited, claim)
+    result = comparer.check_first_steps(stack.original, edited, claim)
     assert result.status == "same", result.reasons
-    assert_took_effect(rules, comparer[script].evidence_of(edited).result)
+    assert_took_effect(rules, comparer.evidence_of(edited).result)

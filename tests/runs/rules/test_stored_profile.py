@@ -42,7 +42,7 @@ def test_check_reads_the_profile_only_for_a_rule_that_is_named(profiled):
 
 def test_a_script_without_a_profile_does_not_pass_beside_one_that_has_it(profiled):
     profiled.write("other.py", profiled.read("train.py"))
-    assert profiled.error("check", "--select=fused_adamw").startswith("other.py: Not checked")
+    assert profiled.error("check", "--select=fused_adamw").startswith("Not checked")
 
 
 def test_the_profile_follows_lines_that_have_moved(profiled):

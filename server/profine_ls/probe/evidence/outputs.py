@@ -37,7 +37,9 @@ class SaveRecorder:
 
     def _save(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
-        self._note(*[*args, *kwargs.values()][:2])
+        # torch and safetensors each have their own names for the two arguments.
+        named = (kwargs[name] for name in ("obj", "tensors", "f", "filename") if name in kwargs)
+        self._note(*[*args, *named][:2])
         return result
 
     def _note(self, saved: Any, target: Any) -> None:

@@ -106,7 +106,7 @@ class Constants:
                     or (library in ("torch", "numpy") and name in _PURE)
                     or (
                         variable(node.func) in ("float", "int")
-                        and not module.bindings("float", node)
+                        and not module.bindings(ast.unparse(node.func), node)
                     )
                     or (
                         subject is not None

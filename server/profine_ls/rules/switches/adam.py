@@ -119,10 +119,9 @@ def _switched_on(module: Module, call: ast.Call, optimizer: OptimizerFacts, opti
 
 
 def _from_bitsandbytes(module: Module, call: ast.Call, replacement: str) -> Fix | Reason:
-    for unsupported in sorted(
-        {named.arg or "" for named in call.keywords} - _SHARED_WITH_BITSANDBYTES
-    ):
-        return because("unsupported_option", optimizer=replacement, option=unsupported)
+    given = {named.arg or ast.unparse(named) for named in call.keywords}
+    if unsupported := given - _SHARED_WITH_BITSANDBYTES:
+        return because("unsupported_option", optimizer=replacement, option=min(unsupported))
     torch, name = spell(module, "torch", call), fresh_name(module, "optimizer_class", call)
     choice = (
         f"{name} = {text_of(module, call.func)}\n"

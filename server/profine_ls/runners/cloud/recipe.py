@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
@@ -59,7 +59,8 @@ def image_recipe(root: Path, settings: RunSettings, imports: Collection[str]) ->
 
 def require_fitting_torch(root: Path, recipe: ImageRecipe, preset: Hardware) -> None:
     """Refuse a torch that is too old for the GPU, before it fails on a rented machine."""
-    wanted = [p for p in recipe.packages if name_of(p) == "torch" and "://" not in p]
+    requirements = (package.partition(" --")[0] for package in recipe.packages)
+    wanted = [each for each in requirements if name_of(each) == "torch" and "://" not in each]
     if not wanted and recipe.source == UV_LOCK:
         packages = toml_table(root / UV_LOCK).get("package", [])
         locked = [each["version"] for each in packages if each.get("name") == "torch"]
@@ -67,7 +68,11 @@ def require_fitting_torch(root: Path, recipe: ImageRecipe, preset: Hardware) -> 
     has_own_build = any("download.pytorch.org" in option for option in recipe.pip_options)
     if preset.min_torch is None or not wanted or has_own_build:
         return
-    if not any(_allows_from(Requirement(each).specifier, preset.min_torch) for each in wanted):
+    try:
+        allowed = [Requirement(each).specifier for each in wanted]
+    except InvalidRequirement as error:
+        raise ProfineError(f"Invalid requirement: {error}", recipe.source) from error
+    if not any(_allows_from(each, preset.min_torch) for each in allowed):
         raise ProfineError(
             f"The {preset.gpu} needs torch {preset.min_torch} or newer, and the image would have "
             f'{wanted[0]}. Set pip = ["torch>={preset.min_torch}"] in [tool.profine.modal], or '
