@@ -118,6 +118,13 @@ def test_a_mistake_outside_the_step_is_named(subject_of, old, new, named):
     assert named in result.reasons[0]
 
 
+def test_a_checkpoint_that_is_saved_with_keywords_is_compared(subject_of):
+    edits = ("torch.save({", 'torch.save(f=f"epoch{epoch}.pt", obj={'), (', f"epoch{epoch}.pt")', ")")
+    result = subject_of("train.py", EPOCHS).check(*edits)
+    assert result.status == "same", result.reasons
+    assert "saving" in result.coverage.compared
+
+
 def test_an_edit_of_the_evaluation_is_proven_though_it_prints_another_time(subject_of):
     edit = "errors = [", "time.sleep(0.01)\n    with torch.no_grad(): errors = ["
     result = subject_of("train.py", EPOCHS).check(edit)
