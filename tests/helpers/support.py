@@ -13,8 +13,12 @@ from pathlib import Path
 
 from profine_ls.cli.main import run
 from profine_ls.context import Context
+from profine_ls.edits.stack import Stack
+from profine_ls.measure.profiles.profiling import rough_profile
+from profine_ls.measure.versions import current_version
 from profine_ls.source.project import Project
 from profine_ls.store.folder import Store
+from profine_ls.store.measurements import Measurements
 
 REPOSITORY = Path(__file__).parents[2]
 EXAMPLES = REPOSITORY / "examples"
@@ -110,6 +114,13 @@ class Sandbox:
         assert "Traceback" not in result.err
         (message,) = (line for line in result.err.splitlines() if line.startswith("error: "))
         return message.removeprefix("error: ")
+
+
+def profiled_stack(launcher):
+    """A stack without edits, with the facts that switches and step rewrites are built from."""
+    version = current_version(launcher.context, launcher.script)
+    profile = rough_profile(launcher, version, step_s=0)
+    return Stack(version, measured=Measurements(profile, version.files))
 
 
 def top_line(profile):

@@ -118,7 +118,10 @@ class Inspection:
         """Return the fixable findings of the same rule in all files."""
         if issue.rule not in self._everywhere:
             rules = {issue.rule: issue.entry}
-            found = find_issues(self.program, rules, None, self.context.requested)
+            program = self.program
+            if self.measurements is None:  # The program then holds this file alone.
+                program = Program.with_imports(program.project, [self.source.path])
+            found = find_issues(program, rules, None, self.context.requested)
             self._everywhere[issue.rule] = [other for other in found if other.fixable]
         return self._everywhere[issue.rule]
 

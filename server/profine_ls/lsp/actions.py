@@ -158,7 +158,7 @@ def _companions(uri: str, fix: types.CodeAction) -> Iterator[types.CodeAction]:
 
 def _offers(lines: range, columns: Columns, view: View, inspection: Inspection) -> list[Offer]:
     def fixing(action: types.CodeAction, issues: list[Issue], is_fix: bool = True) -> Offer:
-        propose = partial(proposals.fixing, action.title, inspection.program, issues)
+        propose = partial(proposals.fixing, action.title, issues[0].program, issues)
         levels = {issue.fix_level for issue in issues}
         return Offer(action, propose, is_fix, levels == {"safe"}, "needs_proof" in levels)
 

@@ -4,8 +4,13 @@ import ast
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from profine_ls.analysis.python.syntax import has_unpacking
-from profine_ls.analysis.training_code import is_training_script, training_start, written_trainers
+from profine_ls.analysis.python.syntax import has_unpacking, is_main_guard
+from profine_ls.analysis.training_code import (
+    LIBRARIES,
+    is_training_script,
+    training_start,
+    written_trainers,
+)
 from profine_ls.rules.base import Module, Program
 from profine_ls.rules.options import switching_code
 from profine_ls.rules.silencing import is_silenced
@@ -25,14 +30,15 @@ def hint_for(program: Program, module: Module, catalog: Mapping[str, Optimizatio
 
     Other files get none, since a file that imports them may turn a switch on for them.
     """
-    start = training_start(program, module)
-    if start is None or is_silenced(module, start, HINT):
+    may_train = module.imports_library(*LIBRARIES) or any(map(is_main_guard, module.tree.body))
+    if not (may_train and is_training_script(program, module.path)):
         return None
-    if not is_training_script(program, module.path):
+    files, start = program.imported_by(module), training_start(program, module)
+    if start is None or not any(file.imports_library(*LIBRARIES) for file in files):
         return None
-    if any(map(has_unpacking, written_trainers(module))):  # The text does not show its options.
+    # The text does not show the options of a trainer that is given `**settings`.
+    if is_silenced(module, start, HINT) or any(map(has_unpacking, written_trainers(module))):
         return None
-    files = program.imported_by(module)
     names = [
         entry.hint
         for entry in catalog.values()

@@ -17,7 +17,7 @@ import psutil
 
 from profine_ls.analysis.python.module import forget_modules
 from profine_ls.analysis.python.program import Program
-from profine_ls.analysis.training_code import LIBRARIES, is_training_script
+from profine_ls.analysis.training_code import is_training_script
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import CheckRecord, FindingEntry, HintEntry
@@ -150,7 +150,7 @@ class _Request:
         return issue.fix_level == "safe"
 
     def _hints(self, program: Program) -> list[HintEntry]:
-        modules = (m for m in program.modules.values() if m.imports_library(*LIBRARIES))
+        modules = program.modules.values()
         hints = filter(None, (hint_for(program, module, self.catalog) for module in modules))
         return [
             HintEntry(**dict(Location.at(module.source, node.lineno)), message=message)

@@ -5,7 +5,7 @@ from support import training_script
 
 MODEL = "import torch\nclass Net(torch.nn.Module): pass\n"
 GUARD = "if __name__ == '__main__':\n    {}\n"
-LOOP = "def fit(optimizer):\n    for _ in range(3):\n        optimizer.step()\n"
+LOOP = "def fit(loss):\n    for _ in range(3):\n        loss.backward()\n"
 LIGHTNING = "import lightning, model\ntrainer = lightning.Trainer()\ntrainer.fit(model.Net())\n"
 
 

@@ -117,6 +117,7 @@ async def test_ignoring_adds_a_comment_where_one_fits(editor):
 
 async def test_a_fix_that_needs_proof_cannot_be_applied_untried(editor):
     editor.project.copy_example("char_lm")
+    editor.project.record("profile", "train.py", "--steps", 8)
     await editor.start({"select": ["cuda_graph_step"]})
     await editor.show("train.py")
     _, line = editor.project.place_of("train.py", "= model(")

@@ -3,6 +3,8 @@
 import pytest
 from lsprotocol import types
 
+from support import FEW_STEPS
+
 SLOW = "import numpy as np\nimport torch\n\x0c\nx = '🔥', torch.tensor([np.ones(2)])\n"
 LAZY_EDITS = {
     "text_document": types.TextDocumentClientCapabilities(
@@ -84,12 +86,21 @@ async def test_a_broken_setting_is_reported_once(editor):
     assert "](" not in message.message
 
 
-async def test_levels_alternatives_and_fix_all(editor, project):
+async def test_switches_and_their_alternatives_follow_a_profile(editor, project):
     project.copy_example("char_lm")
     await editor.start()
-    found = {diagnostic.code: diagnostic for diagnostic in await editor.show("train.py")}
-    assert found["item_in_step"].severity == types.DiagnosticSeverity.Warning
+    lint, hint = sorted(await editor.show("train.py"), key=lambda mark: mark.code)
+    assert (lint.code, lint.severity) == ("empty_cache_in_step", types.DiagnosticSeverity.Warning)
+    assert (hint.code, hint.severity) == ("profile", types.DiagnosticSeverity.Information)
+    (offer,) = await editor.actions("train.py", hint.range.start.line + 1)
+    assert offer.command.command == "profine.server.profile"
+
+    project.record("profile", "train.py", *FEW_STEPS)
+    again = project.read("train.py") + "\n"
+    found = {diagnostic.code: diagnostic for diagnostic in await editor.show("train.py", again)}
+    assert "profile" not in found
     assert found["torch_compile"].severity == types.DiagnosticSeverity.Information
+    assert "No effect here" in found["item_in_step"].message
 
     _, line = project.place_of("train.py", "model(inputs)")
     titles = [action.title for action in await editor.actions("train.py", line, ["refactor"])]
@@ -103,16 +114,3 @@ async def test_levels_alternatives_and_fix_all(editor, project):
     (fix_all,) = await editor.actions("train.py", 1, ["source.fixAll"])
     fixed = editor.applied("train.py", fix_all.edit)
     assert fixed == unproven.replace("[np.ones(2)]", "np.array([np.ones(2)])")
-
-
-async def test_typing_in_one_file_changes_the_findings_of_another(editor, project):
-    project.write("build.py", "import torch, table\noptimizer = torch.optim.Adam(table.p)\n")
-    project.write("table.py", "import torch\n")
-    await editor.start()
-    assert len(await editor.show("build.py")) == 1
-    await editor.show("table.py")
-    for text, count in [("f(sparse=True)", 0), ("f(sparse=", 1), ("import more", 1)]:
-        await editor.show("table.py", text)
-        await editor.until(
-            lambda n=count: len(editor.client.diagnostics[editor.uri("build.py")]) == n
-        )

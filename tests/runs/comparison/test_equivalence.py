@@ -7,7 +7,6 @@ import pytest
 from profine_ls.comparison.curves import losses
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.comparison.speed.verdict import verdict
-from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launching.launcher import open_launcher
@@ -15,7 +14,7 @@ from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Speedup
 from profine_ls.settings.project import RunSettings
-from support import REPOSITORY, Sandbox, quick_script
+from support import REPOSITORY, Sandbox, profiled_stack, quick_script
 
 OWN_EDIT = Claim(EditClass.REORDERED)
 
@@ -26,7 +25,7 @@ def char_lm(tmp_path_factory):
     sandbox.copy_example("char_lm")
     context = sandbox.context
     with open_launcher(context, "train.py", RunSettings()) as launcher:
-        stack = Stack(current_version(context, "train.py"))
+        stack = profiled_stack(launcher)
         for rule in ("sdpa", "fused_adamw", "create_on_device", "empty_cache_in_step"):
             stack = stack.extended(context, rule)
         yield Comparer(launcher), stack

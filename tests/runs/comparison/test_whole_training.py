@@ -119,7 +119,10 @@ def test_a_mistake_outside_the_step_is_named(subject_of, old, new, named):
 
 
 def test_a_checkpoint_that_is_saved_with_keywords_is_compared(subject_of):
-    edits = ("torch.save({", 'torch.save(f=f"epoch{epoch}.pt", obj={'), (', f"epoch{epoch}.pt")', ")")
+    edits = (
+        ("torch.save({", 'torch.save(f=f"epoch{epoch}.pt", obj={'),
+        (', f"epoch{epoch}.pt")', ")"),
+    )
     result = subject_of("train.py", EPOCHS).check(*edits)
     assert result.status == "same", result.reasons
     assert "saving" in result.coverage.compared

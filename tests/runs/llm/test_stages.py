@@ -158,6 +158,7 @@ def test_edit_writes_advice_and_a_projects_own_entry(project, server, provider):
         "profine_config/catalog.yaml",
         "team_saver: {title: Use our saver, explanation: Call saver.later., calls: [torch.save]}",
     )
+    project.record("profile", "train.py", "--steps", 12)
     server.will_say(
         rewrite("    import saver\n    saver.later(model)\n", saving, "train.py", 13),
         rewrite("    parts.append(loss.detach())\n", joining, "train.py", 12),

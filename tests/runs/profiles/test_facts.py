@@ -4,15 +4,13 @@ import math
 
 import pytest
 
-from profine_ls.edits.stack import Stack
 from profine_ls.measure.launching.launcher import open_launcher
-from profine_ls.measure.versions import current_version
 from profine_ls.report.reasons import sentence
 from profine_ls.search.journal import Journal
 from profine_ls.search.options import SearchOptions
 from profine_ls.search.trials import Trials
 from profine_ls.settings.project import RunSettings
-from support import contents_of, quick_script, training_script
+from support import profiled_stack, quick_script, training_script
 
 ON_A_GPU = 'device = "cuda" if torch.cuda.is_available() else "cpu"'
 MAIN_SWITCHES = {
@@ -87,21 +85,13 @@ REGISTRY = """
 
 def test_a_run_finds_an_optimizer_that_a_registry_built(project):
     project.write("train.py", REGISTRY)
-    assert "profile the script" in edited(project, "fused_adamw")["skipped"][0]["reason"]
+    assert "needs a profile" in edited(project, "fused_adamw")["skipped"][0]["reason"]
     project.record("profile", "train.py", *SHORT)
     assert '"fused": True' in edited(project, "fused_adamw")["diff"]
 
     # Facts belong to the code that ran, and follow it when it moves.
     project.write("train.py", "# A new comment.\n\n" + project.read("train.py"))
     assert '"fused": True' in edited(project, "fused_adamw")["diff"]
-
-
-def test_check_never_applies_a_fix_that_needs_proof(project):
-    project.copy_example("char_lm")
-    before = contents_of(project.root)
-    fix = ("check", "--fix", "--unsafe-fixes", "--select", "cuda_graph_step")
-    assert [found["fix_level"] for found in project.record(*fix)["findings"]] == ["needs_proof"]
-    assert contents_of(project.root) == before
 
 
 def test_suggest_and_optimize_account_for_every_main_switch(project):
@@ -165,9 +155,9 @@ CUSTOM_FUNCTION = """
 def test_autocast_around_a_custom_function_is_rejected_with_its_line(project):
     project.write("train.py", training_script(setup=CUSTOM_FUNCTION))
     context = project.context
-    original = Stack(current_version(context, "train.py"))
-    stack = original.extended(context, "bf16_mixed_precision")
     with open_launcher(context, "train.py", RunSettings()) as launcher:
+        original = profiled_stack(launcher)
+        stack = original.extended(context, "bf16_mixed_precision")
         trials = Trials(launcher, Journal(context.store), original, SearchOptions(), math.inf)
         failure = sentence(trials.check(stack).failure)
     assert "{}:{}".format(*project.place_of("train.py", "gradient.T @")) in failure

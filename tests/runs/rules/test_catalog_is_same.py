@@ -6,17 +6,13 @@ from functools import cache
 
 import pytest
 
-from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launching.launcher import open_launcher
-from profine_ls.measure.profiles.profiling import rough_profile
-from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass
 from profine_ls.settings.project import RunSettings
-from profine_ls.store.measurements import Measurements
 from rule_cases import CATALOG, PROFILED_RULES
-from support import REPOSITORY, Sandbox, assert_took_effect
+from support import REPOSITORY, Sandbox, assert_took_effect, profiled_stack
 
 STACKS = {
     "everything.py": [
@@ -58,8 +54,7 @@ def comparers(tmp_path_factory):
     @cache
     def comparer_of(script):
         launcher = launchers.enter_context(open_launcher(context, script, RunSettings()))
-        profile = rough_profile(launcher, version := current_version(context, script), step_s=0)
-        return Comparer(launcher), Stack(version, measured=Measurements(profile, version.files))
+        return Comparer(launcher), profiled_stack(launcher)
 
     with ExitStack() as launchers:
         yield context, comparer_of

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from profine_ls.analysis.configuration import keys_in
 from profine_ls.analysis.python.program import Program, RecordedRun
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
@@ -13,11 +14,13 @@ from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launching.launcher import open_launcher
 from profine_ls.measure.profiles.profiling import profile_version
 from profine_ls.measure.versions import current_version
+from profine_ls.probe.wire.facts import Built
 from profine_ls.rules.engine import find_issues
 from profine_ls.rules.fixing import apply_fixes
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.text import SourceFile
 from profine_ls.store.measurements import latest_measurements
+from rule_cases import issues_of, program_of
 from support import FEW_STEPS, REPOSITORY, Sandbox, quick_script
 
 CONFIGURATION = {
@@ -113,6 +116,16 @@ def test_a_script_that_an_idle_import_leads_to_is_not_edited(project):
     stack = Stack(current_version(project.context, "train.py"), measured=measured)
     assert "other.py" in stack.original.files
     assert stack.extended(project.context, "gc_in_step").edits[0].files == ["train.py"]
+
+
+def test_a_finding_that_the_check_never_ran_is_left_out_of_the_edit(project):
+    step = "gc.collect()\nif step > 5000:\n    model(torch.ones(4)).backward()\n    gc.collect()"
+    project.write("train.py", quick_script(imports="import gc", step=step))
+    whole = Stack(current_version(project.context, "train.py"))
+    _, rare = project.place_of("train.py", "if step")
+    early = replace(whole, lines_run={("train.py", line) for line in range(rare + 1)})
+    edited = (stack.extended(project.context, "gc_in_step").version for stack in (whole, early))
+    assert [version.files["train.py"].text.count("collect") for version in edited] == [0, 1]
 
 
 def test_only_samples_without_chance_are_computed_once(datasets):
@@ -252,23 +265,19 @@ def test_a_fine_tune_trains_the_same_without_padding_and_checkpointing(fine_tuni
 def test_a_trainers_default_is_read_from_the_run(fine_tuning):
     left_out = {fine_tuning.script: ("gradient_checkpointing=True, ", "")}
     issues = fine_tuning.issues("no_checkpointing", left_out)
-    assert "gradient_checkpointing=False" in text_after(issues)
+    assert "activation_checkpointing=False" in text_after(issues)
 
 
 def test_grouping_uses_the_name_that_the_release_has(fine_tuning):
-    observed = replace(fine_tuning.measured.profile.observed, shapes_vary=True)
-    issues = fine_tuning.issues("group_by_length", observed=observed)
+    issues = fine_tuning.issues("group_by_length")
     assert 'train_sampling_strategy="group_by_length"' in text_after(issues)
 
     def with_settings(**settings):
-        return fine_tuning.issues(
-            "group_by_length", None, {"settings": settings}, observed=observed
-        )
+        return fine_tuning.issues("group_by_length", None, {"settings": settings})
 
     assert "group_by_length=True" in text_after(with_settings(group_by_length="False"))
     assert not with_settings(group_by_length="True")
     assert not with_settings(group_by_length="False", packing="True")
-    assert not fine_tuning.issues("group_by_length")  # every batch has one length
 
 
 def test_packing_is_offered_where_the_trainer_has_it(fine_tuning):
@@ -289,9 +298,26 @@ def test_packing_is_offered_where_the_trainer_has_it(fine_tuning):
 )
 def test_a_trainer_that_hydra_builds_gets_its_precision_in_the_file(configured, before, after):
     trainer = "trainer:\n  _target_: lightning.Trainer  # built by Hydra\n"
-    changes = {
-        "data.yaml": (CONFIGURATION["data.yaml"].decode(), trainer + before),
-        configured.script: ("    main()", "    main().fit()"),
-    }
-    issues = configured.issues("bf16_mixed_precision", changes)
-    assert text_after(issues[-1:]) == trainer + after
+    changes = {"data.yaml": (CONFIGURATION["data.yaml"].decode(), trainer + before)}
+    (model,) = configured.measured.run.facts.models
+    built = Built("lightning", model.built_at, direct=False)
+    facts = {"framework": built, "settings": {"precision": "32-true"}}
+    issues = configured.issues("bf16_mixed_precision", changes, facts)
+    assert text_after(issues) == trainer + after
+
+
+def test_an_option_that_a_parser_fills_in_is_added_to_the_arguments():
+    script = (REPOSITORY / "tests/data/profiled/fine_tuning.py").read_text()
+    own = 'args = TrainingArguments("out", gradient_checkpointing=True, report_to=[])'
+    parsed = "(args,) = HfArgumentParser(TrainingArguments).parse_args_into_dataclasses()"
+    script = script.replace(own, parsed).replace("import GPT2", "import HfArgumentParser, GPT2")
+    given = ["--output_dir", "out", "--report_to", "none"]
+    program = program_of(script, ran={"main.py": script}, arguments=given)
+    (issue,) = issues_of(program, "bf16_mixed_precision")
+    assert issue.arguments == [*given, "--bf16", "True"]
+
+
+def test_a_key_after_an_array_of_tables_is_not_given_to_the_table_before(project):
+    project.write("a.toml", "[train]\nlr = 1\n[[stage]]\nworkers = 0\n[test]\nworkers = 2\n")
+    keys = {(key.names, key.line) for key in keys_in(project.context.project, ["a.toml"])}
+    assert keys == {(("train", "lr"), 2), (("test", "workers"), 6)}

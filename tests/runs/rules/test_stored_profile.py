@@ -54,10 +54,20 @@ def test_the_profile_follows_lines_that_have_moved(profiled):
 def test_edit_says_what_it_skipped(profiled):
     manifest = profiled.record("edit", "train.py", "--top", 50)
     reasons = {edit["rule"]: edit["reason"] for edit in manifest["skipped"]}
-    assert "changes the training" in reasons["adamw_8bit"]
+    assert "only on a GPU" in reasons["adamw_8bit"]
     assert "only some scripts" in reasons["gradient_checkpointing"]
     chosen = ("--optimization", "torch_compile_reduce_overhead", "--optimization", "torch_compile")
     manifest = profiled.record("edit", "train.py", *chosen)
     applied = [edit["rule"] for edit in manifest["applied"]]
     assert applied == ["create_on_device", "torch_compile_reduce_overhead"]
     assert "an alternative to" in manifest["skipped"][0]["reason"]
+
+
+def test_a_new_file_is_added_but_never_overwritten(profiled):
+    edit = ("edit", "train.py", "--optimization", "cuda_graph_step")
+    profiled.write("graphed_step.py", "mine = 1\n")
+    assert "exists already" in profiled.profine(*edit).out
+    (profiled.root / "graphed_step.py").unlink()
+    assert "graphed_step.py" in profiled.record(*edit)["files"]
+    shutil.copytree(profiled.root / "profine_output/edit/files", profiled.root, dirs_exist_ok=True)
+    assert profiled.record("profile", "train.py", "--steps", 6)["timed_steps"] == 3

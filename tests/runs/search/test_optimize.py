@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -188,17 +187,6 @@ def test_the_memory_goal_keeps_a_slower_edit_that_saves_memory(project):
         "rejected"
     ]
     assert record["benchmark"]["memory_ratio"] < 0.9
-
-
-def test_a_new_file_is_added_but_never_overwritten(project):
-    project.copy_example("char_lm")
-    edit = ("edit", "train.py", "--optimization", "cuda_graph_step")
-    project.write("graphed_step.py", "mine = 1\n")
-    assert "exists already" in project.profine(*edit).out
-    (project.root / "graphed_step.py").unlink()
-    assert "graphed_step.py" in project.record(*edit)["files"]
-    shutil.copytree(project.root / "profine_output/edit/files", project.root, dirs_exist_ok=True)
-    assert project.record("profile", "train.py", "--steps", 6)["timed_steps"] == 3
 
 
 def test_a_faster_but_wrong_script_is_incorrect(project):

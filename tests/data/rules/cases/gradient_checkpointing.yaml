@@ -1,5 +1,5 @@
 script: imports
-shows: ran("aten::tanh") - ran("tanh_backward") > 3
+shows: ran("aten::tanh") - ran("tanh_backward") > 6
 fixes:
   a list of layers:
     code: |

@@ -56,6 +56,17 @@ def _arguments(formula: Formula) -> list[str] | None:
     return None
 
 
+def _attribute_holding(module: Module, owner: ast.ClassDef | None, variable: str) -> str | None:
+    """Return the code of the attribute to which a class assigns this variable and nothing else."""
+    if owner is None:
+        return None
+    for name in filter(None, map(self_attribute, ast.walk(owner))):
+        values = module.attribute_values(owner, name)
+        if [getattr(value, "id", None) for value in values] == [variable]:
+            return f"self.{name}"
+    return None
+
+
 def _log_softmax(row: Row) -> Row:
     total = math.log(sum(map(math.exp, row)))
     return [value - total for value in row]
@@ -78,11 +89,8 @@ class _OneSample(Formula):
         match node, self._program.value(self.module, node) if self_attribute(node) else None:
             case _, (where, ast.BinOp(one, ast.Sub(), ast.Name(name))) if number(one) == 1:
                 # This is `self.confidence = 1 - smoothing`, beside `self.smoothing = smoothing`.
-                twin = ast.copy_location(ast.Attribute(ast.Name("self"), name), node)
-                owner = self.module.class_of(node)
-                kept = where.attribute_values(owner, name) if owner else []
-                if [getattr(value, "id", None) for value in kept] == [name]:
-                    return lambda inputs: [1 - inputs[ast.unparse(twin)][0]]
+                if twin := _attribute_holding(where, self.module.class_of(node), name):
+                    return lambda inputs: [1 - inputs[twin][0]]
             case ast.Subscript(ast.Attribute(attr="shape"), index), _ if number(index) in (1, -1):
                 return lambda _: [float(len(ROW))]
         return super()._build(node)
