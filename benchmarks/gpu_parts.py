@@ -68,6 +68,7 @@ def public(name: str, checkouts: Path, work: Path) -> dict[str, Any]:
 def five_edits(checkouts: Path, work: Path) -> dict[str, Any]:
     """A profile and no proof, which would pay for the tuning several times."""
     script = prepared("chargpt", checkouts, work)
+    run(script, "profile", script.file)
     run(script, "edit", script.file, *(f"--optimization={rule}" for rule in FIVE_EDITS))
     return step_time(with_edits(script))
 

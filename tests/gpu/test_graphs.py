@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from profine_ls.settings.tables import load_template
-from support import IS_SIMULATED, cost_at, top_line
+from support import FEW_STEPS, IS_SIMULATED, cost_at, top_line
 
 pytestmark = pytest.mark.gpu
 
@@ -46,6 +46,7 @@ def test_a_graphed_step_is_compared_while_it_replays(project, frozen_rate, statu
     project.copy_example("char_lm")
     schedule = "optimizer.step()\n            optimizer.param_groups[0]['lr'] *= 0.7"
     project.write("train.py", project.read("train.py").replace("optimizer.step()", schedule))
+    project.record("profile", "train.py", *FEW_STEPS)
     project.record("edit", "train.py", "--optimization", "cuda_graph_step")
     if frozen_rate:
         helper = "profine_output/edit/files/graphed_step.py"
@@ -56,7 +57,9 @@ def test_a_graphed_step_is_compared_while_it_replays(project, frozen_rate, statu
 
 def test_the_kernels_of_a_graphed_step_are_charged_to_the_model(project):
     project.copy_example("char_lm")
+    project.record("profile", "train.py", *FEW_STEPS)
     manifest = project.record("edit", "train.py", "--optimization", "cuda_graph_step")
+    assert "graphed_step.py" in manifest["files"]
     for path in manifest["files"]:
         project.write(path, project.read(f"profine_output/edit/files/{path}"))
     lines = project.record("profile", "train.py")["lines"]

@@ -28,6 +28,7 @@ def test_a_starved_gpu_is_fed(project):
 
 def test_all_rules_together_train_the_same(project):
     project.copy_example("char_lm")
+    project.record("profile", "train.py", *FULL)
     assert len(project.record("edit", "train.py", "--top", 4)["applied"]) == 4
     equivalence = project.record("benchmark", "train.py", *FULL)["equivalence"]
     assert equivalence["status"] == "same", equivalence["reasons"]

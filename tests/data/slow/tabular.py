@@ -25,12 +25,12 @@ def smoothed(logits, target):
 
 device = "cuda" if torch.cuda.is_available() else "cpu"
 frame = pd.DataFrame(np.random.rand(64, 8)).assign(y=np.arange(64) % 3)
-rows = DataLoader(Table(frame), batch_size=16, shuffle=True)
+rows = DataLoader(Table(frame), batch_size=32, shuffle=True)
 extra = TensorDataset(torch.randn(32, 8), torch.randint(3, (32,)))
 others = DataLoader(extra, batch_size=16)
 model = nn.Linear(8, 3).to(device)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-for _ in range(20):
+for _ in range(10_000):
     for x, y in rows:
         loss = smoothed(model(x.to(device)), y.to(device))
         loss = loss + 0.01 * sum(p.abs().sum() for p in model.parameters())

@@ -52,7 +52,7 @@ fixes:
     becomes: BooleanOptionalAction
   accelerate:
     script: imports model loop
-    change: { "for x, y in": "from accelerate import Accelerator\nlibrary = Accelerator()\nmodel, optimizer = library.prepare(model, optimizer)\nfor x, y in", "loss.backward()": "library.backward(loss)" }
+    change: { "for x, y in": "from accelerate import Accelerator, state\nstate.AcceleratorState._reset_state(True)\nlibrary = Accelerator()\nmodel, optimizer = library.prepare(model, optimizer)\nfor x, y in", "loss.backward()": "library.backward(loss)" }
     shows: library.mixed_precision == "bf16"
     becomes: mixed_precision="bf16" if
 declines:
