@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -60,7 +61,10 @@ assert late.heard == [2, "gave 7", "call", 1, "gave 1", "call", 2, "gave None"],
 assert sys.gettrace() is None and not tracing.is_active()
 print(type(tracing.backend).__name__, sys.version_info >= (3, 12))
 """
-PYTHONS = filter(None, (shutil.which(f"python3.{minor}") for minor in range(9, 15)))
+PYTHONS = [
+    *filter(None, (shutil.which(f"python3.{minor}") for minor in range(9, 15))),
+    *map(str, sorted(Path.home().glob(".pyenv/versions/3.1[2-9].*/bin/python"))),
+]
 
 
 def root_of(node):
@@ -92,7 +96,7 @@ def test_this_torch_has_everything_on_the_hubs_list():
     assert hooks_missing_in(sys.executable) == []
 
 
-@pytest.mark.parametrize("order", itertools.permutations("abc"), ids="".join)
+@pytest.mark.parametrize("order", list(itertools.permutations("abc")), ids="".join)
 def test_wrappers_come_off_in_any_order(order):
     owner = SimpleNamespace(say=str)
     undo = {n: wrap(owner, "say", lambda original, n=n: original() + n) for n in "abc"}
