@@ -22,6 +22,8 @@ from profine_ls.probe.wire.training import Collection, EpochEnds, Work
 from profine_ls.settings.kernels import Categories
 from support import TRACES
 
+NOTHING_ELSE = {"merged_lines": [], "sampled_steps": [], "waits": [], "contention": None}
+
 
 def sample(line, ms, hits=1, file="train.py"):
     return LineSample(file=file, line=line, ms=ms, hits=hits, calls=0)
@@ -68,7 +70,7 @@ def test_on_a_gpu_idle_time_is_the_clean_step_less_busy_time():
     data = gzip.decompress((TRACES / "misplaced_blame.json.gz").read_bytes())
     host = {17: 0.05, 18: 0.05, 19: 0.03, 20: 0.1, 21: 0.05, 22: 0.5, 23: 0.12, 24: 17.8}
     step = [sample(line, ms, file="misplaced_blame.py") for line, ms in host.items()]
-    result = SimpleNamespace(line_steps=[step], merged_lines=[], sampled_steps=[])
+    result = SimpleNamespace(line_steps=[step], **NOTHING_ELSE)
     costs = measured_costs(
         attribute(read_trace([data], "trace"), Categories({})), [18.7] * 5, result, [], {}
     )
@@ -88,7 +90,7 @@ def test_jitter_is_no_slow_step():
 def test_operators_and_parts_add_up_to_their_line_on_a_gpu():
     data = gzip.decompress((TRACES / "char_lm.json.gz").read_bytes())
     attribution = attribute(read_trace([data], "trace"), Categories({}))
-    result = SimpleNamespace(line_steps=[[sample(52, 20.0)]], merged_lines=[], sampled_steps=[])
+    result = SimpleNamespace(line_steps=[[sample(52, 20.0)]], **NOTHING_ELSE)
     costs = measured_costs(attribution, [20.0] * 5, result, [], {})  # less than the traced kernels
     assert sum(part.ms for part in costs.parts) == pytest.approx(20.0)
     assert costs.lines[0].operators

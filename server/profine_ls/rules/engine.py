@@ -101,7 +101,7 @@ def find_issues(
 
     Only a profile can tell whether a suggestion is worth reading, so it waits for one.
     """
-    shown = ("warning", "suggestion") if program.run else ("warning",)
+    shown = ("warning", "suggestion") if program.profile else ("warning",)
     wanted = [name for name, entry in catalog.items() if entry.level in shown or name in requested]
     issues = [
         Issue(name, catalog[name], finding, program)
