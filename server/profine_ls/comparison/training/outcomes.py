@@ -85,7 +85,9 @@ def _printed_difference(runs: Runs) -> Reason | None:
     first = evidence_in(runs.baseline)
     if not (found := _reported_differences(*runs.evidence)):
         return None
-    disturbed, perturbed = runs.under(is_disturbed=True).baseline, runs.control(_LARGE_PERTURBATION)
-    gauges = _reported_differences(first, evidence_in(disturbed))
-    results = _reported_differences(first, evidence_in(perturbed)).keys() - gauges.keys()
+    disturbed, perturbed = runs.under(is_disturbed=True), runs.control(_LARGE_PERTURBATION)
+    results = found.keys() & _reported_differences(first, evidence_in(perturbed)).keys()
+    results -= _reported_differences(first, evidence_in(disturbed.baseline)).keys()
+    if results:  # On a busy machine, one delayed run can print the same rounded rate by chance.
+        results -= _reported_differences(first, evidence_in(disturbed.repeat)).keys()
     return next((reason for column, reason in found.items() if column in results), None)
