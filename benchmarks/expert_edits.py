@@ -10,8 +10,6 @@ from pathlib import Path
 from checkouts import load_table, replace_in
 from commands import describe, profine
 
-from profine_ls.search.options import DEFAULT_BUDGET_S
-
 WORKLOADS = Path(__file__).with_name("workloads")
 BY_HAND = load_table(WORKLOADS / "by_hand.toml")
 MIN_PART = 0.9
@@ -41,7 +39,7 @@ def part_reached(name: str, budget: float) -> float:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(BY_HAND))
-    parser.add_argument("--budget", type=float, default=DEFAULT_BUDGET_S)
+    parser.add_argument("--budget", type=float, default=600)
     options = parser.parse_args()
     parts = [part_reached(name, options.budget) for name in options.names]
     print("Parts of the by-hand speedup:", ", ".join(f"{part:.0%}" for part in parts))

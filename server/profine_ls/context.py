@@ -17,6 +17,7 @@ from profine_ls.settings.project import ProjectSettings, load_settings
 from profine_ls.settings.tables import Optimization, load_catalog
 from profine_ls.source.notebooks.notebook import is_notebook
 from profine_ls.source.project import Files, Project
+from profine_ls.standby import Standby
 from profine_ls.store.folder import Store
 
 
@@ -73,6 +74,7 @@ class Context:
     llm: LlmSettings | None = None
     is_price_agreed: bool = False
     keeps_run_folder: bool = False
+    standby: Standby | None = None  # A server has one, and the command line does not.
 
     @cached_property
     def settings(self) -> ProjectSettings:

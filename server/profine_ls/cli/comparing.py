@@ -28,6 +28,7 @@ from profine_ls.records.changes import (
     BenchmarkRecord,
     ChangeManifest,
     GateCondition,
+    Half,
     OptimizeRecord,
 )
 from profine_ls.report import pull_request
@@ -35,7 +36,7 @@ from profine_ls.report.contents import Report
 from profine_ls.report.terminal import profile as terminal_profile
 from profine_ls.report.terminal import stages as terminal
 from profine_ls.report.terminal.history import slowdown_and_gate
-from profine_ls.search.options import DEFAULT_BUDGET_S, SearchOptions
+from profine_ls.search.options import SearchOptions
 from profine_ls.settings.project import RunSettings
 from profine_ls.stages import benchmark, optimize
 from profine_ls.stages.rewrite import rewrite_line
@@ -45,8 +46,8 @@ from profine_ls.store.measurements import Measurements
 _TOLERANCE = click.FloatRange(min=0, max=1e9)
 
 
-def _budget(default: float) -> Callable[[Command], Command]:
-    description = f"How long to go on [{default:g}]."
+def _budget(default: float | None) -> Callable[[Command], Command]:
+    description = f"How long to go on [{f'{default:g}' if default else 'it follows the script'}]."
     kind = click.FloatRange(min=0, max=1e9)
     return click.option("--budget", type=kind, default=default, metavar="SECONDS", help=description)
 
@@ -75,6 +76,7 @@ def _budget(default: float) -> Callable[[Command], Command]:
     metavar="N",
     help="Also train both sides for N steps, and plot their losses.",
 )
+@click.option("--only", type=click.Choice(get_args(Half)), help="Do only this half.")
 @click.option("--rtol", type=_TOLERANCE, help="Relative tolerance for losses [0.01].")
 @click.option("--atol", type=_TOLERANCE, help="Absolute tolerance for losses [0.0001].")
 @_budget(benchmark.DEFAULT_BUDGET_S)
@@ -90,6 +92,7 @@ def benchmark_command(
     edit_dir: Path | None,
     candidate_args: str | None,
     validate_steps: int | None,
+    only: Half | None,
     rtol: float | None,
     atol: float | None,
     budget: float,
@@ -120,7 +123,9 @@ def benchmark_command(
         if sides is None or candidate_args is not None:
             sides = benchmark.sides_of_arguments(context, path, sides, _split(candidate_args or ""))
         limits, names_lines = (rtol, atol, budget, validate_steps), bool(base or gate or markdown)
-        record = benchmark.benchmark(context, path, sides, settings, *limits, gate, names_lines)
+        record = benchmark.benchmark(
+            context, path, sides, settings, *limits, gate, names_lines, only
+        )
     page = console.short_path(context.store.folder_of(BenchmarkRecord) / benchmark.VALIDATION_PAGE)
     plot = [terminal.plain(f"The losses are plotted in {page}.")] if record.validation else []
     view = [*terminal.benchmark(record), *plot, *slowdown_and_gate(record)]
@@ -170,7 +175,7 @@ def _split(arguments: str) -> list[str]:
 
 @click.command("optimize", cls=ScriptCommand)
 @click.argument("script", type=PATH)
-@_budget(DEFAULT_BUDGET_S)
+@_budget(None)
 @click.option(
     "--goal",
     type=click.Choice(["speed", "memory"]),
@@ -199,7 +204,7 @@ def optimize_command(
     """Search for the best stack of edits that trains the same. Run again, it resumes."""
     options = validated(SearchOptions, choices)
     if dry_run:
-        return describe_dry_run(common, script, settings, options.budget, options.parallel)
+        return describe_dry_run(common, script, settings, options.priced_s, options.parallel)
     with console.script_run(common, script, settings, yes) as (context, path, settings):
         if line:
             result = rewrite_line(context, path, line_in(context.project, line), settings, options)

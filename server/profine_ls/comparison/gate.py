@@ -39,12 +39,13 @@ class Gate:
         Doubt is no pass: unknown training fails `incorrect`, and a likely slowdown fails `slower`.
         """
         speedup, training = record.speedup, record.equivalence.status
-        was_timed = training != "different" or "different" in self.timed
-        is_slower = was_timed and speedup.estimate <= self._limit
-        if self.max_slowdown is None:
-            is_open = timing_verdict(speedup) == "inconclusive"
-        else:
-            is_open = not is_slower and speedup.low < self._limit
+        is_slower = is_open = False
+        if speedup is not None and (training != "different" or "different" in self.timed):
+            is_slower = speedup.estimate <= self._limit
+            if self.max_slowdown is None:
+                is_open = timing_verdict(speedup) == "inconclusive"
+            else:
+                is_open = not is_slower and speedup.low < self._limit
         fails_unknown = training == "unknown" and "incorrect" in self.conditions
         found: dict[GateCondition, bool] = {
             "incorrect": training == "different" or fails_unknown,

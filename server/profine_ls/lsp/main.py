@@ -20,7 +20,10 @@ def serve(debug: bool) -> None:
     commands.register(server)
     # Stdout is the protocol's channel, so a library's stray print must not reach it.
     channel, sys.stdout = sys.stdout.buffer, sys.stderr
-    server.start_io(_private_stdin(), channel)
+    try:
+        server.start_io(_private_stdin(), channel)
+    finally:
+        server.standby.stop()
 
 
 def _private_stdin() -> BinaryIO:

@@ -19,6 +19,7 @@ from profine_ls.lsp.display.marks import Marker, Marks
 from profine_ls.lsp.documents import View, file_uri, location_of, open_uris, view_of
 from profine_ls.lsp.names import EXECUTE, HEAT
 from profine_ls.lsp.positions import Columns
+from profine_ls.standby import Standby
 
 T = TypeVar("T")
 
@@ -40,6 +41,7 @@ class Server(LanguageServer):
         self.is_trusted = True
         self.is_rich_client = False
         self.is_running = False
+        self.standby = Standby()
         self._inspector = Inspector()
         self._analyst = ThreadPoolExecutor(max_workers=1, thread_name_prefix="analysis")
         self._refresh: asyncio.Task[None] | None = None

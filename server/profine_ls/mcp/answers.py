@@ -57,7 +57,7 @@ class Benchmarked(Model):
     summary: str
     verdict: Verdict
     baseline: str = Field(description="What the current code was compared with.")
-    speedup: Speedup | None = Field(description="Above 1 is faster. Null if it is incorrect.")
+    speedup: Speedup | None = Field(description="Above 1 is faster. Null if incorrect or untimed.")
     training: Literal["same", "different", "unknown"]
     difference_at: str | None
     never_ran: str | None = Field(description="What the check of the training did not reach.")
@@ -152,5 +152,5 @@ def _brief(source: str) -> str:
     return source.strip()[:_MAX_SOURCE]
 
 
-def _rounded(speedup: Speedup) -> Speedup:
-    return Speedup(**{name: round(value, 3) for name, value in speedup})
+def _rounded(speedup: Speedup | None) -> Speedup | None:
+    return speedup and Speedup(**{name: round(value, 3) for name, value in speedup})

@@ -3,6 +3,7 @@
 import inspect
 import os
 import signal
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
@@ -15,7 +16,8 @@ from profine_ls.mcp import answers
 from profine_ls.mcp.calls import Calls
 from profine_ls.mcp.permissions import Permissions
 from profine_ls.mcp.tools import Tools
-from profine_ls.search.options import DEFAULT_BUDGET_S, SearchOptions
+from profine_ls.records.changes import Half
+from profine_ls.search.options import SearchOptions
 from profine_ls.settings.project import MIN_TIMED_STEPS, RunSettings
 
 _INSTRUCTIONS = """\
@@ -70,6 +72,7 @@ class _Handlers:
         base: Annotated[str | None, Field(description="A git revision, such as HEAD.")] = None,
         args: Arguments = None,
         budget: Budget = _BENCHMARK_BUDGET_S,
+        only: Annotated[Half | None, Field(description="Skip the other half.")] = None,
         steps: Steps = None,
         hardware: Hardware = None,
     ) -> answers.Benchmarked:
@@ -80,7 +83,7 @@ class _Handlers:
         """
         wishes = RunSettings(args=args, steps=steps, hardware=hardware)
         return await self._calls.run(
-            request, lambda call: self._tools.benchmark(call, script, wishes, base, budget)
+            request, lambda call: self._tools.benchmark(call, script, wishes, base, budget, only)
         )
 
     async def optimize(
@@ -88,7 +91,7 @@ class _Handlers:
         request: Request[Any, Any],
         script: Script,
         args: Arguments = None,
-        budget: Budget = DEFAULT_BUDGET_S,
+        budget: Budget | None = None,
         goal: Literal["speed", "memory"] = "speed",
         full_precision: Annotated[bool, Field(description="No TF32 or mixed precision.")] = False,
         apply: Annotated[bool, Field(description="Write the proven edits to the files.")] = False,
@@ -104,6 +107,10 @@ class _Handlers:
         return await self._calls.run(
             request, lambda call: self._tools.optimize(call, script, wishes, options, apply)
         )
+
+    async def unload(self, request: Request[Any, Any]) -> str:
+        """End the baseline that `benchmark` has kept loaded, and free its memory."""
+        return await self._calls.run(request, lambda _: self._tools.unload())
 
 
 def serve(tools: Tools) -> None:
@@ -122,16 +129,23 @@ def serve(tools: Tools) -> None:
     for tool in (handlers.check, handlers.profile, handlers.benchmark, handlers.optimize):
         hints = reads if tool == handlers.check else runs
         server.add_tool(tool, description=inspect.getdoc(tool), annotations=hints)
-    _end_on_signals(calls)
+    frees = ToolAnnotations(destructive_hint=False, idempotent_hint=True, open_world_hint=False)
+    server.add_tool(handlers.unload, description=inspect.getdoc(handlers.unload), annotations=frees)
+
+    def clean_up() -> None:
+        calls.end()
+        tools.standby.stop()
+
+    _end_on_signals(clean_up)
     server.run("stdio")
-    calls.end()
+    clean_up()
 
 
-def _end_on_signals(calls: Calls) -> None:
+def _end_on_signals(clean_up: Callable[[], None]) -> None:
     """Clean up and exit on a signal, without waiting for the SDK's thread that reads stdin."""
 
     def end(number: int, _frame: object) -> None:
-        calls.end()
+        clean_up()
         os._exit(128 + number)
 
     for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):

@@ -10,7 +10,7 @@ from profine_ls.errors import ProfineError
 from profine_ls.mcp import answers
 from profine_ls.mcp.calls import Call
 from profine_ls.mcp.permissions import Bill, Permissions
-from profine_ls.records.changes import ChangeManifest
+from profine_ls.records.changes import ChangeManifest, Half
 from profine_ls.report.profile_view import ProfileView
 from profine_ls.search.options import SearchOptions
 from profine_ls.settings.project import RunSettings
@@ -19,6 +19,7 @@ from profine_ls.stages import benchmark, optimize
 from profine_ls.stages.check import Action, check
 from profine_ls.stages.interpret import interpret
 from profine_ls.stages.profile import profile
+from profine_ls.standby import Standby
 from profine_ls.store.folder import PATCH, Store
 from profine_ls.store.measurements import Measurements
 
@@ -27,6 +28,7 @@ class Tools:
     def __init__(self, permissions: Permissions, output: Path, settings: RunSettings) -> None:
         """Keep the user's `settings`, which choose the interpreter."""
         self.permissions, self._output, self._settings = permissions, output, settings
+        self.standby = Standby()
 
     def check(self, call: Call, paths: list[str], fix: bool) -> answers.Checked:
         if fix:
@@ -45,7 +47,13 @@ class Tools:
         return answers.profiled(view, interpret(context, record), call.notices)
 
     def benchmark(
-        self, call: Call, script: str, wishes: RunSettings, base: str | None, budget_s: float
+        self,
+        call: Call,
+        script: str,
+        wishes: RunSettings,
+        base: str | None,
+        budget_s: float,
+        only: Half | None,
     ) -> answers.Benchmarked:
         with self._running(call, script, wishes) as (context, path, bill):
             if base is None:
@@ -53,10 +61,17 @@ class Tools:
             else:
                 sides = benchmark.sides_from_git(context, path, base, bill.settings)
             record = benchmark.benchmark(
-                context, path, sides, bill.settings, budget_s=budget_s, names_lines=True
+                context, path, sides, bill.settings, budget_s=budget_s, names_lines=True, only=only
             )
             bill.dollars = record.spent_dollars
+        if waiting := self.standby.waiting:
+            call.notice(f"{waiting.description} Call `unload` before you run it yourself.")
         return answers.benchmarked(record, call.notices)
+
+    def unload(self) -> str:
+        was_loaded = self.standby.waiting is not None
+        self.standby.stop()
+        return "The baseline's processes have ended." if was_loaded else "Nothing was loaded."
 
     def optimize(
         self, call: Call, script: str, wishes: RunSettings, options: SearchOptions, apply: bool
@@ -76,7 +91,8 @@ class Tools:
         return answers.optimized(record, str(patch), call.notices)
 
     def _context(self, call: Call) -> Context:
-        return Context(Project(self.permissions.root), Store(self._output), call, call.cancel)
+        project, store = Project(self.permissions.root), Store(self._output)
+        return Context(project, store, call, call.cancel, standby=self.standby)
 
     def _files_in(self, name: str) -> list[Path]:
         """List the Python files at a path, skipping a folder's links to outside the project."""

@@ -9,9 +9,17 @@ from itertools import islice
 from typing import get_args
 
 from profine_ls.comparison.runs import CannotRun, Role, Runs, evidence_in
-from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, Launcher, Results
-from profine_ls.measure.pairs import SEED
-from profine_ls.measure.reuse import KeptEvidence
+from profine_ls.measure.launching.launcher import (
+    BASELINE,
+    CANDIDATE,
+    MEMORY_GROWTH,
+    SEED,
+    Launcher,
+    Results,
+    RunResult,
+)
+from profine_ls.measure.resuming import Resuming
+from profine_ls.measure.reuse import KeptEvidence, agree
 from profine_ls.measure.room import runs_that_can_work_at_once
 from profine_ls.probe.wire.jobs import SHORT_EPOCH_STEPS, Cut, EvidencePlan, TimingPlan
 from profine_ls.probe.wire.results import ProbeResult
@@ -20,22 +28,47 @@ from profine_ls.runners.failures import ScriptFailed
 from profine_ls.source.versions import Version
 
 # A CUDA graph is captured by the fifth step, and what it freezes shows in the replays after that.
-_SHORT_EPOCHS = EvidencePlan(steps=8, epoch_steps=SHORT_EPOCH_STEPS)
+_SHORT_EPOCHS = EvidencePlan(steps=8, epoch_steps=SHORT_EPOCH_STEPS, fits_epochs=True)
 
 # A run in wider arithmetic is given up once it takes this much longer than the baseline's as
 # written. That is sooner than the search would take it to hang.
 _SLOWDOWN, _ALLOWANCE_S = 8, 40.0
 
-_MEMORY_GROWTH = 4  # Memory grows this much from 16 bits to 64.
-
 _Key = tuple[str, str, int]
 
 
 class CheckRuns:
-    def __init__(self, launcher: Launcher, kept: KeptEvidence | None = None) -> None:
-        self._launcher, self._kept = launcher, kept
+    def __init__(
+        self, launcher: Launcher, resuming: Resuming | None, kept: KeptEvidence | None
+    ) -> None:
+        """Prepare the runs. With `resuming`, those as written stay alive to be timed."""
+        self._launcher, self._resuming, self._kept = launcher, resuming, kept
         self._outcomes: dict[_Key, Results | ScriptFailed] = {}
         self._as_written: dict[str, Results] = {}
+        self._first_plans: dict[str, EvidencePlan] = {}  # Each version's first run had this plan.
+        self._may_be_stale = False
+
+    def carry_over(self, baseline: Version) -> None:
+        """Keep only the baseline's runs for a later command, and not those that repeat it."""
+        self._outcomes = {
+            key: outcome
+            for key, outcome in self._outcomes.items()
+            if (key[0], key[2]) == (baseline.key, 1) and isinstance(outcome, Results)
+        }
+        self._as_written.clear()
+        self._may_be_stale = bool(self._outcomes)
+
+    def drop_if_stale(self, baseline: Version) -> bool:
+        """Drop the runs of an earlier command if a new one differs, as after a change of data."""
+        if not self._may_be_stale:
+            return False
+        self._may_be_stale, plan = False, self._plan_for(baseline)
+        old, new = (self.outcome(BASELINE, baseline, plan, attempt) for attempt in (1, 2))
+        if agree(old.result, new.result):
+            return False
+        self._outcomes = {k: run for k, run in self._outcomes.items() if k[0] != baseline.key}
+        self._launcher.kept.release(baseline.key)
+        return True
 
     def keep_the_baselines(self) -> None:
         if self._kept is None:
@@ -52,8 +85,12 @@ class CheckRuns:
         """Run as many of the candidates as written as the machine can work on at once."""
         self._run_together(baseline, candidates, self._plan_for(baseline))
 
-    def of(self, baseline: Version, candidate: Version) -> Runs:
-        """Return the runs that a check of the candidate can ask for.
+    def start_together(self, baseline: Version, candidate: Version) -> None:
+        """Make the first run of both sides at once, so that their start-ups overlap."""
+        self._attempt_all([baseline, candidate], _SHORT_EPOCHS)
+
+    def of(self, baseline: Version, candidate: Version) -> list[Runs]:
+        """Return, for each rank, the runs that a check of the candidate can ask for.
 
         A failure of either script as written is raised as it is, and any other as CannotRun.
         """
@@ -66,7 +103,8 @@ class CheckRuns:
                     raise
                 whole_epochs = replace(plan, epoch_steps=None)
                 self._as_written[candidate.key] = self.outcome(CANDIDATE, candidate, whole_epochs)
-        return Runs(partial(self._of_role, baseline, candidate), plan)
+        ranks = min(len(self._as_written[side.key].ranks) for side in (baseline, candidate))
+        return [Runs(partial(self._of_role, baseline, candidate, n), plan) for n in range(ranks)]
 
     def known(self, version: Version) -> Results | None:
         """Return the version's run as written, if that has been made."""
@@ -83,10 +121,11 @@ class CheckRuns:
         key = version.key, repr(plan), attempt
         if key not in self._outcomes:
             activity = f"Checking the {name}{_conditions(plan, attempt)}"
+            keeps = attempt == 1 and self._keeps(plan)
             try:
-                outcomes = self._launcher.run(activity, {name: version}, plan, SEED)
-                self._outcomes[key] = outcomes[name]
-                self._reuse_kept(version, plan, outcomes[name])
+                run = self._launcher.run(activity, {name: version}, plan, SEED, keeps)[name]
+                self._note([(version, run)], plan, attempt)
+                return run
             except ScriptFailed as error:
                 if error.timed_out:  # A timeout is not remembered, since it may get more time.
                     raise
@@ -94,6 +133,23 @@ class CheckRuns:
         if isinstance(outcome := self._outcomes[key], ScriptFailed):
             raise outcome
         return outcome
+
+    def _keeps(self, plan: EvidencePlan | TimingPlan) -> bool:
+        return bool(self._resuming) and isinstance(plan, EvidencePlan) and plan.is_as_written
+
+    def _note(
+        self, runs: list[tuple[Version, RunResult]], asked: EvidencePlan | TimingPlan, attempt: int
+    ) -> None:
+        started = []
+        for version, run in runs:
+            plan = _as_carried_out(asked, run) if isinstance(asked, EvidencePlan) else asked
+            self._outcomes[version.key, repr(plan), attempt] = run
+            self._reuse_kept(version, plan, run)
+            if isinstance(plan, EvidencePlan) and plan.is_as_written:
+                self._first_plans.setdefault(version.key, plan)
+                started.append((version, plan, run))
+        if self._resuming:
+            self._resuming.adopt(started)
 
     def _reuse_kept(self, version: Version, plan: object, fresh: Results) -> None:
         """Adopt an earlier search's runs. Its run of the same plan serves as the repeat."""
@@ -109,25 +165,30 @@ class CheckRuns:
         The first step runs eagerly, so a script that fits only when compiled needs that cut.
         """
         try:
-            return self._with_shortest_epochs(baseline, _SHORT_EPOCHS)
+            first = self._first_plans.get(baseline.key, _SHORT_EPOCHS)
+            return self._with_shortest_epochs(baseline, first)
         except ScriptFailed as error:
             for cut in get_args(Cut) if error.ran_out_of_memory else ():
                 with suppress(ScriptFailed):
-                    return self._with_shortest_epochs(baseline, replace(_SHORT_EPOCHS, cut=cut))
+                    return self._with_shortest_epochs(
+                        baseline, replace(_SHORT_EPOCHS, cut=cut, fits_epochs=False)
+                    )
             raise
 
     def _with_shortest_epochs(self, baseline: Version, first: EvidencePlan) -> EvidencePlan:
         """Return the plan with the shortest epochs that still give all of the check's steps."""
-        plan, whole_epochs = first, replace(first, epoch_steps=None)
+        plan, whole_epochs = first, replace(first, epoch_steps=None, fits_epochs=False)
         while plan != whole_epochs:
             try:
-                result = self.outcome(BASELINE, baseline, plan).result
+                run = self.outcome(BASELINE, baseline, plan)
             except ScriptFailed as error:  # The script may rely on the length of its epochs.
                 if error.timed_out or error.ran_out_of_memory:
                     raise
                 plan = whole_epochs
                 break
-            seen = evidence_in(result)
+            if plan.fits_epochs:
+                plan = first = _as_carried_out(plan, run)
+            seen = evidence_in(run.result)
             epochs = {epoch.step for epoch in seen.epochs if epoch.trains}
             if len(seen.steps) == plan.steps or not any(epoch.was_cut for epoch in seen.epochs):
                 break
@@ -137,7 +198,7 @@ class CheckRuns:
         return plan
 
     def _of_role(
-        self, baseline: Version, candidate: Version, role: Role, plan: EvidencePlan
+        self, baseline: Version, candidate: Version, rank: int, role: Role, plan: EvidencePlan
     ) -> ProbeResult:
         is_repeat = role == "repeat" or (role == "candidate" and candidate.key == baseline.key)
         is_edited = role == "candidate" and not is_repeat
@@ -151,7 +212,7 @@ class CheckRuns:
                 is_for_both = not (plan.perturbation or plan.seconds or plan.is_disturbed)
                 if role == "baseline" and is_for_both:
                     self._run_together(baseline, [baseline, candidate], plan)
-                return self.outcome(name, version, plan, attempt).result
+                return self.outcome(name, version, plan, attempt).ranks[rank]
         except ScriptFailed as error:
             if not error.timed_out:
                 raise CannotRun(because("message", text=error), error.ran_out_of_memory) from error
@@ -163,18 +224,21 @@ class CheckRuns:
     def _run_together(
         self, baseline: Version, versions: Sequence[Version], plan: EvidencePlan
     ) -> None:
-        """Run versions at once. Failures are forgotten, since sharing may have caused them."""
-        growth = 1 if plan.arithmetic == "as_written" else _MEMORY_GROWTH
+        """Run as many of the versions at once as the machine can work on."""
+        growth = 1 if plan.arithmetic == "as_written" else MEMORY_GROWTH
         room = runs_that_can_work_at_once(self.as_written(baseline), growth)
         missing = {v.key: v for v in versions if (v.key, repr(plan), 1) not in self._outcomes}
-        chosen = dict(islice(missing.items(), room))
-        if len(chosen) < 2:
-            return
+        if len(chosen := list(islice(missing.values(), room))) > 1:
+            self._attempt_all(chosen, plan)
+
+    def _attempt_all(self, versions: Sequence[Version], plan: EvidencePlan) -> None:
+        """Run versions at once. Failures are forgotten, since sharing may have caused them."""
+        launcher, chosen = self._launcher, {version.key: version for version in versions}
         activity = f"Checking {len(chosen)} versions at once{_conditions(plan, 1)}"
-        for execution in self._launcher.attempts(activity, chosen, plan, SEED):
-            if self._launcher.failure_of(execution) is None:
-                key = execution.ended.run, repr(plan), 1
-                self._outcomes[key] = self._launcher.collect(execution)
+        executions = launcher.attempts(activity, chosen, plan, SEED, self._keeps(plan))
+        sound = {each.ended.run: each for each in executions if not launcher.failure_of(each)}
+        runs = [(chosen[key], launcher.collect(sound[key])) for key in chosen if key in sound]
+        self._note(runs, plan, attempt=1)
 
     def _time_limit(self, baseline: Version, plan: EvidencePlan) -> float:
         if plan.arithmetic == "as_written":
@@ -182,6 +246,12 @@ class CheckRuns:
         usual = self.as_written(baseline).result
         usual_s = (usual.startup_ms + sum(filter(None, usual.step_ms))) / 1000
         return _SLOWDOWN * usual_s + _ALLOWANCE_S
+
+
+def _as_carried_out(plan: EvidencePlan, run: Results) -> EvidencePlan:
+    if not plan.fits_epochs:
+        return plan
+    return replace(plan, fits_epochs=False, epoch_steps=evidence_in(run.result).epoch_steps)
 
 
 def _conditions(plan: EvidencePlan | TimingPlan, attempt: int) -> str:

@@ -3,26 +3,35 @@
 import statistics
 import time
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
+from profine_ls.attribution.batch_order import is_sorted_by_size
 from profine_ls.comparison import equivalence, rounding
 from profine_ls.comparison.curves import timed_losses, validation
 from profine_ls.comparison.curves.losses import Losses
 from profine_ls.comparison.equivalence import Claim
-from profine_ls.comparison.runs import evidence_in
+from profine_ls.comparison.runs import Runs, evidence_in
 from profine_ls.comparison.speed import timing
 from profine_ls.comparison.speed.payoff import payoff
-from profine_ls.comparison.speed.verdict import is_decided, margin, verdict, why_undecided
+from profine_ls.comparison.speed.verdict import (
+    is_decided,
+    margin,
+    timing_verdict,
+    verdict,
+    why_undecided,
+)
 from profine_ls.comparison.tolerances import BFLOAT16, FLOAT32
 from profine_ls.measure.check_runs import CheckRuns
-from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, Launcher, Results
+from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher, Results
 from profine_ls.measure.pace import Pace
-from profine_ls.measure.pairs import SEED, Comparison, Pairs, RealStart
+from profine_ls.measure.pairs import Comparison, Pairs, RealStart
 from profine_ls.measure.profiles.profile_record import step_time
+from profine_ls.measure.resuming import Resuming
 from profine_ls.measure.reuse import KeptEvidence
 from profine_ls.probe.wire.jobs import TimingPlan
 from profine_ls.records.base import EditClass
 from profine_ls.records.cells import with_cells
-from profine_ls.records.changes import BenchmarkRecord, Equivalence, Payoff, Side, Speedup
+from profine_ls.records.changes import BenchmarkRecord, Equivalence, Half, Payoff, Side, Speedup
 from profine_ls.records.reasons import because
 from profine_ls.report.reasons import sentence, with_sentences
 from profine_ls.runners.failures import NoSteps
@@ -30,28 +39,45 @@ from profine_ls.source.versions import Version
 
 # An early interval this wide may settle the verdict, but says too little about the gain.
 _VAGUE_MARGIN, _PAIRS_FOR_A_FIGURE = 0.12, 5
+_CHEAP_PAIR_S = 5.0  # Only pairs that take less than this are added for a sharper figure.
 _FULL_PRECISION = (EditClass.EXACT, EditClass.REORDERED)
 
 
 class Comparer:
-    def __init__(self, launcher: Launcher, kept: KeptEvidence | None = None) -> None:
-        self._launcher = launcher
-        self._runs = CheckRuns(launcher, kept)
+    def __init__(
+        self, launcher: Launcher, kept: KeptEvidence | None = None, resumes: bool = True
+    ) -> None:
+        """Prepare to compare. Without `resumes`, all timing is in fresh runs, as memory needs."""
+        self.launcher = launcher
+        self._resuming = Resuming(launcher) if resumes else None
+        self._runs = CheckRuns(launcher, self._resuming, kept)
         self._real_starts: dict[str, RealStart] = {}
+
+    def carry_over(self, baseline: Version) -> None:
+        """Prepare for another command, which reuses only the baseline's runs."""
+        self._runs.carry_over(baseline)
+        self._real_starts.clear()
+        if self._resuming:
+            self._resuming.forget_all_but(baseline)
 
     def check_first_steps(
         self, baseline: Version, candidate: Version, claim: Claim, locates: bool = False
     ) -> Equivalence:
         try:
-            runs = self._runs.of(baseline, candidate)
+            ranks = self._runs.of(baseline, candidate)
         except NoSteps as error:
             if error.run != CANDIDATE:
                 raise
             found = Equivalence(status="different", reasons=[], tolerance_class=claim.edit_class)
             return with_sentences(found.model_copy(update={"causes": [because("never_steps")]}))
-        found = equivalence.compare_first_steps(runs, claim, locates)
+        found = _check_ranks(ranks, claim, locates)
+        if found.status != "same" and self._runs.drop_if_stale(baseline):
+            return self.check_first_steps(baseline, candidate, claim, locates)
         self._runs.keep_the_baselines()
         return with_sentences(with_cells(found, candidate.files))
+
+    def start_together(self, baseline: Version, candidate: Version) -> None:
+        self._runs.start_together(baseline, candidate)
 
     def check_ahead(self, baseline: Version, candidates: Sequence[Version]) -> None:
         self._runs.run_ahead(baseline, candidates)
@@ -69,7 +95,7 @@ class Comparer:
         def losses(name: str, version: Version, seed: int) -> Losses:
             plan = TimingPlan(steps, pause_after=[], settles=False, may_fork=True)
             activity = f"Training the {name} for {steps:,} steps with seed {seed}"
-            return self._launcher.run(activity, {name: version}, plan, seed)[name].result.losses
+            return self.launcher.run(activity, {name: version}, plan, seed)[name].result.losses
 
         baselines = [losses(BASELINE, baseline, SEED + n) for n in range(validation.SEEDS)]
         curves = validation.validation_of(baselines, losses(CANDIDATE, candidate, SEED))
@@ -86,7 +112,10 @@ class Comparer:
     ) -> Pairs:
         """Prepare timed pairs. `on` is a like machine, which reuses this one's first steps."""
         short_runs = self.short_runs(comparisons[0])
-        return Pairs(on or self._launcher, comparisons, short_runs, self._real_starts, effort)
+        resuming = self._resuming if on in (None, self.launcher) else None
+        return Pairs(
+            on or self.launcher, comparisons, short_runs, self._real_starts, resuming, effort
+        )
 
     def compare(
         self,
@@ -95,48 +124,58 @@ class Comparer:
         deadline: float,
         is_enough: Callable[[Speedup], bool] = is_decided,
         timed: Collection[str] = ("same",),
+        only: Half | None = None,
     ) -> BenchmarkRecord:
         """Add pairs of runs until the interval `is_enough`, or one more would end too late.
 
         `timed` are the results of the check with which the speed is of interest.
         """
         sides = comparison.baseline, comparison.candidate
-        first_steps = self.check_first_steps(*sides, claim, locates=True)
+        if only == "timing":
+            first_steps, timed = self._unchecked(comparison, claim), ["unknown"]
+        else:
+            first_steps = self.check_first_steps(*sides, claim, locates=True)
+        if only == "check" or (first_steps.status == "different" and "different" not in timed):
+            return self._record(comparison, first_steps)
         pairs, pace = self.pairs([comparison]), Pace.of_run(self.evidence_of(sides[0]).result)
-        is_wrong = first_steps.status == "different" and "different" not in timed
+        sameness = first_steps
         for count in range(1, timing.MAX_PAIRS + 1):
             started = time.monotonic()
             start_s = pace.real_start_s if count == 1 else pace.start_s
             share_s = (deadline - started) / max(1, timing.MIN_PAIRS - count + 1) - start_s
             activity = f"Benchmarking, pair {len(comparison.pairs) + 1}"
-            pairs.add(activity, 0.0 if is_wrong else share_s, needs_real_starts=True)
-            pair_s = time.monotonic() - started
-            if count < timing.MIN_PAIRS and not is_wrong:
+            pairs.add(activity, share_s, needs_real_starts=True)
+            pair_s = pace.next_pair_s(comparison.baseline_runs[-1], time.monotonic() - started)
+            is_settled = _is_settled(comparison, is_enough, pair_s)
+            if count < timing.MIN_PAIRS and not is_settled:
                 continue
-            sameness = self._with_timed_losses(comparison, claim, first_steps)
-            is_over = sameness.status not in timed or time.monotonic() + pair_s > deadline
-            if is_over or _is_settled(comparison, is_enough):
+            if (judged := self._with_timed_losses(comparison, claim, first_steps)) is None:
+                continue
+            sameness = judged
+            if is_settled or sameness.status not in timed or time.monotonic() + pair_s > deadline:
                 break
-        record = self._record(comparison, sameness)
-        if record.verdict != "inconclusive" or sameness.status != "same":
+        record, speedup = self._record(comparison, sameness), comparison.speedup
+        if timing_verdict(speedup) != "inconclusive" or not (sameness.status == "same" or only):
             return record
-        cause = why_undecided(record.speedup, record.pairs, self._launcher.other_load(), pair_s)
+        load = self.launcher.other_load(comparison.candidate_runs[0])
+        cause = why_undecided(speedup, record.pairs, load, pair_s)
         update = {"undecided_cause": cause, "undecided_reason": sentence(cause)}
         return record.model_copy(update=update)
 
     def payoff_of(self, comparison: Comparison, is_faster: bool) -> Payoff:
-        """Compute the payoff of a comparison whose sides have both had a real start."""
-        launcher, starts = self._launcher, self._starts_of(comparison)
+        launcher, starts = self.launcher, self._starts_of(comparison)
         short_run = self.short_runs(comparison)[0]
+        seen = evidence_in(short_run.result)
         steps = (step for pair in comparison.pairs for step in zip(*pair, strict=True))
         saved_ms = statistics.fmean(before - after for before, after in steps)
         return payoff(
             starts[1].startup_ms - starts[0].startup_ms,
+            were_real_starts=not starts[0].result.was_resumed,
             compiles=any(start.result.compiles for start in starts),
             saved_ms=saved_ms if is_faster else None,
-            total_steps=launcher.settings.total_steps
-            or evidence_in(short_run.result).planned_steps,
+            total_steps=launcher.settings.total_steps or seen.planned_steps,
             dollars_per_hour=launcher.dollars_per_hour(short_run),
+            is_sorted=is_sorted_by_size(seen.input_sizes, comparison.pairs[0].baseline_ms),
         )
 
     def memory_ratio(self, comparison: Comparison) -> float | None:
@@ -153,9 +192,17 @@ class Comparer:
         stand_in = next(filter(None, known), None) or self.evidence_of(comparison.baseline)
         return [outcome or stand_in for outcome in known]
 
+    def _unchecked(self, comparison: Comparison, claim: Claim) -> Equivalence:
+        self.evidence_of(comparison.baseline)
+        if self._resuming and self._resuming.has_resumable_runs:  # It saves the baseline a start.
+            self._runs.of(comparison.baseline, comparison.candidate)
+        found = Equivalence(status="unknown", reasons=[], tolerance_class=claim.edit_class)
+        return with_sentences(found.model_copy(update={"causes": [because("not_checked")]}))
+
     def _with_timed_losses(
         self, comparison: Comparison, claim: Claim, first_steps: Equivalence
-    ) -> Equivalence:
+    ) -> Equivalence | None:
+        """Add what the timed runs' losses show, or return None if only fresh runs can tell."""
         if first_steps.status != "same":
             return first_steps
         short_runs = [run.result for run in self.short_runs(comparison)]
@@ -168,61 +215,91 @@ class Comparer:
             or first.random_states != second.random_states
             or any(seen.draws_depend_on_format or seen.shared_queue for seen in (first, second))
         )
+        both = list(zip(comparison.baseline_runs, comparison.candidate_runs, strict=True))
+        fresh = [pair for pair in both if not pair[0].was_resumed]
+        tolerance = claim.loss_tolerance(edit_class)
         result = timed_losses.judge(
-            comparison.baseline_runs,
-            comparison.candidate_runs[0],
-            claim.loss_tolerance(edit_class),
+            [baseline for baseline, _ in fresh or both],
+            (fresh or both)[0][1],
+            # Controls start afresh, and so explain nothing about runs that the check began.
+            tolerance if fresh else replace(tolerance, is_fixed=True),
             precision,
             draws_may_differ,
             lambda plan: self._runs.outcome(BASELINE, comparison.baseline, plan).result,
         )
+        if result.status != "same" and not fresh:
+            return None
         return with_sentences(equivalence.extended(first_steps, result))
 
     def _record(self, comparison: Comparison, sameness: Equivalence) -> BenchmarkRecord:
         pairs, baseline, candidate = comparison.pairs, comparison.baseline, comparison.candidate
-        before_ms = [ms for pair in pairs for ms in pair.baseline_ms]
-        after_ms = [ms for pair in pairs for ms in pair.candidate_ms]
-        before_bytes, after_bytes = self._peak_memory(comparison)
-        speedup = comparison.speedup
+        times = [[ms for pair in pairs for ms in pair[side]] for side in (0, 1)]
+        runs = [*comparison.baseline_runs[:1], *comparison.candidate_runs[:1]]
+        runs = runs or [run.result for run in self.short_runs(comparison)]
+        sides = zip((baseline, candidate), times, runs, self._peak_memory(comparison), strict=True)
+        before, after = (
+            Side(
+                name=version.name,
+                step_ms=step_time(ms) if ms else None,
+                losses=run.losses if self._runs.known(version) or pairs else [],
+                peak_memory_bytes=peak,
+            )
+            for version, ms, run, peak in sides
+        )
+        speedup = comparison.speedup if pairs else None
         result = verdict(speedup, sameness)
         return BenchmarkRecord(
-            **self._launcher.record_fields(),
+            **self.launcher.record_fields(),
             verdict=result,
             speedup=speedup,
             equivalence=sameness,
             confidence=timing.CONFIDENCE,
             pairs=len(pairs),
-            timed_steps=round(len(before_ms) / len(pairs)),
-            interleaving="blocks" if comparison.took_turns else "runs",
-            baseline=Side(
-                name=baseline.name,
-                step_ms=step_time(before_ms),
-                losses=comparison.baseline_runs[0].losses,
-                peak_memory_bytes=before_bytes,
-            ),
-            candidate=Side(
-                name=candidate.name,
-                step_ms=step_time(after_ms),
-                losses=comparison.candidate_runs[0].losses,
-                peak_memory_bytes=after_bytes,
-            ),
+            timed_steps=round(len(times[0]) / len(pairs)) if pairs else 0,
+            interleaving=("blocks" if comparison.took_turns else "runs") if pairs else None,
+            baseline=before,
+            candidate=after,
             memory_ratio=self.memory_ratio(comparison),
-            payoff=self.payoff_of(comparison, is_faster=result == "faster"),
-            environment=comparison.candidate_runs[0].environment,
+            payoff=self.payoff_of(comparison, is_faster=result == "faster") if pairs else None,
+            environment=runs[1].environment,
             diff=candidate.diff_from(baseline),
         )
 
     def _starts_of(self, comparison: Comparison) -> list[RealStart]:
-        return [self._real_starts[side.key] for side in (comparison.baseline, comparison.candidate)]
+        """Return both sides' real starts, or else those of the runs that were resumed."""
+        keys = comparison.baseline.key, comparison.candidate.key
+        if all(key in self._real_starts for key in keys):
+            return [self._real_starts[key] for key in keys]
+        runs = *comparison.baseline_runs[:1], *comparison.candidate_runs[:1]
+        return [RealStart(run, run.startup_ms) for run in runs]
 
     def _peak_memory(self, comparison: Comparison) -> list[int | None]:
         runs = [start.result for start in self._starts_of(comparison)]
+        # The host's peak cannot be counted anew, and would hold what the check took.
+        if not runs or (runs[0].was_resumed and runs[0].reserved_memory_bytes is None):
+            return [None, None]
         if any(run.replays_graphs for run in runs):  # A CUDA graph's memory shows only as reserved.
             return [run.reserved_memory_bytes for run in runs]
         return [run.peak_memory_bytes for run in runs]
 
 
-def _is_settled(comparison: Comparison, is_enough: Callable[[Speedup], bool]) -> bool:
+def _check_ranks(ranks: Sequence[Runs], claim: Claim, locates: bool) -> Equivalence:
+    """Check every rank. The first says what was reached, since the others often do less."""
+    found = equivalence.compare_first_steps(ranks[0], claim, locates)
+    for rank, runs in enumerate(ranks[1:] if found.status == "same" else (), 1):
+        own = replace(claim, changed_files=(), changes=())
+        if (other := equivalence.compare_first_steps(runs, own, locates)).status != "same":
+            cause = because("on_rank", rank=rank, problem=other.causes[0])
+            return other.model_copy(update={"causes": [cause]})
+    return found
+
+
+def _is_settled(
+    comparison: Comparison, is_enough: Callable[[Speedup], bool], next_pair_s: float
+) -> bool:
     count, speedup = len(comparison.pairs), comparison.speedup
     is_vague = count < _PAIRS_FOR_A_FIGURE and margin(speedup) > _VAGUE_MARGIN
-    return timing.is_a_look(count) and is_enough(speedup) and not is_vague
+    if is_vague and next_pair_s < _CHEAP_PAIR_S:
+        return False
+    is_a_look = timing.is_a_look(count) or (count == 1 and timing.is_large(speedup))
+    return is_a_look and is_enough(speedup)

@@ -1,12 +1,14 @@
 """Estimates how long a script's runs take, for keeping to a budget."""
 
+import math
 import statistics
 import time
 from dataclasses import dataclass
 
 from profine_ls.comparison.speed import planning, timing
-from profine_ls.comparison.speed.verdict import round_up
+from profine_ls.comparison.speed.verdict import NOTICEABLE, round_up
 from profine_ls.measure.launching.launcher import Launcher
+from profine_ls.probe.wire.jobs import SLOW_START_S
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.profile import ProfileRecord
 
@@ -17,7 +19,12 @@ _JOB_S = 0.3  # A job takes this long to mirror the project and collect the resu
 # for judging the earlier edits again, for a profile and for the confirmation.
 _COMPILATIONS, _CACHED_STARTS = 2, 6
 _TRACING_PART, _MAX_TRACING_S = 1 / 3, 10.0  # No cache saves this part of compiling.
+# The default budget is for this many edits and one compilation of this length, within limits.
+_BUDGETED_EDITS, _USUAL_COMPILE_S = 4, 30.0
+_MIN_BUDGET_S, _MAX_BUDGET_S = 300, 3600
 _HANDOVERS = 1.2  # Handovers multiply the time of the steps by this factor.
+
+_Steps = tuple[int | None, int | None]
 
 
 @dataclass(frozen=True)
@@ -39,14 +46,55 @@ class Pace:
         )
 
     @property
-    def check_s(self) -> float:
-        return _RUNS_IN_A_CHECK * (_JOB_S + self.start_s + _STEPS_IN_A_CHECK * self.step_s)
+    def starts_slowly(self) -> bool:
+        return self.start_s >= SLOW_START_S
 
-    def timing_s(self, requested_steps: tuple[int | None, int | None]) -> float:
-        """Estimate the time of the fewest pairs for a verdict. The first has real starts."""
+    @property
+    def check_s(self) -> float:
+        return _RUNS_IN_A_CHECK * self._checked_run_s
+
+    @property
+    def default_budget_s(self) -> int:
+        """Return the time that a search gets after its profile, unless the user says otherwise."""
+        edits_s = _BUDGETED_EDITS * (self.check_s + self.timing_s((None, None)))
+        wanted_s = edits_s + self.compile_trial_s(_USUAL_COMPILE_S)
+        return min(max(60 * math.ceil(wanted_s / 60), _MIN_BUDGET_S), _MAX_BUDGET_S)
+
+    def job_s(self, versions: int, requested_steps: _Steps = (None, None)) -> float:
+        """Estimate the time to start this many versions, and to time them in turns."""
         steps = planning.schedule([1000 * self.step_s], *requested_steps, None).steps
-        pair_s = _JOB_S + self.start_s + 2 * _HANDOVERS * steps * self.step_s
-        return self.real_start_s - self.start_s + timing.MIN_PAIRS * pair_s
+        starts_s = self.start_s * math.ceil(versions / 2)
+        return _JOB_S + starts_s + versions * _HANDOVERS * steps * self.step_s
+
+    def timing_s(self, requested_steps: _Steps) -> float:
+        """Estimate the time of the fewest pairs for a verdict.
+
+        The first has real starts or, if those are slow, none.
+        """
+        first_s = -self.start_s if self.starts_slowly else self.real_start_s - self.start_s
+        return first_s + timing.MIN_PAIRS * self.job_s(2, requested_steps)
+
+    def next_pair_s(self, latest: ProbeResult, latest_s: float) -> float:
+        """Estimate the time of another pair from that of the latest, whose baseline is given."""
+        if latest.was_resumed:
+            return latest_s + self.real_start_s
+        can_fork = not (latest.preloaded_ms or latest.compiles)
+        return max(_JOB_S, latest_s - (self.real_start_s - self.start_s if can_fork else 0.0))
+
+    def least_gain(self, seconds: float) -> float:
+        """Return the smallest gain that timing for this long could prove."""
+        pairs = max(timing.MIN_PAIRS, min(seconds / self.job_s(2), timing.MAX_PAIRS))
+        return max(NOTICEABLE, timing.least_gain(int(pairs)))
+
+    def least_trial_s(self, requested_steps: _Steps) -> float:
+        """Estimate the time to judge one edit. After a slow start, a large gain needs one run."""
+        if self.starts_slowly:
+            return self._checked_run_s + self.job_s(2, requested_steps) - self.start_s
+        return self.check_s + self.timing_s(requested_steps)
+
+    @property
+    def _checked_run_s(self) -> float:
+        return _JOB_S + self.start_s + _STEPS_IN_A_CHECK * self.step_s
 
     def compile_trial_s(self, compile_s: float) -> float:
         """Estimate the time to try and keep a compiled version, whose runs cannot be forked."""
@@ -57,5 +105,5 @@ class Pace:
 
 def budget_needed(launcher: Launcher, pace: Pace, budget_s: float, deadline: float) -> int | None:
     """Return the budget that one edit needs to be judged, or None if this one is enough."""
-    ends = time.monotonic() + pace.check_s + pace.timing_s(launcher.requested_steps())
+    ends = time.monotonic() + pace.least_trial_s(launcher.requested_steps())
     return round_up(budget_s + ends - deadline) if ends > deadline else None

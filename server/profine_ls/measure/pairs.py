@@ -9,7 +9,15 @@ from typing import NamedTuple
 from profine_ls.comparison.speed import planning, timing
 from profine_ls.comparison.speed.payoff import startup_ms
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, Launcher, Results, RunResult
+from profine_ls.measure.launching.launcher import (
+    BASELINE,
+    CANDIDATE,
+    SEED,
+    Launcher,
+    Results,
+    RunResult,
+)
+from profine_ls.measure.resuming import Resuming
 from profine_ls.measure.room import runs_that_fit
 from profine_ls.probe.wire.jobs import TimingPlan
 from profine_ls.probe.wire.results import ProbeResult
@@ -17,7 +25,6 @@ from profine_ls.records.changes import Speedup
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.source.versions import Version
 
-SEED = 0
 _STALL_FACTOR = 1.5
 
 
@@ -39,10 +46,11 @@ class Comparison:
     baseline_runs: list[ProbeResult] = field(default_factory=list)
     candidate_runs: list[ProbeResult] = field(default_factory=list)
     took_turns: bool = True
+    drift: float = 0.0  # The baseline's runs around the first candidate's differed by this much.
 
     @property
     def speedup(self) -> Speedup:
-        return timing.speedup(self.pairs, self.took_turns)
+        return timing.speedup(self.pairs, self.took_turns, self.drift)
 
 
 class Pairs:
@@ -52,6 +60,7 @@ class Pairs:
         comparisons: Sequence[Comparison],
         short_runs: Sequence[Results],
         real_starts: dict[str, RealStart],
+        resuming: Resuming | None,
         effort: float = 1.0,
     ) -> None:
         """Plan the timing of one candidate. `short_runs` give rough step times and memory."""
@@ -65,6 +74,8 @@ class Pairs:
         has_room = runs_that_fit(short_runs) > len(comparisons)
         self._take_turns = launcher.can_take_turns and has_room
         self._jobs = 0
+        # Only the first pair may be of kept runs, since each pair must be of other processes.
+        self._resuming = resuming if len(comparisons) == 1 else None
 
     @property
     def sides(self) -> dict[str, Version]:
@@ -80,9 +91,11 @@ class Pairs:
         is_fresh = needs_real_starts and any(
             side.key not in self._real_starts for side in self.sides.values()
         )
+        if self._add_timed_alone(needs_later_baseline=needs_real_starts):
+            return
         run = self._run if self._jobs else self._run_first
         *baselines, candidate = run(activity, seconds, is_fresh)
-        self._jobs += 1
+        self._jobs, self._resuming = self._jobs + 1, None
         for comparison, baseline in zip(self.live, baselines, strict=True):
             pair = timing.pair_up(baseline.step_ms, candidate.step_ms, self._schedule.warmup)
             if not pair.baseline_ms:
@@ -92,6 +105,23 @@ class Pairs:
             comparison.baseline_runs.append(baseline)
             comparison.candidate_runs.append(candidate)
             comparison.took_turns = self._take_turns and self._schedule.has_blocks
+
+    def _add_timed_alone(self, needs_later_baseline: bool) -> bool:
+        """Add the pair whose runs were each timed after their check, if there is one."""
+        comparison = self.live[0]
+        sides = comparison.baseline, comparison.candidate
+        if not (timed := self._resuming and self._resuming.alone(*sides, needs_later_baseline)):
+            return False
+        baselines, candidate = timed
+        warmup = min(self._schedule.warmup, len(candidate.step_ms) - 1)
+        pair, *later = (timing.pair_up(run.step_ms, candidate.step_ms, warmup) for run in baselines)
+        if later:
+            pair, comparison.drift = timing.around(pair, later[0])
+        comparison.pairs.append(pair)
+        comparison.baseline_runs.append(baselines[0])
+        comparison.candidate_runs.append(candidate)
+        comparison.took_turns, self._resuming = False, None
+        return True
 
     def _run_first(self, activity: str, seconds: float, is_fresh: bool) -> list[ProbeResult]:
         try:
@@ -105,11 +135,17 @@ class Pairs:
         better = self._fit(runs)
         if better.to_the_end or better.timed >= 3 * self._schedule.timed or self._needs_one_block:
             is_new, self._schedule = better != self._schedule, better
-            return self._run(activity, seconds, is_fresh=False) if is_new else runs
+            return (
+                self._run(activity, seconds, is_fresh and runs[0].was_resumed) if is_new else runs
+            )
         return runs
 
     def _run(self, activity: str, seconds: float, is_fresh: bool) -> list[ProbeResult]:
         sides, caches = self.sides, self._launcher.compile_caches
+        if self._resuming and self._take_turns and not self._schedule.to_the_end:
+            versions, plan = (sides[BASELINE], sides[CANDIDATE]), self._plan(seconds, False)
+            if resumed := self._resuming.in_turns(activity, *versions, plan):
+                return resumed
         cold = {n: v for n, v in sides.items() if is_fresh and v.key not in self._real_starts}
         for version in cold.values():
             caches.give_an_empty_one(version)

@@ -45,7 +45,7 @@ class KeptEvidence:
     def confirmed_by(self, plan: str, fresh: Results) -> dict[str, Results]:
         """Return the kept runs by plan, if the first fresh run shows the data to be the same."""
         kept, self._unconfirmed = self._unconfirmed, {}
-        if plan in kept and _agree(kept[plan].result, fresh.result):
+        if plan in kept and agree(kept[plan].result, fresh.result):
             return kept
         return {}
 
@@ -65,7 +65,8 @@ class KeptEvidence:
         return {}
 
 
-def _agree(first: ProbeResult, second: ProbeResult) -> bool:
+def agree(first: ProbeResult, second: ProbeResult) -> bool:
+    """Return whether two runs of the same plan had the same machine and the same losses."""
     if first.environment != second.environment or len(first.losses) != len(second.losses):
         return False
     both = zip(first.losses, second.losses, strict=True)

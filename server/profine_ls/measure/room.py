@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from profine_ls.measure.launching.launcher import Results
 from profine_ls.probe.wire.results import ProbeResult
+from profine_ls.records.profile import ProfileRecord
 
 _MAX_SHARED_MEMORY = 0.8
 _MAX_RUNS = 8
@@ -29,8 +30,18 @@ def runs_that_can_work_at_once(short_run: Results, growth: float = 1.0) -> int:
     result = short_run.result
     threads = result.environment.threads if result.environment.device == "cpu" else 1
     workers = result.evidence.loader_workers if result.evidence else 0
-    by_cores = result.cores // ((threads or result.cores) + workers)
+    cores = len(result.core_numbers) or 1
+    by_cores = cores // ((threads or cores) + workers)
     return max(1, min(by_cores, runs_that_fit([short_run], growth)))
+
+
+def fits_twice(profile: ProfileRecord) -> bool:
+    """Return whether two runs of a profiled script fit in memory together."""
+    memory = profile.memory
+    if memory is None or memory.headroom_bytes is None or len(profile.ranks) > 1:
+        return False
+    needed = (memory.reserved_bytes or memory.peak_bytes) + _CONTEXT_BYTES
+    return 2 * needed <= _MAX_SHARED_MEMORY * (needed + memory.headroom_bytes)
 
 
 def _share_of_free_gpu(results: Sequence[ProbeResult], growth: float) -> float:

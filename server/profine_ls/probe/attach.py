@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import atexit
+from typing import Callable
 
 from .hub.compiler import prepare_compiler
 from .imports import ImportWatcher, ProjectFiles
-from .lines.coverage import Coverage
 from .lines.named_loop import NamedLoop
 from .phases.order import phases_of
 from .recorders.base import Recorder
@@ -16,8 +16,8 @@ from .recorders.steps import StepDetector
 from .recorders.timing import TimingRecorder
 from .run import Run
 from .sealing.seal import Seal
-from .wire.events import Reached
-from .wire.jobs import EvidencePlan, ProfilePlan, SweepPlan, TimingPlan, WindowsPlan
+from .wire.events import CHECKED_FLAG, Reached
+from .wire.jobs import EvidencePlan, Library, ProfilePlan, SweepPlan, TimingPlan, WindowsPlan
 
 _RECORDERS: dict[type, type[Recorder]] = {
     ProfilePlan: ProfileRecorder,
@@ -30,10 +30,19 @@ _RECORDERS: dict[type, type[Recorder]] = {
 recorders: list[Recorder] = []
 
 
-def attach(run: Run, files: ProjectFiles, imports: ImportWatcher, seal: Seal) -> None:
+def attach(
+    run: Run,
+    files: ProjectFiles,
+    imports: ImportWatcher,
+    seal: Seal,
+    libraries: Callable[[], list[Library]],
+) -> None:
     run.emit(Reached("torch"))
+    if run.has_flag(CHECKED_FLAG):  # This is a worker that a resumed run has spawned.
+        return
     plan, loop = run.config.plan, run.config.job.loop
     recorder = _RECORDERS[type(plan)](run, files, seal)
+    recorder.libraries = libraries
     recorders.append(recorder)
     if isinstance(plan, SweepPlan):  # A sweep times its own calls, and needs no hooks.
         return
@@ -46,10 +55,7 @@ def attach(run: Run, files: ProjectFiles, imports: ImportWatcher, seal: Seal) ->
         imports.after("torch_xla", detector.follow_xla)
     if loop is not None:
         NamedLoop(files, loop, detector.loop_repeated).listen()
-    if isinstance(plan, EvidencePlan) and plan.notes_lines:
-        coverage = Coverage(run, files)
-        coverage.start()
-        imports.around_libraries = coverage.paused
-    atexit.register(recorder.script_ended)
-    prepare_compiler(imports)
+    recorder.follow_lines(imports)
+    atexit.register(lambda: (recorder.successor or recorder).script_ended())
+    prepare_compiler(imports.after)
     imports.after("torch._dynamo", lambda _: recorder.compiler_loaded())

@@ -10,6 +10,8 @@ from types import ModuleType
 from . import marks, seeding, terminal
 from .files import guard
 from .files.overlay import Overlay
+from .forking.libraries import LibraryRecorder
+from .hub.patching import in_this_scope
 from .imports import ImportWatcher, ProjectFiles
 from .recorders.whole_run import WholeRun
 from .run import Run
@@ -20,15 +22,15 @@ from .wire.jobs import ProfilePlan, WholeRunPlan
 def start() -> None:
     try:
         # The guard comes before any library, since some keep their own reference to `open`.
-        overlay, imports = Overlay.transparent(), ImportWatcher()
+        overlay, imports = Overlay.transparent(), ImportWatcher(in_this_scope)
         guard.install(overlay, imports)
         if project := os.environ.pop("PROFINE_FORK_SERVER", None):
             from .forking import script, server
 
-            import_s = server.serve(project)
+            preloaded = server.serve(project, overlay)
             run = Run(os.environ["PROFINE_RUN"])
-            run.preloaded_s = import_s
-            script.watch_for_differences(run, _prepare(run, overlay, imports))
+            run.preloaded_s = preloaded.seconds
+            script.watch_for_differences(run, _prepare(run, overlay, imports), preloaded.packages)
         else:
             _prepare(Run(os.environ["PROFINE_RUN"]), overlay, imports)
     except Exception:
@@ -47,6 +49,8 @@ def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles
     files = ProjectFiles(config.project, overlay.inside(config.project))
     imports.lead_to_mirror(files)
     seal.install(files, imports)
+    found = LibraryRecorder(files, seal.is_closed)
+    imports.on_found = found.note
     if config.job.seed is not None:
         seeding.install(config.job.seed, imports)
 
@@ -54,7 +58,7 @@ def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles
         try:
             from .attach import attach
 
-            attach(run, files, imports, seal)
+            attach(run, files, imports, seal, lambda: found.libraries)
         except Exception as error:
             cause = f"torch {getattr(torch, '__version__', '')}; it needs 2.1 or newer ({error!r})"
             run.stop(Refused(f"Profine could not attach to {cause}."))

@@ -11,12 +11,18 @@ from importlib.util import spec_from_file_location
 from types import ModuleType
 from typing import Any, Callable
 
+Callback = Callable[[Any], object]
+
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _LARGE_LIBRARIES = {"torch", "torch._dynamo", "lightning", "transformers.modeling_utils"}
 _CONFIGURATION = (".yaml", ".yml", ".json", ".toml")
 # More such files in one folder are a dataset.
 _MAX_IN_A_FOLDER = 16
+
+
+def is_installed(filename: str) -> bool:
+    return not _LIBRARY_FOLDERS.isdisjoint(filename.split(os.sep))
 
 
 class ProjectFiles:
@@ -66,11 +72,14 @@ class ProjectFiles:
 
 
 class ImportWatcher:
-    def __init__(self) -> None:
+    def __init__(self, defer: Callable[[Callback], Callback] = lambda callback: callback) -> None:
+        """Watch imports. `defer` prepares each callback that has to wait for its module."""
+        self._defer = defer
         self._files: ProjectFiles | None = None
-        self._waiting: dict[str, list[Callable[[Any], object]]] = {}
+        self._waiting: dict[str, list[Callback]] = {}
         self._searching: set[str] = set()
         self.around_libraries: Callable[[], AbstractContextManager[None]] = nullcontext
+        self.on_found: Callable[[str, str], None] | None = None  # It gets a module and its file.
         sys.meta_path.insert(0, self)
 
     def lead_to_mirror(self, files: ProjectFiles) -> None:
@@ -81,11 +90,11 @@ class ImportWatcher:
         if self._files:
             self._files.note_read(filename)
 
-    def after(self, name: str, callback: Callable[[Any], object]) -> None:
+    def after(self, name: str, callback: Callback) -> None:
         if name in sys.modules:
             callback(sys.modules[name])
         else:
-            self._waiting.setdefault(name, []).append(callback)
+            self._waiting.setdefault(name, []).append(self._defer(callback))
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -102,6 +111,8 @@ class ImportWatcher:
         if spec is None:
             return None
         spec = self._mirrored(spec)
+        if self.on_found and spec.origin:
+            self.on_found(name, spec.origin)
         if (name in self._waiting or name in _LARGE_LIBRARIES) and spec.loader is not None:
             self._call_back_after_loading(name, spec.loader)
         return spec

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 from .forking.start import become_server
-from .host.script_run import output_files
+from .host.followed_run import output_files
 from .host.supervisor import Supervisor
 from .wire.codec import decode, encode
 from .wire.jobs import PROJECT_MARK, Job, Machine
@@ -79,12 +79,15 @@ def run(job_id: str) -> int:
     machine = Machine(str(PROJECT), command, str(TOP), str(LEASE))
     if job.runs[0].can_be_forked and not launcher:
         machine = replace(machine, fork_server=_fork_server(job, machine))
-    Supervisor(job, machine, folder).run()
+    Supervisor(job, machine, folder).run(lambda: _pack_results(folder))
+    return 0
+
+
+def _pack_results(folder: Path) -> None:
     with tarfile.open(folder / "results.tar.gz", "w:gz", compresslevel=3) as archive:
         for path in (path for each in folder.glob("*/") for path in output_files(each)):
             archive.add(path, f"{path.parents[1].name}/{path.name}")
             path.unlink()
-    return 0
 
 
 def _fork_server(job: Job, machine: Machine) -> int | None:

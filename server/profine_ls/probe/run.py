@@ -11,8 +11,16 @@ from typing import NoReturn
 
 from .wire.codec import decode, encode
 from .wire.credentials import credentials_in, masked_json
-from .wire.events import Finished, ProcessEvent, Progress, Refused, StartAfresh, Turn
-from .wire.jobs import RunConfig
+from .wire.events import (
+    SUPERVISED_FLAG,
+    Finished,
+    ProcessEvent,
+    Progress,
+    Refused,
+    StartAfresh,
+    Turn,
+)
+from .wire.jobs import RunConfig, TimingPlan
 
 _POLL_S = 0.002
 _PROGRESS_INTERVAL_S = 0.5
@@ -28,7 +36,7 @@ class Run:
         self.folder = folder
         with _open(os.path.join(folder, "run.json"), encoding="utf-8") as file:
             self.config: RunConfig = decode(file.read())
-        self._turns_taken = 0
+        self._turns_taken = self._plans_taken = 0
         self._last_progress = 0.0
 
     def emit(self, event: ProcessEvent) -> None:
@@ -73,10 +81,18 @@ class Run:
         self.emit(Turn(self._turns_taken, has_begun=False))
         # Stop at once, or loader workers would work untimed until the supervisor noticed.
         os.killpg(0, signal.SIGSTOP)
-        while not self.has_flag(f"turn-{self._turns_taken}"):
-            self._exit_if_abandoned()
-            time.sleep(_POLL_S)
+        self._wait_for_flag(f"turn-{self._turns_taken}")
         self.emit(Turn(self._turns_taken, has_begun=True))
+
+    def wait_for_plan(self) -> TimingPlan:
+        """Report that this plan is finished, and return the next one once a later job sends it."""
+        self._turns_taken, self._plans_taken = 0, self._plans_taken + 1
+        self.emit(Finished(can_go_on=True))
+        name = f"plan-{self._plans_taken}"
+        self._wait_for_flag(name)
+        with _open(os.path.join(self.folder, f"{name}.json"), encoding="utf-8") as file:
+            plan: TimingPlan = decode(file.read())
+        return plan
 
     def stop(self, event: Finished | Refused | StartAfresh) -> NoReturn:
         """Send the event and wait to be killed. An exception could be caught, or start a save."""
@@ -90,9 +106,14 @@ class Run:
             time.sleep(0.1)
         os._exit(1)
 
+    def _wait_for_flag(self, name: str) -> None:
+        while not self.has_flag(name):
+            self._exit_if_abandoned()
+            time.sleep(_POLL_S)
+
     def _exit_if_abandoned(self) -> None:
         # A launcher may have put this process where the supervisor's signals do not reach.
-        if not self.has_flag("supervised"):
+        if not self.has_flag(SUPERVISED_FLAG):
             os._exit(1)
 
     @staticmethod

@@ -71,7 +71,7 @@ class Equivalence(Model):
 
 class Side(Model):
     name: str
-    step_ms: StepTime
+    step_ms: StepTime | None
     losses: list[float | None]
     peak_memory_bytes: int | None
 
@@ -82,12 +82,13 @@ Verdict = Literal["faster", "slower", "no_change", "incorrect", "inconclusive"]
 class Payoff(Model):
     """The savings are estimates for the whole training, and null without a proven gain."""
 
-    extra_startup_ms: float
+    extra_startup_ms: float | None  # It is None if only the check's own processes were timed.
     cold_compile: bool  # The start-up includes compiling with an empty cache.
     break_even_step: int | None
     total_steps: int | None
     hours_saved: float | None
     dollars_saved: float | None
+    batches_are_sorted: bool = False  # If so, the timed steps give no savings for the whole.
 
 
 class Validation(Model):
@@ -102,6 +103,7 @@ class Validation(Model):
     candidate_loss: float | None
 
 
+Half = Literal["check", "timing"]  # A benchmark can do one of these alone.
 GateCondition = Literal["slower", "incorrect", "inconclusive"]
 
 
@@ -115,12 +117,12 @@ class GateResult(Model):
 
 class BenchmarkRecord(ScriptRecord):
     verdict: Verdict
-    speedup: Speedup
+    speedup: Speedup | None  # It is None if the sides were not timed.
     equivalence: Equivalence
     confidence: float
     pairs: int
     timed_steps: int  # This is the average for one run.
-    interleaving: Literal["blocks", "runs"]
+    interleaving: Literal["blocks", "runs"] | None
     baseline: Side
     candidate: Side
     memory_ratio: float | None = None  # This is the candidate's peak over the baseline's.

@@ -127,10 +127,12 @@ def _communication(record: ProfileRecord) -> Labelled:
 
 def benchmark_facts(record: BenchmarkRecord) -> Labelled:
     for label, side in (("Baseline", record.baseline), ("Candidate", record.candidate)):
-        yield label, f"{side.name}; {milliseconds(side.step_ms.mean)} a step"
+        step = f"; {milliseconds(side.step_ms.mean)} a step" if side.step_ms else ""
+        yield label, f"{side.name}{step}"
     runs = f"{counted(record.pairs, 'pair')} of runs, {record.timed_steps} timed steps each"
     threads = record.environment.threads if record.environment.device == "cpu" else None
-    yield "Timing", f"{runs}, on {counted(threads, 'thread')}" if threads else runs
+    if record.pairs:
+        yield "Timing", f"{runs}, on {counted(threads, 'thread')}" if threads else runs
     yield "Training", f"{record.equivalence.status}; {'; '.join(record.equivalence.reasons)}"
     if origin := sentences.origin(record.equivalence):
         yield "Begins", origin

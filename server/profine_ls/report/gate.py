@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from profine_ls.records.changes import BenchmarkRecord, GateCondition, GateResult
+from profine_ls.records.changes import BenchmarkRecord, GateCondition, GateResult, Speedup
 from profine_ls.records.run_comparison import ComparedLine
 from profine_ls.report.sentences import milliseconds
 
@@ -38,16 +38,23 @@ def line_cells(line: ComparedLine) -> tuple[str, ...]:
 
 
 def _findings(record: BenchmarkRecord, gate: GateResult, found: list[GateCondition]) -> str:
-    limit = "" if gate.max_slowdown is None else f", and {gate.max_slowdown:g}% is allowed"
-    most = 1 / record.speedup.low - 1
-    risk = f", and the step may take up to {most:.0%} longer" if most >= 0.01 else ""
     is_unknown = record.equivalence.status == "unknown"
     unknown = "it is unknown whether it trains the same" if is_unknown else None
-    longer = f"takes {1 / record.speedup.estimate - 1:.0%} longer{limit}"
-    is_proven = record.speedup.high < 1
-    clauses: dict[GateCondition, str] = {
-        "incorrect": unknown or "the training changed",
-        "slower": f"the step {longer}" if is_proven else f"the step probably {longer}{_MORE_TIME}",
-        "inconclusive": unknown or f"the timing is undecided{risk}",
-    }
+    clauses: dict[GateCondition, str] = {"incorrect": unknown or "the training changed"}
+    if record.speedup:
+        clauses |= _timing_findings(record.speedup, gate)
+    if unknown:
+        clauses["inconclusive"] = unknown
     return "; ".join(dict.fromkeys(clauses[name] for name in found))
+
+
+def _timing_findings(speedup: Speedup, gate: GateResult) -> dict[GateCondition, str]:
+    limit = "" if gate.max_slowdown is None else f", and {gate.max_slowdown:g}% is allowed"
+    most = 1 / speedup.low - 1
+    risk = f", and the step may take up to {most:.0%} longer" if most >= 0.01 else ""
+    longer = f"takes {1 / speedup.estimate - 1:.0%} longer{limit}"
+    is_proven = speedup.high < 1
+    return {
+        "slower": f"the step {longer}" if is_proven else f"the step probably {longer}{_MORE_TIME}",
+        "inconclusive": f"the timing is undecided{risk}",
+    }

@@ -33,8 +33,8 @@ def result_in_brief(result: ProfileRecord | BenchmarkRecord | SweepRecord) -> st
         traced = "traced " if result.step_timing == "traced" else ""
         return f"{milliseconds(result.step_ms.median)} a {traced}{unit(result)}"
     verdict = result.verdict.replace("_", " ")
-    is_proven = result.verdict in ("faster", "slower")
-    return f"{verdict}, {result.speedup.estimate:.2f}×" if is_proven else verdict
+    proven = result.speedup if result.verdict in ("faster", "slower") else None
+    return f"{verdict}, {proven.estimate:.2f}×" if proven else verdict
 
 
 def run_name(run: RunRecord) -> str:

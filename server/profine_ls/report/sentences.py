@@ -17,6 +17,8 @@ from profine_ls.records.changes import (
 from profine_ls.records.health import Check
 from profine_ls.records.profile import ProfileRecord
 
+SORTED_BATCHES = "the batches come sorted by size, so the first steps do not stand for the others"
+
 _UNEVEN = 1.05
 _NOTICEABLE_SHARE = 0.1
 _NOTICEABLE_STARTUP_MS = 1000
@@ -29,7 +31,7 @@ _PARTS = {
     "reports": "what it writes to files and loggers",
 }
 _ENDINGS = {
-    "budget": "The budget ran out; run it again to go on.",
+    "budget": "The budget left too little time for the next trial; run it again to go on.",
     "cancelled": "The search was cancelled; run it again to go on.",
     "interrupted": "A failure cut the search short; run it again to go on.",
 }
@@ -104,23 +106,53 @@ def profile_summary(profile: ProfileRecord) -> str:
 
 
 def benchmark_summary(record: BenchmarkRecord) -> str:
-    speedup, reasons = record.speedup, record.equivalence.reasons
+    reasons = record.equivalence.reasons
+    why = f" {_as_sentence(record.undecided_reason)}" if record.undecided_reason else ""
     if record.equivalence.status == "different":
         return f"Incorrect: it does not train the same ({reasons[0]})."
-    before, after = record.baseline.step_ms.mean, record.candidate.step_ms.mean
-    timing = (
-        f"{speedup.estimate:.2f}× ({record.confidence:.0%} interval {interval(speedup)}), "
-        f"{milliseconds(before)} → {milliseconds(after)} a step"
-    )
+    timing = timing_of(record)
+    if [cause.code for cause in record.equivalence.causes] == ["not_checked"]:
+        return f"Timing only: {timing}. It was not checked whether it trains the same.{why}"
     if record.equivalence.status == "unknown":
-        return f"Inconclusive: it is unknown whether it trains the same ({reasons[0]}). {timing}."
+        doubt = f"Inconclusive: it is unknown whether it trains the same ({reasons[0]})."
+        return f"{doubt} {timing}." if timing else doubt
     word = {"no_change": "No change"}.get(record.verdict, record.verdict.capitalize())
     only_losses = record.equivalence.tolerance_class is EditClass.CHANGES_TRAINING
     sameness = "it trains the same"
     if only_losses:
         sameness = "its losses are similar, though it changes the training"
-    why = f" {_as_sentence(record.undecided_reason)}" if record.undecided_reason else ""
+    if timing is None:
+        return f"Check only: in its first steps, {sameness}. It was not timed."
     return f"{word}: {timing}, and {sameness}.{why}"
+
+
+def timing_of(record: BenchmarkRecord) -> str | None:
+    speedup, before, after = record.speedup, record.baseline.step_ms, record.candidate.step_ms
+    if speedup is None or before is None or after is None:
+        return None
+    return (
+        f"{speedup.estimate:.2f}× ({record.confidence:.0%} interval {interval(speedup)}), "
+        f"{milliseconds(before.mean)} → {milliseconds(after.mean)} a step"
+    )
+
+
+def gain(speedup: Speedup | None) -> str:
+    return f"{speedup.estimate:.2f}× ({interval(speedup)})" if speedup else "not timed"
+
+
+def stays_loaded(script: str, seconds: float, gpu_bytes: int) -> str:
+    held = f", or until another program uses the GPU, of which it holds {size(gpu_bytes)}"
+    return (
+        f"{script} stays loaded for the next benchmark, frozen, for {seconds / 60:.0f} minutes"
+        f"{held if gpu_bytes else ''}."
+    )
+
+
+def chosen_budget(seconds: float, start_s: float, step_s: float) -> str:
+    return (
+        f"The script starts in {duration(start_s)} and steps in {milliseconds(1000 * step_s)}, so "
+        f"the search gets up to {seconds / 60:.0f} minutes. Choose another time with --budget."
+    )
 
 
 def too_small(budget_s: float, needed_s: int) -> str:
@@ -137,10 +169,9 @@ def fewer_threads(busy_cores: float, threads: int) -> str:
 
 
 def proven_so_far(proof: BenchmarkRecord, rules: Sequence[str]) -> str:
-    gain = f"{proof.speedup.estimate:.2f}× ({interval(proof.speedup)})"
-    if proof.verdict != "faster":
-        gain = f"peak memory {memory_change(proof)}"
-    return f"Proven so far: {gain}, with {', '.join(rules)}."
+    is_faster = proof.verdict == "faster"
+    result = gain(proof.speedup) if is_faster else f"peak memory {memory_change(proof)}"
+    return f"Proven so far: {result}, with {', '.join(rules)}."
 
 
 def search_progress(message: str, rules: Sequence[str], waiting: int, left_s: float) -> str:
@@ -197,6 +228,8 @@ def memory_change(record: BenchmarkRecord) -> str | None:
 
 
 def startup_change(payoff: Payoff) -> str:
+    if payoff.extra_startup_ms is None:
+        return "not measured, since that would have taken another start of each side"
     if abs(payoff.extra_startup_ms) < _NOTICEABLE_STARTUP_MS:
         return "within a second of the baseline's"
     change = "longer" if payoff.extra_startup_ms > 0 else "shorter"
@@ -207,11 +240,13 @@ def startup_change(payoff: Payoff) -> str:
 
 
 def savings(record: BenchmarkRecord) -> str | None:
-    payoff = record.payoff
-    if record.verdict != "faster" or payoff is None:
+    payoff, before, after = record.payoff, record.baseline.step_ms, record.candidate.step_ms
+    if record.verdict != "faster" or payoff is None or before is None or after is None:
         return None
+    if payoff.batches_are_sorted:
+        return f"not estimated: {SORTED_BATCHES}"
     if payoff.hours_saved is None:
-        each_s = (record.baseline.step_ms.mean - record.candidate.step_ms.mean) / 1000
+        each_s = (before.mean - after.mean) / 1000
         return (
             f"about {duration(each_s * 100_000)} every 100,000 steps; `total_steps` gives the whole"
         )
@@ -240,7 +275,9 @@ def rejection(edit: RejectedEdit) -> str:
 def optimize_summary(record: OptimizeRecord) -> str:
     ending = _ENDINGS.get(record.ending)
     if record.ending == "budget" and record.needed_budget_s and not record.benchmark:
-        ending = f"The budget ran out; raise --budget to {record.needed_budget_s}."
+        ending = (
+            f"The budget was too small for a trial; raise --budget to {record.needed_budget_s}."
+        )
     return " ".join(filter(None, [_optimize_result(record), _undecided(record), ending]))
 
 
@@ -251,7 +288,7 @@ def needs_arguments(arguments: Sequence[str]) -> str:
 def _undecided(record: OptimizeRecord) -> str | None:
     if (stack := record.undecided) is None:
         return None
-    figure = f"{stack.speedup.estimate:.2f}× ({interval(stack.speedup)})"
+    figure = gain(stack.speedup)
     return f"The code {stack.candidate.name} is undecided at {figure}: {stack.undecided_reason}."
 
 

@@ -27,6 +27,11 @@ class ScriptFailed(ProfineError):
     def ran_out_of_memory(self) -> bool:
         return bool(_OUT_OF_MEMORY.search(self.message))
 
+    @property
+    def lacked_room(self) -> bool:
+        """Return whether another run beside it could have caused this."""
+        return self.ran_out_of_memory or "already in use" in self.message
+
 
 class ScriptCrashed(ScriptFailed):
     """The script exited with an error, and the message quotes its output."""

@@ -1,6 +1,8 @@
-"""Measures how busy this machine's cores are."""
+"""Measures how busy this machine's cores are, and sees who uses its GPUs."""
 
 import os
+import subprocess
+from functools import partial
 from typing import NamedTuple
 
 import psutil
@@ -10,7 +12,8 @@ _BUSY = 0.7  # A core counts as busy from this share on.
 
 
 class Load(NamedTuple):
-    busy_cores: float
+    by_core: dict[int, float]  # Each core is busy for this share of the time.
+    busy_cores: float  # This counts only the cores that this process may use.
     fitting_threads: int | None  # It is None if torch's default of one per physical core fits.
 
 
@@ -21,14 +24,28 @@ def usable_cores() -> list[int]:
 
 
 def current_load() -> Load:
-    cores = usable_cores()
-    if (busy := _busy(cores)) >= _BUSY:  # The load may be a brief spike, so measure again.
-        busy = min(busy, _busy(cores))
+    cores, by_core = usable_cores(), _busy_shares()
+    if _sum_over(cores, by_core) >= _BUSY:  # The load may be a brief spike, so measure again.
+        by_core = min(by_core, _busy_shares(), key=partial(_sum_over, cores))
+    busy = _sum_over(cores, by_core)
     free = max(1, len(cores) - int(busy + 1 - _BUSY))
     usual = min(len(cores), psutil.cpu_count(logical=False) or len(cores))
-    return Load(busy, free if free < usual else None)
+    return Load(by_core, busy, free if free < usual else None)
 
 
-def _busy(cores: list[int]) -> float:
+def gpu_processes() -> set[str]:
+    """Return the ids of the processes on any NVIDIA GPU, or none if they cannot be listed."""
+    query = ["nvidia-smi", "--query-compute-apps=pid", "--format=csv,noheader"]
+    try:
+        return set(subprocess.run(query, capture_output=True, text=True, timeout=10).stdout.split())
+    except (OSError, subprocess.TimeoutExpired):
+        return set()
+
+
+def _busy_shares() -> dict[int, float]:
     percents = psutil.cpu_percent(_SAMPLE_S, percpu=True)
-    return float(sum(percent for core, percent in enumerate(percents) if core in cores)) / 100
+    return {core: percent / 100 for core, percent in enumerate(percents)}
+
+
+def _sum_over(cores: list[int], by_core: dict[int, float]) -> float:
+    return sum(by_core.get(core, 0.0) for core in cores)

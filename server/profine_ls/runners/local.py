@@ -50,6 +50,7 @@ def local_workspace(
 
 class LocalWorkspace:
     dollars_per_hour = spent_dollars = None
+    can_keep_runs = os.name == "posix"
 
     def __init__(self, machine: Machine, local_env: Mapping[str, str]) -> None:
         self._local_env = local_env
@@ -78,7 +79,9 @@ class LocalWorkspace:
         with self._start_supervisor(job) as supervisor:
             assert supervisor.stdin and supervisor.stdout and supervisor.stderr
             lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-            reader = threading.Thread(target=_read_lines, args=(supervisor.stdout, lines))
+            reader = threading.Thread(
+                target=_read_lines, args=(supervisor.stdout, lines), daemon=True
+            )
             reader.start()
             try:
                 while line := _next_line(lines, cancel):
@@ -93,8 +96,7 @@ class LocalWorkspace:
                 raise ProfineError(f"The process that supervises the run failed ({cause}).")
 
     def fetch(self, job: Job, run: str, name: str) -> Iterator[bytes]:
-        index = [spec.name for spec in job.runs].index(run)
-        with (self._scratch / job.id / str(index) / "out" / name).open("rb") as file:
+        with (self._scratch / job.address_of(run) / "out" / name).open("rb") as file:
             while chunk := file.read(_CHUNK_BYTES):
                 yield chunk
 

@@ -17,6 +17,10 @@ class Workspace(Protocol):
         """Return whether a paused run can be frozen completely while another is timed."""
 
     @property
+    def can_keep_runs(self) -> bool:
+        """Return whether a run can wait, frozen, for a later job."""
+
+    @property
     def dollars_per_hour(self) -> float | None:
         """Return the machine's price, or None if it is not rented."""
 
@@ -30,7 +34,10 @@ class Workspace(Protocol):
         """Store a set of files that runs can lay over the project."""
 
     def execute(self, job: Job, cancel: threading.Event) -> Generator[JobEvent, None, None]:
-        """Run a job and yield its events. The job stops when the iterator ends or is closed."""
+        """Run a job and yield its events. The job stops when the iterator ends or is closed.
+
+        After `Keeping`, nothing more needs to be read. The kept runs live until it is closed.
+        """
 
     def fetch(self, job: Job, run: str, name: str) -> Iterator[bytes]:
         """Yield the contents of a file that an `Ended` event listed, in chunks."""

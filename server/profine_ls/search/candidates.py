@@ -1,5 +1,6 @@
 """Chooses the suggestions that a profile makes worth a trial."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -16,7 +17,8 @@ _MIN_LINE_SHARE, _MIN_SWITCH_SHARE, _MIN_OPTIONAL_SHARE = 0.015, 0.05, 0.15
 # Fixes to lines of this share are tried and confirmed first, for an early result.
 _BIG_SHARE = 0.3
 _MIN_SETUP_RETURN = 1.5  # Work that is moved before the training must be needed more than once.
-_COMPILER_YIELD = 0.5  # At best, a compiler saves this part of the time that it acts on.
+_SHARE_FOR_A_PROOF = 0.25  # A small gain may take this much of the remaining time to prove.
+_YIELD = 0.5  # At best, a compiler or another switch saves this part of the time that it acts on.
 
 
 class Outlook(NamedTuple):
@@ -63,7 +65,17 @@ def choose(
     quick = [rule for rule in choice.rules if not catalog[rule].startup_s]
     is_first = not kept and options.goal == "speed"
     big = [f.rule for f in suggestions if is_first and f.rule in quick and _is_big(f)]
-    chosen = big or quick or choice.rules[:1]
+    slow = [rule for rule in choice.rules if rule not in quick][:1]
+    if options.goal == "speed" and quick and not big:
+        group = [found for found in suggestions if found.rule in quick]
+        compiling = [(found, catalog[found.rule]) for found in suggestions if found.rule in slow]
+        if reason := _why_not_now(group, outlook, is_first):
+            choice.passed_over |= dict.fromkeys(quick, reason)
+            choice.rules = [rule for rule in choice.rules if rule not in quick]
+            worthwhile = [rule for rule in worthwhile if rule not in quick]
+        if reason or any(_comes_first(*each, group, outlook) for each in compiling):
+            quick = []
+    chosen = big or quick or slow
     choice.rules, choice.waiting = chosen, [rule for rule in choice.rules if rule not in chosen]
     for rule in (rule for rule in worthwhile if catalog[rule].is_main):
         rival = next((other for other in kept if catalog[rule].excludes(catalog[other])), None)
@@ -100,10 +112,36 @@ def _why_not(
     return _why_not_compile(found, entry, outlook) if entry.startup_s else None
 
 
+def _best_gain(found: Sequence[Suggestion]) -> float:
+    """Return the gain if all that these edits act on took no time."""
+    share = sum(1.0 if each.share is None else each.share for each in found)
+    return share / (1 - share) if share < 1 else math.inf
+
+
+def _why_not_now(group: Sequence[Suggestion], outlook: Outlook, is_first: bool) -> Reason | None:
+    """Return why a group is not worth a trial. Beside a proven gain, screening alone judges it."""
+    least = outlook.pace.least_gain(
+        _SHARE_FOR_A_PROOF * outlook.seconds_left if is_first else math.inf
+    )
+    if (gain := _best_gain(group)) < least:
+        return because("too_small_to_measure", gain=gain, least=least)
+    return None
+
+
+def _comes_first(
+    compiling: Suggestion, entry: Optimization, quick: Sequence[Suggestion], outlook: Outlook
+) -> bool:
+    """Return whether compiling promises more than the quick edits, which would take its time."""
+    pace = outlook.pace
+    both_s = pace.compile_trial_s(entry.startup_s) + pace.check_s + pace.timing_s((None, None))
+    promise = sum((each.share or 0.0) * (_YIELD if each.whole_step else 1) for each in quick)
+    return both_s > outlook.seconds_left and _YIELD * (compiling.share or 0.0) > promise
+
+
 def _why_not_compile(found: Suggestion, entry: Optimization, outlook: Outlook) -> Reason | None:
     trial_s = outlook.pace.compile_trial_s(entry.startup_s)
     if found.cost_ms and (steps := outlook.planned_steps):
-        saved_s = _COMPILER_YIELD * found.cost_ms / 1000 * steps
+        saved_s = _YIELD * found.cost_ms / 1000 * steps
         if saved_s < trial_s:
             return because("too_short_to_compile", saved_s=saved_s, steps=steps)
     return because("no_time_to_compile") if trial_s > outlook.seconds_left else None

@@ -88,7 +88,7 @@ class Rewrites:
                     self.state.pending = []
                     return
                 author.failed(trial.failure)
-                if baseline.failure or trial.undecided:  # No repair could help.
+                if self.trials().baseline().failure or trial.undecided:  # No repair could help.
                     break
                 if self.trials().seconds_left <= 0:
                     self._reject(task, trial)

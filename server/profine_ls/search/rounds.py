@@ -16,7 +16,7 @@ from profine_ls.measure.pace import Pace
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.base import EditClass
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.reasons import because
+from profine_ls.records.reasons import Reason, because
 from profine_ls.records.search import Trial
 from profine_ls.search.candidates import Outlook, choose
 from profine_ls.search.options import SearchOptions
@@ -31,6 +31,8 @@ Adviser = Callable[[ProfileRecord, Stack], Sequence[Suggestion]]
 # A gain of this size is confirmed before the search goes on, so that the user can take it.
 _WORTH_SHOWING = 1.1
 _HARMFUL = 0.95
+# Timing a stack without each of its edits takes this many jobs, and may take this much of the time.
+_USUAL_JOBS, _SHARE_FOR_TAKING_APART = 2, 0.2
 
 
 class TrialRunner(Protocol):
@@ -62,6 +64,12 @@ class Search(SearchState):
         self.waiting: list[str] = []  # These rules are worth a trial in a later round.
         self._suggestions: Sequence[Suggestion] = []
         self._planned_steps: int | None = None
+        self._untested_alone: list[str] = []  # These have earned their place only as a group.
+
+    def first_quick_rules(self, profile: ProfileRecord) -> list[str]:
+        """Return the rules that the first round will probably try, unless they compile."""
+        self._suggestions = self._suggestions or self.advise(profile, self.best)
+        return self.pending if self._choose() and not self._is_slow(self.pending) else []
 
     def run(self, profile: ProfileRecord) -> None:
         """Run rounds until no rule is left. After OutOfBudget, it can go on with more time."""
@@ -76,6 +84,7 @@ class Search(SearchState):
                     self._advise_again()
                 if self._choose() and self._is_slow(self.pending) and self._is_worth_showing():
                     self._confirm()
+            self._take_apart_if_time_is_left()
         except OutOfBudget:
             self._confirm()
             raise
@@ -112,7 +121,7 @@ class Search(SearchState):
             self._try_slow(new[0])
         else:
             self._add_those_that_pass(new)
-            self._prune([rule for rule in new if rule in self.live])
+            self._judge_new([rule for rule in new if rule in self.live])
         if any(self.catalog[rule].may_outdo_others for rule in new if rule in self.live):
             self._prune([rule for rule in earlier if rule in self.live])
 
@@ -142,8 +151,9 @@ class Search(SearchState):
             trial = Trial(failure=reason_of(error))
         if trial.failure is None:
             self.live += group
-        elif len(group) == 1:
-            self.reject(group[0], trial)
+        elif len(group) == 1 or self.trials.baseline().failure:
+            for rule in group:
+                self.reject(rule, trial)
         else:
             half = len(group) // 2
             # Bisecting checks these next, whether the first half passes or not.
@@ -162,7 +172,7 @@ class Search(SearchState):
         except ProfineError as error:
             return self.reject(rule, Trial(failure=reason_of(error)))
         (trial,) = self.trials.screen(stack, [self.build(self.live)])
-        if trial.failure or trial.undecided or (trial.gain or 0.0) < MIN_GAIN:
+        if trial.failure or trial.undecided or (trial.gain or math.inf) < MIN_GAIN:
             return self._drop(rule, trial)
         if (checked := self.trials.check(stack)).failure:
             return self.reject(rule, checked)
@@ -170,6 +180,25 @@ class Search(SearchState):
         for rival in rivals:
             self.reject(rival, Trial(failure=because("outdone", rule=rule)))
         return None
+
+    def _judge_new(self, new: list[str]) -> None:
+        """Time each new edit's part. If that is dear, a group that gains stays whole for now."""
+        is_dear = self._taking_apart_s(new) > _SHARE_FOR_TAKING_APART * self.trials.seconds_left
+        if len(new) > 1 and is_dear and self._gain_of_all(new) >= MIN_GAIN:
+            self._untested_alone += new
+        else:
+            self._prune(new)
+
+    def _take_apart_if_time_is_left(self) -> None:
+        rules = [rule for rule in self._untested_alone if rule in self.live]
+        if rules:
+            self._confirm()
+        if rules and self._taking_apart_s(rules) < self.trials.seconds_left / 2:
+            self._untested_alone = []
+            self._prune([rule for rule in rules if rule in self.live])
+
+    def _taking_apart_s(self, rules: Sequence[str]) -> float:
+        return _USUAL_JOBS * self.trials.pace.job_s(len(rules) + 1)
 
     def _prune(self, doubtful: list[str]) -> None:
         """Drop the edits that add too little.
@@ -215,9 +244,7 @@ class Search(SearchState):
 
     def _drop(self, rule: str, trial: Trial) -> None:
         self.live = [other for other in self.live if other != rule]
-        gain = trial.gain or 1.0
-        measured = because("slows_down" if gain < _HARMFUL else "adds_nothing", gain=gain)
-        failure = trial.failure or (because("undecided") if trial.undecided else measured)
+        failure = trial.failure or (because("undecided") if trial.undecided else _no_gain(trial))
         self.reject(rule, trial.model_copy(update={"failure": failure}))
 
     def _is_worth_showing(self) -> bool:
@@ -226,14 +253,20 @@ class Search(SearchState):
         return math.prod(gains) >= _WORTH_SHOWING
 
     def _confirm(self) -> None:
-        while new := [rule for rule in self.live if rule not in self.best.rules]:
+        while self.live and set(self.live) != set(self.best.rules):
             stack = self.build(self.live)
+            if stack.rules == self.best.rules:
+                break
+            new = [rule for rule in self.live if rule not in self.best.rules]
             trial = self.judged(stack, self.trials.confirm(stack))
             if trial.failure is None:
                 return self.keep(stack, trial)
+            if not new:
+                break
             # Without a gain there is nothing to rescue; otherwise the loosest edit is the suspect.
             lacks_gain = trial.verdict not in (None, "incorrect") and not trial.unverified
-            for rule in new if lacks_gain else [self._loosest(new)]:
+            is_hopeless = lacks_gain or self.trials.baseline().failure is not None
+            for rule in new if is_hopeless else [self._loosest(new)]:
                 self.live.remove(rule)
                 self.reject(rule, trial)
             if (trial.undecided or not lacks_gain) and self.trials.seconds_left < 0:
@@ -256,3 +289,12 @@ class Search(SearchState):
 
     def _is_slow(self, rules: Sequence[str]) -> bool:
         return any(self.catalog[rule].startup_s for rule in rules)
+
+
+def _no_gain(trial: Trial) -> Reason:
+    """Say what was measured. A rough timing can be far off, so it gives no figure for a loss."""
+    if trial.speedup and trial.speedup.high < 1:
+        return because("slows_down", gain=trial.speedup.estimate)
+    if trial.gain and trial.gain >= _HARMFUL:
+        return because("adds_nothing", gain=trial.gain)
+    return because("no_gain_seen")

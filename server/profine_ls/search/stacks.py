@@ -1,11 +1,13 @@
 """Builds the stacks that a search tries, each from the latest facts about the code beneath it."""
 
+import contextlib
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from profine_ls.context import Context
 from profine_ls.edits.stack import Stack
 from profine_ls.edits.suggestions import suggestions_for
+from profine_ls.errors import ProfineError
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.search.trials import Trials
@@ -28,6 +30,14 @@ class Stacks:
     def build(self, rules: Iterable[str]) -> Stack:
         """Apply the rules in the catalog's order, so that a set of rules gives one stack."""
         return self._stacked(tuple(filter(set(rules).__contains__, self._context.catalog)))
+
+    def guess(self, rules: Iterable[str]) -> Stack | None:
+        """Build a stack before the check has shown which lines run, which seldom changes it."""
+        stack = self._built[()]
+        with contextlib.suppress(ProfineError):
+            for rule in filter(set(rules).__contains__, self._context.catalog):
+                stack = stack.extended(self._context, rule)
+        return stack if stack.rules else None
 
     def advise(self, profile: ProfileRecord, stack: Stack) -> list[Suggestion]:
         """Return the suggestions from a stack's profile, and build later edits on its facts."""

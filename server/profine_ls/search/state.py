@@ -37,8 +37,9 @@ class SearchState:
         """
         if confirmation.failure or (confirmation.gain or 0.0) > self.best_gain:
             return confirmation
-        added = (self.gains.get(rule) for rule in stack.rules if rule not in self.best.rules)
-        has_won = any(trial and (trial.gain or 0.0) >= MIN_GAIN for trial in added)
+        added = [self.gains.get(rule) for rule in stack.rules if rule not in self.best.rules]
+        # A stack that adds no edit has only shed those that gained nothing.
+        has_won = not added or any(trial and (trial.gain or 0.0) >= MIN_GAIN for trial in added)
         if has_won and confirmation.speedup and confirmation.speedup.high > self.best_gain:
             return confirmation
         return Trial(failure=because("no_gain_over_others"), verdict="no_change")

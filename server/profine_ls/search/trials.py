@@ -12,7 +12,7 @@ from profine_ls.edits.stack import Stack
 from profine_ls.errors import OutOfBudget
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launching.launcher import Launcher
+from profine_ls.measure.launching.launcher import BASELINE, Launcher
 from profine_ls.measure.pace import Pace, budget_needed
 from profine_ls.measure.pairs import Comparison
 from profine_ls.measure.profiles.profiling import rough_profile
@@ -20,7 +20,7 @@ from profine_ls.measure.reuse import KeptEvidence
 from profine_ls.records.changes import BenchmarkRecord, Equivalence, Speedup
 from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
-from profine_ls.report.sentences import too_small
+from profine_ls.report.sentences import chosen_budget, too_small
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.search.journal import Journal
 from profine_ls.search.options import SearchOptions
@@ -39,17 +39,24 @@ class Trials:
         journal: Journal,
         original: Stack,
         options: SearchOptions,
-        deadline: float,
+        started: float,
         pace: Pace | None = None,
     ) -> None:
+        """Prepare the trials. The budget counts from the time `started`."""
         self.launcher, self._journal = launcher, journal
-        self._comparer = Comparer(launcher, KeptEvidence(launcher, original.version))
+        kept = KeptEvidence(launcher, original.version)
+        self._comparer = Comparer(launcher, kept, resumes=options.goal == "speed")
         self._screening = Screening(launcher, self._comparer, options, lambda: self.seconds_left)
-        self._original, self._options, self._deadline = original, options, deadline
+        self._original, self._options = original, options
         self.pace = pace or Pace()
+        self._budget_s = (
+            self._default_budget_s(started) if options.budget is None else options.budget
+        )
+        self._deadline = started + self._budget_s
         self._is_confirmation_due = False
         self._has_compared_budget = False
         self.needed_budget_s: int | None = None
+        self.under_trial: list[str] = []  # The running job is about these rules.
 
     @property
     def spent_dollars(self) -> float | None:
@@ -82,18 +89,23 @@ class Trials:
         finally:
             self._deadline += kept_s
 
+    def start_together(self, likely: Stack) -> None:
+        """Start the original and the stack that will probably be tried first, side by side."""
+        if "baseline" not in self._journal:
+            self.under_trial = likely.rules
+            with self.launcher.until(self._deadline):
+                self._comparer.start_together(self._original.version, likely.version)
+
     def baseline(self) -> Trial:
-        """Check the original against itself. A failure here is not the fault of any edit."""
+        """Return what the original's first steps show. A failure here is no edit's fault."""
         version = self._original.version
 
         def run() -> Trial:
-            claim = self._claim(self._original)
-            equivalence = self._comparer.check_first_steps(version, version, claim)
             result = self._comparer.evidence_of(version).result
             steps = self.launcher.settings.total_steps or evidence_in(result).planned_steps
-            seen = {"lines_run": result.lines_run, "planned_steps": steps}
-            return _judged(equivalence).model_copy(update=seen)
+            return Trial(lines_run=result.lines_run, planned_steps=steps)
 
+        self.under_trial = []
         with self.launcher.until(self._deadline):
             with suppress(OutOfBudget):  # The journal may have the answers.
                 self.pace = Pace.of_run(self._comparer.evidence_of(version).result)
@@ -173,7 +185,28 @@ class Trials:
 
         trial = self._ask(question, stack, run)
         self._is_confirmation_due |= trial.failure is None
+        if trial.verdict and (own := self._check_the_original()).failure:
+            self._blame_the_original(own)
+            return own
         return trial
+
+    def _check_the_original(self) -> Trial:
+        """Check the original against itself, which is needed only to explain a failed check."""
+        original, claim = self._original, self._claim(self._original)
+
+        def run() -> Trial:
+            version = original.version
+            return _judged(self._comparer.check_first_steps(version, version, claim))
+
+        with suppress(OutOfBudget):
+            return self._ask("check the original", original, run)
+        return Trial()
+
+    def _blame_the_original(self, trial: Trial) -> None:
+        """Make `baseline` fail from now on, since every other edit would meet the same."""
+        fault = {"failure": trial.failure, "verdict": trial.verdict, "unverified": True}
+        known = self._journal["baseline"] if "baseline" in self._journal else Trial()
+        self._journal.note("baseline", known.model_copy(update=fault))
 
     def _ask(self, question: str, stack: Stack, run: Callable[[], Trial]) -> Trial:
         return self._journal.answer(question, lambda: self._guarded(stack, run))
@@ -189,18 +222,31 @@ class Trials:
         )
         # Confirming a stack that compiles takes about one compilation longer.
         deadline = time.monotonic() + (seconds or self.seconds_left - self._compiling_s(stack))
+        self.under_trial = stack.rules
         try:
             with self.launcher.until(deadline), self.launcher.limited_to(limit) as limit:
                 return run()
         except ScriptFailed as error:
+            if error.run == BASELINE and not error.timed_out:  # One that hangs stops both.
+                trial = Trial(failure=because("crashed_without_it", error=error), unverified=True)
+                self._blame_the_original(trial)
+                return trial
             if error.timed_out:
                 return Trial(failure=because("hung", seconds=limit))
             return Trial(failure=because("crashed", error=error, file=error.file, line=error.line))
 
+    def _default_budget_s(self, started: float) -> float:
+        pace = self.pace
+        if self.launcher.spent_dollars is not None:  # Its price was agreed for this time.
+            return self._options.priced_s
+        message = chosen_budget(pace.default_budget_s, pace.real_start_s, pace.step_s)
+        self.launcher.context.ui.notice(message)
+        return time.monotonic() - started + pace.default_budget_s
+
     def _compare_budget(self) -> None:
         if self._has_compared_budget:
             return
-        self._has_compared_budget, budget_s = True, self._options.budget
+        self._has_compared_budget, budget_s = True, self._budget_s
         self.needed_budget_s = budget_needed(self.launcher, self.pace, budget_s, self._deadline)
         if self.needed_budget_s:
             self.launcher.context.ui.notice(too_small(budget_s, self.needed_budget_s))
@@ -230,6 +276,8 @@ def _judged(equivalence: Equivalence) -> Trial:
 
 def _in_time(record: BenchmarkRecord) -> Trial:
     trial, speedup = _judged(record.equivalence), record.speedup
+    if speedup is None:
+        return trial
     if trial.failure or record.verdict == "faster":
         return trial.model_copy(update={"gain": speedup.estimate})
     if _is_hopeless_or_decided(speedup):

@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from profine_ls.comparison.gate import Gate
-from profine_ls.comparison.speed.verdict import timing_verdict
+from profine_ls.comparison.speed.verdict import is_decided, timing_verdict
 from profine_ls.context import Context
 from profine_ls.edits.folder import edited_name, load_edit
 from profine_ls.errors import ProfineError
 from profine_ls.measure.baselines import baseline_of, judgement_files
 from profine_ls.measure.claims import claim_for
-from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launching.launcher import BASELINE, Launcher, open_launcher
+from profine_ls.measure.launching.launcher import BASELINE, Launcher
 from profine_ls.measure.pace import Pace, budget_needed
 from profine_ls.measure.pairs import Comparison
 from profine_ls.measure.profiles.slower_lines import with_slower_lines
 from profine_ls.measure.revisions import Revision, revision_of
+from profine_ls.measure.standing_by import open_comparer
 from profine_ls.measure.versions import current_version, with_files_of_run
 from profine_ls.records.base import EditClass
-from profine_ls.records.changes import AppliedEdit, BenchmarkRecord, ChangeManifest
+from profine_ls.records.changes import AppliedEdit, BenchmarkRecord, ChangeManifest, Half
 from profine_ls.report import html
 from profine_ls.report.contents import Report
 from profine_ls.report.sentences import too_small
@@ -128,28 +128,36 @@ def benchmark(
     validate_steps: int | None = None,
     gate: Gate | None = None,
     names_lines: bool = False,
+    only: Half | None = None,
 ) -> BenchmarkRecord:
     """Compare the sides and store the result.
 
     With `names_lines`, a slowdown is traced to its lines, which takes two short profiles.
     """
-    with open_launcher(context, script, overrides, budget_s) as launcher:
+    if only and validate_steps:
+        raise ProfineError("--validate-steps extends a whole benchmark, so leave out --only.")
+    if only == "check" and gate and "slower" in gate.conditions:
+        raise ProfineError("--only check times nothing, so it cannot fail on a slowdown.")
+    with open_comparer(context, script, overrides, budget_s, sides.baseline) as comparer:
         deadline = time.monotonic() + budget_s
+        launcher, versions = comparer.launcher, (sides.baseline, sides.candidate)
         launcher.leave_busy_cores()
-        comparer, versions = Comparer(launcher), (sides.baseline, sides.candidate)
         try:
             first = comparer.evidence_of(sides.baseline).result
             unused = frozenset[str]()
             if sides.revision:
                 sides.revision.refuse_stand_ins(first.imported)
                 unused = sides.revision.unrelated - {*first.imported, *first.configuration}
-            if needed_s := budget_needed(launcher, Pace.of_run(first), budget_s, deadline):
+            needed_s = budget_needed(launcher, Pace.of_run(first), budget_s, deadline)
+            if needed_s and only != "check":
                 context.ui.notice(f"{too_small(budget_s, needed_s)} The fewest runs are made.")
             old, new = (_without(version, unused) for version in versions)
             claim = claim_for(script, old, new, sides.edit_class, sides.edits)
             claim = replace(claim, rtol=rtol, atol=atol)
-            stopping = (gate.is_enough, gate.timed) if gate else ()
-            record = comparer.compare(Comparison(*versions), claim, deadline, *stopping)
+            is_enough, timed = (gate.is_enough, gate.timed) if gate else (is_decided, ["same"])
+            record = comparer.compare(
+                Comparison(*versions), claim, deadline, is_enough, timed, only
+            )
             if validate_steps:
                 record = comparer.validated(record, *versions, claim, validate_steps)
         except ScriptFailed as error:
@@ -162,9 +170,8 @@ def benchmark(
         record = _judged(record.model_copy(update=own), gate)
         if names_lines and _is_slower(record):
             record = with_slower_lines(launcher, record, *versions)
-        read = (
-            path for side in versions for path in comparer.evidence_of(side).result.configuration
-        )
+        short_runs = comparer.short_runs(Comparison(*versions))
+        read = (path for run in short_runs for path in run.result.configuration)
         current = with_files_of_run(context, sides.current, read)
         judgement = judgement_files(context.store, record, old, new, current)
         return save_benchmark(launcher, record, current, judgement)
@@ -192,8 +199,9 @@ def _judged(record: BenchmarkRecord, gate: Gate | None) -> BenchmarkRecord:
 def _is_slower(record: BenchmarkRecord) -> bool:
     if record.gate and "slower" in record.gate.failed_on:
         return True
-    was_timed = record.equivalence.status != "different"
-    return was_timed and timing_verdict(record.speedup) == "slower"
+    if record.speedup is None or record.equivalence.status == "different":
+        return False
+    return timing_verdict(record.speedup) == "slower"
 
 
 def save_benchmark(

@@ -17,6 +17,7 @@ from profine_ls.measure.launching.launcher import Launcher, open_launcher
 from profine_ls.measure.pace import Pace
 from profine_ls.measure.profiles.profiling import profile_version
 from profine_ls.measure.reuse import recent_profile
+from profine_ls.measure.room import fits_twice
 from profine_ls.measure.versions import current_version, readable_files
 from profine_ls.records.analysis import Suggestion
 from profine_ls.records.cells import with_cells
@@ -65,11 +66,11 @@ def optimize(
     context: Context, script: str, overrides: RunSettings, options: SearchOptions
 ) -> Optimized:
     """Profile and search. A search that is cancelled still returns its best confirmed result."""
-    deadline = time.monotonic() + options.budget
+    started = time.monotonic()
     version = current_version(context, script)
     if assistant := assistant_for(context):
         assistant.check_settings()
-    with open_launcher(context, script, overrides, options.budget, options.parallel) as launcher:
+    with open_launcher(context, script, overrides, options.priced_s, options.parallel) as launcher:
         launcher.leave_busy_cores()
         launcher.forks_follow = True
         choices = options.model_dump(exclude={"budget", "parallel"})
@@ -83,12 +84,12 @@ def optimize(
         measured = Measurements(profile, version.files)
         report = suggest(frozen, script, measured)
         original = Stack(version, measured=measured)
-        trials = Trials(launcher, journal, original, options, deadline, Pace.of_profile(profile))
+        trials = Trials(launcher, journal, original, options, started, Pace.of_profile(profile))
         unwanted = _against_preferences(assistant, script, report.suggestions, measured)
         stacks = Stacks(frozen, script, original, trials, unwanted)
         search = Search(trials, context.catalog, options, stacks.build, stacks.advise, original)
         search.absent = {found.rule: found.cause for found in report.not_suggested if found.cause}
-        search.started = deadline - options.budget
+        search.started = started
         search.on_proven = partial(_show_proven, context, script, search)
         launcher.describe = partial(_with_outlook, search, trials)
         rewrites = None
@@ -96,7 +97,9 @@ def optimize(
             rewrites = Rewrites(
                 assistant, script, search, options, lambda: trials, trials.extend_deadline
             )
-        ending = ending_of(context, search, partial(_run, search, rewrites, trials, profile))
+        ending = ending_of(
+            context, search, partial(_run, search, rewrites, trials, stacks, profile)
+        )
     result = save_outcome(
         context, trials, script, search, profile, rewrites, options, ending, journal.resumed
     )
@@ -105,7 +108,16 @@ def optimize(
     return result
 
 
-def _run(search: Search, rewrites: Rewrites | None, trials: Trials, profile: ProfileRecord) -> None:
+def _run(
+    search: Search,
+    rewrites: Rewrites | None,
+    trials: Trials,
+    stacks: Stacks,
+    profile: ProfileRecord,
+) -> None:
+    is_worth_overlapping = trials.pace.starts_slowly and fits_twice(profile)
+    if is_worth_overlapping and (likely := stacks.guess(search.first_quick_rules(profile))):
+        trials.start_together(likely)
     if rewrites is None:
         return search.run(profile)
     try:
@@ -234,9 +246,9 @@ def _show_proven(context: Context, script: str, search: Search) -> None:
 
 
 def _with_outlook(search: Search, trials: Trials, message: str) -> str:
-    untried = [rule for rule in search.pending if rule not in search.rejected]
+    rules = [rule for rule in trials.under_trial if rule not in search.best.rules]
     return sentences.search_progress(
-        message, untried or search.live, len(search.waiting), trials.seconds_in_all
+        message, rules or trials.under_trial, len(search.waiting), trials.seconds_in_all
     )
 
 

@@ -45,12 +45,12 @@ def rewrite_line(
 
         def trials() -> Trials:
             if not opened:
-                deadline = time.monotonic() + options.budget
+                started = time.monotonic()
                 launcher = machine.enter_context(
-                    open_launcher(context, script, overrides, options.budget)
+                    open_launcher(context, script, overrides, options.priced_s)
                 )
                 launcher.leave_busy_cores()
-                arguments = Journal(None), original, options, deadline, Pace.of_profile(profile)
+                arguments = Journal(None), original, options, started, Pace.of_profile(profile)
                 opened.append(Trials(launcher, *arguments))
             return opened[0]
 

@@ -1,5 +1,7 @@
 """Lists stored runs and compares two. They were not timed in turns, so there is no verdict."""
 
+import contextlib
+
 from profine_ls.comparison.lines import compared_lines
 from profine_ls.errors import ProfineError
 from profine_ls.records.changes import BenchmarkRecord
@@ -72,7 +74,9 @@ def _listed(store: Store, run: RunRecord) -> ListedRun:
         past = past_run(store, run.id)
     except ProfineError:
         return ListedRun(run=run, result="its record cannot be read", step_ms=None)
-    step_ms = None if isinstance(past.result, SweepRecord) else _compared(past).step_ms
+    step_ms = None
+    with contextlib.suppress(ProfineError):
+        step_ms = _compared(past).step_ms
     return ListedRun(run=run, result=result_in_brief(past.result), step_ms=step_ms)
 
 
@@ -83,6 +87,8 @@ def _compared(past: PastRun) -> ComparedRun:
     if isinstance(result, BenchmarkRecord):
         # A benchmark stores the code that the user had, which is one of its sides.
         side = result.candidate if result.candidate.name == CURRENT else result.baseline
+        if side.step_ms is None:
+            raise ProfineError(f"Run {past.run.id} timed no steps, so it cannot be compared.")
         return ComparedRun(run=past.run, step_ms=side.step_ms, peak_bytes=side.peak_memory_bytes)
     return ComparedRun(
         run=past.run,

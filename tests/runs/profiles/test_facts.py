@@ -1,6 +1,6 @@
 """What only a run can show decides whether a fix is offered, and what is said when it is not."""
 
-import math
+import time
 
 import pytest
 
@@ -158,6 +158,8 @@ def test_autocast_around_a_custom_function_is_rejected_with_its_line(project):
     with open_launcher(context, "train.py", RunSettings()) as launcher:
         original = profiled_stack(launcher)
         stack = original.extended(context, "bf16_mixed_precision")
-        trials = Trials(launcher, Journal(context.store), original, SearchOptions(), math.inf)
+        trials = Trials(
+            launcher, Journal(context.store), original, SearchOptions(), time.monotonic()
+        )
         failure = sentence(trials.check(stack).failure)
     assert "{}:{}".format(*project.place_of("train.py", "gradient.T @")) in failure

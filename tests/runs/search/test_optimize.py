@@ -1,8 +1,8 @@
 """The gains here are large and come from sleeping or from Python, so load cannot reverse them."""
 
 import json
-import math
 import re
+import time
 from dataclasses import replace
 
 import pytest
@@ -103,7 +103,9 @@ def test_a_candidate_that_hangs_is_rejected(project):
     context = project.context
     original = Stack(current_version(context, "train.py"))
     with open_launcher(context, "train.py", RunSettings()) as launcher:
-        trials = Trials(launcher, Journal(context.store), original, SearchOptions(), math.inf)
+        trials = Trials(
+            launcher, Journal(context.store), original, SearchOptions(), time.monotonic()
+        )
         trials.baseline()
         with launcher.limited_to(3):
             trial = trials.check(original.extended(context, "tensor_from_arrays"))

@@ -1,6 +1,6 @@
 """What one command measured, the next does not measure again, unless it no longer holds."""
 
-import math
+import time
 from dataclasses import replace
 
 from profine_ls.context import UserInterface
@@ -53,7 +53,7 @@ def test_the_baselines_evidence_is_reused_until_its_data_changes(project):
         def activities(scale):
             project.write("scale.txt", scale)
             listener.activities.clear()
-            trials = Trials(launcher, Journal(None), original, SearchOptions(), math.inf)
+            trials = Trials(launcher, Journal(None), original, SearchOptions(), time.monotonic())
             assert trials.baseline().failure is None
             return listener.activities - {"Checking the baseline"}
 

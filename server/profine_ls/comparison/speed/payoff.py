@@ -21,19 +21,28 @@ def startup_ms(run: ProbeResult, warmup: int) -> float:
 
 def payoff(
     extra_ms: float,
+    were_real_starts: bool,
     compiles: bool,
     saved_ms: float | None,
     total_steps: int | None,
     dollars_per_hour: float | None,
+    is_sorted: bool,
 ) -> Payoff:
-    """Compute the payoff. `saved_ms` is per step, and is None unless the gain is proven."""
+    """Compute the payoff. `saved_ms` is per step, and is None unless the gain is proven.
+
+    A start under the check's hooks is too rough to report, and counts only against the edit.
+    """
+    extra_ms = extra_ms if were_real_starts else max(0.0, extra_ms)
+    saved_ms = None if is_sorted else saved_ms
     hours = (saved_ms * total_steps - extra_ms) / _MS_PER_HOUR if saved_ms and total_steps else None
     dollars = None if hours is None or dollars_per_hour is None else hours * dollars_per_hour
+    pays_off = max(1, math.ceil(extra_ms / saved_ms)) if saved_ms and were_real_starts else None
     return Payoff(
-        extra_startup_ms=extra_ms,
+        extra_startup_ms=extra_ms if were_real_starts else None,
         cold_compile=compiles,
-        break_even_step=max(1, math.ceil(extra_ms / saved_ms)) if saved_ms else None,
+        break_even_step=pays_off,
         total_steps=total_steps,
         hours_saved=hours,
         dollars_saved=dollars,
+        batches_are_sorted=is_sorted,
     )

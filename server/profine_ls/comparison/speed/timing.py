@@ -25,6 +25,7 @@ _PREDICTION_WEIGHT = 4  # The unit is degrees of freedom.
 _UNSEEN_SPREAD = 0.1
 _DRIFT = 0.03  # This spread is added if whole runs alternate.
 _USUAL_SPREAD, _ROUGH_ERROR = 0.015, 0.2
+_LARGE = 1.2  # One pair's wide interval must lie wholly beyond this factor.
 
 
 class Pair(NamedTuple):
@@ -44,9 +45,28 @@ def ratio(pairs: Sequence[Pair]) -> float:
     return before / sum(sum(pair.candidate_ms) for pair in pairs)
 
 
-def speedup(pairs: Sequence[Pair], took_turns: bool = True) -> Speedup:
-    spread = _UNSEEN_SPREAD / len(pairs) + (0.0 if took_turns else _DRIFT)
+def speedup(pairs: Sequence[Pair], took_turns: bool = True, seen_drift: float = 0.0) -> Speedup:
+    """Estimate a speedup. The machine's speed changed by `seen_drift` during the first pair."""
+    spread = (_UNSEEN_SPREAD + seen_drift) / len(pairs) + (0.0 if took_turns else _DRIFT)
     return _with_interval(pairs, spread, _ERROR_AT_A_LOOK)
+
+
+def is_large(found: Speedup) -> bool:
+    """Return whether a change is so large that one pair of runs decides it."""
+    return found.low > _LARGE or found.high < 1 / _LARGE
+
+
+def least_gain(pairs: int) -> float:
+    """Return the smallest gain that this many pairs can prove on a quiet machine."""
+    spread = math.hypot(_UNSEEN_SPREAD / pairs, _USUAL_SPREAD)
+    return _margin(spread / math.sqrt(pairs), _PREDICTION_WEIGHT + pairs - 1, _ERROR_AT_A_LOOK) - 1
+
+
+def around(earlier: Pair, later: Pair) -> tuple[Pair, float]:
+    """Merge two pairs that share the candidate's run, and return how far their baselines differ."""
+    both = zip(earlier.baseline_ms, later.baseline_ms, strict=True)
+    drift = abs(math.log(sum(earlier.baseline_ms) / sum(later.baseline_ms))) / 2
+    return Pair([(first + second) / 2 for first, second in both], earlier.candidate_ms), drift
 
 
 def rough_speedup(pairs: Sequence[Pair], took_turns: bool = True) -> Speedup:
@@ -64,17 +84,21 @@ def pair_up(
 
 
 def _with_interval(pairs: Sequence[Pair], spread: float, error_rate: float) -> Speedup:
-    from scipy.special import stdtrit  # It is slow to import, and only benchmarks need it.
-
     logs = _weighted_deviations(pairs)
     seen = statistics.variance(logs) if len(logs) > 1 else 0.0
     predicted = _noise(pairs) + spread**2
     freedom = _PREDICTION_WEIGHT + len(logs) - 1
     pooled = (_PREDICTION_WEIGHT * predicted + (len(logs) - 1) * seen) / freedom
     standard_error = math.sqrt(max(pooled, seen) / len(logs))
-    margin = math.exp(float(stdtrit(freedom, 1 - error_rate / 2)) * standard_error)
+    margin = _margin(standard_error, freedom, error_rate)
     estimate = ratio(pairs)
     return Speedup(estimate=estimate, low=estimate / margin, high=estimate * margin)
+
+
+def _margin(standard_error: float, freedom: int, error_rate: float) -> float:
+    from scipy.special import stdtrit  # It is slow to import, and only benchmarks need it.
+
+    return math.exp(float(stdtrit(freedom, 1 - error_rate / 2)) * standard_error)
 
 
 def _weighted_deviations(pairs: Sequence[Pair]) -> list[float]:

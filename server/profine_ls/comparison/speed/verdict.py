@@ -20,10 +20,10 @@ def timing_verdict(speedup: Speedup) -> Verdict:
     return "inconclusive"
 
 
-def verdict(speedup: Speedup, equivalence: Equivalence) -> Verdict:
+def verdict(speedup: Speedup | None, equivalence: Equivalence) -> Verdict:
     if equivalence.status == "different":
         return "incorrect"
-    return timing_verdict(speedup) if equivalence.status == "same" else "inconclusive"
+    return timing_verdict(speedup) if speedup and equivalence.status == "same" else "inconclusive"
 
 
 def margin(speedup: Speedup) -> float:

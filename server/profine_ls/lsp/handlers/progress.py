@@ -13,9 +13,13 @@ from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.lsp.documents import View
 from profine_ls.lsp.handlers.dialogs import ClientDialogs
+from profine_ls.lsp.results import Choice, announce
 from profine_ls.lsp.server import Server
+from profine_ls.standby import Waiting
 
 T = TypeVar("T")
+
+_POLL_S = 0.2
 
 
 async def run_with_progress(
@@ -33,7 +37,8 @@ async def run_with_progress(
     server.clear_failure()
     try:
         token = await _begin(server, title, token)
-        context = replace(view.context, ui=ClientDialogs(server, view, token, show_prompts))
+        ui = ClientDialogs(server, view, token, show_prompts)
+        context = replace(view.context, ui=ui, standby=server.standby)
         if token is not None:
             server.work_done_progress.tokens[token].add_done_callback(
                 lambda _: context.cancel.set()
@@ -52,6 +57,24 @@ async def run_with_progress(
     finally:
         server.is_running = False
         server.results_changed()
+        if waiting := server.standby.waiting:
+            server.in_background(_show_waiting(server, waiting))
+
+
+async def _show_waiting(server: Server, waiting: Waiting) -> None:
+    """Show the runs that stay loaded for as long as they do, and let the user stop them."""
+
+    async def stop() -> None:
+        await asyncio.to_thread(server.standby.stop, waiting)
+
+    announce(server, waiting.description, types.MessageType.Info, {"Stop Now": Choice(stop)})
+    if (token := await _begin(server, "Profine keeps the baseline loaded", None)) is None:
+        return
+    cancelled = server.work_done_progress.tokens[token]
+    while not (waiting.ended.is_set() or cancelled.done()):
+        await asyncio.sleep(_POLL_S)
+    await stop()
+    server.work_done_progress.end(token, types.WorkDoneProgressEnd())
 
 
 async def _begin(

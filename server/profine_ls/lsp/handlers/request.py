@@ -19,6 +19,7 @@ from profine_ls.lsp.names import Command
 from profine_ls.lsp.server import Server
 from profine_ls.lsp.showing import show_diff
 from profine_ls.records.base import Model, Record, validated
+from profine_ls.records.changes import Half
 from profine_ls.search.options import SearchOptions
 from profine_ls.settings.llm import llm_settings
 from profine_ls.settings.project import RunSettings, run_settings
@@ -47,6 +48,7 @@ class Subject(Model):
     name: str | None = None  # This names a class.
     candidate_args: list[str] | None = None
     validate_steps: int | None = Field(None, ge=4, le=10_000_000)
+    only: Half | None = None
     modal_token: _ModalToken | None = Field(None, repr=False)
     llm: dict[str, Any] = Field({}, repr=False)
     show_prompts: bool = False

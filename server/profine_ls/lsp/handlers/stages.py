@@ -71,8 +71,7 @@ async def run_benchmark(
     def stage(context: Context) -> tuple[BenchmarkRecord, list[Location]]:
         script, sides = choose(context)
         steps, search = request.subject.validate_steps, request.search
-        is_given = "budget" in search.model_fields_set
-        budget_s = search.budget if is_given else benchmarking.DEFAULT_BUDGET_S
+        budget_s = benchmarking.DEFAULT_BUDGET_S if search.budget is None else search.budget
         record = benchmarking.benchmark(
             context,
             script,
@@ -80,6 +79,7 @@ async def run_benchmark(
             request.settings,
             budget_s=budget_s,
             validate_steps=steps,
+            only=request.subject.only,
         )
         origin = list(filter(None, [record.equivalence.location]))
         current = readable_files(context.project, (place.file for place in origin))

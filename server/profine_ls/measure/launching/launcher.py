@@ -11,13 +11,14 @@ import shlex
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version as version_of
 from typing import Any, TypeVar
 
 from profine_ls.context import Context
 from profine_ls.errors import OutOfBudget, ProfineError
 from profine_ls.measure.launching.compile_caches import CompileCaches
+from profine_ls.measure.launching.keeping import KeptRuns
 from profine_ls.measure.launching.machines import open_machines, preset_names
 from profine_ls.measure.launching.notebooks import as_in_jupyter
 from profine_ls.measure.launching.starting import (
@@ -26,13 +27,13 @@ from profine_ls.measure.launching.starting import (
     with_cell,
     with_import_hint,
 )
-from profine_ls.probe.wire.events import Ended, Failed, Output, Progress, SweptSoFar
-from profine_ls.probe.wire.jobs import EvidencePlan, Job, Plan, RunSpec, TimingPlan
+from profine_ls.probe.wire.events import Ended, Failed, Keeping, Output, Progress, SweptSoFar
+from profine_ls.probe.wire.jobs import EvidencePlan, Job, Library, Plan, RunSpec, TimingPlan
 from profine_ls.probe.wire.results import Environment, ProbeResult, WorkerResult
 from profine_ls.records.base import parse_result
 from profine_ls.records.runs import RunKind, RunRecord
 from profine_ls.report.sentences import fewer_threads
-from profine_ls.runners.failures import failure_of
+from profine_ls.runners.failures import ScriptFailed, failure_of
 from profine_ls.runners.local import PROBE_NAME
 from profine_ls.runners.protocol import Workspace
 from profine_ls.settings.hardware import find_device
@@ -42,6 +43,8 @@ from profine_ls.source.versions import Version
 T = TypeVar("T")
 
 BASELINE, CANDIDATE = "baseline", "candidate"
+SEED = 0
+MEMORY_GROWTH = 4  # Memory grows this much from 16 bits to 64.
 
 _log = logging.getLogger(__name__)
 _TARGET_DRIVER = f"{PROBE_NAME}.target_driver"
@@ -103,13 +106,17 @@ def launcher_with(
     # It is better to fail now than after a run, or after renting a machine.
     context.store.prepare()
     named_loop(context, script, settings)
+    if context.standby:
+        context.standby.stop()
     with (
         open_machines(context, script, settings, work_s, machines) as open_workspace,
         ExitStack() as opened,
     ):
 
         def another() -> Launcher:
-            return Launcher(context, script, settings, opened.enter_context(open_workspace()))
+            launcher = Launcher(context, script, settings, opened.enter_context(open_workspace()))
+            opened.callback(launcher.kept.release_all)
+            return launcher
 
         first = another()
         first.another = another
@@ -131,13 +138,16 @@ class Launcher:
         self.arguments = settings.args or []
         self.timeout_s = settings.timeout or DEFAULT_TIMEOUT_S
         self.forks_follow = False
-        self.compile_caches = CompileCaches()
+        self.compile_caches, self.kept = CompileCaches(), KeptRuns()
         self.describe: Callable[[str], str] = str  # This adds to a progress message.
         self.swept: SweptSoFar | None = None  # This is the latest report of a module's sweep.
         self._deadline = math.inf
         self._module = module_name(context, script, settings)
         self._loop = named_loop(context, script, settings)
         self._workspace = workspace
+        self._libraries: list[Library] | None = (
+            None  # The first run, of the user's code, gives them.
+        )
         self._sent: dict[str, Version] = {}
         self._job_numbers = itertools.count(1)
 
@@ -157,15 +167,18 @@ class Launcher:
         parts = self.script, settings, variables, platform.node(), version_of("profine-ls")
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
-    def other_load(self) -> float:
-        """Return how many cores other programs keep busy."""
-        load = self._workspace.load()
-        return load.busy_cores if load else 0.0
+    def other_load(self, run: ProbeResult) -> float:
+        """Return how many of the cores that a run needs are kept busy by other programs."""
+        if (load := self._workspace.load()) is None:
+            return 0.0
+        threads = run.environment.threads if run.environment.device == "cpu" else 1
+        spare = max(0, len(run.core_numbers) - (threads or 1) - run.loader_workers)
+        return max(0.0, sum(load.by_core.get(core, 0.0) for core in run.core_numbers) - spare)
 
     def leave_busy_cores(self) -> None:
         """Limit the threads to the free cores, since more would make the times erratic."""
         given = {**os.environ, **self.settings.local_env, **self.settings.env}
-        if any(name in given for name in _THREAD_VARIABLES):
+        if self._sent or any(name in given for name in _THREAD_VARIABLES):
             return
         if (load := self._workspace.load()) and load.fitting_threads:
             env = dict.fromkeys(_THREAD_VARIABLES, str(load.fitting_threads))
@@ -222,22 +235,57 @@ class Launcher:
         versions: Mapping[str, Version],
         plan: Plan,
         seed: int | None = None,
+        keeps: bool = False,
     ) -> dict[str, RunResult]:
-        """Start the versions together. The first that fails raises, and ends the others."""
-        job = self._job(versions, plan, seed)
-        with closing(self._endings(activity, job)) as endings:
-            return {ended.run: self.collect(Execution(job, ended)) for ended in endings}
+        """Start the versions together. The first that fails raises, and ends the others.
+
+        With `keeps`, a run that was slow to start may be kept, and the caller must adopt it.
+        """
+        job = self._job(versions, plan, seed, keeps)
+        try:
+            with closing(self._endings(activity, job)) as endings:
+                return {ended.run: self.collect(Execution(job, ended)) for ended in endings}
+        except ScriptFailed as error:
+            # A kept run may have held the memory or the port that this one needed.
+            if not (error.lacked_room and self.kept.release_all()):
+                raise
+        return self.run(activity, versions, plan, seed, keeps)
 
     def attempt(self, activity: str, version: Version, plan: Plan) -> Execution:
         """Make one run, whose files can be fetched however it ends."""
         return self.attempts(activity, {"only": version}, plan)[0]
 
     def attempts(
-        self, activity: str, versions: Mapping[str, Version], plan: Plan, seed: int | None = None
+        self,
+        activity: str,
+        versions: Mapping[str, Version],
+        plan: Plan,
+        seed: int | None = None,
+        keeps: bool = False,
     ) -> list[Execution]:
         """Start the versions together, and let each end in its own way."""
-        job = self._job(versions, plan, seed)
+        job = self._job(versions, plan, seed, keeps)
         return [Execution(job, ended) for ended in self._endings(activity, job)]
+
+    def resume(
+        self, activity: str, versions: Mapping[str, Version], plan: TimingPlan, keeps: bool
+    ) -> list[ProbeResult] | None:
+        """Give the versions' kept runs a plan. Return None if one ends or fails before its end."""
+        kept = {name: self.kept.runs[version.key] for name, version in versions.items()}
+        job = self._job(versions, plan, SEED, keeps, starts=False)
+        job = replace(job, runs=[replace(run, resumes=kept[run.name].address) for run in job.runs])
+        results: dict[str, ProbeResult] = {}
+        try:
+            with closing(self._endings(activity, job)) as endings:
+                for ended in endings:
+                    if ended.outcome != "finished":
+                        return None
+                    results[ended.run] = self.collect(Execution(job, ended)).result
+                    kept[ended.run].steps = len(results[ended.run].step_ms)
+        finally:
+            for version in () if keeps and len(results) == len(kept) else versions.values():
+                self.kept.release(version.key)
+        return [results[name] for name in versions]
 
     def failure_of(self, execution: Execution) -> ProfineError | None:
         failure = failure_of(execution.ended, execution.job)
@@ -250,10 +298,14 @@ class Launcher:
         if failure := self.failure_of(execution):
             raise failure
         ranks = sorted(self.results(execution, "result-", ProbeResult), key=lambda r: r.rank)
+        if self._libraries is None:
+            self._libraries = ranks[0].libraries
         # A worker may have been killed in the middle of its last line.
         files = self._contents(execution, "lines-")
         noted = (line for data in files for line in data.split(b"\n")[:-1])
-        ranks[0].lines_run = sorted({(path, line) for path, line in map(json.loads, noted)})
+        lines_run = sorted({(path, line) for path, line in map(json.loads, noted)})
+        for rank in ranks:
+            rank.lines_run = lines_run
         workers = self.results(execution, "worker-", WorkerResult)
         return RunResult(execution.job, execution.ended, ranks, workers)
 
@@ -264,10 +316,19 @@ class Launcher:
         names = (name for name in execution.ended.files if name.startswith(prefix))
         return [b"".join(self.fetch(execution, name)) for name in names]
 
-    def _job(self, versions: Mapping[str, Version], plan: Plan, seed: int | None) -> Job:
+    def _job(
+        self,
+        versions: Mapping[str, Version],
+        plan: Plan,
+        seed: int | None,
+        keeps: bool,
+        starts: bool = True,
+    ) -> Job:
         self.context.raise_if_cancelled()
         if (left_s := self._deadline - time.monotonic()) <= 0:
             raise OutOfBudget
+        is_wide = isinstance(plan, EvidencePlan) and plan.arithmetic != "as_written"
+        room = len(versions) * (MEMORY_GROWTH if is_wide else 1) if starts else 0
         return Job(
             id=str(next(self._job_numbers)),
             runs=[
@@ -295,12 +356,18 @@ class Launcher:
             allow_hosts=self.settings.allow_hosts or [],
             allow_writes=self.settings.allow_writes or [],
             read_in_place=self.settings.read_in_place or [],
+            keeps_runs=keeps and self._workspace.can_keep_runs,
+            libraries=self._libraries or [],
+            releases=self.kept.make_room(room),
         )
 
     def _endings(self, activity: str, job: Job) -> Generator[Ended, None, None]:
         ui = self.context.ui
-        ui.progress(self.describe(f"{activity}: starting {self.script}"))
-        with closing(self._workspace.execute(job, self.context.cancel)) as events:
+        verb = "resuming" if job.runs[0].resumes else "starting"
+        ui.progress(self.describe(f"{activity}: {verb} {self.script}"))
+        with ExitStack() as running:
+            events = self._workspace.execute(job, self.context.cancel)
+            running.callback(events.close)
             for event in events:
                 match event:
                     case Output():
@@ -309,6 +376,9 @@ class Launcher:
                         ui.progress(self.describe(f"{activity}: {event.phase}, step {event.step}"))
                     case SweptSoFar():
                         self.swept = event
+                    case Keeping():
+                        self.kept.hold(job.id, running.pop_all().close)
+                        return
                     case Failed():
                         raise ProfineError(f"The run could not be set up: {event.message}")
                     case Ended():
@@ -357,6 +427,8 @@ class Launcher:
 
 
 def _told(ended: Ended) -> str:
+    if not ended.command:
+        return f"resumed, and {ended.outcome} after {ended.seconds:.1f} s"
     forked = " (forked)" if ended.was_forked else ""
     command = shlex.join(ended.command)
     return f"`{command}` {ended.outcome} after {ended.seconds:.1f} s{forked}, in {ended.folder}"

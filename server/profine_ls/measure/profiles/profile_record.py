@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from profine_ls.analysis.configuration import keys_in
 from profine_ls.attribution import leaks, periodic, slowdown, training_time
 from profine_ls.attribution.attribute import Attribution, attribute
+from profine_ls.attribution.batch_order import is_sorted_by_size
 from profine_ls.attribution.costs import measured_costs, untraced_costs, without_device_bounds
 from profine_ls.attribution.surcharges import Surcharges
 from profine_ls.attribution.trace.chrome import read_trace
@@ -34,6 +35,7 @@ from profine_ls.records.profile import (
 )
 from profine_ls.records.views import Counts, LineTotals
 from profine_ls.report import sentences
+from profine_ls.report.sentences import SORTED_BATCHES
 from profine_ls.settings.hardware import find_device
 from profine_ls.settings.kernels import Categories
 from profine_ls.settings.tables import load_kernel_categories
@@ -52,6 +54,7 @@ HOST_ONLY = (
     "Without a trace of the device, lines show host time only, and a line that waits for the "
     "device is blamed for other lines' work."
 )
+_NO_WHOLE_RUN = f"The whole run is not estimated: {SORTED_BATCHES}."
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,7 @@ def build_record(
             *warnings,
             *_warnings(launcher, outcome, result, costs),
             *_unseen_epoch_ends(result),
+            *([_NO_WHOLE_RUN] if _has_sorted_batches(result) else []),
         ],
         rank=result.rank,
         detail=plan.detail,
@@ -211,11 +215,19 @@ def _whole_training(
     )
     between = training_time.work_between_epochs(ends, step_ms)
     steps = launcher.settings.total_steps or result.planned_steps
-    whole = training_time.training_time(ends, between, step_ms, result.startup_ms, steps)
+    whole = None
+    if not _has_sorted_batches(result):
+        whole = training_time.training_time(ends, between, step_ms, result.startup_ms, steps)
     in_steps = periodic.periodic_work(result.line_steps, text_of) if result.line_steps else []
     return whole, training_time.with_shares(
         [*in_steps, *surcharges.pauses], between, step_ms, whole
     )
+
+
+def _has_sorted_batches(result: ProbeResult) -> bool:
+    sizes = result.observed.input_sizes if result.observed else []
+    steps = result.step_ms[result.phase_ends.get("early_timed", 1) :]
+    return is_sorted_by_size(sizes, [ms for ms in steps if ms])
 
 
 def _slowdowns(result: ProbeResult, clean: list[float]) -> list[Slowdown]:

@@ -13,6 +13,7 @@ def with_slower_lines(
     launcher: Launcher, record: BenchmarkRecord, baseline: Version, candidate: Version
 ) -> BenchmarkRecord:
     """Add the lines that got slower to the record. The verdict stands if a profile fails."""
+    assert record.baseline.step_ms and record.candidate.step_ms
     before_ms, after_ms = record.baseline.step_ms.mean, record.candidate.step_ms.mean
     try:
         before = scaled_to(rough_profile(launcher, baseline, before_ms / 1000), before_ms)

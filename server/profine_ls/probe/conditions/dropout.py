@@ -32,6 +32,7 @@ class DropoutRecorder:
         self._elements: Counter[str] = Counter()
         self._calls: Counter[str] = Counter()
         self._is_counting = True
+        self.was_recorded = False  # If so, a traced graph holds the factor for good.
 
     def install(self) -> None:
         hook("torch.nn.functional.dropout", partial(self._functional, _OF_ELEMENTS))
@@ -50,7 +51,10 @@ class DropoutRecorder:
         return DropoutUse(dict(self._elements), dict(self._calls))
 
     def _note(self, probability: float, elements: int) -> None:
-        if is_compiling() or not (self._is_counting and probability) or is_in_backward():
+        if is_compiling() or not probability:
+            return
+        self.was_recorded |= torch.jit.is_tracing()
+        if not self._is_counting or is_in_backward():
             return
         rate = f"{float(probability):.6g}"
         self._elements[rate] += int(elements)

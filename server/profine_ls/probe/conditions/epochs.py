@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from types import FrameType
@@ -50,7 +51,11 @@ class ShortEpochs(EpochCutter[_Pass]):
         self.epochs: list[Epoch] = []
         self.epoch_samples: int | None = None
         self.stream: Any = None  # This is the first iterable dataset's loader that trains.
+        self.epoch_steps = plan.epoch_steps
+        self.latest_loader: Any = None
         self._plan, self._files, self._steps = plan, files, steps
+        self._latest_pass: _Pass | None = None  # The latest training batch came from it.
+        self._validation_batches: list[tuple[Any, int]] = []  # These are Lightning's own.
         self._first_epochs: dict[tuple[int, str], _FirstEpoch] = {}
         self._started = itertools.count()
 
@@ -62,15 +67,31 @@ class ShortEpochs(EpochCutter[_Pass]):
         super().install()
         hook(f"{LOADER}._index_sampler", lambda real, loader: _Sampler(real(loader), loader, self))
 
+    @property
+    def trains_on_a_whole_epoch(self) -> bool:
+        """Return whether batches come from an open pass, and not from a list of a cut one."""
+        has_cut = any(epoch.was_cut and epoch.trains for epoch in self.epochs)
+        return not has_cut or not (self._latest_pass and self._latest_pass.has_ended)
+
+    def fit_into(self, epochs: float) -> None:
+        """Make the epochs so long that this many of them hold all of the plan's steps."""
+        if self.epoch_steps:
+            self.epoch_steps = max(self.epoch_steps, math.ceil(self._plan.steps / epochs))
+
     def inform_lightning(self, frames: Iterable[FrameType]) -> None:
         """Make Lightning validate after a short epoch, since its Trainer counts batches."""
-        if not (self._plan.epoch_steps and self._seal.is_tight):
+        if not (self.epoch_steps and self._seal.is_tight):
             return
         for frame in frames:
             trainer: Any = frame.f_locals.get("self")
             if "Trainer" in type(trainer).__name__ and hasattr(trainer, "val_check_batch"):
-                batches = self._plan.epoch_steps * trainer.accumulate_grad_batches
+                batches = self.epoch_steps * trainer.accumulate_grad_batches
+                self._validation_batches.append((trainer, trainer.val_check_batch))
                 trainer.val_check_batch = min(trainer.val_check_batch or batches, batches)
+
+    def restore_lightning(self) -> None:
+        for trainer, batches in reversed(self._validation_batches):
+            trainer.val_check_batch = batches
 
     def indices(self, sampler: Any, loader: Any) -> Iterator[Any]:
         epoch, first, real = next(self._started), self._first_epoch_of(loader), iter(sampler)
@@ -81,7 +102,7 @@ class ShortEpochs(EpochCutter[_Pass]):
             head = list(itertools.islice(real, len(first.indices)))
             real = itertools.chain(_onto(first.indices, head), real)
         for number, index in enumerate(real):
-            if is_first and not first.has_ended and self._plan.epoch_steps:
+            if is_first and not first.has_ended and self.epoch_steps:
                 first.indices.append(index)
             is_seeded = self._plan.loading == "seeded"
             yield SeededIndex(index, seed=epoch * 100_003 + number) if is_seeded else index
@@ -94,6 +115,9 @@ class ShortEpochs(EpochCutter[_Pass]):
     def new_pass(self, loader: Any) -> _Pass:
         return _Pass(loader=loader, first_step=self._steps(), backward_passes=self.backward_passes)
 
+    def batch_came(self, current: _Pass) -> None:
+        self.latest_loader = current.loader
+
     def is_long_enough(self, current: _Pass, iterator: Any) -> bool:
         if current.loader is None:
             return False
@@ -103,6 +127,7 @@ class ShortEpochs(EpochCutter[_Pass]):
         has_trained = current.batches and self.backward_passes > current.backward_passes
         current.backward_passes = self.backward_passes
         if has_trained:
+            self._latest_pass = current
             self.epoch_samples = self.epoch_samples or current.planned_samples
             if self.stream is None and isinstance(current.loader.dataset, IterableDataset):
                 self.stream = current.loader
@@ -112,7 +137,7 @@ class ShortEpochs(EpochCutter[_Pass]):
         return self._has_its_steps(current)
 
     def _has_its_steps(self, current: _Pass) -> bool:
-        steps = self._plan.epoch_steps
+        steps = self.epoch_steps
         if steps is None:
             return False
         if current.batches_per_step:

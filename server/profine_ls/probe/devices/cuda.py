@@ -20,9 +20,12 @@ class Cuda(Device):
         self._marking_stream: Any = None
         hook("torch._C._cuda_setStream", self._note_stream)
 
+    def forget_peak(self) -> None:
+        torch.cuda.reset_peak_memory_stats(self.device)
+
     def forget_tuning(self) -> None:
         if torch.backends.cudnn.benchmark:  # Its search takes whatever memory is free.
-            torch.cuda.reset_peak_memory_stats(self.device)
+            self.forget_peak()
 
     def mark(self) -> Any:
         """Return an event that completes when all work launched so far is done, on every stream."""

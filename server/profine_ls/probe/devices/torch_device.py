@@ -74,6 +74,9 @@ class Device:
         needed, total = self.reserved_memory() or self.peak_memory(), self.total_memory()
         return needed / total if needed and total else None
 
+    def forget_peak(self) -> None:
+        """Count the peak memory from now on, if the device can."""
+
     def forget_tuning(self) -> None:
         """Leave the memory that the first step's kernel autotuning took out of the peak."""
 

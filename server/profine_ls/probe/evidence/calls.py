@@ -26,6 +26,7 @@ class CallRecorder:
         self, recorder: Progress, sketcher: Sketcher, on_evaluation: Callable[[], None]
     ) -> None:
         self.inputs: dict[int, list[float]] = {}
+        self.input_sizes: dict[int, int] = {}
         self.evaluated_after: int | None = None  # The latest evaluation followed this step.
         self.has_trained_since = False
         self._recorder, self._sketcher, self._on_evaluation = recorder, sketcher, on_evaluation
@@ -46,6 +47,7 @@ class CallRecorder:
         if trains and step < _DETAILED_STEPS and step + 1 not in self.inputs:
             given = first_tensor((args, kwargs))
             self.inputs[step + 1] = self._sketcher.rows(given) if _has_rows(given) else []
+            self.input_sizes[step + 1] = 0 if given is None else given.numel()
         self._is_inside = True
         try:
             output = original(module, *args, **kwargs)

@@ -116,6 +116,7 @@ class ModelRecorder:
 
     def evaluate(self) -> bool:
         """Repeat each model's first call in evaluation mode, and return whether that worked."""
+        modes = [(part, part.training) for model in self.models for part in model.modules()]
         try:
             with torch.no_grad():
                 for key, model in list(self._inventory.models.items()):
@@ -123,6 +124,10 @@ class ModelRecorder:
                     self._calls[key].repeat()
         except Exception:  # The user's code may not expect this call.
             return False
+        finally:
+            for part, was_training in modes:  # A parent comes before its parts.
+                if part.training != was_training:
+                    part.train(was_training)
         return True
 
     def _as_saved(self, model: Any) -> Any:

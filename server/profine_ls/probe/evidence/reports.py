@@ -15,7 +15,7 @@ from typing import Any
 from ..files.overlay import is_within
 from ..files.translation import path_of, unguarded
 from ..hub.compiler import is_compiling
-from ..hub.patching import Function, wrap
+from ..hub.patching import Function, Scope, in_this_scope, wrap
 from ..imports import ImportWatcher
 from ..wire.evidence import MAX_REPORTED_LINES
 from .calls import Progress
@@ -38,7 +38,7 @@ class FileRecorder:
         self._readers: dict[str, int] = {}  # A descriptor outlasts the file's renaming.
 
     def install(self) -> None:
-        original, note = builtins.open, unguarded(self._note)
+        original, note, scope = builtins.open, unguarded(self._note), Scope.active
 
         class Open:
             """Replaces `open`. A plain function would become a method of a class that stores it."""
@@ -46,7 +46,8 @@ class FileRecorder:
             def __call__(self, *args: Any, **kwargs: Any) -> Any:
                 file = original(*args, **kwargs)
                 with contextlib.suppress(OSError):
-                    note(file)
+                    if not scope.is_closed:
+                        note(file)
                 return file
 
             def __reduce__(self) -> str:
@@ -88,6 +89,7 @@ class MetricRecorder:
     def install(self, imports: ImportWatcher) -> None:
         for module, paths in _LOGGERS.items():
             imports.after(module, partial(self._follow, paths))
+        self._wrap_later = in_this_scope(wrap)
         imports.after("wandb", lambda wandb: wrap(wandb, "init", partial(self._start_run, wandb)))
 
     def _follow(self, paths: list[str], module: Any) -> None:
@@ -98,7 +100,7 @@ class MetricRecorder:
         """Start a wandb run and wrap its `log`, which is new for each run."""
         run = original(*args, **kwargs)
         for owner in (wandb, run):
-            wrap(owner, "log", self._log)
+            self._wrap_later(owner, "log", self._log)
         return run
 
     def _log(self, original: Function, *args: Any, **kwargs: Any) -> Any:

@@ -42,6 +42,17 @@ def planned_steps(files: ProjectFiles, backward_passes: int) -> int | None:
     return int(steps) if loops and math.isfinite(steps) else None
 
 
+def planned_epochs(files: ProjectFiles, loader: Any) -> float:
+    """Return how many passes over the loader the running loops make, or infinity if unknown."""
+    for kind, trainer in _trainers():
+        is_lightning = kind != "transformers.Trainer"
+        epochs = trainer.max_epochs if is_lightning else trainer.state.num_train_epochs
+        return epochs if epochs and epochs > 0 else math.inf
+    loops = running_loops(files)
+    others = [loop for loop in loops if not loop.takes_from(loader)]
+    return max(1, math.prod(map(Loop.length, others))) if others != loops else math.inf
+
+
 def planned_work(files: ProjectFiles, backward_passes: int) -> Planned:
     loops, settings = running_loops(files) + suspended_loops(files), {}
     for kind, trainer in _trainers():

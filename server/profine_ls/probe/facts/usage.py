@@ -24,6 +24,7 @@ from .arguments import type_name
 
 MODULE_CALL = torch.nn.Module._wrapped_call_impl.__code__
 NEXT_BATCH = inspect.unwrap(_BaseDataLoaderIter.__next__).__code__
+_MAX_SIZES = 20
 _STRATEGIES = ("DistributedDataParallel", "FullyShardedDataParallel", "FSDPModule", "DataParallel")
 
 
@@ -38,6 +39,7 @@ class Usage(Listener):
         self._input_rows = 0
         self.input_shape: tuple[int, ...] = ()
         self._input_shapes: set[tuple[int, ...]] = set()
+        self._input_sizes: list[int] = []
 
     def interest_in(self, code: CodeType) -> Interest:
         return "calls" if code is MODULE_CALL or code is NEXT_BATCH else None
@@ -74,6 +76,7 @@ class Usage(Listener):
             samples_per_step=samples / steps if samples and steps else None,
             samples_from="loader" if self._loaded_samples else "model input",
             shapes_vary=len(self._input_shapes) > 1,
+            input_sizes=self._input_sizes[:_MAX_SIZES],
             tools=_tools(),
         )
 
@@ -93,6 +96,7 @@ class Usage(Listener):
                 self.input_shape = self.input_shape or tuple(first.shape)
                 self._input_rows += int(first.shape[0])
                 self._input_shapes.add(tuple(first.shape[1:]))
+                self._input_sizes.append(int(first.numel()))
 
     def _see_loader(self, iterator: Any) -> None:
         size = getattr(iterator._index_sampler, "batch_size", None)

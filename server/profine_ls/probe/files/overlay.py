@@ -34,6 +34,9 @@ class Overlay:
         """Return an overlay that redirects no path until `move_to` is called."""
         return cls("", "", [""])
 
+    def let_all_through(self) -> None:
+        self.move_to("", "", [""])
+
     def move_to(self, top: str, project: str, writable: list[str]) -> None:
         self.top = top
         self._project = project

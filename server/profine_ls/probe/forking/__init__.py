@@ -1,1 +1,1 @@
-"""Imports torch once, and forks runs from that process. It works only on Linux."""
+"""Imports torch and other libraries once, and forks runs from that process, on Linux."""

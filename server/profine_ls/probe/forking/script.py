@@ -19,21 +19,31 @@ from ..wire.events import StartAfresh
 from ..wire.jobs import EvidencePlan
 
 
-def watch_for_differences(run: Run, files: ProjectFiles) -> None:
-    """Ask for a fresh start if the script could notice that torch was imported early."""
-    variables, preloaded = dict(os.environ), set(sys.modules)
+def watch_for_differences(run: Run, files: ProjectFiles, packages: set[str]) -> None:
+    """Ask for a fresh start if the script could notice that torch or `packages` came early."""
+    variables, preloaded, awaited = dict(os.environ), set(sys.modules), {"torch", *packages}
 
     def before_import(original: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
-        if name.partition(".")[0] == "torch":
-            stop_watching()
+        if (package := name.partition(".")[0]) in awaited:
+            awaited.discard(package)
+            if not awaited:
+                stop_watching()
             if dict(os.environ) != variables:
-                run.stop(StartAfresh("it sets variables before it imports torch"))
+                run.stop(StartAfresh(f"it sets variables before it imports {package}"))
             own = [folder for folder in sys.path if files.relative(folder or os.curdir)]
             if any(module.name in preloaded for module in pkgutil.iter_modules(own)):
                 run.stop(StartAfresh("one of its modules is named like a library"))
         return original(name, *args, **kwargs)
 
+    def before_training(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        stop_watching()
+        stop_waiting()
+        if unwanted := awaited & packages:  # Importing it may have changed how others work.
+            run.stop(StartAfresh(f"it does not import {min(unwanted)}"))
+        return original(*args, **kwargs)
+
     stop_watching = wrap(builtins, "__import__", before_import)
+    stop_waiting = hook("torch.autograd.backward", before_training) if packages else stop_watching
     plan = run.config.plan
     if not isinstance(plan, EvidencePlan):
         gc.unfreeze()  # A timed collection must cost what it does in a plain run.

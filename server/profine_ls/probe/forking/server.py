@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import importlib
 import os
 import signal
 import socket
@@ -17,55 +16,79 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
 
+from ..files.overlay import Overlay
 from ..host import processes
+from ..run import Run
 from ..wire.codec import decode
 from ..wire.jobs import ForkRequest
+from . import preloading
 
-_PRELOADED = ("torch", "torch._dynamo", "..attach")
-_HARMLESS_DEVICES = ("/dev/null", "/dev/urandom", "/dev/shm/")
-_MAX_PATH_BYTES = 4096
+_MAX_PATH_BYTES, _MAX_DESCRIPTORS = 4096, 1024
 
 
-def serve(project: str) -> float:
-    """Serve requests. Only each forked run returns, with the seconds that the imports took."""
+class Preloaded(NamedTuple):
+    seconds: float  # The imports took this long.
+    packages: set[str]  # A script that does not import these too must start afresh.
+
+
+def serve(project: str, overlay: Overlay) -> Preloaded:
+    """Serve requests. Only each forked run returns."""
     requests = socket.socket(fileno=os.dup(0))
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     started = time.perf_counter()
-    _preload(project)
-    import_s = time.perf_counter() - started
-    if _holds_a_device():  # A GPU's driver does not work after a fork.
+    preloading.import_torch(project)
+    preloaded, has_tried_libraries = Preloaded(time.perf_counter() - started, set()), False
+    if preloading.holds_a_device():
         os._exit(1)
-    gc.freeze()  # This keeps a run's garbage collections from copying these pages.
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
         path, descriptors, *_ = socket.recv_fds(requests, _MAX_PATH_BYTES, 2)
         if not path:
             os._exit(0)
+        request: ForkRequest = decode(Path(os.fsdecode(path)).read_bytes())
+        if request.libraries and not has_tried_libraries:
+            preloaded = _with_libraries(preloaded, request, overlay)
+            has_tried_libraries = True
+        gc.freeze()  # This keeps a run's garbage collections from copying these pages.
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         if os.fork() == 0:
             requests.close()
-            request: ForkRequest = decode(Path(os.fsdecode(path)).read_bytes())
             _fork_and_monitor(socket.socket(fileno=descriptors[0]), descriptors[1])
             _take_over(request)
-            return import_s
+            return preloaded
         for descriptor in descriptors:
             os.close(descriptor)
 
 
-def _preload(project: str) -> None:
-    """Import torch with the project off the path, since nothing guards the user's files here."""
-    usual = sys.path[:]
-    inside = os.path.join(project, "")
-    sys.path[:] = [p for p in usual if "-packages" in p or not (p + os.sep).startswith(inside)]
-    for name in _PRELOADED:
-        importlib.import_module(name, __package__)
-    sys.path[:] = usual
-
-
-def _holds_a_device() -> bool:
-    targets = (os.path.realpath(entry) for entry in Path("/proc/self/fd").iterdir())
-    return any(t.startswith("/dev/") and not t.startswith(_HARMLESS_DEVICES) for t in targets)
+def _with_libraries(so_far: Preloaded, request: ForkRequest, overlay: Overlay) -> Preloaded:
+    """Let a child import the libraries and serve from then on. If it must not, go on without."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    reading, writing = os.pipe()
+    if child := os.fork():
+        os.close(writing)
+        has_taken_over = bool(os.read(reading, 1))
+        os.close(reading)
+        if has_taken_over:  # Only the child may hold the request's descriptors, and new ones.
+            os.closerange(3, _MAX_DESCRIPTORS)
+        os.waitpid(child, 0)
+        if has_taken_over:
+            os._exit(0)
+        return so_far
+    os.close(reading)
+    processes.end_with_parent()
+    started, config = time.perf_counter(), Run(request.env["PROFINE_RUN"]).config
+    overlay.move_to(config.overlay, config.project, config.writable)
+    packages = None
+    with contextlib.suppress(BaseException):  # A library may even exit.
+        packages = preloading.import_libraries(config.project, request.libraries)
+    if packages is None:
+        os._exit(1)
+    overlay.let_all_through()
+    os.write(writing, b".")
+    os.close(writing)
+    return Preloaded(so_far.seconds + time.perf_counter() - started, packages)
 
 
 def _fork_and_monitor(connection: socket.socket, output: int) -> None:

@@ -9,38 +9,50 @@ import subprocess
 import sys
 import time
 
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _KILL_DEADLINE_S = 10
 
 
 def adopt_orphans() -> None:
     """Keep daemons and the children of dead launchers within reach."""
+    _control(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def end_with_parent() -> None:
+    _control(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _control(option: int, value: int) -> None:
     if sys.platform == "linux":
         with contextlib.suppress(ImportError):
             import ctypes
 
-            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+            ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value))
+
+
+def core_numbers() -> list[int]:
+    if sys.platform == "linux":
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
 
 
 def usable_cores() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return len(core_numbers())
 
 
 def freeze(root: int) -> list[int]:
     tree = [root, *descendants(root)]
-    _send(tree, signal.SIGSTOP)
+    send(tree, signal.SIGSTOP)
     return tree
 
 
 def thaw(root: int) -> None:
-    _send([root, *descendants(root)], signal.SIGCONT)
+    send([root, *descendants(root)], signal.SIGCONT)
 
 
 def kill(root: int) -> None:
     # The tree is frozen first, so that no parent reports the death of a child.
-    _send(freeze(root), signal.SIGKILL)
+    send(freeze(root), signal.SIGKILL)
 
 
 def kill_tree(process: subprocess.Popen[bytes]) -> None:
@@ -59,7 +71,7 @@ def kill_orphans() -> None:
         return
     deadline = time.monotonic() + _KILL_DEADLINE_S
     while (left := descendants(os.getpid())) and time.monotonic() < deadline:
-        _send(left, signal.SIGKILL)
+        send(left, signal.SIGKILL)
         time.sleep(0.005)
         with contextlib.suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
@@ -75,7 +87,7 @@ def groups_of(roots: list[int]) -> set[int]:
     return groups
 
 
-def _send(pids: list[int], number: int) -> None:
+def send(pids: list[int], number: int) -> None:
     for pid in pids:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)

@@ -9,60 +9,41 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Callable, get_args
 
 from ..files import landlock, mirror, shared_folders
 from ..files.overlay import Overlay
 from ..files.removal import remove_tree
 from ..files.shadow import Shadow
 from ..wire import events
-from ..wire.codec import decode, encode
+from ..wire.codec import encode
 from ..wire.credentials import credentials_in
 from ..wire.jobs import ForkRequest, Job, Machine, ProfilePlan, RunConfig, RunSpec
 from . import aftermath, environment, processes, sharing
+from .followed_run import Emit, FollowedRun, output_files
 from .forked import ForkedProcess
 from .output import OutputReader
-
-Emit = Callable[[events.JobEvent], None]
 
 # multiprocessing puts sockets in the temporary folder, and their paths are limited.
 _MAX_TEMPORARY_PATH = 60
 _MAX_HELD = 20
 
 
-def output_files(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("out/*") if path.suffix != ".part"]
-
-
-class ScriptRun:
+class ScriptRun(FollowedRun):
     def __init__(self, job: Job, machine: Machine, spec: RunSpec, folder: Path, emit: Emit) -> None:
+        super().__init__(folder, emit)
         self._job, self._machine, self._spec = job, machine, spec
-        self._folder, self._emit = folder, emit
         self._command: list[str] = []
-        self._started = time.monotonic()
         self._process: subprocess.Popen[bytes] | ForkedProcess | None = None
         self._fork_server = machine.fork_server if spec.can_be_forked else None
-        self._needs_fresh_start = False
         self._output: OutputReader | None = None
         self._temporary = folder / "tmp"
-        self._read_offsets: dict[str, int] = {}
-        self.reached: events.Stage = "launch"
-        # This maps each training process to the turn that it awaits.
-        self._trainers: dict[str, int] = {}
-        self._expected_trainers = 1
-        self._finished: set[str] = set()
-        self._refusal: events.Refused | None = None
-        self._held: dict[events.HeldBack, None] = {}
-        self._frozen = False
-        self._turns_resumed = 0
-        self.turns_given = 0
-        self.outcome: events.Outcome | None = None
+        self.is_kept = False  # It has finished its plan, and waits for a later job's.
 
     def start(self) -> None:
         job, project, scratch = self._job, self._machine.project, Path(self._machine.scratch)
         for name in ("events", "flags", "out", "tmp"):
             (self._folder / name).mkdir(parents=True)
-        (self._folder / "flags" / "supervised").touch()
+        (self._flags / events.SUPERVISED_FLAG).touch()
         if len(str(self._temporary)) > _MAX_TEMPORARY_PATH and os.access("/tmp", os.W_OK):
             self._temporary = Path(tempfile.mkdtemp(prefix="profine-", dir="/tmp")).resolve()
 
@@ -87,7 +68,7 @@ class ScriptRun:
         self._overlay = overlay = self._mirror(config)
         cwd = os.path.normpath(os.path.join(project, job.cwd))
         overlay.open_up(cwd)
-        self._mirror_built = self._first_step_ended = time.time()
+        self._mirror_built = time.time()
 
         (self._folder / "run.json").write_text(encode(config), encoding="utf-8")
         own = {"PROFINE_RUN": self._folder, "TMPDIR": self._temporary, "PWD": overlay.inside(cwd)}
@@ -96,6 +77,7 @@ class ScriptRun:
             cwd=overlay.inside(cwd),
             env={name: str(value) for name, value in own.items()},
             arguments=[*self._target(cwd), *arguments],
+            libraries=job.libraries,
         )
         self._cwd = request.cwd
         self._command = [*self._machine.command, *request.arguments]
@@ -120,7 +102,7 @@ class ScriptRun:
     def _mirror(self, config: RunConfig) -> Overlay:
         project, scratch = config.project, Path(self._machine.scratch)
         overlay = Overlay(config.overlay, project, config.writable)
-        overlay.share(config.shared, until=(self._folder / "flags" / events.SEALED_FLAG).exists)
+        overlay.share(config.shared, until=(self._flags / events.SEALED_FLAG).exists)
         mirror.build(overlay, project, str(scratch / "sets" / self._spec.files))
         mirror.hide(overlay, project, self._spec.absent)
         if not (config.is_disposable or landlock.is_available()):
@@ -134,57 +116,51 @@ class ScriptRun:
 
     @property
     def pid(self) -> int:
-        """Return the process id, or 0 before the process has started and after it has ended."""
-        return self._process.pid if self._process is not None and self.outcome is None else 0
-
-    @property
-    def waiting(self) -> bool:
-        turns = self._trainers.values()
-        return len(turns) >= self._expected_trainers and min(turns) > self.turns_given
-
-    def finish_at_next_turn(self) -> None:
-        (self._folder / "flags" / "enough").touch()
-
-    def freeze(self) -> None:
-        """Stop the run and its loader workers, which would otherwise fill their queues untimed."""
-        if not self._frozen and self._process is not None:
-            self._frozen = True
-            processes.freeze(self._process.pid)
-
-    def give_turn(self) -> None:
-        assert self._process is not None and self._process.pid
-        self.turns_given += 1
-        self._frozen = False
-        processes.thaw(self._process.pid)
-        (self._folder / "flags" / f"turn-{self.turns_given}").touch()
+        is_alive = self.outcome is None or self.is_kept
+        return self._process.pid if self._process is not None and is_alive else 0
 
     def poll(self) -> None:
         assert self._process is not None
         exit_code = self._process.poll()
-        for path in (self._folder / "events").iterdir() if self._process.pid else ():
-            for event in self._new_events(path):
-                self._handle(path.name, event)
+        if self._process.pid:
+            self._read_events()
         if self._fork_server is not None and (exit_code or self._needs_fresh_start):
             self._start_afresh()  # The fork itself may have caused the failure.
         elif self._refusal is not None:
             self.end("refused")
-        elif len(self._finished) >= max(self._expected_trainers, len(self._trainers)):
+        elif self._has_finished:
             self.end("finished")
         elif exit_code is not None:
             self.end("exited")
-        elif self._turns_resumed < self.turns_given:
-            processes.thaw(self._process.pid)  # It may have stopped itself after the first signal.
+        else:
+            self._thaw_if_its_turn()
+
+    @property
+    def is_still_wanted(self) -> bool:
+        """Return whether a kept run is alive, and no job has released it."""
+        assert self._process is not None
+        return self._process.poll() is None and not (self._flags / events.RELEASED_FLAG).exists()
+
+    def kill(self) -> None:
+        assert self._process is not None
+        if isinstance(self._process, ForkedProcess):
+            self._process.kill()
+        else:
+            processes.kill_tree(self._process)
+        self.is_kept = False
+        (self._flags / events.SUPERVISED_FLAG).unlink()
 
     def end(self, outcome: events.Outcome) -> None:
         if self.outcome is not None or self._process is None or self._output is None:
             return
         self.outcome = outcome
-        if isinstance(self._process, ForkedProcess):
-            self._process.kill()
+        self.is_kept = outcome == "finished" and self._can_go_on
+        if self.is_kept:
+            self.freeze()
+            (self._folder / events.PID_FILE).write_text(str(self.pid))
         else:
-            processes.kill_tree(self._process)
-        (self._folder / "flags" / "supervised").unlink()
-        if self._output.is_alive():
+            self.kill()
+        if self._output.is_alive() and not self.is_kept:
             self._output.join(timeout=2)
         if self._machine.keeps_files:
             (self._folder / "output.log").write_text(self._output.tail, "utf-8")
@@ -201,6 +177,7 @@ class ScriptRun:
             folder=self._cwd,
             was_forked=self._fork_server is not None,
             held=list(self._held)[-_MAX_HELD:],
+            is_kept=self.is_kept,
         )
         self._emit(self._with_files_settled(ended))
 
@@ -219,7 +196,7 @@ class ScriptRun:
         shared_folders.publish_new(overlay, self._config, str(self._folder))
         if not isinstance(self._spec.plan, ProfilePlan):
             return ended
-        times = self._mirror_built, self._first_step_ended
+        times = self._mirror_built, self._first_step_ended or self._mirror_built
         return replace(ended, prepared=aftermath.prepared_folders(overlay, project, *times))
 
     def _start_afresh(self) -> None:
@@ -227,10 +204,9 @@ class ScriptRun:
         self._process.kill()
         self.remove_mirror()
         remove_tree(self._folder)
-        self._fork_server, self._refusal, self.reached = None, None, "launch"
-        self._temporary = self._folder / "tmp"
-        self._trainers, self._finished, self._read_offsets, self._held = {}, set(), {}, {}
-        self._frozen, self.turns_given, self._turns_resumed = False, 0, 0
+        self._fork_server, self._temporary = None, self._folder / "tmp"
+        self._frozen = False
+        self._forget_events()
         self.start()
         self.forward_output()
 
@@ -242,35 +218,3 @@ class ScriptRun:
 
     def _forward(self, text: str) -> None:
         self._emit(events.Output(self._spec.name, text))
-
-    def _new_events(self, path: Path) -> list[events.ProcessEvent]:
-        offset = self._read_offsets.get(path.name, 0)
-        with path.open("rb") as file:
-            file.seek(offset)
-            complete = file.read().rpartition(b"\n")[0]
-        if not complete:
-            return []
-        self._read_offsets[path.name] = offset + len(complete) + 1
-        return [decode(line) for line in complete.split(b"\n")]
-
-    def _handle(self, process: str, event: events.ProcessEvent) -> None:
-        if isinstance(event, events.Reached):
-            self.reached = max(self.reached, event.stage, key=get_args(events.Stage).index)
-            if event.stage == "stepping":
-                self._first_step_ended = time.time()
-                self._trainers[process] = 0
-                self._expected_trainers = max(self._expected_trainers, event.ranks)
-        elif isinstance(event, events.Turn) and event.has_begun:
-            self._turns_resumed = event.number
-        elif isinstance(event, events.Turn):
-            self._trainers[process] = event.number
-        elif isinstance(event, events.Finished):
-            self._finished.add(process)
-        elif isinstance(event, events.StartAfresh):
-            self._needs_fresh_start = True
-        elif isinstance(event, events.HeldBack):
-            self._held[event] = None
-        elif isinstance(event, events.Refused):
-            self._refusal = event
-        elif process == next(iter(self._trainers), None):
-            self._emit(event)

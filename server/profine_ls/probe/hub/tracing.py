@@ -143,6 +143,8 @@ class _TraceFunction:
         audience = _audiences.get(id(frame.f_code)) or _audience_of(frame.f_code)
         if not audience.of_calls:
             self.unwanted_calls += 1
+            if not _listeners:  # Only a thread itself can remove its trace function.
+                sys.settrace(None)
             return None
         frame.f_trace_lines = bool(audience.of_lines)
         _tell_call(frame, audience)

@@ -14,7 +14,7 @@ import torch
 
 from ..devices.choice import device_of
 from ..devices.torch_device import Device, Unsupported
-from ..host.processes import usable_cores
+from ..host.processes import core_numbers
 from ..hub import tracing
 from ..hub.compiler import has_compiled
 from ..imports import ImportWatcher, ProjectFiles
@@ -23,6 +23,7 @@ from ..queries import current_rank, finite
 from ..run import Run
 from ..sealing.seal import Seal
 from ..wire.events import Finished, Reached, Refused
+from ..wire.jobs import Library
 from ..wire.results import Environment, ProbeResult
 
 
@@ -39,6 +40,7 @@ def environment_of(device: Device) -> Environment:
 
 class Recorder:
     follows_xla = False
+    result_name = "result"
 
     def __init__(self, run: Run, files: ProjectFiles, seal: Seal) -> None:
         self.run, self.files, self.seal = run, files, seal
@@ -55,6 +57,8 @@ class Recorder:
         # Each entry holds a step's start, its end and its losses.
         self._unread: list[tuple[Any, Any, list[Any]]] = []
         self._pid: int | None = None
+        self.libraries: Callable[[], list[Library]] = list
+        self.successor: Recorder | None = None  # It records the rest of the run.
 
     @property
     def is_training_process(self) -> bool:
@@ -62,6 +66,9 @@ class Recorder:
 
     def install(self, imports: ImportWatcher) -> None:
         """Install hooks, just after torch has been imported."""
+
+    def follow_lines(self, imports: ImportWatcher) -> None:
+        """Begin to listen to lines, after a named loop has."""
 
     def before_update(self, optimizer: Any, has_closure: bool) -> None:
         """Act just before an optimizer steps."""
@@ -169,10 +176,10 @@ class Recorder:
         self.complete_result()
         result, device = self.result, self.device
         result.rank, result.finished = self.rank, finished
-        result.environment, result.cores = environment_of(device), usable_cores()
+        result.environment, result.core_numbers = environment_of(device), core_numbers()
         self.read_steps()
         has_losses = self.backward_passes > 0
         result.diverged = has_losses and all(loss is None for loss in result.losses[1:])
         result.compiles, result.imported = has_compiled(), self.files.imported()
-        result.configuration = self.files.configuration()
-        self.run.save("result", result)
+        result.configuration, result.libraries = self.files.configuration(), self.libraries()
+        self.run.save(self.result_name, result)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import signal
+import threading
 import time
 from typing import Any, Callable
 
-from ..conditions import algorithms, gradients, limits, loading
+from ..conditions import gradients, limits, loading
+from ..conditions.algorithms import FixedAlgorithms
 from ..conditions.arithmetic import Arithmetic
 from ..conditions.draws import Draws
 from ..conditions.dropout import DropoutRecorder
@@ -25,24 +29,27 @@ from ..evidence.outputs import PrintRecorder, SaveRecorder
 from ..evidence.plans import PlanRecorder
 from ..evidence.queues import SharedQueues
 from ..evidence.reports import FileRecorder, MetricRecorder
-from ..evidence.run_length import planned_steps, planned_work
+from ..evidence.run_length import planned_epochs, planned_steps, planned_work
 from ..evidence.sketches import Sketcher
 from ..evidence.state import StateRecorder
 from ..evidence.streams import stream_length
 from ..evidence.updates import UpdateRecorder, leaves_of
 from ..frames import ProjectPaths
-from ..hub import tracing
+from ..host import processes
 from ..hub.compiler import draw_as_eager_code_does, force_eager, has_compiled
+from ..hub.patching import Scope
 from ..hub.torch_hooks import SCALER, hook
 from ..imports import ImportWatcher, ProjectFiles
 from ..lines import backward
+from ..lines.coverage import Coverage
 from ..queries import operations_in_tf32, parameters_of, random_digests
 from ..run import Run
 from ..sealing.seal import Seal
-from ..wire.events import Refused
+from ..wire.events import CHECKED_FLAG, Refused
 from ..wire.evidence import DropoutUse, Evidence, Planned
-from ..wire.jobs import EvidencePlan
+from ..wire.jobs import SLOW_START_S, EvidencePlan
 from .base import Recorder
+from .timing import TimingRecorder
 
 _LOW_SCALE = 1024.0
 # An evaluation that no loader shortens is left once it has taken this long.
@@ -55,6 +62,8 @@ class EvidenceRecorder(Recorder):
     def __init__(self, run: Run, files: ProjectFiles, seal: Seal) -> None:
         super().__init__(run, files, seal)
         self._paths = ProjectPaths(files)
+        self._hooks, self._tuning, self._coverage = Scope(), TuningLock(run), Coverage(run, files)
+        self._algorithms = FixedAlgorithms()
         self._compiles = self.plan.arithmetic == "as_written"
         self._arithmetic = Arithmetic(self.plan.arithmetic, self.plan.gelu)
         self._perturbation = Perturbation(self.plan.perturbation)
@@ -86,8 +95,20 @@ class EvidenceRecorder(Recorder):
         self._was_interrupted = self._is_complete = False
 
     def install(self, imports: ImportWatcher) -> None:
-        algorithms.install()
-        TuningLock(self.run).install(imports)
+        self._hooks.run(self._install_hooks, imports)
+        # Loader workers get the signal too, and would otherwise be timed with the hooks on.
+        if self.run.config.job.keeps_runs and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGCONT, self._take_hooks_off)
+            signal.siginterrupt(signal.SIGCONT, False)
+
+    def follow_lines(self, imports: ImportWatcher) -> None:
+        if self.plan.notes_lines:
+            self._coverage.start()
+            imports.around_libraries = self._coverage.paused
+
+    def _install_hooks(self, imports: ImportWatcher) -> None:
+        self._algorithms.install()
+        self._tuning.install(imports)
         backward.keep_on_this_thread()
         # These come first, so that what is recorded around them looks as it does in a plain run.
         if self.plan.has_one_generator:
@@ -121,7 +142,8 @@ class EvidenceRecorder(Recorder):
 
     def compiler_loaded(self) -> None:
         # Compiled code hides its calls, so the first step runs eagerly.
-        force_eager(self.steps == 0 or not self._compiles)
+        if not self._hooks.is_closed:
+            force_eager(self.steps == 0 or not self._compiles)
 
     def before_update(self, optimizer: Any, has_closure: bool) -> None:
         with self.failures_reported():
@@ -158,11 +180,13 @@ class EvidenceRecorder(Recorder):
         is_late = self.plan.records_updates and self.steps >= self.plan.steps - 2
         if self.steps <= 2 or is_late or is_last:
             self._state.record(self.steps, self._paths.running_frames())
+        if is_last and self._can_go_on():
+            return self._wait_to_be_timed()
         if is_last:
             self.finish()
         self._observe_if_next_is_last()
         self._disturbance.delay(self.steps)
-        self.run.report_progress("comparing", self.steps)
+        return self.run.report_progress("comparing", self.steps)
 
     def script_ended(self) -> None:
         if self.steps:
@@ -175,7 +199,7 @@ class EvidenceRecorder(Recorder):
         random_states = random_digests(self.device.device)
         self._models.add_trained()
         observations = self._observer.observations(self._models.module_names())
-        tracing.stop_all()  # Lines that only the probe makes run do not count as tested.
+        self._coverage.stop_listening()  # Lines that only the probe makes run are not tested.
         initial, steps = self._updates.named(self._models.parameter_names())
         self.result.evidence = Evidence(
             samples=self._samples,
@@ -207,11 +231,52 @@ class EvidenceRecorder(Recorder):
             cut_from=self._few_samples.whole_size,
             planned=self._planned,
             trains_on_a_stream=self._epochs.stream is not None,
+            epoch_steps=self._epochs.epoch_steps,
+            input_sizes=self._input_sizes(),
             files=self._written.contents(),
             metrics=self._logged.metrics,
         )
         if self.plan.counts_stream and self._epochs.stream is not None:
             self.result.evidence.stream = stream_length(self._epochs.stream)
+
+    def _input_sizes(self) -> list[int]:
+        end = min((epoch.step for epoch in self._epochs.epochs if epoch.trains), default=self.steps)
+        return [size for step, size in self._calls.input_sizes.items() if step <= end]
+
+    @property
+    def _is_worth_keeping(self) -> bool:
+        """Return whether starting again would be dear. Ranks must agree, so for them it is."""
+        start_s = (self.result.startup_ms - self.result.preloaded_ms) / 1000
+        return self.run.config.job.keeps_runs and (start_s >= SLOW_START_S or self.ranks > 1)
+
+    def _can_go_on(self) -> bool:
+        """Return whether the run will work as a plain one does, once the hooks are off."""
+        has_graphs = has_compiled() or self.result.replays_graphs or self._dropout.was_recorded
+        return (
+            self._is_worth_keeping
+            and self.plan.is_as_written
+            and self._epochs.trains_on_a_whole_epoch
+            and not has_graphs
+            and signal.getsignal(signal.SIGCONT) == self._take_hooks_off
+        )
+
+    def _wait_to_be_timed(self) -> None:
+        self.save(finished=True)
+        self._tuning.release()
+        self.run.set_flag(CHECKED_FLAG)
+        self._take_hooks_off()
+        self._algorithms.restore()
+        self._epochs.restore_lightning()
+        force_eager(False)
+        processes.thaw(os.getpid())
+        successor = TimingRecorder(self.run, self.files, self.seal)
+        successor.take_over_from(self, self._workers)
+        successor.wait_for_plan()
+
+    def _take_hooks_off(self, *_: object) -> None:
+        if self.run.has_flag(CHECKED_FLAG):
+            self._hooks.close()
+            self._coverage.stop_listening()
 
     def _first_step_done(self) -> None:
         self._training_dropout = self._dropout.stop_counting()
@@ -220,6 +285,8 @@ class EvidenceRecorder(Recorder):
         if not self._epochs.has_cut:  # After a cut, a list of the batches would be too short.
             self._planned_steps = planned_steps(self.files, self.backward_passes)
             self._planned = planned_work(self.files, self.backward_passes)
+        if self.plan.fits_epochs and self._is_worth_keeping:
+            self._epochs.fit_into(planned_epochs(self.files, self._epochs.latest_loader))
         self._epochs.inform_lightning(all_frames())
         if self.plan.records_updates:
             self._updates.track([p for model in self._models.models for p in model.parameters()])
@@ -249,6 +316,8 @@ class EvidenceRecorder(Recorder):
     def _interrupt_if_ahead(self) -> None:
         """Finish now if the run is ahead of where a plain run would be after its first steps."""
         is_ahead = self._epochs.has_cut or not self.plan.records_updates
+        if is_ahead and self._hooks.is_closed:
+            self.run.stop(Refused("The script ended before its timing did."))
         if is_ahead and self.steps and not self._is_complete:
             self._was_interrupted = True
             self.finish()

@@ -25,7 +25,7 @@ class StepDetector:
     """Ends a step when the leading optimizer has stepped, or at backward if there is none."""
 
     def __init__(self, recorder: Recorder, named_loop: str | None) -> None:
-        self._recorder = recorder
+        self._first_recorder = recorder
         self._named_loop = named_loop  # If it is given, only its iterations end steps.
         self._has_optimizer = False
         self._updates = 0
@@ -41,6 +41,10 @@ class StepDetector:
         # Each CUDA graph's replay makes these calls, in place of its backward passes and updates.
         self._graph_calls: dict[int, list[Callable[[], None]]] = {}
         self._unexecuted: list[str] = []  # XLA has only recorded these steps.
+
+    @property
+    def _recorder(self) -> Recorder:
+        return self._first_recorder.successor or self._first_recorder
 
     def install(self) -> None:
         around_updates(self._before_optimizer, self._after_optimizer)

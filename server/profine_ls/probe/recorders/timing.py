@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import os
 from typing import Any
 
 from .. import seeding
@@ -12,7 +14,9 @@ from ..imports import ImportWatcher, ProjectFiles
 from ..queries import parameters_of, random_digests
 from ..run import Run
 from ..sealing.seal import Seal
+from ..wire.events import Reached
 from ..wire.jobs import TimingPlan
+from ..wire.results import ProbeResult
 from .base import Recorder
 
 
@@ -21,10 +25,11 @@ class TimingRecorder(Recorder):
 
     def __init__(self, run: Run, files: ProjectFiles, seal: Seal) -> None:
         super().__init__(run, files, seal)
-        self._pause_after = set(self.plan.pause_after)
+        self._pause_after = set(getattr(self.plan, "pause_after", ()))
         self._workers = WorkerCounter()
         self._perturbation = Perturbation(self.plan.perturbation)
         self._tuning = TuningLock(run)
+        self._first_step = 1
 
     def install(self, imports: ImportWatcher) -> None:
         self._workers.install()
@@ -42,19 +47,53 @@ class TimingRecorder(Recorder):
             self.device.synchronize()
 
     def step_ended(self) -> None:
-        if self.steps == 1:
-            self._tuning.release()
-            self.result.random_state = "".join(random_digests(self.device.device))
-            if self.plan.reseed is not None:
-                seeding.reseed(self.plan.reseed)
-        if self.steps >= self.plan.steps:
-            self.finish()
-        if self.steps in self._pause_after:
+        if self.steps == self._first_step:
+            self._first_step_done()
+        is_enough = self.steps >= self.plan.steps
+        if self.steps in self._pause_after and not is_enough:
             self.run.wait_for_turn()
-            if self.run.has_flag("enough"):
-                self.finish()
+            is_enough = self.run.has_flag("enough")
             self.step_started = None if self.plan.settles else self.device.mark()
+        if is_enough and self.result.was_resumed:
+            self.save(finished=True)
+            self.wait_for_plan()
+        elif is_enough:
+            self.finish()
         self.run.report_progress("timing", self.steps)
+
+    def take_over_from(self, earlier: Recorder, workers: WorkerCounter) -> None:
+        """Go on from the step at which the check has left this process."""
+        earlier.successor, self.result_name = self, "timing"
+        self._pid, self._workers = os.getpid(), workers
+        self.steps, self._first_step = earlier.steps, earlier.steps + 1
+        self.device, self.rank, self.ranks = earlier.device, earlier.rank, earlier.ranks
+        self.result = ProbeResult(
+            startup_ms=earlier.result.startup_ms,
+            preloaded_ms=earlier.result.preloaded_ms,
+            losses=list(earlier.result.losses),
+            was_resumed=True,
+        )
+        self.device.forget_peak()
+        if self.result.preloaded_ms:  # A timed collection must cost what it does in a plain run.
+            gc.unfreeze()
+
+    def wait_for_plan(self) -> None:
+        """Wait for a later job. Its plan counts the steps from the start of the run."""
+        self.plan = self.run.wait_for_plan()
+        self._pause_after = set(self.plan.pause_after)
+        self.result.step_ms, self.result.runs_ahead = [None] * self.steps, False
+        self.step_started = None
+        self.run.emit(Reached("stepping", ranks=self.ranks))
+        if self._pause_after:
+            self.run.wait_for_turn()
+
+    def _first_step_done(self) -> None:
+        self._tuning.release()
+        if self.result.was_resumed:
+            self.device.forget_tuning()
+        self.result.random_state = "".join(random_digests(self.device.device))
+        if self.plan.reseed is not None:
+            seeding.reseed(self.plan.reseed)
 
     def complete_result(self) -> None:
         self.result.loader_workers = self._workers.workers

@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 from typing import Literal, Union
 
 SEALED_FLAG = "sealed"
+SUPERVISED_FLAG = "supervised"  # It is there until the run's processes have been ended.
+RELEASED_FLAG = "released"  # A later job sets it, to have a kept run ended.
+CHECKED_FLAG = "checked"  # The run has given its evidence, and goes on without those hooks.
+PID_FILE = "pid"
 
 Stage = Literal["launch", "started", "torch", "stepping"]
 # "finished" means that the plan was completed, and "exited" that the script ended first.
@@ -27,6 +31,8 @@ class Turn:
 @dataclass(frozen=True)
 class Finished:
     """Says that the process has carried out the plan."""
+
+    can_go_on: bool = False  # It waits for another plan.
 
 
 @dataclass(frozen=True)
@@ -90,6 +96,12 @@ class Ended:
     prepared: dict[str, int] = field(default_factory=dict)
     hint: str | None = None  # This is the runner's advice, if it knows why the run failed there.
     held: list[HeldBack] = field(default_factory=list)
+    is_kept: bool = False  # Its processes are frozen, and a later job can resume them.
+
+
+@dataclass(frozen=True)
+class Keeping:
+    """Says that every run has ended, and that the job stays open for those that are kept."""
 
 
 @dataclass(frozen=True)
@@ -100,4 +112,4 @@ class Failed:
 
 
 ProcessEvent = Union[Reached, Turn, Progress, SweptSoFar, Finished, Refused, HeldBack, StartAfresh]
-JobEvent = Union[Output, Progress, SweptSoFar, Ended, Failed]
+JobEvent = Union[Output, Progress, SweptSoFar, Ended, Keeping, Failed]

@@ -152,6 +152,8 @@ class Evidence:
     cut_from: int | None = None
     planned: Planned = field(default_factory=Planned)
     trains_on_a_stream: bool = False
+    epoch_steps: int | None = None  # Epochs were cut to this many steps, if they were longer.
+    input_sizes: list[int] = field(default_factory=list)  # These are the first epoch's.
     stream: StreamLength | None = None
     # The key is the file's name, with # for each number.
     files: dict[str, list[str]] = field(default_factory=dict)

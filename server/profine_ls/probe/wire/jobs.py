@@ -116,6 +116,8 @@ class TimingPlan:
 
 
 SHORT_EPOCH_STEPS = 3
+# A run that starts faster than this is not kept, since a fresh one is cheap and measures more.
+SLOW_START_S = 4.0
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,8 @@ class EvidencePlan:
 
     steps: int
     epoch_steps: int | None = None  # A loader's epoch is cut to this many steps.
+    # After a slow start, epochs are made longer if the script would otherwise end too soon.
+    fits_epochs: bool = False
     cuts_before_training: bool = False  # An epoch before the first step is cut too.
     cuts_evaluation: bool = True
     # With "seeded", a batch's random numbers do not depend on the process that loads it.
@@ -147,7 +151,7 @@ class EvidencePlan:
     @property
     def is_as_written(self) -> bool:
         """Return whether the script runs unaltered up to its first step."""
-        return self == EvidencePlan(self.steps, self.epoch_steps)
+        return self == EvidencePlan(self.steps, self.epoch_steps, self.fits_epochs)
 
     @property
     def notes_lines(self) -> bool:
@@ -170,10 +174,17 @@ class RunSpec:
     arguments: list[str] | None = None  # These replace the job's.
     absent: list[str] = field(default_factory=list)  # It must not see these files of the project.
     is_altered: bool = False  # Its code is unproven, or it runs under conditions of Profine's.
+    resumes: str | None = None  # This is the address of a kept run, which gets the plan.
 
     @property
     def can_be_forked(self) -> bool:
         return isinstance(self.plan, EvidencePlan) or getattr(self.plan, "may_fork", False)
+
+
+@dataclass(frozen=True)
+class Library:
+    module: str
+    is_direct: bool  # The project's own code names it in an import.
 
 
 @dataclass(frozen=True)
@@ -195,6 +206,13 @@ class Job:
     allow_hosts: list[str] = field(default_factory=list)
     allow_writes: list[str] = field(default_factory=list)
     read_in_place: list[str] = field(default_factory=list)
+    keeps_runs: bool = False  # A run that was slow to start then waits for a further plan.
+    releases: list[str] = field(default_factory=list)  # These kept runs are ended first.
+    libraries: list[Library] = field(default_factory=list)  # The fork server may import these.
+
+    def address_of(self, run: str) -> str:
+        """Return where a run's folder is, among those of all jobs."""
+        return f"{self.id}/{[spec.name for spec in self.runs].index(run)}"
 
 
 @dataclass(frozen=True)
@@ -215,6 +233,7 @@ class ForkRequest:
     cwd: str
     env: dict[str, str]  # This run adds these to the fork server's own.
     arguments: list[str]  # These follow `python`.
+    libraries: list[Library]
 
 
 @dataclass(frozen=True)

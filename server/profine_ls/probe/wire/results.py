@@ -7,6 +7,7 @@ from typing import Literal
 
 from .evidence import Evidence
 from .facts import Facts
+from .jobs import Library
 from .place import Place
 from .targets import SeenModule
 from .training import (
@@ -136,6 +137,7 @@ class Observed:
     samples_per_step: float | None
     samples_from: Literal["loader", "model input", "argument"]
     shapes_vary: bool = False  # The model's input varies in more than its batch size.
+    input_sizes: list[int] = field(default_factory=list)  # Each is one call's, in elements.
     tools: list[str] | None = None  # Of the tools that some edits need, these are installed.
 
 
@@ -218,7 +220,9 @@ class ProbeResult(ProcessResult):
     cannot_cut_epochs: bool = False  # The seal is not tight on this machine.
     startup_ms: float = 0.0  # This runs from the start of the process to the end of the first step.
     preloaded_ms: float = 0.0  # In a forked run, the fork server took this much of the start-up.
-    cores: int = 1  # The process may use this many.
+    core_numbers: list[int] = field(default_factory=list)  # The process may use these.
+    libraries: list[Library] = field(default_factory=list)  # Later runs may have them preloaded.
+    was_resumed: bool = False  # Its first steps were the check's, and are not timed.
     step_ms: list[float | None] = field(default_factory=list)  # An untimed step has None.
     # A loss is None if it is missing or not finite.
     losses: list[float | None] = field(default_factory=list)

@@ -13,7 +13,7 @@ from pathlib import Path, PurePath, PureWindowsPath
 
 from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.codec import decode, encode
-from profine_ls.probe.wire.events import Ended, JobEvent, Output
+from profine_ls.probe.wire.events import Ended, JobEvent, Keeping, Output
 from profine_ls.probe.wire.jobs import PROJECT_MARK, Job
 from profine_ls.probe.wire.variables import split_off_variables
 from profine_ls.records.cloud import Quote
@@ -54,6 +54,8 @@ def modal_workspace(
 
 
 class ModalWorkspace:
+    can_keep_runs = True
+
     def __init__(
         self, new_machine: Callable[[], Machine], order: Order, agreed: Quote, launcher: list[str]
     ) -> None:
@@ -133,6 +135,10 @@ class ModalWorkspace:
         with closing(machine.lines_of("run", job.id, secret=variables)) as lines:
             for line in lines:
                 event = decode(line)
+                if isinstance(event, Keeping):
+                    yield from self._with_results(job, finished)
+                    yield event
+                    return
                 if not isinstance(event, Ended):
                     yield event
                 elif event.outcome in ("finished", "exited") and not event.exit_code:
@@ -140,8 +146,11 @@ class ModalWorkspace:
                 else:
                     machine.require_running()
                     yield replace(event, hint=self._hint(event, job))
-        self._results[job.id] = machine.receive(f"jobs/{job.id}/results.tar.gz")
-        yield from finished
+        yield from self._with_results(job, finished)
+
+    def _with_results(self, job: Job, finished: list[Ended]) -> list[Ended]:
+        self._results[job.id] = self._machines[-1].receive(f"jobs/{job.id}/results.tar.gz")
+        return finished
 
     def _moved(self, job: Job) -> Job:
         """Return the job with the paths and environment variables of the rented machine."""

@@ -1,0 +1,59 @@
+"""Tracks the runs that wait, frozen, for a further plan, and ends those that are in the way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from profine_ls.probe.wire.jobs import EvidencePlan
+from profine_ls.probe.wire.results import ProbeResult
+
+# A search needs the original, its best stack and the one under trial.
+_MAX_KEPT = 3
+
+
+@dataclass
+class KeptRun:
+    job: str
+    address: str
+    plan: EvidencePlan  # It began with this plan, which decides what its later steps train on.
+    first_steps: ProbeResult
+    steps: int  # It has taken this many so far.
+
+
+class KeptRuns:
+    def __init__(self) -> None:
+        self.runs: dict[str, KeptRun] = {}  # The key is the version's. The baseline comes first.
+        self.capacity = 1  # The machine has room for this many runs.
+        self._closers: dict[str, Callable[[], None]] = {}  # Each ends all that one job keeps.
+        self._to_release: list[str] = []
+
+    def hold(self, job: str, close: Callable[[], None]) -> None:
+        self._closers[job] = close
+
+    def release(self, key: str) -> None:
+        """End a run now or, if its job keeps another too, just before the next job."""
+        if (run := self.runs.pop(key, None)) is None:
+            return
+        if any(other.job == run.job for other in self.runs.values()):
+            self._to_release.append(run.address)
+        else:
+            self._closers.pop(run.job)()
+
+    def release_all(self) -> bool:
+        """End every run, and return whether there was any."""
+        closers, self._closers = self._closers, {}
+        self.runs.clear()
+        self._to_release.clear()
+        for close in closers.values():
+            close()
+        return bool(closers)
+
+    def make_room(self, runs: int) -> list[str]:
+        """Make room for new runs, and return the addresses that their job must release first."""
+        while runs and self.runs and not self._has_room_for(runs):
+            first, *others = self.runs
+            self.release(others[0] if others else first)
+        addresses, self._to_release = self._to_release, []
+        return addresses
+
+    def _has_room_for(self, runs: int) -> bool:
+        return len(self.runs) <= _MAX_KEPT and len(self.runs) + runs <= self.capacity
