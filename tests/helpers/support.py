@@ -11,8 +11,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from profine_ls.cli.main import run
-from profine_ls.context import Context
+from profine_ls.context import Context, UserInterface
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.profiles.profiling import rough_profile
 from profine_ls.measure.versions import current_version
@@ -183,3 +185,22 @@ def hooks_missing_in(python):
     environment = {**os.environ, "PYTHONPATH": str(REPOSITORY / "server")}
     command = [python, "-B", "-c", _MISSING_HOOKS]
     return subprocess.check_output(command, text=True, env=environment).split()
+
+
+class Starts(UserInterface):
+    """Collects the process ids of a script that prints "start" and its own."""
+
+    def __init__(self):
+        self._printed = ""
+
+    def output(self, text):
+        self._printed += text
+
+    @property
+    def pids(self):
+        return [int(pid) for pid in re.findall(r"start (\d+)", self._printed)]
+
+    def alive(self):
+        found = psutil.process_iter(["status"])
+        running = {each.pid for each in found if each.info["status"] != psutil.STATUS_ZOMBIE}
+        return [pid for pid in self.pids if pid in running]

@@ -8,6 +8,7 @@ import pytest
 from profine_ls.errors import OutOfBudget, ProfineError
 from profine_ls.measure.pace import Pace
 from profine_ls.records.analysis import FindingEntry, Suggestion
+from profine_ls.records.changes import Speedup
 from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
 from profine_ls.search.options import SearchOptions
@@ -16,6 +17,7 @@ from profine_ls.search.state import SearchState
 from profine_ls.stages.optimize import ending_of
 from rule_cases import CATALOG
 
+PACES = [(1, 0.01), (1, 1), (45, 1), (900, 1)]
 CRASHED = because("crashed", error="KeyError")
 
 
@@ -50,6 +52,10 @@ def suggestion(rule, share):
     )
 
 
+def narrow(gain):
+    return Speedup(estimate=gain, low=0.98 * gain, high=1.02 * gain)
+
+
 class KnownTrials:
     pace = Pace()
 
@@ -75,7 +81,7 @@ class KnownTrials:
             raise OutOfBudget
         self.asked.append(("screen", *stack.rules))
         gains = (self.speed(stack.rules) / self.speed(other.rules) for other in others)
-        return [Trial(gain=gain, undecided=self.is_noisy) for gain in gains]
+        return [Trial(gain=gain, undecided=self.is_noisy, speedup=narrow(gain)) for gain in gains]
 
     def profile(self, stack):
         return SimpleNamespace(profile="again")
@@ -271,3 +277,61 @@ def test_a_lost_machine_does_not_take_the_proven_result_with_it():
     assert notices == ["The Sandbox reached its cap."]
     with pytest.raises(ProfineError):
         ending_of(context, SearchState(stack_of([])), search)
+
+
+def test_a_rough_timing_gives_no_figure_for_a_loss():
+    trials = KnownTrials(product())
+    trials.screen = lambda stack, others: [Trial(gain=0.57)] * len(others)
+    assert searched(trials, ["fused_adamw"]).rejected["fused_adamw"].cause.code == "no_gain_seen"
+
+
+@pytest.mark.parametrize(("start_s", "is_tried"), [(0.5, True), (45, False)])
+def test_a_gain_that_the_budget_could_not_prove_is_not_tried(start_s, is_tried):
+    trials = KnownTrials(product(sdpa=1.04))
+    trials.pace = Pace(start_s, start_s, 0.01)
+    search = search_for(trials, {"sdpa": 0.04})
+    search.run("first")
+    assert bool(trials.asked) == is_tried
+    assert is_tried or search.passed_over["sdpa"].code == "too_small_to_measure"
+
+
+@pytest.mark.parametrize(("share", "is_tried"), [(0.02, False), (0.5, True)])
+def test_slow_preparation_gets_time_by_what_it_could_save(share, is_tried):
+    found = [suggestion("sdpa", 0.2), suggestion("preprocess_once", share)]
+    found[1] = found[1].model_copy(update={"setup_s": 20.0})
+    trials = KnownTrials(product(sdpa=1.2, preprocess_once=1.5))
+    search = Search(trials, CATALOG, SearchOptions(), stack_of, lambda *_: found, stack_of([]))
+    search.run("first")
+    assert ("preprocess_once" in search.best.rules) == is_tried
+
+
+def test_compiling_comes_first_if_small_edits_would_take_its_time():
+    trials = KnownTrials(product(torch_compile=1.5, fused_adamw=1.05))
+    trials.pace = Pace(3, 1, 0.02)
+    trials.seconds_left = trials.pace.compile_trial_s(CATALOG["torch_compile"].startup_s) + 1
+    search_for(trials, {"fused_adamw": 0.1, "torch_compile": 0.8}).run("first")
+    assert trials.asked[0] == ("screen", "torch_compile")
+
+
+@pytest.mark.parametrize(("seconds", "kept"), [(300, 3), (800, 2)])
+def test_after_slow_starts_a_stack_is_proven_whole_and_taken_apart_if_time_is_left(seconds, kept):
+    trials = KnownTrials(
+        product(sdpa=1.5, native_gelu=1.3, channels_last=0.8), seconds_left=seconds
+    )
+    trials.pace = Pace(45, 45, 0.01)
+    search = searched(trials, ["sdpa", "native_gelu", "channels_last"])
+    assert [kind for kind, *_ in trials.asked[:3]] == ["check", "screen", "confirm"]
+    assert len(search.best.rules) == kept
+
+
+def test_a_group_is_not_bisected_for_a_fault_of_the_original():
+    trials = KnownTrials(product(), broken=["sdpa"])
+    trials.baseline = lambda: Trial(failure=CRASHED if trials.checks else None)
+    search = searched(trials, ["sdpa", "native_gelu", "native_silu"])
+    assert (trials.checks, len(search.rejected)) == (1, 3)
+
+
+def test_the_default_budget_follows_the_start_and_the_step():
+    budgets = [Pace(start, start, step).default_budget_s for start, step in PACES]
+    assert budgets == sorted(set(budgets))
+    assert (budgets[0], budgets[-1]) == (300, 3600)

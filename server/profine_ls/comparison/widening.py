@@ -15,6 +15,7 @@ Width = Literal["float32", "float64"]
 _MAX_HOST_MEMORY_SHARE = 0.45
 # A run is stopped at this multiple of the baseline's peak, unless that is little anyway.
 _MEMORY_FACTOR, _SMALL_MEMORY_BYTES = 5, 10**9
+_MUCH_MORE = 1.5  # Below this, all candidates share the baseline's limit, and so its run.
 _GROWTH = 4  # Memory grows this much from 16 bits to 64, or from fused to plain attention.
 # Most cards are 30 to 60 times slower in float64.
 _LONG_STEP_MS, _LONG_GPU_STEP_MS, _FEW_STEPS = 3_000, 200, 4
@@ -58,7 +59,9 @@ def _ways(as_written: Runs) -> list[Cut | None]:
 
 def _under(as_written: Runs, width: Width, cut: Cut | None) -> Runs:
     baseline = as_written.baseline
-    peak = baseline.peak_memory_bytes
+    peak, edited_peak = baseline.peak_memory_bytes, as_written.candidate.peak_memory_bytes
+    if peak and edited_peak and edited_peak > _MUCH_MORE * peak:  # An edit may cache its data.
+        peak = edited_peak
     return as_written.under(
         arithmetic=width,
         cut=cut,

@@ -30,7 +30,8 @@ class ScriptFailed(ProfineError):
     @property
     def lacked_room(self) -> bool:
         """Return whether another run beside it could have caused this."""
-        return self.ran_out_of_memory or "already in use" in self.message
+        is_crowded = self.ran_out_of_memory or "already in use" in self.message
+        return is_crowded and isinstance(self, ScriptCrashed)
 
 
 class ScriptCrashed(ScriptFailed):

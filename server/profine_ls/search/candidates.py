@@ -17,6 +17,9 @@ _MIN_LINE_SHARE, _MIN_SWITCH_SHARE, _MIN_OPTIONAL_SHARE = 0.015, 0.05, 0.15
 # Fixes to lines of this share are tried and confirmed first, for an early result.
 _BIG_SHARE = 0.3
 _MIN_SETUP_RETURN = 1.5  # Work that is moved before the training must be needed more than once.
+# An edit that prepares data slows this many later starts. For each percent of the step that it
+# acts on, it may take this many percent of the budget.
+_STARTS_OF_AN_EDIT, _TIME_FOR_A_SHARE = 8, 3
 _SHARE_FOR_A_PROOF = 0.25  # A small gain may take this much of the remaining time to prove.
 _YIELD = 0.5  # At best, a compiler or another switch saves this part of the time that it acts on.
 
@@ -109,6 +112,9 @@ def _why_not(
     steps = outlook.planned_steps
     if steps and found.cost_ms and found.cost_ms / 1000 * steps < _MIN_SETUP_RETURN * found.setup_s:
         return because("too_short_to_prepare", setup_s=found.setup_s, steps=steps)
+    trial_s = _STARTS_OF_AN_EDIT * found.setup_s
+    if found.share and trial_s > min(1.0, _TIME_FOR_A_SHARE * found.share) * outlook.seconds_left:
+        return because("too_dear_to_try", share=found.share, seconds=trial_s)
     return _why_not_compile(found, entry, outlook) if entry.startup_s else None
 
 

@@ -1,6 +1,7 @@
 """A run that is forked from a process that has imported torch must pass for a plain one."""
 
 import sys
+import textwrap
 import threading
 from pathlib import Path
 
@@ -112,3 +113,60 @@ def test_only_the_first_pair_of_a_benchmark_starts_afresh(project):
     result = project.profine("benchmark", "train.py", *arguments)
     pairs = [line for line in result.err.splitlines() if line.startswith("DEBUG: Benchmarking")]
     assert ["(forked)" in line for line in pairs] == [False] * 2 + [True] * 2
+
+
+LIBRARY = """
+    import os
+    from torch.nn.functional import dropout
+    LOADED_IN, MODE = os.getpid(), os.environ.get("LIBRARY_MODE")
+"""
+USES_IT = "print('seen', library.LOADED_IN != os.getpid(), library.MODE, flush=True)"
+
+
+@pytest.fixture
+def with_a_library(project, tmp_path):
+    """Run scripts after a first one that imports an installed library, with the given code."""
+    folder = tmp_path / "site-packages"
+    folder.mkdir()
+    project.write("train.py", quick_script())
+    settings = RunSettings(env={"PYTHONPATH": str(folder)})
+    with open_launcher(project.context, "train.py", settings) as launcher:
+
+        def run(imports, setup=USES_IT, code=""):
+            if not (folder / "library.py").exists():
+                (folder / "library.py").write_text(textwrap.dedent(LIBRARY) + code)
+            project.write("train.py", quick_script(imports=f"import os\n{imports}", setup=setup))
+            version = current_version(project.context, "train.py")
+            return launcher.run("Testing", {"only": version}, FIRST_STEPS, seed=0)["only"]
+
+        yield run
+
+
+def test_the_baselines_libraries_are_preloaded_under_the_guard(project, with_a_library):
+    written = project.root / "written.txt"
+    first = with_a_library("import library", code=f"open({str(written)!r}, 'w').close()")
+    hooked = f"{USES_IT}; assert library.dropout(torch.ones(99), 0.5).min() > 0"
+    second = with_a_library("import library", hooked)
+    assert (seen_in(first), seen_in(second)) == (["seen False None"], ["seen True None"])
+    assert not written.exists()
+
+    with_a_variable = with_a_library(
+        "import torch\nos.environ['LIBRARY_MODE'] = 'a'\nimport library"
+    )
+    assert seen_in(with_a_variable)[-1] == "seen False a"
+    without_it = with_a_library("import sys", "print('seen', 'library' in sys.modules)")
+    assert seen_in(without_it)[-1] == "seen False"
+
+
+@pytest.mark.parametrize(
+    ("imports", "code"),
+    [
+        ("import library", "import random; random.random()"),
+        ("import library", "import threading, time; threading.Timer(900, print).start()"),
+        ("import torch\nos.environ['LIBRARY_MODE'] = 'a'\nimport library", ""),
+    ],
+)
+def test_a_library_whose_import_would_show_is_not_preloaded(with_a_library, imports, code):
+    first, second = (with_a_library(imports, code=code) for _ in range(2))
+    assert second.ended.was_forked
+    assert seen_in(second) == seen_in(first)

@@ -147,8 +147,8 @@ def test_a_cancelled_search_keeps_its_result_and_resumes(project):
     assert ui.shown[0].startswith(f"Proven so far: {first.benchmark.speedup.estimate:.2f}×")
     assert ui.shown[1] == first.diff
     assert re.fullmatch(
-        r"\[tensor_from_arrays\] Benchmarking, pair 2: .*; \d+ s left",
-        next(m for m in ui.messages if "pair 2" in m),
+        r"\[tensor_from_arrays\] Benchmarking, pair 1: .*; \d+ s left",
+        next(m for m in ui.messages if "pair 1" in m),
     )
     second, ui = run(is_confirmed=True)
     assert second.resumed
@@ -195,9 +195,8 @@ def test_a_faster_but_wrong_script_is_incorrect(project):
     project.write("train.py", quick_script(imports="import time", step="time.sleep(0.02)"))
     project.write("fast.py", quick_script().replace("randn(8, 4)", "randn(4, 4)"))
     record = project.record("benchmark", "train.py", "--optimized", "fast.py", "--steps", 8)
-    assert record["speedup"]["estimate"] > 1
     assert (record["verdict"], record["equivalence"]["status"]) == ("incorrect", "different")
-    assert record["pairs"] == 1
+    assert (record["speedup"], record["pairs"], record["baseline"]["step_ms"]) == (None, 0, None)
     assert "8 samples in a step became 4" in record["equivalence"]["reasons"][0]
 
 
@@ -232,3 +231,14 @@ def test_optimize_changes_an_argument_and_benchmark_repeats_it(project):
     again = project.record("benchmark", "train.py", *SHORT, "--budget", 1)
     assert again["candidate"]["name"] == "with no_checkpointing, with --name 'a b'"
     assert again["speedup"]["estimate"] > 1
+
+
+def test_a_crash_that_the_original_has_too_is_not_blamed_on_the_edit(project):
+    select(project, "gc_in_step")
+    step = "gc.collect()\nassert step < 9 or not os.path.exists('broken')"
+    project.write("train.py", quick_script(imports="import gc, os", step=step))
+    project.record("profile", "train.py", *SHORT)
+    project.write("broken", "")
+    record = project.record("optimize", "train.py", *SHORT)
+    (rejected,) = record["rejected"]
+    assert (rejected["cause"]["code"], rejected["unverified"]) == ("crashed_without_it", True)

@@ -1,16 +1,14 @@
 """What one command measured, the next does not measure again, unless it no longer holds."""
 
-import time
 from dataclasses import replace
 
+from profine_ls.comparison.equivalence import Claim
 from profine_ls.context import UserInterface
-from profine_ls.edits.stack import Stack
+from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launching.launcher import open_launcher
-from profine_ls.measure.reuse import recent_profile
+from profine_ls.measure.reuse import KeptEvidence, recent_profile
 from profine_ls.measure.versions import current_version
-from profine_ls.search.journal import Journal
-from profine_ls.search.options import SearchOptions
-from profine_ls.search.trials import Trials
+from profine_ls.records.base import EditClass
 from profine_ls.settings.project import RunSettings
 from support import quick_script
 
@@ -42,19 +40,19 @@ def test_a_profile_is_reused_only_for_the_same_code_and_settings(project):
 
 
 def test_the_baselines_evidence_is_reused_until_its_data_changes(project):
-    step = "import gc; gc.collect(0)"
-    script = quick_script(setup="SCALE = float(open('scale.txt').read())", step=step)
+    script = quick_script(setup="SCALE = float(open('scale.txt').read())")
     project.write("train.py", script.replace("randn(8, 4)", "randn(8, 4) * SCALE"))
     listener = Listener()
     context = replace(project.context, ui=listener)
-    original = Stack(current_version(context, "train.py"))
+    original = current_version(context, "train.py")
     with open_launcher(context, "train.py", RunSettings()) as launcher:
 
         def activities(scale):
             project.write("scale.txt", scale)
             listener.activities.clear()
-            trials = Trials(launcher, Journal(None), original, SearchOptions(), time.monotonic())
-            assert trials.baseline().failure is None
+            comparer = Comparer(launcher, KeptEvidence(launcher, original))
+            claim = Claim(EditClass.EXACT)
+            assert comparer.check_first_steps(original, original, claim).status == "same"
             return listener.activities - {"Checking the baseline"}
 
         assert activities("1") == {"Checking the baseline against itself"}
