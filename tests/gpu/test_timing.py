@@ -2,18 +2,21 @@
 
 import statistics
 import textwrap
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
 
+from profine_ls.comparison.equivalence import Claim
 from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launching.launcher import open_launcher
 from profine_ls.measure.pairs import Comparison
 from profine_ls.measure.room import runs_that_fit
 from profine_ls.measure.versions import current_version
-from profine_ls.probe.wire.jobs import TimingPlan
+from profine_ls.probe.wire.jobs import SLOW_START_S, TimingPlan
+from profine_ls.records.base import EditClass
 from profine_ls.settings.project import RunSettings
-from support import cuda_script
+from support import Starts, cuda_script
 
 pytestmark = pytest.mark.gpu
 
@@ -93,3 +96,27 @@ def test_a_runs_own_need_is_kept_apart_from_what_others_leave_free(project):
     finally:
         del taken
         torch.cuda.empty_cache()
+
+
+@pytest.mark.parametrize(
+    ("share", "starts", "interleaving"), [(0.05, 2, "blocks"), (0.8, 3, "runs")]
+)
+def test_a_slow_starter_needs_few_starts_even_if_it_fills_the_card(
+    project, monkeypatch, share, starts, interleaving
+):
+    monkeypatch.setenv("SIMULATED_GPU_MB", "2000")
+    setup = f"""
+        import os
+        print("start", os.getpid(), flush=True)
+        time.sleep({SLOW_START_S})
+        size = int({share} * torch.cuda.get_device_properties(0).total_memory)
+        data = torch.empty(size, dtype=torch.uint8, device="cuda")
+    """
+    sides = [version_of(project, busy(ms), setup) for ms in (100, 10)]
+    context = replace(project.context, ui=Starts())
+    with open_launcher(context, "train.py", RunSettings(steps=12, warmup=4)) as launcher:
+        record = Comparer(launcher).compare(Comparison(*sides), Claim(EditClass.EXACT), deadline=0)
+    assert (record.verdict, record.interleaving) == ("faster", interleaving)
+    assert record.baseline.step_ms.median == pytest.approx(100, rel=0.2)
+    assert record.memory_ratio == pytest.approx(1, rel=0.01)
+    assert (len(context.ui.pids), context.ui.alive()) == (starts, [])

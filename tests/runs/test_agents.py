@@ -9,6 +9,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
 from modal_loopback.server import TOKEN, serve, variables
+from profine_ls.probe.wire.jobs import SLOW_START_S
 from repositories import commit
 from support import PROFINE, contents_of, quick_script
 
@@ -60,6 +61,29 @@ async def test_an_agent_profiles_edits_and_learns_whether_it_was_right(project):
         assert profile["run_id"] in proof["baseline"]
 
 
+async def test_a_slow_starter_stays_loaded_between_benchmarks(project):
+    start = f"import time\ntime.sleep({SLOW_START_S})"
+    script = quick_script(imports=start, step="time.sleep(0.2)")
+    project.write("train.py", script)
+    commit(project.root)
+    heard = []
+
+    async def hear(_progress, _total, message):
+        heard.append(message)
+
+    earlier = set(psutil.Process().children())
+    async with agent(project) as client:
+        (server,) = set(psutil.Process().children()) - earlier
+        for pause in ("0.01", "0.02"):
+            heard.clear()
+            project.write("train.py", script.replace("0.2", pause))
+            proof = await answer(client, "benchmark", hear, base="HEAD", steps=8, script="train.py")
+            assert (proof["verdict"], "stays loaded" in proof["notes"][-1]) == ("faster", True)
+        assert [message for message in heard if "the baseline" in message] == []
+        await client.call_tool("unload", {})
+        assert server.children() == []
+
+
 @contextlib.asynccontextmanager
 async def long_call(project, **options):
     """Of a script that has started a process of its own."""
@@ -108,7 +132,7 @@ async def test_it_keeps_to_the_project_and_to_what_the_user_allowed(project, tmp
     with serve(tmp_path.resolve() / "modal") as modal:
         async with agent(project, env={**os.environ, **variables(modal), **TOKEN}) as client:
             tools = [tool.name for tool in (await client.list_tools()).tools]
-            assert tools == ["check", "profile", "benchmark", "optimize"]
+            assert tools == ["check", "profile", "benchmark", "optimize", "unload"]
             findings = (await answer(client, "check"))["findings"]
             assert [finding["place"] for finding in findings] == ["train.py:3"]
             for path in ("../outside.py", str(outside), "link.py"):

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from profine_ls.attribution.batch_order import is_sorted_by_size
 from profine_ls.comparison.speed import planning, timing
 from profine_ls.comparison.speed.verdict import (
     is_decided,
@@ -15,10 +16,12 @@ from profine_ls.comparison.speed.verdict import (
     verdict,
     why_undecided,
 )
+from profine_ls.probe.wire.results import Environment, ProbeResult
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Equivalence, Speedup
 from profine_ls.records.reasons import because
 from profine_ls.runners import load
+from profine_ls.runners.load import Load
 
 
 @pytest.mark.parametrize(
@@ -152,3 +155,39 @@ def test_threads_are_limited_only_by_lasting_load(monkeypatch, samples, physical
     monkeypatch.setattr(load.psutil, "cpu_count", lambda logical: physical)
     monkeypatch.setattr(load.psutil, "cpu_percent", lambda *_, **__: next(remaining))
     assert load.current_load().fitting_threads == threads
+
+
+@pytest.mark.parametrize(
+    ("sizes", "trend", "is_sorted"),
+    [
+        ([9, 8, 7, 6, 5, 4], 1.0, True),
+        ([9, 8, 7], 0.98, True),
+        ([7, 8, 9], 1.02, True),
+        ([9, 8, 7], 1.0, False),
+        ([9, 8, 7], 1.02, False),
+        ([9, 4, 7, 6, 5, 8], 0.98, False),
+        ([9, 9, 9, 9, 9, 9, 4], 0.98, False),
+    ],
+)
+def test_sorted_batches_are_told_from_chance_and_from_a_warm_up(sizes, trend, is_sorted):
+    assert is_sorted_by_size(sizes, [10 * trend**step for step in range(30)]) == is_sorted
+
+
+@pytest.mark.parametrize(("ratio", "is_large"), [(4, True), (0.25, True), (1.5, False)])
+def test_one_pair_decides_only_a_large_change(ratio, is_large):
+    assert timing.is_large(timing.speedup([timing.Pair([ratio] * 30, [1.0] * 30)])) == is_large
+
+
+def test_a_baseline_that_was_slow_only_once_proves_nothing():
+    earlier, later = (timing.Pair([ms] * 30, [10.0] * 30) for ms in (60.0, 10.0))
+    pair, drift = timing.around(earlier, later)
+    assert timing.speedup([pair], took_turns=False, seen_drift=drift).low < 1
+
+
+@pytest.mark.parametrize(
+    ("cores", "threads", "competing"), [([0, 1], 2, 0), ([0, 1, 2, 3], 2, 0), ([2, 3], 2, 1)]
+)
+def test_only_load_that_a_run_cannot_avoid_is_blamed(cores, threads, competing):
+    load = Load({0: 0.0, 1: 0.0, 2: 1.0, 3: 0.0}, busy_cores=1.0, fitting_threads=None)
+    run = ProbeResult(environment=Environment(threads=threads), core_numbers=cores)
+    assert load.competing_with(run) == competing

@@ -106,6 +106,11 @@ class CheckRuns:
         ranks = min(len(self._as_written[side.key].ranks) for side in (baseline, candidate))
         return [Runs(partial(self._of_role, baseline, candidate, n), plan) for n in range(ranks)]
 
+    @property
+    def latest(self) -> Results | None:
+        """Return the run as written of the version that was checked last."""
+        return next(reversed(self._as_written.values()), None)
+
     def known(self, version: Version) -> Results | None:
         """Return the version's run as written, if that has been made."""
         return self._as_written.get(version.key)

@@ -187,9 +187,10 @@ class Comparer:
         return self._runs.as_written(version)
 
     def short_runs(self, comparison: Comparison) -> list[Results]:
-        """Return each side's first steps. The other side stands in for one that has not run."""
+        """Return each side's first steps. Another version stands in for one that has not run."""
         known = [self._runs.known(side) for side in (comparison.baseline, comparison.candidate)]
-        stand_in = next(filter(None, known), None) or self.evidence_of(comparison.baseline)
+        stand_in = next(filter(None, [*known, self._runs.latest]), None)
+        stand_in = stand_in or self.evidence_of(comparison.baseline)
         return [outcome or stand_in for outcome in known]
 
     def _unchecked(self, comparison: Comparison, claim: Claim) -> Equivalence:

@@ -29,7 +29,8 @@ def start() -> None:
 
             preloaded = server.serve(project, overlay)
             run = Run(os.environ["PROFINE_RUN"])
-            run.preloaded_s = preloaded.seconds
+            run.torch_import_s = preloaded.torch_s
+            run.preloaded_s = preloaded.torch_s + preloaded.libraries_s
             script.watch_for_differences(run, _prepare(run, overlay, imports), preloaded.packages)
         else:
             _prepare(Run(os.environ["PROFINE_RUN"]), overlay, imports)
@@ -49,8 +50,7 @@ def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles
     files = ProjectFiles(config.project, overlay.inside(config.project))
     imports.lead_to_mirror(files)
     seal.install(files, imports)
-    found = LibraryRecorder(files, seal.is_closed)
-    imports.on_found = found.note
+    found = LibraryRecorder(files, imports, seal.is_closed)
     if config.job.seed is not None:
         seeding.install(config.job.seed, imports)
 

@@ -33,6 +33,7 @@ class Run:
     def __init__(self, folder: str) -> None:
         self.started = time.perf_counter()
         self.preloaded_s = 0.0  # A fresh start would add this time for the fork server's imports.
+        self.torch_import_s = 0.0  # This much of that time was for torch alone.
         self.folder = folder
         with _open(os.path.join(folder, "run.json"), encoding="utf-8") as file:
             self.config: RunConfig = decode(file.read())

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import psutil
 
+from profine_ls.probe.wire.results import ProbeResult
+
 _SAMPLE_S = 0.3
 _BUSY = 0.7  # A core counts as busy from this share on.
 
@@ -15,6 +17,12 @@ class Load(NamedTuple):
     by_core: dict[int, float]  # Each core is busy for this share of the time.
     busy_cores: float  # This counts only the cores that this process may use.
     fitting_threads: int | None  # It is None if torch's default of one per physical core fits.
+
+    def competing_with(self, run: ProbeResult) -> float:
+        """Return the load on a run's own cores, less the cores that it could do without."""
+        threads = run.environment.threads if run.environment.device == "cpu" else 1
+        spare = max(0, len(run.core_numbers) - (threads or 1) - run.loader_workers)
+        return max(0.0, _sum_over(run.core_numbers, self.by_core) - spare)
 
 
 def usable_cores() -> list[int]:

@@ -4,7 +4,8 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
 
 from profine_ls.probe.sealing.kernel import may_have_a_gate
-from support import training_script
+from profine_ls.probe.wire.jobs import SLOW_START_S
+from support import Starts, quick_script, training_script
 
 HELPER = "import time\n\ndef work():\n    time.sleep(0.03)\n"
 SHORT = {"steps": 12, "warmup": 2}
@@ -51,6 +52,34 @@ async def test_the_server_answers_during_a_run_and_cancels_it(editor):
     (token,) = editor.client.progress_reports
     editor.client.window_work_done_progress_cancel(types.WorkDoneProgressCancelParams(token))
     assert (await running)["status"] == "cancelled"
+
+
+async def test_a_baseline_that_stays_loaded_is_shown_and_can_be_stopped(editor):
+    start = f"import os, time\nprint('start', os.getpid())\ntime.sleep({SLOW_START_S})"
+    script = quick_script(imports=start, step="time.sleep(0.2)")
+    editor.project.write("train.py", script)
+    await editor.start(window=types.WindowClientCapabilities(work_done_progress=True))
+    await editor.execute("profile", "train.py", steps=4, warmup=1, detail="timing")
+    reports, starts = editor.client.progress_reports, Starts()
+    for pause, count in (("0.01", 2), ("0.02", 3)):
+        editor.client.log_messages.clear()
+        await editor.show("train.py", script.replace("0.2", pause))
+        result = await editor.execute("benchmark", "train.py", only="timing", steps=8, warmup=2)
+        starts.output("\n".join(log.message for log in editor.client.log_messages))
+        assert (result["record"]["speedup"]["low"] > 1, len(starts.pids)) == (True, count)
+
+    def showing():
+        return [token for token, shown in reports.items() if shown and shown[-1].kind == "begin"]
+
+    await editor.until(lambda: len(showing()) == 1)
+    (token,) = showing()
+    assert (reports[token][0].title, len(starts.alive())) == (
+        "Profine keeps the baseline loaded",
+        2,
+    )
+    editor.client.window_work_done_progress_cancel(types.WorkDoneProgressCancelParams(token))
+    await editor.until(lambda: not showing())
+    assert starts.alive() == []
 
 
 async def test_failures_are_messages(editor):

@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from modal_loopback.server import TOKEN
+from profine_ls.probe.wire.jobs import SLOW_START_S
 from support import contents_of, quick_script, top_line, wait_until
 
 T4 = ("--hardware", "1x_t4", "--steps", 8)
@@ -70,6 +71,17 @@ def test_a_benchmark_shares_one_sandbox(laptop, project, modal):
     folder = str(project.root.parent)
     wait_until(lambda: not any(is_fork_server_in(folder, p) for p in psutil.process_iter()), 10)
     assert (len(modal.sandboxes), modal.alive) == (1, [])
+
+
+def test_a_slow_starter_is_resumed_in_its_sandbox(laptop, project, modal):
+    start = f"time.sleep({SLOW_START_S})"
+    project.write("train.py", by_hand(setup=start, step="time.sleep(0.2)"))
+    project.write("fast.py", by_hand(setup=start, step="time.sleep(0.01)"))
+    options = ("--optimized", "fast.py", "--only", "timing", "--debug", *T4)
+    record = laptop.record("benchmark", "train.py", *options)
+    assert (record["pairs"], record["speedup"]["low"] > 1) == (1, True)
+    assert laptop.err.count("resumed, and finished") == 2
+    assert modal.alive == []
 
 
 @pytest.mark.slow

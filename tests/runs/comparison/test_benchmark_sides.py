@@ -82,3 +82,37 @@ def test_a_rejected_edit_is_the_baseline_only_once_it_is_accepted(project):
     assert record["verdict"] == "incorrect" and profile["run_id"] in record["baseline"]["name"]
     assert project.profine("accept", rejected).code == 0
     assert rejected in sides_from_history(project.context, "train.py").baseline.name
+
+
+def test_a_benchmark_can_do_one_half_alone(project):
+    project.write("train.py", quick_script(imports="import time", step="time.sleep(0.05)"))
+    project.write("fast.py", quick_script())
+    project.write("wrong.py", quick_script().replace("0.01", "0.02"))
+
+    def half(name, *options):
+        return project.record("benchmark", "train.py", "--optimized", name, *BRIEF, *options)
+
+    checked = half("fast.py", "--only", "check", "--fail-on", "incorrect")
+    assert (checked["verdict"], checked["equivalence"]["status"]) == ("inconclusive", "same")
+    assert (checked["speedup"], checked["gate"]["passed"]) == (None, True)
+    report = project.record("report")
+    assert report["verdict"].startswith("Check only: in its first steps, it trains the same.")
+    assert project.profine("runs").code == 0
+    timed = half("wrong.py", "--only", "timing", "--fail-on", "incorrect")
+    assert (timed["verdict"], timed["equivalence"]["status"]) == ("inconclusive", "unknown")
+    assert (timed["speedup"]["low"] > 1, timed["gate"]["passed"]) == (True, False)
+    refusal = ("--optimized", "fast.py", "--only", "check", "--fail-on", "slower")
+    assert "times nothing" in project.error("benchmark", "train.py", *refusal)
+
+
+def test_sorted_batches_give_no_figure_for_the_whole_run(project):
+    def script(seconds_a_row):
+        step = f"time.sleep({seconds_a_row} * (1000 - step))"
+        shrinking = quick_script(imports="import time", step=step, steps=999)
+        return shrinking.replace("randn(8, 4)", "randn(1000 - step, 4)")
+
+    project.write("train.py", script(5e-5))
+    project.write("fast.py", script(0))
+    record = project.record("benchmark", "train.py", "--optimized", "fast.py", *BRIEF)
+    assert (record["verdict"], record["payoff"]["total_steps"]) == ("faster", 999)
+    assert (record["payoff"]["hours_saved"], record["payoff"]["batches_are_sorted"]) == (None, True)

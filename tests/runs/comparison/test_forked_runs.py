@@ -144,8 +144,10 @@ def with_a_library(project, tmp_path):
 
 def test_the_baselines_libraries_are_preloaded_under_the_guard(project, with_a_library):
     written = project.root / "written.txt"
-    first = with_a_library("import library", code=f"open({str(written)!r}, 'w').close()")
-    hooked = f"{USES_IT}; assert library.dropout(torch.ones(99), 0.5).min() > 0"
+    code = f"open({str(written)!r}, 'w').close(); import random; random.random()"
+    draws = "import random; assert random.random() == random.Random(0).random()"
+    first = with_a_library("import library", f"{USES_IT}; {draws}", code)
+    hooked = f"{USES_IT}; assert library.dropout(torch.ones(99), 0.5).min() > 0; {draws}"
     second = with_a_library("import library", hooked)
     assert (seen_in(first), seen_in(second)) == (["seen False None"], ["seen True None"])
     assert not written.exists()
@@ -161,7 +163,7 @@ def test_the_baselines_libraries_are_preloaded_under_the_guard(project, with_a_l
 @pytest.mark.parametrize(
     ("imports", "code"),
     [
-        ("import library", "import random; random.random()"),
+        ("import library", "import torch; torch.rand(1)"),
         ("import library", "import threading, time; threading.Timer(900, print).start()"),
         ("import torch\nos.environ['LIBRARY_MODE'] = 'a'\nimport library", ""),
     ],
@@ -170,3 +172,11 @@ def test_a_library_whose_import_would_show_is_not_preloaded(with_a_library, impo
     first, second = (with_a_library(imports, code=code) for _ in range(2))
     assert second.ended.was_forked
     assert seen_in(second) == seen_in(first)
+
+
+def test_a_library_that_sets_a_variable_for_torch_is_not_preloaded(with_a_library, tmp_path):
+    code = "import os; os.environ['TORCHDYNAMO_VERBOSE'] = '1'; import torch"
+    (tmp_path / "site-packages" / "library.py").write_text(code)
+    for _ in range(2):
+        run = with_a_library("import library", "import torch._dynamo as d; assert d.config.verbose")
+        assert not run.ended.was_forked

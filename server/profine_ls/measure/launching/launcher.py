@@ -169,11 +169,8 @@ class Launcher:
 
     def other_load(self, run: ProbeResult) -> float:
         """Return how many of the cores that a run needs are kept busy by other programs."""
-        if (load := self._workspace.load()) is None:
-            return 0.0
-        threads = run.environment.threads if run.environment.device == "cpu" else 1
-        spare = max(0, len(run.core_numbers) - (threads or 1) - run.loader_workers)
-        return max(0.0, sum(load.by_core.get(core, 0.0) for core in run.core_numbers) - spare)
+        load = self._workspace.load()
+        return load.competing_with(run) if load else 0.0
 
     def leave_busy_cores(self) -> None:
         """Limit the threads to the free cores, since more would make the times erratic."""
@@ -430,6 +427,8 @@ def _told(ended: Ended) -> str:
     if not ended.command:
         return f"resumed, and {ended.outcome} after {ended.seconds:.1f} s"
     forked = " (forked)" if ended.was_forked else ""
+    if ended.not_forked_because:
+        forked = f" (started afresh, as {ended.not_forked_because})"
     command = shlex.join(ended.command)
     return f"`{command}` {ended.outcome} after {ended.seconds:.1f} s{forked}, in {ended.folder}"
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
-import random
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -54,7 +53,6 @@ def _state() -> tuple[Any, ...]:
     """Return what an import must leave alone: random numbers, threads and connections."""
     numpy = sys.modules.get("numpy")
     return (
-        random.getstate(),
         sys.modules["torch"].get_rng_state().tolist(),
         numpy and [repr(part) for part in numpy.random.get_state()],
         threading.active_count(),

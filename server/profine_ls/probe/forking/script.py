@@ -17,18 +17,19 @@ from ..imports import ProjectFiles
 from ..run import Run
 from ..wire.events import StartAfresh
 from ..wire.jobs import EvidencePlan
+from .libraries import READ_ON_USE
 
 
 def watch_for_differences(run: Run, files: ProjectFiles, packages: set[str]) -> None:
     """Ask for a fresh start if the script could notice that torch or `packages` came early."""
-    variables, preloaded, awaited = dict(os.environ), set(sys.modules), {"torch", *packages}
+    variables, preloaded, awaited = _variables(), set(sys.modules), {"torch", *packages}
 
     def before_import(original: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
         if (package := name.partition(".")[0]) in awaited:
             awaited.discard(package)
             if not awaited:
                 stop_watching()
-            if dict(os.environ) != variables:
+            if _variables() != variables:
                 run.stop(StartAfresh(f"it sets variables before it imports {package}"))
             own = [folder for folder in sys.path if files.relative(folder or os.curdir)]
             if any(module.name in preloaded for module in pkgutil.iter_modules(own)):
@@ -50,6 +51,10 @@ def watch_for_differences(run: Run, files: ProjectFiles, packages: set[str]) -> 
     if not isinstance(plan, EvidencePlan) or plan.arithmetic == "as_written":
         # The compiler has read its variables, and has copied functions that the probe replaces.
         hook("torch._dynamo.optimize", lambda *_, **__: run.stop(StartAfresh("it compiles")))
+
+
+def _variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in READ_ON_USE}
 
 
 def main() -> None:

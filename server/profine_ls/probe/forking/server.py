@@ -29,7 +29,8 @@ _MAX_PATH_BYTES, _MAX_DESCRIPTORS = 4096, 1024
 
 
 class Preloaded(NamedTuple):
-    seconds: float  # The imports took this long.
+    torch_s: float
+    libraries_s: float
     packages: set[str]  # A script that does not import these too must start afresh.
 
 
@@ -40,7 +41,7 @@ def serve(project: str, overlay: Overlay) -> Preloaded:
         os.dup2(nothing.fileno(), 0)
     started = time.perf_counter()
     preloading.import_torch(project)
-    preloaded, has_tried_libraries = Preloaded(time.perf_counter() - started, set()), False
+    preloaded, has_tried_libraries = Preloaded(time.perf_counter() - started, 0, set()), False
     if preloading.holds_a_device():
         os._exit(1)
     while True:
@@ -88,7 +89,7 @@ def _with_libraries(so_far: Preloaded, request: ForkRequest, overlay: Overlay) -
     overlay.let_all_through()
     os.write(writing, b".")
     os.close(writing)
-    return Preloaded(so_far.seconds + time.perf_counter() - started, packages)
+    return Preloaded(so_far.torch_s, time.perf_counter() - started, packages)
 
 
 def _fork_and_monitor(connection: socket.socket, output: int) -> None:

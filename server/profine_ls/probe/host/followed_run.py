@@ -82,7 +82,7 @@ class FollowedRun:
         self._finished: dict[str, bool] = {}  # The value says whether the process can go on.
         self._refusal: events.Refused | None = None
         self._held: dict[events.HeldBack, None] = {}
-        self._needs_fresh_start = False
+        self._needs_fresh_start: events.StartAfresh | None = None
         self._first_step_ended: float | None = None
 
     def _read_events(self) -> None:
@@ -114,7 +114,7 @@ class FollowedRun:
         elif isinstance(event, events.Finished):
             self._finished[process] = event.can_go_on
         elif isinstance(event, events.StartAfresh):
-            self._needs_fresh_start = True
+            self._needs_fresh_start = event
         elif isinstance(event, events.HeldBack):
             self._held[event] = None
         elif isinstance(event, events.Refused):

@@ -35,6 +35,7 @@ class ScriptRun(FollowedRun):
         self._command: list[str] = []
         self._process: subprocess.Popen[bytes] | ForkedProcess | None = None
         self._fork_server = machine.fork_server if spec.can_be_forked else None
+        self._not_forked_because: str | None = None
         self._output: OutputReader | None = None
         self._temporary = folder / "tmp"
         self.is_kept = False  # It has finished its plan, and waits for a later job's.
@@ -176,6 +177,7 @@ class ScriptRun(FollowedRun):
             files=sorted(path.name for path in output_files(self._folder)),
             folder=self._cwd,
             was_forked=self._fork_server is not None,
+            not_forked_because=self._not_forked_because,
             held=list(self._held)[-_MAX_HELD:],
             is_kept=self.is_kept,
         )
@@ -202,6 +204,8 @@ class ScriptRun(FollowedRun):
     def _start_afresh(self) -> None:
         assert isinstance(self._process, ForkedProcess)
         self._process.kill()
+        asked = self._needs_fresh_start
+        self._not_forked_because = asked.cause if asked else "its fork failed"
         self.remove_mirror()
         remove_tree(self._folder)
         self._fork_server, self._temporary = None, self._folder / "tmp"

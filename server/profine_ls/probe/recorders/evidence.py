@@ -246,7 +246,7 @@ class EvidenceRecorder(Recorder):
     @property
     def _is_worth_keeping(self) -> bool:
         """Return whether starting again would be dear. Ranks must agree, so for them it is."""
-        start_s = (self.result.startup_ms - self.result.preloaded_ms) / 1000
+        start_s = self.result.startup_ms / 1000 - self.run.torch_import_s
         return self.run.config.job.keeps_runs and (start_s >= SLOW_START_S or self.ranks > 1)
 
     def _can_go_on(self) -> bool:

@@ -89,6 +89,7 @@ class Ended:
     output_tail: str
     files: list[str]
     was_forked: bool = False
+    not_forked_because: str | None = None
     folder: str = ""  # The script ran here.
     logs: list[str] = field(default_factory=list)  # A failed script wrote these files.
     guarded: str | None = None  # The script failed on this path, which it may not change.
