@@ -41,6 +41,12 @@ def profine(folder: Path, *arguments: object, checkout: Path = REPOSITORY) -> An
     return json.loads(result.stdout)
 
 
+def export(commit: str, folder: str) -> Path:
+    archive = subprocess.check_output(["git", "archive", commit], cwd=REPOSITORY)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return Path(folder)
+
+
 def copy_example(name: str, folder: Path) -> str:
     """Returns the entry script."""
     source = EXAMPLES / name

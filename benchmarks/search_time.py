@@ -9,7 +9,6 @@ Each search starts with an empty compile cache. makemore needs an interpreter wi
 import argparse
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,7 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from commands import REPOSITORY, busy_core, copy_example, describe, profine
+from commands import REPOSITORY, busy_core, copy_example, describe, export, profine
 
 EXAMPLES = ("starved_cnn.py", "char_lm")
 MAX_PART_OF_THE_TIME, MAKEMORE_BUDGET_S = 0.25, 240
@@ -52,12 +51,6 @@ def is_quick(name: str, other: Path) -> bool:
     return gains_as_much and seconds <= MAX_PART_OF_THE_TIME * other_seconds
 
 
-def export_first_release(folder: str) -> Path:
-    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=REPOSITORY)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return Path(folder)
-
-
 def keeps_its_gain(makemore: Path, python: str) -> bool:
     gains = []
     for is_busy in (False, True):
@@ -78,7 +71,7 @@ if __name__ == "__main__":
     parser.add_argument("--examples", nargs="*", default=EXAMPLES)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        other = given.beside or export_first_release(scratch)
+        other = given.beside or export(FIRST_RELEASE, scratch)
         results = [is_quick(name, other) for name in given.examples]
     if given.makemore:
         results.append(keeps_its_gain(given.makemore, given.python))
