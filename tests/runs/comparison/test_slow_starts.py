@@ -13,7 +13,7 @@ from profine_ls.measure.comparer import Comparer
 from profine_ls.measure.launching.launcher import open_launcher
 from profine_ls.measure.pairs import Comparison
 from profine_ls.measure.versions import current_version
-from profine_ls.probe.wire.jobs import SLOW_START_S
+from profine_ls.probe.wire.jobs import SLOW_START_S, TimingPlan
 from profine_ls.records.base import EditClass
 from profine_ls.settings.project import RunSettings
 from profine_ls.stages.benchmark import SideFailed, Sides, benchmark
@@ -151,6 +151,8 @@ def test_a_kept_run_ends_when_its_supervisor_is_killed(project):
             if "host.supervisor" in " ".join(child.cmdline()):
                 child.kill()
         wait_until(lambda: not starts.alive(), 20)
+        plan = TimingPlan(20, [], settles=False)
+        assert launcher.resume("Timing", {"only": version}, plan, keeps=True) is None
 
 
 def test_a_port_that_a_kept_run_holds_is_freed_for_the_next(project):

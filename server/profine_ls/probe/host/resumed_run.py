@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import time
 from pathlib import Path
+from typing import IO
 
 from ..wire import events
 from ..wire.codec import encode
@@ -16,6 +17,17 @@ from . import processes
 from .followed_run import Emit, FollowedRun, output_files
 
 _POLL_S, _RELEASE_S = 0.01, 15.0
+_PID_FILE = "pid"
+
+
+def offer(folder: Path, pid: int) -> IO[str]:
+    """Let later jobs resume the run in this folder, until the returned file is closed."""
+    import fcntl
+
+    file = (folder / _PID_FILE).open("w")
+    fcntl.flock(file, fcntl.LOCK_EX)
+    print(pid, file=file, flush=True)
+    return file
 
 
 def release(kept: Path) -> None:
@@ -28,7 +40,15 @@ def release(kept: Path) -> None:
 
 
 def _is_alive(kept: Path) -> bool:
-    return (kept / "flags" / events.SUPERVISED_FLAG).exists()
+    """Return whether the run's supervisor still holds its lock, which no death leaves behind."""
+    import fcntl
+
+    try:
+        with (kept / _PID_FILE).open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 class ResumedRun(FollowedRun):
@@ -46,7 +66,7 @@ class ResumedRun(FollowedRun):
         self._results.mkdir(parents=True)
         if not _is_alive(self._folder):
             return
-        self._pid = int((self._folder / events.PID_FILE).read_text())
+        self._pid = int((self._folder / _PID_FILE).read_text())
         spent = [*self._flags.glob("turn-*"), *self._flags.glob("enough")]
         for path in (*spent, *(self._folder / "events").iterdir()):
             path.unlink()

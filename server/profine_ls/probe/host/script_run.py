@@ -9,6 +9,7 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 from ..files import landlock, mirror, shared_folders
 from ..files.overlay import Overlay
@@ -22,6 +23,7 @@ from . import aftermath, environment, processes, sharing
 from .followed_run import Emit, FollowedRun, output_files
 from .forked import ForkedProcess
 from .output import OutputReader
+from .resumed_run import offer
 
 # multiprocessing puts sockets in the temporary folder, and their paths are limited.
 _MAX_TEMPORARY_PATH = 60
@@ -38,7 +40,7 @@ class ScriptRun(FollowedRun):
         self._not_forked_because: str | None = None
         self._output: OutputReader | None = None
         self._temporary = folder / "tmp"
-        self.is_kept = False  # It has finished its plan, and waits for a later job's.
+        self._offer: IO[str] | None = None
 
     def start(self) -> None:
         job, project, scratch = self._job, self._machine.project, Path(self._machine.scratch)
@@ -137,6 +139,11 @@ class ScriptRun(FollowedRun):
             self._thaw_if_its_turn()
 
     @property
+    def is_kept(self) -> bool:
+        """Return whether it has finished its plan, and waits for a later job's."""
+        return self._offer is not None and not self._offer.closed
+
+    @property
     def is_still_wanted(self) -> bool:
         """Return whether a kept run is alive, and no job has released it."""
         assert self._process is not None
@@ -148,19 +155,19 @@ class ScriptRun(FollowedRun):
             self._process.kill()
         else:
             processes.kill_tree(self._process)
-        self.is_kept = False
+        if self._offer is not None:
+            self._offer.close()
         (self._flags / events.SUPERVISED_FLAG).unlink()
 
     def end(self, outcome: events.Outcome) -> None:
         if self.outcome is not None or self._process is None or self._output is None:
             return
-        self.outcome = outcome
-        self.is_kept = outcome == "finished" and self._can_go_on
-        if self.is_kept:
+        if outcome == "finished" and self._can_go_on:
             self.freeze()
-            (self._folder / events.PID_FILE).write_text(str(self.pid))
+            self._offer = offer(self._folder, self.pid)
         else:
             self.kill()
+        self.outcome = outcome
         if self._output.is_alive() and not self.is_kept:
             self._output.join(timeout=2)
         if self._machine.keeps_files:

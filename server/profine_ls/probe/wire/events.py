@@ -9,7 +9,6 @@ SEALED_FLAG = "sealed"
 SUPERVISED_FLAG = "supervised"  # It is there until the run's processes have been ended.
 RELEASED_FLAG = "released"  # A later job sets it, to have a kept run ended.
 CHECKED_FLAG = "checked"  # The run has given its evidence, and goes on without those hooks.
-PID_FILE = "pid"
 
 Stage = Literal["launch", "started", "torch", "stepping"]
 # "finished" means that the plan was completed, and "exited" that the script ended first.
