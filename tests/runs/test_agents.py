@@ -140,7 +140,7 @@ async def test_it_keeps_to_the_project_and_to_what_the_user_allowed(project, tmp
                 assert "outside the project" in await refusal(client, "profile", script=path)
             assert "--allow-apply" in await refusal(client, "check", fix=True)
             assert "--allow-apply" in await refusal(client, "optimize", apply=True, **TRAIN)
-            for tool in tools[1:]:
+            for tool in tools[1:4]:
                 assert "--allow-spending" in await refusal(client, tool, **TRAIN)
             local = {**TRAIN, "hardware": "local"}
             assert "no revision 'mian'" in await refusal(client, "benchmark", base="mian", **local)

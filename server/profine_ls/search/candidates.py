@@ -113,7 +113,8 @@ def _why_not(
     if steps and found.cost_ms and found.cost_ms / 1000 * steps < _MIN_SETUP_RETURN * found.setup_s:
         return because("too_short_to_prepare", setup_s=found.setup_s, steps=steps)
     trial_s = _STARTS_OF_AN_EDIT * found.setup_s
-    if found.share and trial_s > min(1.0, _TIME_FOR_A_SHARE * found.share) * outlook.seconds_left:
+    earned_s = min(1.0, _TIME_FOR_A_SHARE * (found.share or 0.0)) * max(0.0, outlook.seconds_left)
+    if found.share and trial_s > earned_s:
         return because("too_dear_to_try", share=found.share, seconds=trial_s)
     return _why_not_compile(found, entry, outlook) if entry.startup_s else None
 

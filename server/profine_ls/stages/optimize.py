@@ -97,9 +97,12 @@ def optimize(
             rewrites = Rewrites(
                 assistant, script, search, options, lambda: trials, trials.extend_deadline
             )
-        ending = ending_of(
-            context, search, partial(_run, search, rewrites, trials, stacks, profile)
-        )
+
+        def run() -> None:
+            _start_early(search, trials, stacks, profile)
+            _run(search, rewrites, trials, profile)
+
+        ending = ending_of(context, search, run)
     result = save_outcome(
         context, trials, script, search, profile, rewrites, options, ending, journal.resumed
     )
@@ -108,16 +111,14 @@ def optimize(
     return result
 
 
-def _run(
-    search: Search,
-    rewrites: Rewrites | None,
-    trials: Trials,
-    stacks: Stacks,
-    profile: ProfileRecord,
-) -> None:
-    is_worth_overlapping = trials.pace.starts_slowly and fits_twice(profile)
-    if is_worth_overlapping and (likely := stacks.guess(search.first_quick_rules(profile))):
+def _start_early(search: Search, trials: Trials, stacks: Stacks, profile: ProfileRecord) -> None:
+    """Let the original and the first stack start side by side, if starts are slow and both fit."""
+    is_worth_it = trials.pace.starts_slowly and fits_twice(profile)
+    if is_worth_it and (likely := stacks.guess(search.first_quick_rules(profile))):
         trials.start_together(likely)
+
+
+def _run(search: Search, rewrites: Rewrites | None, trials: Trials, profile: ProfileRecord) -> None:
     if rewrites is None:
         return search.run(profile)
     try:

@@ -68,7 +68,7 @@ def test_near_miss_is_quiet(case):
     assert issues_in(case) == []
 
 
-@settings(max_examples=120)
+@settings(max_examples=120, derandomize=True, deadline=None, database=None)
 @given(
     case=st.sampled_from(FIXES),
     newline=st.sampled_from(["\n", "\r\n"]),

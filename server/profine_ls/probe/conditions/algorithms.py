@@ -19,15 +19,19 @@ class FixedAlgorithms:
         self._asked_for: dict[str, bool] = {}
 
     def install(self) -> None:
-        for name, value in {"benchmark": False, "deterministic": True}.items():
-            self._asked_for[name] = getattr(torch.backends.cudnn, name)
-            setattr(torch.backends.cudnn, name, value)
+        cudnn = torch.backends.cudnn
+        self._asked_for = {"benchmark": cudnn.benchmark, "deterministic": cudnn.deterministic}
+        _apply(benchmark=False, deterministic=True)
+        for name in self._asked_for:
             hook_cudnn_setting(name, partial(self._note, name))
 
     def restore(self) -> None:
         """Apply the script's own settings. The hooks must be off by now."""
-        for name, value in self._asked_for.items():
-            setattr(torch.backends.cudnn, name, value)
+        _apply(**self._asked_for)
 
     def _note(self, name: str, original: Function, value: bool) -> None:
         self._asked_for[name] = value
+
+
+def _apply(benchmark: bool, deterministic: bool) -> None:
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = benchmark, deterministic
