@@ -58,6 +58,8 @@ def copy_example(name: str, folder: Path) -> str:
 def describe(proof: Any) -> str:
     if proof is None:
         return "nothing was kept"
+    if proof["speedup"] is None:
+        return f"{proof['verdict']}, and not timed"
     before, after = (proof[side]["step_ms"]["mean"] for side in ("baseline", "candidate"))
     speedup = "{estimate:.2f}× ({low:.2f}–{high:.2f})".format(**proof["speedup"])
     machine = proof["environment"]["device_name"]

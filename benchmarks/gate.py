@@ -79,7 +79,8 @@ def gate(files: dict[str, str], *flags: object) -> tuple[int, Any]:
     if not result.stdout:
         raise SystemExit(result.stderr)
     record = json.loads(result.stdout)
-    speedup = "{estimate:.3f} ({low:.3f}–{high:.3f})".format(**record["speedup"])
+    found = record["speedup"]
+    speedup = "{estimate:.3f} ({low:.3f}–{high:.3f})".format(**found) if found else "not timed"
     effort = f"{record['pairs']} pairs, {time.monotonic() - started:.0f} s"
     training = record["equivalence"]["status"]
     outcome = f"exit {result.returncode}, {record['verdict']}, {speedup}, {training}, {effort}"

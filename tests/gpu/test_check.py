@@ -91,7 +91,7 @@ def test_weights_too_large_for_float64_are_judged_by_the_dtype_that_ran(
 
 def test_a_control_moves_bfloat16_weights(tmp_path_factory, small_card):
     with opened(tmp_path_factory, "train.py", HEAVY.replace("SHARE", "0.01")) as subject:
-        runs = subject.comparer._runs.of(subject.original, subject.original)
+        (runs,) = subject.comparer._runs.of(subject.original, subject.original)
         found = deviations.between(runs.baseline, runs.control(2**-21), FLOAT32.tolerance)
     assert 0 < deviations.largest(found, "initial", 0) < 0.02
 
