@@ -11,7 +11,6 @@ char_lm, makemore, lora, images: a whole search, with an empty compile cache.
 import argparse
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -62,7 +61,7 @@ def first_proof(label: str, script: str, checkout: Path, *options: str) -> tuple
                 if proof := re.search(r'Proven so far: .*?\)|"verdict": "faster"', line):
                     break
             seconds = time.monotonic() - started
-            process.send_signal(signal.SIGINT)
+            process.terminate()
             process.communicate()
     result = proof[0] if proof else "nothing was proven"
     print(f"{label}: {seconds:.0f} s, {starts} starts; {result}", flush=True)
