@@ -41,7 +41,9 @@ FILLS_THE_CARD = (
 
 
 def slow_script(name: str = "baseline", then: str = "pass") -> str:
-    start = f"import time; print('Starting the {name}.', flush=True); time.sleep({START_S}); {then}"
+    start = (
+        f"import time; print('Loading for the {name}.', flush=True); time.sleep({START_S}); {then}"
+    )
     seeding = "    torch.manual_seed(0)\n"
     return (EXAMPLES / "starved_cnn.py").read_text().replace(seeding, f"    {start}\n{seeding}")
 
@@ -57,7 +59,7 @@ def first_proof(label: str, script: str, checkout: Path, *options: str) -> tuple
         ) as process:
             assert process.stdout is not None
             for line in process.stdout:
-                starts += line.count("Starting the ")
+                starts += line.count("Loading for the ")
                 if proof := re.search(r'Proven so far: .*?\)|"verdict": "faster"', line):
                     break
             seconds = time.monotonic() - started
@@ -85,7 +87,7 @@ class Starts(UserInterface):
         self.of = Counter[str]()
 
     def output(self, text: str) -> None:
-        self.of.update(re.findall(r"Starting the (\w+)", text))
+        self.of.update(re.findall(r"Loading for the (\w+)", text))
 
 
 def again() -> bool:
