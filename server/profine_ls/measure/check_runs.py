@@ -9,10 +9,10 @@ from itertools import islice
 from typing import get_args
 
 from profine_ls.comparison.runs import CannotRun, Role, Runs, evidence_in
+from profine_ls.measure.launching.keeping import memory_growth
 from profine_ls.measure.launching.launcher import (
     BASELINE,
     CANDIDATE,
-    MEMORY_GROWTH,
     SEED,
     Launcher,
     Results,
@@ -230,8 +230,7 @@ class CheckRuns:
         self, baseline: Version, versions: Sequence[Version], plan: EvidencePlan
     ) -> None:
         """Run as many of the versions at once as the machine can work on."""
-        growth = 1 if plan.arithmetic == "as_written" else MEMORY_GROWTH
-        room = runs_that_can_work_at_once(self.as_written(baseline), growth)
+        room = runs_that_can_work_at_once(self.as_written(baseline), memory_growth(plan))
         missing = {v.key: v for v in versions if (v.key, repr(plan), 1) not in self._outcomes}
         if len(chosen := list(islice(missing.values(), room))) > 1:
             self._attempt_all(chosen, plan)

@@ -1,6 +1,5 @@
 """Times versions in the processes that gave their evidence, so that a slow start is paid once."""
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 from profine_ls.comparison.speed import planning
 from profine_ls.measure.launching.keeping import KeptRun
 from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher, RunResult
+from profine_ls.measure.pace import Pace
 from profine_ls.measure.room import runs_that_fit
 from profine_ls.probe.wire.jobs import EvidencePlan, TimingPlan
 from profine_ls.probe.wire.results import ProbeResult
@@ -63,8 +63,8 @@ class Resuming:
         if first is None or second is None or first is second or first.plan != second.plan:
             return None
         behind, ahead = sorted((first, second), key=lambda run: run.steps)
-        catching_up_ms = (ahead.steps - behind.steps) * _step_ms(behind.first_steps)
-        if catching_up_ms > ahead.first_steps.startup_ms:
+        catching_up_s = (ahead.steps - behind.steps) * Pace.of_run(behind.first_steps).step_s
+        if catching_up_s > Pace.of_run(ahead.first_steps).real_start_s:
             return None
         sides = {BASELINE: baseline, CANDIDATE: candidate}
         return self._resume(activity, sides, plan, ahead.steps, keeps=True)
@@ -103,7 +103,7 @@ class Resuming:
             steps = len(self._alone[0].result.step_ms)
         else:
             wishes = self._launcher.requested_steps()
-            step_ms = [_step_ms(run.first_steps)]
+            step_ms = [1000 * Pace.of_run(run.first_steps).step_s]
             steps = planning.schedule(step_ms, *wishes, None, _LIKELY_WORKERS).steps
         plan = TimingPlan(steps, pause_after=[], settles=False)
         if results := self._resume("Timing alone", {"only": version}, plan, run.steps, keeps=False):
@@ -118,7 +118,3 @@ class Resuming:
         if (results := self._launcher.resume(activity, sides, later, keeps)) is None:
             return None
         return [replace(result, step_ms=result.step_ms[after:]) for result in results]
-
-
-def _step_ms(run: ProbeResult) -> float:
-    return statistics.median([ms for ms in run.step_ms if ms] or [0.0])

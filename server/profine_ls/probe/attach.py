@@ -57,5 +57,5 @@ def attach(
         NamedLoop(files, loop, detector.loop_repeated).listen()
     recorder.follow_lines(imports)
     atexit.register(lambda: (recorder.successor or recorder).script_ended())
-    prepare_compiler(imports.after)
+    prepare_compiler(imports)
     imports.after("torch._dynamo", lambda _: recorder.compiler_loaded())

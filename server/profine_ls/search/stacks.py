@@ -29,13 +29,13 @@ class Stacks:
 
     def build(self, rules: Iterable[str]) -> Stack:
         """Apply the rules in the catalog's order, so that a set of rules gives one stack."""
-        return self._stacked(tuple(filter(set(rules).__contains__, self._context.catalog)))
+        return self._stacked(self._in_order(rules))
 
     def guess(self, rules: Iterable[str]) -> Stack | None:
         """Build a stack before the check has shown which lines run, which seldom changes it."""
         stack = self._built[()]
         with contextlib.suppress(ProfineError):
-            for rule in filter(set(rules).__contains__, self._context.catalog):
+            for rule in self._in_order(rules):
                 stack = stack.extended(self._context, rule)
         return stack if stack.rules else None
 
@@ -52,6 +52,9 @@ class Stacks:
             found.model_copy(update={"against_prefs": found.rule in self._unwanted})
             for found in suggestions_for(context, self._script, measured)
         ]
+
+    def _in_order(self, rules: Iterable[str]) -> tuple[str, ...]:
+        return tuple(filter(set(rules).__contains__, self._context.catalog))
 
     def _stacked(self, rules: tuple[str, ...]) -> Stack:
         if rules not in self._built:

@@ -3,11 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from profine_ls.probe.wire.jobs import EvidencePlan
+from profine_ls.probe.wire.jobs import EvidencePlan, Plan
 from profine_ls.probe.wire.results import ProbeResult
 
 # A search needs the original, its best stack and the one under trial.
 _MAX_KEPT = 3
+_MEMORY_GROWTH = 4  # Memory grows this much from 16 bits to 64.
+
+
+def memory_growth(plan: Plan) -> int:
+    """Return how many plain runs take as much memory as one run of this plan may."""
+    is_wide = isinstance(plan, EvidencePlan) and plan.arithmetic != "as_written"
+    return _MEMORY_GROWTH if is_wide else 1
 
 
 @dataclass

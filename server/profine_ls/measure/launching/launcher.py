@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from profine_ls.context import Context
 from profine_ls.errors import OutOfBudget, ProfineError
 from profine_ls.measure.launching.compile_caches import CompileCaches
-from profine_ls.measure.launching.keeping import KeptRuns
+from profine_ls.measure.launching.keeping import KeptRuns, memory_growth
 from profine_ls.measure.launching.machines import open_machines, preset_names
 from profine_ls.measure.launching.notebooks import as_in_jupyter
 from profine_ls.measure.launching.starting import (
@@ -44,7 +44,6 @@ T = TypeVar("T")
 
 BASELINE, CANDIDATE = "baseline", "candidate"
 SEED = 0
-MEMORY_GROWTH = 4  # Memory grows this much from 16 bits to 64.
 
 _log = logging.getLogger(__name__)
 _TARGET_DRIVER = f"{PROBE_NAME}.target_driver"
@@ -145,9 +144,7 @@ class Launcher:
         self._module = module_name(context, script, settings)
         self._loop = named_loop(context, script, settings)
         self._workspace = workspace
-        self._libraries: list[Library] | None = (
-            None  # The first run, of the user's code, gives them.
-        )
+        self._libraries: list[Library] | None = None  # The first run gives them.
         self._sent: dict[str, Version] = {}
         self._job_numbers = itertools.count(1)
 
@@ -324,8 +321,7 @@ class Launcher:
         self.context.raise_if_cancelled()
         if (left_s := self._deadline - time.monotonic()) <= 0:
             raise OutOfBudget
-        is_wide = isinstance(plan, EvidencePlan) and plan.arithmetic != "as_written"
-        room = len(versions) * (MEMORY_GROWTH if is_wide else 1) if starts else 0
+        room = len(versions) * memory_growth(plan) if starts else 0
         return Job(
             id=str(next(self._job_numbers)),
             runs=[

@@ -11,6 +11,7 @@ from typing import Any, Callable
 import torch
 import torch._guards
 
+from ..imports import ImportWatcher
 from .torch_hooks import hook
 
 _is_traced: Callable[[], bool] = getattr(torch.compiler, "is_compiling", None) or getattr(
@@ -110,7 +111,7 @@ def _show_own_constructor(guard: Any) -> None:
         guard.unpatched_nn_module_init = inspect.unwrap(guard.unpatched_nn_module_init)
 
 
-def prepare_compiler(after_import: Callable[[str, Callable[[Any], object]], None]) -> None:
-    after_import("torch._dynamo.mutation_guard", _show_own_constructor)
+def prepare_compiler(imports: ImportWatcher) -> None:
+    imports.after("torch._dynamo.mutation_guard", _show_own_constructor)
     for prepare in (_allow_forcing_eager, _keep_optimizer_hooks, _hide_from_compiler):
-        after_import("torch._dynamo", prepare)
+        imports.after("torch._dynamo", prepare)
