@@ -93,7 +93,8 @@ class Trials:
         """Start the original and the stack that will probably be tried first, side by side."""
         if "baseline" not in self._journal:
             self.under_trial = likely.rules
-            with self.launcher.until(self._deadline):
+            # If time is up, `baseline` still has to say what budget would do.
+            with suppress(OutOfBudget), self.launcher.until(self._deadline):
                 self._comparer.start_together(self._original.version, likely.version)
 
     def baseline(self) -> Trial:

@@ -11,6 +11,7 @@ from profine_ls.context import UserInterface
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.launching.launcher import open_launcher
 from profine_ls.measure.versions import current_version
+from profine_ls.probe.wire.jobs import SLOW_START_S
 from profine_ls.search.journal import Journal
 from profine_ls.search.options import SearchOptions
 from profine_ls.search.trials import Trials
@@ -156,9 +157,11 @@ def test_a_cancelled_search_keeps_its_result_and_resumes(project):
     assert second.benchmark.speedup == first.benchmark.speedup
 
 
-def test_without_a_budget_nothing_is_tried(project):
+@pytest.mark.parametrize("start_s", [0, SLOW_START_S])
+def test_without_a_budget_nothing_is_tried(project, start_s):
     select(project, "tensor_from_arrays")
-    project.write("train.py", quick_script(setup=SLOW_BATCH, step="batch()"))
+    start = f"import time; time.sleep({start_s})"
+    project.write("train.py", quick_script(imports=start, setup=SLOW_BATCH, step="batch()"))
     record = project.record("optimize", "train.py", "--budget", 0, "--apply", "--steps", 8)
     assert (record["ending"], record["accepted"], record["benchmark"]) == ("budget", [], None)
     assert "budget" in record["rejected"][0]["reason"]
