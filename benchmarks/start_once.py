@@ -5,10 +5,13 @@
 slow:   starved_cnn with 45 s of start-up, up to its first proven gain.
 full:   the same at 80% of a GPU's memory. It needs --gpu-python, such as .gpu/bin/python.
 again:  the starts of an agent's second benchmark of that script.
+large:  the memory that the check of a model with 300 million parameters takes.
 char_lm, makemore, lora, images: a whole search, with an empty compile cache.
 """
 
 import argparse
+import contextlib
+import json
 import re
 import shutil
 import subprocess
@@ -19,6 +22,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
+import psutil
 from commands import EXAMPLES, REPOSITORY, command_line, export
 from search_time import empty_project, search
 
@@ -38,6 +42,23 @@ FILLS_THE_CARD = (
     "size = int(0.8 * torch.cuda.get_device_properties(0).total_memory); "
     "data = torch.empty(size, dtype=torch.uint8, device='cuda')"
 )
+MAX_MEMORY_FACTOR = 5
+LARGE_MODEL = """\
+import contextlib
+import torch
+from torch import nn
+
+blocks = [nn.Sequential(nn.Linear(4096, 4096), nn.LayerNorm(4096), nn.GELU()) for _ in range(18)]
+model = nn.Sequential(*blocks)
+optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
+for step in range({steps}):
+    x = torch.randn(2, 4096)
+    with {context}:
+        loss = (model(x) - x).square().mean()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+"""
 
 
 def slow_script(name: str = "baseline", then: str = "pass") -> str:
@@ -106,6 +127,37 @@ def again() -> bool:
     return verdict == "faster" and not starts.of["baseline"]
 
 
+def peak_memory(command: list[str], root: Path) -> tuple[int, str]:
+    """Return the most that any one of a command's processes held, and what it printed."""
+    peak = 0
+    with tempfile.TemporaryFile("w+") as output:
+        process = psutil.Popen(command, cwd=root, stdout=output)
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                family = (process, *process.children(recursive=True))
+                peak = max(peak, *(each.memory_info().rss for each in family))
+            time.sleep(0.1)
+        output.seek(0)
+        return peak, output.read()
+
+
+def large() -> bool:
+    with empty_project() as root:
+        script = LARGE_MODEL.format(steps=1000, context="contextlib.nullcontext()")
+        (root / "train.py").write_text(script)
+        (root / "plain.py").write_text(script.replace("1000", "3"))
+        edited = LARGE_MODEL.format(steps=1000, context="torch.autocast('cpu', torch.bfloat16)")
+        (root / "edited.py").write_text(edited)
+        plain, _ = peak_memory([sys.executable, "plain.py"], root)
+        options = "--optimized", "edited.py", "--only", "check"
+        started = time.monotonic()
+        checked, printed = peak_memory(command_line("benchmark", "train.py", *options), root)
+    found, seconds = json.loads(printed)["equivalence"], time.monotonic() - started
+    print(f"large: {found['status']} in {seconds:.0f} s; {found['reasons'][0]}")
+    print(f"large: {checked / 1e9:.1f} GB, which is {checked / plain:.1f}× the script's")
+    return found["status"] == "same" and checked <= MAX_MEMORY_FACTOR * plain
+
+
 def is_quick(name: str, folder: Path, script: str, other: Path) -> bool:
     results = []
     for label, checkout in ((name, REPOSITORY), (f"{name}, {SECOND_RELEASE}", other)):
@@ -125,7 +177,7 @@ def main() -> int:
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         other = export(SECOND_RELEASE, scratch)
-        parts = {"slow": partial(slow, other), "again": again}
+        parts = {"slow": partial(slow, other), "again": again, "large": large}
         for name, folder in SEARCHES.items():
             parts[name] = partial(is_quick, name, folder / name, "train.py", other)
         if given.gpu_python:

@@ -48,20 +48,25 @@ def training_time(
     step_ms: float,
     startup_ms: float,
     total_steps: int | None,
+    epoch_factor: float = 1.0,
 ) -> TrainingTime | None:
     per_epoch = seen.steps_per_epoch if seen else None
     steps = total_steps or (per_epoch and math.ceil(per_epoch))
     if not steps:
         return None
     parts = defaultdict(float, {"start-up": startup_ms} if total_steps else {})
-    parts["steps"] = steps * step_ms
+    parts["steps"] = steps * step_ms * epoch_factor
     for work in between:
         if work.every:
             # What the script did on its way out, it does once.
             times = 1.0 if seen and seen.is_last else steps / work.every
             parts[work.kind] += work.ms * times
     return TrainingTime(
-        steps=int(steps), is_whole=bool(total_steps), steps_per_epoch=per_epoch, parts_ms=parts
+        steps=int(steps),
+        is_whole=bool(total_steps),
+        steps_per_epoch=per_epoch,
+        parts_ms=parts,
+        epoch_factor=epoch_factor,
     )
 
 

@@ -24,7 +24,7 @@ from profine_ls.comparison.tolerances import BFLOAT16, FLOAT32
 from profine_ls.measure.check_runs import CheckRuns
 from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher, Results
 from profine_ls.measure.pace import Pace
-from profine_ls.measure.pairs import Comparison, Pairs, RealStart
+from profine_ls.measure.pairs import Comparison, Learned, Pairs, RealStart
 from profine_ls.measure.profiles.profile_record import step_time
 from profine_ls.measure.resuming import Resuming
 from profine_ls.measure.reuse import KeptEvidence
@@ -51,12 +51,12 @@ class Comparer:
         self.launcher = launcher
         self._resuming = Resuming(launcher) if resumes else None
         self._runs = CheckRuns(launcher, self._resuming, kept)
-        self._real_starts: dict[str, RealStart] = {}
+        self._learned = Learned()
 
     def carry_over(self, baseline: Version) -> None:
         """Prepare for another command, which reuses only the baseline's runs."""
         self._runs.carry_over(baseline)
-        self._real_starts.clear()
+        self._learned = Learned()
         if self._resuming:
             self._resuming.forget_all_but(baseline)
 
@@ -108,13 +108,17 @@ class Comparer:
         return record.model_copy(update={**update, "verdict": verdict(record.speedup, sameness)})
 
     def pairs(
-        self, comparisons: Sequence[Comparison], effort: float = 1.0, on: Launcher | None = None
+        self,
+        comparisons: Sequence[Comparison],
+        effort: float = 1.0,
+        on: Launcher | None = None,
+        may_fork: bool = True,
     ) -> Pairs:
         """Prepare timed pairs. `on` is a like machine, which reuses this one's first steps."""
         short_runs = self.short_runs(comparisons[0])
         resuming = self._resuming if on in (None, self.launcher) else None
         return Pairs(
-            on or self.launcher, comparisons, short_runs, self._real_starts, resuming, effort
+            on or self.launcher, comparisons, short_runs, self._learned, resuming, effort, may_fork
         )
 
     def compare(
@@ -125,10 +129,12 @@ class Comparer:
         is_enough: Callable[[Speedup], bool] = is_decided,
         timed: Collection[str] = ("same",),
         only: Half | None = None,
+        sharpens: bool = True,
     ) -> BenchmarkRecord:
         """Add pairs of runs until the interval `is_enough`, or one more would end too late.
 
-        `timed` are the results of the check with which the speed is of interest.
+        `timed` are the results of the check with which the speed is of interest. With `sharpens`,
+        a vague interval is narrowed further if pairs are cheap.
         """
         sides = comparison.baseline, comparison.candidate
         if only == "timing":
@@ -141,12 +147,12 @@ class Comparer:
         sameness = first_steps
         for count in range(1, timing.MAX_PAIRS + 1):
             started = time.monotonic()
-            start_s = pace.real_start_s if count == 1 else pace.start_s
-            share_s = (deadline - started) / max(1, timing.MIN_PAIRS - count + 1) - start_s
+            share_s = (deadline - started) / max(1, timing.MIN_PAIRS - count + 1) - pace.start_s
             activity = f"Benchmarking, pair {len(comparison.pairs) + 1}"
             pairs.add(activity, share_s, needs_real_starts=True)
             pair_s = pace.next_pair_s(comparison.baseline_runs[-1], time.monotonic() - started)
-            is_settled = _is_settled(comparison, is_enough, pair_s)
+            wants_more = sharpens and is_worth_sharpening(comparison, pair_s)
+            is_settled = not wants_more and _is_settled(comparison, is_enough)
             if count < timing.MIN_PAIRS and not is_settled:
                 continue
             if (judged := self._with_timed_losses(comparison, claim, first_steps)) is None:
@@ -168,6 +174,9 @@ class Comparer:
         seen = evidence_in(short_run.result)
         steps = (step for pair in comparison.pairs for step in zip(*pair, strict=True))
         saved_ms = statistics.fmean(before - after for before, after in steps)
+        seems_sorted = self._learned.is_uneven
+        if self._learned.epoch_factor is None:
+            seems_sorted = is_sorted_by_size(seen.input_sizes, comparison.pairs[0].baseline_ms)
         return payoff(
             starts[1].startup_ms - starts[0].startup_ms,
             were_real_starts=not starts[0].result.was_resumed,
@@ -175,7 +184,7 @@ class Comparer:
             saved_ms=saved_ms if is_faster else None,
             total_steps=launcher.settings.total_steps or seen.planned_steps,
             dollars_per_hour=launcher.dollars_per_hour(short_run),
-            is_sorted=is_sorted_by_size(seen.input_sizes, comparison.pairs[0].baseline_ms),
+            is_sorted=seems_sorted and not comparison.is_spread,
         )
 
     def memory_ratio(self, comparison: Comparison) -> float | None:
@@ -257,6 +266,7 @@ class Comparer:
             confidence=timing.CONFIDENCE,
             pairs=len(pairs),
             timed_steps=round(len(times[0]) / len(pairs)) if pairs else 0,
+            timed_across_the_epoch=comparison.is_spread,
             interleaving=("blocks" if comparison.took_turns else "runs") if pairs else None,
             baseline=before,
             candidate=after,
@@ -269,8 +279,8 @@ class Comparer:
     def _starts_of(self, comparison: Comparison) -> list[RealStart]:
         """Return both sides' real starts, or else those of the runs that were resumed."""
         keys = comparison.baseline.key, comparison.candidate.key
-        if all(key in self._real_starts for key in keys):
-            return [self._real_starts[key] for key in keys]
+        if all(key in self._learned.real_starts for key in keys):
+            return [self._learned.real_starts[key] for key in keys]
         runs = *comparison.baseline_runs[:1], *comparison.candidate_runs[:1]
         return [RealStart(run, run.startup_ms) for run in runs]
 
@@ -295,12 +305,12 @@ def _check_ranks(ranks: Sequence[Runs], claim: Claim, locates: bool) -> Equivale
     return found
 
 
-def _is_settled(
-    comparison: Comparison, is_enough: Callable[[Speedup], bool], next_pair_s: float
-) -> bool:
+def is_worth_sharpening(comparison: Comparison, next_pair_s: float) -> bool:
+    is_vague = margin(comparison.speedup) > _VAGUE_MARGIN
+    return is_vague and len(comparison.pairs) < _PAIRS_FOR_A_FIGURE and next_pair_s < _CHEAP_PAIR_S
+
+
+def _is_settled(comparison: Comparison, is_enough: Callable[[Speedup], bool]) -> bool:
     count, speedup = len(comparison.pairs), comparison.speedup
-    is_vague = count < _PAIRS_FOR_A_FIGURE and margin(speedup) > _VAGUE_MARGIN
-    if is_vague and next_pair_s < _CHEAP_PAIR_S:
-        return False
     is_a_look = timing.is_a_look(count) or (count == 1 and timing.is_large(speedup))
     return is_a_look and is_enough(speedup)

@@ -67,19 +67,13 @@ class Pace:
         return _JOB_S + starts_s + versions * _HANDOVERS * steps * self.step_s
 
     def timing_s(self, requested_steps: _Steps) -> float:
-        """Estimate the time of the fewest pairs for a verdict.
-
-        The first has real starts or, if those are slow, none.
-        """
-        first_s = -self.start_s if self.starts_slowly else self.real_start_s - self.start_s
-        return first_s + timing.MIN_PAIRS * self.job_s(2, requested_steps)
+        """Estimate the time of the fewest pairs for a verdict. Slow starters resume the first."""
+        saved_s = self.start_s if self.starts_slowly else 0.0
+        return timing.MIN_PAIRS * self.job_s(2, requested_steps) - saved_s
 
     def next_pair_s(self, latest: ProbeResult, latest_s: float) -> float:
         """Estimate the time of another pair from that of the latest, whose baseline is given."""
-        if latest.was_resumed:
-            return latest_s + self.real_start_s
-        can_fork = not (latest.preloaded_ms or latest.compiles)
-        return max(_JOB_S, latest_s - (self.real_start_s - self.start_s if can_fork else 0.0))
+        return latest_s + (self.start_s if latest.was_resumed else 0.0)
 
     def least_gain(self, seconds: float) -> float:
         """Return the smallest gain that timing for this long could prove."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from profine_ls.attribution.batch_order import epoch_factor
 from profine_ls.comparison.speed import planning, timing
 from profine_ls.comparison.speed.payoff import startup_ms
 from profine_ls.errors import ProfineError
@@ -19,20 +20,34 @@ from profine_ls.measure.launching.launcher import (
 )
 from profine_ls.measure.resuming import Resuming
 from profine_ls.measure.room import runs_that_fit
-from profine_ls.probe.wire.jobs import TimingPlan
+from profine_ls.probe.wire.jobs import TimingPlan, spread_steps_for
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.changes import Speedup
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.source.versions import Version
 
 _STALL_FACTOR = 1.5
+_SHORT_PAIRS = 5  # If these have not decided, the difference is small, and needs more steps.
 
 
 class RealStart(NamedTuple):
-    """Holds the run of a fresh process with an empty compile cache, for start-up and memory."""
+    """Holds a run without the check's hooks or a compile cache, for start-up and memory."""
 
     result: ProbeResult
     startup_ms: float
+
+
+@dataclass
+class Learned:
+    """Holds what the timed runs of one command have shown about the script."""
+
+    real_starts: dict[str, RealStart] = field(default_factory=dict)  # The key is the version's.
+    is_surveyed: bool = False  # A baseline has tried steps from across the epoch.
+    epoch_factor: float | None = None  # If it could, they took this much longer than the first.
+
+    @property
+    def is_uneven(self) -> bool:
+        return self.epoch_factor not in (None, 1.0)
 
 
 @dataclass
@@ -47,6 +62,7 @@ class Comparison:
     candidate_runs: list[ProbeResult] = field(default_factory=list)
     took_turns: bool = True
     drift: float = 0.0  # The baseline's runs around the first candidate's differed by this much.
+    is_spread: bool = False  # The pairs' steps took their batches from across the epoch.
 
     @property
     def speedup(self) -> Speedup:
@@ -59,23 +75,26 @@ class Pairs:
         launcher: Launcher,
         comparisons: Sequence[Comparison],
         short_runs: Sequence[Results],
-        real_starts: dict[str, RealStart],
+        learned: Learned,
         resuming: Resuming | None,
         effort: float = 1.0,
+        may_fork: bool = True,
     ) -> None:
         """Plan the timing of one candidate. `short_runs` give rough step times and memory."""
         self.live = list(comparisons)  # The caller removes those that need no more pairs.
-        self._launcher, self._real_starts, self._effort = launcher, real_starts, effort
+        self._launcher, self._learned, self._effort = launcher, learned, effort
+        self._real_starts = learned.real_starts
         results = [short_run.result for short_run in short_runs]
-        self._can_fork = all(result.preloaded_ms for result in results)
+        self._can_fork = may_fork and all(result.preloaded_ms for result in results)
         self._workers = max((r.evidence.loader_workers for r in results if r.evidence), default=0)
         self._needs_one_block = False
         self._schedule = self._fit(results)
         has_room = runs_that_fit(short_runs) > len(comparisons)
         self._take_turns = launcher.can_take_turns and has_room
         self._jobs = 0
+        is_first = not comparisons[0].baseline_runs
         # Only the first pair may be of kept runs, since each pair must be of other processes.
-        self._resuming = resuming if len(comparisons) == 1 else None
+        self._resuming = resuming if len(comparisons) == 1 and is_first else None
 
     @property
     def sides(self) -> dict[str, Version]:
@@ -93,11 +112,13 @@ class Pairs:
         )
         if self._add_timed_alone(needs_later_baseline=needs_real_starts):
             return
+        if self._jobs == _SHORT_PAIRS and self._launcher.settings.steps is None:
+            self._schedule = self._schedule.lengthened(self._step_ms)
         run = self._run if self._jobs else self._run_first
         *baselines, candidate = run(activity, seconds, is_fresh)
         self._jobs, self._resuming = self._jobs + 1, None
         for comparison, baseline in zip(self.live, baselines, strict=True):
-            pair = timing.pair_up(baseline.step_ms, candidate.step_ms, self._schedule.warmup)
+            pair = self._pair(comparison, baseline, candidate, self._schedule.warmup)
             if not pair.baseline_ms:
                 message = "The script ends after a different number of steps each time."
                 raise ProfineError(message, self._launcher.script)
@@ -105,6 +126,20 @@ class Pairs:
             comparison.baseline_runs.append(baseline)
             comparison.candidate_runs.append(candidate)
             comparison.took_turns = self._take_turns and self._schedule.has_blocks
+
+    def _pair(
+        self, comparison: Comparison, baseline: ProbeResult, candidate: ProbeResult, warmup: int
+    ) -> timing.Pair:
+        """Pair the first steps or, if those are unlike the epoch's others, the spread ones."""
+        first, learned = timing.pair_up(baseline.step_ms, candidate.step_ms, warmup), self._learned
+        if not learned.is_surveyed:
+            spread_ms = [ms for ms in baseline.spread_ms if ms]
+            learned.is_surveyed = True
+            learned.epoch_factor = epoch_factor(first.baseline_ms, spread_ms)
+        spread = timing.pair_up(baseline.spread_ms, candidate.spread_ms, 0)
+        if not comparison.pairs:
+            comparison.is_spread = learned.is_uneven and len(spread.baseline_ms) > 1
+        return spread if comparison.is_spread and spread.baseline_ms else first
 
     def _add_timed_alone(self, needs_later_baseline: bool) -> bool:
         """Add the pair whose runs were each timed after their check, if there is one."""
@@ -114,7 +149,7 @@ class Pairs:
             return False
         baselines, candidate = timed
         warmup = min(self._schedule.warmup, len(candidate.step_ms) - 1)
-        pair, *later = (timing.pair_up(run.step_ms, candidate.step_ms, warmup) for run in baselines)
+        pair, *later = (self._pair(comparison, run, candidate, warmup) for run in baselines)
         if later:
             pair, comparison.drift = timing.around(pair, later[0])
         comparison.pairs.append(pair)
@@ -143,13 +178,13 @@ class Pairs:
     def _run(self, activity: str, seconds: float, is_fresh: bool) -> list[ProbeResult]:
         sides, caches = self.sides, self._launcher.compile_caches
         if self._resuming and self._take_turns and not self._schedule.to_the_end:
-            versions, plan = (sides[BASELINE], sides[CANDIDATE]), self._plan(seconds, False)
+            versions, plan = (sides[BASELINE], sides[CANDIDATE]), self._plan(seconds)
             if resumed := self._resuming.in_turns(activity, *versions, plan):
                 return resumed
         cold = {n: v for n, v in sides.items() if is_fresh and v.key not in self._real_starts}
         for version in cold.values():
             caches.give_an_empty_one(version)
-        plan = self._plan(seconds, is_fresh)
+        plan = self._plan(seconds)
         order = list(reversed(sides)) if self._jobs % 2 else list(sides)
         outcomes: dict[str, RunResult] = {}
         for names in [order] if self._take_turns else [[name] for name in order]:
@@ -164,12 +199,16 @@ class Pairs:
         self._can_fork &= not any(run.compiles for run in runs)
         return runs
 
-    def _plan(self, seconds: float, is_fresh: bool) -> TimingPlan:
+    def _plan(self, seconds: float) -> TimingPlan:
+        schedule, learned = self._schedule, self._learned
         is_chosen = self._launcher.settings.steps is not None
-        may_stop_early = math.isfinite(seconds) and not (is_chosen or self._schedule.to_the_end)
+        may_stop_early = math.isfinite(seconds) and not (is_chosen or schedule.to_the_end)
+        if learned.is_uneven or not learned.is_surveyed:
+            steps = schedule.timed if learned.is_uneven else spread_steps_for(self._step_ms)
+            schedule = schedule.with_spread(steps + planning.BATCHES_AHEAD * self._workers)
         return replace(
-            self._schedule.plan(self._take_turns),
-            may_fork=self._can_fork and not is_fresh,
+            schedule.plan(self._take_turns),
+            may_fork=self._can_fork,
             turns_s=seconds if may_stop_early else None,
         )
 
@@ -179,6 +218,7 @@ class Pairs:
             message = "The script ends after one training step, which is too few to time."
             raise ProfineError(message, self._launcher.script)
         step_ms = [statistics.median(filter(None, run.step_ms)) for run in runs]
+        self._step_ms = max(step_ms)
         warmup, timed = self._launcher.requested_steps()
         overlaps = any(run.environment.device == "cuda" for run in runs)
         schedule = planning.schedule(

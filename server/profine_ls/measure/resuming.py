@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from profine_ls.comparison.runs import evidence_in
 from profine_ls.comparison.speed import planning
 from profine_ls.measure.launching.keeping import KeptRun
 from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher, RunResult
 from profine_ls.measure.pace import Pace
 from profine_ls.measure.room import runs_that_fit
-from profine_ls.probe.wire.jobs import EvidencePlan, TimingPlan
+from profine_ls.probe.wire.jobs import EvidencePlan, TimingPlan, spread_steps_for
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.source.versions import Version
 
@@ -99,13 +100,15 @@ class Resuming:
 
     def _time_alone(self, version: Version) -> None:
         run = self._kept.runs[version.key]
+        step_ms = 1000 * Pace.of_run(run.first_steps).step_s
         if self._alone:
             steps = len(self._alone[0].result.step_ms)
         else:
             wishes = self._launcher.requested_steps()
-            step_ms = [1000 * Pace.of_run(run.first_steps).step_s]
-            steps = planning.schedule(step_ms, *wishes, None, _LIKELY_WORKERS).steps
-        plan = TimingPlan(steps, pause_after=[], settles=False)
+            steps = planning.schedule([step_ms], *wishes, None, _LIKELY_WORKERS).steps
+        workers = evidence_in(run.first_steps).loader_workers
+        spread = spread_steps_for(step_ms) + planning.BATCHES_AHEAD * workers
+        plan = TimingPlan(steps, pause_after=[], settles=False, spread_steps=spread)
         if results := self._resume("Timing alone", {"only": version}, plan, run.steps, keeps=False):
             self._alone.append(_TimedAlone(version.key, run.plan, results[0]))
 

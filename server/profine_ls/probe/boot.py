@@ -29,7 +29,7 @@ def start() -> None:
 
             preloaded = server.serve(project, overlay)
             run = Run(os.environ["PROFINE_RUN"])
-            run.torch_import_s = preloaded.torch_s
+            run.torch_import_s, run.preloaded_bytes = preloaded.torch_s, preloaded.library_bytes
             run.preloaded_s = preloaded.torch_s + preloaded.libraries_s
             script.watch_for_differences(run, _prepare(run, overlay, imports), preloaded.packages)
         else:

@@ -67,6 +67,15 @@ def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def assign(frame: FrameType, values: dict[str, Any]) -> None:
+    """Set variables of a running frame."""
+    frame.f_locals.update(values)
+    if sys.version_info < (3, 13):  # Until then, a function's variables were only copied there.
+        import ctypes
+
+        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
+
+
 def first_argument(frame: FrameType) -> Any:
     """Return `self` of a method, or of a wrapper that takes it among its `*args`."""
     code, variables = frame.f_code, frame.f_locals

@@ -9,9 +9,11 @@ import sys
 import time
 from typing import NoReturn
 
+from .host.processes import move_to_core
 from .wire.codec import decode, encode
 from .wire.credentials import credentials_in, masked_json
 from .wire.events import (
+    CORE_FILE,
     SUPERVISED_FLAG,
     Finished,
     ProcessEvent,
@@ -34,6 +36,7 @@ class Run:
         self.started = time.perf_counter()
         self.preloaded_s = 0.0  # A fresh start would add this time for the fork server's imports.
         self.torch_import_s = 0.0  # This much of that time was for torch alone.
+        self.preloaded_bytes = 0  # The fork server had this much of its libraries in memory.
         self.folder = folder
         with _open(os.path.join(folder, "run.json"), encoding="utf-8") as file:
             self.config: RunConfig = decode(file.read())
@@ -83,6 +86,9 @@ class Run:
         # Stop at once, or loader workers would work untimed until the supervisor noticed.
         os.killpg(0, signal.SIGSTOP)
         self._wait_for_flag(f"turn-{self._turns_taken}")
+        with _open(os.path.join(self.folder, "flags", CORE_FILE), encoding="utf-8") as file:
+            if core := file.read():
+                move_to_core(int(core))
         self.emit(Turn(self._turns_taken, has_begun=True))
 
     def wait_for_plan(self) -> TimingPlan:

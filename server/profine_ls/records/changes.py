@@ -122,6 +122,7 @@ class BenchmarkRecord(ScriptRecord):
     confidence: float
     pairs: int
     timed_steps: int  # This is the average for one run.
+    timed_across_the_epoch: bool = False  # The epoch's first steps were unlike its others.
     interleaving: Literal["blocks", "runs"] | None
     baseline: Side
     candidate: Side

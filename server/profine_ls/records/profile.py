@@ -160,6 +160,7 @@ class TrainingTime(Model):
     is_whole: bool  # If the training's length is unknown, this is False and one epoch is described.
     steps_per_epoch: float | None
     parts_ms: dict[str, float]  # The keys are "start-up", "steps" and the work between epochs.
+    epoch_factor: float = 1.0  # Steps from across the epoch took this much longer than the timed.
 
 
 class Slowdown(Location):

@@ -29,7 +29,10 @@ def _training(record: ProfileRecord) -> Labelled:
     length = f"about {time_span(total)} for {training.steps:,} steps"
     pace = " at this pace" if record.slowdowns else ""
     label = "Whole run" if training.is_whole else "An epoch"
-    yield label, f"{length}{pace}: {_shares(training.parts_ms, total)}"
+    text = f"{length}{pace}: {_shares(training.parts_ms, total)}"
+    if training.epoch_factor != 1:
+        text += f". Across the epoch, a step takes {training.epoch_factor:.2g}× as long as here"
+    yield label, text
 
 
 def measured_facts(record: ProfileRecord) -> Labelled:
@@ -130,6 +133,7 @@ def benchmark_facts(record: BenchmarkRecord) -> Labelled:
         step = f"; {milliseconds(side.step_ms.mean)} a step" if side.step_ms else ""
         yield label, f"{side.name}{step}"
     runs = f"{counted(record.pairs, 'pair')} of runs, {record.timed_steps} timed steps each"
+    runs += " from across the epoch" if record.timed_across_the_epoch else ""
     threads = record.environment.threads if record.environment.device == "cpu" else None
     if record.pairs:
         yield "Timing", f"{runs}, on {counted(threads, 'thread')}" if threads else runs

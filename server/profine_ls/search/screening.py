@@ -48,7 +48,9 @@ class Screening:
 
         def work(machine: int) -> None:
             for group in groups[machine::machines]:
-                pairs = self._comparer.pairs(group, effort, self.launchers[machine])
+                pairs = self._comparer.pairs(
+                    group, effort, self.launchers[machine], not starts_slowly
+                )
                 self._measure(pairs, needs_real_starts)
 
         self._on_each(machines, work)

@@ -56,6 +56,17 @@ class SearchState:
         if trial.undecided and trial.benchmark:
             self.undecided = trial.benchmark
 
+    def refine(self, confirmation: Trial | None) -> None:
+        """Replace the proof with a longer benchmark of the same stack, which may also undo it."""
+        if confirmation is None:
+            return
+        if confirmation.failure is None:
+            self.keep(self.best, confirmation)
+            return
+        for rule in self.best.rules:
+            self.reject(rule, confirmation)
+        self.best, self.proof, self.live = Stack(self.best.original), None, []
+
     def keep(self, stack: Stack, confirmation: Trial) -> None:
         self.best, self.proof = stack, confirmation.benchmark
         self.best_gain = confirmation.gain or 0.0

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.comparison.runs import evidence_in
@@ -11,7 +12,7 @@ from profine_ls.comparison.speed.verdict import NOTICEABLE, is_decided
 from profine_ls.edits.stack import Stack
 from profine_ls.errors import OutOfBudget
 from profine_ls.measure.claims import claim_for
-from profine_ls.measure.comparer import Comparer
+from profine_ls.measure.comparer import Comparer, is_worth_sharpening
 from profine_ls.measure.launching.launcher import BASELINE, Launcher
 from profine_ls.measure.pace import Pace, budget_needed
 from profine_ls.measure.pairs import Comparison
@@ -53,6 +54,7 @@ class Trials:
             self._default_budget_s(started) if options.budget is None else options.budget
         )
         self._deadline = started + self._budget_s
+        self._confirmed: dict[str, Comparison] = {}  # The key is the version's.
         self._is_confirmation_due = False
         self._has_compared_budget = False
         self.needed_budget_s: int | None = None
@@ -162,22 +164,39 @@ class Trials:
 
     def confirm(self, stack: Stack) -> Trial:
         """Benchmark the stack against the original, in runs that took no part in choosing it."""
-        question, is_speed = f"confirm {stack.version.key}", self._options.goal == "speed"
+        question = f"confirm {stack.version.key}"
 
         def run() -> Trial:
-            sides, claim = (self._original.version, stack.version), self._claim(stack)
-            if (trial := _judged(self._comparer.check_first_steps(*sides, claim))).failure:
-                return trial
+            sides = self._original.version, stack.version
+            checked = _judged(self._comparer.check_first_steps(*sides, self._claim(stack)))
+            if checked.failure:
+                return checked
             comparison = Comparison(*sides, self._journal.earlier_pairs(question))
-            is_enough = _needs_no_more_pairs if is_speed else bool
-            record = self._comparer.compare(comparison, claim, self._deadline, is_enough)
-            trial = _in_time(record) if is_speed else _in_memory(record)
-            facts = {"benchmark": record, "verdict": record.verdict, "speedup": record.speedup}
-            pairs = list(comparison.pairs) if trial.undecided else []
-            return trial.model_copy(update={**facts, "pairs": pairs})
+            self._confirmed[stack.version.key] = comparison
+            return self._benchmark(stack, comparison, sharpens=False)
 
         self._is_confirmation_due = False
         return self._journal.answer(question, lambda: self._guarded(stack, run, math.inf))
+
+    def sharpen(self, stack: Stack) -> Trial | None:
+        """Narrow a confirmed stack's vague interval, or return None if that is not worth it."""
+        comparison, pair_s = self._confirmed.get(stack.version.key), self.pace.job_s(2)
+        if not (comparison and comparison.pairs and self._options.goal == "speed"):
+            return None
+        if comparison.candidate_runs[0].compiles or not is_worth_sharpening(comparison, pair_s):
+            return None
+        return self._guarded(stack, partial(self._benchmark, stack, comparison, True), math.inf)
+
+    def _benchmark(self, stack: Stack, comparison: Comparison, sharpens: bool) -> Trial:
+        is_speed = self._options.goal == "speed"
+        is_enough = _needs_no_more_pairs if is_speed else bool
+        record = self._comparer.compare(
+            comparison, self._claim(stack), self._deadline, is_enough, sharpens=sharpens
+        )
+        trial = _in_time(record) if is_speed else _in_memory(record)
+        facts = {"benchmark": record, "verdict": record.verdict, "speedup": record.speedup}
+        pairs = list(comparison.pairs) if trial.undecided else []
+        return trial.model_copy(update={**facts, "pairs": pairs})
 
     def _check(self, question: str, stack: Stack, tested: Stack) -> Trial:
         def run() -> Trial:

@@ -101,6 +101,8 @@ def optimize(
         def run() -> None:
             _start_early(search, trials, stacks, profile)
             _run(search, rewrites, trials, profile)
+            search.pending = []
+            search.refine(trials.sharpen(search.best))
 
         ending = ending_of(context, search, run)
     result = save_outcome(

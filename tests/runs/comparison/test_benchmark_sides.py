@@ -103,16 +103,3 @@ def test_a_benchmark_can_do_one_half_alone(project):
     assert (timed["speedup"]["low"] > 1, timed["gate"]["passed"]) == (True, False)
     refusal = ("--optimized", "fast.py", "--only", "check", "--fail-on", "slower")
     assert "times nothing" in project.error("benchmark", "train.py", *refusal)
-
-
-def test_sorted_batches_give_no_figure_for_the_whole_run(project):
-    def script(seconds_a_row):
-        step = f"time.sleep({seconds_a_row} * (1000 - step))"
-        shrinking = quick_script(imports="import time", step=step, steps=999)
-        return shrinking.replace("randn(8, 4)", "randn(1000 - step, 4)")
-
-    project.write("train.py", script(5e-5))
-    project.write("fast.py", script(0))
-    record = project.record("benchmark", "train.py", "--optimized", "fast.py", *BRIEF)
-    assert (record["verdict"], record["payoff"]["total_steps"]) == ("faster", 999)
-    assert (record["payoff"]["hours_saved"], record["payoff"]["batches_are_sorted"]) == (None, True)

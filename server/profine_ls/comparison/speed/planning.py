@@ -12,11 +12,12 @@ _MAX_TIMED_STEPS = 2000
 # Blocks are many and short, so that both sides meet the same load on the machine.
 _BLOCK_MS, _BLOCKS = 100.0, 12
 # Graphs are captured within the first steps, and each loader worker starts two batches ahead.
-_WARMUP_MS, _WARMUP_STEPS, _BATCHES_AHEAD = 300.0, 8, 2
+_WARMUP_MS, _WARMUP_STEPS, BATCHES_AHEAD = 300.0, 8, 2
 _MAX_WARMUP_MS, _MAX_TIMED_MS = 4_000.0, 10_000.0
 # After a handover the caches are cold, which matters only to steps shorter than this.
 _SETTLING_BELOW_MS = 100.0
 _MIN_SETTLING_BLOCK = 4
+_LONGER, _LONG_ENOUGH_MS = 4, 2_000.0
 
 
 @dataclass(frozen=True)
@@ -27,18 +28,31 @@ class Schedule:
     settles: bool
     overlaps: bool = False  # The host works on a step while a GPU works on the one before.
     to_the_end: bool = False  # The script is left to end, to see whether both sides end together.
+    spread: int = 0  # This many more steps take their batches from across the epoch.
 
     @property
     def steps(self) -> int:
         return self.warmup + self.timed
 
     def plan(self, take_turns: bool) -> TimingPlan:
-        pauses = sorted({1, *self._block_ends(self.steps)}) if take_turns else []
+        pauses = sorted({1, *self._block_ends(self.steps + self.spread)}) if take_turns else []
         steps = self.steps + 1 if self.to_the_end else self.steps
-        return TimingPlan(steps=steps, pause_after=pauses, settles=self.settles)
+        return TimingPlan(
+            steps=steps, pause_after=pauses, settles=self.settles, spread_steps=self.spread
+        )
 
     def in_one_block(self) -> "Schedule":
         return replace(self, block=2 * self.steps)
+
+    def with_spread(self, steps: int) -> "Schedule":
+        if self.to_the_end:
+            return self
+        return replace(self, spread=steps, block=self.block if self.has_blocks else 4 * self.steps)
+
+    def lengthened(self, step_ms: float) -> "Schedule":
+        """Time more steps in each run, so that less of a pair's time goes into its start."""
+        timed = max(self.timed, min(_LONGER * self.timed, int(_LONG_ENOUGH_MS / step_ms)))
+        return replace(self, timed=timed) if self.has_blocks and not self.to_the_end else self
 
     @property
     def has_blocks(self) -> bool:
@@ -75,7 +89,7 @@ def schedule(
     settles = overlaps or (fast < _SETTLING_BELOW_MS and timed is None)
     block = max(math.ceil(_BLOCK_MS / slow), _MIN_SETTLING_BLOCK if settles else 1)
     if warmup is None:
-        least = _WARMUP_STEPS + _BATCHES_AHEAD * workers
+        least = _WARMUP_STEPS + BATCHES_AHEAD * workers
         wanted = max(least, min(_USUAL_STEPS, int(_WARMUP_MS / slow)))
         warmup = max(2, min(wanted, int(_MAX_WARMUP_MS / slow)))
     if timed is None:

@@ -47,7 +47,7 @@ def ratio(pairs: Sequence[Pair]) -> float:
 
 def speedup(pairs: Sequence[Pair], took_turns: bool = True, seen_drift: float = 0.0) -> Speedup:
     """Estimate a speedup. The machine's speed changed by `seen_drift` during the first pair."""
-    spread = (_UNSEEN_SPREAD + seen_drift) / len(pairs) + (0.0 if took_turns else _DRIFT)
+    spread = math.hypot(_UNSEEN_SPREAD, seen_drift) / len(pairs) + (0.0 if took_turns else _DRIFT)
     return _with_interval(pairs, spread, _ERROR_AT_A_LOOK)
 
 
@@ -64,9 +64,10 @@ def least_gain(pairs: int) -> float:
 
 def around(earlier: Pair, later: Pair) -> tuple[Pair, float]:
     """Merge two pairs that share the candidate's run, and return how far their baselines differ."""
-    both = zip(earlier.baseline_ms, later.baseline_ms, strict=True)
-    drift = abs(math.log(sum(earlier.baseline_ms) / sum(later.baseline_ms))) / 2
-    return Pair([(first + second) / 2 for first, second in both], earlier.candidate_ms), drift
+    both = zip(earlier.baseline_ms, later.baseline_ms, strict=False)
+    drift = abs(math.log(ratio([earlier]) / ratio([later]))) / 2
+    means = [(first + second) / 2 for first, second in both]
+    return Pair(means, earlier.candidate_ms[: len(means)]), drift
 
 
 def rough_speedup(pairs: Sequence[Pair], took_turns: bool = True) -> Speedup:

@@ -274,8 +274,8 @@ class Launcher:
                 for ended in endings:
                     if ended.outcome != "finished":
                         return None
-                    results[ended.run] = self.collect(Execution(job, ended)).result
-                    kept[ended.run].steps = len(results[ended.run].step_ms)
+                    result = results[ended.run] = self.collect(Execution(job, ended)).result
+                    kept[ended.run].steps = len(result.step_ms) + len(result.spread_ms)
         finally:
             for version in () if keeps and len(results) == len(kept) else versions.values():
                 self.kept.release(version.key)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from profine_ls.analysis.configuration import keys_in
 from profine_ls.attribution import leaks, periodic, slowdown, training_time
 from profine_ls.attribution.attribute import Attribution, attribute
-from profine_ls.attribution.batch_order import is_sorted_by_size
+from profine_ls.attribution.batch_order import epoch_factor, is_sorted_by_size
 from profine_ls.attribution.costs import measured_costs, untraced_costs, without_device_bounds
 from profine_ls.attribution.surcharges import Surcharges
 from profine_ls.attribution.trace.chrome import read_trace
@@ -215,16 +215,25 @@ def _whole_training(
     )
     between = training_time.work_between_epochs(ends, step_ms)
     steps = launcher.settings.total_steps or result.planned_steps
-    whole = None
+    whole, factor = None, _epoch_factor(result) or 1.0
     if not _has_sorted_batches(result):
-        whole = training_time.training_time(ends, between, step_ms, result.startup_ms, steps)
+        whole = training_time.training_time(
+            ends, between, step_ms, result.startup_ms, steps, factor
+        )
     in_steps = periodic.periodic_work(result.line_steps, text_of) if result.line_steps else []
     return whole, training_time.with_shares(
         [*in_steps, *surcharges.pauses], between, step_ms, whole
     )
 
 
+def _epoch_factor(result: ProbeResult) -> float | None:
+    return epoch_factor(result.like_the_timed_ms, [ms for ms in result.spread_ms if ms])
+
+
 def _has_sorted_batches(result: ProbeResult) -> bool:
+    """Return whether the batches seem sorted, and the epoch's later steps could not be timed."""
+    if _epoch_factor(result) is not None:
+        return False
     sizes = result.observed.input_sizes if result.observed else []
     steps = result.step_ms[result.phase_ends.get("early_timed", 1) :]
     return is_sorted_by_size(sizes, [ms for ms in steps if ms])

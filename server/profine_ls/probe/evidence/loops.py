@@ -49,6 +49,40 @@ class Loop(NamedTuple):
         )
         return any(self.value(name) is source for name in names)
 
+    def sequences(self, kinds: tuple[type, ...]) -> list[tuple[ast.expr, Any]]:
+        """Return the loop's targets that take their values from a sequence, each with it."""
+        found = self._sources(self.node.target, self.node.iter)
+        return [(target, items) for target, items in found if isinstance(items, kinds)]
+
+    def computes_with(self, target: ast.expr) -> bool:
+        """Return whether the loop's body uses a target for more than conditions and text."""
+        names = {node.id for node in ast.walk(target) if isinstance(node, ast.Name)}
+
+        def uses(node: ast.AST) -> bool:
+            if isinstance(node, ast.Name):
+                return node.id in names and isinstance(node.ctx, ast.Load)
+            parts = ast.iter_child_nodes(node)
+            is_text = isinstance(node, ast.JoinedStr)
+            return not is_text and any(uses(p) for p in parts if p is not getattr(node, "test", 0))
+
+        return any(map(uses, self.node.body))
+
+    def _sources(self, target: ast.expr, source: ast.expr) -> Iterator[tuple[ast.expr, Any]]:
+        name = called_name(source) if isinstance(source, ast.Call) and source.args else ""
+        arguments = source.args if isinstance(source, ast.Call) else []
+        targets = target.elts if isinstance(target, ast.Tuple) else []
+        if name == "enumerate" and targets:
+            yield from self._sources(targets[-1], arguments[0])
+        elif name == "zip" and len(targets) == len(arguments):
+            for each in zip(targets, arguments):
+                yield from self._sources(*each)
+        elif name == "trange":
+            yield from self._sources(target, ast.Call(ast.Name("range"), arguments, []))
+        elif name in _PASS_THROUGH and name != "enumerate":
+            yield from self._sources(target, arguments[0])
+        else:
+            yield target, self.value(source)
+
     def _length_of(self, source: ast.expr) -> float:
         if isinstance(source, ast.Call) and source.args:
             name, (first, *others) = called_name(source), source.args

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -19,9 +20,12 @@ _HARMLESS_DEVICES = ("/dev/null", "/dev/urandom", "/dev/shm/")
 
 
 def import_torch(project: str) -> None:
+    gc.disable()  # Collections would take a sixth of the time, and find next to nothing.
     with _off_the_path(project):
         for name in ("torch", "torch._dynamo", "..attach"):
             importlib.import_module(name, __package__)
+    gc.freeze()
+    gc.enable()
 
 
 def import_libraries(project: str, libraries: Sequence[Library]) -> set[str] | None:

@@ -32,6 +32,7 @@ class Preloaded(NamedTuple):
     torch_s: float
     libraries_s: float
     packages: set[str]  # A script that does not import these too must start afresh.
+    library_bytes: int
 
 
 def serve(project: str, overlay: Overlay) -> Preloaded:
@@ -41,7 +42,8 @@ def serve(project: str, overlay: Overlay) -> Preloaded:
         os.dup2(nothing.fileno(), 0)
     started = time.perf_counter()
     preloading.import_torch(project)
-    preloaded, has_tried_libraries = Preloaded(time.perf_counter() - started, 0, set()), False
+    preloaded = Preloaded(time.perf_counter() - started, 0, set(), processes.library_bytes())
+    has_tried_libraries = False
     if preloading.holds_a_device():
         os._exit(1)
     while True:
@@ -89,7 +91,8 @@ def _with_libraries(so_far: Preloaded, request: ForkRequest, overlay: Overlay) -
     overlay.let_all_through()
     os.write(writing, b".")
     os.close(writing)
-    return Preloaded(so_far.torch_s, time.perf_counter() - started, packages)
+    in_memory = max(so_far.library_bytes, processes.library_bytes())
+    return Preloaded(so_far.torch_s, time.perf_counter() - started, packages, in_memory)
 
 
 def _fork_and_monitor(connection: socket.socket, output: int) -> None:

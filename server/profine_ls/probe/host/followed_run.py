@@ -53,8 +53,9 @@ class FollowedRun:
             self._frozen = True
             processes.freeze(self.pid)
 
-    def give_turn(self) -> None:
+    def give_turn(self, core: int | None) -> None:
         assert self.pid
+        (self._flags / events.CORE_FILE).write_text("" if core is None else str(core))
         self.turns_given += 1
         self._frozen = False
         processes.thaw(self.pid)

@@ -11,6 +11,7 @@ import time
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _KILL_DEADLINE_S = 10
+_CORE_FIELD = 36  # It counts from the process's state.
 
 
 def adopt_orphans() -> None:
@@ -38,6 +39,25 @@ def core_numbers() -> list[int]:
 
 def usable_cores() -> int:
     return len(core_numbers())
+
+
+def latest_core(pid: int) -> int | None:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
+        return int(file.read().rpartition(b")")[2].split()[_CORE_FIELD])
+    return None
+
+
+def move_to_core(core: int) -> None:
+    """Move this thread to a core, and leave it free to move on."""
+    if sys.platform == "linux" and core in (cores := os.sched_getaffinity(0)):
+        os.sched_setaffinity(0, {core})
+        os.sched_setaffinity(0, cores)
+
+
+def library_bytes() -> int:
+    """Return the resident memory that is mapped from files. A fork begins without it."""
+    with open("/proc/self/statm", "rb") as file:
+        return int(file.read().split()[2]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def freeze(root: int) -> list[int]:

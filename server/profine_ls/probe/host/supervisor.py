@@ -52,6 +52,7 @@ class Supervisor:
         # The order is A B, B A, so that steady drift in the machine's speed favours neither side.
         self._turn_order = itertools.cycle(self._runs + self._runs[::-1])
         self._turns_began: float | None = None
+        self._latest_turn: FollowedRun | None = None
         self._frozen_server: int | None = None
         self._watchdog = Watchdog()
         self._watched: object = None  # This is the state of the runs at the last look.
@@ -159,7 +160,9 @@ class Supervisor:
         for run in live:
             if run is not chosen:
                 run.freeze()
-        chosen.give_turn()
+        # Cores differ in speed, so each run goes on where the one before it stopped.
+        chosen.give_turn(processes.latest_core((self._latest_turn or chosen).pid))
+        self._latest_turn = chosen
 
     def _has_had_enough(self, live: list[FollowedRun]) -> bool:
         self._turns_began = self._turns_began or time.monotonic()

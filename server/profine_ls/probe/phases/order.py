@@ -12,6 +12,7 @@ from .facts import FactPhase
 from .garbage import GarbageCollection
 from .lines import LineSampling, LineTiming, TransformTiming
 from .modes import SLOW_MODES, ModeTiming
+from .spread import SpreadTiming
 from .timing import CleanTiming, WarmUp
 from .trace import PeakRates, Trace, XlaTracing
 from .views import ActionTiming, CallCounting
@@ -42,6 +43,7 @@ def phases_of(profile: ProfileRecorder) -> list[Phase]:
         (plan.in_depth, PeakRates(profile)),
         (plan.in_depth, TransformTiming(profile, lines.fetches)),
         (is_full and plan.observed > 0, FactPhase(profile, modes)),
+        (plan.in_depth, SpreadTiming(profile)),
         (plan.in_depth, EpochEndPhase(profile)),
     ]
     return [phase for is_wanted, phase in wanted if is_wanted]

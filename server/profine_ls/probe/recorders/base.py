@@ -14,7 +14,7 @@ import torch
 
 from ..devices.choice import device_of
 from ..devices.torch_device import Device, Unsupported
-from ..host.processes import core_numbers
+from ..host.processes import core_numbers, library_bytes
 from ..hub import tracing
 from ..hub.compiler import has_compiled
 from ..imports import ImportWatcher, ProjectFiles
@@ -130,7 +130,10 @@ class Recorder:
         """Record the memory use. Only the first call counts, since later phases allocate too."""
         result, device = self.result, self.device
         if result.peak_memory_bytes is None:
-            result.peak_memory_bytes = device.peak_memory()
+            result.peak_memory_bytes = peak = device.peak_memory()
+            if peak and self.run.preloaded_bytes and device.device.type == "cpu":
+                # A fresh process would also hold the parts of libraries that only imports read.
+                result.peak_memory_bytes = peak + max(0, self.run.preloaded_bytes - library_bytes())
             result.memory_share = device.memory_share()
             result.reserved_memory_bytes = device.reserved_memory()
             result.total_memory_bytes = device.total_memory()

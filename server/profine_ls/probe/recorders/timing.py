@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import os
+import sys
+from dataclasses import replace
 from typing import Any
 
 from .. import seeding
 from ..conditions.perturbation import Perturbation
+from ..conditions.spreading import Feed, FeedFinder, across_the_epoch
 from ..devices.tuning import TuningLock
 from ..evidence.batches import WorkerCounter
 from ..imports import ImportWatcher, ProjectFiles
 from ..queries import parameters_of, random_digests
 from ..run import Run
 from ..sealing.seal import Seal
-from ..wire.events import Reached
+from ..wire.events import Finished, Reached
 from ..wire.jobs import TimingPlan
 from ..wire.results import ProbeResult
 from .base import Recorder
@@ -30,6 +34,9 @@ class TimingRecorder(Recorder):
         self._perturbation = Perturbation(self.plan.perturbation)
         self._tuning = TuningLock(run)
         self._first_step = 1
+        self._finder: FeedFinder | None = None
+        self._feed: Feed | None = None
+        self._own_steps: int | None = None  # After this many, it was given other batches.
 
     def install(self, imports: ImportWatcher) -> None:
         self._workers.install()
@@ -42,17 +49,18 @@ class TimingRecorder(Recorder):
 
     def before_step_is_timed(self) -> None:
         # No work may be left for the other side's turn, even on a stream that native code uses.
-        if self.steps in self._pause_after or self.steps >= self.plan.steps:
+        if self.steps in self._pause_after or self.steps in (self.plan.steps, self._last_step):
             self.result.runs_ahead |= self.has_unfinished_step()
             self.device.synchronize()
 
     def step_ended(self) -> None:
         if self.steps == self._first_step:
             self._first_step_done()
-        is_enough = self.steps >= self.plan.steps
+        self._steer_batches()
+        is_enough = self.steps >= self._last_step
         if self.steps in self._pause_after and not is_enough:
             self.run.wait_for_turn()
-            is_enough = self.run.has_flag("enough")
+            is_enough = self.run.has_flag("enough") and not self._goes_on_to_spread()
             self.step_started = None if self.plan.settles else self.device.mark()
         if is_enough and self.result.was_resumed:
             self.save(finished=True)
@@ -60,6 +68,46 @@ class TimingRecorder(Recorder):
         elif is_enough:
             self.finish()
         self.run.report_progress("timing", self.steps)
+
+    def script_ended(self) -> None:
+        if self._feed and self.is_training_process and hasattr(sys, "last_value"):
+            self._leave_spread_steps()  # The other batches are to blame, and not the script.
+        super().script_ended()
+
+    @property
+    def _last_step(self) -> int:
+        return self.plan.steps + (self.plan.spread_steps if self._feed else 0)
+
+    def _goes_on_to_spread(self) -> bool:
+        """Skip to the spread steps when time is up, since a figure without them may be wrong."""
+        self._pause_after.clear()
+        if self.plan.spread_steps and self.steps < self.plan.steps - 1:
+            self.plan = replace(self.plan, steps=self.steps + 1)
+            self._steer_batches()
+        return self.plan.spread_steps > 0
+
+    def _steer_batches(self) -> None:
+        if self._feed:
+            self._feed.step_ended()
+        elif self._finder:
+            feed, self._finder = self._finder.find(self.backward_passes), None
+            if feed and feed.length > self.steps - self._first_step:
+                self._spread(feed)
+        elif self.steps == self.plan.steps - 1 and self.plan.spread_steps:
+            is_possible = self.seal.is_tight and self.ranks == 1
+            self._finder = FeedFinder(self.files) if is_possible else None
+
+    def _spread(self, feed: Feed) -> None:
+        self._feed, self._own_steps, self.step_started = feed, self._own_steps or self.steps, None
+        self.seal.before_own_programs(self._leave_spread_steps)
+        feed.start(across_the_epoch())
+
+    def _leave_spread_steps(self) -> None:
+        if self._feed:
+            self.steps = self.plan.steps
+            with contextlib.suppress(RuntimeError):  # A device may refuse after a crash.
+                self.save(finished=True)
+                self.run.stop(Finished())
 
     def take_over_from(self, earlier: Recorder, workers: WorkerCounter) -> None:
         """Go on from the step at which the check has left this process."""
@@ -82,7 +130,7 @@ class TimingRecorder(Recorder):
         self.plan = self.run.wait_for_plan()
         self._pause_after = set(self.plan.pause_after)
         self.result.step_ms, self.result.runs_ahead = [None] * self.steps, False
-        self.step_started = None
+        self.result.spread_ms, self.step_started = [], None
         self.run.emit(Reached("stepping", ranks=self.ranks))
         if self._pause_after:
             self.run.wait_for_turn()
@@ -98,3 +146,11 @@ class TimingRecorder(Recorder):
     def complete_result(self) -> None:
         self.result.loader_workers = self._workers.workers
         self.result.workers_persist = self._workers.persist
+        self.read_steps()
+        result, feed, self._feed = self.result, self._feed, None
+        result.losses = result.losses[: self._own_steps]
+        if feed:
+            feed.stop()
+            result.spread_ms = [*result.step_ms[self.plan.steps : self.steps]]
+            result.spread_ms[: feed.lag] = [None for _ in result.spread_ms[: feed.lag]]
+            del result.step_ms[self.plan.steps :]

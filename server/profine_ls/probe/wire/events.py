@@ -7,6 +7,7 @@ from typing import Literal, Union
 
 SEALED_FLAG = "sealed"
 SUPERVISED_FLAG = "supervised"  # It is there until the run's processes have been ended.
+CORE_FILE = "core"  # It names the core on which a run begins its turn.
 RELEASED_FLAG = "released"  # A later job sets it, to have a kept run ended.
 CHECKED_FLAG = "checked"  # The run has given its evidence, and goes on without those hooks.
 

@@ -111,8 +111,14 @@ class TimingPlan:
     settles: bool  # The step after a pause is not timed.
     perturbation: float = 0.0  # A control's weights move by this share of their size.
     reseed: int | None = None  # A control uses this seed from its second step on.
-    may_fork: bool = False  # If it is forked, its start-up and resident memory mean nothing.
+    may_fork: bool = False  # It may start as a fork of a process that has imported the libraries.
     turns_s: float | None = None  # After this long in turns, all runs stop at the same pause.
+    spread_steps: int = 0  # This many more take batches from across the epoch, where that can be.
+
+
+def spread_steps_for(step_ms: float) -> int:
+    """Return how many steps it takes to tell whether an epoch's later steps are like its first."""
+    return max(6, min(16, int(4000 / max(step_ms, 1))))
 
 
 SHORT_EPOCH_STEPS = 3

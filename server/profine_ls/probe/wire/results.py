@@ -224,6 +224,9 @@ class ProbeResult(ProcessResult):
     libraries: list[Library] = field(default_factory=list)  # Later runs may have them preloaded.
     was_resumed: bool = False  # Its first steps were the check's, and are not timed.
     step_ms: list[float | None] = field(default_factory=list)  # An untimed step has None.
+    # These later steps took their batches from across the epoch.
+    spread_ms: list[float | None] = field(default_factory=list)
+    like_the_timed_ms: list[float] = field(default_factory=list)  # A profile compares with these.
     # A loss is None if it is missing or not finite.
     losses: list[float | None] = field(default_factory=list)
     peak_memory_bytes: int | None = None
