@@ -1,8 +1,9 @@
 """How often a benchmark is wrong, and how often it decides.
 
-    python benchmarks/verdicts.py [same] [gain]
+    python benchmarks/verdicts.py [quiet] [busy] [gain]
 
-same: a script against itself, 40 times, half of them beside another comparison on the other core.
+quiet: a script against itself, 10 times.
+busy: the same, each time beside another comparison on the other core.
 gain: a planted 8% gain, 10 times. Its intervals should cover the gain as timed without Profine.
 """
 
@@ -19,8 +20,8 @@ from typing import Any
 
 from commands import profine
 
-SAME_ROUNDS, GAIN_ROUNDS, BUDGET_S = 40, 10, 90
-MAX_FALSE, MIN_NO_CHANGE, MIN_FOUND, MIN_COVERED = 2, 16, 9, 9
+ROUNDS, BUDGET_S = 10, 90
+MAX_FALSE, MIN_NO_CHANGE, MIN_FOUND, MIN_COVERED = 0, 8, 9, 9
 PARTS, FEWER_PARTS = 27, 25  # 27 / 25 is the gain
 OWN_PROCESSES, OWN_TURNS = 6, 600
 
@@ -61,29 +62,38 @@ def compare(root: Path, other: str, beside: str, number: int) -> Any:
     return record
 
 
-def against_itself(root: Path) -> bool:
-    half = range(SAME_ROUNDS // 2)
-    quiet = collections.Counter(compare(root, "same.py", "nothing", n)["verdict"] for n in half)
-    with ThreadPoolExecutor(2) as threads:
-        records = threads.map(partial(compare, root, "same.py", "another"), half)
-        busy = collections.Counter(record["verdict"] for record in records)
-    print(f"Against itself: {dict(quiet)} when quiet, and {dict(busy)} when busy")
-    false = sum(counts[word] for counts in (quiet, busy) for word in ("faster", "slower"))
-    return false <= MAX_FALSE and quiet["no_change"] >= MIN_NO_CHANGE
+def against_itself(root: Path, at_once: int) -> collections.Counter[str]:
+    beside = "another" if at_once > 1 else "nothing"
+    with ThreadPoolExecutor(at_once) as threads:
+        records = threads.map(partial(compare, root, "same.py", beside), range(ROUNDS))
+        verdicts = collections.Counter(record["verdict"] for record in records)
+    print(f"Against itself, beside {beside}: {dict(verdicts)}")
+    return verdicts
+
+
+def when_quiet(root: Path) -> bool:
+    verdicts = against_itself(root, at_once=1)
+    false = verdicts["faster"] + verdicts["slower"]
+    return false <= MAX_FALSE and verdicts["no_change"] >= MIN_NO_CHANGE
+
+
+def when_busy(root: Path) -> bool:
+    verdicts = against_itself(root, at_once=2)
+    return verdicts["faster"] + verdicts["slower"] <= MAX_FALSE
 
 
 def with_a_gain(root: Path) -> bool:
     own = [sys.executable, "-c", SCRIPT + OWN_TIMING]
     truth = statistics.fmean(float(subprocess.check_output(own)) for _ in range(OWN_PROCESSES))
-    records = [compare(root, "faster.py", "nothing", number) for number in range(GAIN_ROUNDS)]
+    records = [compare(root, "faster.py", "nothing", number) for number in range(ROUNDS)]
     found = sum(record["verdict"] == "faster" for record in records)
     covered = sum(each["speedup"]["low"] <= truth <= each["speedup"]["high"] for each in records)
-    print(f"A gain of {truth:.3f}×: found {found} times and covered {covered}, of {GAIN_ROUNDS}")
+    print(f"A gain of {truth:.3f}×: found {found} times and covered {covered}, of {ROUNDS}")
     return found >= MIN_FOUND and covered >= MIN_COVERED
 
 
 def main() -> int:
-    parts = {"gain": with_a_gain, "same": against_itself}
+    parts = {"gain": with_a_gain, "quiet": when_quiet, "busy": when_busy}
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         for name, count in (("train.py", PARTS), ("same.py", PARTS), ("faster.py", FEWER_PARTS)):
