@@ -1140,3 +1140,64 @@ accidental_float64:
   example: |2
     -noise = torch.from_numpy(np.random.randn(64, 100))
     +noise = torch.from_numpy(np.random.randn(64, 100)).float()
+
+fill_at_once:
+  title: Build the tensor at once
+  kind: transformation
+  edit_class: reordered_arithmetic
+  explanation: >-
+    Each index into a tensor costs several operators. The loop fills nested lists instead, or a NumPy
+    array that shares the tensor's memory.
+  example: |2
+     ids = torch.zeros(len(batch), 40, dtype=torch.long)
+    +ids_lists = ids.tolist()
+     for row, sentence in enumerate(batch):
+         for column, word in enumerate(sentence):
+    -        ids[row][column] = vocabulary[word]
+    +        ids_lists[row][column] = vocabulary[word]
+    +ids = ids.new_tensor(ids_lists)
+
+batch_rows:
+  title: Compute all rows at once
+  kind: transformation
+  edit_class: reordered_arithmetic
+  explanation: A loop over rows runs each operator once for each row, and `torch.vmap` once for all.
+  example: |2
+    -terms = torch.stack([score(a, b) for a, b in zip(users, items)])
+    +terms = torch.vmap(lambda a, b: score(a, b))(users, items)
+  limits: The rows' results must be stacked, joined or added up.
+
+cache_results:
+  title: Cache the function's results
+  kind: transformation
+  edit_class: reordered_arithmetic
+  explanation: The function is called with the same numbers again and again.
+  example: |2
+    +@functools.lru_cache(maxsize=128)
+     def position_table(length, width):
+  limits: >-
+    Half of the calls must repeat an earlier one. The function may read only its arguments and
+    constants, and call only torch, NumPy, SciPy and `math`.
+
+trim_padding:
+  title: Drop the columns that hold only padding
+  kind: transformation
+  edit_class: reordered_arithmetic
+  explanation: Every layer works on columns that the mask then hides.
+  example: |2
+     def forward(self, tokens):
+    +    length = int((tokens != 0).any(0).cumsum(0).argmax()) + 1
+    +    tokens = tokens[:, :length]
+  limits: On a GPU, reading the length makes the host wait once in each call.
+
+compile_function:
+  title: Compile the function
+  kind: transformation
+  edit_class: reordered_arithmetic
+  startup_s: 15
+  needs_tool: compiler
+  explanation: The compiler fuses the small operators of a function outside the model, such as a loss.
+  example: |2
+    +@torch.compile
+     def box_loss(predicted, target):
+  limits: It is tried last, and only if the training is long enough to pay for its trial.

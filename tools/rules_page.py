@@ -19,7 +19,7 @@ starved_cnn.py:22:17: tensor_from_arrays A tensor built from a list of NumPy arr
 starved_cnn.py:50: No code here turns on loader workers, mixed precision or torch.compile. …
 ```
 
-The first line is a lint, and the second is the hint that offers a profile. There are three kinds of
+The first line is a lint, and the second is the hint that offers a profile. There are four kinds of
 rule.
 
 - A **lint** reads a few lines of one file, with its imports resolved. It shows as you type, and in
@@ -28,6 +28,8 @@ rule.
 - A **switch** is an option of torch or of a framework that a profile showed to be off. Before a
   profile, one hint on the training loop names the big ones that no code turns on.
 - A **step rewrite** changes code that a profile recorded in the training step.
+- A **transformation** suits any code of a certain form. Only `optimize` tries one, on code that the
+  profile shows to be hot, and [shadow calls](rewrites.md) decide whether it is right there.
 
 Switches and step rewrites show in the editor and in `suggest` after a profile, but not after an
 imported trace. `check --select` and `edit --optimization` take them from the stored profile, or say
@@ -87,7 +89,12 @@ A rewrite that has *run only on a simulated GPU* works, but its gain on a real c
 """
 
 
-_SECTIONS = {"lint": "Lints", "switch": "Switches", "step": "Step rewrites"}
+_SECTIONS = {
+    "lint": "Lints",
+    "switch": "Switches",
+    "step": "Step rewrites",
+    "transformation": "Transformations",
+}
 
 
 def render(catalog: Mapping[str, Optimization]) -> str:

@@ -7,11 +7,12 @@ import { openExample } from "./example";
 import { CurrentFile, isPythonFile, usesTorch } from "./files";
 import { showFailure } from "./messages";
 import { Choices } from "./running/choices";
+import { askEditorModel } from "./running/editorModel";
 import { chooseProvider } from "./running/llm";
 import { askForToken } from "./running/modal";
 import { Connection } from "./server/connection";
 import { Locator } from "./server/locate";
-import { EXECUTE, HEAT, OPEN_LINE, Options, SERVER_PREFIX, SHOW_DIFF, SHOW_TEXT, ask } from "./server/protocol";
+import { ASK_MODEL, EXECUTE, HEAT, OPEN_LINE, Options, SERVER_PREFIX, SHOW_DIFF, SHOW_TEXT, ask } from "./server/protocol";
 import { Previews } from "./views/previews";
 import { HeatMap, showsCosts, toggleCosts } from "./views/heat";
 import { LensCommands } from "./views/lenses";
@@ -61,6 +62,7 @@ export function activate(context: vscode.ExtensionContext): void {
     client.onNotification(EXECUTE, ({ command, arguments: [file, options] }) => {
       void commands.execute(command.slice(SERVER_PREFIX.length), file, options as Options);
     });
+    client.onRequest(ASK_MODEL, askEditorModel);
     client.onDidChangeState(({ newState }) => {
       if (newState === State.Stopped) {
         heat.clear();

@@ -15,6 +15,7 @@ from profine_ls.records.llm import LlmEdit, LlmRequest
 from profine_ls.settings.llm import LlmSettings
 from profine_ls.settings.project import ProjectSettings, load_settings
 from profine_ls.settings.tables import Optimization, load_catalog
+from profine_ls.source.edits import unified_diff
 from profine_ls.source.notebooks.notebook import is_notebook
 from profine_ls.source.project import Files, Project
 from profine_ls.standby import Standby
@@ -22,16 +23,23 @@ from profine_ls.store.folder import Store
 
 
 @dataclass(frozen=True)
-class LlmRewrite:
-    """This is an LLM's edit that parses but has not been run."""
+class Rewrite:
+    """This is an edit of hot code that parses but has not been run."""
 
     rule: str
     title: str
     edit_class: EditClass
-    llm: LlmEdit
-    originals: Files  # These include any edits that the search has already kept.
+    originals: Files
     edited: Files
-    diff: str
+
+    @property
+    def diff(self) -> str:
+        return unified_diff(self.originals, self.edited)
+
+
+@dataclass(frozen=True)
+class LlmRewrite(Rewrite):
+    llm: LlmEdit
 
 
 class UserInterface:
@@ -56,6 +64,10 @@ class UserInterface:
     def review_request(self, request: LlmRequest) -> bool:
         """Return whether to send this to the LLM. Choosing a provider already gave consent."""
         return True
+
+    def ask_editors_model(self, model: str, text: str) -> str | None:
+        """Return the answer of the editor's own language model, or None if there is no editor."""
+        return None
 
     def review_edit(self, proposal: LlmRewrite) -> bool:
         """Return whether the user has seen this edit and agrees to run it, unless `run_unseen`."""

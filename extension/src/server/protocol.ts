@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import { ExecuteCommandRequest, LanguageClient, NotificationType } from "vscode-languageclient/node";
+import { ExecuteCommandRequest, LanguageClient, NotificationType, RequestType } from "vscode-languageclient/node";
 
 export const OPEN_LINE = "profine.openLine";
 export const SERVER_PREFIX = "profine.server.";
@@ -15,6 +15,14 @@ export interface Diff {
   files: { uri: string; before: string; after: string }[];
 }
 
+export interface ModelQuestion {
+  model: string;
+  text: string;
+}
+
+export type ModelAnswer = { text: string } | { error: string };
+
+export const ASK_MODEL = new RequestType<ModelQuestion, ModelAnswer, void>("profine/askModel");
 export const HEAT = new NotificationType<Heat>("profine/heat");
 export const SHOW_DIFF = new NotificationType<Diff>("profine/showDiff");
 export const SHOW_TEXT = new NotificationType<{ name: string; text: string }>("profine/showText");

@@ -1,6 +1,9 @@
 """Sends every LLM request: fits the prompt, masks it, offers it for review, and counts tokens."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -22,6 +25,9 @@ from profine_ls.source.project import Files
 
 _SHRINKINGS = 2  # The code is halved this many times for a model with a small context.
 _MODELS_NAMED = 5
+_CANCEL_POLL_S = 0.1
+
+Asked = Future[tuple[AnswerT, Grounding]]
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class Question:
     files: Files  # The most important file comes first.
     places: Sequence[Location] = ()  # The code around these is chosen first.
     needs_first_place: bool = False
+    shows_only_places: bool = False
     values: Mapping[str, object] = field(default_factory=dict)
 
 
@@ -50,6 +57,9 @@ class Assistant:
         self._groundings: list[Grounding] = []
         self._faults: list[str] = []
         self._cached = 0
+        self._approved: list[LlmRequest] = []
+        self._refused: list[LlmRequest] = []
+        self._hang_up = threading.Event()  # It ends the requests that are under way.
 
     @property
     def use(self) -> LlmUse:
@@ -83,6 +93,46 @@ class Assistant:
         self._groundings.append(Grounding(shown, self.context.catalog))
         return answer, self._groundings[-1]
 
+    def ask_soon(self, question: Question, kind: type[AnswerT]) -> Asked[AnswerT]:
+        """Have the user agree to a request now, and send it while other work goes on."""
+        asked: Asked[AnswerT] = Future()
+
+        def send() -> None:
+            try:
+                asked.set_result(self.ask(question, kind))
+            except Exception as error:  # The thread that waits for the answer raises it.
+                asked.set_exception(error)
+
+        # A model on this machine would disturb the timing, so nothing goes on beside it.
+        if self.settings.provider == "local" or not self._is_approved(question, kind):
+            send()
+        else:
+            threading.Thread(target=send, daemon=True).start()
+        return asked
+
+    def answer_to(self, asked: Asked[AnswerT]) -> tuple[AnswerT, Grounding]:
+        if not asked.done():
+            self.context.ui.progress(f"Waiting for {self.model}")
+        while not wait([asked], _CANCEL_POLL_S).done:
+            self.context.raise_if_cancelled()
+        return asked.result()
+
+    def hang_up(self) -> None:
+        self._hang_up.set()
+
+    def _is_approved(self, question: Question, kind: type[AnswerT]) -> bool:
+        """Review a request in advance. Return False if `ask` should deal with it at once."""
+        with contextlib.suppress(LlmFault):
+            request, _ = next(self._requests(question, kind))
+            if self.outage is None and self._cached_reply(request) is None:
+                is_approved = self.context.ui.review_request(request)
+                (self._approved if is_approved else self._refused).append(request)
+                return is_approved
+        return False
+
+    def _cached_reply(self, request: LlmRequest) -> str | None:
+        return self._replies.get(request) if self.settings.cache else None
+
     def _note(self, fault: LlmFault, consequence: str) -> None:
         self.outage = fault if isinstance(fault, Unavailable) else None
         self._faults.append(fault.message)
@@ -94,27 +144,40 @@ class Assistant:
 
     @property
     def _connection(self) -> Connection:
-        return Connection(self._endpoint, self.context.cancel)
+        cancel = self.context.cancel
+        return Connection(
+            self._endpoint,
+            lambda: cancel.is_set() or self._hang_up.is_set(),
+            self.context.ui.ask_editors_model,
+        )
 
     def _ask_within_the_context(
         self, question: Question, kind: type[AnswerT]
     ) -> tuple[AnswerT, Excerpts]:
+        for request, shown in self._requests(question, kind):
+            with contextlib.suppress(Oversized):
+                return self._answer(request, kind), shown
+        raise Oversized
+
+    def _requests(
+        self, question: Question, kind: type[AnswerT]
+    ) -> Iterator[tuple[LlmRequest, Excerpts]]:
+        """Yield a question's request, and then smaller ones for a model with a small context."""
         self.model = self.model or only_model(self._connection.models())
         files = shareable(self.context.project.root, question.files)
         spare = self._prompt_tokens - self._request(question, kind, None).estimated_tokens
         room = spare * prompts.CHARACTERS_PER_TOKEN
         for shrinkings in range(_SHRINKINGS + 1):
-            shown = Excerpts(files, question.places, room, self._endpoint.mask)
+            shown = Excerpts(
+                files, question.places, room, self._endpoint.mask, question.shows_only_places
+            )
             needed = question.places[:1] if question.needs_first_place else []
             if room < 0 or not all(shown.shows(place.file, place.line) for place in needed):
                 problem = f"the request does not fit into {self._prompt_tokens:,} tokens"
                 raise Oversized if shrinkings else faults.past_limit(problem, "prompt_tokens")
-            try:
-                return self._answer(self._request(question, kind, shown), kind), shown
-            except Oversized:
-                if not (room := len(str(shown)) // 2):
-                    break
-        raise Oversized
+            yield self._request(question, kind, shown), shown
+            if not (room := len(str(shown)) // 2):
+                return
 
     def _request(
         self, question: Question, kind: type[AnswerT], shown: Excerpts | None
@@ -137,10 +200,12 @@ class Assistant:
         )
 
     def _answer(self, request: LlmRequest, kind: type[AnswerT]) -> AnswerT:
-        if self.settings.cache and (known := self._replies.get(request)) is not None:
+        if (known := self._cached_reply(request)) is not None:
             self._cached += 1
             return parse_answer(kind, known)
-        agrees = self.context.ui.review_request(request)
+        agrees = request in self._approved or (
+            request not in self._refused and self.context.ui.review_request(request)
+        )
         self.context.raise_if_cancelled()
         if not agrees:
             raise LlmFault("the request was not approved, so it was not sent")
@@ -168,7 +233,9 @@ def assistant_for(context: Context) -> Assistant | None:
 
 def required_assistant(context: Context) -> Assistant:
     if context.llm is None:
-        raise ProfineError("This needs an LLM. Choose a provider: openai, anthropic or local.")
+        raise ProfineError(
+            "This needs an LLM. Choose a provider: openai, anthropic, local or command."
+        )
     return Assistant(context, context.llm)
 
 

@@ -1,12 +1,13 @@
 """Describes a profile for a prompt, with the line numbers of the current code."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from profine_ls.attribution import bottlenecks
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location
-from profine_ls.records.profile import LineCost, hot_lines
+from profine_ls.records.profile import MIN_HOT_SHARE, LineCost, hot_lines
 from profine_ls.report import facts, sentences
 from profine_ls.source.project import Files
 from profine_ls.store.measurements import Measurements
@@ -50,6 +51,11 @@ class Briefing:
         """Return the files in `also`, those with hot lines, and the script, in that order."""
         paths = [*also, *(cost.file for cost in self.hot_lines), self.script or ""]
         return {path: self.files[path] for path in paths if path in self.files}
+
+    def told_about(self, costs: Sequence[LineCost]) -> list[str]:
+        """Describe the step, and of its lines only these."""
+        lines = sorted((c for c in costs if c.share >= MIN_HOT_SHARE), key=lambda c: -c.share)
+        return [*self.told()[:1], *map(_line, lines or costs[:1])]
 
     def told(self, *also: LineCost) -> list[str]:
         if self.measurements is None:

@@ -1,61 +1,113 @@
 """Groups costly lines into the pieces of code that one rewrite would cover."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import lines_of
 from profine_ls.analysis.training_code import written_loops
+from profine_ls.measure.shadows.units import unit_of
+from profine_ls.measure.versions import moved_places
+from profine_ls.probe.wire.shadows import Unit
 from profine_ls.records.base import Location
 from profine_ls.records.llm import HotSpot
 from profine_ls.records.profile import LineCost
-from profine_ls.source.text import FileLine
 
 # This share of the step leaves out compute and communication, which a rewrite seldom shortens.
-_MIN_AVOIDABLE_SHARE = 0.1
+MIN_AVOIDABLE_SHARE = 0.1
+
+
+@dataclass
+class Region:
+    """This is a function, or a statement of the training loop, with its lines' costs."""
+
+    module: Module
+    statement: ast.stmt
+    costs: list[LineCost] = field(default_factory=list, repr=False)
+
+    @property
+    def unit(self) -> Unit:
+        return unit_of(self.module.path, [self.statement])
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.statement, ast.FunctionDef):
+            return _qualified(self.module, self.statement)
+        return f"the code at {self.module.source.place(self.statement.lineno)}"
+
+    @property
+    def share(self) -> float:
+        return sum(cost.share for cost in self.costs)
+
+    @property
+    def avoidable_share(self) -> float:
+        def fixed_ms(cost: LineCost) -> float:
+            return cost.bounds_ms.get("compute", 0.0) + cost.bounds_ms.get("communication", 0.0)
+
+        return sum(c.share * (1 - fixed_ms(c) / c.cost_ms) for c in self.costs if c.cost_ms)
+
+    @property
+    def spot(self) -> HotSpot:
+        top, ms = max(self.costs, key=lambda c: c.share), sum(c.cost_ms for c in self.costs)
+        return HotSpot(file=top.file, line=top.line, share=self.share, cost_ms=ms)
+
+    def holds(self, place: Location) -> bool:
+        return place.file == self.module.path and place.line in lines_of(self.statement)
+
+    def found_in(self, other: Program) -> "Region | None":
+        """Return the same function or statement in another version of the code."""
+        if (module := other.modules.get(self.module.path)) is None:
+            return None
+        if isinstance(self.statement, ast.FunctionDef):
+            same = (f for f in module.nodes(ast.FunctionDef) if _qualified(module, f) == self.name)
+            return next((Region(module, function) for function in same), None)
+        start = Location(file=module.path, line=self.statement.lineno)
+        files = {module.path: self.module.source}, {module.path: module.source}
+        return next((region_at(other, place) for place in moved_places([start], *files)), None)
+
+
+def regions(program: Program, costs: Iterable[LineCost]) -> list[Region]:
+    """Return the regions that have a cost, the most promising first."""
+    found: dict[ast.stmt, Region] = {}
+    for cost in costs:
+        if cost.share and (region := region_at(program, cost)):
+            found.setdefault(region.statement, region).costs.append(cost)
+    return sorted(found.values(), key=lambda region: -region.avoidable_share)
 
 
 def hot_spots(
     program: Program, costs: Iterable[LineCost], covered: Iterable[Location] = ()
 ) -> list[HotSpot]:
     """Return the hot spots that hold no `covered` place, the most promising first."""
-    groups: dict[FileLine, list[LineCost]] = {}
-    for cost in costs:
-        if cost.file in program.modules and cost.share:
-            groups.setdefault(_region(program, cost), []).append(cost)
-    taken = {_region(program, place) for place in covered if place.file in program.modules}
-    spots = []
-    for region, lines in sorted(groups.items(), key=lambda item: -_avoidable(item[1])):
-        if region not in taken and _avoidable(lines) >= _MIN_AVOIDABLE_SHARE:
-            top = max(lines, key=lambda cost: cost.share)
-            share, ms = sum(c.share for c in lines), sum(c.cost_ms for c in lines)
-            spots.append(HotSpot(file=top.file, line=top.line, share=share, cost_ms=ms))
-    return spots
+    hot = (r for r in regions(program, costs) if r.avoidable_share >= MIN_AVOIDABLE_SHARE)
+    places = list(covered)
+    return [region.spot for region in hot if not any(map(region.holds, places))]
 
 
-def _avoidable(lines: Iterable[LineCost]) -> float:
-    def fixed_ms(cost: LineCost) -> float:
-        return cost.bounds_ms.get("compute", 0.0) + cost.bounds_ms.get("communication", 0.0)
-
-    return sum(cost.share * (1 - fixed_ms(cost) / cost.cost_ms) for cost in lines if cost.cost_ms)
-
-
-def _region(program: Program, place: Location) -> FileLine:
-    """Return the start of the outermost statement around a line.
+def region_at(program: Program, place: Location) -> Region | None:
+    """Return the outermost statement around a line.
 
     Classes, and statements that hold a training loop, are too large to count.
     """
-    module = program.modules[place.file]
+    if (module := program.modules.get(place.file)) is None:
+        return None
     loops = [loop for where, loop in program.analysis(written_loops) if where is module]
-    for statement in _statements_at(module, place.line):
+    statements = list(_statements_at(module, place.line))
+    for statement in statements:
         holds_loop = any(module.is_within(loop, statement) for loop in loops)
         if not holds_loop and not isinstance(statement, ast.ClassDef):
-            return place.file, statement.lineno
-    return place.file, place.line
+            return Region(module, statement)
+    return Region(module, statements[-1]) if statements else None
 
 
-def _statements_at(module: Module, line: int) -> list[ast.stmt]:
+def _qualified(module: Module, function: ast.FunctionDef) -> str:
+    owners = (each for each in module.ancestors(function) if hasattr(each, "name"))
+    return ".".join(reversed([function.name, *(str(vars(each)["name"]) for each in owners)]))
+
+
+def _statements_at(module: Module, line: int) -> Iterator[ast.stmt]:
     outer = (statement for statement in module.tree.body if line in lines_of(statement))
     nodes = (node for statement in outer for node in ast.walk(statement))
-    return [node for node in nodes if isinstance(node, ast.stmt) and line in lines_of(node)]
+    return (node for node in nodes if isinstance(node, ast.stmt) and line in lines_of(node))

@@ -1,15 +1,22 @@
-"""Describes what an LLM can be asked to edit: a catalog entry without a fix, or a hot line."""
+"""Describes what an LLM can be asked to edit: a catalog entry without a fix, or hot code."""
 
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from profine_ls.analysis.python.program import Program
+from profine_ls.assist.hot_spots import Region
+from profine_ls.assist.surroundings import callers_of, helpers_of, told_of
+from profine_ls.llm.answers import Candidate
+from profine_ls.probe.wire.shadows import Calls
 from profine_ls.records.analysis import FindingEntry
 from profine_ls.records.base import EditClass, Location
+from profine_ls.records.profile import LineCost
 from profine_ls.report.reasons import entry_of
 from profine_ls.rules.engine import find_issues
 from profine_ls.rules.registry import is_built_in
+from profine_ls.settings.llm import LlmSettings
 from profine_ls.settings.tables import Optimization
 
 _PLACE = re.compile(r"(?:llm:)?(.+):(\d{1,9})")
@@ -22,6 +29,12 @@ class Task:
     places: list[Location]  # These refer to the code that is to be edited.
     entry: Optimization | None = None
     findings: tuple[FindingEntry, ...] = ()
+    subject: str = ""  # This names the hot code, and the next three describe it.
+    costs: Sequence[LineCost] = ()
+    related: Sequence[Location] = ()
+    values: Sequence[str] = ()
+    candidates: int = 1  # This many drafts are asked for.
+    to_beat: Candidate | None = None
 
     @property
     def edit_class(self) -> EditClass:
@@ -48,13 +61,21 @@ def entry_task(program: Program, rule: str, entry: Optimization) -> Task | None:
     return Task(rule, entry.title, list(findings), entry, findings)
 
 
-def line_task(place: Location, named_after: Location | None = None) -> Task:
-    """Return the task of rewriting one line.
-
-    `named_after` is the same line in the user's own code, if earlier edits have moved it.
-    """
-    name = named_after or place
-    return Task(line_rule(name), f"Rewrite {name}", [place])
+def region_task(
+    program: Program, region: Region, place: Location, calls: Calls | None, settings: LlmSettings
+) -> Task:
+    """Return the task of rewriting the code around a hot line."""
+    place = Location(file=place.file, line=place.line)
+    return Task(
+        line_rule(place),
+        f"Rewrite {region.name}",
+        [place],
+        subject=region.name,
+        costs=region.costs,
+        related=[*helpers_of(program, region), *callers_of(program, region)],
+        values=told_of(calls, settings.samples),
+        candidates=settings.candidates,
+    )
 
 
 def line_rule(place: Location) -> str:

@@ -19,17 +19,25 @@ from profine_ls.settings.project import DEFAULT_OUTPUT, run_settings
     metavar="DOLLARS",
     help="What the agent may spend on Modal GPUs, in all [0].",
 )
+@click.option(
+    "--answer-within",
+    type=click.IntRange(min=0, max=86_400),
+    default=50,
+    metavar="SECONDS",
+    help='A longer call answers "still running", and can be rejoined; 0 never does [50].',
+)
 @click.option("--python", help="The interpreter that runs your scripts.")
 @click.option("--preferred-python", hidden=True)  # An editor's choice is used if it has torch.
 @with_common
 def mcp_command(
     allow_apply: bool,
     allow_spending: float,
+    answer_within: int,
     python: str | None,
     preferred_python: str | None,
     common: Common,
 ) -> None:
-    """Serve check, profile, benchmark and optimize to a coding agent, on stdin and stdout."""
+    """Serve Profine's tools to a coding agent, on stdin and stdout."""
     # The SDK is slow to import.
     from profine_ls.mcp.permissions import Permissions
     from profine_ls.mcp.server import serve
@@ -42,4 +50,4 @@ def mcp_command(
         raise click.BadParameter("It must be a number.", param_hint="--allow-spending")
     settings = run_settings(python=interpreter_path(python), preferred_python=preferred_python)
     output = (common.output or root / DEFAULT_OUTPUT).resolve()
-    serve(Tools(Permissions(root, allow_apply, allow_spending), output, settings))
+    serve(Tools(Permissions(root, allow_apply, allow_spending), output, settings), answer_within)

@@ -24,8 +24,26 @@ Command = Callable[..., Any]
 
 PATH = click.Path(path_type=Path, readable=False)
 _SCRIPT_ARGUMENTS = "profine.script_arguments"
-_LLM_FLAGS = ("provider", "api_key", "model", "base_url", "prefs", "run_unseen", "llm_limits")
-_LLM_LIMITS = ("timeout", "prompt_tokens", "reply_tokens", "repairs", "edits", "cache")
+_LLM_FLAGS = (
+    "provider",
+    "api_key",
+    "model",
+    "base_url",
+    "command",
+    "prefs",
+    "run_unseen",
+    "llm_limits",
+)
+_LLM_LIMITS = (
+    "timeout",
+    "prompt_tokens",
+    "reply_tokens",
+    "repairs",
+    "edits",
+    "candidates",
+    "samples",
+    "cache",
+)
 
 _COMMON = [
     click.option("-o", "--output", type=PATH, help=f"Folder for records [{DEFAULT_OUTPUT}]."),
@@ -39,11 +57,14 @@ _COMMON = [
     click.option("--debug", is_flag=True, help="Log each process, its command and its duration."),
     click.option("--keep-run-folder", is_flag=True, help="Keep the files of local runs."),
     click.option(
-        "--provider", type=click.Choice(get_args(Provider)), help="Send code to this LLM for help."
+        "--provider",
+        type=click.Choice([name for name in get_args(Provider) if name != "editor"]),
+        help="Send code to this LLM for help.",
     ),
     click.option("--model", help="The LLM's name."),
     click.option("--api-key", help="The LLM's key [the provider's usual variable]."),
     click.option("--base-url", help="The LLM's address."),
+    click.option("--agent-command", "command", help="For `--provider command`: your coding agent."),
     click.option("--prefs", type=PATH, help="A Markdown file of preferences, which the LLM reads."),
     click.option("--show-prompts", is_flag=True, help="Show each request, and ask before sending."),
     click.option("--run-unseen", is_flag=True, help="Run the LLM's edits without asking."),

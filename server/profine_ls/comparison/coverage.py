@@ -20,9 +20,12 @@ class Change:
     in_baseline: Lines = frozenset()
     in_candidate: Lines = frozenset()
     files: Files = field(default_factory=dict, compare=False)  # These hold its lines.
+    shown_at: Location | None = None  # It is set if its lines are those of a third version.
 
     @property
     def place(self) -> Location:
+        if self.shown_at:
+            return self.shown_at
         file, line = min(self.in_candidate or self.in_baseline)
         return Location.at(self.files[file], line)
 

@@ -76,6 +76,24 @@ def compare_first_steps(runs: Runs, claim: Claim, locates: bool) -> Equivalence:
     return extended(found.model_copy(update={"coverage": check.coverage}), *results)
 
 
+def may_draw_otherwise(runs: Runs) -> bool:
+    """Return whether the sides are further apart than rounding takes them in the first steps."""
+    first, second = runs.evidence
+    if first.random_states != second.random_states or first.other_states != second.other_states:
+        return True
+    is_built_alike = not evidence.structural_difference(first, second)
+    found = deviations.between(runs.baseline, runs.candidate, CLOSE) if is_built_alike else []
+    limit = rounding.precision_in_use([runs.baseline, runs.candidate]).tolerance.first_gradients
+    return deviations.largest(found, "gradient", runs.plan.steps) > limit
+
+
+def broken_apart_from_draws(runs: Runs) -> Result | None:
+    """Return a fault of the candidate that other random numbers cannot explain."""
+    first, second = runs.evidence
+    problem = evidence.first_not_finite(second) or evidence.size_difference(first, second)
+    return Result("different", problem) if problem else None
+
+
 def extended(so_far: Equivalence, *results: Result) -> Equivalence:
     """Add the results. A difference replaces all other causes, and failing that a doubt does."""
     for status in ("different", "unknown"):

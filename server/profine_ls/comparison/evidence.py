@@ -20,6 +20,12 @@ def outward_difference(first: Evidence, second: Evidence) -> Reason | None:
     return next(_outward_differences(first, second), None)
 
 
+def size_difference(first: Evidence, second: Evidence) -> Reason | None:
+    """Return a difference in the size of the model or of the training."""
+    differences = _outward_differences(first, second)
+    return next((each for each in differences if each.code != "samples"), None)
+
+
 def dropout_difference(first: Evidence, second: Evidence) -> Reason | None:
     modes = {
         "training": (first.training_dropout, second.training_dropout),

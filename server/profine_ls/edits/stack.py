@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from profine_ls.analysis.python.program import Program
-from profine_ls.context import Context, LlmRewrite
+from profine_ls.context import Context, LlmRewrite, Rewrite
 from profine_ls.errors import ProfineError
 from profine_ls.measure.claims import places_not_run
 from profine_ls.measure.versions import moved_places
@@ -15,6 +15,7 @@ from profine_ls.records.reasons import Reason, because
 from profine_ls.report.reasons import sentence
 from profine_ls.rules.engine import Issue, find_issues, why_nothing_was_found
 from profine_ls.rules.fixing import fix_all
+from profine_ls.source.edits import merged
 from profine_ls.source.project import Files
 from profine_ls.source.text import FileLine
 from profine_ls.source.touched import touched_statements
@@ -91,18 +92,26 @@ class Stack:
             if context.catalog[rule].excludes(context.catalog[applied]):
                 raise NoFix(because("alternative", rule=applied))
 
-    def with_proposal(self, proposal: LlmRewrite) -> "Stack":
-        removed = _touched(proposal.originals, proposal.edited)
-        written = _touched(proposal.edited, proposal.originals)
+    def with_rewrite(self, rewrite: Rewrite) -> "Stack":
+        """Add a rewrite, which may have been written for the code before the earlier edits."""
+        before = {path: self.version.files[path] for path in rewrite.edited}
+        after = {}
+        for path, file in rewrite.edited.items():
+            if (both := merged(rewrite.originals[path], before[path], file)) is None:
+                raise NoFix(because("rewrite_clashes", rule=", ".join(self.rules)))
+            after[path] = both
+        written = _touched(after, before)
+        llm = rewrite.llm if isinstance(rewrite, LlmRewrite) else None
         applied = AppliedEdit(
-            rule=proposal.rule,
-            title=f"{proposal.title} (written by an LLM)",
-            edit_class=proposal.edit_class,
-            files=sorted(proposal.edited),
-            found_at=moved_places(removed, self.version.files, self.original.files),
-            llm=proposal.llm.model_copy(update={"written": written}),
+            rule=rewrite.rule,
+            title=f"{rewrite.title} (written by an LLM)" if llm else rewrite.title,
+            edit_class=rewrite.edit_class,
+            files=sorted(after),
+            found_at=moved_places(_touched(before, after), self.version.files, self.original.files),
+            llm=llm,
+            written=written,
         )
-        return self._followed_by(applied, proposal.edited)
+        return self._followed_by(applied, after)
 
     def _followed_by(self, applied: AppliedEdit, files: Files) -> "Stack":
         version = self.version.edited("with " + ", ".join([*self.rules, applied.rule]), files)
@@ -111,12 +120,10 @@ class Stack:
         return replace(self, steps=(*self.steps, (applied, version)))
 
     def _as_it_stands(self, applied: AppliedEdit, version: Version) -> AppliedEdit:
-        """Update the lines that an LLM wrote, which later edits may move or take over."""
-        if applied.llm is None:
-            return applied
-        written = moved_places(applied.llm.written, version.files, self.version.files)
+        """Update the lines that a rewrite wrote, which later edits may move or take over."""
+        written = {"written": moved_places(applied.written, version.files, self.version.files)}
         return applied.model_copy(
-            update={"llm": applied.llm.model_copy(update={"written": written})}
+            update={**written, "llm": applied.llm and applied.llm.model_copy(update=written)}
         )
 
     def _with(self, context: Context, rule: str) -> "Stack":

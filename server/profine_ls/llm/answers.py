@@ -56,9 +56,13 @@ class Replacement(Answer):
     new: str
 
 
-class Rewrite(Answer):
+class Candidate(Answer):
     summary: str
     replacements: list[Replacement]  # The model declines by leaving this empty.
+
+
+class Candidates(Answer):
+    candidates: list[Candidate]
 
 
 AnswerT = TypeVar("AnswerT", bound=Answer)

@@ -1,7 +1,6 @@
 """Makes blocking calls to a provider. They are asynchronous inside, so cancelling hangs up."""
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable, Coroutine
 from typing import TypeVar
@@ -9,6 +8,7 @@ from typing import TypeVar
 from profine_ls.errors import Cancelled
 from profine_ls.llm import faults
 from profine_ls.llm.endpoint import Endpoint
+from profine_ls.llm.own_clients import AgentCommand, AskEditor, EditorsModel
 from profine_ls.llm.protocol import Client, Reply
 from profine_ls.records.llm import LlmRequest
 
@@ -18,8 +18,13 @@ _POLL_S = 0.05
 
 
 class Connection:
-    def __init__(self, endpoint: Endpoint, cancel: threading.Event) -> None:
-        self._endpoint, self._cancel = endpoint, cancel
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        is_cancelled: Callable[[], bool],
+        ask_editor: AskEditor = lambda *_: None,
+    ) -> None:
+        self._endpoint, self._is_cancelled, self._ask_editor = endpoint, is_cancelled, ask_editor
 
     def complete(self, request: LlmRequest, reply_tokens: int) -> Reply:
         return self._call(lambda client: client.complete(request, reply_tokens))
@@ -45,7 +50,7 @@ class Connection:
         task, limit = asyncio.create_task(work), self._endpoint.timeout_s
         deadline = time.monotonic() + limit
         while not (await asyncio.wait([task], timeout=_POLL_S))[0]:
-            if self._cancel.is_set():
+            if self._is_cancelled():
                 raise Cancelled
             if time.monotonic() > deadline:
                 problem = f"{self._endpoint.url} gave no answer within {limit:g} s"
@@ -53,6 +58,10 @@ class Connection:
         return task.result()
 
     def _client(self) -> Client:
+        if self._endpoint.provider == "command":
+            return AgentCommand(self._endpoint)
+        if self._endpoint.provider == "editor":
+            return EditorsModel(self._ask_editor)
         # Each SDK takes a second or two to import.
         if self._endpoint.provider == "anthropic":
             from profine_ls.llm.anthropic_messages import AnthropicMessages

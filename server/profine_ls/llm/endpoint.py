@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import shlex
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -25,13 +26,15 @@ DEFAULTS: dict[Provider, Defaults] = {
         "ANTHROPIC", "https://api.anthropic.com", "claude-sonnet-5-6", 24_000, 16_000
     ),
     "local": Defaults("PROFINE_LOCAL", "", "", 6000, 2000),
+    "command": Defaults("", "", "", 24_000, 16_000),
+    "editor": Defaults("", "the editor", "", 24_000, 16_000),
 }
 
 
 @dataclass(frozen=True)
 class Endpoint:
     provider: Provider
-    url: str
+    url: str  # For a coding agent, this is its command.
     key: str = field(repr=False)
     timeout_s: float
 
@@ -48,7 +51,7 @@ class Endpoint:
         return Mask([self.key])
 
     def require_key(self) -> None:
-        if not self.key and self.provider != "local":
+        if not self.key and self.provider in ("openai", "anthropic"):
             variable = f"{DEFAULTS[self.provider].variables}_API_KEY"
             raise Unavailable(f"there is no API key for {self.provider}; set {variable}")
         if not (self.key.isascii() and self.key.isprintable()):
@@ -57,6 +60,10 @@ class Endpoint:
 
 def endpoint_of(settings: LlmSettings) -> Endpoint:
     defaults = DEFAULTS[settings.provider]
+    if settings.provider == "editor":
+        return Endpoint("editor", defaults.url, "", settings.timeout)
+    if settings.provider == "command":
+        return Endpoint("command", _checked_command(settings.command), "", settings.timeout)
     url_variable, key_variable = f"{defaults.variables}_BASE_URL", f"{defaults.variables}_API_KEY"
     url = settings.base_url or os.environ.get(url_variable) or defaults.url
     if not url:
@@ -67,3 +74,12 @@ def endpoint_of(settings: LlmSettings) -> Endpoint:
         raise Unavailable(f"{url_variable} is not a usable address: {error}") from None
     key = settings.api_key.get_secret_value() if settings.api_key else os.environ.get(key_variable)
     return Endpoint(settings.provider, url, (key or "").strip(), settings.timeout)
+
+
+def _checked_command(command: str | None) -> str:
+    try:
+        if shlex.split(command or ""):
+            return command or ""
+    except ValueError as error:
+        raise Unavailable(f"the agent's command cannot be read: {error}") from None
+    raise Unavailable('the agent\'s command is missing; name it, as in --agent-command "claude -p"')

@@ -18,7 +18,14 @@ _LINE_OVERHEAD, _FILE_OVERHEAD = 10, 30  # Line numbers and tags take this many 
 class Excerpts:
     """Holds the lines that a model is shown, with their secrets masked."""
 
-    def __init__(self, files: Files, places: Sequence[Location], room: int, mask: Mask) -> None:
+    def __init__(
+        self,
+        files: Files,
+        places: Sequence[Location],
+        room: int,
+        mask: Mask,
+        only_places: bool = False,
+    ) -> None:
         """Fill `room` characters with code from `places` and then `files`, each in its order."""
         self.files, self._room, self._mask = files, room, mask
         self._masked: dict[str, SourceFile] = {}
@@ -26,7 +33,7 @@ class Excerpts:
         self._shown: dict[str, set[int]] = {}
         for place in (place for place in places if place.file in files):
             self._take_around(place)
-        for path, file in files.items():
+        for path, file in () if only_places else files.items():
             if self._room > _FILE_OVERHEAD and not self._take(path, 1, len(file.lines)):
                 self._take_parts(path, self._tree(path))
 

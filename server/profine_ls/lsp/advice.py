@@ -13,6 +13,8 @@ _TARGET_KEYS = {
 }
 _OTHERS = {
     "max-cost": "the setting `profine.maxCost`",
+    "provider": "one with Profine: Choose LLM",
+    "agent-command": "the setting `profine.llm.command`",
     "optimization": "the Refactor menu",
     "allow-training-changes": "the option `allow_training_changes`",
     "full-precision": "the option `full_precision`",

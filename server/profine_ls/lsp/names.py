@@ -29,6 +29,7 @@ class Command(StrEnum):
 
 HEAT, EXECUTE = "profine/heat", "profine/execute"
 SHOW_DIFF, SHOW_TEXT = "profine/showDiff", "profine/showText"
+ASK_MODEL = "profine/askModel"  # A rich client answers this request with its own language model.
 # A rich client implements this command, which takes a file's URI and a line.
 OPEN_LINE = "profine.openLine"
 # This tells a rich client to ask the user again how to run a script.

@@ -1,17 +1,23 @@
 """What the tools return: the part of a record that decides an agent's next step."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Generic, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, RootModel
 
+from profine_ls.measure.shadows.shadowing import Shadowing
 from profine_ls.records.analysis import BottleneckReport, CheckRecord, FixLevel
 from profine_ls.records.base import Model
 from profine_ls.records.changes import BenchmarkRecord, Ending, OptimizeRecord, Speedup, Verdict
-from profine_ls.records.profile import Bound
+from profine_ls.records.profile import Bound, LineCost, hot_lines
 from profine_ls.report import gate, sentences
 from profine_ls.report.profile_view import ProfileView
+from profine_ls.report.reasons import sentence
+from profine_ls.stages.shadow import HotFunction
 
-_MAX_FINDINGS = 30
+AnswerT = TypeVar("AnswerT")
+
+_MAX_FINDINGS, _MAX_LINES = 30, 4
 _MAX_SOURCE, _MAX_DIFF = 160, 6_000  # These count characters.
 
 
@@ -75,6 +81,68 @@ class Optimized(Model):
     diff: str | None = Field(description="Null if it is long. Then read `patch`.")
     patch: str | None = Field(description="A file for `git apply`.")
     notes: list[str]
+
+
+class HotCode(Model):
+    name: str
+    place: str
+    share: float
+    lines: list[HotLine]
+    given: list[str] = Field(description="Its real arguments, attributes and globals.")
+    callers: list[str]
+    helpers: list[str] = Field(description="The functions and constants that it uses.")
+
+
+class HotFunctions(Model):
+    functions: list[HotCode]
+    notes: list[str]
+
+
+class Tried(Model):
+    summary: str
+    status: Literal["same", "same_in_distribution", "different", "unknown"]
+    gain: float | None = Field(description="How much faster the calls are, not the whole step.")
+    notes: list[str]
+
+
+class StillRunning(Model):
+    still_running: str = Field(description="What it is doing. Call `wait` for its answer.")
+
+
+class Soon(RootModel[AnswerT | StillRunning], Generic[AnswerT]):
+    """A tool gives its answer, or says that it needs longer."""
+
+    model_config = ConfigDict(json_schema_extra={"type": "object"})
+
+
+def hot_functions(found: Sequence[HotFunction], notices: list[str]) -> HotFunctions:
+    def line_of(each: HotFunction, cost: LineCost) -> HotLine:
+        source = each.region.module.source.line(cost.line)
+        ms, share = round(cost.cost_ms, 3), round(cost.share, 3)
+        return HotLine(place=str(cost), source=_brief(source), ms=ms, share=share)
+
+    functions = [
+        HotCode(
+            name=each.region.name,
+            place=each.region.module.source.place(each.region.statement.lineno),
+            share=round(each.region.share, 3),
+            lines=[line_of(each, cost) for cost in hot_lines(each.region.costs)[:_MAX_LINES]],
+            given=each.values,
+            callers=list(map(str, each.callers)),
+            helpers=list(map(str, each.helpers[:_MAX_FINDINGS])),
+        )
+        for each in found
+    ]
+    return HotFunctions(functions=functions, notes=notices)
+
+
+def tried(shadowing: Shadowing, notices: list[str]) -> Tried:
+    status, gain = shadowing.status, shadowing.gain
+    found = sentence(shadowing.reason(with_values=False))
+    speed = f" Its calls are {gain:.2f}× as fast." if gain else ""
+    advice = "Correct it." if status == "different" else "Only `benchmark` proves an edit."
+    summary = f"{status.replace('_', ' ').capitalize()}: {found}.{speed} {advice}"
+    return Tried(summary=summary, status=status, gain=gain and round(gain, 2), notes=notices)
 
 
 def checked(record: CheckRecord) -> Checked:

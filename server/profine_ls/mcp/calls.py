@@ -2,10 +2,11 @@
 
 import asyncio
 import itertools
+import math
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from mcp.server.mcpserver import Context as Request
@@ -13,11 +14,12 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from profine_ls.context import UserInterface
 from profine_ls.errors import ProfineError, from_system
+from profine_ls.mcp.answers import Soon, StillRunning
 from profine_ls.mcp.permissions import Bill
 
 T = TypeVar("T")
 
-_POLL_S, _HEARTBEAT_S = 0.5, 10.0
+_POLL_S, _DONE_POLL_S, _HEARTBEAT_S = 0.5, 0.02, 10.0
 
 
 class Call(UserInterface):
@@ -26,6 +28,7 @@ class Call(UserInterface):
         self.activity = "Waiting for an earlier call"
         self.notices: list[str] = []
         self.bill: Bill | None = None
+        self.was_left = False  # It has answered that it is still running.
 
     def progress(self, message: str) -> None:
         self.activity = message
@@ -45,38 +48,57 @@ class Call(UserInterface):
 class Calls:
     """Calls run one at a time, since runs on one machine would disturb each other's timing."""
 
-    def __init__(self) -> None:
-        self._turn = asyncio.Lock()
+    def __init__(self, patience_s: float) -> None:
+        """Prepare calls that answer StillRunning after `patience_s`, or never if that is 0."""
+        self._patience_s = patience_s or None
         self._thread = ThreadPoolExecutor(max_workers=1)
-        self._latest: Call | None = None
+        self._unanswered: list[tuple[Call, Future[Any]]] = []
 
-    async def run(self, request: Request[Any, Any], work: Callable[[Call], T]) -> T:
+    async def run(self, request: Request[Any, Any], work: Callable[[Call], T]) -> Soon[T]:
+        def start(call: Call) -> T:
+            call.progress("Starting")
+            return work(call)
+
         call = Call()
+        self._unanswered.append((call, future := self._thread.submit(start, call)))
+        return await self._answer(request, call, future)
+
+    async def rejoin(self, request: Request[Any, Any], stops: bool) -> Soon[Any]:
+        """Wait for the oldest call that has said that it was still running."""
+        left = [(call, future) for call, future in self._unanswered if call.was_left]
+        if not left:
+            raise ToolError("No call is waiting to give its answer.")
+        if stops:
+            left[0][0].cancel.set()
+        return await self._answer(request, *left[0])
+
+    def end(self) -> None:
+        """Cancel all calls, and wait until the running one has cleaned up."""
+        for call, _ in self._unanswered:
+            call.cancel.set()
+        self._thread.shutdown(cancel_futures=True)
+
+    async def _answer(self, request: Request[Any, Any], call: Call, future: Future[T]) -> Soon[T]:
         reporting = asyncio.create_task(_report_progress(request, call))
+        deadline, call.was_left = time.monotonic() + (self._patience_s or math.inf), False
         try:
-            async with self._turn:
-                call.progress("Starting")
-                return await self._on_the_thread(call, work)
+            while not future.done() and time.monotonic() < deadline:
+                await asyncio.sleep(_DONE_POLL_S)
+            call.was_left = not future.done()
+            answer = StillRunning(still_running=call.activity) if call.was_left else future.result()
+            return Soon(answer)
+        except asyncio.CancelledError:
+            future.cancel()
+            call.cancel.set()  # The next call's work waits until this one's has ended.
+            raise
         except ProfineError as error:
             raise ToolError(str(error)) from error
         except OSError as error:
             raise ToolError(str(from_system(error))) from error
         finally:
             reporting.cancel()
-
-    def end(self) -> None:
-        """Cancel the running call, and wait until it has cleaned up."""
-        if self._latest is not None:
-            self._latest.cancel.set()
-        self._thread.shutdown()
-
-    async def _on_the_thread(self, call: Call, work: Callable[[Call], T]) -> T:
-        self._latest = call
-        try:
-            return await asyncio.wrap_future(self._thread.submit(work, call))
-        except asyncio.CancelledError:
-            call.cancel.set()  # The next call's work waits until this one's has ended.
-            raise
+            if not call.was_left:
+                self._unanswered.remove((call, future))
 
 
 async def _report_progress(request: Request[Any, Any], call: Call) -> None:

@@ -13,6 +13,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from profine_ls.mcp import answers
+from profine_ls.mcp.answers import Soon
 from profine_ls.mcp.calls import Calls
 from profine_ls.mcp.permissions import Permissions
 from profine_ls.mcp.tools import Tools
@@ -21,8 +22,9 @@ from profine_ls.search.options import SearchOptions
 from profine_ls.settings.project import MIN_TIMED_STEPS, RunSettings
 
 _INSTRUCTIONS = """\
-Profine measures PyTorch training scripts and notebooks. To make one faster, call `profile`, edit \
-the costly lines yourself, and call `benchmark`. Keep an edit only if the verdict is `faster`. \
+Profine measures PyTorch training scripts and notebooks. To make one faster, call `profile` and \
+`hot_functions`, rewrite one yourself, and call `try_rewrite` until it is right and fast. Then \
+call `benchmark`, and keep the edit only if the verdict is `faster`. \
 `inconclusive` is not a pass. `optimize` tries Profine's own edits instead. Scripts run as they \
 are, for a few dozen steps, and what they write goes to a scratch copy."""
 _BENCHMARK_BUDGET_S = 120.0
@@ -46,7 +48,7 @@ class _Handlers:
         request: Request[Any, Any],
         paths: Annotated[list[str] | None, Field(description="Files or folders [all].")] = None,
         fix: Annotated[bool, Field(description="Write the safe fixes to the files.")] = False,
-    ) -> answers.Checked:
+    ) -> Soon[answers.Checked]:
         """Find slow patterns in PyTorch training code, in seconds and without running it."""
         return await self._calls.run(request, lambda c: self._tools.check(c, paths or [], fix))
 
@@ -57,7 +59,7 @@ class _Handlers:
         args: Arguments = None,
         steps: Steps = None,
         hardware: Hardware = None,
-    ) -> answers.Profiled:
+    ) -> Soon[answers.Profiled]:
         """Run a training script briefly, and measure what each line costs in a step.
 
         It also stores the code as the baseline for `benchmark`, so call it before you edit.
@@ -75,7 +77,7 @@ class _Handlers:
         only: Annotated[Half | None, Field(description="Skip the other half.")] = None,
         steps: Steps = None,
         hardware: Hardware = None,
-    ) -> answers.Benchmarked:
+    ) -> Soon[answers.Benchmarked]:
         """Find out whether the saved code is faster than before, and trains the same model.
 
         The baseline is `base`, or else the last other code that was profiled or proven faster. Give
@@ -85,6 +87,32 @@ class _Handlers:
         return await self._calls.run(
             request, lambda call: self._tools.benchmark(call, script, wishes, base, budget, only)
         )
+
+    async def hot_functions(
+        self,
+        request: Request[Any, Any],
+        script: Script,
+        args: Arguments = None,
+        hardware: Hardware = None,
+    ) -> Soon[answers.HotFunctions]:
+        """After `profile`, list the costly functions, with their arguments, callers and helpers."""
+        wishes = RunSettings(args=args, hardware=hardware)
+        return await self._calls.run(request, lambda c: self._tools.hot(c, script, wishes))
+
+    async def try_rewrite(
+        self,
+        request: Request[Any, Any],
+        script: Script,
+        args: Arguments = None,
+        hardware: Hardware = None,
+    ) -> Soon[answers.Tried]:
+        """Judge your saved rewrite of a function in seconds, beside the original on real calls.
+
+        It compares results, changed arguments, gradients and time. The rewrite may add helpers, and
+        draw other random numbers from the same distribution. Give the same `args` as to `profile`.
+        """
+        wishes = RunSettings(args=args, hardware=hardware)
+        return await self._calls.run(request, lambda c: self._tools.tried(c, script, wishes))
 
     async def optimize(
         self,
@@ -97,7 +125,7 @@ class _Handlers:
         apply: Annotated[bool, Field(description="Write the proven edits to the files.")] = False,
         steps: Steps = None,
         hardware: Hardware = None,
-    ) -> answers.Optimized:
+    ) -> Soon[answers.Optimized]:
         """Try Profine's own edits, and return the diff of those that are proven. Takes minutes.
 
         Called again on the same code, it resumes.
@@ -110,11 +138,21 @@ class _Handlers:
 
     async def unload(self, request: Request[Any, Any]) -> str:
         """End the baseline that `benchmark` has kept loaded, and free its memory."""
-        return await self._calls.run(request, lambda _: self._tools.unload())
+        answer = (await self._calls.run(request, lambda _: self._tools.unload())).root
+        return answer if isinstance(answer, str) else "It will end after the call that is running."
+
+    async def wait(
+        self,
+        request: Request[Any, Any],
+        stop: Annotated[bool, Field(description="Cancel that call instead.")] = False,
+    ) -> dict[str, Any]:
+        """Get the answer of the call that said `still_running`. It may say so again."""
+        answer = (await self._calls.rejoin(request, stop)).model_dump(mode="json")
+        return answer if isinstance(answer, dict) else {"result": answer}
 
 
-def serve(tools: Tools) -> None:
-    allowed, calls = tools.permissions, Calls()
+def serve(tools: Tools, patience_s: float) -> None:
+    allowed, calls = tools.permissions, Calls(patience_s)
     handlers = _Handlers(tools, calls)
     server: MCPServer[None] = MCPServer(
         "profine",
@@ -126,11 +164,13 @@ def serve(tools: Tools) -> None:
     reads = ToolAnnotations(read_only_hint=not allowed.may_apply, open_world_hint=False)
     # A script can do whatever its user can, so a client should ask before it runs one.
     runs = ToolAnnotations(read_only_hint=False, open_world_hint=True)
-    for tool in (handlers.check, handlers.profile, handlers.benchmark, handlers.optimize):
+    running = handlers.profile, handlers.hot_functions, handlers.try_rewrite, handlers.benchmark
+    for tool in (handlers.check, *running, handlers.optimize):
         hints = reads if tool == handlers.check else runs
         server.add_tool(tool, description=inspect.getdoc(tool), annotations=hints)
     frees = ToolAnnotations(destructive_hint=False, idempotent_hint=True, open_world_hint=False)
-    server.add_tool(handlers.unload, description=inspect.getdoc(handlers.unload), annotations=frees)
+    for other in (handlers.wait, handlers.unload):
+        server.add_tool(other, description=inspect.getdoc(other), annotations=frees)
 
     def clean_up() -> None:
         calls.end()

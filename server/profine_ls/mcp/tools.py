@@ -15,7 +15,7 @@ from profine_ls.report.profile_view import ProfileView
 from profine_ls.search.options import SearchOptions
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.project import Project, python_files
-from profine_ls.stages import benchmark, optimize
+from profine_ls.stages import benchmark, optimize, shadow
 from profine_ls.stages.check import Action, check
 from profine_ls.stages.interpret import interpret
 from profine_ls.stages.profile import profile
@@ -64,9 +64,17 @@ class Tools:
                 context, path, sides, bill.settings, budget_s=budget_s, names_lines=True, only=only
             )
             bill.dollars = record.spent_dollars
-        if waiting := self.standby.waiting:
-            call.notice(f"{waiting.description} Call `unload` before you run it yourself.")
-        return answers.benchmarked(record, call.notices)
+        return answers.benchmarked(record, self._notices(call))
+
+    def hot(self, call: Call, script: str, wishes: RunSettings) -> answers.HotFunctions:
+        with self._running(call, script, wishes) as (context, path, bill):
+            found = shadow.hot_functions(context, path, bill.settings)
+        return answers.hot_functions(found, self._notices(call))
+
+    def tried(self, call: Call, script: str, wishes: RunSettings) -> answers.Tried:
+        with self._running(call, script, wishes) as (context, path, bill):
+            shadowing = shadow.try_rewrite(context, path, bill.settings)
+        return answers.tried(shadowing, self._notices(call))
 
     def unload(self) -> str:
         was_loaded = self.standby.waiting is not None
@@ -89,6 +97,11 @@ class Tools:
             record = optimize.apply(context, result)
         patch = context.store.folder_of(ChangeManifest) / PATCH
         return answers.optimized(record, str(patch), call.notices)
+
+    def _notices(self, call: Call) -> list[str]:
+        if waiting := self.standby.waiting:
+            call.notice(f"{waiting.description} Call `unload` before you run it yourself.")
+        return call.notices
 
     def _context(self, call: Call) -> Context:
         project, store = Project(self.permissions.root), Store(self._output)

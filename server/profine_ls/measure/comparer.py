@@ -10,7 +10,7 @@ from profine_ls.comparison import equivalence, rounding
 from profine_ls.comparison.curves import timed_losses, validation
 from profine_ls.comparison.curves.losses import Losses
 from profine_ls.comparison.equivalence import Claim
-from profine_ls.comparison.runs import Runs, evidence_in
+from profine_ls.comparison.runs import evidence_in
 from profine_ls.comparison.speed import timing
 from profine_ls.comparison.speed.payoff import payoff
 from profine_ls.comparison.speed.verdict import (
@@ -22,19 +22,20 @@ from profine_ls.comparison.speed.verdict import (
 )
 from profine_ls.comparison.tolerances import BFLOAT16, FLOAT32
 from profine_ls.measure.check_runs import CheckRuns
+from profine_ls.measure.checks import Checks
 from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher, Results
 from profine_ls.measure.pace import Pace
 from profine_ls.measure.pairs import Comparison, Learned, Pairs, RealStart
 from profine_ls.measure.profiles.profile_record import step_time
 from profine_ls.measure.resuming import Resuming
 from profine_ls.measure.reuse import KeptEvidence
+from profine_ls.measure.shadows.shadowing import Shadows
 from profine_ls.probe.wire.jobs import TimingPlan
 from profine_ls.records.base import EditClass
 from profine_ls.records.cells import with_cells
 from profine_ls.records.changes import BenchmarkRecord, Equivalence, Half, Payoff, Side, Speedup
 from profine_ls.records.reasons import because
 from profine_ls.report.reasons import sentence, with_sentences
-from profine_ls.runners.failures import NoSteps
 from profine_ls.source.versions import Version
 
 # An early interval this wide may settle the verdict, but says too little about the gain.
@@ -51,6 +52,8 @@ class Comparer:
         self.launcher = launcher
         self._resuming = Resuming(launcher) if resumes else None
         self._runs = CheckRuns(launcher, self._resuming, kept)
+        self.shadows = Shadows(launcher)
+        self._checks = Checks(self._runs, self.shadows)
         self._learned = Learned()
 
     def carry_over(self, baseline: Version) -> None:
@@ -63,17 +66,7 @@ class Comparer:
     def check_first_steps(
         self, baseline: Version, candidate: Version, claim: Claim, locates: bool = False
     ) -> Equivalence:
-        try:
-            ranks = self._runs.of(baseline, candidate)
-        except NoSteps as error:
-            if error.run != CANDIDATE:
-                raise
-            found = Equivalence(status="different", reasons=[], tolerance_class=claim.edit_class)
-            return with_sentences(found.model_copy(update={"causes": [because("never_steps")]}))
-        found = _check_ranks(ranks, claim, locates)
-        if found.status != "same" and self._runs.drop_if_stale(baseline):
-            return self.check_first_steps(baseline, candidate, claim, locates)
-        self._runs.keep_the_baselines()
+        found = self._checks.first_steps(baseline, candidate, claim, locates)
         return with_sentences(with_cells(found, candidate.files))
 
     def start_together(self, baseline: Version, candidate: Version) -> None:
@@ -222,6 +215,7 @@ class Comparer:
         first, second = map(evidence_in, short_runs)
         draws_may_differ = (
             edit_class is EditClass.CHANGES_TRAINING
+            or bool(first_steps.other_draws)
             or first.random_states != second.random_states
             or any(seen.draws_depend_on_format or seen.shared_queue for seen in (first, second))
         )
@@ -292,17 +286,6 @@ class Comparer:
         if any(run.replays_graphs for run in runs):  # A CUDA graph's memory shows only as reserved.
             return [run.reserved_memory_bytes for run in runs]
         return [run.peak_memory_bytes for run in runs]
-
-
-def _check_ranks(ranks: Sequence[Runs], claim: Claim, locates: bool) -> Equivalence:
-    """Check every rank. The first says what was reached, since the others often do less."""
-    found = equivalence.compare_first_steps(ranks[0], claim, locates)
-    for rank, runs in enumerate(ranks[1:] if found.status == "same" else (), 1):
-        own = replace(claim, changed_files=(), changes=())
-        if (other := equivalence.compare_first_steps(runs, own, locates)).status != "same":
-            cause = because("on_rank", rank=rank, problem=other.causes[0])
-            return other.model_copy(update={"causes": [cause]})
-    return found
 
 
 def is_worth_sharpening(comparison: Comparison, next_pair_s: float) -> bool:

@@ -10,7 +10,7 @@ from profine_ls.measure.launching.keeping import KeptRun
 from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher, RunResult
 from profine_ls.measure.pace import Pace
 from profine_ls.measure.room import runs_that_fit
-from profine_ls.probe.wire.jobs import EvidencePlan, TimingPlan, spread_steps_for
+from profine_ls.probe.wire.jobs import Plan, TimingPlan, spread_steps_for
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.source.versions import Version
 
@@ -20,7 +20,7 @@ _LIKELY_WORKERS = 8
 
 class _TimedAlone(NamedTuple):
     version: str
-    plan: EvidencePlan
+    plan: Plan
     result: ProbeResult
 
 
@@ -34,21 +34,21 @@ class Resuming:
 
     @property
     def has_resumable_runs(self) -> bool:
-        return bool(self._kept.runs or self._alone)
+        return bool(self._kept.to_be_timed or self._alone)
 
     def forget_all_but(self, version: Version) -> None:
         self._alone.clear()
-        for key in self._kept.runs.keys() - {version.key}:
+        for key in [key for key in self._kept.runs if not key.startswith(version.key)]:
             self._kept.release(key)
 
-    def adopt(self, started: Sequence[tuple[Version, EvidencePlan, RunResult]]) -> None:
+    def adopt(self, started: Sequence[tuple[Version, Plan, RunResult]]) -> None:
         """Keep the runs of one job that can go on. Without room for two, each is timed at once."""
         waiting = [each for each in started if each[2].ended.is_kept]
         for version, plan, run in waiting:
             address = run.job.address_of(run.ended.run)
             self._kept.release(version.key)
             self._kept.runs[version.key] = KeptRun(
-                run.job.id, address, plan, run.result, plan.steps
+                run.job.id, address, plan, run.result, len(run.result.step_ms)
             )
             self._adopted.append(run)
             self._kept.capacity = runs_that_fit(self._adopted)

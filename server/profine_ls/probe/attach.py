@@ -12,12 +12,14 @@ from .phases.order import phases_of
 from .recorders.base import Recorder
 from .recorders.evidence import EvidenceRecorder
 from .recorders.profile import ProfileRecorder
+from .recorders.shadow import ShadowRecorder
 from .recorders.steps import StepDetector
 from .recorders.timing import TimingRecorder
 from .run import Run
 from .sealing.seal import Seal
 from .wire.events import CHECKED_FLAG, Reached
 from .wire.jobs import EvidencePlan, Library, ProfilePlan, SweepPlan, TimingPlan, WindowsPlan
+from .wire.shadows import ShadowPlan
 
 _RECORDERS: dict[type, type[Recorder]] = {
     ProfilePlan: ProfileRecorder,
@@ -25,6 +27,7 @@ _RECORDERS: dict[type, type[Recorder]] = {
     SweepPlan: Recorder,
     TimingPlan: TimingRecorder,
     EvidencePlan: EvidenceRecorder,
+    ShadowPlan: ShadowRecorder,
 }
 # A target's driver finds this process's recorder here.
 recorders: list[Recorder] = []

@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 import math
 import os
+import random
+import sys
 from typing import Any
 
 import torch
@@ -44,6 +46,13 @@ def random_digests(device: Any) -> list[str]:
     if device.type == "cuda":
         states.append(torch.cuda.get_rng_state(device))
     return [hashlib.sha256(bytes(state.tolist())).hexdigest() for state in states]
+
+
+def other_random_digest() -> str:
+    """Return a digest of the states of Python's and NumPy's generators."""
+    numpy = sys.modules.get("numpy.random")
+    states = random.getstate(), numpy and [numpy.get_state()[1].tolist(), numpy.get_state()[2]]
+    return hashlib.sha256(repr(states).encode()).hexdigest()
 
 
 def autocast_dtypes() -> dict[str, Any]:

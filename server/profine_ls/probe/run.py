@@ -7,9 +7,9 @@ import os
 import signal
 import sys
 import time
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from .host.processes import move_to_core
+from . import clock
 from .wire.codec import decode, encode
 from .wire.credentials import credentials_in, masked_json
 from .wire.events import (
@@ -22,7 +22,7 @@ from .wire.events import (
     StartAfresh,
     Turn,
 )
-from .wire.jobs import RunConfig, TimingPlan
+from .wire.jobs import RunConfig
 
 _POLL_S = 0.002
 _PROGRESS_INTERVAL_S = 0.5
@@ -33,7 +33,7 @@ _open, _stat, _replace = io.open, os.stat, os.replace
 
 class Run:
     def __init__(self, folder: str) -> None:
-        self.started = time.perf_counter()
+        self.started = clock.now()
         self.preloaded_s = 0.0  # A fresh start would add this time for the fork server's imports.
         self.torch_import_s = 0.0  # This much of that time was for torch alone.
         self.preloaded_bytes = 0  # The fork server had this much of its libraries in memory.
@@ -80,26 +80,25 @@ class Run:
             return False
         return True
 
-    def wait_for_turn(self) -> None:
+    def wait_for_turn(self) -> int | None:
+        """Wait, and return the core on which the run before this one has stopped."""
         self._turns_taken += 1
         self.emit(Turn(self._turns_taken, has_begun=False))
         # Stop at once, or loader workers would work untimed until the supervisor noticed.
         os.killpg(0, signal.SIGSTOP)
         self._wait_for_flag(f"turn-{self._turns_taken}")
-        with _open(os.path.join(self.folder, "flags", CORE_FILE), encoding="utf-8") as file:
-            if core := file.read():
-                move_to_core(int(core))
         self.emit(Turn(self._turns_taken, has_begun=True))
+        with _open(os.path.join(self.folder, "flags", CORE_FILE), encoding="utf-8") as file:
+            return int(core) if (core := file.read()) else None
 
-    def wait_for_plan(self) -> TimingPlan:
+    def wait_for_plan(self) -> Any:
         """Report that this plan is finished, and return the next one once a later job sends it."""
         self._turns_taken, self._plans_taken = 0, self._plans_taken + 1
         self.emit(Finished(can_go_on=True))
         name = f"plan-{self._plans_taken}"
         self._wait_for_flag(name)
         with _open(os.path.join(self.folder, f"{name}.json"), encoding="utf-8") as file:
-            plan: TimingPlan = decode(file.read())
-        return plan
+            return decode(file.read())
 
     def stop(self, event: Finished | Refused | StartAfresh) -> NoReturn:
         """Send the event and wait to be killed. An exception could be caught, or start a save."""

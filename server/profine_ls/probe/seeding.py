@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import random
 import sys
+from collections.abc import Iterator
 from typing import Any, Callable
 
 from .hub.patching import wrap
@@ -49,3 +51,17 @@ def reseed(seed: int) -> None:
     sys.modules["torch"].manual_seed(seed)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed(seed)
+
+
+@contextlib.contextmanager
+def random_states_kept() -> Iterator[None]:
+    """Put the generators of Python, NumPy and torch back afterwards."""
+    numpy, torch = sys.modules.get("numpy.random"), sys.modules["torch"]
+    states = random.getstate(), torch.get_rng_state(), numpy.get_state() if numpy else None
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        torch.set_rng_state(states[1])
+        if numpy:
+            numpy.set_state(states[2])

@@ -4,7 +4,7 @@ from typing import Literal
 
 from profine_ls.probe.wire.results import Environment
 from profine_ls.records.base import EditClass, Location, Model, ScriptRecord
-from profine_ls.records.llm import Attempt, LlmEdit, LlmUse
+from profine_ls.records.llm import Attempt, HotSpot, LlmEdit, LlmUse
 from profine_ls.records.profile import StepTime
 from profine_ls.records.reasons import Reason
 from profine_ls.records.run_comparison import ComparedLine
@@ -18,6 +18,7 @@ class AppliedEdit(Model):
     found_at: list[Location] = []  # These lines are in the original code.
     llm: LlmEdit | None = None  # This is None if a rule wrote the edit.
     arguments: list[str] | None = None  # These are the script's new arguments, if it changes them.
+    written: list[Location] = []  # These are a rewrite's statements, in the edited code.
 
 
 class SkippedEdit(Model):
@@ -67,6 +68,8 @@ class Equivalence(Model):
     coverage: Coverage | None = None  # This is None after a difference.
     location: Location | None = None  # The difference begins here, in the candidate.
     module: str | None = None  # This is the first module whose output differs.
+    # These functions draw other random numbers, and were found the same in distribution.
+    other_draws: list[str] = []
 
 
 class Side(Model):
@@ -171,6 +174,7 @@ class OptimizeRecord(ScriptRecord):
     spent_dollars: float | None = None
     profile_run_id: str | None = None
     after_run_id: str | None = None  # This was the newest stored run when the search ended.
+    uncovered: HotSpot | None = None  # This is the hottest code, if no edit that is kept covers it.
     llm_attempts: list[Attempt] = []
     llm: LlmUse | None = None
     undecided: BenchmarkRecord | None = None  # The next search measures this stack further.

@@ -119,6 +119,8 @@ def benchmark_summary(record: BenchmarkRecord) -> str:
     word = {"no_change": "No change"}.get(record.verdict, record.verdict.capitalize())
     only_losses = record.equivalence.tolerance_class is EditClass.CHANGES_TRAINING
     sameness = "it trains the same"
+    if draws := record.equivalence.other_draws:
+        sameness += f" in distribution, with other random numbers in {', '.join(draws)}"
     if only_losses:
         sameness = "its losses are similar, though it changes the training"
     if timing is None:
@@ -278,11 +280,22 @@ def optimize_summary(record: OptimizeRecord) -> str:
         ending = (
             f"The budget was too small for a trial; raise --budget to {record.needed_budget_s}."
         )
-    return " ".join(filter(None, [_optimize_result(record), _undecided(record), ending]))
+    return " ".join(
+        filter(None, [_uncovered(record), _optimize_result(record), _undecided(record), ending])
+    )
 
 
 def needs_arguments(arguments: Sequence[str]) -> str:
     return f"For that, run the script with {shlex.join(arguments) or 'no arguments'}."
+
+
+def _uncovered(record: OptimizeRecord) -> str | None:
+    if (spot := record.uncovered) is None or record.llm or record.ending != "finished":
+        return None
+    return (
+        f"No edit covers the hottest code, at {spot}, which takes {spot.share:.0%} of the step. "
+        "An LLM can rewrite it, if you add --provider."
+    )
 
 
 def _undecided(record: OptimizeRecord) -> str | None:

@@ -119,6 +119,8 @@ def why_nothing_was_found(program: Program, name: str, entry: Optimization) -> R
     rule, facts = rule_for(name, entry), facts_of(program)
     if isinstance(rule, Lint):
         return because("no_match")
+    if entry.kind == "transformation":
+        return because("only_in_a_search")
     if facts is None:
         return because("needs_profile")
     in_library = why_no_step(facts) if entry.is_main else None

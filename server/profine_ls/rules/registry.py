@@ -9,7 +9,12 @@ from profine_ls.analysis.training_code import written_loops, written_trainers
 from profine_ls.rules.base import WHOLE_STEP, Finding, Lint, Module, Program, Rule
 from profine_ls.settings.tables import Optimization, RuleKind
 
-_PACKAGES: dict[RuleKind, str] = {"lint": "lints", "switch": "switches", "step": "step"}
+_PACKAGES: dict[RuleKind, str] = {
+    "lint": "lints",
+    "switch": "switches",
+    "step": "step",
+    "transformation": "transformations",
+}
 
 
 @cache

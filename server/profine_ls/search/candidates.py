@@ -116,7 +116,7 @@ def _why_not(
     earned_s = min(1.0, _TIME_FOR_A_SHARE * (found.share or 0.0)) * max(0.0, outlook.seconds_left)
     if found.share and trial_s > earned_s:
         return because("too_dear_to_try", share=found.share, seconds=trial_s)
-    return _why_not_compile(found, entry, outlook) if entry.startup_s else None
+    return why_not_compile(found.cost_ms, entry, outlook) if entry.startup_s else None
 
 
 def _best_gain(found: Sequence[Suggestion]) -> float:
@@ -141,14 +141,18 @@ def _comes_first(
     """Return whether compiling promises more than the quick edits, which would take its time."""
     pace = outlook.pace
     both_s = pace.compile_trial_s(entry.startup_s) + pace.check_s + pace.timing_s((None, None))
-    promise = sum((each.share or 0.0) * (_YIELD if each.whole_step else 1) for each in quick)
-    return both_s > outlook.seconds_left and _YIELD * (compiling.share or 0.0) > promise
+    return both_s > outlook.seconds_left and _YIELD * (compiling.share or 0.0) > promise_of(quick)
 
 
-def _why_not_compile(found: Suggestion, entry: Optimization, outlook: Outlook) -> Reason | None:
+def promise_of(found: Sequence[Suggestion]) -> float:
+    """Return the share of the step that these edits could save at best."""
+    return sum((each.share or 0.0) * (_YIELD if each.whole_step else 1) for each in found)
+
+
+def why_not_compile(cost_ms: float | None, entry: Optimization, outlook: Outlook) -> Reason | None:
     trial_s = outlook.pace.compile_trial_s(entry.startup_s)
-    if found.cost_ms and (steps := outlook.planned_steps):
-        saved_s = _YIELD * found.cost_ms / 1000 * steps
+    if cost_ms and (steps := outlook.planned_steps):
+        saved_s = _YIELD * cost_ms / 1000 * steps
         if saved_s < trial_s:
             return because("too_short_to_compile", saved_s=saved_s, steps=steps)
     return because("no_time_to_compile") if trial_s > outlook.seconds_left else None

@@ -1,151 +1,266 @@
-"""Tries the edits that an LLM writes. They are shown first, and face the same trials as rules."""
+"""Keeps track of the hot code, and of who could rewrite it. The most promising writer is next.
 
-import math
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+Every rewrite is of the original code. So it can be asked for at once, and stays usable whichever
+rules are kept in the meantime.
+"""
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from profine_ls.assist.assistant import Assistant
 from profine_ls.assist.author import Author
 from profine_ls.assist.briefing import Briefing
-from profine_ls.assist.hot_spots import hot_spots
-from profine_ls.assist.tasks import Task, class_of, entry_task, is_advice, line_task
-from profine_ls.context import Context, LlmRewrite
+from profine_ls.assist.hot_spots import MIN_AVOIDABLE_SHARE, Region, region_at, regions
+from profine_ls.assist.tasks import Task, class_of, entry_task, is_advice, region_task
+from profine_ls.context import Context, Rewrite
 from profine_ls.edits.stack import Stack
 from profine_ls.edits.suggestions import program_with_profile, suggestions_for
-from profine_ls.errors import OutOfBudget
-from profine_ls.measure.versions import moved_places
+from profine_ls.errors import OutOfBudget, ProfineError
 from profine_ls.records.analysis import Suggestion
-from profine_ls.records.base import Location
-from profine_ls.records.llm import Attempt
+from profine_ls.records.base import EditClass, Location
+from profine_ls.records.llm import Attempt, HotSpot
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
-from profine_ls.rules.registry import is_built_in
-from profine_ls.search.candidates import why_not_allowed
+from profine_ls.rules.registry import built_in_rules, is_built_in
+from profine_ls.rules.transformations.base import HotCode, Transformation
+from profine_ls.rules.transformations.padding import MIN_PADDING
+from profine_ls.search.candidates import Outlook, promise_of, why_not_allowed, why_not_compile
 from profine_ls.search.options import SearchOptions
-from profine_ls.search.screening import MIN_GAIN
 from profine_ls.search.state import SearchState
 from profine_ls.search.trials import Trials
+from profine_ls.search.writers import Asking, Spot, Transforming, Writer
+from profine_ls.settings.tables import Optimization
 from profine_ls.store.measurements import Measurements
 
-_MIN_SHARE = 0.05  # Advice needs this share to be worth a request and its trials.
+_MIN_SHARE = 0.05  # Advice and transformations need this share to be worth their trials.
+_STILL_HOT = 0.2  # Code that keeps this share after a rewrite is given to the LLM again.
+_UNCOVERED_SHARE = 0.25
+_YIELD = 0.8  # A rule's fix for the same time goes first, since it needs no reading.
+_FIRST_GIVEN = 3  # Padding is trimmed in one of the first functions that get the batch.
+_BY_AN_LLM = Optimization(title="", explanation="", edit_class=EditClass.REORDERED)
 
 
-@dataclass
 class Rewrites:
-    assistant: Assistant
-    script: str
-    state: SearchState
-    options: SearchOptions
-    # This opens the machine when it is first needed.
-    trials: Callable[[], Trials]
-    # This is called with the seconds that the user took to decide.
-    on_waited: Callable[[float], None]
-    attempts: list[Attempt] = field(default_factory=list)
+    def __init__(
+        self,
+        context: Context,
+        script: str,
+        state: SearchState,
+        options: SearchOptions,
+        assistant: Assistant | None,
+    ) -> None:
+        """Prepare for the `context` that was profiled. `open` must be called before any trial."""
+        self._context, self._script, self._state, self._options = context, script, state, options
+        self.assistant, self.writers = assistant, list[Writer]()
+        measured, original = state.best.measured, state.best.original
+        self._briefing = Briefing(script, original.files, measured)
+        self._program = program_with_profile(context, script, measured)
+        self._spots: dict[ast.stmt, Spot] = {}
+        self._trials: Trials | None = None
+        self._seeks_spots = options.goal == "speed"
+        self._has_read_advice = False
 
-    def run(self, profile: ProfileRecord) -> None:
-        """Try the advice and the hot spots that the rules have left, the costliest first."""
-        state, trials = self.state, self.trials()
-        profiled, tried = state.best.original, dict[str, list[Location]]()
-        while len(tried) < self.assistant.settings.edits and self.assistant.outage is None:
-            best = state.best
-            if best.version is not profiled:
-                if (latest := trials.profile(best).profile) is None:
-                    return
-                profile, profiled = latest, best.version
-            briefing = Briefing(self.script, profiled.files, Measurements(profile, profiled.files))
-            earlier = [place for places in tried.values() for place in places]
-            covered = moved_places(earlier, best.original.files, profiled.files)
-            tasks = self._tasks(briefing, covered)
-            if (task := next((t for t in tasks if t.rule not in tried), None)) is None:
-                return
-            tried[task.rule] = moved_places(task.places, profiled.files, best.original.files)
-            state.pending = [task.rule]
-            if trials.seconds_left <= 0:
-                raise OutOfBudget
-            if (baseline := trials.baseline()).failure:
-                self._reject(task, baseline)
-                return
-            self.attempt(task, briefing)
+    def open(self, state: SearchState, trials: Trials, register: Callable[[Rewrite], None]) -> None:
+        self._state, self._trials, self._register = state, trials, register
 
-    def attempt(self, task: Task, briefing: Briefing) -> None:
-        """Have the LLM write one edit, and keep it or record why it was rejected."""
-        author, trial = Author(self.assistant, task, briefing), Trial()
-        self.state.pending = [task.rule]
-        try:
-            for proposal in author.proposals():
-                if not self._is_approved(proposal):
-                    trial = Trial()
-                    author.failed(because("not_approved"))
-                    break
-                stack = self.state.best.with_proposal(proposal)
-                baseline = self.trials().baseline()
-                trial = baseline if baseline.failure else self._judge(task, proposal, stack)
-                if trial.failure is None:
-                    author.kept()
-                    self.state.keep(stack, trial)
-                    self.state.pending = []
-                    return
-                author.failed(trial.failure)
-                if self.trials().baseline().failure or trial.undecided:  # No repair could help.
-                    break
-                if self.trials().seconds_left <= 0:
-                    self._reject(task, trial)
-                    raise OutOfBudget
-        finally:
-            self.attempts += author.attempts
-        self._reject(task, trial.model_copy(update={"failure": author.reason}))
+    @property
+    def attempts(self) -> list[Attempt]:
+        return [attempt for writer in self._asking for attempt in writer.author.attempts]
 
-    def _is_approved(self, proposal: LlmRewrite) -> bool:
-        context, started = self.assistant.context, time.monotonic()
-        agrees = self.assistant.settings.run_unseen or context.ui.review_edit(proposal)
-        context.raise_if_cancelled()
-        self.on_waited(time.monotonic() - started)
-        return agrees
+    @property
+    def uncovered(self) -> HotSpot | None:
+        """Return the hottest code, if a rewrite could shorten it and no edit that is kept has."""
+        costs = self._briefing.costs
+        hottest = max(regions(self._program, costs), key=lambda each: each.share, default=None)
+        if hottest is None or hottest.avoidable_share < _UNCOVERED_SHARE:
+            return None
+        found_at = [place for edit in self._state.best.edits for place in edit.found_at]
+        spot = self._spot_of(hottest)
+        is_left = spot.gain == 1 and spot.avoidable_share >= _UNCOVERED_SHARE
+        return hottest.spot if is_left and not any(map(hottest.holds, found_at)) else None
 
-    def _judge(self, task: Task, proposal: LlmRewrite, stack: Stack) -> Trial:
-        trials, state = self.trials(), self.state
-        if (trial := trials.check(stack)).failure:
-            return trial
-        # The other edits' tolerance could hide a mistake in this one.
-        if stack.edit_class is not task.edit_class:
-            alone = Stack(state.best.version).with_proposal(proposal)
-            if (trial := trials.check_last(stack, alone)).failure:
-                return trial
-        if state.best.steps:
-            trial = state.gains[task.rule] = trials.screen(stack, [state.best])[0]
-            if trial.failure or (not trial.undecided and (trial.gain or math.inf) < MIN_GAIN):
-                failure = trial.failure or because("adds_nothing", gain=trial.gain)
-                return trial.model_copy(update={"failure": failure})
-        return state.judged(stack, trials.confirm(stack))
+    @property
+    def wants_profiles(self) -> bool:
+        if not self._seeks_spots:
+            return False
+        tried = {writer.rule for writer in self.writers if writer.is_done}
+        untried = (w for s in self._spots.values() for w in self._transforming(s) if s.share)
+        is_left = any(w.rule not in tried and not w.entry.startup_s for w in untried)
+        return is_left or self._may_ask or any(not writer.is_done for writer in self.writers)
 
-    def _reject(self, task: Task, trial: Trial) -> None:
-        self.state.pending = []
-        self.state.reject(task.rule, trial.model_copy(update={"unverified": False}))
+    def only_at(self, place: Location) -> Asking:
+        """Have the LLM rewrite the code around one line, and nothing else."""
+        self._seeks_spots, self._has_read_advice = False, True
+        region = region_at(self._program, place)
+        if region is None:
+            raise ProfineError("There is no code on this line.", place.file, place.line)
+        region.costs = [cost for cost in self._briefing.costs if region.holds(cost)]
+        spot = self._spot_of(region)
+        self._describe([spot])
+        return self._ask(spot, self._task_for(spot, place), least_promise=1.0)
 
-    def _tasks(self, briefing: Briefing, covered: list[Location]) -> Iterator[Task]:
-        own, original = self.assistant.context, self.state.best.original
-        context = Context(own.project.overlaid(briefing.files), own.store)
-        program = program_with_profile(context, self.script, briefing.measurements)
-        tasks: list[tuple[float, Task]] = []
-        for found in suggestions_for(context, self.script, briefing.measurements):
-            entry = context.catalog[found.rule]
-            if self._is_worth_asking(found) and (task := entry_task(program, found.rule, entry)):
-                tasks.append((0.0 if found.whole_step else found.share or 0.0, task))
-                covered = [*covered, *task.places]
-        spots = hot_spots(program, briefing.costs, covered) if self.options.goal == "speed" else []
-        for spot in spots:
-            # What an edit wrote has no line in the original, and is left as it is.
-            for origin in moved_places([spot], briefing.files, original.files):
-                tasks.append((spot.share, line_task(spot, origin)))
-        return (task for _, task in sorted(tasks, key=lambda pair: -pair[0]))
+    def see(self, profile: ProfileRecord, stack: Stack) -> None:
+        """Note what the code costs in a stack, and set writers to work on what is hot."""
+        if self._seeks_spots:
+            self._note_costs(profile, stack)
+            known = {writer.rule for writer in self.writers}
+            hot = [spot for spot in self._spots.values() if spot.avoidable_share >= _MIN_SHARE]
+            found = [writer for spot in hot for writer in self._transforming(spot)]
+            found += self._trimming(profile) if not stack.steps else []
+            self.writers += [writer for writer in found if writer.rule not in known]
+        if not self._has_read_advice:
+            self._has_read_advice = True
+            self._ask_about_advice()
+        if self._seeks_spots:
+            self._ask_about_spots()
+
+    def goes_before(self, rules: Sequence[Suggestion]) -> bool:
+        writer = self._next_writer()
+        if writer is None or not rules:
+            return writer is not None
+        is_waiting = writer.is_busy or writer.entry.startup_s
+        return not is_waiting and _YIELD * writer.promise > promise_of(rules)
+
+    def next_offer(self) -> Writer | None:
+        writer, trials = self._next_writer(), self._trials
+        assert writer is not None and trials is not None
+        self._state.pending = [writer.rule]
+        if trials.seconds_left <= 0:
+            raise OutOfBudget
+        if writer.entry.startup_s and not self._is_worth_compiling(writer):
+            writer.is_done = True
+            return None
+        self._describe([writer.spot] if isinstance(writer, Transforming) else [])
+        if rewrite := writer.best(trials.shadow):
+            self._register(rewrite)
+            return writer
+        if writer.is_done and writer.failure:
+            self._state.reject(writer.rule, Trial(failure=writer.failure))
+        return None
+
+    @property
+    def _asking(self) -> list[Asking]:
+        return [writer for writer in self.writers if isinstance(writer, Asking)]
+
+    @property
+    def _may_ask(self) -> bool:
+        assistant = self.assistant
+        return bool(
+            assistant and not assistant.outage and len(self._asking) < assistant.settings.edits
+        )
+
+    def _next_writer(self) -> Writer | None:
+        """Return the most promising writer. One that is busy or compiles waits for the others."""
+        left = [w for w in self.writers if not w.is_done and w.promise >= _MIN_SHARE]
+        return max(
+            left, key=lambda w: (not w.is_busy, not w.entry.startup_s, w.promise), default=None
+        )
+
+    def _spot_of(self, region: Region) -> Spot:
+        fresh = Spot(region, region.share, region.avoidable_share)
+        return self._spots.setdefault(region.statement, fresh)
+
+    def _note_costs(self, profile: ProfileRecord, stack: Stack) -> None:
+        files = stack.version.files
+        briefing = Briefing(self._script, files, Measurements(profile, files))
+        for region in regions(self._program, self._briefing.costs):
+            spot = self._spot_of(region)
+            spot.share = spot.avoidable_share = 0.0
+        for region in regions(stack.program(self._context), briefing.costs):
+            if (own := region.found_in(self._program)) and own.statement in self._spots:
+                spot = self._spots[own.statement]
+                spot.share, spot.avoidable_share = region.share, region.avoidable_share
+
+    def _transforming(self, spot: Spot, padding: float = 0.0) -> Iterator[Transforming]:
+        hot, catalog = (
+            HotCode(spot.region.module, spot.region.statement, None),
+            self._context.catalog,
+        )
+        for name, rule in built_in_rules("transformation").items():
+            is_wanted = name in catalog and (name == "trim_padding") == bool(padding)
+            if is_wanted and isinstance(rule, Transformation) and any(1 for _ in rule.write(hot)):
+                place = f"{hot.module.path}:{hot.statement.lineno}"
+                yield Transforming(spot, f"{name}:{place}", catalog[name], rule, padding)
+
+    def _trimming(self, profile: ProfileRecord) -> list[Transforming]:
+        padding = profile.padding
+        saved = padding and 1 - (1 - padding.share) / max(1e-9, 1 - padding.share_at_longest)
+        if not saved or saved < MIN_PADDING:
+            return []
+        # The outermost model is defined after its layers.
+        spots = sorted(self._spots.values(), key=lambda spot: -spot.region.statement.lineno)
+        models = [spot for spot in spots if getattr(spot.region.statement, "name", "") == "forward"]
+        return [w for spot in models[:_FIRST_GIVEN] for w in self._transforming(spot, saved)]
+
+    def _is_worth_compiling(self, writer: Writer) -> bool:
+        assert self._trials is not None and self._briefing.measurements is not None
+        trials, measured = self._trials, self._briefing.measurements
+        outlook = Outlook(trials.seconds_left, trials.baseline().planned_steps, trials.pace)
+        cost_ms = writer.spot.share * measured.profile.step_ms.mean / self._state.best_gain
+        is_possible = not measured.why_no_effect(writer.rule, writer.entry)
+        is_hot = writer.spot.avoidable_share >= _STILL_HOT
+        return is_possible and is_hot and not why_not_compile(cost_ms, writer.entry, outlook)
+
+    def _describe(self, spots: Sequence[Spot]) -> None:
+        """Capture the calls of these spots, and of all that writers wait for, in one run."""
+        if self._trials is None or all(spot.is_described for spot in spots):
+            return
+        wanted = [*spots, *(w.spot for w in self.writers if not (w.is_done or w.entry.startup_s))]
+        found = self._trials.describe(list(dict.fromkeys(spot.region.unit for spot in wanted)))
+        for spot in wanted:
+            spot.calls, spot.is_described = found.get(spot.region.unit), True
+
+    def _ask_about_spots(self) -> None:
+        hot = sorted(self._spots.values(), key=lambda spot: -spot.avoidable_share)
+        wanted = [spot for spot in hot if self._may_ask and self._is_open(spot)]
+        room = self.assistant.settings.edits - len(self._asking) if self.assistant else 0
+        self._describe(wanted := wanted[:room])
+        for spot in wanted:
+            earlier = [writer for writer in self._asking if writer.spot is spot]
+            task = self._task_for(spot, spot.region.spot)
+            task = replace(task, rule=task.rule + (f"#{len(earlier) + 1}" if earlier else ""))
+            kept = [draft for writer in earlier for draft in writer.author.drafts if draft.is_kept]
+            self._ask(spot, replace(task, to_beat=kept[-1].answer if kept else None))
+
+    def _is_open(self, spot: Spot) -> bool:
+        earlier = [writer for writer in self._asking if writer.spot is spot]
+        if not earlier:
+            return spot.avoidable_share >= MIN_AVOIDABLE_SHARE
+        has_gained = earlier[-1].rule in self._state.best.rules
+        return has_gained and spot.avoidable_share >= _STILL_HOT
+
+    def _task_for(self, spot: Spot, place: Location) -> Task:
+        assert self.assistant is not None
+        settings = self.assistant.settings
+        return region_task(self._program, spot.region, place, spot.calls, settings)
+
+    def _ask_about_advice(self) -> None:
+        context, measured = self._context, self._briefing.measurements
+        found = suggestions_for(context, self._script, measured) if self.assistant else []
+        for each in filter(self._is_worth_asking, found):
+            task = entry_task(self._program, each.rule, context.catalog[each.rule])
+            if task and self._may_ask and (region := region_at(self._program, task.places[0])):
+                spot = Spot(region) if each.whole_step else self._spot_of(region)
+                self._ask(spot, task, least_promise=max(_MIN_SHARE, promise_of([each])))
+
+    def _ask(self, spot: Spot, task: Task, least_promise: float = 0.0) -> Asking:
+        assert self.assistant is not None
+        author, entry = Author(self.assistant, task, self._briefing), task.entry or _BY_AN_LLM
+        writer = Asking(spot, task.rule, entry, self.assistant, author, self._waited, least_promise)
+        self.writers.append(writer)
+        author.ask()
+        return writer
+
+    def _waited(self, seconds: float) -> None:
+        if self._trials:
+            self._trials.extend_deadline(seconds)
 
     def _is_worth_asking(self, found: Suggestion) -> bool:
-        entry, options = self.assistant.context.catalog[found.rule], self.options
+        entry, options = self._context.catalog[found.rule], self._options
         if not is_advice(found.rule, entry) or options.goal not in entry.goals or found.no_effect:
             return False
-        if found.level == "on_request" and found.rule not in self.assistant.context.requested:
+        if found.level == "on_request" and found.rule not in self._context.requested:
             return False
         is_unmeasured = found.share is None or options.goal == "memory"
         is_own = not is_built_in(found.rule, entry)

@@ -48,6 +48,23 @@ class TrialRunner(Protocol):
     def confirm(self, stack: Stack) -> Trial: ...
 
 
+class Offer(Protocol):
+    """This is a rewrite of hot code that shadow calls have not ruled out."""
+
+    rule: str
+    entry: Optimization
+
+    def report(self, outcome: Trial) -> None: ...
+
+
+class Rewriter(Protocol):
+    @property
+    def wants_profiles(self) -> bool: ...
+    def see(self, profile: ProfileRecord, stack: Stack) -> None: ...
+    def goes_before(self, rules: Sequence[Suggestion]) -> bool: ...
+    def next_offer(self) -> Offer | None: ...
+
+
 class Search(SearchState):
     def __init__(
         self,
@@ -59,7 +76,8 @@ class Search(SearchState):
         best: Stack,
     ) -> None:
         super().__init__(best)
-        self.trials, self.catalog, self.options = trials, catalog, options
+        self.trials, self.catalog, self.options = trials, dict(catalog), options
+        self.rewriter: Rewriter | None = None
         self.build, self.advise = build, advise
         self.waiting: list[str] = []  # These rules are worth a trial in a later round.
         self._suggestions: Sequence[Suggestion] = []
@@ -75,9 +93,14 @@ class Search(SearchState):
         """Run rounds until no rule is left. After OutOfBudget, it can go on with more time."""
         self._suggestions = self._suggestions or self.advise(profile, self.best)
         try:
-            while self._choose():
+            if self.rewriter:
+                self.rewriter.see(profile, self.best)
+            while (is_rewriting := self._rewrites_next()) or self.pending:
                 before = list(self.live)
-                self._round()
+                if not is_rewriting:
+                    self._round()
+                elif self.rewriter and (offer := self.rewriter.next_offer()):
+                    offer.report(self._try_rewrite(offer))
                 if self.proof is None and self._is_worth_showing():
                     self._confirm()
                 if self.live != before and self.options.goal == "speed":
@@ -98,11 +121,55 @@ class Search(SearchState):
         self.passed_over = choice.passed_over
         return bool(choice.rules)
 
+    def _rewrites_next(self) -> bool:
+        """Choose the next rules, and return whether a rewrite promises more than they do."""
+        self._choose()
+        chosen = [found for found in self._suggestions if found.rule in self.pending]
+        return self.rewriter is not None and self.rewriter.goes_before(chosen)
+
+    def _try_rewrite(self, offer: Offer) -> Trial:
+        """Check, time and confirm a rewrite. It takes the place of edits to the same code."""
+        rule, self.pending = offer.rule, [offer.rule]
+        self.catalog[rule] = offer.entry
+        self.rejected.pop(rule, None)
+        rivals = [other for other in self.live if self._built([rule, other]) is None]
+        rules = [*(other for other in self.live if other not in rivals), rule]
+        if (trial := self._why_not_added(rule, rules)) is None:
+            self.live = rules
+            self._confirm()
+            if rule in self.best.rules:
+                for rival in rivals:
+                    self.reject(rival, Trial(failure=because("outdone", rule=rule)))
+                return Trial()
+            rejected = self.rejected.get(rule)
+            failure = rejected.cause if rejected else because("no_gain_over_others")
+            return Trial(failure=failure, undecided=bool(rejected and rejected.undecided))
+        self.reject(rule, trial.model_copy(update={"unverified": False}))
+        return trial
+
+    def _why_not_added(self, rule: str, rules: Sequence[str]) -> Trial | None:
+        if (baseline := self.trials.baseline()).failure:
+            return baseline
+        try:
+            alone, stack = self.build([rule]), self.build(rules)
+        except ProfineError as error:
+            return Trial(failure=reason_of(error))
+        # The tolerance of looser edits could hide a mistake in this one.
+        for checked in [stack] if stack.edit_class is alone.edit_class else [alone, stack]:
+            if (trial := self.trials.check(checked)).failure:
+                return trial
+        if not self.live and not self._is_slow([rule]):
+            return None
+        trial = self.gains[rule] = self.trials.screen(stack, [self.build(self.live)])[0]
+        if trial.failure or (not trial.undecided and (trial.gain or math.inf) < MIN_GAIN):
+            return trial.model_copy(update={"failure": trial.failure or _no_gain(trial)})
+        return None
+
     def _advise_again(self) -> None:
         """Profile the stack again, since what was too small may matter at the new bottleneck."""
         stack = self.build(self.live)
         judged = {*stack.rules, *self.rejected}
-        if any(
+        if (self.rewriter and self.rewriter.wants_profiles) or any(
             s.can_be_tried and not (s.rule in judged or s.no_effect or s.against_prefs)
             for s in self._suggestions
             if "speed" in self.catalog[s.rule].goals
@@ -110,6 +177,8 @@ class Search(SearchState):
             self._choose()
             if profile := self.trials.profile(stack).profile:
                 self._suggestions = self.advise(profile, stack)
+                if self.rewriter:
+                    self.rewriter.see(profile, stack)
 
     def _round(self) -> None:
         baseline = self.trials.baseline()

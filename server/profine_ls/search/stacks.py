@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from profine_ls.context import Context
+from profine_ls.context import Context, Rewrite
 from profine_ls.edits.stack import Stack
 from profine_ls.edits.suggestions import suggestions_for
 from profine_ls.errors import ProfineError
@@ -25,10 +25,16 @@ class Stacks:
     ) -> None:
         self._context, self._script, self._trials = context, script, trials
         self._unwanted = unwanted
+        self._rewrites: dict[str, Rewrite] = {}
         self._built: dict[tuple[str, ...], Stack] = {(): original}
 
+    def add(self, rewrite: Rewrite) -> None:
+        """Let a rewrite be named like a rule. It replaces an earlier one of its name."""
+        self._rewrites[rewrite.rule] = rewrite
+        self._built = {key: each for key, each in self._built.items() if rewrite.rule not in key}
+
     def build(self, rules: Iterable[str]) -> Stack:
-        """Apply the rules in the catalog's order, so that a set of rules gives one stack."""
+        """Apply the rewrites and then the rules, in a fixed order, so a set gives one stack."""
         return self._stacked(self._in_order(rules))
 
     def guess(self, rules: Iterable[str]) -> Stack | None:
@@ -54,11 +60,14 @@ class Stacks:
         ]
 
     def _in_order(self, rules: Iterable[str]) -> tuple[str, ...]:
-        return tuple(filter(set(rules).__contains__, self._context.catalog))
+        return tuple(filter(set(rules).__contains__, {**self._rewrites, **self._context.catalog}))
 
     def _stacked(self, rules: tuple[str, ...]) -> Stack:
         if rules not in self._built:
             lines_run = frozenset(self._trials.baseline().lines_run)
             below = replace(self._stacked(rules[:-1]), lines_run=lines_run)
-            self._built[rules] = below.extended(self._context, rules[-1])
+            rewrite = self._rewrites.get(rules[-1])
+            self._built[rules] = (
+                below.with_rewrite(rewrite) if rewrite else below.extended(self._context, rules[-1])
+            )
         return self._built[rules]

@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.comparison.runs import evidence_in
 from profine_ls.comparison.speed.verdict import NOTICEABLE, is_decided
+from profine_ls.context import Rewrite
 from profine_ls.edits.stack import Stack
 from profine_ls.errors import OutOfBudget
 from profine_ls.measure.claims import claim_for
@@ -18,6 +19,8 @@ from profine_ls.measure.pace import Pace, budget_needed
 from profine_ls.measure.pairs import Comparison
 from profine_ls.measure.profiles.profiling import rough_profile
 from profine_ls.measure.reuse import KeptEvidence
+from profine_ls.measure.shadows.shadowing import Shadowing
+from profine_ls.probe.wire.shadows import Calls, Unit
 from profine_ls.records.changes import BenchmarkRecord, Equivalence, Speedup
 from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
@@ -81,16 +84,6 @@ class Trials:
         if self.spent_dollars is None:
             self._deadline += seconds
 
-    @contextmanager
-    def keeping_back(self, share: float) -> Iterator[None]:
-        """Leave a share of the remaining time to what comes afterwards."""
-        kept_s = share * max(0.0, self.seconds_in_all)
-        self._deadline -= kept_s
-        try:
-            yield
-        finally:
-            self._deadline += kept_s
-
     def start_together(self, likely: Stack) -> None:
         """Start the original and the stack that will probably be tried first, side by side."""
         if "baseline" not in self._journal:
@@ -116,11 +109,28 @@ class Trials:
             return self._journal.answer("baseline", run)
 
     def check(self, stack: Stack) -> Trial:
-        return self._check(f"check {stack.version.key}", stack, stack)
+        def run() -> Trial:
+            versions = stack.original, stack.version
+            return _judged(self._comparer.check_first_steps(*versions, self._claim(stack)))
 
-    def check_last(self, stack: Stack, last: Stack) -> Trial:
-        """Check `last`, which is the stack's last edit alone, with the rest as its original."""
-        return self._check(f"check {last.original.key} {stack.version.key}", stack, last)
+        trial = self._ask(f"check {stack.version.key}", stack, run)
+        self._is_confirmation_due |= trial.failure is None
+        if trial.verdict and (own := self._check_the_original()).failure:
+            self._blame_the_original(own)
+            return own
+        return trial
+
+    def describe(self, units: Sequence[Unit]) -> dict[Unit, Calls]:
+        self.under_trial = []
+        with self.launcher.until(self._deadline):
+            return self._comparer.shadows.describe(self._original.version, units)
+
+    def shadow(self, rewrite: Rewrite) -> Shadowing:
+        """Judge a rewrite of the original by shadow calls."""
+        original, self.under_trial = self._original.version, [rewrite.rule]
+        with self.launcher.until(self._deadline):
+            edited = original.edited(rewrite.rule, rewrite.edited)
+            return self._comparer.shadows.judge(original, edited)
 
     def check_ahead(self, stacks: Sequence[Stack]) -> None:
         """Start on checks that will probably be asked for, if the machine has room to spare."""
@@ -198,18 +208,6 @@ class Trials:
         pairs = list(comparison.pairs) if trial.undecided else []
         return trial.model_copy(update={**facts, "pairs": pairs})
 
-    def _check(self, question: str, stack: Stack, tested: Stack) -> Trial:
-        def run() -> Trial:
-            versions = tested.original, tested.version
-            return _judged(self._comparer.check_first_steps(*versions, self._claim(tested)))
-
-        trial = self._ask(question, stack, run)
-        self._is_confirmation_due |= trial.failure is None
-        if trial.verdict and (own := self._check_the_original()).failure:
-            self._blame_the_original(own)
-            return own
-        return trial
-
     def _check_the_original(self) -> Trial:
         """Check the original against itself, which is needed only to explain a failed check."""
         original, claim = self._original, self._claim(self._original)
@@ -272,12 +270,14 @@ class Trials:
             self.launcher.context.ui.notice(too_small(budget_s, self.needed_budget_s))
 
     def _compiling_rules(self, stack: Stack) -> set[str]:
-        catalog = self.launcher.context.catalog
-        return {rule for rule in stack.rules if rule in catalog and catalog[rule].startup_s}
+        return {rule for rule in stack.rules if self._startup_s(rule)}
 
     def _compiling_s(self, stack: Stack) -> float:
-        catalog = self.launcher.context.catalog
-        return max((catalog[rule].startup_s for rule in self._compiling_rules(stack)), default=0)
+        return max(map(self._startup_s, stack.rules), default=0)
+
+    def _startup_s(self, rule: str) -> float:
+        entry = self.launcher.context.catalog.get(rule.partition(":")[0])
+        return entry.startup_s if entry else 0
 
     def _claim(self, stack: Stack) -> Claim:
         sides = stack.original, stack.version

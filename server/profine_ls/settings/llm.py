@@ -7,7 +7,7 @@ from pydantic import AfterValidator, ConfigDict, Field, SecretStr
 
 from profine_ls.records.base import Model, validated
 
-Provider = Literal["openai", "anthropic", "local"]
+Provider = Literal["openai", "anthropic", "local", "command", "editor"]
 
 _MAX_PREFS = 8000  # This counts characters.
 
@@ -29,6 +29,7 @@ class LlmSettings(Model):
     provider: Provider
     model: str | None = None
     base_url: Annotated[str, AfterValidator(checked_url)] | None = None
+    command: str | None = None  # It reads a request on stdin, and prints the reply.
     api_key: SecretStr | None = None
     prefs: str = Field("", max_length=_MAX_PREFS)  # The user writes these in Markdown.
     run_unseen: bool = False  # If true, the LLM's edits run without being shown first.
@@ -38,6 +39,8 @@ class LlmSettings(Model):
     reply_tokens: int | None = Field(None, ge=16)
     repairs: int = Field(2, ge=0, le=10)  # One edit may be repaired this many times.
     edits: int = Field(3, ge=0, le=20)  # One search asks for at most this many.
+    candidates: int = Field(3, ge=1, le=8)  # One answer may hold this many drafts.
+    samples: bool = False  # If true, requests may hold values of the user's data.
     cache: bool = True
 
 

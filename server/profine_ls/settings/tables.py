@@ -28,7 +28,7 @@ class Entry(Model):
     model_config = ConfigDict(extra="forbid")
 
 
-RuleKind = Literal["lint", "switch", "step"]
+RuleKind = Literal["lint", "switch", "step", "transformation"]
 GpuKind = Literal["cuda", "ampere"]
 OptionValue = bool | int | str | None
 

@@ -2,11 +2,14 @@
 
 import difflib
 import operator
+import re
 from collections.abc import Iterator, Mapping
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from profine_ls.source.text import Position, SourceFile, Span, split_lines
+
+_IMPORT = re.compile(r"(import|from) \S")
 
 
 class TextEdit(NamedTuple):
@@ -40,6 +43,31 @@ def unchanged_lines(before: SourceFile, after: SourceFile) -> dict[int, int]:
         for old_start, new_start, size in matching_blocks(old, new)
         for offset in range(1, size + 1)
     }
+
+
+def merged(base: SourceFile, ours: SourceFile, theirs: SourceFile) -> SourceFile | None:
+    """Make the changes of `theirs` in `ours` too, or return None if both change a line."""
+    if base.text == ours.text:
+        return theirs
+    kept, lines = unchanged_lines(base, ours), list(ours.lines)
+    kept |= {0: 0, len(base.lines) + 1: len(lines) + 1}
+    blocks = [block for block in matching_blocks(base.lines, theirs.lines) if block[2]]
+    ends = [(0, 0, 0), *blocks, (len(base.lines), len(theirs.lines), 0)]
+    for (old, new, size), (old_end, new_end, _) in reversed(list(pairwise(ends))):
+        replaced, written = range(old + size + 1, old_end + 1), theirs.lines[new + size : new_end]
+        if not replaced:  # Both may have added the same import.
+            written = [line for line in written if not (_IMPORT.match(line) and line in ours.lines)]
+        if replaced:
+            start = kept.get(replaced[0], 0)
+            if [kept.get(line) for line in replaced] != [*range(start, start + len(replaced))]:
+                return None
+            lines[start - 1 : start - 1 + len(replaced)] = written
+        elif written and (old_end + 1 in kept or old_end in kept):
+            start = kept[old_end + 1] - 1 if old_end + 1 in kept else kept[old_end]
+            lines[start:start] = written
+        elif written:
+            return None
+    return ours.with_text("".join(lines))
 
 
 def restore_untouched_lines(original: str, normalized: str, edited: str) -> str:

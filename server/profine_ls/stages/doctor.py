@@ -108,11 +108,11 @@ def _modal(context: Context) -> Check:
 
 def llm_check(context: Context) -> Check:
     if (settings := context.llm) is None:
-        remedy = "None is needed. For edits beyond the rules, choose openai, anthropic or local."
+        remedy = "None is needed. For edits beyond the rules, choose a provider."
         return Check(name="LLM", status="absent", found="no provider is chosen", remedy=remedy)
     try:
         endpoint = replace(endpoint_of(settings), timeout_s=min(settings.timeout, _LLM_TIMEOUT_S))
-        models = Connection(endpoint, context.cancel).models()
+        models = Connection(endpoint, context.cancel.is_set).models()
         model = settings.model or DEFAULTS[settings.provider].model or only_model(models)
     except LlmFault as fault:
         remedy = "The rules work without it."

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from profine_ls.assist import tasks
 from profine_ls.assist.assistant import Assistant, assistant_for, required_assistant
 from profine_ls.assist.author import Author
 from profine_ls.assist.briefing import Briefing
+from profine_ls.assist.hot_spots import region_at
 from profine_ls.context import Context
 from profine_ls.edits.folder import save_edit
 from profine_ls.edits.stack import NoFix, Stack, reason_of
@@ -54,8 +56,8 @@ def edit(
         try:
             if reason := unasked.get(rule):
                 raise NoFix(reason)
-            if assistant and (task := _task_for(context, stack, rule, is_chosen=bool(chosen))):
-                briefing = Briefing(script, stack.version.files, measurements)
+            briefing = Briefing(script, stack.version.files, measurements)
+            if assistant and (task := _task_for(assistant, stack, rule, briefing, bool(chosen))):
                 stack = _written(assistant, stack, task, briefing)
             else:
                 stack = stack.extended(context, rule)
@@ -108,15 +110,21 @@ def _rule_named(context: Context, suggestions: Sequence[Suggestion], name: str) 
     return rule
 
 
-def _task_for(context: Context, stack: Stack, rule: str, is_chosen: bool) -> tasks.Task | None:
+def _task_for(
+    assistant: Assistant, stack: Stack, rule: str, briefing: Briefing, is_chosen: bool
+) -> tasks.Task | None:
     """Return the LLM's task, or None if a rule writes the edit.
 
     The LLM goes past a rule's obstacle only on request.
     """
-    files = stack.version.files
+    context, files = assistant.context, stack.version.files
     if place := tasks.place_named(rule):
         for moved in moved_places([place], stack.original.files, files):
-            return tasks.line_task(moved, place)
+            program = stack.program(context)
+            if region := region_at(program, moved):
+                region.costs = [cost for cost in briefing.costs if region.holds(cost)]
+                task = tasks.region_task(program, region, moved, None, assistant.settings)
+                return replace(task, rule=tasks.line_rule(place), candidates=1)
         raise NoFix(because("line_changed"))
     entry = context.catalog[rule]
     if not is_chosen and not tasks.is_advice(rule, entry):
@@ -127,6 +135,8 @@ def _task_for(context: Context, stack: Stack, rule: str, is_chosen: bool) -> tas
 
 def _written(assistant: Assistant, stack: Stack, task: tasks.Task, briefing: Briefing) -> Stack:
     author = Author(assistant, task, briefing)
-    for proposal in author.proposals():
-        return stack.with_proposal(proposal)
+    while author.can_go_on:
+        for draft in author.next_drafts():
+            assert draft.rewrite is not None
+            return stack.with_rewrite(draft.rewrite)
     raise NoFix(author.reason)

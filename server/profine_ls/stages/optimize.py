@@ -51,8 +51,6 @@ from profine_ls.stages.suggest import suggest
 from profine_ls.store.folder import PATCH, UNDECIDED_PATCH, file_name, new_run_id, serialize
 from profine_ls.store.measurements import Measurements
 
-_LLM_SHARE = 1 / 3  # An LLM, if there is one, gets this share of the budget.
-
 
 @dataclass(frozen=True)
 class Optimized:
@@ -92,19 +90,11 @@ def optimize(
         search.started = started
         search.on_proven = partial(_show_proven, context, script, search)
         launcher.describe = partial(_with_outlook, search, trials)
-        rewrites = None
-        if assistant:
-            rewrites = Rewrites(
-                assistant, script, search, options, lambda: trials, trials.extend_deadline
-            )
-
-        def run() -> None:
-            _start_early(search, trials, stacks, profile)
-            _run(search, rewrites, trials, profile)
-            search.pending = []
-            search.refine(trials.sharpen(search.best))
-
-        ending = ending_of(context, search, run)
+        rewrites = search.rewriter = Rewrites(frozen, script, search, options, assistant)
+        rewrites.open(search, trials, stacks.add)
+        ending = ending_of(context, search, partial(_run, search, trials, stacks, profile))
+    if assistant:
+        assistant.hang_up()
     result = save_outcome(
         context, trials, script, search, profile, rewrites, options, ending, journal.resumed
     )
@@ -113,27 +103,14 @@ def optimize(
     return result
 
 
-def _start_early(search: Search, trials: Trials, stacks: Stacks, profile: ProfileRecord) -> None:
-    """Let the original and the first stack start side by side, if starts are slow and both fit."""
+def _run(search: Search, trials: Trials, stacks: Stacks, profile: ProfileRecord) -> None:
+    # If starts are slow and both fit, the original and the first stack start side by side.
     is_worth_it = trials.pace.starts_slowly and fits_twice(profile)
     if is_worth_it and (likely := stacks.guess(search.first_quick_rules(profile))):
         trials.start_together(likely)
-
-
-def _run(search: Search, rewrites: Rewrites | None, trials: Trials, profile: ProfileRecord) -> None:
-    if rewrites is None:
-        return search.run(profile)
-    try:
-        with trials.keeping_back(_LLM_SHARE):
-            search.run(profile)
-    except OutOfBudget:
-        search.passed_over |= dict.fromkeys(search.pending, because("ended_budget"))
-        by_rules = search.best
-        rewrites.run(profile)
-        if search.best is not by_rules:  # The rules' stacks would lack the LLM's edit.
-            raise
-        return search.run(profile)
-    return rewrites.run(profile)
+    search.run(profile)
+    search.pending = []
+    search.refine(trials.sharpen(search.best))
 
 
 def ending_of(context: Context, state: SearchState, search: Callable[[], None]) -> Ending:
@@ -158,7 +135,7 @@ def save_outcome(
     script: str,
     state: SearchState,
     profile: ProfileRecord,
-    rewrites: Rewrites | None,
+    rewrites: Rewrites,
     options: SearchOptions,
     ending: Ending,
     resumed: bool = False,
@@ -182,8 +159,9 @@ def save_outcome(
         benchmark=proof,
         diff=best.diff_from(original),
         arguments=state.best.arguments,
-        llm_attempts=rewrites.attempts if rewrites else [],
-        llm=rewrites.assistant.use if rewrites else None,
+        llm_attempts=rewrites.attempts,
+        llm=rewrites.assistant.use if rewrites.assistant else None,
+        uncovered=rewrites.uncovered if options.goal == "speed" else None,
     )
     record = with_cells(record, original.files)
     if trials and proof:

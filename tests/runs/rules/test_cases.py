@@ -24,7 +24,7 @@ FIXES = cases("fixes")
 
 
 def test_every_rule_has_an_entry_and_cases():
-    assert CATALOG.keys() == {*TABLES, *PROFILED_RULES}
+    assert CATALOG.keys() == {*TABLES, *PROFILED_RULES, *built_in_rules("transformation")}
     for kind in get_args(RuleKind):
         entries = {name: entry for name, entry in CATALOG.items() if entry.kind == kind}
         assert built_in_rules(kind).keys() <= entries.keys()

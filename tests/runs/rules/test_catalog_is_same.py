@@ -62,7 +62,9 @@ def comparers(tmp_path_factory):
 
 def test_no_rewrite_is_left_out():
     claiming = {
-        name for name, e in CATALOG.items() if e.edit_class is not EditClass.CHANGES_TRAINING
+        name
+        for name, entry in CATALOG.items()
+        if entry.edit_class is not EditClass.CHANGES_TRAINING and entry.kind != "transformation"
     }
     assert {rule for _, rules in CASES for rule in rules} == claiming - WITH_A_PROFILE
 

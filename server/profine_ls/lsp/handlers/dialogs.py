@@ -5,17 +5,22 @@ import concurrent.futures
 import contextlib
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException
 
 from profine_ls.context import LlmRewrite, UserInterface
+from profine_ls.llm.faults import Unavailable
 from profine_ls.lsp.advice import for_the_editor
 from profine_ls.lsp.documents import View
+from profine_ls.lsp.names import ASK_MODEL
 from profine_ls.lsp.server import Server, as_plain_text
 from profine_ls.lsp.showing import show_diff, show_text
 from profine_ls.records.llm import LlmRequest
 from profine_ls.report import llm
+
+T = TypeVar("T")
 
 _CANCEL_POLL_S = 0.1
 _SEND, _SHOW, _RUN = "Send", "Show Request", "Run and Benchmark"
@@ -64,6 +69,20 @@ class ClientDialogs(UserInterface):
         self.progress("Waiting for you to agree to the request")
         return self._wait_for(review()) == _SEND
 
+    def ask_editors_model(self, model: str, text: str) -> str | None:
+        async def ask() -> str:
+            question = {"model": model, "text": text}
+            try:
+                answer = await self._server.protocol.send_request_async(ASK_MODEL, question)
+            except JsonRpcException:
+                raise Unavailable("this editor offers no language model") from None
+            if problem := getattr(answer, "error", None):
+                raise Unavailable(f"the editor's model gave no answer: {problem}".rstrip("."))
+            return str(getattr(answer, "text", ""))
+
+        answer = self._answer_to(ask())
+        return answer.result() if answer else ""
+
     def review_edit(self, proposal: LlmRewrite) -> bool:
         async def review() -> str | None:
             sides = proposal.originals, proposal.edited
@@ -83,11 +102,16 @@ class ClientDialogs(UserInterface):
         return answer.title if answer else None
 
     def _wait_for(self, question: Coroutine[Any, Any, str | None]) -> str | None:
+        answer = self._answer_to(question)
+        return None if answer is None or answer.exception() else answer.result()
+
+    def _answer_to(self, question: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T] | None:
+        """Wait for the client, or return None once the command is cancelled."""
         answer = asyncio.run_coroutine_threadsafe(question, self._loop)
         while not concurrent.futures.wait([answer], _CANCEL_POLL_S).done:
             if self._view.context.cancel.is_set():
                 return None
-        return None if answer.exception() else answer.result()
+        return answer
 
     def _send(self, send: Callable[..., None], *arguments: object) -> None:
         with contextlib.suppress(RuntimeError):  # The server is shutting down.

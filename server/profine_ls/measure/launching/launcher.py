@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from profine_ls.context import Context
 from profine_ls.errors import OutOfBudget, ProfineError
 from profine_ls.measure.launching.compile_caches import CompileCaches
-from profine_ls.measure.launching.keeping import KeptRuns, memory_growth
+from profine_ls.measure.launching.keeping import KeptRuns, key_of, memory_growth
 from profine_ls.measure.launching.machines import open_machines, preset_names
 from profine_ls.measure.launching.notebooks import as_in_jupyter
 from profine_ls.measure.launching.starting import (
@@ -30,6 +30,7 @@ from profine_ls.measure.launching.starting import (
 from profine_ls.probe.wire.events import Ended, Failed, Keeping, Output, Progress, SweptSoFar
 from profine_ls.probe.wire.jobs import EvidencePlan, Job, Library, Plan, RunSpec, TimingPlan
 from profine_ls.probe.wire.results import Environment, ProbeResult, WorkerResult
+from profine_ls.probe.wire.shadows import ShadowPlan
 from profine_ls.records.base import parse_result
 from profine_ls.records.runs import RunKind, RunRecord
 from profine_ls.report.sentences import fewer_threads
@@ -262,10 +263,10 @@ class Launcher:
         return [Execution(job, ended) for ended in self._endings(activity, job)]
 
     def resume(
-        self, activity: str, versions: Mapping[str, Version], plan: TimingPlan, keeps: bool
+        self, activity: str, versions: Mapping[str, Version], plan: Plan, keeps: bool
     ) -> list[ProbeResult] | None:
         """Give the versions' kept runs a plan. Return None if one ends or fails before its end."""
-        kept = {name: self.kept.runs[version.key] for name, version in versions.items()}
+        kept = {name: self.kept.runs[key_of(version, plan)] for name, version in versions.items()}
         job = self._job(versions, plan, SEED, keeps, starts=False)
         job = replace(job, runs=[replace(run, resumes=kept[run.name].address) for run in job.runs])
         results: dict[str, ProbeResult] = {}
@@ -278,7 +279,7 @@ class Launcher:
                     kept[ended.run].steps = len(result.step_ms) + len(result.spread_ms)
         finally:
             for version in () if keeps and len(results) == len(kept) else versions.values():
-                self.kept.release(version.key)
+                self.kept.release(key_of(version, plan))
         return [results[name] for name in versions]
 
     def failure_of(self, execution: Execution) -> ProfineError | None:
@@ -436,4 +437,4 @@ def _is_altered(name: str, plan: Plan) -> bool:
     """
     if isinstance(plan, EvidencePlan):
         return not (name == BASELINE and plan.is_as_written)
-    return isinstance(plan, TimingPlan)
+    return isinstance(plan, TimingPlan | ShadowPlan)

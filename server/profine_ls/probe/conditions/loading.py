@@ -11,6 +11,7 @@ import torch
 
 from ..hub.patching import Function
 from ..hub.torch_hooks import BATCHES, FETCHERS, LOADER, hook
+from ..seeding import random_states_kept
 
 
 @dataclass
@@ -32,18 +33,12 @@ def install(loading: str) -> None:
 
 def _fetch_with_seed(original: Function, fetcher: Any, seeded: SeededIndex) -> Any:
     numpy = sys.modules.get("numpy.random")
-    states = random.getstate(), torch.get_rng_state(), numpy.get_state() if numpy else None
-    random.seed(seeded.seed)
-    torch.default_generator.manual_seed(seeded.seed)
-    if numpy:
-        numpy.seed(seeded.seed % 2**32)
-    try:
-        return original(fetcher, seeded.index)
-    finally:
-        random.setstate(states[0])
-        torch.set_rng_state(states[1])
+    with random_states_kept():
+        random.seed(seeded.seed)
+        torch.default_generator.manual_seed(seeded.seed)
         if numpy:
-            numpy.set_state(states[2])
+            numpy.seed(seeded.seed % 2**32)
+        return original(fetcher, seeded.index)
 
 
 def _start_without_drawing(original: Function, iterator: Any, loader: Any) -> None:

@@ -6,10 +6,11 @@ import contextlib
 import os
 import platform
 import sys
-import time
 from typing import Any
 
 import torch
+
+from ..clock import now
 
 
 class Unsupported(Exception):
@@ -25,7 +26,7 @@ class Device:
         self.device = device
 
     def mark(self) -> Any:
-        return time.perf_counter()
+        return now()
 
     def has_reached(self, mark: Any) -> bool:
         return True

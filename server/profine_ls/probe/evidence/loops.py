@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from ..frames import frames_from
 from ..imports import ProjectFiles
+from .samplers import true_length
 
 _PASS_THROUGH = ("enumerate", "iter", "list", "reversed", "tqdm", "track")
 _PURE = ("abs", "ceil", "float", "floor", "int", "len", "max", "min", "range", "round", "size")
@@ -97,7 +98,7 @@ class Loop(NamedTuple):
                 length = len(range(int(whole))[slice(*map(self.value, others))])
                 return length if length < sys.maxsize // 2 else math.inf
         try:
-            return len(self.value(source))
+            return true_length(self.value(source))
         except Exception:  # A stream has no length.
             return math.inf
 

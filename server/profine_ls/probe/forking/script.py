@@ -17,6 +17,7 @@ from ..imports import ProjectFiles
 from ..run import Run
 from ..wire.events import StartAfresh
 from ..wire.jobs import EvidencePlan
+from ..wire.shadows import ShadowPlan
 from .libraries import READ_ON_USE
 
 
@@ -48,7 +49,7 @@ def watch_for_differences(run: Run, files: ProjectFiles, packages: set[str]) -> 
     plan = run.config.plan
     if not isinstance(plan, EvidencePlan):
         gc.unfreeze()  # A timed collection must cost what it does in a plain run.
-    if not isinstance(plan, EvidencePlan) or plan.arithmetic == "as_written":
+    if not isinstance(plan, ShadowPlan) and getattr(plan, "arithmetic", "") in ("", "as_written"):
         # The compiler has read its variables, and has copied functions that the probe replaces.
         hook("torch._dynamo.optimize", lambda *_, **__: run.stop(StartAfresh("it compiles")))
 

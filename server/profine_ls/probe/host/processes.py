@@ -47,13 +47,6 @@ def latest_core(pid: int) -> int | None:
     return None
 
 
-def move_to_core(core: int) -> None:
-    """Move this thread to a core, and leave it free to move on."""
-    if sys.platform == "linux" and core in (cores := os.sched_getaffinity(0)):
-        os.sched_setaffinity(0, {core})
-        os.sched_setaffinity(0, cores)
-
-
 def library_bytes() -> int:
     """Return the resident memory that is mapped from files. A fork begins without it."""
     with open("/proc/self/statm", "rb") as file:

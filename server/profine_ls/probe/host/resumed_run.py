@@ -96,9 +96,9 @@ class ResumedRun(FollowedRun):
         else:
             release(self._folder)
         self.outcome = outcome
-        results = self._folder.glob("out/timing-*.json") if outcome == "finished" else ()
+        results = self._folder.glob("out/resumed-*.json") if outcome == "finished" else ()
         for path in results:
-            path.rename(self._results / path.name.replace("timing", "result", 1))
+            path.rename(self._results / path.name.replace("resumed", "result", 1))
         files = sorted(path.name for path in output_files(self._results.parent))
         ended = events.Ended(
             run=self._spec.name,

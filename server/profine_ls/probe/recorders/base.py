@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import platform
-import time
 import traceback
 from collections.abc import Iterator
 from typing import Any, Callable, NoReturn
 
 import torch
 
+from ..clock import now
 from ..devices.choice import device_of
 from ..devices.torch_device import Device, Unsupported
 from ..host.processes import core_numbers, library_bytes
@@ -171,7 +171,7 @@ class Recorder:
         self.rank, self.ranks = current_rank()
         result, run = self.result, self.run
         result.preloaded_ms = run.preloaded_s * 1000
-        result.startup_ms = (time.perf_counter() - run.started) * 1000 + result.preloaded_ms
+        result.startup_ms = (now() - run.started) * 1000 + result.preloaded_ms
         self.run.emit(Reached("stepping", ranks=self.ranks))
 
     def save(self, finished: bool) -> None:

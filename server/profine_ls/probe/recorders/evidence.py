@@ -42,7 +42,7 @@ from ..hub.torch_hooks import SCALER, hook
 from ..imports import ImportWatcher, ProjectFiles
 from ..lines import backward
 from ..lines.coverage import Coverage
-from ..queries import operations_in_tf32, parameters_of, random_digests
+from ..queries import operations_in_tf32, other_random_digest, parameters_of, random_digests
 from ..run import Run
 from ..sealing.seal import Seal
 from ..wire.events import CHECKED_FLAG, Refused
@@ -228,6 +228,7 @@ class EvidenceRecorder(Recorder):
             evaluation_dropout=self._evaluation_dropout(),
             shared_queue=self._queues.read_at,
             random_states=random_states,
+            other_states=other_random_digest(),
             cut_from=self._few_samples.whole_size,
             planned=self._planned,
             trains_on_a_stream=self._epochs.stream is not None,

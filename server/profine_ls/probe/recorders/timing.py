@@ -6,10 +6,14 @@ import contextlib
 import gc
 import os
 import sys
+import threading
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from .. import seeding
+from ..conditions.one_core import OneCore
 from ..conditions.perturbation import Perturbation
 from ..conditions.spreading import Feed, FeedFinder, across_the_epoch
 from ..devices.tuning import TuningLock
@@ -33,7 +37,7 @@ class TimingRecorder(Recorder):
         self._workers = WorkerCounter()
         self._perturbation = Perturbation(self.plan.perturbation)
         self._tuning = TuningLock(run)
-        self._first_step = 1
+        self._first_step, self._core = 1, OneCore()
         self._finder: FeedFinder | None = None
         self._feed: Feed | None = None
         self._own_steps: int | None = None  # After this many, it was given other batches.
@@ -59,7 +63,7 @@ class TimingRecorder(Recorder):
         self._steer_batches()
         is_enough = self.steps >= self._last_step
         if self.steps in self._pause_after and not is_enough:
-            self.run.wait_for_turn()
+            self._wait_for_turn()
             is_enough = self.run.has_flag("enough") and not self._goes_on_to_spread()
             self.step_started = None if self.plan.settles else self.device.mark()
         if is_enough and self.result.was_resumed:
@@ -77,6 +81,11 @@ class TimingRecorder(Recorder):
     @property
     def _last_step(self) -> int:
         return self.plan.steps + (self.plan.spread_steps if self._feed else 0)
+
+    def _wait_for_turn(self) -> None:
+        is_alone = torch.get_num_threads() == threading.active_count() == 1
+        on_the_host = self.device.device.type == "cpu" and not self._workers.workers
+        self._core.begin_turn(self.run.wait_for_turn(), works_alone=is_alone and on_the_host)
 
     def _goes_on_to_spread(self) -> bool:
         """Skip to the spread steps when time is up, since a figure without them may be wrong."""
@@ -111,7 +120,7 @@ class TimingRecorder(Recorder):
 
     def take_over_from(self, earlier: Recorder, workers: WorkerCounter) -> None:
         """Go on from the step at which the check has left this process."""
-        earlier.successor, self.result_name = self, "timing"
+        earlier.successor, self.result_name = self, "resumed"
         self._pid, self._workers = os.getpid(), workers
         self.steps, self._first_step = earlier.steps, earlier.steps + 1
         self.device, self.rank, self.ranks = earlier.device, earlier.rank, earlier.ranks
@@ -133,7 +142,7 @@ class TimingRecorder(Recorder):
         self.result.spread_ms, self.step_started = [], None
         self.run.emit(Reached("stepping", ranks=self.ranks))
         if self._pause_after:
-            self.run.wait_for_turn()
+            self._wait_for_turn()
 
     def _first_step_done(self) -> None:
         self._tuning.release()
@@ -144,6 +153,7 @@ class TimingRecorder(Recorder):
             seeding.reseed(self.plan.reseed)
 
     def complete_result(self) -> None:
+        self._core.release()
         self.result.loader_workers = self._workers.workers
         self.result.workers_persist = self._workers.persist
         self.read_steps()

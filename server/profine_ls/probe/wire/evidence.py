@@ -153,6 +153,7 @@ class Evidence:
     planned: Planned = field(default_factory=Planned)
     trains_on_a_stream: bool = False
     epoch_steps: int | None = None  # Epochs were cut to this many steps, if they were longer.
+    other_states: str = ""  # This is a digest of Python's and NumPy's generators.
     input_sizes: list[int] = field(default_factory=list)  # These are the first epoch's.
     stream: StreamLength | None = None
     # The key is the file's name, with # for each number.

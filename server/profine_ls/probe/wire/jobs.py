@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Union
 
 from .place import Place
+from .shadows import ShadowPlan
 from .targets import Target
 
 Detail = Literal["timing", "lines", "full"]
@@ -166,7 +167,7 @@ class EvidencePlan:
         )
 
 
-Plan = Union[ProfilePlan, SweepPlan, WholeRunPlan, TimingPlan, EvidencePlan]
+Plan = Union[ProfilePlan, SweepPlan, WholeRunPlan, TimingPlan, EvidencePlan, ShadowPlan]
 # This stands for the project's folder in a job for another machine.
 PROJECT_MARK = "<the project's folder>"
 
@@ -184,7 +185,8 @@ class RunSpec:
 
     @property
     def can_be_forked(self) -> bool:
-        return isinstance(self.plan, EvidencePlan) or getattr(self.plan, "may_fork", False)
+        is_untimed = isinstance(self.plan, (EvidencePlan, ShadowPlan))
+        return is_untimed or getattr(self.plan, "may_fork", False)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from .evidence import Evidence
 from .facts import Facts
 from .jobs import Library
 from .place import Place
+from .shadows import Shadowed
 from .targets import SeenModule
 from .training import (
     Collection,
@@ -277,6 +278,7 @@ class ProbeResult(ProcessResult):
     xla_trace: str | None = None
     windows: WindowsResult | None = None
     evidence: Evidence | None = None
+    shadowed: Shadowed | None = None
     lines_run: list[tuple[str, int]] = field(default_factory=list)  # These ran in any process.
 
 

@@ -1,0 +1,97 @@
+"""Checks the first steps of a candidate: on every rank, and with regard to its random numbers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from profine_ls.comparison import equivalence
+from profine_ls.comparison.equivalence import Claim
+from profine_ls.comparison.runs import Result, Runs
+from profine_ls.measure.check_runs import CheckRuns
+from profine_ls.measure.launching.launcher import CANDIDATE
+from profine_ls.measure.shadows import other_draws
+from profine_ls.measure.shadows.shadowing import Shadowing, Shadows
+from profine_ls.records.changes import Equivalence
+from profine_ls.records.reasons import because
+from profine_ls.runners.failures import NoSteps, ScriptFailed
+from profine_ls.source.versions import Version
+
+
+class Checks:
+    def __init__(self, runs: CheckRuns, shadows: Shadows) -> None:
+        self._runs, self._shadows = runs, shadows
+
+    def first_steps(
+        self, baseline: Version, candidate: Version, claim: Claim, locates: bool
+    ) -> Equivalence:
+        try:
+            ranks = self._runs.of(baseline, candidate)
+        except NoSteps as error:
+            if error.run != CANDIDATE:
+                raise
+            return _concluded(claim, Result("different", because("never_steps")))
+        found = self._by_distribution(baseline, candidate, claim, ranks)
+        found = found or _of_ranks(ranks, claim, locates)
+        if found.status != "same" and self._runs.drop_if_stale(baseline):
+            return self.first_steps(baseline, candidate, claim, locates)
+        self._runs.keep_the_baselines()
+        return found
+
+    def _by_distribution(
+        self, baseline: Version, candidate: Version, claim: Claim, ranks: Sequence[Runs]
+    ) -> Equivalence | None:
+        """Judge a rewrite that draws other random numbers, or return None for any other edit."""
+        if not claim.is_by_hand or not equivalence.may_draw_otherwise(ranks[0]):
+            return None
+        shadowing = self._shadows.judge(baseline, candidate, is_final=True)
+        for judged in shadowing.outermost:
+            kind, reason = judged.mismatch and judged.mismatch.kind, shadowing.reason_of(judged)
+            if kind == "shadow_other_distribution" and shadowing.stands_alone:
+                found = _concluded(claim, Result("different", reason))
+                return found.model_copy(update={"location": shadowing.place_of(judged)})
+            if kind == "shadow_too_slow_to_draw":
+                return _concluded(claim, Result("unknown", reason))
+        if not other_draws.with_other_draws(shadowing):
+            return None
+        if broken := equivalence.broken_apart_from_draws(ranks[0]):
+            return _concluded(claim, broken)
+        return self._of_the_rest(baseline, shadowing, claim, ranks[0])
+
+    def _of_the_rest(
+        self, baseline: Version, shadowing: Shadowing, claim: Claim, as_written: Runs
+    ) -> Equivalence:
+        drawing, lines_run = other_draws.with_other_draws(shadowing), as_written.candidate.lines_run
+        rest = other_draws.with_the_baselines_draws(baseline, shadowing)
+        claim = other_draws.claim_for_the_rest(claim, shadowing.candidate, rest, lines_run)
+        try:
+            found = _of_ranks(self._runs.of(baseline, rest), claim, locates=False)
+        except ScriptFailed as error:
+            if error.timed_out:
+                raise
+            doubt = because("rest_not_compared", unit=shadowing.name_of(drawing[0]), error=error)
+            return _concluded(claim, Result("unknown", doubt))
+        if found.status != "same":
+            others = (e for e in shadowing.outermost if e.status == "different")
+            if (wrong := next(others, None)) and found.status == "different":
+                update = {"causes": [shadowing.reason_of(wrong)]}
+                return found.model_copy(update={**update, "location": shadowing.place_of(wrong)})
+            return found
+        causes = [*map(shadowing.reason_of, drawing), *found.causes]
+        names = list(map(shadowing.name_of, drawing))
+        return found.model_copy(update={"causes": causes, "other_draws": names})
+
+
+def _concluded(claim: Claim, result: Result) -> Equivalence:
+    return Equivalence(
+        status=result.status, reasons=[], tolerance_class=claim.edit_class, causes=[result.reason]
+    )
+
+
+def _of_ranks(ranks: Sequence[Runs], claim: Claim, locates: bool) -> Equivalence:
+    """Check every rank. The first says what was reached, since the others often do less."""
+    found = equivalence.compare_first_steps(ranks[0], claim, locates)
+    for rank, runs in enumerate(ranks[1:] if found.status == "same" else (), 1):
+        own = replace(claim, changed_files=(), changes=())
+        if (other := equivalence.compare_first_steps(runs, own, locates)).status != "same":
+            cause = because("on_rank", rank=rank, problem=other.causes[0])
+            return other.model_copy(update={"causes": [cause]})
+    return found

@@ -1,0 +1,1 @@
+"""Shadow calls: a rewrite is judged beside the original, inside one running baseline."""

@@ -1,0 +1,88 @@
+"""Checks an edit that draws other random numbers from the same distribution.
+
+Shadow calls test the units that draw. A third version, which has the baseline's text of those
+units and the rest of the edit, then faces the whole check.
+"""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import replace
+
+from profine_ls.comparison.coverage import Change
+from profine_ls.comparison.equivalence import Claim
+from profine_ls.measure.shadows.shadowing import Shadowing
+from profine_ls.probe.wire.shadows import Judged, Rewritten
+from profine_ls.source.edits import unchanged_lines
+from profine_ls.source.parsing import parse
+from profine_ls.source.statements import first_line
+from profine_ls.source.text import FileLine, Lines, SourceFile
+from profine_ls.source.versions import Version
+
+
+def with_other_draws(shadowing: Shadowing) -> list[Judged]:
+    """Return the innermost units that draw other numbers from the same distribution."""
+    return [each for each in shadowing.judged if each.status == "same_in_distribution"]
+
+
+def with_the_baselines_draws(baseline: Version, shadowing: Shadowing) -> Version:
+    """Undo the edit in the units that draw, and in helpers that only work with those."""
+    outermost = shadowing.outermost
+    helpers = [
+        e for e in shadowing.judged if e not in outermost and not e.status.startswith("same")
+    ]
+    undone = [each.rewritten for each in (*with_other_draws(shadowing), *helpers)]
+    candidate = shadowing.candidate
+    files = {
+        path: _undone(baseline.files[path], candidate.files[path], own)
+        for path in {each.after.file for each in undone}
+        if (own := [each for each in undone if each.after.file == path])
+    }
+    return candidate.edited(candidate.name, files)
+
+
+def claim_for_the_rest(
+    claim: Claim, candidate: Version, rest: Version, lines_run: Sequence[FileLine]
+) -> Claim:
+    """Leave to the third version only the changes that have not run in the candidate itself."""
+    kept = {
+        (path, old): (path, new)
+        for path, file in candidate.all_files.items()
+        for old, new in unchanged_lines(file, rest.all_files[path]).items()
+    }
+
+    def moved(lines: Lines) -> Lines:
+        return frozenset(kept[line] for line in lines if line in kept)
+
+    def left(change: Change) -> Change:
+        lines = change.in_candidate
+        # Lines that only the candidate has cannot run, which line 0 stands for.
+        lost = frozenset((path, 0) for path, _ in lines)
+        return replace(change, in_candidate=moved(lines) or lost, shown_at=change.place)
+
+    changes = [left(each) for each in claim.changes if each.in_candidate.isdisjoint(lines_run)]
+    return replace(claim, changes=changes, edited=list(filter(None, map(moved, claim.edited))))
+
+
+def _undone(before: SourceFile, after: SourceFile, units: Sequence[Rewritten]) -> SourceFile:
+    old, lines = [_ended(line) for line in before.lines], [_ended(line) for line in after.lines]
+    new_tree, units = parse(after), sorted(units, key=lambda each: -each.after.first_line)
+    for each in units:
+        own = old[each.before.first_line - 1 : each.before.last_line]
+        lines[each.after.first_line - 1 : each.after.last_line] = own
+    # The old text may need imports and helpers that the edit has dropped.
+    known = {_identity(statement) for statement in new_tree.body}
+    first = units[-1].after.first_line
+    top = max(first_line(each) for each in new_tree.body if first_line(each) <= first)
+    for statement in reversed(parse(before).body):
+        is_declared = isinstance(statement, ast.FunctionDef | ast.Import | ast.ImportFrom)
+        if is_declared and _identity(statement) not in known:
+            lines[top - 1 : top - 1] = old[first_line(statement) - 1 : statement.end_lineno]
+    return after.with_text("".join(lines))
+
+
+def _identity(statement: ast.stmt) -> str:
+    return getattr(statement, "name", None) or ast.dump(statement)
+
+
+def _ended(line: str) -> str:
+    return line if line.endswith(("\n", "\r")) else f"{line}\n"

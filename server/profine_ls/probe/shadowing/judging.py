@@ -1,0 +1,257 @@
+"""Judges one rewritten unit: on each captured call, by its distribution if need be, and by time."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+from ..clock import now
+from ..conditions.draws import Draws
+from ..conditions.dropout import DropoutRecorder
+from ..devices.torch_device import Device
+from ..hub.patching import Scope
+from ..imports import is_installed
+from ..wire.shadows import Judged, Mismatch, Rewritten, Status
+from . import comparing, distribution
+from .building import Installation, OtherParameters, Side
+from .calling import GRADIENT, Caller, Outcome, TooSlow, next_draws, reseed
+from .capturing import Call
+from .describing import arguments_of
+from .state import State
+from .traits import thinned
+
+_COMPARING_S, _TIMING_S, _TIMED_PASSES = 1.0, 0.6, 3
+_FEWEST_CALLS = 3
+_FEWEST_DRAWS, _MANY_DRAWS, _MAX_DRAWS, _MAX_DRAWN_CALLS = 100, 500, 1500, 3
+_PATIENCE = 8  # A slow original may take this many times the usual time for the fewest draws.
+_LIMIT_S = 90  # It leaves time to compile.
+_OFTEN = 0.5
+_WATCHED_MODULES = ("time", "random", "torch", "torch.cuda", "numpy.random")
+
+
+class _Verdict(Exception):
+    def __init__(self, status: Status, mismatch: Mismatch, call: Call | None = None) -> None:
+        arguments = (
+            f"at step {call.step + 1}, with {arguments_of(call) or 'no data'}" if call else ""
+        )
+        self.status, self.mismatch = status, replace(mismatch, arguments=arguments)
+
+
+class Judge:
+    def __init__(
+        self,
+        rewritten: Rewritten,
+        calls: Sequence[Call],
+        installation: Installation,
+        device: Device,
+    ) -> None:
+        self._calls, self._installation, self._device = list(calls), installation, device
+        self._original = Caller(Side(rewritten, None), device)
+        self._side = Side(rewritten, installation.trees[rewritten.after.file])
+        self._judged = Judged(rewritten, "same")
+
+    def judged(self, draws_s: float, repeated: float) -> Judged:
+        """Judge the unit. In the real run, the share `repeated` of its calls were repeats."""
+        try:
+            with _time_limit(_LIMIT_S + 2 * _PATIENCE * draws_s):
+                with _steady_dropout():
+                    self._compare(draws_s)
+                self._time(keeps_caches=repeated >= _OFTEN)
+        except _Verdict as verdict:
+            return replace(self._judged, status=verdict.status, mismatch=verdict.mismatch)
+        except TooSlow:
+            return replace(self._judged, status="unknown", mismatch=Mismatch("shadow_too_slow"))
+        except OtherParameters as error:
+            mismatch = Mismatch("shadow_other_parameters", detail=str(error))
+            return replace(self._judged, status="unknown", mismatch=mismatch)
+        return self._judged
+
+    def _compare(self, draws_s: float) -> None:
+        olds = self._outcomes_of_the_original()
+        with self._rewrite() as caller:
+            news = [caller.outcome(call, seed) for seed, call in enumerate(self._calls)]
+        self._judged.calls, parted = len(olds), []
+        for seed, (call, old, new) in enumerate(zip(self._calls, olds, news)):
+            if (mismatch := comparing.difference(old, new, bool(call.autocast))) is None:
+                if old.next_draws != new.next_draws:
+                    self._judged.status = "same_in_distribution"
+            elif comparing.difference_in_kind(old, new) or not self._draws(call, seed, old):
+                raise _Verdict("different", mismatch, call)
+            else:
+                parted.append((call, call.state.narrowed([*old.changed, *new.changed]), old))
+        if parted:
+            self._compare_distributions(parted, draws_s)
+
+    def _outcomes_of_the_original(self) -> list[Outcome]:
+        """Call the original for a while, and keep only the calls that there was time for."""
+        outcomes, deadline = list[Outcome](), now() + _COMPARING_S
+        self._calls = _ends_first(self._calls)
+        for seed, call in enumerate(self._calls):
+            if len(outcomes) >= _FEWEST_CALLS and now() > deadline:
+                break
+            outcomes.append(self._original.outcome(call, seed))
+            call.state.note_what_the_original_set()
+        self._calls = self._calls[: len(outcomes)]
+        if all(outcome.raised for outcome in outcomes):
+            cause = f"{type(outcomes[0].raised).__name__}: {outcomes[0].raised}"
+            raise _Verdict("unknown", Mismatch("shadow_original_fails", detail=cause[:200]))
+        return outcomes
+
+    def _draws(self, call: Call, seed: int, old: Outcome) -> bool:
+        """Return whether the original drew random numbers. It must repeat itself when seeded."""
+        again = self._original.outcome(call, seed)
+        if unlike := comparing.difference(old, again, bool(call.autocast)):
+            raise _Verdict("unknown", Mismatch("shadow_unrepeatable", unlike.subject))
+        reseed(seed, call.state, self._device)
+        return next_draws(call.state, self._device) != old.next_draws
+
+    def _compare_distributions(
+        self, parted: Sequence[tuple[Call, State, Outcome]], draws_s: float
+    ) -> None:
+        each_s = min(old.seconds for *_, old in parted) + 3e-4
+        if _FEWEST_DRAWS * each_s > _PATIENCE * draws_s:
+            raise _Verdict("unknown", Mismatch("shadow_too_slow_to_draw"))
+        chosen = parted[: min(_MAX_DRAWN_CALLS, max(1, int(draws_s / each_s / _MANY_DRAWS)))]
+        for call, state, _ in chosen:
+            call.state.restore()
+            old, new, names = self._paired_draws(call, state, draws_s / len(chosen))
+            mismatch, sensitivity = distribution.tested(old, new, names)
+            if mismatch:
+                raise _Verdict("different", mismatch, call)
+            self._judged.draws += len(old)
+            self._judged.sensitivity = max(sensitivity, self._judged.sensitivity or 0.0)
+        self._judged.status = "same_in_distribution"
+
+    def _paired_draws(self, call: Call, state: State, seconds: float) -> tuple[Any, Any, list[str]]:
+        """Return both sides' draws, and the names of the leaves in which any pair differed."""
+        seeds, olds, deadline = range(100, 100 + _MAX_DRAWS), list[Outcome](), now() + seconds
+        for seed in seeds:
+            if len(olds) >= _FEWEST_DRAWS and now() > deadline:
+                break
+            olds.append(_lightened(self._original.outcome(call, seed, state)))
+        with self._rewrite() as caller:
+            news = [_lightened(caller.outcome(call, s, state)) for s in seeds[: len(olds)]]
+        pairs, differing = [], dict[str, None]()
+        for old, new in zip(olds, news):
+            if (mismatch := comparing.difference_in_kind(old, new)) and not old.raised:
+                raise _Verdict("different", mismatch, call)
+            pairs.append((before := {**new.earlier, **old.leaves}, {**old.earlier, **new.leaves}))
+            for name in {**old.leaves, **new.leaves}.keys() - (new.new_variables - before.keys()):
+                if name not in differing and _differ(name, *pairs[-1], bool(call.autocast)):
+                    differing[name] = None
+        names = sorted(differing, key=lambda name: (name.startswith(GRADIENT), name))
+        return [pair[0] for pair in pairs], [pair[1] for pair in pairs], names
+
+    def _time(self, keeps_caches: bool) -> None:
+        """Time both sides in turns. A cache counts only if the real calls repeat too."""
+        passes: tuple[list[list[float]], list[list[float]]] = [], []
+        deadline = now() + _TIMING_S
+        while len(passes[0]) < _TIMED_PASSES and not (len(passes[0]) > 1 and now() > deadline):
+            passes[0].append(self._seconds(self._original))
+            with self._rewrite() as caller:
+                passes[1].append(self._seconds(caller))
+                if keeps_caches:
+                    passes[1].append(self._seconds(caller))
+        # The first call pays for compiling, and for whatever else is done once.
+        least = [[min(times) for times in zip(*side)][len(self._calls) > 1 :] for side in passes]
+        before_ms, after_ms = (1000 * sum(side) / len(side) for side in least)
+        self._judged.before_ms, self._judged.after_ms = before_ms, after_ms
+
+    def _seconds(self, caller: Caller) -> list[float]:
+        return [caller.outcome(call, seed).seconds for seed, call in enumerate(self._calls)]
+
+    @contextlib.contextmanager
+    def _rewrite(self) -> Iterator[Caller]:
+        self._side.forget()
+        with contextlib.ExitStack() as installed, _libraries_guarded():
+            try:
+                spared = installed.enter_context(self._installation.in_place())
+                yield Caller(self._side, self._device, spared)
+            except (_Verdict, OtherParameters):
+                raise
+            except Exception as error:  # Its set-up and its decorators may raise anything.
+                raise _Verdict("unknown", comparing.raising(error, None)) from error
+        for call in self._calls:
+            call.state.restore()
+
+
+def _lightened(outcome: Outcome) -> Outcome:
+    for leaves in (outcome.leaves, outcome.earlier):
+        leaves.update({name: thinned(leaf) for name, leaf in leaves.items()})
+    return outcome
+
+
+def _differ(name: str, before: Any, after: Any, is_autocast: bool) -> bool:
+    if name not in before or name not in after or before[name].counts != after[name].counts:
+        return True
+    parts = ((before[name].values, after[name].values), (before[name].items, after[name].items))
+    return any(comparing.leaf_difference(name, *part, is_autocast=is_autocast) for part in parts)
+
+
+def _ends_first(calls: list[Call]) -> list[Call]:
+    """Order the calls so that the first few are from far apart."""
+    order = sorted(range(len(calls)), key=lambda number: f"{number:08b}"[::-1])
+    return [calls[number] for number in order]
+
+
+@contextlib.contextmanager
+def _steady_dropout() -> Iterator[None]:
+    hooks = Scope()
+    hooks.run(DropoutRecorder(Draws()).install)
+    try:
+        yield
+    finally:
+        hooks.close()
+
+
+@contextlib.contextmanager
+def _libraries_guarded() -> Iterator[None]:
+    """Refuse a rewrite that replaces a library's function, such as the clock."""
+    modules = [sys.modules[name] for name in _WATCHED_MODULES if name in sys.modules]
+    functions = {module: _functions_of(module) for module in modules}
+    try:
+        yield
+    finally:
+        replaced = [
+            (module, name, function)
+            for module, known in functions.items()
+            for name, function in known.items()
+            if _is_of_the_rewrite(vars(module).get(name), function)
+        ]
+        for module, name, function in replaced:
+            setattr(module, name, function)
+    for module, name, _ in replaced:
+        raise _Verdict("different", Mismatch("shadow_patches", f"{module.__name__}.{name}"))
+
+
+def _is_of_the_rewrite(found: Any, earlier: Any) -> bool:
+    """Return whether a function was replaced, other than by torch as its compiler loads."""
+    code = getattr(found, "__code__", None)
+    return found is not earlier and not (code and is_installed(code.co_filename))
+
+
+def _functions_of(module: ModuleType) -> dict[str, Callable[..., Any]]:
+    return {name: value for name, value in vars(module).items() if callable(value)}
+
+
+@contextlib.contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        raise TooSlow
+
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    usual = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, usual)

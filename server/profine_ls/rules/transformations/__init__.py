@@ -1,0 +1,1 @@
+"""Rewrites that suit any hot code of a certain form. Shadow calls decide whether one is right."""
