@@ -26,9 +26,13 @@ HOT_LINE = "features.py:7"
 
 def rewrite(new, old=LOOP, file="features.py", line=5, summary="It works on the whole signal."):
     replacement = {"file": file, "line": line, "old": old, "new": new}
-    return {"summary": summary, "replacements": [replacement]}
+    return {"candidates": [{"summary": summary, "replacements": [replacement]}]}
+
+
+def together(*answers):
+    return {"candidates": [each for answer in answers for each in answer["candidates"]]}
 
 
 RIGHT = rewrite(VECTORIZED)
 WRONG = rewrite("    return signal.cumsum(0)[99::100] / len(signal)\n")
-DECLINED = {"summary": "I see no safe gain.", "replacements": []}
+DECLINED = {"candidates": [{"summary": "I see no safe gain.", "replacements": []}]}

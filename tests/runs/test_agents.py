@@ -8,6 +8,7 @@ import psutil
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
+from llm_cases import FEATURES, HOT_LINE, LOOP, SCRIPT, VECTORIZED
 from modal_loopback.server import TOKEN, serve, variables
 from profine_ls.probe.wire.jobs import SLOW_START_S
 from repositories import commit
@@ -24,6 +25,8 @@ def agent(project, *flags, env=os.environ, **options):
 
 async def answer(client, tool, on_progress=None, **arguments):
     result = await client.call_tool(tool, arguments, progress_callback=on_progress)
+    while not result.is_error and "still_running" in result.structured_content:
+        result = await client.call_tool("wait", {}, progress_callback=on_progress)
     assert not result.is_error, result.content
     assert len(result.content[0].text) < 3000
     return result.structured_content
@@ -59,6 +62,26 @@ async def test_an_agent_profiles_edits_and_learns_whether_it_was_right(project):
         proof = await answer(client, "benchmark", **TRAIN)
         assert (proof["verdict"], proof["training"]) == ("faster", "same")
         assert profile["run_id"] in proof["baseline"]
+
+
+async def test_an_agent_gets_the_hot_function_and_has_its_rewrites_judged(project):
+    project.write("train.py", SCRIPT)
+    project.write("features.py", FEATURES)
+    async with agent(project, "--answer-within", "1") as client:
+        first = await client.call_tool("profile", TRAIN)
+        assert not first.is_error and "still_running" in first.structured_content
+        assert (await answer(client, "wait"))["lines"][0]["place"] == HOT_LINE
+        assert "No call is waiting" in await refusal(client, "wait")
+
+        hot = (await answer(client, "hot_functions", script="train.py"))["functions"][0]
+        assert (hot["name"], hot["callers"]) == ("running_means", ["train.py:6"])
+        assert hot["given"][0].startswith("signal: float32 tensor [24000] on cpu, from ")
+        project.write("features.py", FEATURES.replace(LOOP, "    return signal[99::100]\n"))
+        wrong = await answer(client, "try_rewrite", script="train.py")
+        assert wrong["status"] == "different" and "the result differs" in wrong["summary"]
+        project.write("features.py", FEATURES.replace(LOOP, VECTORIZED))
+        right = await answer(client, "try_rewrite", script="train.py")
+        assert (right["status"], right["gain"] > 2) == ("same", True)
 
 
 async def test_a_slow_starter_stays_loaded_between_benchmarks(project):
@@ -132,7 +155,8 @@ async def test_it_keeps_to_the_project_and_to_what_the_user_allowed(project, tmp
     with serve(tmp_path.resolve() / "modal") as modal:
         async with agent(project, env={**os.environ, **variables(modal), **TOKEN}) as client:
             tools = [tool.name for tool in (await client.list_tools()).tools]
-            assert tools == ["check", "profile", "benchmark", "optimize", "unload"]
+            running = ["profile", "hot_functions", "try_rewrite", "benchmark", "optimize"]
+            assert tools == ["check", *running, "wait", "unload"]
             findings = (await answer(client, "check"))["findings"]
             assert [finding["place"] for finding in findings] == ["train.py:3"]
             for path in ("../outside.py", str(outside), "link.py"):
@@ -140,7 +164,7 @@ async def test_it_keeps_to_the_project_and_to_what_the_user_allowed(project, tmp
                 assert "outside the project" in await refusal(client, "profile", script=path)
             assert "--allow-apply" in await refusal(client, "check", fix=True)
             assert "--allow-apply" in await refusal(client, "optimize", apply=True, **TRAIN)
-            for tool in tools[1:4]:
+            for tool in running:
                 assert "--allow-spending" in await refusal(client, tool, **TRAIN)
             local = {**TRAIN, "hardware": "local"}
             assert "no revision 'mian'" in await refusal(client, "benchmark", base="mian", **local)

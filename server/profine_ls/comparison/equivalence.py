@@ -180,6 +180,8 @@ class _Check:
 
     def _later_steps(self, runs: Runs) -> Iterator[tuple[Runs, Result]]:
         with suppress(CannotRun):  # These runs add to a check that stands without them.
+            if self._wide and not later_steps.begin_alike(self._wide):
+                return
             for longer in later_steps.longer_runs(self._in_float64(runs)):
                 if result := later_steps.judge(longer):
                     yield longer, result

@@ -43,7 +43,7 @@ describe("Profine for VS Code's agents", { skip: missingTools() }, () => {
       await editor.answer("Start Server", "Start Server");
       await editor.until(() => servers().length === 1);
       assert.match(servers()[0], / --allow-spending=2$/);
-      await page.locator(".part.panel .view-line", { hasText: /Discovered.5.tools/ }).waitFor();
+      await page.locator(".part.panel .view-line", { hasText: /Discovered.8.tools/ }).waitFor();
     } finally {
       await editor.screenshot("agents");
     }

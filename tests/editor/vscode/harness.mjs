@@ -56,8 +56,9 @@ export function missingTools() {
 }
 
 export class Editor {
-  /** `settings` are the user's own. */
-  constructor(settings = {}) {
+  /** `settings` are the user's own, and `extensions` are the folders of further ones. */
+  constructor(settings = {}, extensions = []) {
+    this.extensions = extensions;
     this.settings = { ...QUIET_EDITOR, ...settings };
     this.home = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "vscode-")));
     this.workspace = path.join(this.home, "project");
@@ -249,6 +250,9 @@ export class Editor {
     const folders = env.PATH.split(path.delimiter);
     env.PATH = folders.filter((folder) => !folder.startsWith(env.VIRTUAL_ENV)).join(path.delimiter);
     env.XDG_DATA_HOME = env.XDG_CONFIG_HOME = inHome("xdg");
+    for (const folder of this.extensions) {
+      fs.cpSync(folder, inHome(`extensions/${path.basename(folder)}`), { recursive: true });
+    }
     execFileSync(node, [...common, "--install-extension", path.join(REPOSITORY, "dist/profine.vsix")], { env });
 
     const offline = ["telemetry", "update-check", "proxy", "getting-started-override"];

@@ -2,9 +2,7 @@
 
 import io
 import math
-import time
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
@@ -19,17 +17,14 @@ from llm_cases import (
     VECTORIZED,
     WRONG,
     rewrite,
+    together,
 )
 from llm_loopback import INPUT_TOKENS, error
 from profine_ls.context import UserInterface
-from profine_ls.errors import OutOfBudget
 from profine_ls.records.base import Location
 from profine_ls.search.options import SearchOptions
-from profine_ls.search.state import SearchState
-from profine_ls.search.trials import Trials
 from profine_ls.settings.llm import llm_settings
 from profine_ls.settings.project import RunSettings
-from profine_ls.stages import optimize
 from profine_ls.stages.rewrite import rewrite_line
 from support import FEW_STEPS, contents_of, quick_script
 
@@ -41,7 +36,7 @@ class Reviewer(UserInterface):
         self.agrees, self.proposals, self.runs = agrees, [], 0
 
     def progress(self, message):
-        self.runs += "starting" in message
+        self.runs += "starting" in message and "Capturing" not in message
 
     def review_edit(self, proposal):
         self.proposals.append((proposal, self.runs))
@@ -68,7 +63,9 @@ def test_optimize_refuses_then_rejects_then_keeps_the_repair(profiled, server, m
     assert wrong.startswith("it trains differently")
     assert right is None
     assert refused in server.prompts[1]
-    assert wrong in server.prompts[2]
+    assert wrong in server.prompts[2] and "the result differs in" in wrong
+    assert "signal: float32 tensor [24000] on cpu, from " in server.prompts[0]
+    assert not any("it begins" in prompt or "(it was" in prompt for prompt in server.prompts)
     (kept,) = record["accepted"]
     assert (kept["rule"], kept["edit_class"]) == (f"llm:{HOT_LINE}", "reordered_arithmetic")
     benchmark = record["benchmark"]
@@ -79,6 +76,20 @@ def test_optimize_refuses_then_rejects_then_keeps_the_repair(profiled, server, m
     assert contents_of(profiled.root) == {**before, "features.py": edited}
     assert outside.read_text() == FEATURES
     assert "(written by an LLM)" in profiled.read(profiled.record("report")["html"])
+
+
+def test_the_fastest_right_draft_is_kept_without_what_does_not_pay(profiled, server):
+    slow = rewrite(
+        LOOP.replace("sum(values[:end])", "sum(values[:end // 2], sum(values[end // 2 : end]))")
+    )
+    idle = rewrite("import torch\n\nUNUSED = 1\n", "import torch\n", line=1)
+    padded = rewrite(VECTORIZED)
+    padded["candidates"][0]["replacements"] += idle["candidates"][0]["replacements"]
+    server.will_say(together(WRONG, slow, padded))
+    result = rewritten(profiled, Reviewer(agrees=True), samples=True)
+    assert result.edited["features.py"].text == FEATURES.replace(LOOP, VECTORIZED)
+    assert [attempt.failure is None for attempt in result.record.llm_attempts] == [0, 0, 1]
+    assert len(server.requests) == 1 and "it begins [" in server.prompts[0]
 
 
 @pytest.mark.slow
@@ -141,7 +152,7 @@ def test_a_terminal_asks_before_sending_and_running(profiled, server, monkeypatc
 def test_what_the_first_steps_cannot_show_is_not_accepted(profiled, server):
     hidden = f"    if len(signal) < 100:\n        return signal\n{VECTORIZED}"
     shorter = rewrite("for step in range(50):", "for step in range(10_000):", "train.py")
-    shorter["replacements"] += RIGHT["replacements"]
+    shorter["candidates"][0]["replacements"] += RIGHT["candidates"][0]["replacements"]
     server.will_say(rewrite(hidden), shorter, rewrite("    return missing(signal)\n"), DECLINED)
     record = rewritten(profiled, Reviewer(agrees=True), repairs=3).record
     untested, shortened, crashed = (attempt.failure for attempt in record.llm_attempts)
@@ -166,7 +177,6 @@ def test_optimize_stacks_the_llms_edit_on_the_rules(with_a_rules_finding, server
     flags = ("--provider", "anthropic", *ONE_EDIT)
     record = with_a_rules_finding.record("optimize", "train.py", *flags)
     assert [edit["rule"] for edit in record["accepted"]] == ["gc_in_step", f"llm:{HOT_LINE}"]
-    assert "gc.collect" not in server.prompts[0]
     again = with_a_rules_finding.record("benchmark", "train.py", *FEW_STEPS)
     assert again["verdict"] == "faster"
 
@@ -229,19 +239,3 @@ def test_preferences_keep_a_rule_from_being_tried(project, server):
     assert "Leave garbage collection alone." in server.prompts[0]
     left_out = {edit["rule"]: edit for edit in record["rejected"]}["gc_in_step"]
     assert (left_out["cause"]["code"], left_out["was_tried"]) == ("against_preferences", False)
-
-
-def test_the_llm_gets_its_share_of_a_budget_that_the_rules_use_up():
-    seen = {}
-
-    class Rules(SearchState):
-        def run(self, profile):
-            seen.setdefault("rules", trials.seconds_in_all)
-            raise OutOfBudget
-
-    trials = Trials.__new__(Trials)
-    trials._deadline = time.monotonic() + 900
-    llm = SimpleNamespace(run=lambda profile: seen.update(llm=trials.seconds_in_all))
-    with pytest.raises(OutOfBudget):
-        optimize._run(Rules(best=None), llm, trials, None)
-    assert seen == pytest.approx({"rules": 600, "llm": 900}, abs=30)

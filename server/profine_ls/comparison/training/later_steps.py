@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from profine_ls.comparison import deviations
 from profine_ls.comparison.curves.losses import Losses
 from profine_ls.comparison.runs import Result, Role, Runs, evidence_in
 from profine_ls.comparison.tolerances import MATHS
@@ -18,6 +19,7 @@ from profine_ls.records.reasons import Reason, because
 
 _MAX_STEPS, _SECONDS = 1_100, 4.0
 _LAST_BITS, _ROUNDING = 1e-15, 1e-12
+_FIRST_GRADIENTS = 1e-9  # Data that NumPy has rounded to float32 differs by far more.
 # Rounding does not grow this much in one step.
 _SUDDEN = 1e3
 
@@ -30,6 +32,12 @@ def longer_runs(wide: Runs) -> Iterator[Runs]:
         if not any(epoch.was_cut for epoch in evidence_in(short.baseline).epochs):
             return
     yield _as_far_as_the_baseline(wide.under(epoch_steps=None))
+
+
+def begin_alike(wide: Runs) -> bool:
+    """Return whether the first gradients agree to their last bits, which a first loss may hide."""
+    found = deviations.between(wide.baseline, wide.candidate, MATHS)
+    return deviations.largest(found, "gradient", 1) <= _FIRST_GRADIENTS
 
 
 def judge(runs: Runs) -> Result | None:

@@ -24,7 +24,7 @@ from profine_ls.records.reasons import Reason, because
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.source.versions import Version
 
-_THOROUGH_S = 5.0
+_THOROUGH_S, _MANY_DRAWS = 5.0, 1500
 _WORST_FIRST: tuple[Status, ...] = ("different", "unknown", "same_in_distribution", "same")
 
 
@@ -131,7 +131,10 @@ class Shadows:
         if not edit.rewritten:
             return Shadowing(candidate, [])
         units = [list(_units_of(rewritten)) for rewritten in edit.rewritten]
-        plan = ShadowPlan(units, edit, _THOROUGH_S) if is_final else ShadowPlan(units, edit)
+        plan = ShadowPlan(units, edit)
+        known = self._known.get(f"{baseline.key} {plan}")
+        if is_final and not (known and all(not 0 < e.draws < _MANY_DRAWS for e in known.judged)):
+            plan = replace(plan, draws_s=_THOROUGH_S)
         try:
             found = self._shadowed("Making shadow calls", baseline, plan, keeps=not is_final)
         except ScriptFailed as error:

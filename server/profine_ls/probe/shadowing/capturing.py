@@ -10,7 +10,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CodeType, FrameType, GeneratorType
 from typing import Any, Callable
 
@@ -38,6 +38,9 @@ class Call:
     autocast: dict[str, Any]
     iterators: set[str]  # These variables were generators of a module's tensors, and are lists.
     items: int | None = None  # If its result is an iterator, this many items are compared.
+    draws: list[Any] = field(
+        default_factory=list
+    )  # These outcomes of the original serve all edits.
 
 
 @dataclass

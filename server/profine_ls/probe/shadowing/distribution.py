@@ -29,14 +29,14 @@ class Tested(NamedTuple):
     sensitivity: float
 
 
-def tested(old: Sequence[Draw], new: Sequence[Draw], names: Sequence[str]) -> Tested:
-    """Compare the named leaves of paired draws."""
+def tested(old: Sequence[Draw], new: Sequence[Draw], names: Sequence[str], margin: float) -> Tested:
+    """Compare the named leaves of paired draws. A score must beat chance by the factor `margin`."""
+    if not names or len(old) < 2:
+        return Tested(None, 0.0)
     absent, draws, count = thinned(None), [*old, *new], len(old)
     leaves = {
         name: LeafTraits([draw.get(name, absent) for draw in draws]) for name in names[:_MAX_LEAVES]
     }
-    if not leaves:
-        return Tested(None, 0.0)
     traits = [(name, *trait) for name, leaf in leaves.items() for trait in leaf]
     traits += [(names[0], *trait) for trait in joint_traits(list(leaves.values()))]
     signs = torch.randint(2, (_SWAPS + 1, count), generator=torch.Generator(), device="cpu") * 2.0
@@ -51,7 +51,7 @@ def tested(old: Sequence[Draw], new: Sequence[Draw], names: Sequence[str]) -> Te
     error = max(float((mean[:count] - mean[count:]).std()) for mean in means) / math.sqrt(count)
     if scored:
         scores, name, trait = max(scored, key=lambda each: float(each[0][0]))
-        if scores[0] > max(each[0][1:].max() for each in scored):
+        if scores[0] > margin * max(each[0][1:].max() for each in scored):
             return Tested(Mismatch("shadow_other_distribution", name, trait, error=count), 0.0)
     return Tested(None, _SURELY_SEEN * error)
 

@@ -20,15 +20,16 @@ from ..imports import is_installed
 from ..wire.shadows import Judged, Mismatch, Rewritten, Status
 from . import comparing, distribution
 from .building import Installation, OtherParameters, Side
-from .calling import GRADIENT, Caller, Outcome, TooSlow, next_draws, reseed
+from .calling import Caller, Outcome, TooSlow, next_draws, reseed
 from .capturing import Call
 from .describing import arguments_of
+from .drawing import Pairs
 from .state import State
-from .traits import thinned
 
 _COMPARING_S, _TIMING_S, _TIMED_PASSES = 1.0, 0.6, 3
 _FEWEST_CALLS = 3
 _FEWEST_DRAWS, _MANY_DRAWS, _MAX_DRAWS, _MAX_DRAWN_CALLS = 100, 500, 1500, 3
+_EARLY_MARGIN = 1.3
 _PATIENCE = 8  # A slow original may take this many times the usual time for the fewest draws.
 _LIMIT_S = 90  # It leaves time to compile.
 _OFTEN = 0.5
@@ -120,33 +121,16 @@ class Judge:
         chosen = parted[: min(_MAX_DRAWN_CALLS, max(1, int(draws_s / each_s / _MANY_DRAWS)))]
         for call, state, _ in chosen:
             call.state.restore()
-            old, new, names = self._paired_draws(call, state, draws_s / len(chosen))
-            mismatch, sensitivity = distribution.tested(old, new, names)
-            if mismatch:
-                raise _Verdict("different", mismatch, call)
-            self._judged.draws += len(old)
-            self._judged.sensitivity = max(sensitivity, self._judged.sensitivity or 0.0)
+            pairs = Pairs(call, state, self._original, self._rewrite)
+            # A gross mistake shows in a few draws, which must then show it beyond all doubt.
+            for most, margin in ((_FEWEST_DRAWS, _EARLY_MARGIN), (_MAX_DRAWS, 1.0)):
+                mismatch = pairs.add(_FEWEST_DRAWS, most, draws_s / len(chosen))
+                found = distribution.tested(pairs.old, pairs.new, pairs.differing, margin)
+                if mismatch := mismatch or found.mismatch:
+                    raise _Verdict("different", mismatch, call)
+            self._judged.draws += len(pairs.old)
+            self._judged.sensitivity = max(found.sensitivity, self._judged.sensitivity or 0.0)
         self._judged.status = "same_in_distribution"
-
-    def _paired_draws(self, call: Call, state: State, seconds: float) -> tuple[Any, Any, list[str]]:
-        """Return both sides' draws, and the names of the leaves in which any pair differed."""
-        seeds, olds, deadline = range(100, 100 + _MAX_DRAWS), list[Outcome](), now() + seconds
-        for seed in seeds:
-            if len(olds) >= _FEWEST_DRAWS and now() > deadline:
-                break
-            olds.append(_lightened(self._original.outcome(call, seed, state)))
-        with self._rewrite() as caller:
-            news = [_lightened(caller.outcome(call, s, state)) for s in seeds[: len(olds)]]
-        pairs, differing = [], dict[str, None]()
-        for old, new in zip(olds, news):
-            if (mismatch := comparing.difference_in_kind(old, new)) and not old.raised:
-                raise _Verdict("different", mismatch, call)
-            pairs.append((before := {**new.earlier, **old.leaves}, {**old.earlier, **new.leaves}))
-            for name in {**old.leaves, **new.leaves}.keys() - (new.new_variables - before.keys()):
-                if name not in differing and _differ(name, *pairs[-1], bool(call.autocast)):
-                    differing[name] = None
-        names = sorted(differing, key=lambda name: (name.startswith(GRADIENT), name))
-        return [pair[0] for pair in pairs], [pair[1] for pair in pairs], names
 
     def _time(self, keeps_caches: bool) -> None:
         """Time both sides in turns. A cache counts only if the real calls repeat too."""
@@ -179,19 +163,6 @@ class Judge:
                 raise _Verdict("unknown", comparing.raising(error, None)) from error
         for call in self._calls:
             call.state.restore()
-
-
-def _lightened(outcome: Outcome) -> Outcome:
-    for leaves in (outcome.leaves, outcome.earlier):
-        leaves.update({name: thinned(leaf) for name, leaf in leaves.items()})
-    return outcome
-
-
-def _differ(name: str, before: Any, after: Any, is_autocast: bool) -> bool:
-    if name not in before or name not in after or before[name].counts != after[name].counts:
-        return True
-    parts = ((before[name].values, after[name].values), (before[name].items, after[name].items))
-    return any(comparing.leaf_difference(name, *part, is_autocast=is_autocast) for part in parts)
 
 
 def _ends_first(calls: list[Call]) -> list[Call]:

@@ -1,0 +1,68 @@
+"""Calls both sides many times with the same arguments, and with the same seeds."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import Callable
+
+from ..clock import now
+from ..wire.shadows import Mismatch
+from . import comparing
+from .calling import GRADIENT, Caller, Outcome
+from .capturing import Call
+from .distribution import Draw
+from .state import State
+from .traits import thinned
+
+_FIRST_SEED = 100
+
+
+class Pairs:
+    def __init__(
+        self,
+        call: Call,
+        state: State,
+        original: Caller,
+        rewrite: Callable[[], AbstractContextManager[Caller]],
+    ) -> None:
+        self.old, self.new = list[Draw](), list[Draw]()
+        self._call, self._state, self._original, self._rewrite = call, state, original, rewrite
+        self._differing: set[str] = set()
+
+    @property
+    def differing(self) -> list[str]:
+        """Return the names of the leaves in which any pair differed, with gradients last."""
+        return sorted(self._differing, key=lambda name: (name.startswith(GRADIENT), name))
+
+    def add(self, fewest: int, most: int, seconds: float) -> Mismatch | None:
+        """Draw until there are `most` pairs or time is up. Return a fault of the rewrite."""
+        olds, deadline = self._call.draws, now() + seconds
+        while len(olds) < most and (len(olds) < fewest or now() < deadline):
+            olds.append(self._drawn(self._original, len(olds)))
+        with self._rewrite() as caller:
+            for number in range(len(self.new), min(most, len(olds))):
+                old, new = olds[number], self._drawn(caller, number)
+                if not old.raised and (mismatch := comparing.difference_in_kind(old, new)):
+                    return mismatch
+                self._pair(old, new)
+        return None
+
+    def _drawn(self, caller: Caller, number: int) -> Outcome:
+        outcome = caller.outcome(self._call, _FIRST_SEED + number, self._state)
+        for leaves in (outcome.leaves, outcome.earlier):
+            leaves.update({name: thinned(leaf) for name, leaf in leaves.items()})
+        return outcome
+
+    def _pair(self, old: Outcome, new: Outcome) -> None:
+        before, after = {**new.earlier, **old.leaves}, {**old.earlier, **new.leaves}
+        self.old.append(before)
+        self.new.append(after)
+        names = {*old.leaves, *(new.leaves.keys() - new.new_variables)} - self._differing
+        self._differing.update(name for name in names if self._differ(name, before, after))
+
+    def _differ(self, name: str, before: Draw, after: Draw) -> bool:
+        if name not in before or name not in after or before[name].counts != after[name].counts:
+            return True
+        old, new, is_autocast = before[name], after[name], bool(self._call.autocast)
+        parts = (old.values, new.values), (old.items, new.items)
+        return any(comparing.leaf_difference(name, *p, is_autocast=is_autocast) for p in parts)
