@@ -1,4 +1,4 @@
-"""Samplers, augmentations and masks as people first write them. `fast_random.py` has the rewrites."""
+"""Samplers, augmentations and masks with loops. `fast_random.py` has their rewrites."""
 
 import random
 

@@ -24,7 +24,7 @@ from profine_ls.records.reasons import Reason, because
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.source.versions import Version
 
-_THOROUGH_S, _MANY_DRAWS = 5.0, 1500
+_THOROUGH_S, _MANY_DRAWS = 5.0, 4000
 _WORST_FIRST: tuple[Status, ...] = ("different", "unknown", "same_in_distribution", "same")
 
 

@@ -28,7 +28,7 @@ _MAX_OBJECTS, _MAX_KEPT_BYTES = 512, 1 << 20
 _MAX_SEEN = 100_000
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     state: State
     code: CodeType

@@ -6,22 +6,31 @@ Swapping the sides at random within the pairs shows how far chance alone moves t
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
 from ..wire.shadows import Mismatch
-from .traits import Drawn, LeafTraits, joint_traits, thinned
+from .traits import STRAYING, Drawn, LeafTraits, joint_traits, thinned
 
 Draw = dict[str, Drawn]
 
 # A test raises a false alarm once in this many times.
-_SWAPS = 1500
+_SWAPS = 1000
 _MAX_LEAVES = 6
+_MAX_SHARED_TRAITS = 256  # Wider kinds are about single places, which differ from call to call.
 _NOISE = 1e-5  # A trait's sums are rounded by this share of its size.
 _SURELY_SEEN = 6.0  # A trait that moves by this many standard errors is seen 9 times in 10.
+
+
+class Sample(NamedTuple):
+    """Holds the draws for one call's arguments."""
+
+    old: Sequence[Draw]
+    new: Sequence[Draw]
+    reference: Sequence[Draw]  # These further draws show which values the original gives.
+    names: Sequence[str]  # Only these leaves differed in any pair.
 
 
 class Tested(NamedTuple):
@@ -29,48 +38,55 @@ class Tested(NamedTuple):
     sensitivity: float
 
 
-def tested(old: Sequence[Draw], new: Sequence[Draw], names: Sequence[str], margin: float) -> Tested:
-    """Compare the named leaves of paired draws. A score must beat chance by the factor `margin`."""
-    if not names or len(old) < 2:
-        return Tested(None, 0.0)
-    absent, draws, count = thinned(None), [*old, *new], len(old)
-    leaves = {
-        name: LeafTraits([draw.get(name, absent) for draw in draws]) for name in names[:_MAX_LEAVES]
-    }
-    traits = [(name, *trait) for name, leaf in leaves.items() for trait in leaf]
-    traits += [(names[0], *trait) for trait in joint_traits(list(leaves.values()))]
-    signs = torch.randint(2, (_SWAPS + 1, count), generator=torch.Generator(), device="cpu") * 2.0
-    signs = signs.float() - 1
+def tested(samples: Sequence[Sample], margin: float = 1.0) -> Tested:
+    """Compare paired draws. A score must beat all that chance gave by the factor `margin`."""
+    count, start = sum(len(sample.old) for sample in samples), 0
+    signs = torch.randint(2, (_SWAPS + 1, count), generator=torch.Generator(), device="cpu")
+    signs = 2 * signs.float() - 1
     signs[0] = 1  # The first row leaves the sides as they are.
-    scored = [
-        (scores, name, trait)
-        for name, trait, matrix in traits
-        for scores in _scores(signs, _gaps(matrix.float(), count))
-    ]
-    means = [leaf.scores.mean(1) for leaf in leaves.values()]
-    error = max(float((mean[:count] - mean[count:]).std()) for mean in means) / math.sqrt(count)
+    # Each kind of trait has its sums for every swap, and the sums of its squared differences.
+    sums: dict[tuple[Any, ...], Any] = {}
+    squares: dict[tuple[Any, ...], Any] = {}
+    for position, sample in enumerate(samples):
+        own, start = signs[:, start : start + len(sample.old)], start + len(sample.old)
+        for number, (name, trait, matrix) in enumerate(_traits(sample)):
+            gaps, width = _gaps(matrix.float(), len(sample.old)), matrix.shape[1]
+            key = name, trait, number, width, position if width > _MAX_SHARED_TRAITS else None
+            sums[key] = sums.get(key, 0) + own @ gaps
+            squares[key] = squares.get(key, 0) + gaps.square().sum(0)
+    scored = [(scores, key) for key in sums for scores in _scores(sums[key], squares[key])]
     if scored:
-        scores, name, trait = max(scored, key=lambda each: float(each[0][0]))
+        scores, (name, trait, *_) = max(scored, key=lambda each: float(each[0][0]))
         if scores[0] > margin * max(each[0][1:].max() for each in scored):
             return Tested(Mismatch("shadow_other_distribution", name, trait, error=count), 0.0)
-    return Tested(None, _SURELY_SEEN * error)
+    errors = [float(squares[key][0]) ** 0.5 / count for key in squares if key[1] == STRAYING]
+    return Tested(None, _SURELY_SEEN * max(errors, default=0.0))
+
+
+def _traits(sample: Sample) -> Iterator[tuple[str, str, Any]]:
+    absent, draws = thinned(None), [*sample.old, *sample.new, *sample.reference]
+    leaves = {
+        name: LeafTraits([draw.get(name, absent) for draw in draws], len(sample.reference))
+        for name in sample.names[:_MAX_LEAVES]
+    }
+    for name, leaf in leaves.items():
+        yield from ((name, *trait) for trait in leaf)
+    for trait in joint_traits(list(leaves.values()), len(sample.reference)) if leaves else ():
+        yield (" with ".join(leaves), *trait)
 
 
 def _gaps(matrix: Any, count: int) -> Any:
-    """Return the differences within the pairs, scaled so that a sum has a variance of 1."""
-    gaps = matrix[:count] - matrix[count:]
-    gaps = torch.where(gaps.abs() > _NOISE * matrix.abs().amax(0), gaps, 0.0)
-    sizes = gaps.norm(dim=0)
-    return gaps[:, sizes > 0] / sizes[sizes > 0]
+    gaps = matrix[:count] - matrix[count : 2 * count]
+    return torch.where(gaps.abs() > _NOISE * matrix.abs().amax(0), gaps, 0.0)
 
 
-def _scores(signs: Any, gaps: Any) -> Iterator[Any]:
+def _scores(sums: Any, sizes: Any) -> Iterator[Any]:
     """Yield scores on a normal scale for each swap: of the strongest trait, and of all together."""
-    if not gaps.shape[1]:
+    if not (sizes > 0).any():
         return
-    squares = (signs @ gaps) ** 2
+    squares = sums[:, sizes > 0] ** 2 / sizes[sizes > 0]
     strongest = squares.amax(1)
     yield (strongest - strongest.median()).clamp(min=0).sqrt()
-    if gaps.shape[1] > 4:
+    if squares.shape[1] > 4:
         together = squares.sum(1) ** (1 / 3)
         yield (together - together.median()) / (together[1:].std() + 0.01 * together.median())

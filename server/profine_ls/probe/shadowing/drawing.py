@@ -10,29 +10,33 @@ from ..wire.shadows import Mismatch
 from . import comparing
 from .calling import GRADIENT, Caller, Outcome
 from .capturing import Call
-from .distribution import Draw
+from .distribution import Draw, Sample
 from .state import State
 from .traits import thinned
 
-_FIRST_SEED = 100
+_ONE_IN = 5  # This part of the original's draws has no partner, and serves as the reference.
+_SEEDS = 10_000  # Each call has this many to itself.
 
 
 class Pairs:
     def __init__(
         self,
+        position: int,
         call: Call,
         state: State,
         original: Caller,
         rewrite: Callable[[], AbstractContextManager[Caller]],
     ) -> None:
+        self._first_seed = _SEEDS * (position + 1)
         self.old, self.new = list[Draw](), list[Draw]()
         self._call, self._state, self._original, self._rewrite = call, state, original, rewrite
+        self._reference, self._taken = list[Draw](), 0
         self._differing: set[str] = set()
 
     @property
-    def differing(self) -> list[str]:
-        """Return the names of the leaves in which any pair differed, with gradients last."""
-        return sorted(self._differing, key=lambda name: (name.startswith(GRADIENT), name))
+    def sample(self) -> Sample:
+        names = sorted(self._differing, key=lambda name: (name.startswith(GRADIENT), name))
+        return Sample(self.old, self.new, self._reference, names)
 
     def add(self, fewest: int, most: int, seconds: float) -> Mismatch | None:
         """Draw until there are `most` pairs or time is up. Return a fault of the rewrite."""
@@ -40,7 +44,11 @@ class Pairs:
         while len(olds) < most and (len(olds) < fewest or now() < deadline):
             olds.append(self._drawn(self._original, len(olds)))
         with self._rewrite() as caller:
-            for number in range(len(self.new), min(most, len(olds))):
+            for number in range(self._taken, min(most, len(olds))):
+                self._taken = number + 1
+                if number % _ONE_IN == 0:
+                    self._reference.append(olds[number].leaves)
+                    continue
                 old, new = olds[number], self._drawn(caller, number)
                 if not old.raised and (mismatch := comparing.difference_in_kind(old, new)):
                     return mismatch
@@ -48,7 +56,7 @@ class Pairs:
         return None
 
     def _drawn(self, caller: Caller, number: int) -> Outcome:
-        outcome = caller.outcome(self._call, _FIRST_SEED + number, self._state)
+        outcome = caller.outcome(self._call, self._first_seed + number, self._state)
         for leaves in (outcome.leaves, outcome.earlier):
             leaves.update({name: thinned(leaf) for name, leaf in leaves.items()})
         return outcome

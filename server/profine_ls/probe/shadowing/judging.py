@@ -28,7 +28,7 @@ from .state import State
 
 _COMPARING_S, _TIMING_S, _TIMED_PASSES = 1.0, 0.6, 3
 _FEWEST_CALLS = 3
-_FEWEST_DRAWS, _MANY_DRAWS, _MAX_DRAWS, _MAX_DRAWN_CALLS = 100, 500, 1500, 3
+_FEWEST_DRAWS, _MANY_DRAWS, _MAX_DRAWS, _MAX_DRAWN_CALLS = 125, 500, 2500, 3
 _EARLY_MARGIN = 1.3
 _PATIENCE = 8  # A slow original may take this many times the usual time for the fewest draws.
 _LIMIT_S = 90  # It leaves time to compile.
@@ -119,17 +119,21 @@ class Judge:
         if _FEWEST_DRAWS * each_s > _PATIENCE * draws_s:
             raise _Verdict("unknown", Mismatch("shadow_too_slow_to_draw"))
         chosen = parted[: min(_MAX_DRAWN_CALLS, max(1, int(draws_s / each_s / _MANY_DRAWS)))]
-        for call, state, _ in chosen:
-            call.state.restore()
-            pairs = Pairs(call, state, self._original, self._rewrite)
-            # A gross mistake shows in a few draws, which must then show it beyond all doubt.
-            for most, margin in ((_FEWEST_DRAWS, _EARLY_MARGIN), (_MAX_DRAWS, 1.0)):
-                mismatch = pairs.add(_FEWEST_DRAWS, most, draws_s / len(chosen))
-                found = distribution.tested(pairs.old, pairs.new, pairs.differing, margin)
-                if mismatch := mismatch or found.mismatch:
+        drawn = [
+            Pairs(self._calls.index(call), call, state, self._original, self._rewrite)
+            for call, state, _ in chosen
+        ]
+        # A gross mistake shows in a few draws, which must then show it beyond all doubt.
+        for most, margin in ((_FEWEST_DRAWS, _EARLY_MARGIN), (_MAX_DRAWS, 1.0)):
+            for (call, *_), pairs in zip(chosen, drawn):
+                call.state.restore()
+                if mismatch := pairs.add(_FEWEST_DRAWS, most, draws_s / len(chosen)):
                     raise _Verdict("different", mismatch, call)
-            self._judged.draws += len(pairs.old)
-            self._judged.sensitivity = max(found.sensitivity, self._judged.sensitivity or 0.0)
+            found = distribution.tested([pairs.sample for pairs in drawn], margin)
+            if found.mismatch:
+                raise _Verdict("different", found.mismatch, chosen[0][0])
+        self._judged.draws = sum(len(pairs.old) for pairs in drawn)
+        self._judged.sensitivity = found.sensitivity
         self._judged.status = "same_in_distribution"
 
     def _time(self, keeps_caches: bool) -> None:

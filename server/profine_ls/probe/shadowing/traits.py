@@ -6,6 +6,7 @@ Rows are draws, and those of both sides are treated alike, so no trait favours e
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import zlib
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,8 @@ _MAX_VALUES, _BINS, _RANK_BINS = 1024, 24, 8
 _ALL_PAIRS, _COMPONENTS, _JOINT_COLUMNS = 40, 8, 192
 # Values that are this close are one value that was rounded in two ways, unless many chain up.
 _ROUNDING, _LONGEST_CHAIN = 2e-5, 20
+
+STRAYING = "how far its values stray"  # The first of these traits is the mean of its scores.
 
 Traits = Iterator[tuple[str, Any]]  # Each is a description, and a matrix with a row for each draw.
 
@@ -53,12 +56,14 @@ def thinned(leaf: Any) -> Drawn:
 
 
 class LeafTraits:
-    def __init__(self, draws: Sequence[Drawn]) -> None:
+    def __init__(self, draws: Sequence[Drawn], references: int) -> None:
+        """Measure the draws, of which the last `references` only show what the original gives."""
+        self._references = references
         values = _stacked([draw.values for draw in draws])
         levels = torch.tensor([draw.levels for draw in draws], dtype=torch.float64, device="cpu")
         self._tolerance = _ROUNDING * float(levels[:, 2:4].abs().max())
         self._shape = values.shape
-        self._table = _Table(values.flatten(1), self._tolerance)
+        self._table = _Table(values.flatten(1), self._tolerance, references)
         self._levels = _Column(levels, self._tolerance).values
         self._counts = levels.new_tensor([draw.counts for draw in draws])
         self.items = _stacked([draw.items for draw in draws])
@@ -73,7 +78,7 @@ class LeafTraits:
         yield "its shape, or its number of distinct values", self._counts
         yield "its mean, its spread or its extremes", self._with_squares(self.summary[:, :6])
         moments = [scores, scores.abs(), scores**2, scores**3]
-        yield "how far its values stray", torch.stack([each.mean(1) for each in moments], 1)
+        yield STRAYING, torch.stack([each.mean(1) for each in moments], 1)
         yield "the mean at single places", scores
         yield "the spread at single places", scores**2
         yield "how often each value occurs", table.histogram()
@@ -85,14 +90,14 @@ class LeafTraits:
             shaped = (matrix - matrix.mean(0)).view(self._shape)
             yield f"how its {name} depend on each other", _dependence(shaped)
         yield "how often neighbours are equal or in order", _order(table.values.view(self._shape))
-        yield from item_traits(self.items)
+        yield from item_traits(self.items, self._references)
 
     @staticmethod
     def _with_squares(matrix: Any) -> Any:
         return torch.cat([matrix, matrix**2], 1)
 
 
-def joint_traits(leaves: Sequence[LeafTraits]) -> Traits:
+def joint_traits(leaves: Sequence[LeafTraits], references: int) -> Traits:
     """Yield how parts depend on each other, as the inputs and the labels of a batch must."""
     share = max(1, _JOINT_COLUMNS // len(leaves))
     parts = [_some_columns(leaf.scores, share) for leaf in leaves]
@@ -110,11 +115,17 @@ def joint_traits(leaves: Sequence[LeafTraits]) -> Traits:
             pairs = [(a * b).mean(1) for n, a in enumerate(scaled) for b in scaled[:n]]
             yield "how the rows of its parts match", torch.stack(pairs, 1)
             together = sum(each * (1 + 0.37 * n) for n, each in enumerate(scaled))
-            yield from (("which rows go together", traits) for _, traits in item_traits(together))
+            found = item_traits(together, references)
+            yield from (("which rows go together", traits) for _, traits in found)
+    for first_leaf, second_leaf in itertools.combinations(leaves, 2):
+        if first_leaf.scores.shape == second_leaf.scores.shape:
+            shifted = (second_leaf.scores.roll(lag, 1) for lag in (-1, 0, 1))
+            products = [(first_leaf.scores * each).mean(1) for each in shifted]
+            yield "how its parts are aligned", torch.stack(products, 1)
 
 
-def item_traits(items: Any) -> Traits:
-    table = _Table(items, _ROUNDING * float(items.abs().max()))
+def item_traits(items: Any, references: int) -> Traits:
+    table = _Table(items, _ROUNDING * float(items.abs().max()), references)
     ordered = table.values.sort(1)[0]
     yield "which rows occur", torch.cat([table.rarity(), table.histogram()], 1)
     yield "how often rows repeat", (ordered[:, 1:] == ordered[:, :-1]).sum(1, keepdim=True)
@@ -129,27 +140,27 @@ def standardized(matrix: Any) -> Any:
 class _Column:
     """Ranks the values of each column, and merges those that differ only by rounding."""
 
-    def __init__(self, matrix: Any, tolerance: float) -> None:
+    def __init__(self, matrix: Any, tolerance: float, references: int = 0) -> None:
         ordered, order = matrix.T.contiguous().sort(1)
         first, last = _runs(ordered.diff(dim=1) > tolerance)
         is_chain = ordered.gather(1, last) - ordered.gather(1, first) > _LONGEST_CHAIN * tolerance
         ordered = torch.where(is_chain, ordered, ordered.gather(1, first))
         if is_chain.any():
             first, last = _runs(ordered.diff(dim=1) > 0)
-        self.values, self.frequency, self.rank = (
+        is_reference = order >= len(matrix) - references
+        before = torch.nn.functional.pad(is_reference.cumsum(1), (1, 0))
+        known = (before.gather(1, last + 1) - before.gather(1, first)).float()
+        rank = (first + last + 1) / (2 * len(matrix))
+        self.values, self.frequency, self.rank, self.known = (
             torch.empty_like(each).scatter_(1, order, each).T
-            for each in (
-                ordered,
-                (last - first + 1).float(),
-                (first + last + 1) / (2 * len(matrix)),
-            )
+            for each in (ordered, (last - first + 1).float(), rank, known)
         )
 
 
 class _Table(_Column):
-    def __init__(self, matrix: Any, tolerance: float) -> None:
-        self._pooled = _Column(matrix.reshape(-1, 1), tolerance)
-        super().__init__(self._pooled.values.reshape(matrix.shape), tolerance)
+    def __init__(self, matrix: Any, tolerance: float, references: int) -> None:
+        self._pooled = _Column(matrix.reshape(-1, 1), tolerance, references * matrix.shape[1])
+        super().__init__(self._pooled.values.reshape(matrix.shape), tolerance, references)
         self._pooled_frequency = self._pooled.frequency.reshape(matrix.shape)
 
     def histogram(self) -> Any:
@@ -173,6 +184,8 @@ class _Table(_Column):
         for frequency in (self.frequency, self._pooled_frequency):
             is_rare = frequency < 0.5 * frequency.median()
             found += [frequency.log(), frequency == 1, is_rare, frequency == frequency.amax(0)]
+        for known in (self.known, self._pooled.known.reshape(self.known.shape)):
+            found += [known == 0, known.log1p()]
         return torch.stack([each.float().mean(1) for each in found], 1)
 
 
