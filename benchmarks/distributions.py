@@ -126,9 +126,7 @@ def main() -> int:
     given, parts, results = parser.parse_args(), {"mutants": mutants, "correct": correct}, []
     for name in given.parts or parts:
         results.append(parts[name](given.count, given.seed, seconds := []))
-        print(
-            f"The first judgement of a rewrite took {statistics.median(seconds):.1f} s at the median"
-        )
+        print(f"A first judgement took {statistics.median(seconds):.1f} s at the median")
     return int(not all(results))
 
 

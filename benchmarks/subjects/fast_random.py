@@ -80,3 +80,10 @@ def noised(rows):
     times = torch.randint(0, 10, (len(rows),))
     share = times[:, None] / 10
     return (1 - share) ** 0.5 * rows + share**0.5 * torch.randn(rows.shape), times
+
+
+def masked_spans(rows):
+    widths = torch.randint(1, 4, (len(rows), 1))
+    starts = (torch.rand(len(rows), 1) * (5 - widths)).long()
+    places = torch.arange(4)
+    return rows.masked_fill((places >= starts) & (places < starts + widths), 0)

@@ -104,13 +104,22 @@ def noised(rows):
     return torch.stack(parts), torch.tensor(times)
 
 
+def masked_spans(rows):
+    rows = rows.clone()
+    for row in rows:
+        width = random.randint(1, 3)
+        start = random.randint(0, 4 - width)
+        row[start : start + width] = 0
+    return rows
+
+
 model = torch.nn.Linear(4, 4)
 for _ in range(1000):
     images, rows = torch.rand(8, 2, 8, 8), torch.randn(16, 4)
     tokens = torch.randint(1, 60, (8, 16)) * (torch.arange(16) < torch.randint(6, 17, (8, 1)))
     negatives(generator.integers(50, size=32)), replay_batch(32), by_priority(16), windows(8, 12)
     masked_tokens(tokens), flipped(images), cropped(images), cut_out(images), jittered(images)
-    mixed(rows), explored(rows), noised(rows)
+    mixed(rows), explored(rows), noised(rows), masked_spans(rows)
     model.zero_grad()
     dropped_paths(model(rows)).square().mean().backward()
     for parameter in model.parameters():

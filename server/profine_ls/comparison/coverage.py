@@ -20,6 +20,7 @@ class Change:
     in_baseline: Lines = frozenset()
     in_candidate: Lines = frozenset()
     files: Files = field(default_factory=dict, compare=False)  # These hold its lines.
+    is_excused: bool = False  # It cannot affect the training, so it need not run.
     shown_at: Location | None = None  # It is set if its lines are those of a third version.
 
     @property

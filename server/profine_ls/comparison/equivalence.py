@@ -39,6 +39,7 @@ class Claim:
     changes: Sequence[Change] = ()
     edited: Sequence[Lines] = ()  # These are the candidate's lines at each place where it differs.
     is_by_hand: bool = False  # A person or an LLM wrote some of it, so it may act at any step.
+    unused: Lines = frozenset()  # No code of the candidate seems to lead to these lines.
     rtol: float | None = None
     atol: float | None = None
 
@@ -81,8 +82,9 @@ def may_draw_otherwise(runs: Runs) -> bool:
     first, second = runs.evidence
     if first.random_states != second.random_states or first.other_states != second.other_states:
         return True
-    is_built_alike = not evidence.structural_difference(first, second)
-    found = deviations.between(runs.baseline, runs.candidate, CLOSE) if is_built_alike else []
+    if problem := evidence.structural_difference(first, second):
+        return problem.code == "samples"  # They are counted at the model, whose calls may change.
+    found = deviations.between(runs.baseline, runs.candidate, CLOSE)
     limit = rounding.precision_in_use([runs.baseline, runs.candidate]).tolerance.first_gradients
     return deviations.largest(found, "gradient", runs.plan.steps) > limit
 
@@ -194,7 +196,14 @@ class _Check:
         doubts = [
             because("not_imported", file=f) for f in self._claim.changed_files if f not in used
         ]
-        doubts += [because("change_did_not_run", place=c.place, steps=steps) for c in not_run]
+        # Code that seems unused may be found by a name in a setting, which a run then shows.
+        unused = self._claim.unused if self._claim.unused.isdisjoint(sides[1].lines_run) else set()
+        places = (
+            change.place
+            for change in not_run
+            if not (change.is_excused or (change.in_candidate and change.in_candidate <= unused))
+        )
+        doubts += [because("change_did_not_run", place=place, steps=steps) for place in places]
         if self._claim.is_by_hand and (doubt := amounts.doubt(first, second)):
             doubts.append(doubt)
         if not data.evaluate_alike(first, second):

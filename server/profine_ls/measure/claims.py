@@ -12,7 +12,7 @@ from profine_ls.records.base import EditClass, Location
 from profine_ls.records.changes import AppliedEdit
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.settings_in_code import Uses
-from profine_ls.source.side_changes import alike_calls, unused_lines
+from profine_ls.source.side_changes import adapted_calls, unused_lines
 from profine_ls.source.statements import differences, lines_beside
 from profine_ls.source.text import FileLine, Lines, SourceFile
 from profine_ls.source.touched import proving_lines
@@ -46,36 +46,33 @@ def claim_for(
         written = [place for edit in edits for place in (edit.llm or edit).written]
         changes = [Change(in_candidate=lines) for lines in _proving_lines(written, candidate)]
         changes += [Change(in_baseline=lines) for lines in _proving_lines(removed, baseline)]
+    is_by_hand = baseline.key != candidate.key and (edits is None or any(map(_is_free, edits)))
+    nothing = (frozenset[FileLine](),) * 3
+    unused, old_calls, new_calls = _side_changes(baseline, candidate) if is_by_hand else nothing
     return Claim(
         edit_class,
         changed_files=[path for path in changed if path != script],
         changes=[
-            replace(change, files=after if change.in_candidate else before)
-            for change in _without_side_changes(changes, baseline, candidate)
+            replace(
+                change,
+                files=after if change.in_candidate else before,
+                is_excused=change.in_baseline <= old_calls and change.in_candidate <= new_calls,
+            )
+            for change in changes
         ],
         edited=[lines for path in changed for lines in _edited_places(before[path], after[path])],
-        is_by_hand=baseline.key != candidate.key and (edits is None or any(map(_is_free, edits))),
+        is_by_hand=is_by_hand,
+        unused=unused,
     )
 
 
-def _without_side_changes(
-    changes: Sequence[Change], baseline: Version, candidate: Version
-) -> Sequence[Change]:
-    """Drop the changes in unused functions, and let one adapted call stand for those like it."""
+def _side_changes(baseline: Version, candidate: Version) -> tuple[Lines, Lines, Lines]:
+    """Return the candidate's unused lines, and the adapted calls on each side."""
     try:
-        unused = unused_lines(baseline.files, candidate.files)
-        groups = alike_calls(baseline.files, candidate.files)
+        files = baseline.files, candidate.files
+        return unused_lines(*files), *adapted_calls(*files)
     except ProfineError:  # A file's syntax may be newer than this Python's.
-        return changes
-
-    def widened(lines: Lines, side: int) -> Lines:
-        return lines.union(*(group[side] for group in groups if lines & group[side]))
-
-    return [
-        Change(widened(change.in_baseline, 0), widened(change.in_candidate, 1))
-        for change in changes
-        if not (change.in_candidate and change.in_candidate <= unused)
-    ]
+        return frozenset(), frozenset(), frozenset()
 
 
 def _is_free(edit: AppliedEdit) -> bool:

@@ -1,84 +1,94 @@
 """Finds the changes beside a rewrite that need no run of their own."""
 
 import ast
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from profine_ls.source.parsing import parse
 from profine_ls.source.project import Files
-from profine_ls.source.statements import differences, first_line
-from profine_ls.source.text import FileLine, Lines, SourceFile
+from profine_ls.source.statements import differences, own_lines
+from profine_ls.source.text import FileLine, Lines
+
+_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
+_SIMPLE = (ast.Assign, ast.Expr)
 
 
-def unused_lines(before: Files, after: Files) -> set[FileLine]:
-    """Return the lines of new functions that nothing calls, such as an old version that is kept.
+def unused_lines(before: Files, after: Files) -> Lines:
+    """Return the lines inside the functions that no code leads to, such as an old one that is kept.
 
-    A framework may call a method by its name, so one counts only if its body is an old one's.
+    A framework may call a method by its name, so one counts only with its class, or if it is new
+    and has an old one's body.
     """
     trees = {path: parse(file) for path, file in after.items()}
-    old = [f for file in before.values() for f in _functions(parse(file))]
-    names, bodies = {f.name for f in old}, set(map(_body, old))
-    unused = {
-        function: path
-        for path, tree in trees.items()
-        for function in _functions(tree)
-        if function.name not in names
-        if _body(function) in bodies or (function in tree.body and not function.decorator_list)
-    }
-    while used := {f for f in unused if any(_mentions(t, f.name, unused) for t in trees.values())}:
-        unused = {function: path for function, path in unused.items() if function not in used}
-    return {
+    old = [function for file in before.values() for function in _functions(parse(file))]
+    names, bodies = {function.name for function in old}, set(map(_body, old))
+    unused: dict[ast.stmt, str] = {}
+    for path, tree in trees.items():
+        kept = (f for f in _functions(tree) if f.name not in names and _body(f) in bodies)
+        declared = (s for s in tree.body if isinstance(s, _DEFINITIONS) and not s.decorator_list)
+        unused |= dict.fromkeys([*kept, *declared], path)
+    mentioned = {word for tree in trees.values() for word in _mentions(tree, unused)}
+    while used := [each for each in unused if getattr(each, "name", "") in mentioned]:
+        unused = {each: path for each, path in unused.items() if each not in used}
+        mentioned |= {word for each in used for word in _mentions(each, unused)}
+    return frozenset(
         (path, line)
-        for function, path in unused.items()
-        for line in range(first_line(function), (function.end_lineno or 0) + 1)
-    }
+        for definition, path in unused.items()
+        for function in _functions(definition)
+        for line in range(function.body[0].lineno, (function.end_lineno or 0) + 1)
+    )
 
 
-def alike_calls(before: Files, after: Files) -> list[tuple[Lines, Lines]]:
-    """Group the calls that were adapted in one way to a function's new parameters.
+def adapted_calls(before: Files, after: Files) -> tuple[Lines, Lines]:
+    """Find the calls outside the training's loops that only follow a function's new parameters.
 
-    Each group has its lines in the baseline and in the candidate. If one call ran, all are tested.
+    Return their lines in the baseline and in the candidate, with those that prepare arguments.
     """
     heads = [
         {(f.name, ast.dump(f.args)) for file in files.values() for f in _functions(parse(file))}
         for files in (before, after)
     ]
-    changed = {name for name, _ in heads[1] - heads[0]}
-    groups: dict[str, tuple[set[FileLine], set[FileLine]]] = defaultdict(lambda: (set(), set()))
-    for path in before.keys() & after.keys() if changed else ():
+    changed = {name for name, _ in heads[1] - heads[0]} & {name for name, _ in heads[0]}
+    outside = _outside_the_training(after) if changed else {}
+    found: tuple[set[FileLine], set[FileLine]] = set(), set()
+    for path in before.keys() & outside.keys():
         for removed, written in differences(before[path], after[path]):
-            old, new = _only_statement(before[path], removed), _only_statement(after[path], written)
-            if old and new and (key := _adaptation(old, new, changed)):
-                groups[key][0].update((path, line) for line in removed)
-                groups[key][1].update((path, line) for line in written)
-    return [(frozenset(old), frozenset(new)) for old, new in groups.values()]
+            statements = [each for each in outside[path] if each.lineno in written]
+            is_outside = set(written) <= {n for each in statements for n in own_lines(each)}
+            if statements and is_outside and _only_call(statements, changed):
+                found[0].update((path, line) for line in removed)
+                found[1].update((path, line) for line in written)
+    return frozenset(found[0]), frozenset(found[1])
 
 
-def _adaptation(old: ast.stmt, new: ast.stmt, changed: set[str]) -> str | None:
-    """Describe how a call's arguments changed, whatever their names, if nothing else did."""
-    calls = [[c for c in ast.walk(each) if _callee(c) in changed] for each in (old, new)]
-    if [len(each) for each in calls] != [1, 1]:
-        return None
-    (first,), (second,) = calls
-    texts = ast.dump(first), ast.dump(second)
-    if ast.dump(old).replace(texts[0], "") != ast.dump(new).replace(texts[1], ""):
-        return None
-    both = " ".join(texts)
-    names = (
-        node.id for call in (first, second) for node in ast.walk(call) if type(node) is ast.Name
-    )
-    for number, name in enumerate(dict.fromkeys(names)):
-        both = both if name in changed else both.replace(f"id={name!r}", f"id={number}")
-    return both
+def _only_call(statements: list[ast.stmt], functions: set[str]) -> bool:
+    """Return whether each statement calls one of the functions, or assigns what such a call takes."""
+    calling = [each for each in statements if _words(each) & functions]
+    taken = _words(*calling)
+    others = (each for each in statements if each not in calling)
+    is_prepared = all(isinstance(s, ast.Assign) and _words(*s.targets) <= taken for s in others)
+    return bool(calling) and is_prepared
 
 
-def _callee(node: ast.AST) -> str | None:
-    return ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else None
+def _outside_the_training(files: Files) -> dict[str, list[ast.stmt]]:
+    """Return the simple statements that no loop holds or leads to. A framework may call methods."""
+    trees = {path: parse(file) for path, file in files.items()}
+    nodes = [node for tree in trees.values() for node in ast.walk(tree)]
+    inside: list[ast.AST] = [n for n in nodes if isinstance(n, ast.For | ast.While | ast.ClassDef)]
+    others = [node for node in nodes if isinstance(node, ast.FunctionDef)]
+    words = _words(*inside)
+    while called := [function for function in others if function.name in words]:
+        inside, others = [*inside, *called], [each for each in others if each.name not in words]
+        words |= _words(*called)
+    held = {node for each in inside for node in ast.walk(each)}
+    return {
+        path: [n for n in ast.walk(tree) if isinstance(n, _SIMPLE) and n not in held]
+        for path, tree in trees.items()
+    }
 
 
-def _only_statement(file: SourceFile, lines: list[int]) -> ast.stmt | None:
-    found = [n for n in ast.walk(parse(file)) if isinstance(n, ast.stmt) and n.lineno in lines]
-    return found[0] if len(found) == 1 else None
+def _words(*nodes: ast.AST) -> set[str]:
+    inner = (each for node in nodes for each in ast.walk(node))
+    return {getattr(each, "id", getattr(each, "attr", "")) for each in inner} - {""}
 
 
 def _functions(tree: ast.AST) -> Iterator[ast.FunctionDef]:
@@ -89,8 +99,10 @@ def _body(function: ast.FunctionDef) -> str:
     return "".join(map(ast.dump, function.body))
 
 
-def _mentions(node: ast.AST, name: str, skipped: dict[ast.FunctionDef, str]) -> bool:
-    if node in skipped:
-        return False
-    is_named = name in (getattr(node, field, None) for field in ("id", "attr", "value", "name"))
-    return is_named or any(_mentions(child, name, skipped) for child in ast.iter_child_nodes(node))
+def _mentions(node: ast.AST, skipped: Container[ast.AST]) -> Iterator[str]:
+    """Yield the names, attributes and texts in some code. An import counts only if it renames."""
+    if node not in skipped:
+        fields = ("id", "attr", "value", *(["name"] if getattr(node, "asname", None) else []))
+        yield from (word for name in fields if isinstance(word := getattr(node, name, None), str))
+        for child in ast.iter_child_nodes(node):
+            yield from _mentions(child, skipped)

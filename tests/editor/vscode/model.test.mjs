@@ -33,7 +33,6 @@ describe("Profine with the editor's own model", { skip: missingTools() }, () => 
 
   before(async () => {
     const settings = {
-      "chat.disableAIFeatures": false,
       "security.workspace.trust.enabled": false,
       "profine.serverPath": path.join(REPOSITORY, ".venv/bin/profine-ls"),
     };
@@ -52,7 +51,7 @@ describe("Profine with the editor's own model", { skip: missingTools() }, () => 
     const { page } = editor;
     try {
       await editor.open("train.py");
-      await page.locator(".codelens-decoration a", { hasText: "Profile" }).first().click();
+      await editor.palette("Profine: Profile");
       await editor.answer("Arguments for train.py", "");
       await editor.pick("This machine");
       await editor.message(/costliest line is train\.py:7/, RUN_MS);
@@ -70,9 +69,9 @@ describe("Profine with the editor's own model", { skip: missingTools() }, () => 
       assert.match(fs.readFileSync(editor.path("requests.txt"), "utf8"), /signal: float32 tensor \[24000\]/);
 
       await editor.press(/^Faster/, "Apply");
-      await editor.palette("View: Close Editor");
-      await editor.open("train.py");
       await editor.line("signal.cumsum(0)").waitFor();
+      await editor.palette("File: Save All");
+      await editor.until(() => fs.readFileSync(editor.path("train.py"), "utf8").includes(VECTORIZED));
     } finally {
       await editor.screenshot("model");
     }

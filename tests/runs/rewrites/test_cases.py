@@ -46,10 +46,12 @@ def test_the_rest_of_an_edit_with_other_draws_is_still_compared_exactly(subject)
     assert found.status == "different" and "lr" in found.reasons[0]
 
 
-def test_a_call_after_the_loop_that_changes_in_another_way_is_not_tested(subject):
-    function, in_the_loop = CASES["a_call_after_the_loop_changes_too"]["replace"]
-    otherwise = ("final = penalty(net, x)", "final = penalty(net, x[:5])")
-    assert subject("penalty.py").check(function, in_the_loop, otherwise).status == "unknown"
+def test_a_call_after_the_loop_is_listed_as_never_run_and_another_change_there_is_a_doubt(subject):
+    replacements = CASES["a_call_after_the_loop_changes_too"]["replace"]
+    (not_run,) = subject("penalty.py").check(*replacements).coverage.changes_not_run
+    assert not_run.line == 18
+    reset = ("print(final.item())", "net.reset_parameters()")
+    assert subject("penalty.py").check(*replacements, reset).status == "unknown"
 
 
 def test_a_samplers_wrong_length_does_not_lengthen_the_run(subject):

@@ -25,12 +25,12 @@ FORMS = {
         "terms = [x[i] @ y[i] for i in range(len(x))]\nreturn torch.stack(terms).mean()",
         "total = 0\nfor c in range(2):\n    gap = x[:, c] - y[:, c]\n"
         "    total += gap.abs().mean()\nreturn total",
-        "rows = []\nfor row in x:\n    rows.append(row.outer(row))\nreturn torch.stack(rows, dim=1)",
+        "rows = []\nfor row in x:\n    rows.append(row.outer(row))\nreturn torch.stack(rows, 1)",
     ],
     "cache_results": ["return torch.arange(WIDTH) * 2"],
 }
 LEFT_ALONE = {
-    "fill_at_once": ["out = torch.zeros(3)\nfor i in range(3):\n    out[i] = out.sum()"],
+XX
     "batch_rows": [
         "return torch.stack([row for row in x if row[0] > 0])",
         "return torch.stack([x[i] * i for i in range(3)])",

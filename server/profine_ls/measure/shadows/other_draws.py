@@ -60,7 +60,8 @@ def claim_for_the_rest(
         return replace(change, in_candidate=moved(lines) or lost, shown_at=change.place)
 
     changes = [left(each) for each in claim.changes if each.in_candidate.isdisjoint(lines_run)]
-    return replace(claim, changes=changes, edited=list(filter(None, map(moved, claim.edited))))
+    edited = list(filter(None, map(moved, claim.edited)))
+    return replace(claim, changes=changes, edited=edited, unused=moved(claim.unused))
 
 
 def _undone(before: SourceFile, after: SourceFile, units: Sequence[Rewritten]) -> SourceFile:

@@ -30,6 +30,7 @@ _COMPARING_S, _TIMING_S, _TIMED_PASSES = 1.0, 0.6, 3
 _FEWEST_CALLS = 3
 _FEWEST_DRAWS, _MANY_DRAWS, _MAX_DRAWS, _MAX_DRAWN_CALLS = 125, 500, 2500, 3
 _EARLY_MARGIN = 1.3
+_WANTED_DRAWS_A_SECOND = 250  # A slower original gets more time.
 _PATIENCE = 8  # A slow original may take this many times the usual time for the fewest draws.
 _LIMIT_S = 90  # It leaves time to compile.
 _OFTEN = 0.5
@@ -118,6 +119,7 @@ class Judge:
         each_s = min(old.seconds for *_, old in parted) + 3e-4
         if _FEWEST_DRAWS * each_s > _PATIENCE * draws_s:
             raise _Verdict("unknown", Mismatch("shadow_too_slow_to_draw"))
+        draws_s = max(draws_s, min(_PATIENCE * draws_s, _WANTED_DRAWS_A_SECOND * draws_s * each_s))
         chosen = parted[: min(_MAX_DRAWN_CALLS, max(1, int(draws_s / each_s / _MANY_DRAWS)))]
         drawn = [
             Pairs(self._calls.index(call), call, state, self._original, self._rewrite)

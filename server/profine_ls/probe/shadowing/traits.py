@@ -41,18 +41,22 @@ def thinned(leaf: Any) -> Drawn:
     shape, is_finite = [*whole.shape, 0, 0, 0][:4], whole.isfinite()
     if not whole.numel():
         return Drawn(
-            whole.new_zeros([1] * whole.dim()), [0.0] * 6, [*shape, 0, 0], whole.new_zeros(1)
+            whole.new_zeros([1] * whole.dim()), [0.0] * 6, [*shape, 0, 0, 0], whole.new_zeros(1)
         )
     whole = torch.where(is_finite, whole, 0.0)
     steps = [whole.diff(dim=axis).abs().sum() / whole.numel() for axis in (0, -1)]
     levels = torch.stack([whole.mean(), whole.std(correction=0), *whole.aminmax(), *steps])
     is_counted = not leaf.is_floating_point() and whole.numel() <= _MAX_DISTINCT
     counts = [*shape, int(is_finite.sum()), len(whole.unique()) if is_counted else 0]
-    rows = whole.reshape(len(whole), -1)[:_MAX_ITEMS]
+    rows = whole.reshape(len(whole), -1)[:_MAX_DISTINCT]
+    items = rows @ _weights(rows.shape[1])
+    # Single floats meet by chance, and as often as their precision lets them.
+    is_telling = rows.shape[1] > 1 or not leaf.is_floating_point()
+    counts.append(len(items) - len(items.unique()) if is_telling else 0)
     values = whole
     for axis, kept in _kept_places(tuple(whole.shape)):
         values = values.index_select(axis, kept)
-    return Drawn(values, levels.tolist(), counts, rows @ _weights(rows.shape[1]))
+    return Drawn(values, levels.tolist(), counts, items[:_MAX_ITEMS].clone())
 
 
 class LeafTraits:
@@ -75,7 +79,8 @@ class LeafTraits:
 
     def __iter__(self) -> Traits:
         table, scores = self._table, self.scores
-        yield "its shape, or its number of distinct values", self._counts
+        yield "its shape", self._counts[:, :5]
+        yield "how many of its values or rows repeat", self._counts[:, 5:]
         yield "its mean, its spread or its extremes", self._with_squares(self.summary[:, :6])
         moments = [scores, scores.abs(), scores**2, scores**3]
         yield STRAYING, torch.stack([each.mean(1) for each in moments], 1)
