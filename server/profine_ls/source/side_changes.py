@@ -61,7 +61,7 @@ def adapted_calls(before: Files, after: Files) -> tuple[Lines, Lines]:
 
 
 def _only_call(statements: list[ast.stmt], functions: set[str]) -> bool:
-    """Return whether each statement calls one of the functions, or assigns what such a call takes."""
+    """Return whether each statement calls one of the functions, or assigns its argument."""
     calling = [each for each in statements if _words(each) & functions]
     taken = _words(*calling)
     others = (each for each in statements if each not in calling)

@@ -30,7 +30,7 @@ FORMS = {
     "cache_results": ["return torch.arange(WIDTH) * 2"],
 }
 LEFT_ALONE = {
-XX
+    "fill_at_once": ["out = torch.zeros(3)\nfor i in range(3):\n    out[i] = out.sum()"],
     "batch_rows": [
         "return torch.stack([row for row in x if row[0] > 0])",
         "return torch.stack([x[i] * i for i in range(3)])",
