@@ -15,6 +15,8 @@ from profine_ls.records.reasons import because
 from profine_ls.runners.failures import NoSteps, ScriptFailed
 from profine_ls.source.versions import Version
 
+_OTHER_DISTRIBUTION = "shadow_other_distribution"
+
 
 class Checks:
     def __init__(self, runs: CheckRuns, shadows: Shadows) -> None:
@@ -29,32 +31,29 @@ class Checks:
             if error.run != CANDIDATE:
                 raise
             return _concluded(claim, Result("different", because("never_steps")))
-        found = self._by_distribution(baseline, candidate, claim, ranks)
-        found = found or _of_ranks(ranks, claim, locates)
+        shadowing = Shadowing(candidate, [])
+        if claim.is_by_hand and equivalence.may_draw_otherwise(ranks[0]):
+            shadowing = self._shadows.judge(baseline, candidate, is_final=True)
+        found = self._by_distribution(baseline, shadowing, claim, ranks[0])
+        found = _blaming_the_draws(found or _of_ranks(ranks, claim, locates), shadowing)
         if found.status != "same" and self._runs.drop_if_stale(baseline):
             return self.first_steps(baseline, candidate, claim, locates)
         self._runs.keep_the_baselines()
         return found
 
     def _by_distribution(
-        self, baseline: Version, candidate: Version, claim: Claim, ranks: Sequence[Runs]
+        self, baseline: Version, shadowing: Shadowing, claim: Claim, as_written: Runs
     ) -> Equivalence | None:
         """Judge a rewrite that draws other random numbers, or return None for any other edit."""
-        if not claim.is_by_hand or not equivalence.may_draw_otherwise(ranks[0]):
-            return None
-        shadowing = self._shadows.judge(baseline, candidate, is_final=True)
-        for judged in shadowing.outermost:
-            kind, reason = judged.mismatch and judged.mismatch.kind, shadowing.reason_of(judged)
-            if kind == "shadow_other_distribution" and shadowing.stands_alone:
-                found = _concluded(claim, Result("different", reason))
-                return found.model_copy(update={"location": shadowing.place_of(judged)})
-            if kind == "shadow_too_slow_to_draw":
-                return _concluded(claim, Result("unknown", reason))
+        if shadowing.stands_alone and (wrong := shadowing.first_with(_OTHER_DISTRIBUTION)):
+            return _concluded(claim, Result("different", shadowing.reason_of(wrong)))
+        if slow := shadowing.first_with("shadow_too_slow_to_draw"):
+            return _concluded(claim, Result("unknown", shadowing.reason_of(slow)))
         if not other_draws.with_other_draws(shadowing):
             return None
-        if broken := equivalence.broken_apart_from_draws(ranks[0]):
+        if broken := equivalence.broken_apart_from_draws(as_written):
             return _concluded(claim, broken)
-        return self._of_the_rest(baseline, shadowing, claim, ranks[0])
+        return self._of_the_rest(baseline, shadowing, claim, as_written)
 
     def _of_the_rest(
         self, baseline: Version, shadowing: Shadowing, claim: Claim, as_written: Runs
@@ -70,14 +69,18 @@ class Checks:
             doubt = because("rest_not_compared", unit=shadowing.name_of(drawing[0]), error=error)
             return _concluded(claim, Result("unknown", doubt))
         if found.status != "same":
-            others = (e for e in shadowing.outermost if e.status == "different")
-            if (wrong := next(others, None)) and found.status == "different":
-                update = {"causes": [shadowing.reason_of(wrong)]}
-                return found.model_copy(update={**update, "location": shadowing.place_of(wrong)})
             return found
         causes = [*map(shadowing.reason_of, drawing), *found.causes]
         names = list(map(shadowing.name_of, drawing))
         return found.model_copy(update={"causes": causes, "other_draws": names})
+
+
+def _blaming_the_draws(found: Equivalence, shadowing: Shadowing) -> Equivalence:
+    """Name the function with another distribution, since all that follows it differs too."""
+    if found.status != "different" or not (wrong := shadowing.first_with(_OTHER_DISTRIBUTION)):
+        return found
+    cause = {"causes": [shadowing.reason_of(wrong)], "location": shadowing.place_of(wrong)}
+    return found.model_copy(update={**cause, "module": None})
 
 
 def _concluded(claim: Claim, result: Result) -> Equivalence:

@@ -50,6 +50,10 @@ describe("Profine with the editor's own model", { skip: missingTools() }, () => 
   it("rewrites, proves and applies from the light bulb, with no key", async () => {
     const { page } = editor;
     try {
+      await editor.open("pyproject.toml");
+      await editor.palette("Profine: Show Output"); // so the extension is surely active
+      await page.locator(".part.panel .view-lines").waitFor();
+      await editor.palette("View: Toggle Panel Visibility");
       await editor.open("train.py");
       await editor.palette("Profine: Profile");
       await editor.answer("Arguments for train.py", "");

@@ -20,7 +20,7 @@ from profine_ls.source.versions import Version
 
 
 def with_other_draws(shadowing: Shadowing) -> list[Judged]:
-    """Return the innermost units that draw other numbers from the same distribution."""
+    """Return the units that draw other numbers from the same distribution."""
     return [each for each in shadowing.judged if each.status == "same_in_distribution"]
 
 

@@ -77,6 +77,10 @@ class Shadowing:
         seen = {"draws": judged.draws, "sensitivity": judged.sensitivity}
         return because("same_in_distribution", unit=unit, **seen)
 
+    def first_with(self, kind: str) -> Judged | None:
+        """Return the first unit with this kind of mismatch."""
+        return next((e for e in self.outermost if e.mismatch and e.mismatch.kind == kind), None)
+
     def name_of(self, judged: Judged) -> str:
         after = judged.rewritten.after
         return name_of(self.candidate.files[after.file], after)
