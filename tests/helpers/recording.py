@@ -79,6 +79,7 @@ def _run(folder, plan, arguments, parent):
         config=SimpleNamespace(plan=plan, job=SimpleNamespace(timeout_s=_TIMEOUT_S)),
         started=time.perf_counter(),
         preloaded_s=0.0,
+        preloaded_bytes=0,
         emit=ignore,
         report_progress=ignore,
         save=lambda _, result: parent.send(result),
