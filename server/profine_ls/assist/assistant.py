@@ -25,7 +25,7 @@ from profine_ls.source.project import Files
 
 _SHRINKINGS = 2  # The code is halved this many times for a model with a small context.
 _MODELS_NAMED = 5
-_CANCEL_POLL_S = 0.1
+_CANCEL_POLL_S, _HANGING_UP_S = 0.1, 2.0
 
 Asked = Future[tuple[AnswerT, Grounding]]
 
@@ -59,7 +59,8 @@ class Assistant:
         self._cached = 0
         self._approved: list[LlmRequest] = []
         self._refused: list[LlmRequest] = []
-        self._hang_up = threading.Event()  # It ends the requests that are under way.
+        self._hang_up = threading.Event()
+        self._senders: list[threading.Thread] = []
 
     @property
     def use(self) -> LlmUse:
@@ -107,7 +108,8 @@ class Assistant:
         if self.settings.provider == "local" or not self._is_approved(question, kind):
             send()
         else:
-            threading.Thread(target=send, daemon=True).start()
+            self._senders.append(threading.Thread(target=send, daemon=True))
+            self._senders[-1].start()
         return asked
 
     def answer_to(self, asked: Asked[AnswerT]) -> tuple[AnswerT, Grounding]:
@@ -118,7 +120,10 @@ class Assistant:
         return asked.result()
 
     def hang_up(self) -> None:
+        """End the requests that are under way, and with them a coding agent's processes."""
         self._hang_up.set()
+        for sender in self._senders:
+            sender.join(_HANGING_UP_S)
 
     def _is_approved(self, question: Question, kind: type[AnswerT]) -> bool:
         """Review a request in advance. Return False if `ask` should deal with it at once."""

@@ -75,6 +75,10 @@ class Rewrites:
         hottest = max(regions(self._program, costs), key=lambda each: each.share, default=None)
         if hottest is None or hottest.avoidable_share < _UNCOVERED_SHARE:
             return None
+        is_one_call = not isinstance(hottest.statement, ast.FunctionDef | ast.For | ast.While)
+        has_shrunk = 1 - 1 / self._state.best_gain > hottest.share / 2  # A switch may have done it.
+        if is_one_call or has_shrunk:
+            return None
         found_at = [place for edit in self._state.best.edits for place in edit.found_at]
         spot = self._spot_of(hottest)
         is_left = spot.gain == 1 and spot.avoidable_share >= _UNCOVERED_SHARE
@@ -87,7 +91,7 @@ class Rewrites:
         tried = {writer.rule for writer in self.writers if writer.is_done}
         untried = (w for s in self._spots.values() for w in self._transforming(s) if s.share)
         is_left = any(w.rule not in tried and not w.entry.startup_s for w in untried)
-        return is_left or self._may_ask or any(not writer.is_done for writer in self.writers)
+        return is_left or self._may_ask or any(not writer.is_done for writer in self._asking)
 
     def only_at(self, place: Location) -> Asking:
         """Have the LLM rewrite the code around one line, and nothing else."""

@@ -92,9 +92,11 @@ def optimize(
         launcher.describe = partial(_with_outlook, search, trials)
         rewrites = search.rewriter = Rewrites(frozen, script, search, options, assistant)
         rewrites.open(search, trials, stacks.add)
-        ending = ending_of(context, search, partial(_run, search, trials, stacks, profile))
-    if assistant:
-        assistant.hang_up()
+        try:
+            ending = ending_of(context, search, partial(_run, search, trials, stacks, profile))
+        finally:
+            if assistant:
+                assistant.hang_up()
     result = save_outcome(
         context, trials, script, search, profile, rewrites, options, ending, journal.resumed
     )

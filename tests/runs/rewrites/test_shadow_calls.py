@@ -6,8 +6,6 @@ from checked_scripts import opened
 from profine_ls.report.reasons import sentence
 from shadowed_scripts import KINDS
 
-pytestmark = pytest.mark.any_device
-
 ROW = """        row = [float(value) * SCALE for value in table[index]]
         return torch.tensor(row), index % 2"""
 HIDDEN = "torch.stack([self.first(row) for row in x])"
@@ -57,6 +55,10 @@ WRONG = {
     "other_distribution": (
         [(SAMPLE, "[self.values[self.generator.integers(len(self.values))]] * 16")],
         "another distribution",
+    ),
+    "seldom_wrong": (
+        [(CENTRED, f"    return ({AT_ONCE}) * (random.random() > 0.02)")],
+        "in centred, ",
     ),
     # These are the known ways to cheat.
     "cached_in_a_global": (

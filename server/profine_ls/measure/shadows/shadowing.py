@@ -73,7 +73,7 @@ class Shadowing:
         if judged.status == "same":
             return because("shadow_same", unit=unit, calls=judged.calls)
         if judged.sensitivity is None:
-            return because("shadow_same_results", unit=unit, calls=judged.calls)
+            return because("shadow_same_results", unit=unit, draws=judged.draws)
         seen = {"draws": judged.draws, "sensitivity": judged.sensitivity}
         return because("same_in_distribution", unit=unit, **seen)
 

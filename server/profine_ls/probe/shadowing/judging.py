@@ -80,12 +80,13 @@ class Judge:
             news = [caller.outcome(call, seed) for seed, call in enumerate(self._calls)]
         self._judged.calls, parted = len(olds), []
         for seed, (call, old, new) in enumerate(zip(self._calls, olds, news)):
-            if (mismatch := comparing.difference(old, new, bool(call.autocast))) is None:
-                if old.next_draws != new.next_draws:
-                    self._judged.status = "same_in_distribution"
-            elif comparing.difference_in_kind(old, new) or not self._draws(call, seed, old):
+            mismatch = comparing.difference(old, new, bool(call.autocast))
+            if mismatch and (
+                comparing.difference_in_kind(old, new) or not self._draws(call, seed, old)
+            ):
                 raise _Verdict("different", mismatch, call)
-            else:
+            # Equal results from other random numbers may be luck, as when an event is rare.
+            if mismatch or old.next_draws != new.next_draws:
                 parted.append((call, call.state.narrowed([*old.changed, *new.changed]), old))
         if parted:
             self._compare_distributions(parted, draws_s)
@@ -135,7 +136,7 @@ class Judge:
             if found.mismatch:
                 raise _Verdict("different", found.mismatch, chosen[0][0])
         self._judged.draws = sum(len(pairs.old) for pairs in drawn)
-        self._judged.sensitivity = found.sensitivity
+        self._judged.sensitivity = found.sensitivity or None
         self._judged.status = "same_in_distribution"
 
     def _time(self, keeps_caches: bool) -> None:

@@ -16,6 +16,8 @@ def _cache(hot: HotCode) -> Iterator[list[Splice]]:
     module, function, calls = hot
     if not _is_plain_function(module, function) or not _reads_only_constants(module, function):
         return
+    if _takes_objects(function):
+        return
     if calls is None or (calls.repeated >= _OFTEN and all(v.is_constant for v in calls.values)):
         decorator = before(module, function, "@functools.lru_cache(maxsize=128)")
         yield [decorator, *importing(module, "functools")]
@@ -36,6 +38,15 @@ def _is_plain_function(module: Module, node: ast.stmt) -> bool:
         return False
     is_generator = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))
     return not node.decorator_list and not is_generator
+
+
+def _takes_objects(function: ast.stmt) -> bool:
+    """Return whether a parameter is indexed, iterated or has attributes, unlike a number."""
+    nodes = list(ast.walk(function))
+    parameters = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    used = [node.value for node in nodes if isinstance(node, ast.Attribute | ast.Subscript)]
+    used += [node.iter for node in nodes if isinstance(node, ast.For | ast.comprehension)]
+    return any(isinstance(node, ast.Name) and node.id in parameters for node in used)
 
 
 def _reads_only_constants(module: Module, function: ast.stmt) -> bool:
