@@ -84,6 +84,7 @@ async def test_an_agent_gets_the_hot_function_and_has_its_rewrites_judged(projec
         assert (right["status"], right["gain"] > 2) == ("same", True)
 
 
+@pytest.mark.slow
 async def test_a_slow_starter_stays_loaded_between_benchmarks(project):
     start = f"import time\ntime.sleep({SLOW_START_S})"
     script = quick_script(imports=start, step="time.sleep(0.2)")

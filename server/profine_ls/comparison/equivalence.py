@@ -77,12 +77,15 @@ def compare_first_steps(runs: Runs, claim: Claim, locates: bool) -> Equivalence:
     return extended(found.model_copy(update={"coverage": check.coverage}), *results)
 
 
+def draws_have_parted(runs: Runs) -> bool:
+    """Return whether the sides have used up other random numbers, as far as their states show."""
+    first, second = runs.evidence
+    return (first.random_states, first.other_states) != (second.random_states, second.other_states)
+
+
 def may_draw_otherwise(runs: Runs) -> bool:
     """Return whether the sides are further apart than rounding takes them in the first steps."""
-    first, second = runs.evidence
-    if first.random_states != second.random_states or first.other_states != second.other_states:
-        return True
-    if problem := evidence.structural_difference(first, second):
+    if problem := evidence.structural_difference(*runs.evidence):
         return problem.code == "samples"  # They are counted at the model, whose calls may change.
     found = deviations.between(runs.baseline, runs.candidate, CLOSE)
     limit = rounding.precision_in_use([runs.baseline, runs.candidate]).tolerance.first_gradients

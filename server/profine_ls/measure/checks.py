@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from profine_ls.comparison import equivalence
 from profine_ls.comparison.equivalence import Claim
+from profine_ls.comparison.evidence import structural_difference
 from profine_ls.comparison.runs import Result, Runs
 from profine_ls.measure.check_runs import CheckRuns
 from profine_ls.measure.launching.launcher import CANDIDATE
@@ -14,8 +15,6 @@ from profine_ls.records.changes import Equivalence
 from profine_ls.records.reasons import because
 from profine_ls.runners.failures import NoSteps, ScriptFailed
 from profine_ls.source.versions import Version
-
-_OTHER_DISTRIBUTION = "shadow_other_distribution"
 
 
 class Checks:
@@ -31,22 +30,45 @@ class Checks:
             if error.run != CANDIDATE:
                 raise
             return _concluded(claim, Result("different", because("never_steps")))
-        shadowing = Shadowing(candidate, [])
-        if claim.is_by_hand and equivalence.may_draw_otherwise(ranks[0]):
-            shadowing = self._shadows.judge(baseline, candidate, is_final=True)
-        found = self._by_distribution(baseline, shadowing, claim, ranks[0])
-        found = _blaming_the_draws(found or _of_ranks(ranks, claim, locates), shadowing)
+        if claim.is_by_hand and equivalence.draws_have_parted(ranks[0]):
+            found = self._with_other_draws(baseline, candidate, claim, ranks, locates)
+        else:
+            found = _of_ranks(ranks, claim, locates)
+            # Workers' draws leave no trace in the states, nor do as many draws in another order.
+            is_suspect = claim.is_by_hand and found.status == "different"
+            if is_suspect and equivalence.may_draw_otherwise(ranks[0]):
+                shadowing = self._shadows.judge(baseline, candidate, is_final=True)
+                found = self._by_distribution(baseline, shadowing, claim, ranks[0]) or found
         if found.status != "same" and self._runs.drop_if_stale(baseline):
             return self.first_steps(baseline, candidate, claim, locates)
         self._runs.keep_the_baselines()
         return found
 
+    def _with_other_draws(
+        self,
+        baseline: Version,
+        candidate: Version,
+        claim: Claim,
+        ranks: Sequence[Runs],
+        locates: bool,
+    ) -> Equivalence:
+        shadowing = self._shadows.judge(baseline, candidate, is_final=True)
+        wrong = shadowing.first_with("shadow_other_distribution")
+        if wrong is None or structural_difference(*ranks[0].evidence):
+            found = self._by_distribution(baseline, shadowing, claim, ranks[0])
+            return found or _of_ranks(ranks, claim, locates)
+        if not shadowing.stands_alone:
+            found = _of_ranks(ranks, claim, locates=False)
+            if found.status != "different":
+                return found
+        # All that follows this function differs too, so it is the one to name.
+        found = _concluded(claim, Result("different", shadowing.reason_of(wrong)))
+        return found.model_copy(update={"location": shadowing.place_of(wrong)})
+
     def _by_distribution(
         self, baseline: Version, shadowing: Shadowing, claim: Claim, as_written: Runs
     ) -> Equivalence | None:
         """Judge a rewrite that draws other random numbers, or return None for any other edit."""
-        if shadowing.stands_alone and (wrong := shadowing.first_with(_OTHER_DISTRIBUTION)):
-            return _concluded(claim, Result("different", shadowing.reason_of(wrong)))
         if slow := shadowing.first_with("shadow_too_slow_to_draw"):
             return _concluded(claim, Result("unknown", shadowing.reason_of(slow)))
         if not other_draws.with_other_draws(shadowing):
@@ -73,14 +95,6 @@ class Checks:
         causes = [*map(shadowing.reason_of, drawing), *found.causes]
         names = list(map(shadowing.name_of, drawing))
         return found.model_copy(update={"causes": causes, "other_draws": names})
-
-
-def _blaming_the_draws(found: Equivalence, shadowing: Shadowing) -> Equivalence:
-    """Name the function with another distribution, since all that follows it differs too."""
-    if found.status != "different" or not (wrong := shadowing.first_with(_OTHER_DISTRIBUTION)):
-        return found
-    cause = {"causes": [shadowing.reason_of(wrong)], "location": shadowing.place_of(wrong)}
-    return found.model_copy(update={**cause, "module": None})
 
 
 def _concluded(claim: Claim, result: Result) -> Equivalence:

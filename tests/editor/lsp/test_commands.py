@@ -54,6 +54,7 @@ async def test_the_server_answers_during_a_run_and_cancels_it(editor):
     assert (await running)["status"] == "cancelled"
 
 
+@pytest.mark.slow
 async def test_a_baseline_that_stays_loaded_is_shown_and_can_be_stopped(editor):
     start = f"import os, time\nprint('start %d' % os.getpid())\ntime.sleep({SLOW_START_S})"
     script = quick_script(imports=start, step="time.sleep(0.2)")

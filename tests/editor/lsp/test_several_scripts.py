@@ -28,6 +28,7 @@ async def asked(editor, text):
     return [item.title for q in editor.questions if text in q.message for item in q.actions]
 
 
+@pytest.mark.slow
 async def test_a_proven_result_outlives_work_on_another_script(editor):
     editor.project.write("pyproject.toml", "[tool.profine]\nselect = ['tensor_from_arrays']")
     editor.project.write("first.py", SLOW)

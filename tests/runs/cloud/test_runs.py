@@ -73,6 +73,7 @@ def test_a_benchmark_shares_one_sandbox(laptop, project, modal):
     assert (len(modal.sandboxes), modal.alive) == (1, [])
 
 
+@pytest.mark.slow
 def test_a_slow_starter_is_resumed_in_its_sandbox(laptop, project, modal):
     start = f"time.sleep({SLOW_START_S})"
     project.write("train.py", by_hand(setup=start, step="time.sleep(0.2)"))

@@ -33,6 +33,7 @@ def test_a_changed_configuration_file_is_benchmarked(project, name):
     assert project.read(name) == form.format(0.02)
 
 
+@pytest.mark.slow
 def test_two_sets_of_arguments_are_compared(project):
     script = quick_script(imports="import sys", setup="rate = float(sys.argv[1])")
     project.write("train.py", script)
@@ -53,6 +54,7 @@ def test_a_folder_without_a_manifest_is_laid_over_the_project(project):
     assert "rates.py:1" in result.out
 
 
+@pytest.mark.slow
 def test_a_long_run_finds_what_the_check_cannot_reach(project):
     late = "if step == 1200:\n    rate = 0.01"
     script = quick_script(step=late).replace("randn(8, 4))", "randn(8, 4)).sub(torch.randn(8, 1))")
@@ -84,6 +86,7 @@ def test_a_rejected_edit_is_the_baseline_only_once_it_is_accepted(project):
     assert rejected in sides_from_history(project.context, "train.py").baseline.name
 
 
+@pytest.mark.slow
 def test_a_benchmark_can_do_one_half_alone(project):
     project.write("train.py", quick_script(imports="import time", step="time.sleep(0.05)"))
     project.write("fast.py", quick_script())

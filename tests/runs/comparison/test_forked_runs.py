@@ -106,13 +106,13 @@ def test_cancelling_ends_the_run_and_its_daemons(shared):
     assert [Path("/proc", pid).exists() for pid in heard[0].split()] == [False, False]
 
 
-def test_only_the_first_pair_of_a_benchmark_starts_afresh(project):
+def test_every_pair_of_a_benchmark_is_forked(project):
     project.write("train.py", quick_script())
     project.write("same.py", project.read("train.py").replace(".square()", ".pow(2)"))
     arguments = ("--optimized", "same.py", "--steps", 20, "--budget", 0, "--debug")
     result = project.profine("benchmark", "train.py", *arguments)
     pairs = [line for line in result.err.splitlines() if line.startswith("DEBUG: Benchmarking")]
-    assert ["(forked)" in line for line in pairs] == [False] * 2 + [True] * 2
+    assert ["(forked)" in line for line in pairs] == [True] * 4
 
 
 LIBRARY = """

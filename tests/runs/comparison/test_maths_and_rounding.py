@@ -19,6 +19,7 @@ CHANNELS_LAST = ("model.to(device)", "model.to(device, memory_format=torch.chann
 BF16 = ("loss = F.", "with torch.autocast(device, torch.bfloat16):\n            loss = F.")
 
 
+@pytest.mark.slow
 @pytest.mark.any_device
 @pytest.mark.parametrize(
     "edit",

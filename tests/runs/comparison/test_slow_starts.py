@@ -60,6 +60,7 @@ def test_a_large_gain_is_proven_with_one_start_of_each_side(project):
     assert (record.payoff.extra_startup_ms, record.baseline.peak_memory_bytes) == (None, None)
 
 
+@pytest.mark.slow
 def test_a_small_difference_pays_for_another_pair(project):
     project.write("train.py", "")
     record, starts, _ = compared(project, *(slow_script(f"time.sleep({s})") for s in (0.03, 0.029)))
@@ -93,7 +94,7 @@ WITH_A_LOADER = f"""{SLOW_START}
 """
 
 
-@pytest.mark.parametrize("epochs", [1, 2, 10])
+@pytest.mark.parametrize("epochs", [*(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2)), 10])
 def test_a_resumed_run_and_its_workers_are_rid_of_the_checks_conditions(project, epochs):
     script = WITH_A_LOADER.replace("EPOCHS", str(epochs)).replace("\n    ", "\n")
     project.write("train.py", "")
@@ -113,6 +114,7 @@ def test_batches_that_were_listed_from_a_cut_epoch_are_not_timed(project):
         assert launcher.kept.runs == {}
 
 
+@pytest.mark.slow
 def test_a_script_that_ends_soon_after_the_check_is_timed_afresh(project):
     project.write("train.py", "")
     sides = (slow_script(f"time.sleep({s})").replace("10000", "14") for s in (0.2, 0.02))
@@ -121,6 +123,7 @@ def test_a_script_that_ends_soon_after_the_check_is_timed_afresh(project):
     assert not comparison.baseline_runs[0].was_resumed
 
 
+@pytest.mark.slow
 def test_a_mistake_after_the_checks_steps_is_confirmed_by_fresh_runs(project):
     project.write("train.py", "")
     wrong = slow_script("rate = -0.2 if step > 8 else rate")
@@ -155,6 +158,7 @@ def test_a_kept_run_ends_when_its_supervisor_is_killed(project):
         assert launcher.resume("Timing", {"only": version}, plan, keeps=True) is None
 
 
+@pytest.mark.slow
 def test_a_port_that_a_kept_run_holds_is_freed_for_the_next(project):
     setup = "import socket\nserver = socket.create_server(('127.0.0.1', PORT))"
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -218,6 +222,7 @@ def ranks_script(pause, rate="0.01"):
     return RANKS.replace("PAUSE", str(pause)).replace("RATE", rate)
 
 
+@pytest.mark.slow
 def test_ranks_are_timed_in_turn_with_three_starts(project):
     project.write("train.py", "")
     record, starts, _ = compared(project, ranks_script(0.3), ranks_script(0.02), TWO_RANKS)

@@ -52,6 +52,7 @@ def test_a_saving_is_timed_across_the_epoch(project):
     assert record["payoff"]["hours_saved"] * 3600 == pytest.approx(WHOLE_S, rel=0.4)
 
 
+@pytest.mark.slow
 def test_a_script_that_needs_its_order_is_timed_on_its_first_steps(project):
     def in_order(pause):
         step = f"assert step == len(seen); seen.append(step); time.sleep({pause})"
@@ -62,6 +63,7 @@ def test_a_script_that_needs_its_order_is_timed_on_its_first_steps(project):
     assert project.record("profile", "train.py")["training"]["epoch_factor"] == 1
 
 
+@pytest.mark.slow
 def test_a_sorted_stream_gives_no_figure_for_the_whole_run(project):
     loop = "for x in map(lambda size: torch.ones(size, 4), range(1000, 0, -1)):\n    train(x)"
     record = benchmark(project, script(loop, 5e-5), script(loop, 0))

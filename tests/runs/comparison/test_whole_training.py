@@ -118,6 +118,7 @@ def test_a_mistake_outside_the_step_is_named(subject_of, old, new, named):
     assert named in result.reasons[0]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_is_saved_with_keywords_is_compared(subject_of):
     edits = (
         ("torch.save({", 'torch.save(f=f"epoch{epoch}.pt", obj={'),
@@ -135,6 +136,7 @@ def test_an_edit_of_the_evaluation_is_proven_though_it_prints_another_time(subje
     assert "evaluation" in result.coverage.compared
 
 
+@pytest.mark.slow
 def test_clipping_by_hand_and_compiling_in_each_epoch_are_the_same(subject_of):
     clipping = (
         "norm = torch.stack([p.grad.norm() for p in model.parameters()]).norm()\n"
@@ -187,6 +189,7 @@ def test_a_running_average_that_compiled_code_freezes_is_found(subject_of):
     assert "mean" in result.reasons[0]
 
 
+@pytest.mark.slow
 def test_float64_is_given_up_when_it_outgrows_its_memory(tmp_path_factory):
     grows = (
         "if model.weight.element_size() == 8:\n    held = [torch.ones(10**7) for _ in range(60)]"

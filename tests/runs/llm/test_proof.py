@@ -228,6 +228,7 @@ def test_a_missing_key_is_reported_before_the_search(profiled, server, monkeypat
     assert (result.code, "Checking" in result.err, server.requests) == (0, False, [])
 
 
+@pytest.mark.slow
 def test_preferences_keep_a_rule_from_being_tried(project, server):
     project.write("pyproject.toml", "[tool.profine]\nselect = ['gc_in_step']")
     project.write("train.py", quick_script(setup="import gc", step="gc.collect()"))

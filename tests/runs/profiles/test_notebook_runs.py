@@ -3,6 +3,8 @@
 import json
 import sys
 
+import pytest
+
 from notebooks import notebook
 from support import FEW_STEPS, contents_of
 
@@ -59,6 +61,7 @@ def test_cells_run_in_order_as_jupyter_would_but_without_the_shell(project, monk
     assert "work/train.ipynb, cell 9, line 3" in project.profine("read", "work/train.ipynb").out
 
 
+@pytest.mark.slow
 def test_a_profile_keeps_to_one_of_several_trainings(project):
     trial = "Net()(torch.ones(4)).sum().backward()"
     short = TRAINING.replace("10_000", "30")

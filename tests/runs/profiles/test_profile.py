@@ -81,6 +81,7 @@ def test_a_short_script_is_profiled_within_its_steps(project):
     assert "ends after 9 steps" in record["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_hot_python_loop_keeps_its_cost_without_flooding_the_trace(project):
     loop = "total = 0\nfor index in range(100_000):\n    total += index * index % 7"
     project.write("train.py", training_script(step=loop))

@@ -313,6 +313,7 @@ COMPILED = """
 """
 
 
+@pytest.mark.slow
 def test_compiled_kernels_are_charged_to_their_lines_wherever_those_move(project):
     for script in (COMPILED, "\n" + COMPILED):
         project.write("train.py", script)

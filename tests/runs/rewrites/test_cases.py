@@ -49,7 +49,7 @@ def test_the_rest_of_an_edit_with_other_draws_is_still_compared_exactly(subject)
 def test_a_call_after_the_loop_is_listed_as_never_run_and_another_change_there_is_a_doubt(subject):
     replacements = CASES["a_call_after_the_loop_changes_too"]["replace"]
     (not_run,) = subject("penalty.py").check(*replacements).coverage.changes_not_run
-    assert not_run.line == 18
+    assert not_run.line == 17
     reset = ("print(final.item())", "net.reset_parameters()")
     assert subject("penalty.py").check(*replacements, reset).status == "unknown"
 

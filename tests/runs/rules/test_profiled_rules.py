@@ -256,6 +256,7 @@ def test_compiled_blocks_and_the_scripts_own_flag_train_the_same(configured):
     configured.checked("torch_compile")
 
 
+@pytest.mark.slow
 def test_a_fine_tune_trains_the_same_without_padding_and_checkpointing(fine_tuning):
     (issue,) = fine_tuning.issues("pad_to_longest")
     assert issue.finding.message.startswith(("About 6", "About 7", "About 5"))

@@ -82,6 +82,7 @@ def sabotaged(failure):
     """
 
 
+@pytest.mark.slow
 def test_the_search_goes_on_after_a_candidate_runs_out_of_memory(project):
     select(project, "tensor_from_arrays", "empty_cache_in_step", "gc_in_step", "anomaly_detection")
     setup = sabotaged("torch.empty(2**50)")
@@ -129,6 +130,7 @@ class Canceller(UserInterface):
             self.context.cancel.set()
 
 
+@pytest.mark.slow
 def test_a_cancelled_search_keeps_its_result_and_resumes(project):
     select(project, "tensor_from_arrays", "native_silu")
     setup = SLOW_BATCH.replace("100_000", "400_000")
@@ -168,6 +170,7 @@ def test_without_a_budget_nothing_is_tried(project, start_s):
     assert record["needed_budget_s"] > 0
 
 
+@pytest.mark.slow
 def test_the_memory_goal_keeps_a_slower_edit_that_saves_memory(project):
     select(project, "gradient_checkpointing")
     deep = """
@@ -218,6 +221,7 @@ RECOMPUTES = """
 """
 
 
+@pytest.mark.slow
 def test_optimize_changes_an_argument_and_benchmark_repeats_it(project):
     select(project, "no_checkpointing")
     step = (
@@ -236,6 +240,7 @@ def test_optimize_changes_an_argument_and_benchmark_repeats_it(project):
     assert again["speedup"]["estimate"] > 1
 
 
+@pytest.mark.slow
 def test_a_crash_that_the_original_has_too_is_not_blamed_on_the_edit(project):
     select(project, "gc_in_step")
     step = "gc.collect()\nassert step < 9 or not os.path.exists('broken')"

@@ -13,6 +13,7 @@ from support import FEW_STEPS, top_line
 QUICK = (*FEW_STEPS, "--detail", "lines")
 
 
+@pytest.mark.slow
 def test_a_module_that_the_last_profile_saw_needs_nothing_typed(project):
     project.copy_example("char_lm")
     training = project.record("profile", "train.py", *FEW_STEPS)

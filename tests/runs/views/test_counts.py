@@ -174,6 +174,7 @@ def test_a_whole_run_that_fails_or_never_ends(project):
     assert "ended abruptly" in project.error("profile", "plain.py")
 
 
+@pytest.mark.slow
 def test_actions_equal_those_of_lightnings_simple_profiler(project):
     project.write("train.py", LIGHTNING)
     flags = ("--whole-run", "--detail", "lines", "-v", "--", "simple", 20)

@@ -6,14 +6,16 @@ import itertools
 import sys
 
 from ..conditions.spreading import Feed, FeedFinder, across_the_epoch
-from ..hub.compiler import force_eager
 from ..recorders.profile import Phase
 from ..wire.events import Finished
 from ..wire.jobs import spread_steps_for
 
 
 class SpreadTiming(Phase):
-    """It saves the profile first, in case another order of the batches breaks the script."""
+    """It saves the profile first, in case another order of the batches breaks the script.
+
+    Compiled code stays switched off, since each new shape would compile again.
+    """
 
     name = "timing steps from across the epoch"
 
@@ -23,7 +25,6 @@ class SpreadTiming(Phase):
             return False
         self._finder, self._count = FeedFinder(profile.files), 0
         self._feed: Feed | None = None
-        force_eager(False)
         return True
 
     def step_ended(self) -> None:
