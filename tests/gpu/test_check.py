@@ -79,6 +79,7 @@ HEAVY = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("share", "precision"), [(0.35, "float32"), (0.7, "bfloat16")])
 def test_weights_too_large_for_float64_are_judged_by_the_dtype_that_ran(
     tmp_path_factory, small_card, share, precision
@@ -135,6 +136,7 @@ FITS_ONLY_COMPILED = """
 """
 
 
+@pytest.mark.slow
 def test_a_script_that_fits_only_when_compiled_is_checked(tmp_path_factory, small_card):
     with opened(tmp_path_factory, "train.py", FITS_ONLY_COMPILED) as subject:
         right, wrong = (subject.check((".square()", new)) for new in (".pow(2)", ".abs()"))
@@ -161,6 +163,7 @@ PRINTING = """
 """
 
 
+@pytest.mark.slow
 def test_a_printed_memory_figure_is_no_result_and_a_score_is(tmp_path_factory):
     with opened(tmp_path_factory, "train.py", PRINTING) as subject:
         more_memory = subject.check(("torch.empty(1, ", "torch.empty(100_000, "))

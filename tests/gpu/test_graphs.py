@@ -55,6 +55,7 @@ def test_a_graphed_step_is_compared_while_it_replays(project, frozen_rate, statu
     assert equivalence["status"] == status, equivalence["reasons"]
 
 
+@pytest.mark.slow
 def test_the_kernels_of_a_graphed_step_are_charged_to_the_model(project):
     project.copy_example("char_lm")
     project.record("profile", "train.py", *FEW_STEPS)
