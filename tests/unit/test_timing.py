@@ -181,7 +181,22 @@ def test_one_pair_decides_only_a_large_change(ratio, is_large):
 def test_a_baseline_that_was_slow_only_once_proves_nothing():
     earlier, later = (timing.Pair([ms] * 30, [10.0] * 30) for ms in (60.0, 10.0))
     pair, drift = timing.around(earlier, later)
-    assert timing.speedup([pair], took_turns=False, seen_drift=drift).low < 1
+    assert timing.speedup([pair], took_turns=False, drift=drift).low < 1
+
+
+@pytest.mark.parametrize(
+    "speed",
+    [lambda rng: rng.lognormvariate(0, 0.15), lambda rng: rng.choice([1.0, 1.7])],
+    ids=["wandering", "jumping"],
+)
+def test_runs_in_turn_cover_the_truth_on_a_machine_whose_speed_changes(speed):
+    rng, found = random.Random(0), []
+    for _ in range(300):
+        before, candidate, after = ([speed(rng)] * 30 for _ in range(3))
+        pair, drift = timing.around(timing.Pair(before, candidate), timing.Pair(after, candidate))
+        found.append(timing.speedup([pair], took_turns=False, drift=drift))
+    assert not any(map(timing.is_large, found))
+    assert sum(each.low <= 1 <= each.high for each in found) >= 0.95 * len(found)
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ class Comparison:
     baseline_runs: list[ProbeResult] = field(default_factory=list)
     candidate_runs: list[ProbeResult] = field(default_factory=list)
     took_turns: bool = True
-    drift: float = 0.0  # The baseline's runs around the first candidate's differed by this much.
+    drift: float | None = None  # The baseline's runs around the candidate's were this far apart.
     is_spread: bool = False  # The pairs' steps took their batches from across the epoch.
 
     @property
@@ -83,7 +83,6 @@ class Pairs:
         """Plan the timing of one candidate. `short_runs` give rough step times and memory."""
         self.live = list(comparisons)  # The caller removes those that need no more pairs.
         self._launcher, self._learned, self._effort = launcher, learned, effort
-        self._real_starts = learned.real_starts
         results = [short_run.result for short_run in short_runs]
         self._can_fork = may_fork and all(result.preloaded_ms for result in results)
         self._workers = max((r.evidence.loader_workers for r in results if r.evidence), default=0)
@@ -108,7 +107,7 @@ class Pairs:
     ) -> None:
         """Add a pair to each comparison. Runs that take turns are timed for at most `seconds`."""
         is_fresh = needs_real_starts and any(
-            side.key not in self._real_starts for side in self.sides.values()
+            side.key not in self._learned.real_starts for side in self.sides.values()
         )
         if self._add_timed_alone(needs_later_baseline=needs_real_starts):
             return
@@ -181,7 +180,8 @@ class Pairs:
             versions, plan = (sides[BASELINE], sides[CANDIDATE]), self._plan(seconds)
             if resumed := self._resuming.in_turns(activity, *versions, plan):
                 return resumed
-        cold = {n: v for n, v in sides.items() if is_fresh and v.key not in self._real_starts}
+        real_starts = self._learned.real_starts
+        cold = {n: v for n, v in sides.items() if is_fresh and v.key not in real_starts}
         for version in cold.values():
             caches.give_an_empty_one(version)
         plan = self._plan(seconds)
@@ -192,7 +192,7 @@ class Pairs:
         for name, version in cold.items():
             result = outcomes[name].result
             start = RealStart(result, startup_ms(result, self._schedule.warmup))
-            self._real_starts[version.key] = start
+            real_starts[version.key] = start
             if result.compiles:
                 caches.share(version)
         runs = [outcomes[name].result for name in sides]

@@ -24,6 +24,7 @@ _PREDICTION_WEIGHT = 4  # The unit is degrees of freedom.
 # allowed for at first, and less as pairs come in to show how much there is.
 _UNSEEN_SPREAD = 0.1
 _DRIFT = 0.03  # This spread is added if whole runs alternate.
+_WITH_TWO_BASELINES = 3 / 4  # Averaging one side's two runs leaves this much of a pair's variance.
 _USUAL_SPREAD, _ROUGH_ERROR = 0.015, 0.2
 _LARGE = 1.2  # One pair's wide interval must lie wholly beyond this factor.
 
@@ -45,10 +46,19 @@ def ratio(pairs: Sequence[Pair]) -> float:
     return before / sum(sum(pair.candidate_ms) for pair in pairs)
 
 
-def speedup(pairs: Sequence[Pair], took_turns: bool = True, seen_drift: float = 0.0) -> Speedup:
-    """Estimate a speedup. The machine's speed changed by `seen_drift` during the first pair."""
-    spread = math.hypot(_UNSEEN_SPREAD, seen_drift) / len(pairs) + (0.0 if took_turns else _DRIFT)
-    return _with_interval(pairs, spread, _ERROR_AT_A_LOOK)
+def speedup(pairs: Sequence[Pair], took_turns: bool = True, drift: float | None = None) -> Speedup:
+    """Estimate a speedup. If the first pair was made by `around`, `drift` comes from there."""
+    spread = _UNSEEN_SPREAD / len(pairs) + (0.0 if took_turns else _DRIFT)
+    usual = _with_interval(pairs, spread, _ERROR_AT_A_LOOK)
+    if drift is None or len(pairs) > 1:
+        return usual
+    # The baseline against itself is one sample of how far two processes differ. It never narrows
+    # the interval, since a machine may be slow for both of those runs and fast in between.
+    freedom = _PREDICTION_WEIGHT + 1
+    pooled = (_PREDICTION_WEIGHT * spread**2 + drift**2) / freedom
+    standard_error = math.sqrt(_noise(pairs) + _WITH_TWO_BASELINES * pooled)
+    seen = _interval(usual.estimate, _margin(standard_error, freedom, _ERROR_AT_A_LOOK))
+    return min(usual, seen, key=lambda each: each.low)
 
 
 def is_large(found: Speedup) -> bool:
@@ -63,9 +73,9 @@ def least_gain(pairs: int) -> float:
 
 
 def around(earlier: Pair, later: Pair) -> tuple[Pair, float]:
-    """Merge two pairs that share the candidate's run, and return how far their baselines differ."""
+    """Merge two pairs that share the candidate's run. Return the log ratio of the baselines too."""
     both = zip(earlier.baseline_ms, later.baseline_ms, strict=False)
-    drift = abs(math.log(ratio([earlier]) / ratio([later]))) / 2
+    drift = abs(math.log(ratio([earlier]) / ratio([later])))
     means = [(first + second) / 2 for first, second in both]
     return Pair(means, earlier.candidate_ms[: len(means)]), drift
 
@@ -91,8 +101,10 @@ def _with_interval(pairs: Sequence[Pair], spread: float, error_rate: float) -> S
     freedom = _PREDICTION_WEIGHT + len(logs) - 1
     pooled = (_PREDICTION_WEIGHT * predicted + (len(logs) - 1) * seen) / freedom
     standard_error = math.sqrt(max(pooled, seen) / len(logs))
-    margin = _margin(standard_error, freedom, error_rate)
-    estimate = ratio(pairs)
+    return _interval(ratio(pairs), _margin(standard_error, freedom, error_rate))
+
+
+def _interval(estimate: float, margin: float) -> Speedup:
     return Speedup(estimate=estimate, low=estimate / margin, high=estimate * margin)
 
 
