@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
-from profine_ls.analysis.python.syntax import words_in
 from profine_ls.assist.hot_spots import Region
 from profine_ls.probe.wire.shadows import Calls
 from profine_ls.records.base import Location
+from profine_ls.source.statements import words_in
 
 _DEPTH, _MAX_CALLERS = 2, 4
 # Torch calls these for whoever has made the object.

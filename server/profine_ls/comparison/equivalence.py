@@ -83,7 +83,7 @@ def draws_have_parted(runs: Runs) -> bool:
     return (first.random_states, first.other_states) != (second.random_states, second.other_states)
 
 
-def may_draw_otherwise(runs: Runs) -> bool:
+def differ_beyond_rounding(runs: Runs) -> bool:
     """Return whether the sides are further apart than rounding takes them in the first steps."""
     if problem := evidence.structural_difference(*runs.evidence):
         return problem.code == "samples"  # They are counted at the model, whose calls may change.

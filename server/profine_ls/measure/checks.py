@@ -29,14 +29,14 @@ class Checks:
         except NoSteps as error:
             if error.run != CANDIDATE:
                 raise
-            return _concluded(claim, Result("different", because("never_steps")))
+            return concluded(claim, Result("different", because("never_steps")))
         if claim.is_by_hand and equivalence.draws_have_parted(ranks[0]):
             found = self._with_other_draws(baseline, candidate, claim, ranks, locates)
         else:
             found = _of_ranks(ranks, claim, locates)
             # Workers' draws leave no trace in the states, nor do as many draws in another order.
             is_suspect = claim.is_by_hand and found.status == "different"
-            if is_suspect and equivalence.may_draw_otherwise(ranks[0]):
+            if is_suspect and equivalence.differ_beyond_rounding(ranks[0]):
                 shadowing = self._shadows.judge(baseline, candidate, is_final=True)
                 found = self._by_distribution(baseline, shadowing, claim, ranks[0]) or found
         if found.status != "same" and self._runs.drop_if_stale(baseline):
@@ -62,7 +62,7 @@ class Checks:
             if found.status != "different":
                 return found
         # All that follows this function differs too, so it is the one to name.
-        found = _concluded(claim, Result("different", shadowing.reason_of(wrong)))
+        found = concluded(claim, Result("different", shadowing.reason_of(wrong)))
         return found.model_copy(update={"location": shadowing.place_of(wrong)})
 
     def _by_distribution(
@@ -70,11 +70,11 @@ class Checks:
     ) -> Equivalence | None:
         """Judge a rewrite that draws other random numbers, or return None for any other edit."""
         if slow := shadowing.first_with("shadow_too_slow_to_draw"):
-            return _concluded(claim, Result("unknown", shadowing.reason_of(slow)))
+            return concluded(claim, Result("unknown", shadowing.reason_of(slow)))
         if not other_draws.with_other_draws(shadowing):
             return None
         if broken := equivalence.broken_apart_from_draws(as_written):
-            return _concluded(claim, broken)
+            return concluded(claim, broken)
         return self._of_the_rest(baseline, shadowing, claim, as_written)
 
     def _of_the_rest(
@@ -89,7 +89,12 @@ class Checks:
             if error.timed_out:
                 raise
             doubt = because("rest_not_compared", unit=shadowing.name_of(drawing[0]), error=error)
-            return _concluded(claim, Result("unknown", doubt))
+            return concluded(claim, Result("unknown", doubt))
+        reordering = next((each for each in drawing if each.in_another_order), None)
+        if found.status == "different" and reordering:
+            facts = {"unit": shadowing.name_of(reordering), "problem": found.causes[0]}
+            causes, place = [because("order_matters", **facts)], shadowing.place_of(reordering)
+            return found.model_copy(update={"causes": causes, "location": place})
         if found.status != "same":
             return found
         causes = [*map(shadowing.reason_of, drawing), *found.causes]
@@ -97,7 +102,7 @@ class Checks:
         return found.model_copy(update={"causes": causes, "other_draws": names})
 
 
-def _concluded(claim: Claim, result: Result) -> Equivalence:
+def concluded(claim: Claim, result: Result) -> Equivalence:
     return Equivalence(
         status=result.status, reasons=[], tolerance_class=claim.edit_class, causes=[result.reason]
     )

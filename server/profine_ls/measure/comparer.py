@@ -10,7 +10,7 @@ from profine_ls.comparison import equivalence, rounding
 from profine_ls.comparison.curves import timed_losses, validation
 from profine_ls.comparison.curves.losses import Losses
 from profine_ls.comparison.equivalence import Claim
-from profine_ls.comparison.runs import evidence_in
+from profine_ls.comparison.runs import Result, evidence_in
 from profine_ls.comparison.speed import timing
 from profine_ls.comparison.speed.payoff import payoff
 from profine_ls.comparison.speed.verdict import (
@@ -22,7 +22,7 @@ from profine_ls.comparison.speed.verdict import (
 )
 from profine_ls.comparison.tolerances import BFLOAT16, FLOAT32
 from profine_ls.measure.check_runs import CheckRuns
-from profine_ls.measure.checks import Checks
+from profine_ls.measure.checks import Checks, concluded
 from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher, Results
 from profine_ls.measure.pace import Pace
 from profine_ls.measure.pairs import Comparison, Learned, Pairs, RealStart
@@ -199,8 +199,7 @@ class Comparer:
         self.evidence_of(comparison.baseline)
         if self._resuming and self._resuming.has_resumable_runs:  # It saves the baseline a start.
             self._runs.of(comparison.baseline, comparison.candidate)
-        found = Equivalence(status="unknown", reasons=[], tolerance_class=claim.edit_class)
-        return with_sentences(found.model_copy(update={"causes": [because("not_checked")]}))
+        return with_sentences(concluded(claim, Result("unknown", because("not_checked"))))
 
     def _with_timed_losses(
         self, comparison: Comparison, claim: Claim, first_steps: Equivalence

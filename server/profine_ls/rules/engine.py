@@ -9,7 +9,7 @@ from functools import cached_property
 from profine_ls.analysis.facts import StepFacts, facts_of
 from profine_ls.analysis.python.program import Located
 from profine_ls.analysis.python.rebinding import names_are_certain
-from profine_ls.analysis.python.syntax import lines_of, own_lines, words_in
+from profine_ls.analysis.python.syntax import lines_of, own_lines
 from profine_ls.analysis.steps import why_no_step
 from profine_ls.analysis.training_code import LIBRARIES
 from profine_ls.records.analysis import FixLevel
@@ -26,6 +26,7 @@ from profine_ls.rules.registry import rule_for
 from profine_ls.rules.run_arguments import OtherArguments
 from profine_ls.rules.silencing import is_silenced
 from profine_ls.settings.tables import Optimization
+from profine_ls.source.statements import words_in
 from profine_ls.source.text import Lines, Span
 
 _log = logging.getLogger(__name__)

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from profine_ls.analysis.python.syntax import keyword, string, words_in
+from profine_ls.analysis.python.syntax import keyword, string
 from profine_ls.rules.base import Fix, Module, with_keywords
+from profine_ls.source.statements import words_in
 
 _ATOMS = ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.Constant
 _USUAL_ALIASES = {"numpy": "np", "torch.nn.functional": "F"}

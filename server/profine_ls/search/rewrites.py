@@ -24,7 +24,6 @@ from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.search import Trial
 from profine_ls.rules.registry import built_in_rules, is_built_in
 from profine_ls.rules.transformations.base import HotCode, Transformation
-from profine_ls.rules.transformations.padding import MIN_PADDING
 from profine_ls.search.candidates import Outlook, promise_of, why_not_allowed, why_not_compile
 from profine_ls.search.options import SearchOptions
 from profine_ls.search.state import SearchState
@@ -37,7 +36,6 @@ _MIN_SHARE = 0.05  # Advice and transformations need this share to be worth thei
 _STILL_HOT = 0.2  # Code that keeps this share after a rewrite is given to the LLM again.
 _UNCOVERED_SHARE = 0.25
 _YIELD = 0.8  # A rule's fix for the same time goes first, since it needs no reading.
-_FIRST_GIVEN = 3  # Padding is trimmed in one of the first functions that get the batch.
 _BY_AN_LLM = Optimization(title="", explanation="", edit_class=EditClass.REORDERED)
 
 
@@ -54,7 +52,8 @@ class Rewrites:
         self._context, self._script, self._state, self._options = context, script, state, options
         self.assistant, self.writers = assistant, list[Writer]()
         measured, original = state.best.measured, state.best.original
-        self._briefing = Briefing(script, original.files, measured)
+        assert measured is not None
+        self._briefing, self._profile = Briefing(script, original.files, measured), measured.profile
         self._program = program_with_profile(context, script, measured)
         self._spots: dict[ast.stmt, Spot] = {}
         self._trials: Trials | None = None
@@ -89,7 +88,7 @@ class Rewrites:
         if not self._seeks_spots:
             return False
         tried = {writer.rule for writer in self.writers if writer.is_done}
-        untried = (w for s in self._spots.values() for w in self._transforming(s) if s.share)
+        untried = (writer for spot in self._spots.values() for writer in self._transforming(spot))
         is_left = any(w.rule not in tried and not w.entry.startup_s for w in untried)
         return is_left or self._may_ask or any(not writer.is_done for writer in self._asking)
 
@@ -109,10 +108,10 @@ class Rewrites:
         if self._seeks_spots:
             self._note_costs(profile, stack)
             known = {writer.rule for writer in self.writers}
-            hot = [spot for spot in self._spots.values() if spot.avoidable_share >= _MIN_SHARE]
-            found = [writer for spot in hot for writer in self._transforming(spot)]
-            found += self._trimming(profile) if not stack.steps else []
-            self.writers += [writer for writer in found if writer.rule not in known]
+            # Of writers that promise the same, the first goes first, and callers stand last.
+            spots = sorted(self._spots.values(), key=lambda spot: -spot.region.statement.lineno)
+            found = [writer for spot in spots for writer in self._transforming(spot)]
+            self.writers += [w for w in found if w.rule not in known and w.promise >= _MIN_SHARE]
         if not self._has_read_advice:
             self._has_read_advice = True
             self._ask_about_advice()
@@ -156,7 +155,9 @@ class Rewrites:
 
     def _next_writer(self) -> Writer | None:
         """Return the most promising writer. One that is busy or compiles waits for the others."""
+        kept = [writer for writer in self.writers if writer.rule in self._state.best.rules]
         left = [w for w in self.writers if not w.is_done and w.promise >= _MIN_SHARE]
+        left = [writer for writer in left if not any(map(writer.is_covered_by, kept))]
         return max(
             left, key=lambda w: (not w.is_busy, not w.entry.startup_s, w.promise), default=None
         )
@@ -176,26 +177,19 @@ class Rewrites:
                 spot = self._spots[own.statement]
                 spot.share, spot.avoidable_share = region.share, region.avoidable_share
 
-    def _transforming(self, spot: Spot, padding: float = 0.0) -> Iterator[Transforming]:
-        hot, catalog = (
-            HotCode(spot.region.module, spot.region.statement, None),
-            self._context.catalog,
-        )
+    def _transforming(self, spot: Spot) -> Iterator[Transforming]:
+        """Yield the writers whose transformation fits a spot, and could save anything."""
+        hot = HotCode(spot.region.module, spot.region.statement, None)
         for name, rule in built_in_rules("transformation").items():
-            is_wanted = name in catalog and (name == "trim_padding") == bool(padding)
-            if is_wanted and isinstance(rule, Transformation) and any(1 for _ in rule.write(hot)):
-                place = f"{hot.module.path}:{hot.statement.lineno}"
-                yield Transforming(spot, f"{name}:{place}", catalog[name], rule, padding)
-
-    def _trimming(self, profile: ProfileRecord) -> list[Transforming]:
-        padding = profile.padding
-        saved = padding and 1 - (1 - padding.share) / max(1e-9, 1 - padding.share_at_longest)
-        if not saved or saved < MIN_PADDING:
-            return []
-        # The outermost model is defined after its layers.
-        spots = sorted(self._spots.values(), key=lambda spot: -spot.region.statement.lineno)
-        models = [spot for spot in spots if getattr(spot.region.statement, "name", "") == "forward"]
-        return [w for spot in models[:_FIRST_GIVEN] for w in self._transforming(spot, saved)]
+            if name in self._context.catalog and isinstance(rule, Transformation):
+                saving = rule.saving(self._profile) if rule.saving else None
+                place, entry = (
+                    f"{hot.module.path}:{hot.statement.lineno}",
+                    self._context.catalog[name],
+                )
+                writer = Transforming(spot, f"{name}:{place}", entry, rule, saving)
+                if (spot.share if saving is None else saving) and any(1 for _ in rule.write(hot)):
+                    yield writer
 
     def _is_worth_compiling(self, writer: Writer) -> bool:
         assert self._trials is not None and self._briefing.measurements is not None

@@ -56,6 +56,10 @@ class Writer:
     def is_busy(self) -> bool:
         return False
 
+    def is_covered_by(self, kept: "Writer") -> bool:
+        """Return whether another writer's rewrite has already saved what this one could."""
+        return False
+
     def best(self, shadow: Shadow) -> Rewrite | None:
         """Return the best of its next drafts that shadow calls do not rule out."""
         raise NotImplementedError
@@ -77,11 +81,14 @@ class Writer:
 @dataclass
 class Transforming(Writer):
     transformation: Transformation
-    padding: float = 0.0  # This is the share of the batches that trimming them would save.
+    saving: float | None = None  # The transformation expects this share, wherever it is made.
 
     @property
     def promise(self) -> float:
-        return self.padding or self.spot.avoidable_share
+        return self.spot.avoidable_share if self.saving is None else self.saving
+
+    def is_covered_by(self, kept: Writer) -> bool:
+        return self.saving is not None and kept.entry is self.entry
 
     def best(self, shadow: Shadow) -> Rewrite | None:
         self.is_done, passed = True, []

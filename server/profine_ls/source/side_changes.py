@@ -5,10 +5,11 @@ from collections.abc import Container, Iterator
 
 from profine_ls.source.parsing import parse
 from profine_ls.source.project import Files
-from profine_ls.source.statements import differences, own_lines
+from profine_ls.source.statements import differences, own_lines, words_in
 from profine_ls.source.text import FileLine, Lines
 
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
+_LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _SIMPLE = (ast.Assign, ast.Expr)
 
 
@@ -62,10 +63,10 @@ def adapted_calls(before: Files, after: Files) -> tuple[Lines, Lines]:
 
 def _only_call(statements: list[ast.stmt], functions: set[str]) -> bool:
     """Return whether each statement calls one of the functions, or assigns its argument."""
-    calling = [each for each in statements if _words(each) & functions]
-    taken = _words(*calling)
+    calling = [each for each in statements if words_in(each) & functions]
+    taken = words_in(*calling)
     others = (each for each in statements if each not in calling)
-    is_prepared = all(isinstance(s, ast.Assign) and _words(*s.targets) <= taken for s in others)
+    is_prepared = all(isinstance(s, ast.Assign) and words_in(*s.targets) <= taken for s in others)
     return bool(calling) and is_prepared
 
 
@@ -73,22 +74,17 @@ def _outside_the_training(files: Files) -> dict[str, list[ast.stmt]]:
     """Return the simple statements that no loop holds or leads to. A framework may call methods."""
     trees = {path: parse(file) for path, file in files.items()}
     nodes = [node for tree in trees.values() for node in ast.walk(tree)]
-    inside: list[ast.AST] = [n for n in nodes if isinstance(n, ast.For | ast.While | ast.ClassDef)]
+    inside: list[ast.AST] = [n for n in nodes if isinstance(n, (*_LOOPS, ast.ClassDef))]
     others = [node for node in nodes if isinstance(node, ast.FunctionDef)]
-    words = _words(*inside)
+    words = words_in(*inside)
     while called := [function for function in others if function.name in words]:
         inside, others = [*inside, *called], [each for each in others if each.name not in words]
-        words |= _words(*called)
+        words |= words_in(*called)
     held = {node for each in inside for node in ast.walk(each)}
     return {
         path: [n for n in ast.walk(tree) if isinstance(n, _SIMPLE) and n not in held]
         for path, tree in trees.items()
     }
-
-
-def _words(*nodes: ast.AST) -> set[str]:
-    inner = (each for node in nodes for each in ast.walk(node))
-    return {getattr(each, "id", getattr(each, "attr", "")) for each in inner} - {""}
 
 
 def _functions(tree: ast.AST) -> Iterator[ast.FunctionDef]:

@@ -97,6 +97,12 @@ def acting_lines(statement: ast.stmt) -> range:
     return own_lines(statement)
 
 
+def words_in(*nodes: ast.AST) -> set[str]:
+    """Return every name and attribute in the nodes."""
+    inner = (each for node in nodes for each in ast.walk(node))
+    return {getattr(each, "id", getattr(each, "attr", "")) for each in inner} - {""}
+
+
 def first_line(statement: ast.stmt) -> int:
     """Return the line on which a statement begins, counting its decorators."""
     return min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])

@@ -1,7 +1,10 @@
 """Where later batches cost more or less than the first, figures come from across the epoch."""
 
+import random
+
 import pytest
 
+from profine_ls.probe.evidence.samplers import pass_over
 from support import quick_script
 
 # The first 400 batches are alike, so nothing in the first steps gives the others away.
@@ -44,6 +47,21 @@ def test_the_whole_run_is_estimated_from_across_the_epoch(project, loop):
     project.write("train.py", script(LOOPS[loop]))
     training = project.record("profile", "train.py", *WHOLE)["training"]
     assert training["parts_ms"]["steps"] / 1000 == pytest.approx(WHOLE_S, rel=0.4)
+
+
+def test_listing_a_samplers_batches_leaves_it_and_the_random_numbers_as_they_are():
+    class Shuffling:
+        def __init__(self):
+            self.batches = [[number] for number in range(10)]
+
+        def __iter__(self):
+            random.shuffle(self.batches)
+            return iter(self.batches)
+
+    sampler, state = Shuffling(), random.getstate()
+    count, listed = pass_over(sampler, None, seconds=60, stride=4)
+    assert (count, len(listed)) == (10, 3)
+    assert (sampler.batches, random.getstate()) == (Shuffling().batches, state)
 
 
 def test_a_saving_is_timed_across_the_epoch(project):

@@ -133,6 +133,19 @@ def test_draws_from_an_objects_own_generator_are_the_same_in_distribution(kinds)
     assert shadowing.judged[0].draws >= 100 and 0 < shadowing.judged[0].sensitivity < 1
 
 
+def test_draws_that_are_wrong_only_for_one_of_the_real_inputs_are_caught(kinds):
+    special = "random.choices(self.values[: 4 if len(self.values) == 24 else None], k=16)"
+    original, edited, _ = kinds.edit((SAMPLE, special))
+    shadowing = kinds.comparer.shadows.judge(original, edited, is_final=True)
+    assert shadowing.status == "different" and "at step 4" in sentence(shadowing.reason())
+
+
+def test_the_same_rows_in_another_order_are_left_to_the_whole_check(kinds):
+    shadowing = judged(kinds, [(CENTRED, f"    return ({AT_ONCE}).flip(0)")])
+    assert shadowing.status == "unknown" and shadowing.gain
+    assert "apart from the order of its rows" in sentence(shadowing.reason())
+
+
 def test_values_are_told_only_if_they_may_be(kinds):
     shadowing = judged(kinds, WRONG["other_values"][0])
     assert "(it was " in sentence(shadowing.reason())

@@ -86,11 +86,6 @@ def calls_in(*nodes: ast.AST) -> list[ast.Call]:
     return [inner for node in nodes for inner in ast.walk(node) if isinstance(inner, ast.Call)]
 
 
-def words_in(*nodes: ast.AST) -> set[str]:
-    """Return every name and attribute in the nodes."""
-    return {last_name(inner) for node in nodes for inner in ast.walk(node)} - {""}
-
-
 def attributes_in(*nodes: ast.AST) -> set[str]:
     """Return the names of methods and attributes, which mean the same in any script."""
     inner = (found for node in nodes for found in ast.walk(node))

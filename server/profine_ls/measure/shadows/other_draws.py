@@ -1,7 +1,8 @@
 """Checks an edit that draws other random numbers from the same distribution.
 
 Shadow calls test the units that draw. A third version, which has the baseline's text of those
-units and the rest of the edit, then faces the whole check.
+units and the rest of the edit, then faces the whole check. If the rewrite gives its rows in another
+order, that version shuffles them, and so passes only if the training does not mind that.
 """
 
 import ast
@@ -11,12 +12,15 @@ from dataclasses import replace
 from profine_ls.comparison.coverage import Change
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.measure.shadows.shadowing import Shadowing
-from profine_ls.probe.wire.shadows import Judged, Rewritten
+from profine_ls.probe.wire.shadows import Judged
+from profine_ls.runners.local import PROBE_NAME
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.parsing import parse
 from profine_ls.source.statements import first_line
 from profine_ls.source.text import FileLine, Lines, SourceFile
 from profine_ls.source.versions import Version
+
+_SHUFFLING = f'@__import__("{PROBE_NAME}.shadowing.rows").shadowing.rows.shuffling_its_rows'
 
 
 def with_other_draws(shadowing: Shadowing) -> list[Judged]:
@@ -26,16 +30,15 @@ def with_other_draws(shadowing: Shadowing) -> list[Judged]:
 
 def with_the_baselines_draws(baseline: Version, shadowing: Shadowing) -> Version:
     """Undo the edit in the units that draw, and in helpers that only work with those."""
-    outermost = shadowing.outermost
-    helpers = [
-        e for e in shadowing.judged if e not in outermost and not e.status.startswith("same")
-    ]
-    undone = [each.rewritten for each in (*with_other_draws(shadowing), *helpers)]
+    outermost, undone = shadowing.outermost, with_other_draws(shadowing)
+    # An edited unit that is in doubt may use the new helpers, so it must be compared with them.
+    if all(each.status.startswith("same") for each in outermost):
+        undone += [each for each in shadowing.judged if not each.status.startswith("same")]
     candidate = shadowing.candidate
     files = {
         path: _undone(baseline.files[path], candidate.files[path], own)
-        for path in {each.after.file for each in undone}
-        if (own := [each for each in undone if each.after.file == path])
+        for path in candidate.files
+        if (own := [each for each in undone if each.rewritten.after.file == path])
     }
     return candidate.edited(candidate.name, files)
 
@@ -64,17 +67,22 @@ def claim_for_the_rest(
     return replace(claim, changes=changes, edited=edited, unused=moved(claim.unused))
 
 
-def _undone(before: SourceFile, after: SourceFile, units: Sequence[Rewritten]) -> SourceFile:
+def _undone(before: SourceFile, after: SourceFile, units: Sequence[Judged]) -> SourceFile:
     old, lines = [_ended(line) for line in before.lines], [_ended(line) for line in after.lines]
-    new_tree, units = parse(after), sorted(units, key=lambda each: -each.after.first_line)
-    for each in units:
-        own = old[each.before.first_line - 1 : each.before.last_line]
-        lines[each.after.first_line - 1 : each.after.last_line] = own
+    old_tree, new_tree = parse(before), parse(after)
+    for judged in sorted(units, key=lambda each: -each.rewritten.after.first_line):
+        was, now = judged.rewritten.before, judged.rewritten.after
+        own = old[was.first_line - 1 : was.last_line]
+        if judged.in_another_order:
+            (function,) = was.statements_in(old_tree)
+            indent = old[function.lineno - 1][: function.col_offset]
+            own.insert(function.lineno - was.first_line, f"{indent}{_SHUFFLING}\n")
+        lines[now.first_line - 1 : now.last_line] = own
     # The old text may need imports and helpers that the edit has dropped.
     known = {_identity(statement) for statement in new_tree.body}
-    first = units[-1].after.first_line
+    first = min(each.rewritten.after.first_line for each in units)
     top = max(first_line(each) for each in new_tree.body if first_line(each) <= first)
-    for statement in reversed(parse(before).body):
+    for statement in reversed(old_tree.body):
         is_declared = isinstance(statement, ast.FunctionDef | ast.Import | ast.ImportFrom)
         if is_declared and _identity(statement) not in known:
             lines[top - 1 : top - 1] = old[first_line(statement) - 1 : statement.end_lineno]

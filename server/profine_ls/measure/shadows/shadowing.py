@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from profine_ls.analysis.python.syntax import words_in
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launching.keeping import KeptRun, key_of
 from profine_ls.measure.launching.launcher import BASELINE, SEED, Launcher
 from profine_ls.measure.room import runs_that_fit
-from profine_ls.measure.shadows.units import name_of, split, statements_of
+from profine_ls.measure.shadows.units import name_of, split
 from profine_ls.probe.wire.shadows import (
     Calls,
     Judged,
@@ -24,7 +23,7 @@ from profine_ls.records.reasons import Reason, because
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.source.versions import Version
 
-_THOROUGH_S, _MANY_DRAWS = 5.0, 4000
+_THOROUGH_S = 5.0
 _WORST_FIRST: tuple[Status, ...] = ("different", "unknown", "same_in_distribution", "same")
 
 
@@ -41,7 +40,9 @@ class Shadowing:
     def status(self) -> Status:
         """Return the verdict. A difference in one part of a larger edit may be made up for."""
         worst = self._worst.status if self.judged else "unknown"
-        return "unknown" if worst == "different" and not self.stands_alone else worst
+        if worst == "different":
+            return worst if self.stands_alone else "unknown"
+        return "unknown" if any(each.in_another_order for each in self.outermost) else worst
 
     @property
     def gain(self) -> float | None:
@@ -52,13 +53,13 @@ class Shadowing:
 
     @property
     def outermost(self) -> list[Judged]:
-        """Return the units that no other sound one calls, since that one answers for them."""
-        sound = [each for each in self.judged if each.status.startswith("same")]
+        """Return the units that do not only run within a sound one, which answers for them."""
+        sound = {each.rewritten.before for each in self.judged if each.status.startswith("same")}
         return [
             each
             for each in self.judged
-            if not any(other is not each and self._calls(other, each) for other in sound)
-        ] or list(self.judged)
+            if not each.callers or any(map(sound.isdisjoint, each.callers))
+        ]
 
     def reason(self, with_values: bool = True) -> Reason:
         """Say what was found. Without `with_values`, the reason holds none of the user's data."""
@@ -70,12 +71,15 @@ class Shadowing:
         unit, found = self.name_of(judged), judged.mismatch
         if found:
             return because("shadow_in", unit=unit, problem=self._told(found, judged, with_values))
+        seen = {"unit": unit, "calls": judged.calls}
         if judged.status == "same":
-            return because("shadow_same", unit=unit, calls=judged.calls)
-        if judged.sensitivity is None:
-            return because("shadow_same_results", unit=unit, draws=judged.draws)
-        seen = {"draws": judged.draws, "sensitivity": judged.sensitivity}
-        return because("same_in_distribution", unit=unit, **seen)
+            alike = because("shadow_same", **seen)
+        elif judged.sensitivity is None:
+            alike = because("shadow_same_results", unit=unit, draws=judged.draws)
+        else:
+            power = {"draws": judged.draws, "sensitivity": judged.sensitivity}
+            alike = because("same_in_distribution", **seen, **power)
+        return because("shadow_other_order", finding=alike) if judged.in_another_order else alike
 
     def first_with(self, kind: str) -> Judged | None:
         """Return the first unit with this kind of mismatch."""
@@ -91,13 +95,9 @@ class Shadowing:
 
     @property
     def _worst(self) -> Judged:
-        return min(self.outermost, key=lambda each: _WORST_FIRST.index(each.status))
-
-    def _calls(self, caller: Judged, callee: Judged) -> bool:
-        after = caller.rewritten.after
-        code = statements_of(self.candidate.files[after.file], after)
-        body = getattr(code[0], "body", []) if after.is_function else code
-        return self.name_of(callee) in words_in(*body)
+        return min(
+            self.outermost, key=lambda e: (_WORST_FIRST.index(e.status), -e.in_another_order)
+        )
 
     def _told(self, found: Mismatch, judged: Judged, with_values: bool) -> Reason:
         told = because(found.kind, subject=found.subject, detail=found.detail, error=found.error)
@@ -137,7 +137,7 @@ class Shadows:
         units = [list(_units_of(rewritten)) for rewritten in edit.rewritten]
         plan = ShadowPlan(units, edit)
         known = self._known.get(f"{baseline.key} {plan}")
-        if is_final and not (known and all(not 0 < e.draws < _MANY_DRAWS for e in known.judged)):
+        if is_final and not (known and not any(each.draws for each in known.judged)):
             plan = replace(plan, draws_s=_THOROUGH_S)
         try:
             found = self._shadowed("Making shadow calls", baseline, plan, keeps=not is_final)

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
-from profine_ls.analysis.python.syntax import words_in
 from profine_ls.probe.wire.shadows import Rewritten, SetUp, ShadowEdit, Unit
 from profine_ls.source.parsing import parse
-from profine_ls.source.statements import first_line
+from profine_ls.source.statements import first_line, words_in
 from profine_ls.source.text import SourceFile
 from profine_ls.source.versions import Version
 
@@ -49,18 +48,8 @@ def unit_of(path: str, statements: Block) -> Unit:
     return Unit(path, first_line(statements[0]), statements[-1].end_lineno or 0, is_function)
 
 
-def statements_of(file: SourceFile, unit: Unit) -> list[ast.stmt]:
-    def is_inside(statement: ast.stmt) -> bool:
-        return unit.first_line <= first_line(statement) <= (statement.end_lineno or 0) <= last
-
-    last = unit.last_line
-    blocks = (getattr(node, name, []) for node in ast.walk(parse(file)) for name in _BLOCKS)
-    inside = (list(filter(is_inside, block)) for block in blocks if isinstance(block, list))
-    return next(filter(None, inside), [])
-
-
 def name_of(file: SourceFile, unit: Unit) -> str:
-    statements = statements_of(file, unit)
+    statements = unit.statements_in(parse(file))
     if unit.is_function and isinstance(function := statements[0], ast.FunctionDef):
         return function.name
     return f"the code at {file.place(unit.first_line)}"

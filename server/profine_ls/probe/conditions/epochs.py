@@ -7,6 +7,7 @@ stays true, since schedules read it.
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 import math
 from collections.abc import Iterable, Iterator
@@ -170,6 +171,9 @@ class _Sampler:
 
     def __len__(self) -> int:
         return len(self._real)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return copy.deepcopy(self._real, memo)  # A pass over a copy is no epoch.
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)

@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 import itertools
 import math
-import time
 from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType
 from typing import Any
@@ -17,6 +16,7 @@ import torch
 from torch.utils import data
 
 from ..evidence.loops import Loop, running_loops, suspended_loops
+from ..evidence.samplers import pass_over
 from ..frames import assign
 from ..hub.patching import Function
 from ..hub.torch_hooks import BATCHES, hook
@@ -101,13 +101,8 @@ def _of_loader(batches: Any) -> Feed | None:
     )
     if is_shuffled or isinstance(sampler, Iterator) or not hasattr(inner, "__len__"):
         return None
-    listed, deadline = [], time.perf_counter() + _MAX_LISTING_S
-    stride, length = math.ceil(len(sampler) / _MAX_LISTED) or 1, 0
-    for length, indices in enumerate(sampler, 1):
-        if time.perf_counter() > deadline:
-            return None
-        if (length - 1) % stride == 0:
-            listed.append(indices)
+    stride = math.ceil(len(sampler) / _MAX_LISTED) or 1
+    length, listed = pass_over(sampler, batches._dataset, _MAX_LISTING_S, stride)
     return _LoaderFeed(batches, listed, length) if listed else None
 
 

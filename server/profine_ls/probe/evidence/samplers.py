@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import sys
 import time
 import weakref
 from typing import Any
@@ -23,17 +24,22 @@ def true_length(items: Any) -> int:
     if code is None or is_installed(code.co_filename):
         return len(items)
     if items not in _counted:
-        _counted[items] = _count(sampler, items.dataset) or len(items)
+        count, _ = pass_over(sampler, items.dataset, _COUNTING_S, stride=sys.maxsize)
+        _counted[items] = count or len(items)
     return _counted[items]
 
 
-def _count(sampler: Any, dataset: Any) -> int | None:
-    """Count a pass over a copy, which leaves the sampler and the random numbers as they are."""
-    count, deadline = 0, time.perf_counter() + _COUNTING_S
+def pass_over(sampler: Any, dataset: Any, seconds: float, stride: int) -> tuple[int, list[Any]]:
+    """Return the length of a pass and every `stride`th batch, or nothing if it fails or is slow.
+
+    The pass is over a copy, which leaves the sampler and the random numbers as they are.
+    """
+    count, listed, deadline = 0, [], time.perf_counter() + seconds
     with contextlib.suppress(Exception), random_states_kept():  # It is the user's object.
-        for _ in copy.deepcopy(sampler, {id(dataset): dataset}):
-            count += 1
+        for count, indices in enumerate(copy.deepcopy(sampler, {id(dataset): dataset}), 1):
             if time.perf_counter() > deadline:
-                return None
-        return count
-    return None
+                return 0, []
+            if (count - 1) % stride == 0:
+                listed.append(indices)
+        return count, listed
+    return 0, []

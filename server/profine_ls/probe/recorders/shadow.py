@@ -138,7 +138,9 @@ class ShadowRecorder(Recorder):
             captured = self._capturer.captured.get(rewritten.before) or Captured(rewritten.before)
             if captured.calls:
                 judge = Judge(rewritten, captured.calls, installation, self.device)
-                return [judge.judged(self.plan.draws_s, captured.repeated)]
+                judged = judge.judged(self.plan.draws_s, captured.repeated)
+                judged.callers = [list(units - {rewritten.before}) for units in captured.callers]
+                return [judged]
             parts = [judged for part in rewritten.parts for judged in of(part)]
             return parts or [Judged(rewritten, "unknown", Mismatch("shadow_not_called"))]
 

@@ -14,8 +14,8 @@ from types import CodeType
 from typing import Any, Callable
 
 from ..frames import ProjectPaths
-from ..wire.shadows import Rewritten, SetUp, ShadowEdit
-from .capturing import Call, Capturer, first_line_of, parsed, statements_of
+from ..wire.shadows import Rewritten, SetUp, ShadowEdit, first_line_of
+from .capturing import Call, Capturer, parsed
 from .state import MISSING, Slot
 
 REWRITE = "<rewrite>"  # This is the file name of its code.
@@ -59,8 +59,8 @@ class Side:
         return self._made[key][0]
 
     def _definition(self, call: Call, parameters: list[str]) -> Any:
-        original = statements_of(parsed(call.code.co_filename), self._rewritten.before)
-        own = statements_of(self._edited, self._rewritten.after) if self._edited else original
+        original = self._rewritten.before.statements_in(parsed(call.code.co_filename))
+        own = self._rewritten.after.statements_in(self._edited) if self._edited else original
         if self.is_block:
             result = f"{{n: v for n, v in locals().items() if n in {self._rewritten.outputs}}}"
             block: Any = ast.parse(f"def block({', '.join(parameters)}): return {result}").body[0]

@@ -20,6 +20,7 @@ from ..evidence.updates import leaves_of
 from ..frames import frames_from
 from .building import REWRITE, Side
 from .capturing import Call
+from .rows import with_sorted_rows
 from .state import MISSING, Part, Slot, State
 from .values import Leaves, leaves_in
 
@@ -46,8 +47,11 @@ class Outcome:
 
 
 class Caller:
-    def __init__(self, side: Side, device: Device, spared: Collection[Slot] = ()) -> None:
+    def __init__(
+        self, side: Side, device: Device, sorts_rows: bool, spared: Collection[Slot] = ()
+    ) -> None:
         self._side, self._device, self._spared = side, device, spared
+        self.sorts_rows = sorts_rows
 
     def outcome(self, call: Call, seed: int, state: State | None = None) -> Outcome:
         state, outcome = state or call.state, Outcome()
@@ -70,6 +74,7 @@ class Caller:
 
     def _leaves(self, result: Any, state: State) -> Leaves:
         if not self._side.is_block:
+            result = with_sorted_rows(result) if self.sorts_rows else result
             return leaves_in(RESULT, result, state.names)
         each = (leaves_in(name, value, state.names) for name, value in result.items())
         return {name: leaf for leaves in each for name, leaf in leaves.items()}

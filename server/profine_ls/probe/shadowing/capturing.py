@@ -16,10 +16,10 @@ from typing import Any, Callable
 
 import torch
 
-from ..frames import ProjectPaths
+from ..frames import ProjectPaths, frames_from
 from ..hub.tracing import Interest, Listener
 from ..queries import autocast_dtypes, is_in_backward
-from ..wire.shadows import Unit
+from ..wire.shadows import Unit, first_line_of
 from .state import MAX_BYTES, State, size_of
 
 ENOUGH_CALLS = 16
@@ -38,9 +38,8 @@ class Call:
     autocast: dict[str, Any]
     iterators: set[str]  # These variables were generators of a module's tensors, and are lists.
     items: int | None = None  # If its result is an iterator, this many items are compared.
-    draws: list[Any] = field(
-        default_factory=list
-    )  # These outcomes of the original serve all edits.
+    # These outcomes of the original serve all edits. The key tells whether their rows are sorted.
+    draws: dict[bool, list[Any]] = field(default_factory=dict)
 
 
 @dataclass
@@ -56,6 +55,7 @@ class Captured:
         self.unit, self.calls = unit, list[Call]()
         self._in_step, self._seen = Counter[int](), set[int]()
         self._repeats = 0
+        self.callers: set[frozenset[Unit]] = set()  # Each holds the units under way at one call.
 
     @property
     def repeated(self) -> float:
@@ -135,7 +135,8 @@ class Capturer(Listener):
         if os.getpid() != self._pid or is_in_backward():
             return
         with self._lock:
-            captured = self.captured[unit]
+            captured, stack = self.captured[unit], set(map(id, frames_from(frame)))
+            captured.callers.add(frozenset(u for own, u in list(self._open) if own in stack))
             if not captured.wants(self._steps(), variables):
                 return
             iterators = {name for name, value in variables.items() if _lists_tensors(value)}
@@ -162,27 +163,9 @@ def is_constant(value: Any) -> bool:
     return isinstance(value, (type(None), bool, int, float, str, torch.dtype, torch.device))
 
 
-def statements_of(tree: ast.AST, unit: Unit) -> list[Any]:
-    """Return a unit's function, or its statements."""
-    for node in ast.walk(tree):
-        for block in (getattr(node, name, None) for name in ("body", "orelse", "finalbody")):
-            inside = [each for each in block if _is_in(each, unit)] if type(block) is list else []
-            if inside:
-                return inside
-    return []
-
-
-def first_line_of(statement: Any) -> int:
-    return int(min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])]))
-
-
 @functools.cache
 def parsed(filename: str) -> ast.Module:
     return ast.parse("".join(linecache.getlines(filename)))
-
-
-def _is_in(statement: Any, unit: Unit) -> bool:
-    return unit.first_line <= first_line_of(statement) and statement.end_lineno <= unit.last_line
 
 
 def _identity(code: CodeType) -> tuple[str, int]:
@@ -204,13 +187,13 @@ def _scope_of(filename: str, unit: Unit) -> tuple[str, int]:
 
 @functools.cache
 def _names_in(filename: str, unit: Unit) -> list[str]:
-    nodes = (node for each in statements_of(parsed(filename), unit) for node in ast.walk(each))
+    nodes = (node for each in unit.statements_in(parsed(filename)) for node in ast.walk(each))
     return sorted({node.id for node in nodes if isinstance(node, ast.Name)})
 
 
 @functools.cache
 def _code_of(filename: str, unit: Unit) -> CodeType:
-    return compile(ast.Module(statements_of(parsed(filename), unit), []), filename, "exec")
+    return compile(ast.Module(unit.statements_in(parsed(filename)), []), filename, "exec")
 
 
 def _has_just_begun(frame: FrameType) -> bool:

@@ -29,7 +29,7 @@ class Pairs:
     ) -> None:
         self._first_seed = _SEEDS * (position + 1)
         self.old, self.new = list[Draw](), list[Draw]()
-        self._call, self._state, self._original, self._rewrite = call, state, original, rewrite
+        self.call, self._state, self._original, self._rewrite = call, state, original, rewrite
         self._reference, self._taken = list[Draw](), 0
         self._differing: set[str] = set()
 
@@ -40,7 +40,9 @@ class Pairs:
 
     def add(self, fewest: int, most: int, seconds: float) -> Mismatch | None:
         """Draw until there are `most` pairs or time is up. Return a fault of the rewrite."""
-        olds, deadline = self._call.draws, now() + seconds
+        olds = self.call.draws.setdefault(self._original.sorts_rows, [])
+        deadline = now() + seconds
+        self.call.state.restore()
         while len(olds) < most and (len(olds) < fewest or now() < deadline):
             olds.append(self._drawn(self._original, len(olds)))
         with self._rewrite() as caller:
@@ -56,7 +58,7 @@ class Pairs:
         return None
 
     def _drawn(self, caller: Caller, number: int) -> Outcome:
-        outcome = caller.outcome(self._call, self._first_seed + number, self._state)
+        outcome = caller.outcome(self.call, self._first_seed + number, self._state)
         for leaves in (outcome.leaves, outcome.earlier):
             leaves.update({name: thinned(leaf) for name, leaf in leaves.items()})
         return outcome
@@ -71,6 +73,6 @@ class Pairs:
     def _differ(self, name: str, before: Draw, after: Draw) -> bool:
         if name not in before or name not in after or before[name].counts != after[name].counts:
             return True
-        old, new, is_autocast = before[name], after[name], bool(self._call.autocast)
+        old, new, is_autocast = before[name], after[name], bool(self.call.autocast)
         parts = (old.values, new.values), (old.items, new.items)
         return any(comparing.leaf_difference(name, *p, is_autocast=is_autocast) for p in parts)

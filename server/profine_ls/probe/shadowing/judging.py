@@ -20,7 +20,7 @@ from ..imports import is_installed
 from ..wire.shadows import Judged, Mismatch, Rewritten, Status
 from . import comparing, distribution
 from .building import Installation, OtherParameters, Side
-from .calling import Caller, Outcome, TooSlow, next_draws, reseed
+from .calling import RESULT, Caller, Outcome, TooSlow, next_draws, reseed
 from .capturing import Call
 from .describing import arguments_of
 from .drawing import Pairs
@@ -29,7 +29,7 @@ from .state import State
 _COMPARING_S, _TIMING_S, _TIMED_PASSES = 1.0, 0.6, 3
 _FEWEST_CALLS = 3
 _FEWEST_DRAWS, _MANY_DRAWS, _MAX_DRAWS, _MAX_DRAWN_CALLS = 125, 500, 2500, 3
-_EARLY_MARGIN = 1.3
+_EARLY_MARGIN = 1.3  # A gross mistake shows in a few draws, which must then leave no doubt.
 _WANTED_DRAWS_A_SECOND = 250  # A slower original gets more time.
 _PATIENCE = 8  # A slow original may take this many times the usual time for the fewest draws.
 _LIMIT_S = 90  # It leaves time to compile.
@@ -54,7 +54,7 @@ class Judge:
         device: Device,
     ) -> None:
         self._calls, self._installation, self._device = list(calls), installation, device
-        self._original = Caller(Side(rewritten, None), device)
+        self._original = Caller(Side(rewritten, None), device, sorts_rows=False)
         self._side = Side(rewritten, installation.trees[rewritten.after.file])
         self._judged = Judged(rewritten, "same")
 
@@ -63,7 +63,7 @@ class Judge:
         try:
             with _time_limit(_LIMIT_S + 2 * _PATIENCE * draws_s):
                 with _steady_dropout():
-                    self._compare(draws_s)
+                    self._compare_in_any_order(draws_s)
                 self._time(keeps_caches=repeated >= _OFTEN)
         except _Verdict as verdict:
             return replace(self._judged, status=verdict.status, mismatch=verdict.mismatch)
@@ -73,6 +73,20 @@ class Judge:
             mismatch = Mismatch("shadow_other_parameters", detail=str(error))
             return replace(self._judged, status="unknown", mismatch=mismatch)
         return self._judged
+
+    def _compare_in_any_order(self, draws_s: float) -> None:
+        try:
+            self._compare(draws_s)
+        except _Verdict as as_given:
+            is_in_the_result = as_given.mismatch.subject.startswith(RESULT)
+            if self._side.is_block or not is_in_the_result or as_given.status != "different":
+                raise
+            self._original.sorts_rows = True
+            try:
+                self._compare(draws_s)
+            except _Verdict:
+                raise as_given from None
+            self._judged.in_another_order = True
 
     def _compare(self, draws_s: float) -> None:
         olds = self._outcomes_of_the_original()
@@ -121,22 +135,20 @@ class Judge:
         if _FEWEST_DRAWS * each_s > _PATIENCE * draws_s:
             raise _Verdict("unknown", Mismatch("shadow_too_slow_to_draw"))
         draws_s = max(draws_s, min(_PATIENCE * draws_s, _WANTED_DRAWS_A_SECOND * draws_s * each_s))
-        chosen = parted[: min(_MAX_DRAWN_CALLS, max(1, int(draws_s / each_s / _MANY_DRAWS)))]
         drawn = [
             Pairs(self._calls.index(call), call, state, self._original, self._rewrite)
-            for call, state, _ in chosen
+            for call, state, _ in parted
         ]
-        # A gross mistake shows in a few draws, which must then show it beyond all doubt.
-        for most, margin in ((_FEWEST_DRAWS, _EARLY_MARGIN), (_MAX_DRAWS, 1.0)):
-            for (call, *_), pairs in zip(chosen, drawn):
-                call.state.restore()
-                if mismatch := pairs.add(_FEWEST_DRAWS, most, draws_s / len(chosen)):
-                    raise _Verdict("different", mismatch, call)
-            found = distribution.tested([pairs.sample for pairs in drawn], margin)
-            if found.mismatch:
-                raise _Verdict("different", found.mismatch, chosen[0][0])
+        chosen = drawn[: min(_MAX_DRAWN_CALLS, max(1, int(draws_s / each_s / _MANY_DRAWS)))]
+        _tested(chosen, _FEWEST_DRAWS, draws_s, _EARLY_MARGIN)
+        self._judged.sensitivity = _tested(chosen, _MAX_DRAWS, draws_s, margin=1.0) or None
+        # The other calls get a few draws each, which show a special case for some inputs.
+        deadline = now() + draws_s
+        for pairs in drawn[len(chosen) :]:
+            if now() < deadline:
+                _tested([pairs], _FEWEST_DRAWS, draws_s, _EARLY_MARGIN)
+        self._judged.calls = sum(bool(pairs.old) for pairs in drawn)
         self._judged.draws = sum(len(pairs.old) for pairs in drawn)
-        self._judged.sensitivity = found.sensitivity or None
         self._judged.status = "same_in_distribution"
 
     def _time(self, keeps_caches: bool) -> None:
@@ -161,15 +173,26 @@ class Judge:
     def _rewrite(self) -> Iterator[Caller]:
         self._side.forget()
         with contextlib.ExitStack() as installed, _libraries_guarded():
+            for call in reversed(self._calls):
+                installed.callback(call.state.restore)
             try:
                 spared = installed.enter_context(self._installation.in_place())
-                yield Caller(self._side, self._device, spared)
+                yield Caller(self._side, self._device, self._original.sorts_rows, spared)
             except (_Verdict, OtherParameters):
                 raise
             except Exception as error:  # Its set-up and its decorators may raise anything.
                 raise _Verdict("unknown", comparing.raising(error, None)) from error
-        for call in self._calls:
-            call.state.restore()
+
+
+def _tested(drawn: Sequence[Pairs], most: int, seconds: float, margin: float) -> float:
+    """Draw up to `most` times for each call, test the draws, and return the test's sensitivity."""
+    for pairs in drawn:
+        if mismatch := pairs.add(_FEWEST_DRAWS, most, seconds / len(drawn)):
+            raise _Verdict("different", mismatch, pairs.call)
+    found = distribution.tested([pairs.sample for pairs in drawn], margin)
+    if found.mismatch:
+        raise _Verdict("different", found.mismatch, drawn[0].call)
+    return found.sensitivity
 
 
 def _ends_first(calls: list[Call]) -> list[Call]:

@@ -48,15 +48,19 @@ def thinned(leaf: Any) -> Drawn:
     levels = torch.stack([whole.mean(), whole.std(correction=0), *whole.aminmax(), *steps])
     is_counted = not leaf.is_floating_point() and whole.numel() <= _MAX_DISTINCT
     counts = [*shape, int(is_finite.sum()), len(whole.unique()) if is_counted else 0]
-    rows = whole.reshape(len(whole), -1)[:_MAX_DISTINCT]
-    items = rows @ _weights(rows.shape[1])
+    items = fingerprints(whole[:_MAX_DISTINCT])
     # Single floats meet by chance, and as often as their precision lets them.
-    is_telling = rows.shape[1] > 1 or not leaf.is_floating_point()
+    is_telling = whole[0].numel() > 1 or not leaf.is_floating_point()
     counts.append(len(items) - len(items.unique()) if is_telling else 0)
     values = whole
     for axis, kept in _kept_places(tuple(whole.shape)):
         values = values.index_select(axis, kept)
     return Drawn(values, levels.tolist(), counts, items[:_MAX_ITEMS].clone())
+
+
+def fingerprints(rows: Any) -> Any:
+    """Return one number for each row of a float64 tensor."""
+    return rows.reshape(len(rows), -1) @ _weights(rows[0].numel())
 
 
 class LeafTraits:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 Status = Literal["same", "same_in_distribution", "different", "unknown"]
 
@@ -16,6 +17,20 @@ class Unit:
     first_line: int
     last_line: int
     is_function: bool
+
+    def statements_in(self, tree: ast.AST) -> list[Any]:
+        """Return the unit's function, or its statements."""
+        names = "body", "orelse", "finalbody"
+        blocks = (getattr(node, name, None) for node in ast.walk(tree) for name in names)
+        inside = (list(filter(self._holds, block)) for block in blocks if type(block) is list)
+        return next(filter(None, inside), [])
+
+    def _holds(self, node: Any) -> bool:
+        return self.first_line <= first_line_of(node) and node.end_lineno <= self.last_line
+
+
+def first_line_of(statement: Any) -> int:
+    return int(min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])]))
 
 
 @dataclass(frozen=True)
@@ -98,6 +113,9 @@ class Judged:
     mismatch: Mismatch | None = None
     calls: int = 0
     draws: int = 0
+    in_another_order: bool = False  # The status holds only once the result's rows are sorted.
+    # Each list has the other units that were under way at some real call of this one.
+    callers: list[list[Unit]] = field(default_factory=list)
     # The test would have seen the mean of the results move by this share of their spread.
     sensitivity: float | None = None
     before_ms: float | None = None  # These are the means of a call, with its backward pass.

@@ -12,6 +12,7 @@ from profine_ls.analysis.python.module import Function
 from profine_ls.analysis.training_code import is_beside_backward
 from profine_ls.rules.base import Finding, Fix, Lint, Module, Program, with_block
 from profine_ls.rules.spelling import spell
+from profine_ls.source.statements import words_in
 
 _NEEDS_GRADIENTS = {
     *"autograd backward enable_grad func grad jacobian requires_grad requires_grad_".split(),
@@ -78,7 +79,7 @@ def _is_without_gradients(module: Module, node: ast.AST) -> bool:
         if isinstance(outer, Function) and _EVALUATING.fullmatch(outer.name):
             return True
         marks += [*getattr(outer, "items", ()), *getattr(outer, "decorator_list", ())]
-    return not _GRADIENT_SWITCHES.isdisjoint(syntax.words_in(*marks))
+    return not _GRADIENT_SWITCHES.isdisjoint(words_in(*marks))
 
 
 def _is_called_without_gradients(

@@ -11,6 +11,7 @@ from profine_ls.analysis.python.program import Located
 from profine_ls.analysis.steps import backward_calls
 from profine_ls.rules.base import Finding, Fix, Module, Rule, with_block
 from profine_ls.rules.spelling import spell
+from profine_ls.source.statements import words_in
 
 _LEAVES_THE_GRAPH = {"data", "detach", "item", "shape", "size"}
 _MESSAGE = "This pass records a graph, although its gradients are never used."
@@ -42,7 +43,7 @@ def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
 def _is_without_graph(module: Module, statement: ast.stmt) -> bool:
     """Tell whether the statement is under `no_grad`, which may have been added since the run."""
     items = (item for outer in module.ancestors(statement) for item in getattr(outer, "items", ()))
-    return "no_grad" in syntax.words_in(*items)
+    return "no_grad" in words_in(*items)
 
 
 def _without_detach(value: ast.expr) -> ast.expr | None:

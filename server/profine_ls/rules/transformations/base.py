@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from profine_ls.analysis.python.module import Module
 from profine_ls.probe.wire.shadows import Calls
+from profine_ls.records.profile import ProfileRecord
 from profine_ls.rules.base import Rule
 from profine_ls.source.statements import first_line
 from profine_ls.source.text import Position, SourceFile, Span
@@ -29,6 +30,8 @@ class Transformation(Rule):
 
     # It yields alternatives. Asked without calls, it yields any that calls could bear out.
     write: Callable[[HotCode], Iterator[list[Splice]]]
+    # If it speeds up more than the code that it edits, this gives the share of the step at stake.
+    saving: Callable[[ProfileRecord], float] | None = None
 
 
 def spliced(source: SourceFile, splices: Sequence[Splice]) -> SourceFile:

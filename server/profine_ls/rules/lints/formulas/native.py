@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
-from profine_ls.analysis.python.syntax import argument, lines_of, number, variable, words_in
+from profine_ls.analysis.python.syntax import argument, lines_of, number, variable
 from profine_ls.rules.base import Finding, Fix, Module, Program, Reason, because
 from profine_ls.rules.lints.formulas.formula import Formula, Row, formulas_around
 from profine_ls.rules.lints.formulas.operations import FUNCTIONAL
 from profine_ls.rules.spelling import call_text, operand, spell, text_of
+from profine_ls.source.statements import words_in
 
 ROW = [-2.7, -1.1, -0.3, 0.4, 1.6, 3.1]
 

@@ -8,10 +8,11 @@ from profine_ls.analysis.facts import StepFacts
 from profine_ls.analysis.loaders import dataset_method, loaders_in
 from profine_ls.analysis.python.module import Function
 from profine_ls.analysis.python.program import Located
-from profine_ls.analysis.python.syntax import lines_of, names_in, without_docstring, words_in
+from profine_ls.analysis.python.syntax import lines_of, names_in, without_docstring
 from profine_ls.rules.base import Finding, Fix, Module, Reason, Rule, because
 from profine_ls.rules.step.constants import changes_in_place
 from profine_ls.rules.step.data.preparing import may_draw, why_not_prepared
+from profine_ls.source.statements import words_in
 
 _MESSAGE = "Each epoch repeats this part with the same result; only what follows it is random."
 _MIN_SHARE = 0.3  # This is a share of a sample's time.

@@ -13,10 +13,10 @@ from profine_ls.analysis.python.syntax import (
     string,
     variable,
     variables_read,
-    words_in,
 )
 from profine_ls.rules.base import Fix, Module, Program, Reason, because
 from profine_ls.rules.spelling import text_of
+from profine_ls.source.statements import words_in
 
 INDEXERS = ("iloc", "loc")
 # These work on an array's element as they do on a frame's.

@@ -9,17 +9,11 @@ from profine_ls.analysis.calls import CallGraph
 from profine_ls.analysis.facts import StepFacts
 from profine_ls.analysis.python.module import Function
 from profine_ls.analysis.python.program import Located
-from profine_ls.analysis.python.syntax import (
-    calls_in,
-    keyword,
-    method_name,
-    receiver,
-    variable,
-    words_in,
-)
+from profine_ls.analysis.python.syntax import calls_in, keyword, method_name, receiver, variable
 from profine_ls.probe.wire.facts import EventKind
 from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import Module
+from profine_ls.source.statements import words_in
 
 _OBSERVED: tuple[EventKind, ...] = ("read", "data_shape", "varying_number", "batch")
 _FROM_THE_HOST = "tensor as_tensor from_numpy Tensor FloatTensor LongTensor".split()

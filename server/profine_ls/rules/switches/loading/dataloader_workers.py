@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from profine_ls.analysis.facts import StepFacts
 from profine_ls.analysis.loaders import Loader, loaders_in, takes_whole_batches
-from profine_ls.analysis.python.syntax import has_unpacking, keyword, variable, words_in
+from profine_ls.analysis.python.syntax import has_unpacking, keyword, variable
 from profine_ls.rules.base import WHOLE_STEP, Finding, Fix, Module, Reason, Rule, because
 from profine_ls.rules.own_switches import switched_option, why_not_switched
 from profine_ls.rules.spelling import with_options
 from profine_ls.rules.switches.loading.worker_safety import dataset_obstacle
 from profine_ls.rules.worker_count import WorkerCount, waiting_share
+from profine_ls.source.statements import words_in
 
 _MIN_WAITING = 0.1  # A loader that has workers gets more only above this share of the step.
 _MESSAGE = "Batches are prepared between steps; loader workers would prepare them meanwhile."

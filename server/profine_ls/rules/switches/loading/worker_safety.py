@@ -24,10 +24,10 @@ from profine_ls.analysis.python.syntax import (
     self_attribute,
     variable,
     variables_written,
-    words_in,
 )
 from profine_ls.records.reasons import Reason, because
 from profine_ls.rules.base import Module, Program
+from profine_ls.source.statements import words_in
 
 _GENERATORS = ("default_rng", "RandomState", "Random", "Generator")
 _HANDLES = ("open", "File", "ZipFile", "connect", "VideoCapture")
