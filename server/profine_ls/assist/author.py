@@ -1,5 +1,6 @@
 """Asks for several drafts of one edit, and for repairs of them, a bounded number of times."""
 
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ class Draft:
     rewrite: LlmRewrite | None = None  # It is None if the answer was refused.
     failure: Reason | None = None
     is_kept: bool = False
+    answered_at: float = 0.0
+    feedback_s: float | None = None
 
     @property
     def outcome(self) -> str:
@@ -43,6 +46,7 @@ class Author:
         self._requests_left = 1 + assistant.settings.repairs
         self._asked: Future[tuple[Candidates, Grounding]] | None = None
         self._ending: Reason | None = None
+        self._answered_at = 0.0
 
     @property
     def attempts(self) -> list[Attempt]:
@@ -51,6 +55,7 @@ class Author:
                 rule=self.task.rule,
                 diff=draft.rewrite.diff if draft.rewrite else "",
                 failure=None if draft.is_kept else draft.outcome,
+                feedback_s=draft.feedback_s,
             )
             for draft in self.drafts
         ]
@@ -85,6 +90,7 @@ class Author:
                 self._ending = because("message", text=withheld)
             else:
                 self._asked = self._assistant.ask_soon(self._question(), Candidates)
+                self._asked.add_done_callback(self._note_the_time)
         except LlmFault as fault:
             self._ending = because("llm_fault", fault=fault)
 
@@ -119,8 +125,11 @@ class Author:
                 continue
             yield Draft(answer, draft.shown, rewrite)
 
+    def _note_the_time(self, _: object) -> None:
+        self._answered_at = time.monotonic()
+
     def _draft(self, answer: Candidate, grounding: Grounding) -> Draft:
-        draft = Draft(answer, grounding.shown)
+        draft = Draft(answer, grounding.shown, answered_at=self._answered_at)
         try:
             summary = grounding.text(answer.summary)
             draft.rewrite = self._rewrite(answer, summary, draft.shown, self.drafts)

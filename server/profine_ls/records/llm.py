@@ -82,3 +82,4 @@ class Attempt(Model):
     rule: str
     diff: str  # This is empty if the answer gave no usable edit.
     failure: str | None
+    feedback_s: float | None = None  # Shadow calls had judged it this long after the answer came.

@@ -175,6 +175,7 @@ class Asking(Writer):
         if draft.rewrite.edit_class is not EditClass.REORDERED or "speed" not in self.entry.goals:
             return 1.0
         shadowing = shadow(draft.rewrite)
+        draft.feedback_s = draft.feedback_s or time.monotonic() - draft.answered_at
         if failure := self._why_not(shadowing, self.assistant.settings.samples):
             draft.failure = failure
             self.approved.remove(draft)
