@@ -69,8 +69,10 @@ class Checks:
         self, baseline: Version, shadowing: Shadowing, claim: Claim, as_written: Runs
     ) -> Equivalence | None:
         """Judge a rewrite that draws other random numbers, or return None for any other edit."""
-        if slow := shadowing.first_with("shadow_too_slow_to_draw"):
-            return concluded(claim, Result("unknown", shadowing.reason_of(slow)))
+        if other_draws.changes_only_numbers(baseline, shadowing):
+            return None
+        if doubtful := shadowing.first_with("shadow_too_slow_to_draw", "shadow_other_range"):
+            return concluded(claim, Result("unknown", shadowing.reason_of(doubtful)))
         if not other_draws.with_other_draws(shadowing):
             return None
         if broken := equivalence.broken_apart_from_draws(as_written):

@@ -26,10 +26,14 @@ def noise(count):
     return scaled(torch.tensor([random.random() for _ in range(count)]))
 
 
+def offset():
+    return int(torch.randint(50_000, ())) / 50_000
+
+
 model = torch.nn.Linear(4, 4)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 for step in range(1000):
-    x, labels = torch.randn(12, 4), torch.arange(12) % 3
+    x, labels = torch.randn(12, 4) + offset(), torch.arange(12) % 3
     first, second = pairs(labels)
     gaps = (model(x[first]) - model(x[second])).square().sum(1)
     loss = WEIGHTED.mean() + scaled(model(x).square().mean()) * noise(6).mean()
@@ -58,6 +62,15 @@ def test_rows_must_keep_their_order_if_the_training_depends_on_it(tmp_path_facto
     with opened(tmp_path_factory, "train.py", script) as subject:
         found = subject.check(BY_LABEL)
     assert found.status == "different" and "rows in another order" in found.reasons[0]
+
+
+def test_a_changed_number_is_never_taken_for_other_draws(plain):
+    assert plain.check(("randint(50_000", "randint(49_999")).status == "different"
+
+
+def test_a_range_that_loses_one_of_very_many_values_is_not_called_the_same(plain):
+    found = plain.check(("int(torch.randint(50_000, ()))", "random.randrange(49_999)"))
+    assert found.status == "unknown" and "49,999 integers in place of 50,000" in found.reasons[0]
 
 
 def test_a_changed_helper_that_other_code_calls_too_is_still_compared(plain):

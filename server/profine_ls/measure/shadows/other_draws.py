@@ -12,7 +12,7 @@ from dataclasses import replace
 from profine_ls.comparison.coverage import Change
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.measure.shadows.shadowing import Shadowing
-from profine_ls.probe.wire.shadows import Judged
+from profine_ls.probe.wire.shadows import Judged, Unit
 from profine_ls.runners.local import PROBE_NAME
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.parsing import parse
@@ -26,6 +26,20 @@ _SHUFFLING = f'@__import__("{PROBE_NAME}.shadowing.rows").shadowing.rows.shuffli
 def with_other_draws(shadowing: Shadowing) -> list[Judged]:
     """Return the units that draw other numbers from the same distribution."""
     return [each for each in shadowing.judged if each.status == "same_in_distribution"]
+
+
+def changes_only_numbers(baseline: Version, shadowing: Shadowing) -> bool:
+    """Return whether a unit that draws was not rewritten, but only given another rate or bound."""
+
+    def form(version: Version, unit: Unit) -> list[str]:
+        statements = unit.statements_in(parse(version.files[unit.file]))
+        for node in (node for statement in statements for node in ast.walk(statement)):
+            if isinstance(node, ast.Constant) and type(node.value) in (int, float):
+                node.value = 0
+        return list(map(ast.dump, statements))
+
+    drawing = (e.rewritten for e in shadowing.outermost if e.calls and e.status != "same")
+    return any(form(baseline, e.before) == form(shadowing.candidate, e.after) for e in drawing)
 
 
 def with_the_baselines_draws(baseline: Version, shadowing: Shadowing) -> Version:

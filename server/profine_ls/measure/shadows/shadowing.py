@@ -81,9 +81,9 @@ class Shadowing:
             alike = because("same_in_distribution", **seen, **power)
         return because("shadow_other_order", finding=alike) if judged.in_another_order else alike
 
-    def first_with(self, kind: str) -> Judged | None:
-        """Return the first unit with this kind of mismatch."""
-        return next((e for e in self.outermost if e.mismatch and e.mismatch.kind == kind), None)
+    def first_with(self, *kinds: str) -> Judged | None:
+        """Return the first unit with such a mismatch."""
+        return next((e for e in self.outermost if e.mismatch and e.mismatch.kind in kinds), None)
 
     def name_of(self, judged: Judged) -> str:
         after = judged.rewritten.after

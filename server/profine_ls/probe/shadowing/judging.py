@@ -18,7 +18,7 @@ from ..devices.torch_device import Device
 from ..hub.patching import Scope
 from ..imports import is_installed
 from ..wire.shadows import Judged, Mismatch, Rewritten, Status
-from . import comparing, distribution
+from . import comparing, distribution, ranges
 from .building import Installation, OtherParameters, Side
 from .calling import RESULT, Caller, Outcome, TooSlow, next_draws, reseed
 from .capturing import Call
@@ -142,6 +142,7 @@ class Judge:
         chosen = drawn[: min(_MAX_DRAWN_CALLS, max(1, int(draws_s / each_s / _MANY_DRAWS)))]
         _tested(chosen, _FEWEST_DRAWS, draws_s, _EARLY_MARGIN)
         self._judged.sensitivity = _tested(chosen, _MAX_DRAWS, draws_s, margin=1.0) or None
+        self._compare_ranges(chosen[0].call, sum(len(pairs.old) for pairs in chosen))
         # The other calls get a few draws each, which show a special case for some inputs.
         deadline = now() + draws_s
         for pairs in drawn[len(chosen) :]:
@@ -150,6 +151,14 @@ class Judge:
         self._judged.calls = sum(bool(pairs.old) for pairs in drawn)
         self._judged.draws = sum(len(pairs.old) for pairs in drawn)
         self._judged.status = "same_in_distribution"
+
+    def _compare_ranges(self, call: Call, draws: int) -> None:
+        with ranges.noted() as old:
+            self._original.outcome(call, seed=0)
+        with self._rewrite() as caller, ranges.noted() as new:
+            caller.outcome(call, seed=0)
+        if change := ranges.unseen_change(old, new, draws):
+            raise _Verdict("unknown", change)
 
     def _time(self, keeps_caches: bool) -> None:
         """Time both sides in turns. A cache counts only if the real calls repeat too."""
