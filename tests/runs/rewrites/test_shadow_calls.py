@@ -35,6 +35,10 @@ RIGHT = {
     ],
     "in_place_on_generators": [(AVERAGE, "target.data.lerp_(source.data, rate)")],
     "changes_an_attribute": [(ADD, "        self.values += values.tolist()")],
+    "keeps_an_attribute_of_its_own": [
+        (CONSTRUCTOR, f"{CONSTRUCTOR}\n        self.latest = None"),
+        (ROW, f"        self.latest = index\n{ROW}"),
+    ],
     "in_the_loop": [(LOSS, "            loss = nn.functional.cross_entropy(scores, y) * len(y)")],
     "closure": [(DECAY, "weight.square().sum()")],
     "generator": [("[start + offset for offset in range(2)]", "[start, start + 1]")],

@@ -72,6 +72,13 @@ class Caller:
             leaves.update({name: _copied(leaf) for name, leaf in leaves.items()})
         return outcome
 
+    def seconds(self, call: Call, seed: int, with_backward: bool) -> float:
+        """Time a call. Reading a large result is slow, and only a backward pass needs it."""
+        if with_backward:
+            return self.outcome(call, seed).seconds
+        self._run(call, call.state, seed, outcome := Outcome())
+        return outcome.seconds
+
     def _leaves(self, result: Any, state: State) -> Leaves:
         if not self._side.is_block:
             result = with_sorted_rows(result) if self.sorts_rows else result

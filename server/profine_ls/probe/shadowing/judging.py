@@ -20,7 +20,7 @@ from ..imports import is_installed
 from ..wire.shadows import Judged, Mismatch, Rewritten, Status
 from . import comparing, distribution, ranges
 from .building import Installation, OtherParameters, Side
-from .calling import RESULT, Caller, Outcome, TooSlow, next_draws, reseed
+from .calling import GRADIENT, RESULT, Caller, Outcome, TooSlow, next_draws, reseed
 from .capturing import Call
 from .describing import arguments_of
 from .drawing import Pairs
@@ -56,7 +56,7 @@ class Judge:
         self._calls, self._installation, self._device = list(calls), installation, device
         self._original = Caller(Side(rewritten, None), device, sorts_rows=False)
         self._side = Side(rewritten, installation.trees[rewritten.after.file])
-        self._judged = Judged(rewritten, "same")
+        self._judged, self._has_gradients = Judged(rewritten, "same"), False
 
     def judged(self, draws_s: float, repeated: float) -> Judged:
         """Judge the unit. In the real run, the share `repeated` of its calls were repeats."""
@@ -93,6 +93,7 @@ class Judge:
         with self._rewrite() as caller:
             news = [caller.outcome(call, seed) for seed, call in enumerate(self._calls)]
         self._judged.calls, parted = len(olds), []
+        self._has_gradients = any(name.startswith(GRADIENT) for old in olds for name in old.leaves)
         for seed, (call, old, new) in enumerate(zip(self._calls, olds, news)):
             mismatch = comparing.difference(old, new, bool(call.autocast))
             if mismatch and (
@@ -176,7 +177,8 @@ class Judge:
         self._judged.before_ms, self._judged.after_ms = before_ms, after_ms
 
     def _seconds(self, caller: Caller) -> list[float]:
-        return [caller.outcome(call, seed).seconds for seed, call in enumerate(self._calls)]
+        calls = enumerate(self._calls)
+        return [caller.seconds(call, seed, self._has_gradients) for seed, call in calls]
 
     @contextlib.contextmanager
     def _rewrite(self) -> Iterator[Caller]:

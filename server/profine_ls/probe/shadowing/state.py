@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import collections
 import copy
+import operator
 import random
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Callable
 
@@ -59,7 +60,12 @@ class _Mapping(Part):
 
     def restore(self, state: State, spared: Collection[Slot]) -> None:
         live, own = self.live, id(self.live)
-        wanted = {key: state.given(value) for key, value in self.saved.items()}
+        wanted = self.saved
+        if state.replaces_any(wanted.values()):
+            wanted = {key: state.given(value) for key, value in wanted.items()}
+        elif _are_alike(self._contents(), wanted):
+            self._given = wanted
+            return
         for key in self._contents().keys() - wanted.keys():
             # What only the rewrite keeps must last, or a stale cache would go unseen.
             if not (self.holds_variables and spared) or (own, key) in state.set_by_original:
@@ -71,10 +77,13 @@ class _Mapping(Part):
 
     def changes(self) -> Changes:
         now = self._contents()
+        if _are_alike(now, self._given):
+            return
         for position, key in enumerate({**self._given, **now}):
             before, after = self._given.get(key, MISSING), now.get(key, MISSING)
             if before is not after:
-                yield self.name_of(key, position), before, after
+                # What a rewrite has kept from an earlier call is as much its own as at first.
+                yield self.name_of(key, position), before if key in self.saved else MISSING, after
 
     def new_slots(self) -> set[Slot]:
         return {(id(self.live), key) for key in self._contents().keys() - self.saved.keys()}
@@ -88,7 +97,8 @@ class _Sequence(Part):
 
     def restore(self, state: State, spared: Collection[Slot]) -> None:
         is_short = len(self.saved) <= _MAX_ITEMS
-        self._given = list(map(state.given, self.saved)) if is_short else self.saved
+        is_replaced = is_short and state.replaces_any(self.saved)
+        self._given = list(map(state.given, self.saved)) if is_replaced else self.saved
         if self._is_changed():
             self.live.clear()
             (self.live.update if isinstance(self.live, set) else self.live.extend)(self._given)
@@ -102,7 +112,7 @@ class _Sequence(Part):
             yield self.name, before[-_MAX_LENGTH // 100 :], after[-_MAX_LENGTH // 100 :]
 
     def _is_changed(self) -> bool:
-        return list(map(id, self.live)) != list(map(id, self._given))
+        return not _hold_the_same(self.live, self._given)
 
 
 class _Tensor(Part):
@@ -194,6 +204,10 @@ class State:
         self._queue.clear()
         self._earlier.clear()
         self.bytes = MAX_BYTES - self._room
+
+    def replaces_any(self, values: Iterable[Any]) -> bool:
+        """Return whether `given` may replace one of the values. Most states have no such value."""
+        return bool(self._activations) and any(self.given(each) is not each for each in values)
 
     def given(self, value: Any) -> Any:
         """Return what a shadow call gets in place of a value."""
@@ -299,6 +313,14 @@ def is_generator(value: Any) -> bool:
 
 def size_of(tensor: Any) -> int:
     return int(tensor.numel() * tensor.element_size())
+
+
+def _hold_the_same(first: Collection[Any], second: Collection[Any]) -> bool:
+    return len(first) == len(second) and all(map(operator.is_, first, second))
+
+
+def _are_alike(first: dict[Any, Any], second: dict[Any, Any]) -> bool:
+    return _hold_the_same(first, second) and _hold_the_same(first.values(), second.values())
 
 
 def _has_own_state(value: Any) -> bool:
