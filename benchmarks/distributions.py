@@ -22,7 +22,7 @@ from pathlib import Path
 from mutation import mutants_of
 
 from profine_ls.context import Context
-from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.shadows.shadowing import Shadowing, Shadows
 from profine_ls.measure.versions import current_version
 from profine_ls.report.reasons import sentence

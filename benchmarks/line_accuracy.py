@@ -15,7 +15,7 @@ from cases import CASES, Case
 from line_profiler import LineProfiler
 
 from profine_ls.context import Context
-from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.profiles.profiling import chosen_plan, measure_with
 from profine_ls.measure.versions import current_version
 from profine_ls.records.profile import ProfileRecord

@@ -24,7 +24,7 @@ from whole_runs import differ, outcome_of
 from profine_ls.context import Context
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import Equivalence

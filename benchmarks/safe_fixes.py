@@ -21,7 +21,7 @@ from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass
 from profine_ls.settings.project import RunSettings

@@ -10,14 +10,8 @@ from typing import get_args
 
 from profine_ls.comparison.runs import CannotRun, Role, Runs, evidence_in
 from profine_ls.measure.launching.keeping import memory_growth
-from profine_ls.measure.launching.launcher import (
-    BASELINE,
-    CANDIDATE,
-    SEED,
-    Launcher,
-    Results,
-    RunResult,
-)
+from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher
+from profine_ls.measure.launching.results import Results, RunResult
 from profine_ls.measure.resuming import Resuming
 from profine_ls.measure.reuse import KeptEvidence, agree
 from profine_ls.measure.room import runs_that_can_work_at_once

@@ -23,7 +23,8 @@ from profine_ls.comparison.speed.verdict import (
 from profine_ls.comparison.tolerances import BFLOAT16, FLOAT32
 from profine_ls.measure.check_runs import CheckRuns
 from profine_ls.measure.checks import Checks, concluded
-from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher, Results
+from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher
+from profine_ls.measure.launching.results import Results
 from profine_ls.measure.pace import Pace
 from profine_ls.measure.pairs import Comparison, Learned, Pairs, RealStart
 from profine_ls.measure.profiles.profile_record import step_time

@@ -10,14 +10,8 @@ from profine_ls.attribution.batch_order import epoch_factor
 from profine_ls.comparison.speed import planning, timing
 from profine_ls.comparison.speed.payoff import startup_ms
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launching.launcher import (
-    BASELINE,
-    CANDIDATE,
-    SEED,
-    Launcher,
-    Results,
-    RunResult,
-)
+from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher
+from profine_ls.measure.launching.results import Results, RunResult
 from profine_ls.measure.resuming import Resuming
 from profine_ls.measure.room import runs_that_fit
 from profine_ls.probe.wire.jobs import TimingPlan, spread_steps_for

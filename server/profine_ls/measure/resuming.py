@@ -7,7 +7,8 @@ from typing import NamedTuple
 from profine_ls.comparison.runs import evidence_in
 from profine_ls.comparison.speed import planning
 from profine_ls.measure.launching.keeping import KeptRun
-from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher, RunResult
+from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher
+from profine_ls.measure.launching.results import RunResult
 from profine_ls.measure.pace import Pace
 from profine_ls.measure.room import runs_that_fit
 from profine_ls.probe.wire.jobs import Plan, TimingPlan, spread_steps_for

@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 from pydantic import ValidationError
 
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launching.launcher import Launcher, Results
+from profine_ls.measure.launching.launcher import Launcher
+from profine_ls.measure.launching.results import Results
 from profine_ls.measure.versions import current_version
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.base import dump_result, parse_result

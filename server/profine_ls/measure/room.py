@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from profine_ls.measure.launching.launcher import Results
+from profine_ls.measure.launching.results import Results
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.profile import ProfileRecord
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.report.sentences import stays_loaded
 from profine_ls.runners.load import gpu_processes
 from profine_ls.settings.project import RunSettings

@@ -8,7 +8,7 @@ to supply. The run is stored with the kind "module", apart from the scripts' pro
 from dataclasses import replace
 
 from profine_ls.context import Context
-from profine_ls.measure.launching.launcher import launcher_with
+from profine_ls.measure.launching.opening import launcher_with
 from profine_ls.measure.profiles import profiling
 from profine_ls.measure.target_choice import choose
 from profine_ls.probe.wire.targets import BuiltTarget

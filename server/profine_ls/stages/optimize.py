@@ -13,7 +13,8 @@ from profine_ls.edits.folder import EDIT_IN_RUN, folder_contents, save_edit
 from profine_ls.edits.stack import Stack
 from profine_ls.errors import Cancelled, OutOfBudget, ProfineError
 from profine_ls.measure.baselines import judgement_files
-from profine_ls.measure.launching.launcher import Launcher, open_launcher
+from profine_ls.measure.launching.launcher import Launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.pace import Pace
 from profine_ls.measure.profiles.profiling import profile_version
 from profine_ls.measure.reuse import recent_profile

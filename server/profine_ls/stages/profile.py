@@ -3,7 +3,7 @@
 import platform
 
 from profine_ls.context import Context
-from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.profiles.profiling import EXPECTED_S, chosen_plan, keep, measure_with
 from profine_ls.measure.profiles.whole_run import measure_whole_run
 from profine_ls.measure.versions import current_version

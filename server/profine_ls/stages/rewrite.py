@@ -8,8 +8,8 @@ from profine_ls.assist.briefing import Briefing
 from profine_ls.context import Context
 from profine_ls.edits.stack import Stack
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launching.launcher import open_launcher
 from profine_ls.measure.launching.machines import quotes_for
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.pace import Pace
 from profine_ls.measure.versions import current_version
 from profine_ls.records.base import Location

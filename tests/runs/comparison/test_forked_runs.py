@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from profine_ls.errors import Cancelled, ProfineError
-from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.versions import current_version
 from profine_ls.probe.wire.jobs import EvidencePlan, TimingPlan
 from profine_ls.settings.project import RunSettings

@@ -10,7 +10,7 @@ import pytest
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.errors import Cancelled
 from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.pairs import Comparison
 from profine_ls.measure.versions import current_version
 from profine_ls.probe.wire.jobs import SLOW_START_S, TimingPlan

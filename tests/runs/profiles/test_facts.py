@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.report.reasons import sentence
 from profine_ls.search.journal import Journal
 from profine_ls.search.options import SearchOptions

@@ -267,7 +267,8 @@ FROZEN = """
 def test_a_frozen_run_ends_when_the_command_and_its_supervisor_are_killed(project, may_fork):
     project.write("train.py", quick_script(setup=FROZEN, step="time.sleep(300 * (step > 1))"))
     command = f"""
-        from profine_ls.measure.launching.launcher import RunSettings, open_launcher
+        from profine_ls.measure.launching.launcher import RunSettings
+        from profine_ls.measure.launching.opening import open_launcher
         from profine_ls.measure.versions import current_version
         from profine_ls.probe.wire.jobs import TimingPlan
         from support import Path, Sandbox

@@ -11,7 +11,7 @@ from profine_ls.analysis.python.program import Program, RecordedRun
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.profiles.profiling import profile_version
 from profine_ls.measure.versions import current_version
 from profine_ls.probe.wire.facts import Built

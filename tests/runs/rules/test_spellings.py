@@ -8,7 +8,7 @@ import pytest
 from profine_ls.edits.stack import Stack
 from profine_ls.measure.claims import claim_for
 from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.profiles.profiling import profile_version
 from profine_ls.measure.versions import current_version
 from profine_ls.settings.project import RunSettings

@@ -9,7 +9,7 @@ import pytest
 
 from profine_ls.context import UserInterface
 from profine_ls.edits.stack import Stack
-from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.versions import current_version
 from profine_ls.probe.wire.jobs import SLOW_START_S
 from profine_ls.search.journal import Journal

@@ -7,7 +7,7 @@ import pytest
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.context import UserInterface
 from profine_ls.measure.comparer import Comparer
-from profine_ls.measure.launching.launcher import open_launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.reuse import KeptEvidence, recent_profile
 from profine_ls.measure.versions import current_version
 from profine_ls.records.base import EditClass

@@ -1,26 +1,24 @@
 """Runs versions of one script on one machine, and collects what the probe wrote."""
 
-import hashlib
 import itertools
 import json
 import logging
 import math
 import os
-import platform
 import shlex
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
-from importlib.metadata import version as version_of
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from profine_ls.context import Context
 from profine_ls.errors import OutOfBudget, ProfineError
 from profine_ls.measure.launching.compile_caches import CompileCaches
+from profine_ls.measure.launching.conditions import conditions_of
 from profine_ls.measure.launching.keeping import KeptRuns, key_of, memory_growth
-from profine_ls.measure.launching.machines import open_machines, preset_names
-from profine_ls.measure.launching.notebooks import as_in_jupyter
+from profine_ls.measure.launching.machines import preset_names
+from profine_ls.measure.launching.results import Execution, Results, RunResult
 from profine_ls.measure.launching.starting import (
     module_name,
     named_loop,
@@ -38,7 +36,7 @@ from profine_ls.runners.failures import ScriptFailed, failure_of
 from profine_ls.runners.local import PROBE_NAME
 from profine_ls.runners.protocol import Workspace
 from profine_ls.settings.hardware import find_device
-from profine_ls.settings.project import DEFAULT_TIMEOUT_S, MIN_TIMED_STEPS, RunSettings
+from profine_ls.settings.project import DEFAULT_TIMEOUT_S, RunSettings
 from profine_ls.source.versions import Version
 
 T = TypeVar("T")
@@ -49,78 +47,6 @@ SEED = 0
 _log = logging.getLogger(__name__)
 _TARGET_DRIVER = f"{PROBE_NAME}.target_driver"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
-_NO_EFFECT_ON_RUNS = {"max_cost", "warmstart", "timeout"}
-# Variables with these prefixes choose the interpreter, the devices and the threads.
-_VARIABLES = (
-    "PATH",
-    "PYTHON",
-    "VIRTUAL_ENV",
-    "CONDA_",
-    "CUDA_",
-    "TORCH",
-    "PYTORCH_",
-    "OMP_",
-    "MKL_",
-)
-
-
-@dataclass(frozen=True)
-class Execution:
-    job: Job
-    ended: Ended
-
-
-@dataclass(frozen=True)
-class Results:
-    ranks: list[ProbeResult]
-
-    @property
-    def result(self) -> ProbeResult:
-        return self.ranks[0]
-
-
-@dataclass(frozen=True)
-class RunResult(Results, Execution):
-    workers: list[WorkerResult]
-
-
-def open_launcher(
-    context: Context, script: str, overrides: RunSettings, work_s: float = 0.0, machines: int = 1
-) -> AbstractContextManager["Launcher"]:
-    """Open a launcher for the script. `work_s` is the expected duration, for the price."""
-    settings = context.settings.for_script(script).overridden_by(overrides)
-    return launcher_with(context, script, settings, work_s, machines)
-
-
-@contextmanager
-def launcher_with(
-    context: Context, script: str, settings: RunSettings, work_s: float, machines: int = 1
-) -> Iterator["Launcher"]:
-    """Open a launcher with settings that are final."""
-    settings = as_in_jupyter(context, script, settings)
-    if (settings.warmup or 0) + MIN_TIMED_STEPS > (settings.steps or float("inf")):
-        message = f"--steps includes the warm-up, and must exceed it by at least {MIN_TIMED_STEPS}."
-        raise ProfineError(message)
-    if not (context.project.root / (settings.cwd or ".")).is_dir():
-        raise ProfineError(f"The working directory {settings.cwd} does not exist.")
-    # It is better to fail now than after a run, or after renting a machine.
-    context.store.prepare()
-    named_loop(context, script, settings)
-    if context.standby:
-        context.standby.stop()
-    with (
-        open_machines(context, script, settings, work_s, machines) as open_workspace,
-        ExitStack() as opened,
-    ):
-
-        def another() -> Launcher:
-            launcher = Launcher(context, script, settings, opened.enter_context(open_workspace()))
-            opened.callback(launcher.kept.release_all)
-            return launcher
-
-        first = another()
-        first.another = another
-        yield first
 
 
 class Launcher:
@@ -159,11 +85,7 @@ class Launcher:
 
     @property
     def conditions(self) -> str:
-        """Return a digest of what a run's results depend on, besides its code and its data."""
-        settings = self.settings.model_dump(exclude=_NO_EFFECT_ON_RUNS)
-        variables = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))
-        parts = self.script, settings, variables, platform.node(), version_of("profine-ls")
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        return conditions_of(self.script, self.settings)
 
     def other_load(self, run: ProbeResult) -> float:
         """Return how many of the cores that a run needs are kept busy by other programs."""

@@ -14,7 +14,8 @@ from profine_ls.attribution.costs import measured_costs, untraced_costs, without
 from profine_ls.attribution.surcharges import Surcharges
 from profine_ls.attribution.trace.chrome import read_trace
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launching.launcher import Execution, Launcher, RunResult
+from profine_ls.measure.launching.launcher import Launcher
+from profine_ls.measure.launching.results import Execution, RunResult
 from profine_ls.probe.wire.jobs import ProfilePlan
 from profine_ls.probe.wire.results import ProbeResult, ProcessResult, WholeRunResult
 from profine_ls.probe.wire.training import HelperLines, Transforms

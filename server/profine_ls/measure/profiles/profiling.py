@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launching.launcher import Execution, Launcher, RunResult
+from profine_ls.measure.launching.launcher import Launcher
+from profine_ls.measure.launching.results import Execution, RunResult
 from profine_ls.measure.profiles.profile_record import Measured, build_record
 from profine_ls.measure.versions import with_files_of_run
 from profine_ls.probe.wire.jobs import ProfilePlan

@@ -2,7 +2,8 @@
 
 from profine_ls.attribution.costs import untraced_costs
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launching.launcher import Execution, Launcher
+from profine_ls.measure.launching.launcher import Launcher
+from profine_ls.measure.launching.results import Execution
 from profine_ls.measure.profiles.profile_record import HOST_ONLY, Measured, counts_of, step_time
 from profine_ls.probe.wire.jobs import Detail, Profiler, WholeRunPlan
 from profine_ls.probe.wire.results import WholeRunResult

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from profine_ls.context import Context
 from profine_ls.errors import Cancelled, ProfineError
-from profine_ls.measure.launching.launcher import Launcher, open_launcher
+from profine_ls.measure.launching.launcher import Launcher
+from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.profiles import profiling
 from profine_ls.measure.sweeps.rows import latency_of, with_best_marked
 from profine_ls.measure.sweeps.target import keep_sweep

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from profine_ls.context import Context
 from profine_ls.errors import Cancelled, ProfineError
-from profine_ls.measure.launching.launcher import Launcher, launcher_with
+from profine_ls.measure.launching.launcher import Launcher
+from profine_ls.measure.launching.opening import launcher_with
 from profine_ls.measure.sweeps.rows import latency_of, with_best_marked
 from profine_ls.measure.target_choice import ChosenTarget, choose
 from profine_ls.probe.wire.jobs import Runtime, SweepPlan
