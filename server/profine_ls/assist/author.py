@@ -76,6 +76,10 @@ class Author:
     def is_writing(self) -> bool:
         return self._asked is not None and not self._asked.done()
 
+    @property
+    def has_answer(self) -> bool:
+        return self._asked is not None and self._asked.done()
+
     def stop(self) -> None:
         self._requests_left = 0
 

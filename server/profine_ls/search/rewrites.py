@@ -6,7 +6,9 @@ rules are kept in the meantime.
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from profine_ls.assist.assistant import Assistant
 from profine_ls.assist.author import Author
@@ -62,6 +64,7 @@ class Rewrites:
 
     def open(self, state: SearchState, trials: Trials, register: Callable[[Rewrite], None]) -> None:
         self._state, self._trials, self._register = state, trials, register
+        trials.between_trials = partial(self._sift_answers, trials)
 
     @property
     def attempts(self) -> list[Attempt]:
@@ -138,9 +141,20 @@ class Rewrites:
         if rewrite := writer.best(trials.shadow):
             self._register(rewrite)
             return writer
+        self._reject_if_failed(writer)
+        return None
+
+    def _sift_answers(self, trials: Trials) -> None:
+        """Judge the answers that have come, so that repairs are written during the next trial."""
+        with suppress(OutOfBudget):  # The trial that is due decides whether time is up.
+            for writer in self._asking:
+                if writer.author.has_answer and writer.promise >= _MIN_SHARE:
+                    writer.sift(trials.shadow)
+                    self._reject_if_failed(writer)
+
+    def _reject_if_failed(self, writer: Writer) -> None:
         if writer.is_done and writer.failure:
             self._state.reject(writer.rule, Trial(failure=writer.failure))
-        return None
 
     @property
     def _asking(self) -> list[Asking]:

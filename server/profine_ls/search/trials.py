@@ -62,6 +62,7 @@ class Trials:
         self._has_compared_budget = False
         self.needed_budget_s: int | None = None
         self.under_trial: list[str] = []  # The running job is about these rules.
+        self.between_trials: Callable[[], None] = lambda: None
 
     @property
     def spent_dollars(self) -> float | None:
@@ -233,6 +234,8 @@ class Trials:
         self, stack: Stack, run: Callable[[], Trial], seconds: float | None = None
     ) -> Trial:
         """Run a trial. A crash or a hang is the stack's failure, but the budget's end is not."""
+        if self.seconds_left > 0:
+            self.between_trials()
         pace, steps = self.pace, _USUAL_STEPS + (self.launcher.settings.steps or 0)
         usual_s = pace.real_start_s + steps * pace.step_s
         limit = (

@@ -144,12 +144,17 @@ class Asking(Writer):
                 self.assistant.context.raise_if_cancelled()
         self._note_the_end()
 
-    def best(self, shadow: Shadow) -> Rewrite | None:
+    def sift(self, shadow: Shadow) -> list[tuple[float, Draft]]:
+        """Return the drafts that pass, with their gains. If none does, ask for repairs."""
         if not self.approved:
             self.get_drafts()
         passed = [(gain, d) for d in list(self.approved) if (gain := self._judged(d, shadow))]
         if not passed:
             self._ask_again()
+        return passed
+
+    def best(self, shadow: Shadow) -> Rewrite | None:
+        if not (passed := self.sift(shadow)):
             return None
         gain, draft = max(passed, key=lambda each: each[0])
         self.approved.remove(draft)
