@@ -39,6 +39,7 @@ class Call:
     iterators: set[str]  # These variables were generators of a module's tensors, and are lists.
     items: int | None = None  # If its result is an iterator, this many items are compared.
     # These outcomes of the original serve all edits. The key tells whether their rows are sorted.
+    outcomes: dict[bool, tuple[Any, float]] = field(default_factory=dict)  # Each has its seconds.
     draws: dict[bool, list[Any]] = field(default_factory=dict)
 
 

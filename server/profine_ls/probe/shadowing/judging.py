@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import signal
+import statistics
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -45,6 +46,10 @@ class _Verdict(Exception):
         self.status, self.mismatch = status, replace(mismatch, arguments=arguments)
 
 
+class _SlightVerdict(_Verdict):
+    """It took many draws to show this difference."""
+
+
 class Judge:
     def __init__(
         self,
@@ -53,7 +58,7 @@ class Judge:
         installation: Installation,
         device: Device,
     ) -> None:
-        self._calls, self._installation, self._device = list(calls), installation, device
+        self._calls, self._installation, self._device = _ends_first(calls), installation, device
         self._original = Caller(Side(rewritten, None), device, sorts_rows=False)
         self._side = Side(rewritten, installation.trees[rewritten.after.file])
         self._judged, self._has_gradients = Judged(rewritten, "same"), False
@@ -78,8 +83,11 @@ class Judge:
         try:
             self._compare(draws_s)
         except _Verdict as as_given:
-            is_in_the_result = as_given.mismatch.subject.startswith(RESULT)
-            if self._side.is_block or not is_in_the_result or as_given.status != "different":
+            # Another order is a gross difference. A slight one must not get a second chance.
+            is_gross = as_given.status == "different" and not isinstance(as_given, _SlightVerdict)
+            if self._side.is_block or not (
+                is_gross and as_given.mismatch.subject.startswith(RESULT)
+            ):
                 raise
             self._original.sorts_rows = True
             try:
@@ -108,13 +116,17 @@ class Judge:
 
     def _outcomes_of_the_original(self) -> list[Outcome]:
         """Call the original for a while, and keep only the calls that there was time for."""
-        outcomes, deadline = list[Outcome](), now() + _COMPARING_S
-        self._calls = _ends_first(self._calls)
+        outcomes, spent_s, mode = list[Outcome](), 0.0, self._original.sorts_rows
         for seed, call in enumerate(self._calls):
-            if len(outcomes) >= _FEWEST_CALLS and now() > deadline:
+            if len(outcomes) >= _FEWEST_CALLS and spent_s > _COMPARING_S:
                 break
-            outcomes.append(self._original.outcome(call, seed))
-            call.state.note_what_the_original_set()
+            if mode not in call.outcomes:
+                started = now()
+                call.outcomes[mode] = self._original.outcome(call, seed), now() - started
+                call.state.note_what_the_original_set()
+            outcome, seconds = call.outcomes[mode]
+            outcomes.append(outcome)
+            spent_s += seconds
         self._calls = self._calls[: len(outcomes)]
         if all(outcome.raised for outcome in outcomes):
             cause = f"{type(outcomes[0].raised).__name__}: {outcomes[0].raised}"
@@ -164,7 +176,9 @@ class Judge:
     def _time(self, keeps_caches: bool) -> None:
         """Time both sides in turns. A cache counts only if the real calls repeat too."""
         passes: tuple[list[list[float]], list[list[float]]] = [], []
-        deadline = now() + _TIMING_S
+        deadline, mode = now() + _TIMING_S, self._original.sorts_rows
+        usual_s = statistics.median(call.outcomes[mode][1] for call in self._calls)
+        self._calls = self._calls[: max(_FEWEST_CALLS, int(_TIMING_S / 2 / usual_s))]
         while len(passes[0]) < _TIMED_PASSES and not (len(passes[0]) > 1 and now() > deadline):
             passes[0].append(self._seconds(self._original))
             with self._rewrite() as caller:
@@ -202,11 +216,12 @@ def _tested(drawn: Sequence[Pairs], most: int, seconds: float, margin: float) ->
             raise _Verdict("different", mismatch, pairs.call)
     found = distribution.tested([pairs.sample for pairs in drawn], margin)
     if found.mismatch:
-        raise _Verdict("different", found.mismatch, drawn[0].call)
+        verdict = _SlightVerdict if most > _FEWEST_DRAWS else _Verdict
+        raise verdict("different", found.mismatch, drawn[0].call)
     return found.sensitivity
 
 
-def _ends_first(calls: list[Call]) -> list[Call]:
+def _ends_first(calls: Sequence[Call]) -> list[Call]:
     """Order the calls so that the first few are from far apart."""
     order = sorted(range(len(calls)), key=lambda number: f"{number:08b}"[::-1])
     return [calls[number] for number in order]
