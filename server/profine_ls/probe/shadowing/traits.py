@@ -155,7 +155,9 @@ class _Column:
         is_chain = ordered.gather(1, last) - ordered.gather(1, first) > _LONGEST_CHAIN * tolerance
         ordered = torch.where(is_chain, ordered, ordered.gather(1, first))
         if is_chain.any():
-            first, last = _runs(ordered.diff(dim=1) > 0)
+            # Exact ties in a chain depend on rounding, but the number of close neighbours does not.
+            first = torch.searchsorted(ordered, ordered - tolerance)
+            last = torch.searchsorted(ordered, ordered + tolerance, right=True) - 1
         is_reference = order >= len(matrix) - references
         before = torch.nn.functional.pad(is_reference.cumsum(1), (1, 0))
         known = (before.gather(1, last + 1) - before.gather(1, first)).float()
@@ -174,8 +176,8 @@ class _Table(_Column):
 
     def histogram(self) -> Any:
         ranks = self._pooled.rank.reshape(self.values.shape)
-        if float((1 / self._pooled_frequency).sum()) <= _MAX_VALUES:
-            distinct = ranks.unique()
+        is_discrete = float((1 / self._pooled_frequency).sum()) <= _MAX_VALUES
+        if is_discrete and len(distinct := ranks.unique()) <= _MAX_VALUES:
             return _counted(torch.bucketize(ranks.contiguous(), distinct), len(distinct))
         tails = [0.0005, 0.002, 0.01]
         edges = [*tails, *(n / _BINS for n in range(1, _BINS)), *(1 - t for t in tails[::-1])]
