@@ -56,7 +56,7 @@ test-versions: $(PYTHON_READY)
 test-editor: $(PYTHON_READY) vsix
 	npm test --silent
 
-BENCHMARKS := line_accuracy compiled_lines timing_overhead trace_import large_fix mutants editor \
+BENCHMARKS := transformations line_accuracy compiled_lines timing_overhead trace_import large_fix mutants editor \
 	verdicts gate search_on_cpu search_time start_once distributions expert_edits
 
 # All of them run, and those that missed their target are listed at the end.

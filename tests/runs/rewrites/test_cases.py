@@ -61,8 +61,12 @@ def test_a_samplers_wrong_length_does_not_lengthen_the_run(subject):
 
 @pytest.mark.parametrize(
     ("script", "transformation"),
-    [(FOLDER / "fill_by_element.py", "fill_at_once"), (SCRIPTS / "padded.py", "trim_padding")],
-    ids=["filling", "padding"],
+    [
+        (FOLDER / "fill_by_element.py", "fill_at_once"),
+        (SCRIPTS / "padded.py", "trim_padding"),
+        pytest.param(FOLDER / "sampled.py", "batch_rows", marks=pytest.mark.slow),
+    ],
+    ids=["filling", "padding", "batching"],
 )
 def test_optimize_rewrites_hot_code_without_an_llm(project, script, transformation):
     shutil.copy(script, project.root / "train.py")
