@@ -30,6 +30,10 @@ def text(path: Path) -> None:
     _write(path, ("".join(topics.values()) * 8).encode("ascii", "ignore"))
 
 
+def short_text(path: Path) -> None:
+    _write(path, "".join(topics.values()).encode("ascii", "ignore")[:300_000])
+
+
 def tokenizer(path: Path) -> None:
     _write(path, _TOKENIZER.encode())
 

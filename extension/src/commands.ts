@@ -1,6 +1,6 @@
 import * as os from "node:os";
 import * as vscode from "vscode";
-import { LanguageClient } from "vscode-languageclient/node";
+import { Executable, LanguageClient } from "vscode-languageclient/node";
 
 import { CurrentFile } from "./files";
 import { answered, requireTrust, showFailure } from "./messages";
@@ -9,7 +9,9 @@ import { chooseProvider, hasProvider, llmOptions } from "./running/llm";
 import { chooseHardware, storedToken } from "./running/modal";
 import { runWithProgress } from "./running/runs";
 import { runSettings } from "./running/settings";
+import { startWatching } from "./running/watch";
 import { Options, ask } from "./server/protocol";
+import { LiveView } from "./views/liveView";
 import { ReportPanel } from "./views/report";
 
 const NEED_AN_LLM = ["explain", "rewrite"];
@@ -19,10 +21,12 @@ const RUNS = ["profile", "profileModule", "benchmark", "optimize", "benchmarkFix
 /** Carries out a command for a file, whether it came from the palette, a lens, a link or a button. */
 export class FileCommands {
   private readonly report = new ReportPanel();
+  private readonly live = new LiveView(() => this.connect());
   private hardwareSaved: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly connect: () => Promise<LanguageClient>,
+    private readonly commandLine: () => Executable | undefined,
     private readonly current: CurrentFile,
     private readonly choices: Choices,
     private readonly secrets: vscode.SecretStorage,
@@ -37,7 +41,7 @@ export class FileCommands {
       return undefined;
     }
     try {
-      if (RUNS.includes(name) || name === "doctor") {
+      if (RUNS.includes(name) || name === "doctor" || name === "watch") {
         await requireTrust();
       }
       return await this.dispatch(name, await this.connect(), file, options);
@@ -54,6 +58,11 @@ export class FileCommands {
         return this.report.show(client, "report", file, subject);
       case "compare":
         return this.report.show(client, "compare", file, subject);
+      case "watch":
+        return this.watch(client, file);
+      case "showLiveView":
+        this.live.show(file, subject);
+        return undefined;
       case "doctor":
         return this.doctor(client, file);
       case "chooseHardware":
@@ -78,6 +87,12 @@ export class FileCommands {
       await this.report.refresh(client, file, { script: this.choices.rememberedScript(file) });
     }
     return result;
+  }
+
+  private async watch(client: LanguageClient, file: vscode.Uri): Promise<void> {
+    const { root, options } = await this.choices.forThisMachine(client, file);
+    await startWatching(this.commandLine(), root, options);
+    this.live.show(file, { script: options.script });
   }
 
   private async howToRun(name: string, client: LanguageClient, file: vscode.Uri): Promise<Options> {

@@ -24,6 +24,8 @@ const FILE_COMMANDS = {
   profile: "profile",
   benchmark: "benchmark",
   optimize: "optimize",
+  watch: "watch",
+  showLiveView: "showLiveView",
   showReport: "openReport",
   doctor: "doctor",
   chooseHardware: "chooseHardware",
@@ -38,7 +40,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const agents = new AgentServers(locator);
   const current = new CurrentFile();
   const choices = new Choices(context.workspaceState, log);
-  const commands = new FileCommands(() => server.client(), current, choices, context.secrets, log);
+  const commands = new FileCommands(() => server.client(), () => locator.commandLine(), current, choices, context.secrets, log);
   const [heat, previews, lenses] = [new HeatMap(), new Previews(), new LensCommands()];
   const sideView = new SideView(overview);
 

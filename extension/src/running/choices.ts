@@ -21,6 +21,13 @@ interface Scripts {
   scripts: Script[];
 }
 
+interface Chosen {
+  root: vscode.Uri;
+  options: Options;
+  /** Whether no setting decides this option. */
+  isOpen: (key: string) => boolean;
+}
+
 /**
  * Asks once for what no setting says, and remembers it for the workspace. The editor's settings
  * come first, then the project's, then the user's answers, then launch.json.
@@ -37,6 +44,17 @@ export class Choices {
 
   /** Everything that the server needs to run a file's entry script. */
   async forRun(client: LanguageClient, file: vscode.Uri, askAgain = false): Promise<Options> {
+    const { options, isOpen } = await this.forThisMachine(client, file, askAgain);
+    const hardware = isOpen("hardware") ? { hardware: await this.hardware(client, file, askAgain) } : {};
+    const fixed = ["args", "hardware"].filter((key) => !isOpen(key));
+    if (askAgain && fixed.length) {
+      void vscode.window.showInformationMessage(`Your settings or pyproject.toml decide ${fixed.join(" and ")}.`);
+    }
+    return { ...hardware, ...options };
+  }
+
+  /** The same without the hardware. */
+  async forThisMachine(client: LanguageClient, file: vscode.Uri, askAgain = false): Promise<Chosen> {
     const { root, scripts } = await ask<Scripts>(client, "scripts", file);
     const script = await this.script(file, scripts, askAgain);
     const settings = await runSettings(file);
@@ -51,13 +69,8 @@ export class Choices {
       args: isOpen("args") && !isNotebook(vscode.Uri.parse(script.uri)) ? await this.arguments(script, launch, askAgain) : undefined,
       cwd: isOpen("cwd") ? launch?.cwd : undefined,
       module: isOpen("module") && launch?.module ? true : undefined,
-      hardware: isOpen("hardware") ? await this.hardware(client, file, askAgain) : undefined,
     });
-    const fixed = ["args", "hardware"].filter((key) => !isOpen(key));
-    if (askAgain && fixed.length) {
-      void vscode.window.showInformationMessage(`Your settings or pyproject.toml decide ${fixed.join(" and ")}.`);
-    }
-    return { ...chosen, ...settings, env, script: script.path };
+    return { root: vscode.Uri.parse(root), options: { ...chosen, ...settings, env, script: script.path }, isOpen };
   }
 
   /** A module's arguments come from the last profile, so only the hardware may be open. */

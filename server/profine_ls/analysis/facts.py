@@ -127,6 +127,11 @@ class StepFacts:
         """Tell whether the node's line ran in a recorded step, outside the loaders."""
         return self._is_on(module, node, self._lines_run[0])
 
+    def is_costly_outside_the_steps(self, module: Module, node: Code) -> bool:
+        """Tell whether the node's line took time in the start-up, or between the steps."""
+        lines = {work.key for work in (*self.profile.startup, *self.profile.periodic)}
+        return self._is_on(module, node, lines)
+
     def runs_in_every_step(self, module: Module, node: Code) -> bool:
         return self._is_on(module, node, self._lines_run[1])
 

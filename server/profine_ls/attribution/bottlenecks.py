@@ -5,8 +5,10 @@ from collections.abc import Iterator
 
 from profine_ls.records.analysis import Bottleneck, BottleneckReport, Limit
 from profine_ls.records.base import Location
-from profine_ls.records.profile import Bound, LineCost, ProfileRecord, hot_lines
+from profine_ls.records.profile import STEPS, Bound, LineCost, ProfileRecord, hot_lines
 from profine_ls.source.text import FileLine
+
+PARTS = {"other": "work between steps", "loading": "starting loaders"}
 
 _MIN_SHARE = 0.05
 _MAX_LINES = 5
@@ -45,6 +47,11 @@ def interpret(profile: ProfileRecord) -> BottleneckReport:
         summary = "This profile has no trace of the device, so what bounds it is unknown."
     if limits:
         summary = f"{limits[0].share:.0%} of the step is {_MEANINGS[limits[0].bound]}."
+    if profile.training and profile.share_of_the_steps < 0.5:
+        part, ms = Counter(profile.training.parts_ms).most_common(1)[0]
+        if part != STEPS:
+            share = ms / profile.training.ms
+            summary = f"{share:.0%} of the {profile.whole} is {PARTS.get(part, part)}. {summary}"
     return BottleneckReport(
         script=profile.script,
         project_root=profile.project_root,

@@ -53,7 +53,7 @@ def measured_costs(
     times = host_time.line_times(result.line_steps, clean_ms, result.sampled_steps)
     in_workers = host_time.worker_times(workers)
     charges = host_time.rescale(attribution.charges, times, merged)
-    charges = host_time.pass_on_to_workers(charges, in_workers)
+    charges = host_time.pass_on_to_workers(charges, in_workers, result.worker_contention)
     charges = host_time.pass_on_to_helpers(charges, result.waits, helper_lines, result.contention)
     return _Ledger(attribution, charges, step_ms, in_workers, transforms).breakdown(peaks)
 

@@ -47,6 +47,18 @@ def line_times(steps: Steps, clean_ms: Sequence[float], sampled: Steps = ()) -> 
     return result
 
 
+def step_weights(steps: Steps, clean_ms: Sequence[float]) -> list[float]:
+    """Return what a millisecond in each line-timed step counts for in the mean clean step."""
+    totals = [sum(sample.ms for sample in step) for step in steps]
+    usual = set(usual_steps(totals))
+    usual_ms = statistics.fmean(clean_ms[index] for index in usual_steps(clean_ms))
+    timed_ms = statistics.fmean(totals[index] for index in usual)
+    extra_ms = sum(ms - timed_ms for index, ms in enumerate(totals) if index not in usual)
+    of_a_slow_one = (steady_mean(clean_ms) - usual_ms) / (extra_ms or 1.0)
+    of_a_usual_one = usual_ms / (timed_ms * len(usual) or 1.0)
+    return [of_a_usual_one if index in usual else of_a_slow_one for index in range(len(steps))]
+
+
 def _with_samples(times: LineTimes, samples: LineTimes, distorted: set[Line | None]) -> LineTimes:
     """Take the distorted lines' times from the samples, and scale the others to fit."""
     result = {place: samples.get(place, 0.0) for place in distorted}
@@ -111,19 +123,28 @@ def rescale(
     return result
 
 
-def pass_on_to_workers(charges: dict[Charge, Amounts], times: LineTimes) -> dict[Charge, Amounts]:
-    """Charge the wait for a batch to the lines that make the batch."""
-    total = sum(times.values())
-    result = dict(charges)
+def pass_on_to_workers(
+    charges: dict[Charge, Amounts], times: LineTimes, contention: float = 0.0
+) -> dict[Charge, Amounts]:
+    """Charge the wait for a batch, and for a core, to the lines that make the batch."""
+    waits, total = [c for c in charges if c.region == "workers"], sum(times.values())
+    if not (waits and total):
+        return charges
+    result, lost = {}, Amounts()
     for charge, amounts in charges.items():
-        if charge.region != "workers" or not total:
-            continue
+        part = 1.0 if charge in waits else contention
+        lost.host, lost.idle = lost.host + part * amounts.host, lost.idle + part * amounts.idle
+        kept = {"host": (1 - part) * amounts.host, "idle": (1 - part) * amounts.idle}
+        result[charge] = replace(amounts, **kept)
+    # Which of several loaders is waited for is chance, so the lines that ask share alike.
+    askers = {charge.running: charge for charge in sorted(waits, key=lambda c: charges[c].host)}
+    for charge in askers.values():
         for place, ms in times.items():
-            part = Amounts(host=amounts.host * ms / total, idle=amounts.idle * ms / total)
-            if place is not None:
-                result[charge._replace(owner=place)] = part
-        rest = times.get(None, 0.0) / total
-        result[charge] = replace(amounts, host=amounts.host * rest, idle=amounts.idle * rest)
+            part = ms / total / len(askers)
+            owner = charge if place is None else charge._replace(owner=place)
+            amounts = result.setdefault(owner, Amounts())
+            amounts.host += part * lost.host
+            amounts.idle += part * lost.idle
     return result
 
 

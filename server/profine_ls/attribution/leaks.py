@@ -7,7 +7,7 @@ from profine_ls.attribution.trace.chrome import Line
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.probe.wire.training import GrowingContainer
 from profine_ls.records.base import Location
-from profine_ls.records.profile import Growth
+from profine_ls.records.profile import Growth, HostGrowth, HostMemory
 
 
 def with_keepers(
@@ -20,7 +20,7 @@ def with_keepers(
             chains.setdefault(place, set()).update(map(attribution.line_of_node, link.kept))
     containers = sorted(result.container_growth, key=lambda found: found.bytes_per_step)
 
-    def keeper_of(found: Growth) -> Location | None:
+    def with_keeper(found: Growth) -> Growth:
         # The best evidence comes first. A graph also keeps inputs that have no node.
         keepers: list[Line | GrowingContainer] = [
             *(place for place, kept in chains.items() if (found.file, found.line) in kept),
@@ -29,6 +29,31 @@ def with_keepers(
             *(c for c in containers if c.holds_graph),
             *(c for c in containers[::-1] if c.bytes_per_step >= 0.1 * found.bytes_per_step),
         ]
-        return Location(file=keepers[0].file, line=keepers[0].line) if keepers else None
+        if not keepers:
+            return found
+        place = Location(file=keepers[0].file, line=keepers[0].line)
+        holder = getattr(keepers[0], "holder", None)
+        return found.model_copy(update={"kept_at": place, "kept_in": holder})
 
-    return [found.model_copy(update={"kept_at": keeper_of(found)}) for found in growth]
+    return list(map(with_keeper, growth))
+
+
+def host_memory(result: ProbeResult, growth: Sequence[Growth]) -> HostMemory | None:
+    """Return the host's memory, without the growth of tensors that is listed already."""
+    if (seen := result.host_memory) is None:
+        return None
+    on_host = growth if result.environment.device == "cpu" else ()
+    listed = {found.kept_at.key for found in on_host if found.kept_at}
+    others = [
+        HostGrowth(
+            place=Location(file=found.file, line=found.line) if found.file else None,
+            bytes=round(found.bytes),
+            per=found.per,
+            cause=found.cause,
+            holder=found.holder,
+            limit_bytes=found.limit_bytes,
+        )
+        for found in seen.growth
+        if (found.file, found.line) not in listed
+    ]
+    return HostMemory(**{**vars(seen), "growth": others})

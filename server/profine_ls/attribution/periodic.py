@@ -6,13 +6,15 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from profine_ls.attribution.spikes import without_rare_spikes
+from profine_ls.attribution.host_time import Steps, step_weights
+from profine_ls.attribution.spikes import steady_mean, without_rare_spikes
 from profine_ls.probe.wire.results import LineSample
 from profine_ls.probe.wire.training import WorkKind
-from profine_ls.records.profile import PeriodicWork, SlowStep
+from profine_ls.records.base import Location
+from profine_ls.records.profile import LineCost, PeriodicWork, SlowStep, Unevenness
 from profine_ls.source.text import FileLine
 
-_MIN_PART_OF_A_STEP = 0.1
+_MIN_PART_OF_A_STEP, _UNEVEN = 0.1, 1.2
 # A busy machine takes the core away for this long.
 _JITTER_MS = 50.0
 _CALLS: dict[WorkKind, re.Pattern[str]] = {
@@ -22,28 +24,58 @@ _CALLS: dict[WorkKind, re.Pattern[str]] = {
 
 
 def periodic_work(
-    steps: Sequence[Sequence[LineSample]], text_of: Callable[[str, int], str]
-) -> list[PeriodicWork]:
-    """Return the lines that ran in at most half of the steps, with their callees' time."""
+    steps: Steps,
+    clean_ms: Sequence[float],
+    costs: Sequence[LineCost],
+    text_of: Callable[[str, int], str],
+) -> list[tuple[PeriodicWork, float]]:
+    """Return the lines that ran in at most half of the steps, each with its cost in a mean step.
+
+    That cost includes the line's callees, and comes from the same figures as the lines' costs.
+    """
     seen: dict[FileLine, list[tuple[int, LineSample]]] = defaultdict(list)
     for number, step in enumerate(steps):
         for sample in step:
             seen[sample.file, sample.line].append((number, sample))
     rare = {place for place, times in seen.items() if place[0] and len(times) <= len(steps) / 2}
     step_ms = statistics.median(sum(sample.ms for sample in step) for step in steps)
+    own_ms, weights = {cost.key: cost.cost_ms for cost in costs}, step_weights(steps, clean_ms)
+    # Waiting for a batch is charged to the lines that make it, whichever line asks.
+    loading = {c.key for c in costs if c.bounds_ms.get("input", 0.0) > c.cost_ms / 2}
+    waits = [sum(s.ms for s in step if (s.file, s.line) in loading) for step in steps]
     found = []
     for file, line in rare:
         times = seen[file, line]
         ms = statistics.fmean(sample.ms + sample.callee_ms for _, sample in times)
         gaps = [later - earlier for (earlier, _), (later, _) in pairwise(times)]
-        if times[0][1].caller not in rare and ms >= _MIN_PART_OF_A_STEP * step_ms:
-            every = statistics.median(gaps) if gaps else None
-            text = text_of(file, line)
-            kind = next((kind for kind, call in _CALLS.items() if call.search(text)), None)
-            found.append(
-                PeriodicWork(file=file, line=line, ms=ms, every=every, kind=kind or "other")
-            )
-    return sorted(found, key=lambda work: -work.ms)
+        text = text_of(file, line)
+        kind = next((kind for kind, call in _CALLS.items() if call.search(text)), None)
+        only_loads = not kind and statistics.fmean(waits[number] for number, _ in times) > 0.75 * ms
+        if times[0][1].caller in rare or ms < _MIN_PART_OF_A_STEP * step_ms or only_loads:
+            continue
+        every = statistics.median(gaps) if gaps else None
+        work = PeriodicWork(file=file, line=line, ms=ms, every=every, kind=kind or "other")
+        below_ms = sum(weights[number] * sample.callee_ms for number, sample in times)
+        found.append((work, own_ms.get((file, line), 0.0) + below_ms))
+    return sorted(found, key=lambda each: -each[0].ms)
+
+
+def unevenness(steps: Steps, clean_ms: Sequence[float], explained_ms: float) -> Unevenness | None:
+    """Name the line that lifts the mean step above the median, beyond what is explained."""
+    median_ms = statistics.median(clean_ms)
+    if steady_mean(clean_ms) - explained_ms <= _UNEVEN * median_ms:
+        return None
+    quarter = max(1, len(clean_ms) // 4)
+    if statistics.median(clean_ms[-quarter:]) > _UNEVEN * statistics.median(clean_ms[:quarter]):
+        return Unevenness(place=None, grows_slower=True)
+    times: dict[FileLine, list[float]] = defaultdict(lambda: [0.0] * len(steps))
+    for number, step in enumerate(steps):
+        for sample in step:
+            times[sample.file, sample.line][number] = sample.ms
+    excess = {place: statistics.fmean(ms) - statistics.median(ms) for place, ms in times.items()}
+    file, line = max(excess, key=excess.__getitem__, default=("", 0))
+    stands_out = file and excess[file, line] >= (_UNEVEN - 1) / 2 * median_ms
+    return Unevenness(place=Location(file=file, line=line) if stands_out else None)
 
 
 def slow_steps(durations: Sequence[float], first_step: int) -> list[SlowStep]:

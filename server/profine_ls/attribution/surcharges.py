@@ -11,7 +11,7 @@ from typing import NamedTuple
 from profine_ls.attribution.spikes import steady_mean
 from profine_ls.attribution.trace.chrome import Line
 from profine_ls.probe.wire.results import ProbeResult
-from profine_ls.probe.wire.training import Collection
+from profine_ls.probe.wire.training import Pause
 from profine_ls.records.base import Location
 from profine_ls.records.profile import Bound, Breakdown, LineCost, Mode, Part, PeriodicWork
 
@@ -31,7 +31,9 @@ class Surcharges:
         self._mode_ms: dict[str, float] = {}
         self._modes = result.modes
         host: Bound = "host" if result.environment.device == "cpu" else "launch"
-        self._take_out_pauses(result.collections, result.phase_ends["warmup"] + 1, host)
+        first_step = result.phase_ends["warmup"] + 1
+        self._subtract(result.late_compilations, first_step)  # The whole run counts each once.
+        self._take_out_pauses(result.collections, first_step, host)
         for mode in self._modes:
             if mode.share is not None:
                 ms = self._mode_ms[mode.name] = mode.share * steady_mean(self.plain_ms)
@@ -85,7 +87,12 @@ class Surcharges:
             for mode in self._modes
         ]
 
-    def _take_out_pauses(self, pauses: Sequence[Collection], first_step: int, host: Bound) -> None:
+    def _subtract(self, pauses: Sequence[Pause], first_step: int) -> None:
+        for pause in pauses:
+            if 0 <= (index := pause.step - first_step) < len(self.plain_ms):
+                self.plain_ms[index] = max(self.plain_ms[index] - pause.ms, min(self.plain_ms))
+
+    def _take_out_pauses(self, pauses: Sequence[Pause], first_step: int, host: Bound) -> None:
         steps = sorted({pause.step for pause in pauses})
         if len(steps) < 2:
             return
@@ -95,9 +102,8 @@ class Surcharges:
         if every <= 2 or statistics.median(pause.ms for pause in pauses) < usual_ms:
             return
         by_line: dict[Line, float] = defaultdict(float)
+        self._subtract(pauses, first_step)
         for pause in pauses:
-            if 0 <= (index := pause.step - first_step) < len(self.plain_ms):
-                self.plain_ms[index] = max(self.plain_ms[index] - pause.ms, min(self.plain_ms))
             if pause.file:
                 by_line[Line(pause.file, pause.line)] += pause.ms
         for place, total in by_line.items():

@@ -62,10 +62,14 @@ def script_run(
     """Prepare to run a script from the current directory, unless the settings name another."""
     with progress(common, agreed) as ui:
         context, path = common.for_script(script, ui)
-        if context.settings.for_script(path).cwd is None and not is_notebook(path):
-            here = Path(os.path.relpath(Path.cwd(), context.project.root)).as_posix()
-            settings = settings.model_copy(update={"cwd": here})
-        yield context, path, settings
+        yield context, path, from_this_directory(context, path, settings)
+
+
+def from_this_directory(context: Context, script: str, settings: RunSettings) -> RunSettings:
+    if context.settings.for_script(script).cwd is not None or is_notebook(script):
+        return settings
+    here = Path(os.path.relpath(Path.cwd(), context.project.root)).as_posix()
+    return settings.model_copy(update={"cwd": here})
 
 
 class _Terminal(UserInterface):

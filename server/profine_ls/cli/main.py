@@ -18,6 +18,7 @@ from profine_ls.cli import (
     running,
     serve,
     sweeping,
+    watching,
 )
 from profine_ls.cli.console import show_error
 from profine_ls.cli.options import declare_common
@@ -41,6 +42,7 @@ class _Commands(click.Group):
     commands=[
         analysing.read_command,
         running.profile_command,
+        watching.watch_command,
         analysing.interpret_command,
         analysing.suggest_command,
         analysing.edit_command,

@@ -90,11 +90,13 @@ _RUN = [
     ),
     click.option("--dry-run", is_flag=True, help="List what Modal would be sent, and the cost."),
     click.option("-y", "--yes", is_flag=True, help="Agree to the estimated cost."),
+    click.option("--trace-ranks", metavar="N,N", help="The ranks to trace [the first eight]."),
+]
+_START = [
     click.option("--launcher", help="Such as 'torchrun --nproc-per-node 2'."),
     click.option("-m", "--module", is_flag=True, default=None, help="Run it as `python -m` would."),
     click.option("--step-line", metavar="[FILE:]LINE", help="The loop whose passes are the steps."),
-    click.option("--trace-ranks", metavar="N,N", help="The ranks to trace [the first eight]."),
-    click.option("--total-steps", type=int, help="Steps in the whole training, for the savings."),
+    click.option("--total-steps", type=int, help="Steps in the whole training [from its loops]."),
     click.option("--python", help="The interpreter that runs the script."),
 ]
 
@@ -170,20 +172,25 @@ def with_common(command: Command) -> Command:
 
 def with_run_settings(command: Command) -> Command:
     """Add the flags for a run, and pass them as `settings`, `dry_run` and `yes`."""
+    return decorated(with_start_settings(command), _RUN)
+
+
+def with_start_settings(command: Command) -> Command:
+    """Add the flags that say how the script starts, and pass all run flags as `settings`."""
 
     @wraps(command)
-    def wrapper(python: str | None, trace_ranks: str | None, **values: Any) -> Any:
+    def wrapper(python: str | None, trace_ranks: str | None = None, **values: Any) -> Any:
         settings = run_settings(
             args=click.get_current_context().meta.get(_SCRIPT_ARGUMENTS),
             python=interpreter_path(python),
             trace_ranks=trace_ranks.split(",") if trace_ranks else None,
             **{name: values.pop(name) for name in RunSettings.model_fields.keys() & values.keys()},
         )
-        if settings.module:
+        if settings.module and values["script"]:
             values["script"] = _file_of_module(values["script"])
         return command(settings=settings, **values)
 
-    return decorated(wrapper, _RUN)
+    return decorated(wrapper, _START)
 
 
 def line_in(project: Project, line: str) -> Location:

@@ -13,6 +13,7 @@ from profine_ls.records.base import Location
 from profine_ls.records.profile import LineCost, ProfileRecord
 from profine_ls.records.reasons import Reason
 from profine_ls.report.notes import Note, notes_of
+from profine_ls.report.profile_view import HotLine, ranked_lines
 from profine_ls.rules.engine import Issue, find_issues
 from profine_ls.rules.hint import Hint, hint_for
 from profine_ls.source.moves import same_lines
@@ -76,6 +77,16 @@ class Inspection:
     def line_costs(self) -> dict[int, LineCost]:
         costs = self.measurements.line_costs(self.source) if self.measurements else {}
         return {line: cost for line, cost in costs.items() if cost is not None}
+
+    @cached_property
+    def hot_lines(self) -> dict[int, HotLine]:
+        """Return the noticeable lines that have not changed, by their current line number."""
+        measured, path = self.measurements, self.source.path
+        if measured is None or path not in measured.snapshot:
+            return {}
+        moved = same_lines(measured.snapshot[path], self.source)
+        own = (hot for hot in ranked_lines(measured.profile) if hot.file == path)
+        return {moved[hot.line]: hot for hot in own if hot.line in moved}
 
     @cached_property
     def stale_costs(self) -> dict[int, LineCost]:

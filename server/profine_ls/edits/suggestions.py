@@ -35,6 +35,7 @@ def suggestions_for(
                 fixable=bool(fixable),
                 share=cost.share if cost else None,
                 cost_ms=cost.ms if cost else None,
+                run_share=cost.run_share if cost else None,
                 no_effect=sentence(no_effect) if no_effect else None,
                 no_effect_cause=no_effect,
                 findings=[entry_of(issue) for issue in own],
@@ -58,12 +59,14 @@ def program_with_profile(context: Context, script: str, measured: Measurements |
 
 def _is_small(entry: Optimization, cost: Cost | None) -> bool:
     """Return whether the cost is too small to matter. A saving of memory never is."""
-    return cost is not None and cost.share < MIN_HOT_SHARE and "memory" not in entry.goals
+    return (
+        cost is not None and not cost.is_noticeable(MIN_HOT_SHARE) and "memory" not in entry.goals
+    )
 
 
 def _rank(found: Suggestion) -> tuple[bool, bool, bool, float]:
     """Return the sort key. A switch saves only a part of its time, but a line may save all."""
-    expected = (found.share or 0.0) * (_SWITCH_YIELD if found.whole_step else 1)
+    expected = (found.run_share or 0.0) * (_SWITCH_YIELD if found.whole_step else 1)
     is_optional = found.level == "on_request"
     return (
         found.no_effect is not None,

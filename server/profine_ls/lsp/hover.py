@@ -30,12 +30,16 @@ def _hover(
 ) -> types.Hover | None:
     line = view.line_at(inspection.source, at)
     notes = [markdown.note(note) for note in inspection.notes.get(line, ())]
-    if line in inspection.stale_costs:
-        text = markdown.stale_cost(inspection.stale_costs[line])
-    elif inspection.profile is not None and (cost := inspection.line_costs.get(line)):
+    profile, hot = inspection.profile, inspection.hot_lines.get(line)
+    if profile and line in inspection.stale_costs:
+        text = markdown.stale_cost(inspection.stale_costs[line], profile)
+    elif profile and hot and hot.in_step is None:
+        headline = markdown.cost_outside_the_steps(hot, profile)
+        text = "\n\n".join([headline, *notes, *_fixes(ls, view, inspection, line)])
+    elif profile and (cost := inspection.line_costs.get(line)):
         awaited = inspection.awaited_by(cost)
         waits_for = _link_to(ls, view, str(awaited), awaited) if awaited else None
-        measured = markdown.line_cost(cost, inspection.profile, waits_for)
+        measured = markdown.line_cost(cost, profile, waits_for)
         headline, _, details = measured.partition("\n\n")
         # The editor may cut a long hover short, so the fixes come before the details.
         remedies = [*_fixes(ls, view, inspection, line)] or _llm_help(ls, view, inspection, line)

@@ -21,6 +21,7 @@ class Command(StrEnum):
     SCRIPTS = "profine.server.scripts"
     OVERVIEW = "profine.server.overview"
     REPORT = "profine.server.report"
+    LIVE = "profine.server.live"
     LOCATE = "profine.server.locate"
     CELL = "profine.server.cell"
     COMPARE = "profine.server.compare"

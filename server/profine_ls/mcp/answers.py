@@ -39,7 +39,7 @@ class Checked(Model):
 class HotLine(Model):
     place: str
     source: str
-    ms: float
+    ms: float = Field(description="Its cost in a step.")
     share: float
 
 
@@ -166,7 +166,7 @@ def profiled(view: ProfileView, limits: BottleneckReport, notices: list[str]) ->
         HotLine(
             place=str(cost),
             source=_brief(view.source_of(cost)),
-            ms=round(cost.cost_ms, 3),
+            ms=round(cost.in_step.cost_ms, 3) if cost.in_step else 0.0,
             share=round(cost.share, 3),
         )
         for cost in view.hot_lines

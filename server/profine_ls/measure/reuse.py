@@ -32,7 +32,10 @@ def recent_profile(launcher: Launcher) -> tuple[ProfileRecord, Version] | None:
             stored = context.store.version(run, run.id)
             current = current_version(context, launcher.script, also=stored.all_files)
             profile = context.store.load(ProfileRecord, context.store.run_folder(run.id))
-            if stored.key == current.key and profile.facts:
+            # A search needs the lines of all the work that its own timings will meet.
+            apart = (work.every for work in profile.periodic if work.is_apart and work.every)
+            lacks_lines = any(every <= profile.timed_steps for every in apart)
+            if stored.key == current.key and profile.facts and not lacks_lines:
                 return profile, current
     return None
 

@@ -8,6 +8,8 @@ from typing import Callable
 from .hub.compiler import prepare_compiler
 from .imports import ImportWatcher, ProjectFiles
 from .lines.named_loop import NamedLoop
+from .lines.startup import StartUp
+from .lookout import Lookout
 from .phases.order import phases_of
 from .recorders.base import Recorder
 from .recorders.evidence import EvidenceRecorder
@@ -39,6 +41,7 @@ def attach(
     imports: ImportWatcher,
     seal: Seal,
     libraries: Callable[[], list[Library]],
+    startup: StartUp | None,
 ) -> None:
     run.emit(Reached("torch"))
     if run.has_flag(CHECKED_FLAG):  # This is a worker that a resumed run has spawned.
@@ -50,7 +53,7 @@ def attach(
     if isinstance(plan, SweepPlan):  # A sweep times its own calls, and needs no hooks.
         return
     if isinstance(recorder, ProfileRecorder):
-        recorder.phases = phases_of(recorder)
+        recorder.phases, recorder.startup = phases_of(recorder), startup
     recorder.install(imports)
     detector = StepDetector(recorder, str(loop) if loop else None)
     if getattr(plan, "target", None) is None:  # A target's driver ends the steps itself.
@@ -59,6 +62,7 @@ def attach(
     if loop is not None:
         NamedLoop(files, loop, detector.loop_repeated).listen()
     recorder.follow_lines(imports)
+    Lookout(files, lambda: (recorder.successor or recorder).steps, run.emit).start()
     atexit.register(lambda: (recorder.successor or recorder).script_ended())
     prepare_compiler(imports)
     imports.after("torch._dynamo", lambda _: recorder.compiler_loaded())

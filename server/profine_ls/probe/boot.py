@@ -13,6 +13,7 @@ from .files.overlay import Overlay
 from .forking.libraries import LibraryRecorder
 from .hub.patching import in_this_scope
 from .imports import ImportWatcher, ProjectFiles
+from .lines.startup import StartUp
 from .recorders.whole_run import WholeRun
 from .run import Run
 from .wire.events import Reached, Refused
@@ -51,6 +52,7 @@ def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles
     imports.lead_to_mirror(files)
     seal.install(files, imports)
     found = LibraryRecorder(files, imports, seal.is_closed)
+    startup = StartUp(files) if isinstance(plan, ProfilePlan) and plan.in_depth else None
     if config.job.seed is not None:
         seeding.install(config.job.seed, imports)
 
@@ -58,7 +60,7 @@ def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles
         try:
             from .attach import attach
 
-            attach(run, files, imports, seal, lambda: found.libraries)
+            attach(run, files, imports, seal, lambda: found.libraries, startup)
         except Exception as error:
             cause = f"torch {getattr(torch, '__version__', '')}; it needs 2.1 or newer ({error!r})"
             run.stop(Refused(f"Profine could not attach to {cause}."))

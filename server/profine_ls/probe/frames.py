@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import os
 import sys
@@ -74,6 +75,17 @@ def assign(frame: FrameType, values: dict[str, Any]) -> None:
         import ctypes
 
         ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
+
+
+def forget_variables() -> None:
+    """Drop the copies of the running functions' variables, which would keep their tensors alive.
+
+    Before Python 3.13, reading `f_locals` makes such a copy. One that the script holds stays.
+    """
+    for frame in frames_from(sys._getframe(1)) if sys.version_info < (3, 13) else ():
+        is_function = frame.f_code.co_flags & inspect.CO_OPTIMIZED
+        if is_function and frame.f_trace is None and sys.getrefcount(frame.f_locals) <= 2:
+            frame.f_locals.clear()
 
 
 def first_argument(frame: FrameType) -> Any:

@@ -119,6 +119,7 @@ class Suggestion(Model):
     setup_s: float = 0.0  # Its fix adds this time before the first step.
     against_prefs: bool = False  # An LLM judged that the user's preferences rule it out.
     changes_arguments: bool = False  # It edits the script's arguments, and not a file.
+    run_share: float | None = None  # This is like `share`, but of the whole run if that is known.
 
     @property
     def can_be_tried(self) -> bool:
@@ -131,3 +132,4 @@ class SuggestionReport(ScriptRecord):
     not_suggested: list[SkippedEdit] = []  # These main switches have no finding.
     hot_spots: list[HotSpot] = []  # An LLM may rewrite these. Without one, there are none.
     llm: LlmUse | None = None
+    whole: str = "step"  # The suggestions' `run_share` is a share of this.

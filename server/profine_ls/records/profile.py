@@ -7,8 +7,9 @@ from profine_ls.probe.wire.facts import Facts
 from profine_ls.probe.wire.jobs import Detail
 from profine_ls.probe.wire.results import Compilation, Environment, Observed
 from profine_ls.probe.wire.targets import BuiltTarget
-from profine_ls.probe.wire.training import ModeName, WorkKind
+from profine_ls.probe.wire.training import ModeName, UnseenKind, WorkKind
 from profine_ls.records.base import Location, Model, ScriptRecord
+from profine_ls.source.text import FileLine
 
 # "host" is Python and dispatch on a CPU; beside a GPU, the same time is "launch".
 Bound = Literal[
@@ -23,7 +24,8 @@ Bound = Literal[
 ]
 Precision = Literal["fp32", "tf32", "half"]
 
-MIN_HOT_SHARE, _MAX_HOT_LINES = 0.01, 10
+MIN_HOT_SHARE, MAX_HOT_LINES = 0.01, 10
+START_UP, STEPS = "start-up", "steps"
 
 
 class StepTime(Model):
@@ -73,7 +75,7 @@ class LineCost(Location):
 
 def hot_lines(costs: Sequence[LineCost]) -> list[LineCost]:
     """Return the lines that every front end shows, from a list that has the costliest first."""
-    return [cost for cost in costs[:_MAX_HOT_LINES] if cost.share >= MIN_HOT_SHARE]
+    return [cost for cost in costs[:MAX_HOT_LINES] if cost.share >= MIN_HOT_SHARE]
 
 
 class DeviceUse(Model):
@@ -115,6 +117,26 @@ class Growth(Location):
 
     bytes_per_step: int
     kept_at: Location | None = None
+    kept_in: str | None = None  # This names the holder, if the script's text does not show it.
+
+
+class HostGrowth(Model):
+    """Host memory grows by this much, other than through the tensors that `Growth` lists."""
+
+    place: Location | None
+    bytes: int
+    per: Literal["step", "epoch"]
+    cause: Literal["kept", "copied_by_workers", "kept_by_workers"]
+    holder: str | None
+    limit_bytes: int | None  # Copying stops at about this much.
+
+
+class HostMemory(Model):
+    """This counts all the processes of the run, and a page that several share only once."""
+
+    used_bytes: int
+    total_bytes: int | None
+    growth: list[HostGrowth] = []
 
 
 class Breakdown(Model):
@@ -148,19 +170,46 @@ class PeriodicWork(Location):
     ms: float  # This is the time of one occurrence, with what it calls.
     every: float | None  # This counts steps, and is None if the work was seen once.
     kind: WorkKind = "other"
-    every_epochs: float | None = None  # Work between epochs has this, and is in no line's cost.
+    every_epochs: float | None = None  # Work between epochs has this.
+    is_apart: bool = False  # It was timed by itself, and is in no line's cost in the step.
     share: float | None = None  # This is a share of the training's time.
     affordable_every: int | None = None  # If it costs over 5%, this many steps apart would cost 5%.
+
+
+class Work(Location):
+    """A line took this long outside the steps."""
+
+    kind: WorkKind
+    ms: float
+
+
+class Unseen(Location):
+    """The measured steps say nothing about this part of the run."""
+
+    kind: UnseenKind
+
+
+class RunLine(Location):
+    """This is what one line takes of the whole run."""
+
+    share: float
+    parts_ms: dict[str, float]  # The keys are those of the training's parts.
 
 
 class TrainingTime(Model):
     """This estimates where the whole training's time goes, from a few steps and short epochs."""
 
     steps: int
-    is_whole: bool  # If the training's length is unknown, this is False and one epoch is described.
+    is_whole: bool  # If the length is unknown, this is False, and one epoch or period is described.
     steps_per_epoch: float | None
     parts_ms: dict[str, float]  # The keys are "start-up", "steps" and the work between epochs.
     epoch_factor: float = 1.0  # Steps from across the epoch took this much longer than the timed.
+    lines: list[RunLine] = []  # The costliest comes first. Importing libraries is on no line.
+    is_measured: bool = False  # The run was watched, so this is no estimate.
+
+    @property
+    def ms(self) -> float:
+        return sum(self.parts_ms.values())
 
 
 class Slowdown(Location):
@@ -170,6 +219,13 @@ class Slowdown(Location):
     first_ms: float
     last_step: int
     last_ms: float
+
+
+class Unevenness(Model):
+    """The mean step is well above the median, and no periodic work explains it."""
+
+    place: Location | None  # This line's time varies most. None means that no line stood out.
+    grows_slower: bool = False  # The later steps were the slow ones.
 
 
 class Mode(Model):
@@ -259,6 +315,34 @@ class ProfileRecord(Breakdown, ScriptRecord):
     modes: list[Mode] = []
     padding: PaddingUse | None = None
     peaks: MeasuredPeaks | None = None
+    startup: list[Work] = []  # This divides the start-up, without the imports of libraries.
+    unseen: list[Unseen] = []
+    not_estimated: str | None = None  # This says why the whole run has no figure.
+    unevenness: Unevenness | None = None
+    host_memory: HostMemory | None = None
+
+    @property
+    def run_shares(self) -> dict[FileLine, float]:
+        """Return each line's share of the whole run, or else of an epoch or of the step."""
+        lines = self.training.lines if self.training and self.training.lines else self.lines
+        return {line.key: line.share for line in lines}
+
+    @property
+    def whole(self) -> Literal["run", "training", "epoch", "step"]:
+        """Return what `run_shares` are shares of."""
+        if not (self.training and self.training.lines):
+            return "run" if self.whole_run else "step"
+        if not self.training.is_whole:
+            return "epoch" if self.training.steps_per_epoch else "training"
+        return "training" if any(u.kind == "another_training" for u in self.unseen) else "run"
+
+    @property
+    def share_of_the_steps(self) -> float:
+        """Return the part of the `whole` that the steps take."""
+        training = self.training
+        return (
+            training.parts_ms.get(STEPS, 0.0) / training.ms if training and training.lines else 1.0
+        )
 
     @property
     def shows_bounds(self) -> bool:

@@ -9,7 +9,7 @@ from pydantic import Field
 from profine_ls.probe.wire.results import Environment
 from profine_ls.records.base import Record
 
-RunKind = Literal["profile", "benchmark", "import", "timing", "module", "sweep"]
+RunKind = Literal["profile", "benchmark", "import", "timing", "module", "sweep", "watch"]
 
 # The first kinds measure the lines of a training script, and the second hold its versions.
 PROFILE_KINDS: tuple[RunKind, ...] = ("profile", "import")

@@ -11,11 +11,16 @@ Points = Sequence[tuple[float, float | None]]
 
 # Text shrinks with an SVG, so each chart is drawn for each kind of pane, and the page shows one.
 _WIDTHS = {"narrow": 400, "medium": 620, "wide": 860}
+HALF_WIDTHS = {"half": 400}
 _SERIES = 12
 
 
 def line_chart(
-    series: Mapping[str, Points], x_title: str, y_title: str, from_zero: bool = True
+    series: Mapping[str, Points],
+    x_title: str,
+    y_title: str,
+    from_zero: bool = True,
+    widths: Mapping[str, int] = _WIDTHS,
 ) -> Markup:
     """Draw lines, with the second dashed so that both show where they overlap."""
 
@@ -35,7 +40,7 @@ def line_chart(
             chart.add(name, [p for p in points if p[1] is not None], stroke_style=stroke)
         return chart
 
-    return _in_all_widths(draw)
+    return _in_all_widths(draw, widths)
 
 
 def spread_chart(spread: Sequence[Points], own: Points, names: tuple[str, str]) -> Markup:
@@ -125,9 +130,9 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def _in_all_widths(draw: Callable[[int], Any]) -> Markup:
+def _in_all_widths(draw: Callable[[int], Any], widths: Mapping[str, int] = _WIDTHS) -> Markup:
     parts = []
-    for name, width in _WIDTHS.items():
+    for name, width in widths.items():
         root = draw(width).render_tree()
         for definitions in root.findall("defs"):
             for script in definitions.findall("script"):

@@ -6,7 +6,8 @@ from profine_ls.errors import ProfineError
 from profine_ls.records.changes import BenchmarkRecord, OptimizeRecord
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.sweep import SweepRecord
-from profine_ls.report import sentences, sweeps
+from profine_ls.records.watch import WatchRecord
+from profine_ls.report import sentences, sweeps, watching
 from profine_ls.report.profile_view import ProfileView
 from profine_ls.report.views.choice import Rank
 from profine_ls.source.project import Files
@@ -20,16 +21,19 @@ class Report:
     search: OptimizeRecord | None
     rank: Rank | None = None  # This holds the counts for the profile's views.
     sweep: SweepRecord | None = None
+    watch: WatchRecord | None = None
 
     @property
     def script(self) -> str:
         if target := (self.profile and self.profile.target) or (self.sweep and self.sweep.target):
             return target.label
-        record = self.profile or self.benchmark or self.sweep
+        record = self.profile or self.benchmark or self.sweep or self.watch
         return (record and record.script) or "an imported trace"
 
     @property
     def verdict(self) -> str:
+        if self.watch is not None:
+            return watching.headline(self.watch)
         if self.sweep is not None:
             return sweeps.summary(self.sweep)
         if self.benchmark is not None:

@@ -23,16 +23,33 @@ def profile_facts(record: ProfileRecord) -> Labelled:
 
 
 def _training(record: ProfileRecord) -> Labelled:
-    if (training := record.training) is None:
-        return
-    total = sum(training.parts_ms.values())
-    length = f"about {time_span(total)} for {training.steps:,} steps"
-    pace = " at this pace" if record.slowdowns else ""
-    label = "Whole run" if training.is_whole else "An epoch"
-    text = f"{length}{pace}: {_shares(training.parts_ms, total)}"
-    if training.epoch_factor != 1:
-        text += f". Across the epoch, a step takes {training.epoch_factor:.2g}× as long as here"
-    yield label, text
+    if training := record.training:
+        text = f"{length_of(record)}: {_shares(training.parts_ms, training.ms)}"
+        if training.epoch_factor != 1:
+            text += f". Across the epoch, a step takes {training.epoch_factor:.2g}× as long as here"
+        label = "Whole run" if training.is_whole else "An epoch"
+        yield "This training" if record.whole == "training" else label, text
+    if record.not_estimated:
+        yield "Whole run", f"not estimated: {record.not_estimated}"
+
+
+def length_of(record: ProfileRecord) -> str:
+    """Say how long the training takes, and in which direction that may be wrong."""
+    assert record.training is not None
+    length = f"{time_span(record.training.ms)} for {record.training.steps:,} steps"
+    if record.training.is_measured:
+        return length
+    unseen = {found.kind: found for found in record.unseen}
+    grows_slower = (
+        record.slowdowns
+        or (record.unevenness and record.unevenness.grows_slower)
+        or any(mode.name == "denormals" for mode in record.modes)
+    )
+    lacks_a_rate = any(work.is_apart and work.every is None for work in record.periodic)
+    may_be_longer = grows_slower or lacks_a_rate or unseen.keys() & {"outer_loop", "condition"}
+    exit = unseen.get("early_exit") if record.training.is_whole else None
+    ending = f", unless it stops early at {exit}" if exit else ""
+    return f"{'at least' if may_be_longer else 'about'} {length}{ending}"
 
 
 def measured_facts(record: ProfileRecord) -> Labelled:
@@ -94,10 +111,15 @@ def _rates(record: ProfileRecord) -> Iterator[str]:
 
 
 def _memory(record: ProfileRecord) -> Labelled:
+    host, on_cpu = record.host_memory, record.environment.device == "cpu"
+    grows = " for now" if record.growth or (host and host.growth) else ""
     if memory := record.memory:
         headroom = memory.headroom_bytes
-        free = "" if headroom is None else f", with {size(headroom)} to spare"
+        free = "" if headroom is None else f", with {size(headroom)} to spare{grows}"
         yield "Memory", f"peak {size(memory.peak_bytes)}{free}"
+    if host and not (on_cpu and memory and host.used_bytes <= memory.peak_bytes):
+        total = f" of {size(host.total_bytes)}" if host.total_bytes else ""
+        yield "Host memory", f"{size(host.used_bytes)}{total}, in all its processes"
 
 
 def _outside_the_step(record: ProfileRecord) -> Labelled:

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from profine_ls.attribution import parts
-from profine_ls.attribution.bottlenecks import explain, interpret
+from profine_ls.attribution.bottlenecks import PARTS, interpret
 from profine_ls.errors import ProfineError
 from profine_ls.records.views import ViewName, ViewRecord, ViewTable
-from profine_ls.report import charts, facts, markdown, notes, sweeps
+from profine_ls.report import charts, facts, markdown, notes, sweeps, watching
 from profine_ls.report.contents import Report
 from profine_ls.report.pages import render_page
 from profine_ls.report.views.choice import view_of
@@ -30,11 +30,13 @@ _VIEWS: dict[ViewName, list[Options]] = {
 
 
 def render(report: Report, link: Linker | None = None) -> str:
-    helpers = {"facts": facts, "explain": explain, "sweeps": sweeps, "cell_text": cell_text}
+    helpers = {"facts": facts, "sweeps": sweeps, "cell_text": cell_text}
     return render_page(
         "report.html",
         **helpers,
         notes=notes,
+        notes_on_watch=list(watching.notes_of(report.watch)) if report.watch else [],
+        part_names=PARTS,
         part_rows=parts.rows,
         operator_rows=markdown.operator_rows,
         places=_places,
@@ -93,6 +95,15 @@ def _charts(report: Report) -> dict[str, str]:
         drawn["steps"] = charts.line_chart(
             {"Step": list(enumerate(profile.steps_ms, 1))}, "Timed step", "ms"
         )
+    if report.watch and len(points := report.watch.history) > 1:
+        pace = {"Step": [(point.step, point.step_ms) for point in points]}
+        drawn["pace"] = charts.line_chart(pace, "Step", "ms a step", widths=charts.HALF_WIDTHS)
+        sizes = {
+            "Host": [(p.step, p.host_bytes / 1e9) for p in points if p.host_bytes],
+            "GPU": [(p.step, p.device_bytes / 1e9) for p in points if p.device_bytes],
+        }
+        if known := {name: curve for name, curve in sizes.items() if curve}:
+            drawn["held"] = charts.line_chart(known, "Step", "GB held", widths=charts.HALF_WIDTHS)
     if sweep := report.sweep:
         best = sweep.best.throughput if sweep.best else None
         titles = sweep.argument or "Batch size", f"{sweep.unit.capitalize()} a second"

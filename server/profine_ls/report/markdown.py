@@ -7,6 +7,7 @@ from profine_ls.attribution.bottlenecks import explain
 from profine_ls.records.profile import LineCost, ProfileRecord
 from profine_ls.report import sentences
 from profine_ls.report.notes import Note, distance_from_limit
+from profine_ls.report.profile_view import HotLine
 from profine_ls.report.sentences import milliseconds, percent
 
 _PUNCTUATION = re.compile(r"[\\`*_{}\[\]<>()#+!|~&:$]")
@@ -23,8 +24,8 @@ def link(label: str, address: str) -> str:
     return f"[{escape(label)}]({address.replace('(', '%28').replace(')', '%29')})"
 
 
-def brief_cost(cost: LineCost) -> str:
-    return f"{milliseconds(cost.cost_ms)} · {percent(cost.share)}"
+def brief_cost(cost: LineCost, profile: ProfileRecord) -> str:
+    return f"{milliseconds(cost.cost_ms)} · {percent(profile.run_shares.get(cost.key, 0.0))}"
 
 
 def line_cost(cost: LineCost, profile: ProfileRecord, waits_for: str | None = None) -> str:
@@ -40,7 +41,7 @@ def line_cost(cost: LineCost, profile: ProfileRecord, waits_for: str | None = No
     distance = distance_from_limit(profile, cost)
     limits = escape(f"It reaches {distance}.") if distance else None
     context = f"{sentences.step_with_mean(profile)} on the {sentences.machine(profile)}."
-    headline = f"**{brief_cost(cost)} of the step**{subject}. {why}"
+    headline = f"**{brief_cost(cost, profile)} of the {profile.whole}**{subject}. {why}"
     details = " · ".join(_details(cost))
     return "\n\n".join(filter(None, [headline, details, limits, *lists, f"*{escape(context)}*"]))
 
@@ -66,8 +67,13 @@ def _tree(cost: LineCost) -> str:
     return "\n".join(rows)
 
 
-def stale_cost(cost: LineCost) -> str:
-    return f"**Changed since the profile.** It cost {brief_cost(cost)} of the step before."
+def cost_outside_the_steps(line: HotLine, profile: ProfileRecord) -> str:
+    return f"**{line.cost} · {percent(line.share)} of the {profile.whole}**. {line.why}"
+
+
+def stale_cost(cost: LineCost, profile: ProfileRecord) -> str:
+    before = f"{brief_cost(cost, profile)} of the {profile.whole}"
+    return f"**Changed since the profile.** It cost {before} before."
 
 
 def _details(cost: LineCost) -> list[str]:

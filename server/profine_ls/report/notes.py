@@ -15,11 +15,23 @@ _NEAR_THE_LIMIT = 0.7
 _RATE_UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"))
 _WORK = {
     "evaluation": "Evaluation",
+    "inference": "Inference",
     "saving": "Saving",
     "loading": "Loader start",
     "garbage_collection": "Garbage collection",
     "other": "Periodic",
 }
+_UNSEEN = {
+    "another_training": "another training begins here, and only the first was measured",
+    "after_training": "what follows the training, from here on",
+    "outer_loop": "what this loop does around the steps",
+    "condition": "the work that this line makes due now and then",
+}
+_REMEDIES = {
+    "extra_threads": ". Give it one thread for each core",
+    "denormals": ". torch.set_flush_denormal(True) avoids them",
+}
+_LEAST_START_UP_MS = 1000
 
 
 class Note(NamedTuple):
@@ -34,7 +46,10 @@ class Note(NamedTuple):
 
 def notes_of(profile: ProfileRecord) -> Iterator[Note]:
     yield from (_periodic(work, profile) for work in profile.periodic[:_SHOWN])
+    yield from _startup(profile)
     yield from _growth(profile)
+    yield from _host_growth(profile)
+    yield from _unevenness(profile)
     for line in profile.slowdowns[:_SHOWN]:
         first, last = milliseconds(line.first_ms), milliseconds(line.last_ms)
         text = f"{first} at step {line.first_step:,}, and {last} at step {line.last_step:,}"
@@ -47,6 +62,9 @@ def notes_of(profile: ProfileRecord) -> Iterator[Note]:
             text += f"; {percent(padding.share_at_longest)} if each were padded to its longest row"
         yield Note(padding, "Padding", text, f"{percent(padding.share)} padding")
     yield from _compiler_events(profile)
+    for found in profile.unseen[:_SHOWN]:
+        if found.kind in _UNSEEN:
+            yield Note(found, "Not seen", _UNSEEN[found.kind])
 
 
 def time_span(ms: float) -> str:
@@ -91,11 +109,10 @@ def _periodic(work: PeriodicWork, profile: ProfileRecord) -> Note:
     when = "seen once" if work.every is None else f"every {work.every:,.0f} steps"
     if work.every_epochs:
         when = "each epoch" if work.every_epochs == 1 else f"every {work.every_epochs:g} epochs"
-    text = brief = f"{time_span(work.ms)}, {when}"
+    text = f"{time_span(work.ms)}, {when}"
     if work.share:
-        whole = "the run" if profile.training and profile.training.is_whole else "training"
-        text += f": {percent(work.share)} of {whole}"
-        brief = f"{time_span(work.ms)} {when} · {percent(work.share)} of {whole}"
+        whole = "time" if profile.whole == "step" else profile.whole
+        text += f": {percent(work.share)} of the {whole}"
     if work.affordable_every and work.every:
         interval = f"{work.affordable_every:,} steps"
         if work.every_epochs:
@@ -103,17 +120,66 @@ def _periodic(work: PeriodicWork, profile: ProfileRecord) -> Note:
             interval = f"{counted(int(epochs), 'epoch')} ({interval})"
         text += f". Once in {interval} would cost {AFFORDABLE_SHARE:.0%}"
     # Other work is in the line's cost already.
-    return Note(work, _WORK[work.kind], text, brief if work.every_epochs else None)
+    brief = f"{time_span(work.ms)}, {when}" if work.is_apart or work.every_epochs else None
+    return Note(work, _WORK[work.kind], text, brief)
+
+
+def _startup(profile: ProfileRecord) -> Iterator[Note]:
+    """Name the lines of a slow start, if no share of the whole run has ranked them."""
+    for work in profile.startup[:_SHOWN] if profile.whole in ("step", "epoch") else ():
+        if work.ms >= _LEAST_START_UP_MS:
+            text = f"{time_span(work.ms)} before the first step"
+            yield Note(work, "Slow start", text, text)
+
+
+def _host_growth(profile: ProfileRecord) -> Iterator[Note]:
+    memory, training = profile.host_memory, profile.training
+    for found in memory.growth[:_SHOWN] if memory else ():
+        amount = f"{size(found.bytes)} {'an epoch' if found.per == 'epoch' else 'a step'}"
+        if found.cause == "copied_by_workers":
+            text = (
+                f"the loader's workers copy {found.holder} as they read it: {amount}, up to about "
+                f"{size(found.limit_bytes or 0)}. They would share a tensor or an array"
+            )
+            yield Note(found.place, GROWTH, text, "copied by workers")
+            continue
+        subject = "keeps" if found.place else "the loader's workers keep"
+        text = f"{subject} {amount} of host memory{_held_in(found.holder)}"
+        if memory and memory.total_bytes:
+            left = (memory.total_bytes - memory.used_bytes) / found.bytes
+            per_unit = training.steps_per_epoch if training and found.per == "epoch" else 1.0
+            text += _runs_out(left, found.per, per_unit, profile)
+        yield Note(found.place, GROWTH, text, f"keeps {amount}")
+
+
+def _held_in(holder: str | None) -> str:
+    return f" in an {holder}" if holder else ""
+
+
+def _runs_out(left: float, unit: str, steps_each: float | None, profile: ProfileRecord) -> str:
+    text = f"; at this rate, memory runs out in about {float(f'{left:.2g}'):,.0f} {unit}s"
+    training = profile.training
+    is_later = training and training.is_whole and left * (steps_each or 0) > training.steps
+    return f"{text}, which is after the run's end" if is_later else text
+
+
+def _unevenness(profile: ProfileRecord) -> Iterator[Note]:
+    if (found := profile.unevenness) is not None:
+        text = "this line's time varies most from step to step, which lifts the mean"
+        if found.grows_slower:
+            text = "the steps grew slower while they were timed. `profine watch` follows that"
+        elif found.place is None:
+            text = (
+                "the slow steps did not come again while the lines were timed, so other programs "
+                "may have caused them. `profine watch` follows a whole training"
+            )
+        yield Note(found.place, "Uneven steps", text)
 
 
 def _growth(profile: ProfileRecord) -> Iterator[Note]:
     keepers = dict.fromkeys(found.kept_at for found in profile.growth)
     left = profile.memory.steps_until_full if profile.memory else None
-    ending = ""
-    if left is not None:
-        ending = f"; at this rate, memory runs out in about {float(f'{left:.2g}'):,.0f} steps"
-        if profile.training and profile.training.is_whole and left > profile.training.steps:
-            ending += ", which is after the run's end"
+    ending = "" if left is None else _runs_out(left, "step", 1, profile)
     total = sum(found.bytes_per_step for found in profile.growth)
     for number, keeper in enumerate(list(keepers)[:_SHOWN]):
         kept = [found for found in profile.growth if found.kept_at == keeper]
@@ -122,19 +188,26 @@ def _growth(profile: ProfileRecord) -> Iterator[Note]:
             text, brief = f"allocates {size(amount)} a step that is not freed", "grows"
         else:
             source = "" if str(kept[0]) == str(keeper) else f", mostly allocated at {kept[0]}"
-            text, brief = f"keeps {size(amount)} a step{source}", "keeps"
+            text, brief = f"keeps {size(amount)} a step{_held_in(kept[0].kept_in)}{source}", "keeps"
         if number == 0 or amount >= 0.05 * total:
             text += ending if number == 0 else ""
             yield Note(keeper or kept[0], GROWTH, text, f"{brief} {size(amount)} a step")
 
 
 def _modes(profile: ProfileRecord) -> Iterator[Note]:
+    causes = {
+        "extra_threads": "torch runs more threads than the job has cores, which",
+        "denormals": "the weights or the optimizer's state hold denormal floats, which",
+    }
     for mode in profile.modes:
-        name, text = mode.name.replace("_", " "), "switched on; its cost was not measured"
-        if mode.ms is not None and mode.share is not None:
+        name, cause = mode.name.replace("_", " "), causes.get(mode.name)
+        if mode.ms is None or mode.share is None:
+            text = f"{cause} was not timed" if cause else "switched on; its cost was not measured"
+        elif mode.share < _LEAST_MODE_SHARE:
+            text = f"{cause or 'switched on, and'} costs under {_LEAST_MODE_SHARE:.0%} of the step"
+        else:
             text = f"costs {milliseconds(mode.ms)}, {percent(mode.share)} of the step"
-            if mode.share < _LEAST_MODE_SHARE:
-                text = f"switched on, and costs under {_LEAST_MODE_SHARE:.0%} of the step"
+            text = " ".join(filter(None, [cause, text])) + _REMEDIES.get(mode.name, "")
         if mode.setting:
             text += f"; the key at {mode.setting} turns it on"
         yield Note(mode.switch, name.capitalize(), text, name)

@@ -49,12 +49,12 @@ def _profile(report: Report) -> Iterator[str]:
         (
             str(line),
             sentences.percent(line.share),
-            sentences.milliseconds(line.cost_ms),
+            line.cost,
             report.view.source_of(line),
         )
         for line in report.view.hot_lines
     ]
-    yield _table(("Line", "Share", "Cost", "Source"), rows) if rows else ""
+    yield _table(("Line", f"Share of the {profile.whole}", "Cost", "Source"), rows) if rows else ""
 
 
 def _sweep(report: Report) -> Iterator[str]:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from profine_ls.probe.wire.results import Environment
+from profine_ls.records.analysis import Suggestion
 from profine_ls.records.base import EditClass
 from profine_ls.records.changes import (
     BenchmarkRecord,
@@ -18,9 +19,9 @@ from profine_ls.records.health import Check
 from profine_ls.records.profile import ProfileRecord
 
 SORTED_BATCHES = "the batches come sorted by size, so the first steps do not stand for the others"
+UNKNOWN_LENGTH = "its loops do not tell how many steps it takes; --total-steps gives that"
 
 _UNEVEN = 1.05
-_NOTICEABLE_SHARE = 0.1
 _NOTICEABLE_STARTUP_MS = 1000
 _PARTS = {
     "state": "model and optimizer state",
@@ -49,6 +50,19 @@ def percent(share: float) -> str:
 
 def cost(ms: float, share: float, whole: str = "step") -> str:
     return f"{milliseconds(ms)}, {percent(share)} of the {whole}"
+
+
+def measured_cost(step_ms: float, share: float, whole: str) -> str:
+    """Describe what some lines cost. They may run only outside the steps."""
+    if step_ms or not share:
+        return cost(step_ms, share, whole)
+    return f"{percent(share)} of the {whole}, outside the steps"
+
+
+def worth(found: Suggestion, whole: str) -> str:
+    share = (found.share or 0.0) if found.run_share is None else found.run_share
+    subject = "It acts on" if found.whole_step else "Its lines cost"
+    return f"{subject} {measured_cost(found.cost_ms or 0.0, share, whole)}."
 
 
 def unit(profile: ProfileRecord) -> str:
@@ -91,18 +105,6 @@ def step_with_mean(profile: ProfileRecord) -> str:
     """Describe the step, adding the mean if periodic work puts it well above the median."""
     median, mean = profile.step_ms.median, profile.step_ms.mean
     return step(profile) + (f" (mean {milliseconds(mean)})" if mean > _UNEVEN * median else "")
-
-
-def profile_summary(profile: ProfileRecord) -> str:
-    if not profile.lines:
-        return f"{step_with_mean(profile)}."
-    top = profile.lines[0]
-    amount = cost(top.cost_ms, top.share, unit(profile))
-    summary = f"{step_with_mean(profile)}. The costliest line is {top}: {amount}."
-    for work in profile.periodic[:1]:
-        if work.every_epochs and work.share and work.share >= _NOTICEABLE_SHARE:
-            return f"{summary} Between epochs, {work} takes {percent(work.share)} of the time."
-    return summary
 
 
 def benchmark_summary(record: BenchmarkRecord) -> str:

@@ -8,6 +8,8 @@ from pathlib import PureWindowsPath
 from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.events import Ended, HeldBack
 from profine_ls.probe.wire.jobs import Job, WholeRunPlan
+from profine_ls.probe.wire.stalls import is_stalled
+from profine_ls.records import stalls
 
 _FRAME = re.compile(r'^\s+File "(?P<file>[^"]+)", line (?P<line>\d+)')
 _RANK_PREFIX = re.compile(r"^\[rank\d+\]: ?", re.MULTILINE)
@@ -74,11 +76,18 @@ def _diagnose(ended: Ended, job: Job) -> ProfineError | None:
     if ended.outcome == "timeout" and is_whole:
         message = f"The script did not end within {job.timeout_s:g} s. Raise --timeout."
         return ScriptFailed(message, job.script)
+    if ended.outcome == "hung":
+        message = f"{stalls.stall(ended.positions)} Every rank waits for another, so it was ended."
+        return ScriptFailed(message, ended.positions[0].file, ended.positions[0].line)
+    if ended.outcome == "timeout" and is_stalled(ended.positions):
+        message = f"{stalls.stall(ended.positions)} It was still there after {job.timeout_s:g} s."
+        return ScriptFailed(message, ended.positions[-1].file, ended.positions[-1].line)
     if ended.outcome == "timeout":
         stage = "its steps" if ended.reached == "stepping" else "a first training step"
         message = f"The script did not finish {stage} within {job.timeout_s:g} s. Raise --timeout"
         advice = " or lower --steps." if ended.reached == "stepping" else " if it starts slowly."
-        return ScriptFailed(message + advice, job.script)
+        where = f" By then, {stalls.whereabouts(ended.positions)}." if ended.positions else ""
+        return ScriptFailed(message + advice + where, job.script)
     if ended.outcome == "cancelled":
         return ProfineError("The run was stopped from outside.", job.script)
     if ended.exit_code:

@@ -38,6 +38,7 @@ def suggest_with(
         script=script,
         project_root=context.root_from_output,
         run_id=measurements.profile.run_id if measurements else None,
+        whole=measurements.profile.whole if measurements else "step",
         suggestions=suggestions,
         not_suggested=[
             skipped_edit(rule, why_nothing_was_found(program, rule, entry))

@@ -24,6 +24,7 @@ from profine_ls.records.runs import (
 from profine_ls.records.search import BaselineEvidence, SearchJournal
 from profine_ls.records.sweep import SweepRecord
 from profine_ls.records.views import Counts
+from profine_ls.records.watch import WatchRecord
 from profine_ls.source.project import OUTPUT_MARKER, Files, read_source
 from profine_ls.source.versions import Version
 from profine_ls.source.writing import write_atomically
@@ -48,6 +49,7 @@ _PLACES: dict[type[Record], tuple[str, str]] = {
     BaselineEvidence: ("optimize", "baseline_evidence.json"),
     HardwareComparison: ("profile", "hardware_comparison.json"),
     SweepRecord: ("sweep", "sweep_record.json"),
+    WatchRecord: ("watch", "watch_record.json"),
     Counts: ("profile", "counts.json"),  # A stored run has one for each rank.
     RunRecord: ("runs", "run.json"),
 }

@@ -23,7 +23,12 @@ from profine_ls.store.folder import Store, read_record
 class Cost(NamedTuple):
     share: float
     ms: float
+    run_share: float  # This is a share of the profile's `whole`, and `share` is of the step.
+    whole: str
     whole_step: bool = False  # The cost is the time that a switch can act on, not that of lines.
+
+    def is_noticeable(self, least_share: float) -> bool:
+        return max(self.share, self.run_share) >= least_share
 
 
 @dataclass(frozen=True)
@@ -95,18 +100,30 @@ class Measurements:
         costs = [cost for cost in known if cost is not None]
         if not costs and len(known) < len(lines):
             return None
-        return Cost(sum(cost.share for cost in costs), sum(cost.cost_ms for cost in costs))
+        shares = self.profile.run_shares
+        run_share = sum(
+            shares.get((path, then), 0.0)
+            for path in by_file.keys() & self.snapshot.keys()
+            for then, now in same_lines(self.snapshot[path], sources[path]).items()
+            if (path, now) in lines
+        )
+        share, ms = sum(cost.share for cost in costs), sum(cost.cost_ms for cost in costs)
+        return Cost(share, ms, run_share, self.profile.whole)
 
     def relieved_by(self, entry: Optimization) -> Cost | None:
         for mode in self.profile.modes:
             if mode.name == entry.turns_off and mode.ms and mode.share:
-                return Cost(mode.share, mode.ms)
+                return self._of_the_step(mode.share, mode.ms)
         lines = self.profile.lines
         total = sum(line.cost_ms for line in lines)
         if not (entry.relieves and total and self.profile.shows_bounds):
             return None
         ms = sum(line.bounds_ms.get(bound, 0.0) for line in lines for bound in entry.relieves)
-        return Cost(ms / total * sum(line.share for line in lines), ms, whole_step=True)
+        share = ms / total * sum(line.share for line in lines)
+        return self._of_the_step(share, ms)._replace(whole_step=True)
+
+    def _of_the_step(self, share: float, ms: float) -> Cost:
+        return Cost(share, ms, share * self.profile.share_of_the_steps, self.profile.whole)
 
     def why_no_effect(self, rule: str, entry: Optimization) -> Reason | None:
         found = rule_for(rule, entry)

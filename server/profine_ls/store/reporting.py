@@ -14,6 +14,7 @@ from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.runs import PROFILE_KINDS, RunKind, RunRecord
 from profine_ls.records.sweep import SweepRecord
 from profine_ls.records.views import Counts, ViewName, ViewRecord
+from profine_ls.records.watch import WatchRecord
 from profine_ls.report.contents import Report
 from profine_ls.report.views import tables
 from profine_ls.report.views.choice import Rank, view_of
@@ -65,6 +66,9 @@ def report_of(store: Store, run_id: str) -> Report:
     run = read_record(RunRecord, folder)
     if run.kind == "sweep":
         return Report(None, {}, None, None, sweep=read_record(SweepRecord, folder))
+    if run.kind == "watch":
+        watch = read_record(WatchRecord, folder)
+        return Report(watch.profile, store.snapshot(run), None, None, watch=watch)
     if run.kind != "benchmark":
         return _with_profile(store, read_record(ProfileRecord, folder))
     benchmark = read_record(BenchmarkRecord, folder)
@@ -99,7 +103,8 @@ def write_view(
 ) -> tuple[ViewRecord, Path]:
     profile = report.required_profile
     chosen = report.rank if rank is None else ranks_of(store, profile, rank)[0]
-    assert chosen is not None
+    if chosen is None:
+        raise ProfineError("Views are of a profile, and a watched training has none.")
     view = view_of(name, profile, report.sources, chosen, options)
     path = store.folder / FOLDER / f"{name}.txt"
     store.write(path, printable(tables.as_text(view)).encode())

@@ -6,7 +6,6 @@ from functools import cache
 
 from lsprotocol import types
 
-from profine_ls.attribution.bottlenecks import explain
 from profine_ls.comparison.speed.verdict import NOTICEABLE
 from profine_ls.editor.inspection import Inspection, RatedIssue
 from profine_ls.lsp.positions import Columns
@@ -44,12 +43,12 @@ def issue_remark(rated: RatedIssue) -> Remark:
     if rated.no_effect:
         message += f" No effect here: {sentence(rated.no_effect)}."
     elif cost is not None and cost.whole_step:
-        message += f" Measured: it acts on {sentences.cost(cost.ms, cost.share)}."
-    elif cost is not None and cost.ms > 0:
-        message += f" Measured: {sentences.cost(cost.ms, cost.share)}."
+        message += f" Measured: it acts on {sentences.cost(cost.ms, cost.run_share, cost.whole)}."
+    elif cost is not None and (cost.ms or cost.run_share):
+        message += f" Measured: {sentences.measured_cost(cost.ms, cost.run_share, cost.whole)}."
     elif cost is not None:
         message += " It did not show up in the profiled steps."
-    if rated.no_effect or (cost is not None and cost.share < NOTICEABLE):
+    if rated.no_effect or (cost is not None and not cost.is_noticeable(NOTICEABLE)):
         severity = types.DiagnosticSeverity.Hint
     link = _page_of(issue.rule) if is_built_in(issue.rule, issue.entry) else None
     return Remark(issue.span, issue.rule, message, severity, link)
@@ -77,9 +76,11 @@ def hot_line_remarks(inspection: Inspection) -> Iterator[Remark]:
         for line in range(rated.issue.span.start.line, rated.issue.span.end.line + 1)
         if not rated.no_effect and rated.issue.cost_lines
     }
-    for line, cost in inspection.line_costs.items():
-        if cost.share >= _HOT_SHARE and line not in explained:
-            message = f"Measured: {sentences.cost(cost.cost_ms, cost.share)}. {explain(cost)}"
+    for line, hot in inspection.hot_lines.items():
+        share = max(hot.share, hot.in_step.share if hot.in_step else 0.0)
+        if inspection.profile and share >= _HOT_SHARE and line not in explained:
+            whole = f"{sentences.percent(hot.share)} of the {inspection.profile.whole}"
+            message = f"Measured: {hot.cost}, {whole}. {hot.why}"
             severity = types.DiagnosticSeverity.Information
             yield Remark(source.line_span(line), "hot_line", message, severity)
 

@@ -36,6 +36,7 @@ _QUERIES: dict[Command, Callable[[Request], Awaitable[Any]]] = {
     Command.SCRIPTS: queries.scripts,
     Command.OVERVIEW: queries.overview,
     Command.REPORT: queries.report,
+    Command.LIVE: queries.live,
     Command.LOCATE: queries.locate,
     Command.CELL: queries.cell,
     Command.COMPARE: queries.compare,

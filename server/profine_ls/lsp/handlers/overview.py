@@ -5,13 +5,13 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from profine_ls.attribution.bottlenecks import explain, interpret
+from profine_ls.attribution.bottlenecks import interpret
 from profine_ls.edits.pending import proven_edit
 from profine_ls.edits.suggestions import suggestions_for
 from profine_ls.errors import ProfineError
 from profine_ls.lsp.documents import View
 from profine_ls.records.base import Location
-from profine_ls.report import markdown, sentences
+from profine_ls.report import sentences
 from profine_ls.report.profile_view import ProfileView
 from profine_ls.report.run_comparison import result_in_brief, run_name, subject_of
 from profine_ls.store.history import measurements_for, past_run, stored_runs
@@ -40,11 +40,11 @@ def _bottlenecks(view: View, measured: Measurements) -> Iterator[Row]:
     for cost in (cost for cost in shown.hot_lines if cost.file in measured.snapshot):
         code, today = measured.snapshot[cost.file].line(cost.line), measured.today(cost, project)
         is_stale = today is None or project.read(today.file).line(today.line) != code
-        place = today or cost
+        place, share = today or cost, sentences.percent(cost.share)
         yield {
-            "label": f"{sentences.percent(cost.share)}  {code.strip()}",
+            "label": f"{share}  {code.strip()}",
             "description": f"{place}, changed since" if is_stale else str(place),
-            "tooltip": f"{place}: {markdown.brief_cost(cost)} of the step. {explain(cost)}",
+            "tooltip": f"{place}: {cost.cost} · {share} of the {shown.profile.whole}. {cost.why}",
             "stale": is_stale,
             **_place(view, place),
         }
@@ -76,10 +76,9 @@ def _suggestions(view: View, script: str, measured: Measurements | None) -> Iter
         if found.no_effect or found.level == "on_request":
             continue
         first, cost = found.findings[0], ""
-        if found.share and found.cost_ms:
-            subject = "It acts on" if found.whole_step else "Its lines cost"
-            cost = f" {subject} {sentences.cost(found.cost_ms, found.share)}."
-        share = f"{sentences.percent(found.share)}  " if found.share else ""
+        if measured and found.run_share:
+            cost = f" {sentences.worth(found, measured.profile.whole)}"
+        share = f"{sentences.percent(found.run_share)}  " if found.run_share else ""
         share = "" if found.whole_step else share
         yield {
             "label": share + found.title,

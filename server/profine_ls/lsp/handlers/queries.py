@@ -1,6 +1,7 @@
 """Commands that answer a client's questions and never run the script."""
 
 import asyncio
+from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
 from typing import Any
@@ -16,6 +17,7 @@ from profine_ls.measure.versions import line_today, readable_files
 from profine_ls.records.base import Location
 from profine_ls.report import money, run_comparison, sentences
 from profine_ls.report.contents import Report
+from profine_ls.report.profile_view import ranked_lines
 from profine_ls.settings.hardware import all_hardware
 from profine_ls.source.moves import same_lines
 from profine_ls.source.text import SourceFile
@@ -23,6 +25,7 @@ from profine_ls.stages import doctor as doctoring
 from profine_ls.store import reporting
 from profine_ls.store.history import stored_runs
 from profine_ls.store.run_comparison import compare_runs
+from profine_ls.store.watching import live_watch
 
 
 async def hardware(request: Request) -> list[dict[str, str]]:
@@ -74,6 +77,28 @@ async def report(request: Request) -> dict[str, str]:
         return command_link(OPEN_LINE, request.view.identify(path)[0], today, profiled)
 
     return {"html": await asyncio.to_thread(render)}
+
+
+async def live(request: Request) -> dict[str, Any]:
+    """Return the page of the script's running watch, or else of its last one."""
+    script, context = await request.script(), request.context
+
+    def answer() -> dict[str, Any]:
+        from profine_ls.report import html  # The chart library is slow to import.
+
+        if (record := live_watch(context.store, script)) is not None:
+            paths = {line.file for line in ranked_lines(record.profile)} if record.profile else ()
+            chosen = Report(record.profile, readable_files(context.project, paths), None, None)
+            return {"html": html.render(replace(chosen, watch=record), link), "live": True}
+        runs = (run for run in stored_runs(context.store) if run.kind == "watch")
+        last = next((run.id for run in runs if run.script == script), None)
+        page = last and html.render(reporting.report_of(context.store, last), link)
+        return {"html": page, "live": False}
+
+    def link(path: str, line: int) -> str:
+        return command_link(OPEN_LINE, request.view.identify(path)[0], line)
+
+    return await asyncio.to_thread(answer)
 
 
 async def locate(request: Request) -> int | None:

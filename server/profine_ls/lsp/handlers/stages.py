@@ -142,15 +142,16 @@ def message_type(record: BenchmarkRecord) -> types.MessageType:
 
 
 def _profiled(request: Request, record: ProfileRecord) -> Reply:
-    summary = " ".join([ProfileView(record, {}).summary, *map(for_the_editor, record.warnings)])
+    shown = ProfileView(record, {})
+    summary = " ".join([shown.summary, *map(for_the_editor, record.warnings)])
     server, choices = request.server, {}
 
     async def show_line() -> None:
-        view, top = server.view(request.uri), record.lines[0]
+        view, top = server.view(request.uri), shown.hot_lines[0]
         place = line_today(view.context, record.run_id, top) or top
         await open_line(server, view, place.file, place.line)
 
-    if record.lines and can_show_documents(server):
+    if shown.hot_lines and can_show_documents(server):
         choices["Show Line"] = Choice(show_line)
     choices |= report_button(request, record.run_id)
     announce(request.server, summary, types.MessageType.Info, choices)

@@ -25,10 +25,19 @@ from profine_ls.measure.launching.starting import (
     with_cell,
     with_import_hint,
 )
-from profine_ls.probe.wire.events import Ended, Failed, Keeping, Output, Progress, SweptSoFar
+from profine_ls.probe.wire.events import (
+    Ended,
+    Failed,
+    Keeping,
+    Output,
+    Progress,
+    Stalled,
+    SweptSoFar,
+)
 from profine_ls.probe.wire.jobs import EvidencePlan, Job, Library, Plan, RunSpec, TimingPlan
 from profine_ls.probe.wire.results import Environment, ProbeResult, WorkerResult
 from profine_ls.probe.wire.shadows import ShadowPlan
+from profine_ls.records import stalls
 from profine_ls.records.base import parse_result
 from profine_ls.records.runs import RunKind, RunRecord
 from profine_ls.report.sentences import fewer_threads
@@ -290,6 +299,8 @@ class Launcher:
                         ui.output(event.text)
                     case Progress():
                         ui.progress(self.describe(f"{activity}: {event.phase}, step {event.step}"))
+                    case Stalled():
+                        ui.notice(f"{stalls.stall(event.positions)} Cancel the run if it hangs.")
                     case SweptSoFar():
                         self.swept = event
                     case Keeping():

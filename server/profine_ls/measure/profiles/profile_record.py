@@ -1,21 +1,20 @@
 """Puts together what the ranks of a profile run measured."""
 
-import contextlib
 import re
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from profine_ls.analysis.configuration import keys_in
-from profine_ls.attribution import leaks, periodic, slowdown, training_time
+from profine_ls.attribution import leaks, occasional, periodic, slowdown
 from profine_ls.attribution.attribute import Attribution, attribute
-from profine_ls.attribution.batch_order import epoch_factor, is_sorted_by_size
 from profine_ls.attribution.costs import measured_costs, untraced_costs, without_device_bounds
 from profine_ls.attribution.surcharges import Surcharges
 from profine_ls.attribution.trace.chrome import read_trace
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launching.launcher import Launcher
 from profine_ls.measure.launching.results import Execution, RunResult
+from profine_ls.measure.profiles.run_estimate import whole_run_fields
 from profine_ls.probe.wire.jobs import ProfilePlan
 from profine_ls.probe.wire.results import ProbeResult, ProcessResult, WholeRunResult
 from profine_ls.probe.wire.training import HelperLines, Transforms
@@ -26,17 +25,14 @@ from profine_ls.records.profile import (
     MemoryUse,
     Mode,
     PaddingUse,
-    PeriodicWork,
     ProfileRecord,
     RankSummary,
     Slowdown,
     StepTime,
-    TrainingTime,
     XlaUse,
 )
 from profine_ls.records.views import Counts, LineTotals
 from profine_ls.report import sentences
-from profine_ls.report.sentences import SORTED_BATCHES
 from profine_ls.settings.hardware import find_device
 from profine_ls.settings.kernels import Categories
 from profine_ls.settings.tables import load_kernel_categories
@@ -55,7 +51,6 @@ HOST_ONLY = (
     "Without a trace of the device, lines show host time only, and a line that waits for the "
     "device is blamed for other lines' work."
 )
-_NO_WHOLE_RUN = f"The whole run is not estimated: {SORTED_BATCHES}."
 
 
 @dataclass(frozen=True)
@@ -93,10 +88,14 @@ def build_record(
         count = len(outcome.ranks)
         raise ProfineError(f"None of the ranks to trace exists: the script ran {count}, from 0.")
     attribution, clean = traces.get(result.rank), _clean_steps(result)
-    surcharges = Surcharges(result, clean)
+    apart = occasional.work_apart(result, statistics.median(clean))
+    surcharges = Surcharges(result, occasional.without_it(clean, apart))
     costs = _costs(launcher, outcome, result, attribution, surcharges.plain_ms)
     costs = surcharges.added_to(costs)
-    training, rare_work = _whole_training(launcher, result, surcharges)
+    whole_run = whole_run_fields(launcher, result, surcharges, costs.lines, apart)
+    if not plan.in_depth:
+        whole_run["not_estimated"] = None
+    host_memory = leaks.host_memory(result, costs.growth)
     step = step_time(clean)
     samples = result.observed.samples_per_step if result.observed else None
     price = launcher.dollars_per_hour(outcome)
@@ -114,8 +113,8 @@ def build_record(
         losses=result.losses,
         startup_ms=result.startup_ms,
         compilation=result.compilation,
-        periodic=rare_work,
-        training=training,
+        **whole_run,
+        host_memory=host_memory,
         slowdowns=_slowdowns(result, surcharges.plain_ms),
         modes=[_with_its_key(launcher, result, mode) for mode in surcharges.modes(costs)],
         padding=result.padding and PaddingUse(**vars(result.padding)),
@@ -135,7 +134,6 @@ def build_record(
             *warnings,
             *_warnings(launcher, outcome, result, costs),
             *_unseen_epoch_ends(result),
-            *([_NO_WHOLE_RUN] if _has_sorted_batches(result) else []),
         ],
         rank=result.rank,
         detail=plan.detail,
@@ -146,6 +144,8 @@ def build_record(
 
 
 def _with_its_key(launcher: Launcher, result: ProbeResult, mode: Mode) -> Mode:
+    if mode.name not in _MODE_KEYS:
+        return mode
     keys = [
         Location(file=key.file.path, line=key.line)
         for key in keys_in(launcher.context.project, result.configuration)
@@ -202,44 +202,6 @@ def _costs(
     )
 
 
-def _whole_training(
-    launcher: Launcher, result: ProbeResult, surcharges: Surcharges
-) -> tuple[TrainingTime | None, list[PeriodicWork]]:
-    def text_of(file: str, line: int) -> str:
-        with contextlib.suppress(ProfineError):
-            return launcher.context.project.read(file).line(line)
-        return ""
-
-    ends = result.epoch_ends
-    step_ms = (
-        training_time.step_without_epoch_ends(_clean_steps(result), ends) or surcharges.step_ms
-    )
-    between = training_time.work_between_epochs(ends, step_ms)
-    steps = launcher.settings.total_steps or result.planned_steps
-    whole, factor = None, _epoch_factor(result) or 1.0
-    if not _has_sorted_batches(result):
-        whole = training_time.training_time(
-            ends, between, step_ms, result.startup_ms, steps, factor
-        )
-    in_steps = periodic.periodic_work(result.line_steps, text_of) if result.line_steps else []
-    return whole, training_time.with_shares(
-        [*in_steps, *surcharges.pauses], between, step_ms, whole
-    )
-
-
-def _epoch_factor(result: ProbeResult) -> float | None:
-    return epoch_factor(result.like_the_timed_ms, [ms for ms in result.spread_ms if ms])
-
-
-def _has_sorted_batches(result: ProbeResult) -> bool:
-    """Return whether the batches seem sorted, and the epoch's later steps could not be timed."""
-    if _epoch_factor(result) is not None:
-        return False
-    sizes = result.observed.input_sizes if result.observed else []
-    steps = result.step_ms[result.phase_ends.get("early_timed", 1) :]
-    return is_sorted_by_size(sizes, [ms for ms in steps if ms])
-
-
 def _slowdowns(result: ProbeResult, clean: list[float]) -> list[Slowdown]:
     early, late = result.early_line_steps, result.line_steps
     if not (early and late):
@@ -266,7 +228,10 @@ def _memory(result: ProbeResult, costs: Breakdown) -> MemoryUse | None:
     if peak is None:
         return None
     available = result.available_memory_bytes
-    headroom = available and max(0, available - (result.reserved_memory_bytes or peak))
+    used = result.reserved_memory_bytes or peak
+    if result.environment.device == "cpu" and result.host_memory:
+        used = max(used, result.host_memory.used_bytes)
+    headroom = available and max(0, available - used)
     growth = sum(found.bytes_per_step for found in costs.growth)
     return MemoryUse(
         peak_bytes=peak,

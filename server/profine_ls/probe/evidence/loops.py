@@ -17,7 +17,7 @@ from ..imports import ProjectFiles
 from .samplers import true_length
 
 _PASS_THROUGH = ("enumerate", "iter", "list", "reversed", "tqdm", "track")
-_PURE = ("abs", "ceil", "float", "floor", "int", "len", "max", "min", "range", "round", "size")
+_PURE = "abs bool ceil float floor int len max min range round size".split()
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -137,7 +137,7 @@ def called_name(call: ast.Call) -> str:
 @functools.cache
 def _loops_around(filename: str, line: int) -> list[Any]:
     loops: list[Any] = []
-    for node in ast.walk(_parsed(filename)):
+    for node in ast.walk(parsed(filename)):
         if getattr(node, "lineno", math.inf) <= line <= (getattr(node, "end_lineno", 0) or 0):
             if isinstance(node, _SCOPES):
                 loops = []
@@ -149,7 +149,7 @@ def _loops_around(filename: str, line: int) -> list[Any]:
 
 
 @functools.cache
-def _parsed(filename: str) -> ast.AST:
+def parsed(filename: str) -> ast.AST:
     try:
         return ast.parse("".join(linecache.getlines(filename)))
     except (SyntaxError, ValueError):  # The code was compiled from other text.

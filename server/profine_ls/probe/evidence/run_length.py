@@ -30,21 +30,38 @@ _MAX_LIMIT = 10**9
 
 def planned_steps(files: ProjectFiles, backward_passes: int) -> int | None:
     """Return the total steps, or None if a loop has no known length or may exit early."""
-    for kind, trainer in _trainers():
+    if (steps := trainers_steps()) is not None:
+        return steps
+    loops = running_loops(files)
+    if backward_passes != 1 or any(map(_may_skip, loops)):
+        return None
+    total = math.prod(map(Loop.length, loops))
+    return int(total) if loops and math.isfinite(total) else None
+
+
+def trainers_steps() -> int | None:
+    for kind, trainer in running_trainers():
         with contextlib.suppress(Exception):  # It may be a subclass of any kind.
             if kind == "transformers.Trainer":
                 return int(trainer.state.max_steps)
             return int(trainer.estimated_stepping_batches)
-    loops = running_loops(files)
-    if backward_passes != 1 or any(map(_may_skip, loops)):
-        return None
-    steps = math.prod(map(Loop.length, loops))
-    return int(steps) if loops and math.isfinite(steps) else None
+    return None
+
+
+def trainers_earlier_steps(steps: int) -> int:
+    """Return the steps that a trainer had taken before it was resumed, `steps` ago."""
+    for kind, trainer in running_trainers():
+        with contextlib.suppress(Exception):
+            if kind == "transformers.Trainer":
+                return max(0, int(trainer.state.global_step) + 1 - steps)
+            if len(trainer.optimizers) == 1:  # Lightning counts the steps of each.
+                return max(0, int(trainer.global_step) + 1 - steps)
+    return 0
 
 
 def planned_epochs(files: ProjectFiles, loader: Any) -> float:
     """Return how many passes over the loader the running loops make, or infinity if unknown."""
-    for kind, trainer in _trainers():
+    for kind, trainer in running_trainers():
         is_lightning = kind != "transformers.Trainer"
         epochs = trainer.max_epochs if is_lightning else trainer.state.num_train_epochs
         return epochs if epochs and epochs > 0 else math.inf
@@ -55,7 +72,7 @@ def planned_epochs(files: ProjectFiles, loader: Any) -> float:
 
 def planned_work(files: ProjectFiles, backward_passes: int) -> Planned:
     loops, settings = running_loops(files) + suspended_loops(files), {}
-    for kind, trainer in _trainers():
+    for kind, trainer in running_trainers():
         for name in _TRAINERS_SETTINGS[kind]:
             owner = trainer.args if name.startswith("args.") else trainer
             settings[name] = str(getattr(owner, name.rpartition(".")[2], None))
@@ -70,7 +87,7 @@ def batches_to_take(files: ProjectFiles, loader: Any) -> float:
     return math.inf if loop is None else loop.length()
 
 
-def _trainers() -> Iterator[tuple[str, Any]]:
+def running_trainers() -> Iterator[tuple[str, Any]]:
     for owner in (frame.f_locals.get("self") for frame in all_frames()):
         for kind in type(owner).__mro__:
             name = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
@@ -90,7 +107,7 @@ def _may_skip(loop: Loop) -> bool:
 
 def _limits_in(loop: Loop) -> Iterator[Limit]:
     for node in ast.walk(loop.node):
-        if isinstance(node, (ast.If, ast.IfExp, ast.While)) and not _only_logs(node):
+        if isinstance(node, (ast.If, ast.IfExp, ast.While)) and not only_logs(node):
             inner = list(ast.walk(node))
             ends = isinstance(node, ast.While) or any(isinstance(each, _EXITS) for each in inner)
             for number in _numbers_in(loop, node.test):
@@ -114,7 +131,7 @@ def _numbers_in(loop: Loop, test: ast.AST) -> Iterator[float]:
             yield from _numbers_in(loop, operand)
 
 
-def _only_logs(node: Any) -> bool:
+def only_logs(node: Any) -> bool:
     if not isinstance(node, ast.If):
         return False
     inner = [each for statement in node.body + node.orelse for each in ast.walk(statement)]

@@ -15,13 +15,20 @@ from ..imports import is_installed
 from ..seeding import random_states_kept
 
 _COUNTING_S = 1.0
+_may_count = True
 _counted: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+
+
+def trust_lengths() -> None:
+    """Never pass over a sampler, since that runs the project's code in a real training."""
+    global _may_count
+    _may_count = False
 
 
 def true_length(items: Any) -> int:
     sampler = items.batch_sampler if isinstance(items, torch.utils.data.DataLoader) else None
     code = getattr(getattr(type(sampler), "__iter__", None), "__code__", None)
-    if code is None or is_installed(code.co_filename):
+    if code is None or is_installed(code.co_filename) or not _may_count:
         return len(items)
     if items not in _counted:
         count, _ = pass_over(sampler, items.dataset, _COUNTING_S, stride=sys.maxsize)

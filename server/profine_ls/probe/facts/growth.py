@@ -20,10 +20,13 @@ import torch
 from ..frames import ProjectPaths
 from ..imports import ProjectFiles
 from ..wire.training import GraphLink, GrowingContainer
+from .sizes import bytes_beyond
 
 _CONTAINERS = (list, dict, deque)
 _MAX_MEMBERS, _MAX_DEPTH, _MAX_WATCHED = 50, 3, 8
 _MAX_NODES = 200_000
+# Other objects than arrays count if one of this size is added in about every step.
+_STEADY_RATE, _LEAST_HOST_BYTES = 0.5, 10_000
 
 
 @dataclass
@@ -32,11 +35,15 @@ class _Watched:
     length: int
     bytes_per_step: float
     holds_graph: bool
+    host_bytes_per_step: float
     additions: Counter[tuple[str, int]] = field(default_factory=Counter)
+
+    def importance(self) -> tuple[bool, float]:
+        return self.holds_graph, max(self.bytes_per_step, self.host_bytes_per_step)
 
 
 class GrowingContainers:
-    """Finds containers that gain tensors by two looks at the heap, and the lines that add them."""
+    """Finds containers that gain members by two looks at the heap, and the lines that add them."""
 
     def __init__(self, files: ProjectFiles) -> None:
         self._paths = ProjectPaths(files)
@@ -52,15 +59,22 @@ class GrowingContainers:
     def find(self, step: int) -> None:
         lengths, self._lengths = self._lengths, {}
         for container, length in _containers():
-            gained = length - lengths.get(id(container), length)
+            rate = (length - lengths.get(id(container), length)) / max(1, step - self._first_step)
             # Any of the script's objects may object to being looked at, or change meanwhile.
             with contextlib.suppress(Exception):
-                if gained > 0 and (arrays := list(_arrays_in(_newest(container), _MAX_DEPTH))):
-                    size = sum(map(_bytes_of, arrays)) * gained / (step - self._first_step)
-                    has_graph = any(getattr(array, "grad_fn", None) for array in arrays)
-                    self._watched.append(_Watched(container, length, size, has_graph))
-        self._watched.sort(key=lambda found: (not found.holds_graph, -found.bytes_per_step))
+                if rate > 0:
+                    self._watch(container, length, rate)
+        self._watched.sort(key=_Watched.importance, reverse=True)
         del self._watched[_MAX_WATCHED:]
+
+    def _watch(self, container: Any, length: int, rate: float) -> None:
+        newest, before = itertools.islice(_newest_first(container), 2)
+        arrays = list(_arrays_in(newest, _MAX_DEPTH))
+        on_host = rate * bytes_beyond(newest, before) if rate >= _STEADY_RATE else 0.0
+        if arrays or on_host >= _LEAST_HOST_BYTES:
+            has_graph = any(getattr(array, "grad_fn", None) for array in arrays)
+            size = rate * sum(map(_bytes_of, arrays))
+            self._watched.append(_Watched(container, length, size, has_graph, on_host))
 
     def see(self, frame: FrameType, event: str) -> None:
         """Blame any growth on the previous line, when a line begins or a call returns to one."""
@@ -75,7 +89,13 @@ class GrowingContainers:
     def take(self) -> list[GrowingContainer]:
         watched, self._watched = self._watched, []
         return [
-            GrowingContainer(*place, found.bytes_per_step, found.holds_graph)
+            GrowingContainer(
+                *place,
+                found.bytes_per_step,
+                found.holds_graph,
+                _holder_of(found.container),
+                found.host_bytes_per_step,
+            )
             for found in watched
             for place, added in found.additions.most_common(1)
             if added and place[0]
@@ -154,8 +174,14 @@ def _containers() -> Iterator[tuple[Any, int]]:
                 yield found, length
 
 
-def _newest(container: Any) -> Any:
-    return next(reversed(dict.values(container) if isinstance(container, dict) else container))
+def _newest_first(container: Any) -> Iterator[Any]:
+    return reversed(dict.values(container) if isinstance(container, dict) else container)
+
+
+def _holder_of(container: Any) -> str | None:
+    """Name the iterator that holds a container, since nothing in the script's text shows one."""
+    kinds = (type(found) for found in gc.get_referrers(container))
+    return next((f"itertools.{k.__name__}" for k in kinds if k.__module__ == "itertools"), None)
 
 
 def _arrays_in(value: Any, depth: int) -> Iterator[Any]:

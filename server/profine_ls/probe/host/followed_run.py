@@ -6,11 +6,13 @@ import time
 from pathlib import Path
 from typing import Callable, get_args
 
-from ..wire import events
+from ..wire import events, stalls
 from ..wire.codec import decode
 from . import processes
 
 Emit = Callable[[events.JobEvent], None]
+
+_POSITION_LIFETIME_S = 2.5 * stalls.REPORT_EVERY_S
 
 
 def output_files(folder: Path) -> list[Path]:
@@ -22,7 +24,8 @@ class FollowedRun:
         self._folder, self._flags, self._emit = folder, folder / "flags", emit
         self._started = time.monotonic()
         self.outcome: events.Outcome | None = None
-        self._frozen = False
+        self._frozen = self._told_stall = False
+        self._stalled_since = 0.0
         self._forget_events()
 
     @property
@@ -69,6 +72,31 @@ class FollowedRun:
     def _can_go_on(self) -> bool:
         return self._has_finished and all(self._finished.values())
 
+    @property
+    def _stopped_at(self) -> list[events.Position]:
+        """Return where the processes are whose steps have stopped."""
+        earliest = time.monotonic() - _POSITION_LIFETIME_S
+        return stalls.relevant(
+            each for moment, each in self._positions.values() if moment > earliest
+        )
+
+    def _end_if_deadlocked(self) -> None:
+        """Tell of a stall once, and end the run if nothing can come of waiting."""
+        positions = self._stopped_at
+        if stalls.is_deadlocked(positions, self._expected_trainers):
+            self.end("hung")
+            return
+        trainers = sum(each.worker is None for each in positions)
+        is_stalled = stalls.is_stalled(positions) and trainers >= len(self._trainers)
+        is_in_the_loader = any(each.waits_in == stalls.IN_THE_LOADER for each in positions)
+        # A worker's position may come a moment later.
+        self._stalled_since = (self._stalled_since or time.monotonic()) if is_stalled else 0.0
+        waited_s = time.monotonic() - self._stalled_since
+        is_due = is_stalled and (waited_s > _POSITION_LIFETIME_S or not is_in_the_loader)
+        if is_due and not self._told_stall:
+            self._told_stall = True
+            self._emit(events.Stalled(positions))
+
     def _thaw_if_its_turn(self) -> None:
         if self._turns_resumed < self.turns_given:
             processes.thaw(self.pid)  # It may have stopped itself after the first signal.
@@ -85,6 +113,7 @@ class FollowedRun:
         self._held: dict[events.HeldBack, None] = {}
         self._needs_fresh_start: events.StartAfresh | None = None
         self._first_step_ended: float | None = None
+        self._positions: dict[str, tuple[float, events.Position]] = {}  # Each has its time.
 
     def _read_events(self) -> None:
         for path in (self._folder / "events").iterdir():
@@ -116,6 +145,8 @@ class FollowedRun:
             self._finished[process] = event.can_go_on
         elif isinstance(event, events.StartAfresh):
             self._needs_fresh_start = event
+        elif isinstance(event, events.Position):
+            self._positions[process] = time.monotonic(), event
         elif isinstance(event, events.HeldBack):
             self._held[event] = None
         elif isinstance(event, events.Refused):

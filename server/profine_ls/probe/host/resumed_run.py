@@ -86,6 +86,7 @@ class ResumedRun(FollowedRun):
             self.end("finished")
         else:
             self._thaw_if_its_turn()
+            self._end_if_deadlocked()
 
     def end(self, outcome: events.Outcome) -> None:
         if self.outcome is not None:
@@ -111,5 +112,6 @@ class ResumedRun(FollowedRun):
             output_tail="",
             files=files,
             is_kept=is_kept,
+            positions=self._stopped_at if outcome in ("timeout", "hung") else [],
         )
         self._emit(ended)

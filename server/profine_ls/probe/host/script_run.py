@@ -137,6 +137,7 @@ class ScriptRun(FollowedRun):
             self.end("exited")
         else:
             self._thaw_if_its_turn()
+            self._end_if_deadlocked()
 
     @property
     def is_kept(self) -> bool:
@@ -187,6 +188,7 @@ class ScriptRun(FollowedRun):
             not_forked_because=self._not_forked_because,
             held=list(self._held)[-_MAX_HELD:],
             is_kept=self.is_kept,
+            positions=self._stopped_at if outcome in ("timeout", "hung") else [],
         )
         self._emit(self._with_files_settled(ended))
 

@@ -6,13 +6,15 @@ coarse, but slows all code alike.
 
 from __future__ import annotations
 
+import _thread
 import sys
 import threading
-import time
 from collections import defaultdict
+from time import sleep as _sleep
 from types import FrameType
 from typing import Callable
 
+from .. import clock
 from ..frames import ProjectPaths
 from ..imports import ProjectFiles
 from ..wire.results import LineSample
@@ -26,22 +28,29 @@ _SWITCH_INTERVAL_S = 0.0001
 class Sampling:
     """Calls `see` with the other threads' innermost frames, and the seconds since the last call."""
 
-    def __init__(self, see: Callable[[dict[int, FrameType], float], None]) -> None:
-        self._see = see
+    def __init__(
+        self,
+        see: Callable[[dict[int, FrameType], float], None],
+        interval_s: Callable[[], float] = lambda: _INTERVAL_S,
+    ) -> None:
+        self._see, self._interval_s = see, interval_s
         self._running = False
 
     def start(self) -> None:
         self._running = True
-        threading.Thread(target=self._sample, daemon=True).start()
+        # The script can neither list a thread of this kind nor wait for it.
+        _thread.start_new_thread(self._sample, ())
 
     def stop(self) -> None:
         self._running = False
 
     def _sample(self) -> None:
-        last, own = time.perf_counter(), threading.get_ident()
-        while self._running:
-            time.sleep(_INTERVAL_S)
-            frames, now = sys._current_frames(), time.perf_counter()
+        last, own = clock.now(), threading.get_ident()
+        while True:
+            _sleep(self._interval_s())
+            if not self._running:
+                return
+            frames, now = sys._current_frames(), clock.now()
             del frames[own]
             self._see(frames, now - last)
             frames.clear()  # They would keep the script's tensors alive.

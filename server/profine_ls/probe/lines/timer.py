@@ -115,6 +115,9 @@ class LineTimer(Listener):
     def on_return(self, frame: FrameType, result: Any) -> None:
         now = self._charge_current_line()
         if self._callers:
-            self._current = caller = self._callers.pop()
-            self._below[caller] = self._below.get(caller, 0) + now - self._entered.pop()
+            caller, entered = self._callers.pop(), self._entered.pop()
+            # A generator that resumes in `yield from` runs no line, and the caller has paid.
+            if self._current is not caller:
+                self._below[caller] = self._below.get(caller, 0) + now - entered
+            self._current = caller
         self._since = perf_counter_ns()

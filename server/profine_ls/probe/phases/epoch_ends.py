@@ -1,45 +1,40 @@
-"""Ends epochs early, and samples what runs between them: evaluation, saving and worker starts."""
+"""Ends epochs early, and samples what runs between steps: evaluation, saving and worker starts."""
 
 from __future__ import annotations
 
 import contextlib
-import os
+import math
 import sys
 import threading
 import time
 from collections import defaultdict
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any, Callable, NamedTuple, NoReturn
+from typing import Any, Callable, NamedTuple
 
-from ..devices.torch_device import Device
-from ..facts.usage import MODULE_CALL
+from ..facts.epoch_growth import EpochGrowth
 from ..frames import ProjectPaths, frames_from
-from ..hub.compiler import force_eager
-from ..imports import ProjectFiles
+from ..lines import activity
+from ..lines.activity import Activity
 from ..lines.sampler import Sampling
-from ..recorders.profile import Phase
+from ..recorders.profile import ProfileRecorder
+from ..schedule.intervals import Interval
 from ..sealing.epochs import EpochCutter, Pass
-from ..sealing.seal import Seal
-from ..wire.events import Finished
-from ..wire.training import EpochEnds, Work, WorkKind
+from ..sealing.loops import LoopCutter
+from ..wire.training import EpochEnds, IntervalWork, Work, WorkKind
 
 _EPOCH_STEPS = 2
 # Enough ends to meet work twice that comes every ten epochs, if the others are quick.
 _MAX_ENDS, _MIN_ENDS, _ENOUGH_S = 12, 2, 4.0
 _MAX_STEPS_WITHOUT_END = 8
 _EVALUATED_BATCHES, _EVALUATED_S = 6, 0.5
-_COMPILER = (
-    os.path.join("_dynamo", "convert_frame.py"),
-    os.path.join("_inductor", "compile_fx.py"),
-)
 
 
 class _Sample(NamedTuple):
     moment: float
     seconds: float
-    place: tuple[str, int]
-    kind: WorkKind
+    activity: Activity
+    interval: Interval | None  # It is part of this work.
 
 
 @dataclass
@@ -65,65 +60,28 @@ class _Pass(Pass):
         return 1.0
 
 
-class EpochEndPhase(Phase):
-    """Times the end of an epoch. It saves the profile first, in case a cut breaks the script."""
-
-    name = "timing the end of an epoch"
-
-    def start(self) -> bool:
-        profile, self._finishing = self.profile, threading.Lock()
-        if not profile.device.is_traced:
-            return False
-        self.result.cannot_cut_epochs = not profile.seal.is_tight
-        if not profile.uses_a_loader() or self.result.cannot_cut_epochs:
-            return False
-        profile.save(finished=True)
-        force_eager(False)
-        budget_s = min(self.plan.phase_budget_s, profile.seconds_left)
-        self._timer = EpochEndTimer(
-            profile.seal, profile.files, profile.device, profile.ranks, budget_s, self.stop
-        )
-        profile.seal.before_own_programs(self.stop)
-        self._timer.start()
-        return True
-
-    def step_ended(self) -> None:
-        self._timer.step_ended()
-
-    def has_enough(self) -> bool:
-        return self.profile.agreed(self._timer.is_done)
-
-    def stop(self, script_ended: bool = False) -> NoReturn:
-        """Save the result and wait to be killed. Any thread may call this, and the first saves."""
-        if self._finishing.acquire(blocking=False):
-            self.result.epoch_ends = self._timer.stop(script_ended)
-            self.result.phase_ends["all"] = self.profile.steps
-            self.profile.run.save("result", self.result)
-            self.profile.run.stop(Finished())
-        while True:
-            time.sleep(1)
-
-    def script_ended(self) -> None:
-        self.stop(script_ended=not hasattr(sys, "last_value"))
-
-
 class EpochEndTimer(EpochCutter[_Pass]):
     def __init__(
         self,
-        seal: Seal,
-        files: ProjectFiles,
-        device: Device,
-        ranks: int,
+        profile: ProfileRecorder,
+        intervals: list[Interval],
         budget_s: float,
         on_timeout: Callable[[], None],
     ) -> None:
-        super().__init__(seal)
-        self.result = EpochEnds()
-        self._paths, self._device = ProjectPaths(files), device
+        super().__init__(profile.seal)
+        self.result, self.interval_work = EpochEnds(), list[IntervalWork]()
+        self.growth = EpochGrowth(profile.files)
+        self._paths, self._device = ProjectPaths(profile.files), profile.device
         self._started, self._budget_s, self._on_timeout = time.perf_counter(), budget_s, on_timeout
         self._sampling, self._thread = Sampling(self._see), threading.get_ident()
+        self._training = activity.running_code()
         # Ranks that evaluate together must stop at the same batch.
-        self._evaluated_s = _EVALUATED_S if ranks == 1 else 0.0
+        self._evaluated_s = _EVALUATED_S if profile.ranks == 1 else 0.0
+        self._intervals = intervals
+        self._waiting = [each for each in intervals if each.counts_epochs]
+        self._due: Interval | None = None
+        self._cuts_epochs = False
+        self._loop: LoopCutter | None = None
         self._samples: list[_Sample] = []  # These were taken since the last step.
         self._new_passes: list[_Pass] = []  # These began since the last step.
         self._latest: _Pass | None = None  # This pass gave the latest batch.
@@ -136,47 +94,96 @@ class EpochEndTimer(EpochCutter[_Pass]):
         self.install()
         self._sampling.start()
 
+    def make_due(self, interval: Interval | None) -> None:
+        self._due = interval
+        if interval is not None:
+            interval.make_due()
+
+    def cut_epochs(self, loop: LoopCutter | None) -> None:
+        """From now on, cut this loop short, or else the passes over the training's loader."""
+        self._cuts_epochs, self._loop, self._steps_in_epoch = True, loop, 0
+        self._prepare_the_end()
+
+    @property
+    def cuts_a_loop(self) -> bool:
+        return self._loop is not None
+
     @property
     def is_done(self) -> bool:
         ends, seconds = len(self.result.ends), time.perf_counter() - self._started
         if self._steps_in_epoch > _MAX_STEPS_WITHOUT_END or ends >= _MAX_ENDS:
             return True
+        wants_more = ends < _MIN_ENDS or self._waiting or self._due or self.growth.is_looking
         # Another end must fit in the budget.
-        return ends > 0 and seconds > (_ENOUGH_S if ends >= _MIN_ENDS else self._budget_s / 2)
+        return ends > 0 and seconds > (self._budget_s / 2 if wants_more else _ENOUGH_S)
 
     def step_ended(self) -> None:
         self._device.synchronize()
-        epoch = self._feeding
-        if epoch is not self._epoch:
-            if self._epoch is not None and epoch in self._new_passes:
-                self.result.ends.append(self._work_before(epoch))
-            self._epoch, self._steps_in_epoch = epoch, 0
-        elif epoch is not None and not self._batches_per_step:
-            self._batches_per_step = epoch.batches - self._batches_before
-            if epoch.length and self._batches_per_step:
-                self.result.steps_per_epoch = epoch.length / self._batches_per_step
-        if epoch is not None:
-            self._batches_before = epoch.batches
-            if self._batches_per_step and epoch.limit is None:
-                epoch.limit = epoch.batches + (_EPOCH_STEPS - 1) * self._batches_per_step
-        self._steps_in_epoch += 1
+        has_ended = self._loop_has_ended() if self._loop else self._loader_has_ended()
+        if has_ended and self._cuts_epochs:
+            self.result.ends.append(self._work(None, None if self._loop else self._epoch))
+            self.growth.epoch_ended()
+        if self._due is not None and (has_ended or not self._due.counts_epochs):
+            self._due.was_timed = self._due.has_come
+            self._note_interval()
+        self._steps_in_epoch = 1 if has_ended else self._steps_in_epoch + 1
+        if self._cuts_epochs:
+            self._prepare_the_end()
         self._samples, self._new_passes = [], []
 
     def stop(self, script_ended: bool = False) -> EpochEnds:
         """Stop sampling and return the ends. One that still runs counts if there is no other."""
         self._sampling.stop()
-        if not self.result.ends and self._epoch is not None and self._epoch.was_cut:
-            self.result.ends.append(self._work_before(None))
+        self._note_interval()
+        was_cut = self._loop.cuts if self._loop else self._epoch and self._epoch.was_cut
+        went_on = self._steps_in_epoch > _MAX_STEPS_WITHOUT_END
+        if was_cut and not (self.result.ends or went_on):
+            self.result.ends.append(self._work(None, None))
             self.result.is_last, self.result.is_cut_off = script_ended, not script_ended
         return self.result
 
-    def _work_before(self, epoch: _Pass | None) -> list[Work]:
+    def _loop_has_ended(self) -> bool:
+        return self._loop is not None and self._loop.cuts > len(self.result.ends)
+
+    def _loader_has_ended(self) -> bool:
+        before, epoch = self._epoch, self._feeding
+        if epoch is not None and epoch is before and not self._batches_per_step:
+            self._batches_per_step = epoch.batches - self._batches_before
+            if epoch.length and self._batches_per_step:
+                self.result.steps_per_epoch = epoch.length / self._batches_per_step
+        self._epoch, self._batches_before = epoch, epoch.batches if epoch else 0
+        return before is not None and epoch is not before and epoch in self._new_passes
+
+    def _prepare_the_end(self) -> None:
+        epoch = self._epoch
+        if self._loop is not None and self._steps_in_epoch >= _EPOCH_STEPS:
+            self._loop.cut_at_next_pass()
+        elif epoch is not None and self._batches_per_step and epoch.limit is None:
+            epoch.limit = epoch.batches + (_EPOCH_STEPS - 1) * self._batches_per_step
+        if self._due is None and self._waiting:
+            self.make_due(self._waiting.pop(0))
+
+    def _note_interval(self) -> None:
+        due, self._due = self._due, None
+        if due is not None:
+            due.withdraw()
+            if due.has_come:
+                work = self._work(due, None)
+                self.interval_work.append(
+                    IntervalWork(*due.place, due.every, due.counts_epochs, work)
+                )
+
+    def _work(self, interval: Interval | None, epoch: _Pass | None) -> list[Work]:
+        """Add up an interval's samples, or else those of no interval up to this epoch's start."""
         seconds: dict[tuple[tuple[str, int], WorkKind], float] = defaultdict(float)
         others = [found for found in self._new_passes if not found.trains]
-        for sample in list(self._samples):
-            if epoch is not None and sample.moment > epoch.first_batch_came:
-                break
-            key, weight = (sample.place, sample.kind), 1.0
+        end = epoch.first_batch_came if epoch else math.inf
+        samples = [s for s in list(self._samples) if s.interval is interval and s.moment <= end]
+        evaluating = activity.evaluating_functions((s.activity for s in samples), self._training)
+        for sample in samples:
+            key, weight = activity.work_between_steps(sample.activity, evaluating), 1.0
+            if key[1] in ("imports", "compiling"):
+                continue  # These happen only the first time.
             if epoch is not None and sample.moment > epoch.began:
                 key = epoch.place, "loading"
             for found in others:
@@ -189,16 +196,13 @@ class EpochEndTimer(EpochCutter[_Pass]):
         now, stack = time.perf_counter(), list(frames_from(frames.get(self._thread)))
         if now - self._started > self._budget_s:
             self._on_timeout()
-        codes = [frame.f_code for frame in stack]
-        if not stack or any(code.co_filename.endswith(_COMPILER) for code in codes):
-            return  # Compilation happens once, and not in every epoch.
-        kind: WorkKind = "other"
-        blamed = stack[0]
-        if MODULE_CALL in codes:
-            kind, blamed = "evaluation", stack[::-1][codes[::-1].index(MODULE_CALL)]
-        elif any(code.co_name.lstrip("_").startswith(("save", "dump")) for code in codes):
-            kind = "saving"
-        self._samples.append(_Sample(now, seconds, self._paths.running_line(blamed), kind))
+        if not stack:
+            return
+        candidates = filter(None, (self._due, *self._intervals))
+        interval = next((each for each in candidates if each.is_running_in(stack)), None)
+        if interval or not (self._loop and self._loop.is_running_in(stack)):
+            seen = activity.activity_of(stack[0], self._paths)
+            self._samples.append(_Sample(now, seconds, seen, interval))
 
     def new_pass(self, loader: Any) -> _Pass:
         place, now = self._paths.running_line(sys._getframe()), time.perf_counter()
@@ -230,7 +234,7 @@ class EpochEndTimer(EpochCutter[_Pass]):
     def batch_came(self, current: _Pass) -> None:
         current.first_batch_came = min(current.first_batch_came, time.perf_counter())
         self._latest = current
-        if current.trains:
+        if current.trains and self._cuts_epochs:
             _validate_with_lightning(after_this_batch=current.batches == current.limit)
 
     def backward_began(self) -> None:

@@ -11,7 +11,7 @@ import time
 
 from ..frames import ProjectPaths
 from ..recorders.profile import Phase, ProfileRecorder
-from ..wire.training import Collection
+from ..wire.training import Pause
 
 _MIDDLE, _OLDEST = 1, 2
 _START_UP_STEPS = 3  # Their garbage says nothing about the others.
@@ -45,7 +45,8 @@ class GarbageCollection(Phase):
 
     def has_enough(self) -> bool:
         steps = self.durations
-        is_late = sum(steps) >= min(_MAX_S, self.plan.phase_budget_s) or len(steps) >= _MAX_STEPS
+        is_late = sum(steps) >= min(_MAX_S, self.plan.phase_budget_s)
+        is_late = is_late or len(steps) >= min(_MAX_STEPS, self.profile.most_steps)
         return self.profile.agreed(is_late or len(self.result.collections) >= _ENOUGH_COLLECTIONS)
 
     def stop(self) -> None:
@@ -60,4 +61,4 @@ class GarbageCollection(Phase):
         elif details["generation"] == _OLDEST and steps >= _START_UP_STEPS:
             ms = (time.perf_counter() - self._began) * 1000
             place = self._paths.running_line(sys._getframe())
-            self.result.collections.append(Collection(*place, steps + 1, ms))
+            self.result.collections.append(Pause(*place, steps + 1, ms))

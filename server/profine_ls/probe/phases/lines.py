@@ -11,7 +11,7 @@ from ..lines.timer import LineTimer
 from ..profilers import workers
 from ..profilers.helpers import Helpers
 from ..recorders.profile import Phase, ProfileRecorder
-from .timing import MAX_TIMED_STEPS, USUAL_STEPS
+from .timing import USUAL_STEPS
 
 # At this rate of lines and calls, the line timer may cost a tenth of the step.
 _DENSE_EVENTS_PER_S = 200_000
@@ -84,7 +84,7 @@ class LineSampling(Phase):
 
     def has_enough(self) -> bool:
         steps = self.durations
-        is_long = sum(steps) >= _SAMPLED_S or len(steps) >= MAX_TIMED_STEPS
+        is_long = sum(steps) >= _SAMPLED_S or len(steps) >= self.profile.most_steps
         return self.profile.agreed(is_long and len(steps) >= 2)
 
     def stop(self) -> None:

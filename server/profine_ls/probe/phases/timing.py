@@ -14,7 +14,7 @@ from ..lines.timer import LineTimer
 from ..queries import operations_in_tf32
 from ..recorders.profile import Phase
 
-USUAL_STEPS, MAX_TIMED_STEPS = 30, 1000
+USUAL_STEPS = 30
 _MAX_WARMUP_STEPS = 120
 _MIN_TIMED_S = 1.0
 _STABILITY_WINDOW, _STABLE_WITHIN = 10, 0.1
@@ -35,7 +35,7 @@ class WarmUp(Phase):
     def training_began(self) -> None:
         if self.plan.in_depth:
             profile = self.profile
-            self.result.planned_steps = planned_steps(profile.files, profile.backward_passes)
+            profile.planned_steps = planned_steps(profile.files, profile.backward_passes)
 
     def step_begins(self) -> None:
         if self.profile.steps % _READ_EVERY_STEPS == 0:
@@ -99,7 +99,7 @@ class CleanTiming(Phase):
             self._steps = self.profile.agreed(self._steps_for(step_s))
 
     def _steps_for(self, step_s: float) -> int:
-        wanted = min(max(USUAL_STEPS, _MIN_TIMED_S / step_s), MAX_TIMED_STEPS)
+        wanted = max(USUAL_STEPS, min(_MIN_TIMED_S / step_s, self.profile.most_steps))
         return int(max(3, min(wanted, self.plan.phase_budget_s / step_s)))
 
 

@@ -5,13 +5,44 @@ from __future__ import annotations
 import os
 import re
 import sys
-from typing import Any
+from types import CodeType
+from typing import Any, Callable
 
-from ..imports import ProjectFiles
+from ..clock import now
+from ..frames import ProjectPaths
+from ..hub.patching import Function
+from ..hub.torch_hooks import hook
+from ..imports import ImportWatcher, ProjectFiles
 from ..wire.results import Compilation, CompilerEvent
+from ..wire.training import Pause
 
 
-def compile_report(files: ProjectFiles) -> Compilation | None:
+class Compilations:
+    """Notes the line that sets off each compilation, which may be of a library's function."""
+
+    def __init__(self, files: ProjectFiles, steps: Callable[[], int]) -> None:
+        self._files, self._paths, self._steps = files, ProjectPaths(files), steps
+        self._places: dict[CodeType, tuple[str, int]] = {}
+        self.late: list[Pause] = []  # These came after the first step.
+
+    def install(self, imports: ImportWatcher) -> None:
+        compiler = "torch._dynamo.convert_frame"
+        imports.after(compiler, lambda _: hook(f"{compiler}._compile", self._compile))
+
+    def report(self) -> Compilation | None:
+        return _report(self._files, self._places)
+
+    def _compile(self, original: Function, code: CodeType, *args: Any, **kwargs: Any) -> Any:
+        began = now()
+        place = self._places[code] = self._paths.running_line(sys._getframe())
+        try:
+            return original(code, *args, **kwargs)
+        finally:
+            if steps := self._steps():
+                self.late.append(Pause(*place, steps + 1, (now() - began) * 1000))
+
+
+def _report(files: ProjectFiles, callers: dict[CodeType, tuple[str, int]]) -> Compilation | None:
     """Return what compilation cost and what caused it, or None if nothing was compiled."""
     utils = sys.modules.get("torch._dynamo.utils")
     times = getattr(utils, "compilation_time_metrics", {})
@@ -36,7 +67,8 @@ def compile_report(files: ProjectFiles) -> Compilation | None:
             place = files.relative(frame.filename) or "", frame.lineno
             events.append(_event(place, "graph_break", graph_break.reason, caused))
     for code, failures in getattr(utils, "guard_failures", {}).items():
-        if (path := files.relative(code.co_filename)) and failures:
+        path, caller = files.relative(code.co_filename), callers.get(code, ("", 0))
+        if (path or caller[0]) and failures:
             caused = [
                 found
                 for found in compilations
@@ -46,8 +78,10 @@ def compile_report(files: ProjectFiles) -> Compilation | None:
             # The text names the failed guard, and then as comments its code and its place.
             text = str(getattr(failures[-1], "reason", failures[-1])).strip().partition("\n")[0]
             guard, _, origin = text.partition("  # ")
-            named = re.search(rf"{re.escape(os.path.basename(path))}:(\d+) in ", origin)
-            place = path, int(named[1]) if named else code.co_firstlineno
+            place = caller
+            if path:
+                named = re.search(rf"{re.escape(os.path.basename(path))}:(\d+) in ", origin)
+                place = path, int(named[1]) if named else code.co_firstlineno
             events.append(_event(place, "recompile", re.sub(r"^\d+/\d+: ", "", guard), caused))
     return Compilation(seconds * 1000, list(dict.fromkeys(events)))
 

@@ -25,6 +25,7 @@ from ..sealing.seal import Seal
 from ..wire.events import Finished, Reached, Refused
 from ..wire.jobs import Library
 from ..wire.results import Environment, ProbeResult
+from .listener import StepListener
 
 
 def environment_of(device: Device) -> Environment:
@@ -38,19 +39,16 @@ def environment_of(device: Device) -> Environment:
     )
 
 
-class Recorder:
-    follows_xla = False
+class Recorder(StepListener):
     result_name = "result"
 
     def __init__(self, run: Run, files: ProjectFiles, seal: Seal) -> None:
+        super().__init__()
         self.run, self.files, self.seal = run, files, seal
         self.plan: Any = run.config.plan  # Each subclass declares its kind of plan.
         self.result = ProbeResult()
         self.inventory = Inventory(files)
         self.steps = 0
-        self.is_capturing = False  # No value can be read while a CUDA graph is captured.
-        self.wants_losses = True
-        self.device = Device(torch.device("cpu"))
         self.rank, self.ranks = 0, 1
         self.step_started: Any = None
         self.backward_passes = 0  # This is the count in the latest step that had losses.
@@ -58,7 +56,6 @@ class Recorder:
         self._unread: list[tuple[Any, Any, list[Any]]] = []
         self._pid: int | None = None
         self.libraries: Callable[[], list[Library]] = list
-        self.successor: Recorder | None = None  # It records the rest of the run.
 
     @property
     def is_training_process(self) -> bool:
@@ -70,18 +67,14 @@ class Recorder:
     def follow_lines(self, imports: ImportWatcher) -> None:
         """Begin to listen to lines, after a named loop has."""
 
-    def before_update(self, optimizer: Any, has_closure: bool) -> None:
-        """Act just before an optimizer steps."""
+    def optimizer_created(self) -> None:
+        self.seal.training_is_near()
 
-    def after_update(self, optimizer: Any) -> None:
-        """Act just after an optimizer has stepped."""
+    def backward_began(self) -> None:
+        self.seal.close()
 
-    def capturing_update(self, optimizer: Any) -> Callable[[], None]:
-        """Return what to do after each replay of an optimizer step that is being captured."""
-        return lambda: None
-
-    def updating_by_hand(self, loss: Any) -> None:
-        """Act after a backward pass in a script that has no optimizer."""
+    def graph_replayed(self) -> None:
+        self.result.replays_graphs = True
 
     def compiler_loaded(self) -> None:
         """Act once the compiler is imported, since the script may compile from then on."""

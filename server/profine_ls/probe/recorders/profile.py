@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -9,7 +10,8 @@ from typing import Any, TypeVar
 import torch
 
 from ..imports import ImportWatcher, ProjectFiles
-from ..profilers.compilation import compile_report
+from ..lines.startup import StartUp
+from ..profilers.compilation import Compilations
 from ..profilers.foreign import OtherProfilers
 from ..run import Run
 from ..sealing.seal import Seal
@@ -19,6 +21,7 @@ from .base import Recorder
 _Decision = TypeVar("_Decision", bool, int)
 _USABLE_PART_OF_TIMEOUT = 0.8
 _COMPARED_STEPS, _COMPARED_S = 30, 3.0
+_MAX_STEPS, _PART_OF_THE_STEPS = 1000, 0.15
 
 
 class Phase:
@@ -64,13 +67,17 @@ class ProfileRecorder(Recorder):
     def __init__(self, run: Run, files: ProjectFiles, seal: Seal) -> None:
         super().__init__(run, files, seal)
         self.phases: list[Phase] = []
+        self.startup: StartUp | None = None
+        self.planned_steps: int | None = None  # The first step's loops suggest this many.
         self.clean_steps_s: list[float] = []
         self.clean_step_s = 0.0  # This is their median, and at first that of the warm-up.
         self.other_profilers = OtherProfilers()
+        self._compilations = Compilations(files, lambda: self.steps)
         self._group: Any = None
         self._last_step_end = time.perf_counter()
 
     def install(self, imports: ImportWatcher) -> None:
+        self._compilations.install(imports)
         for phase in self.phases:
             phase.install(imports)
         self._steps = self._phase_of_each_step()
@@ -81,6 +88,7 @@ class ProfileRecorder(Recorder):
 
     def step_ended(self) -> None:
         if self.steps == 1:
+            self.result.startup_work = self.startup.stop() if self.startup else []
             self.inventory.training_began()
             if self.ranks > 1:
                 self._group = torch.distributed.new_group(backend="gloo")
@@ -101,7 +109,8 @@ class ProfileRecorder(Recorder):
 
     def complete_result(self) -> None:
         self.result.phase_ends["all"] = self.steps
-        self.result.compilation = compile_report(self.files)
+        self.result.compilation = self._compilations.report()
+        self.result.late_compilations = self._compilations.late
         self.result.silenced_profilers = sorted(self.other_profilers.silenced)
         self.result.other_device_users = self.device.other_users(self.ranks)
 
@@ -112,6 +121,12 @@ class ProfileRecorder(Recorder):
         message = torch.tensor([int(value)], device="cpu")
         torch.distributed.broadcast(message, src=0, group=self._group)
         return type(value)(message.item())
+
+    def restart_clock(self) -> None:
+        """Keep what a phase has just done out of the next step's time."""
+        self._last_step_end = time.perf_counter()
+        if self.wants_losses:
+            self.step_started = self.device.mark()
 
     def uses_a_loader(self) -> bool:
         return self.agreed(bool(self.result.observed and self.result.observed.loaders))
@@ -125,6 +140,11 @@ class ProfileRecorder(Recorder):
     def has_steps_to_spare(self) -> bool:
         """Return whether phases may add steps. They may not if the script ended too soon before."""
         return self.plan.line_timed is None
+
+    @property
+    def most_steps(self) -> float:
+        """Return how many steps one phase may take, so that a short script lasts through all."""
+        return min(_MAX_STEPS, _PART_OF_THE_STEPS * (self.planned_steps or math.inf))
 
     @property
     def seconds_left(self) -> float:

@@ -14,7 +14,7 @@ from ..frames import frames_from
 from ..hub.compiler import is_compiling
 from ..hub.patching import Function, wrap
 from ..hub.torch_hooks import GRAPH, OPTIMIZER, SCALER, around_updates, hook
-from .base import Recorder
+from .listener import StepListener
 
 _MAX_UNEXECUTED_UPDATES = 10
 _REPLAY = "CUDAGraph.replay()"
@@ -24,7 +24,7 @@ _OPTIMIZER_FILE = inspect.getfile(torch.optim.Optimizer)
 class StepDetector:
     """Ends a step when the leading optimizer has stepped, or at backward if there is none."""
 
-    def __init__(self, recorder: Recorder, named_loop: str | None) -> None:
+    def __init__(self, recorder: StepListener, named_loop: str | None) -> None:
         self._first_recorder = recorder
         self._named_loop = named_loop  # If it is given, only its iterations end steps.
         self._has_optimizer = False
@@ -43,7 +43,7 @@ class StepDetector:
         self._unexecuted: list[str] = []  # XLA has only recorded these steps.
 
     @property
-    def _recorder(self) -> Recorder:
+    def _recorder(self) -> StepListener:
         return self._first_recorder.successor or self._first_recorder
 
     def install(self) -> None:
@@ -66,7 +66,7 @@ class StepDetector:
 
     def _create_optimizer(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         self._has_optimizer = True
-        self._recorder.seal.training_is_near()
+        self._recorder.optimizer_created()
         return original(*args, **kwargs)
 
     def _scale(self, original: Function, scaler: Any, outputs: Any) -> Any:
@@ -93,7 +93,7 @@ class StepDetector:
     def _differentiate(self, original: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
         if self._in_backward or is_compiling():  # Reentrant checkpointing nests backward calls.
             return original(tensors, *args, **kwargs)
-        self._recorder.seal.close()
+        self._recorder.backward_began()
         loss = tensors[0] if isinstance(tensors, (list, tuple)) and tensors else tensors
         self._keep_loss(loss)
         self._in_backward = True
@@ -186,7 +186,7 @@ class StepDetector:
     def _replay(self, original: Function, graph: Any) -> Any:
         # A replay fires no hook and calls no backward.
         result = original(graph)
-        self._recorder.result.replays_graphs = True
+        self._recorder.graph_replayed()
         for replayed in self._graph_calls.get(id(graph), ()):
             replayed()
         return result

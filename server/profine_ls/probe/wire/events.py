@@ -13,7 +13,7 @@ CHECKED_FLAG = "checked"  # The run has given its evidence, and goes on without 
 
 Stage = Literal["launch", "started", "torch", "stepping"]
 # "finished" means that the plan was completed, and "exited" that the script ended first.
-Outcome = Literal["finished", "exited", "timeout", "refused", "cancelled"]
+Outcome = Literal["finished", "exited", "timeout", "hung", "refused", "cancelled"]
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,25 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Position:
+    """Says where a process is, while it takes no step or its worker gives no batch."""
+
+    rank: int | None  # This is None in a process that is not one of several ranks.
+    worker: int | None
+    steps: int  # It has taken this many.
+    file: str
+    line: int
+    waits_in: str | None  # This is "backward", "the loader" or a collective's name.
+    is_stuck: bool  # Its stack has been the same for much longer than any step.
+    is_idle: bool  # It has used no processor in that time.
+
+
+@dataclass(frozen=True)
+class Stalled:
+    positions: list[Position]
+
+
+@dataclass(frozen=True)
 class SweptSoFar:
     """Carries a BuiltTarget and a SweepResult as JSON, since a cancelled run leaves no files."""
 
@@ -98,6 +117,7 @@ class Ended:
     hint: str | None = None  # This is the runner's advice, if it knows why the run failed there.
     held: list[HeldBack] = field(default_factory=list)
     is_kept: bool = False  # Its processes are frozen, and a later job can resume them.
+    positions: list[Position] = field(default_factory=list)  # Its steps had stopped here.
 
 
 @dataclass(frozen=True)
@@ -112,5 +132,7 @@ class Failed:
     message: str
 
 
-ProcessEvent = Union[Reached, Turn, Progress, SweptSoFar, Finished, Refused, HeldBack, StartAfresh]
-JobEvent = Union[Output, Progress, SweptSoFar, Ended, Keeping, Failed]
+ProcessEvent = Union[
+    Reached, Turn, Progress, Position, SweptSoFar, Finished, Refused, HeldBack, StartAfresh
+]
+JobEvent = Union[Output, Progress, Stalled, SweptSoFar, Ended, Keeping, Failed]

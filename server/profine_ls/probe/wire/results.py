@@ -12,16 +12,20 @@ from .place import Place
 from .shadows import Shadowed
 from .targets import SeenModule
 from .training import (
-    Collection,
     EpochEnds,
     GraphLink,
     GrowingContainer,
+    HostMemory,
+    IntervalWork,
     LineTime,
     Operation,
     Padding,
+    Pause,
     Peaks,
     SeenMode,
+    Unseen,
     Wait,
+    Work,
 )
 
 ActionKind = Literal["hook", "range"]
@@ -257,7 +261,14 @@ class ProbeResult(ProcessResult):
     graph_links: list[GraphLink] = field(default_factory=list)
     # These are warm-up steps.
     early_line_steps: list[list[LineSample]] = field(default_factory=list)
-    collections: list[Collection] = field(default_factory=list)
+    collections: list[Pause] = field(default_factory=list)
+    late_compilations: list[Pause] = field(default_factory=list)  # These followed the first step.
+    startup_work: list[Work] = field(default_factory=list)
+    intervals: list[IntervalWork] = field(default_factory=list)
+    unseen: list[Unseen] = field(default_factory=list)
+    host_memory: HostMemory | None = None
+    # Training spends this share of its own work waiting for a core that its workers hold.
+    worker_contention: float = 0.0
     waits: list[Wait] = field(default_factory=list)
     thread_lines: list[LineTime] = field(default_factory=list)
     contention: float = 0.0  # Training loses this share of its own work to those threads.

@@ -7,9 +7,25 @@ from typing import Literal
 
 from .place import Place
 
-WorkKind = Literal["evaluation", "saving", "loading", "garbage_collection", "other"]
+WorkKind = Literal[
+    "evaluation",
+    "inference",
+    "saving",
+    "loading",
+    "garbage_collection",
+    "imports",
+    "compiling",
+    "other",
+]
 Operation = Literal["product", "convolution"]
-ModeName = Literal["anomaly_detection", "deterministic_algorithms", "activation_checkpointing"]
+ModeName = Literal[
+    "anomaly_detection",
+    "deterministic_algorithms",
+    "activation_checkpointing",
+    "extra_threads",
+    "denormals",
+]
+UnseenKind = Literal["another_training", "after_training", "outer_loop", "condition", "early_exit"]
 
 
 @dataclass(frozen=True)
@@ -29,8 +45,44 @@ class EpochEnds:
 
 
 @dataclass(frozen=True)
-class Collection(Place):
-    """Describes a full garbage collection, at the line whose allocation started it."""
+class IntervalWork(Place):
+    """Holds one occurrence of the work that a condition at this line makes due now and then."""
+
+    every: float
+    counts_epochs: bool  # If not, `every` counts steps.
+    work: list[Work]
+
+
+@dataclass(frozen=True)
+class Unseen(Place):
+    """Names a part of the run that the measured steps say nothing about."""
+
+    kind: UnseenKind
+
+
+@dataclass(frozen=True)
+class HostGrowth(Place):
+    """Describes host memory that keeps growing. The file's name is empty if no line is known."""
+
+    bytes: float
+    per: Literal["step", "epoch"]
+    cause: Literal["kept", "copied_by_workers", "kept_by_workers"]
+    holder: str | None = None  # This names what holds the memory.
+    limit_bytes: int | None = None  # Copying stops at about this much.
+
+
+@dataclass
+class HostMemory:
+    """Describes all the processes of a run. A page that several share counts once."""
+
+    used_bytes: int
+    total_bytes: int | None
+    growth: list[HostGrowth] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Pause(Place):
+    """Describes a full garbage collection or a compilation, at the line that set it off."""
 
     step: int
     ms: float
@@ -82,6 +134,8 @@ class GrowingContainer(Place):
 
     bytes_per_step: float
     holds_graph: bool
+    holder: str | None = None  # An object of this type holds the container.
+    host_bytes_per_step: float = 0.0  # This counts every kind of object, but only on the host.
 
 
 @dataclass

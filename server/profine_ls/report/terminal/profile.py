@@ -23,19 +23,20 @@ def profile(record: ProfileRecord, sources: Files) -> Output:
         yield plain(f"The GPU works {work}, and is idle {milliseconds(device.idle_ms)}.")
     on_device = ["Device"] if record.device else []
     backward = ["Backward"] if record.traced_steps else []
-    numbers = ["Share", "Cost", *on_device, *backward]
+    share = "Share" if record.whole == "step" else f"Of {record.whole}"
+    numbers = [share, "Cost", *on_device, *backward]
     table = new_table(record.granularity.capitalize(), *numbers, "Source", right_aligned=numbers)
     view = ProfileView(record, sources)
     for line in view.hot_lines:
-        times: list[float | None] = [line.cost_ms]
+        times: list[float | None] = []
         if on_device:
-            times.append(line.device_ms)
+            times.append(line.in_step.device_ms if line.in_step else None)
         if backward:
-            times.append(line.backward_ms)
+            times.append(line.in_step.backward_ms if line.in_step else None)
         source = plain(view.source_of(line))
         source.no_wrap, source.overflow = True, "ellipsis"
         cells = [milliseconds(ms) if ms and ms >= 0.005 else "" for ms in times]
-        table.add_row(plain(line), percent(line.share), *cells, source)
+        table.add_row(plain(line), percent(line.share), line.cost, *cells, source)
     if table.rows:
         yield table
     if record.unattributed_share >= MIN_HOT_SHARE and record.granularity != "step":

@@ -86,8 +86,7 @@ def suggestions(report: SuggestionReport) -> Output:
         if found.no_effect:
             yield plain(f"   No effect here: {found.no_effect}.", "dim")
         elif found.cost_ms is not None and found.share is not None:
-            subject = "It acts on" if found.whole_step else "Its lines cost"
-            yield plain(f"   {subject} {sentences.cost(found.cost_ms, found.share)}.")
+            yield plain(f"   {sentences.worth(found, report.whole)}")
         yield from (plain(f"   {finding}: {finding.message}") for finding in found.findings)
         if found.llm_reason:
             yield plain(f"   The LLM says: {found.llm_reason}", "italic")

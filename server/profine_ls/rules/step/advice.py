@@ -67,9 +67,8 @@ def find_growing(facts: StepFacts, module: Module) -> Iterator[Finding]:
         match statement, call.args:
             case ast.Assign(targets=[target]), [ast.List(elts=parts) | ast.Tuple(elts=parts), *_]:
                 name = syntax.variable(target)
-                is_joined = (
-                    loops and facts.ran(module, call) and name in map(syntax.variable, parts)
-                )
+                ran = facts.ran(module, call) or facts.is_costly_outside_the_steps(module, call)
+                is_joined = loops and ran and name in map(syntax.variable, parts)
                 if name and is_joined and _only_grows(module, loops[0], statement, name):
                     message = f"`{name}` is copied whole on each pass. Join the parts once instead."
                     yield Finding(module, call, message)

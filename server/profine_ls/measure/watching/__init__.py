@@ -1,0 +1,1 @@
+"""Follows a real training from outside, in bounded space."""
