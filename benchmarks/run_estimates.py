@@ -51,10 +51,13 @@ def main() -> int:
     parser.add_argument("checkouts", type=Path)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--python", required=True, type=lambda path: str(Path(path).absolute()))
+    parser.add_argument("--work", type=Path, help="A folder in which the copies are kept.")
     given, table = parser.parse_intermixed_args(), load_table(TABLE)
     with tempfile.TemporaryDirectory() as work:
         scripts = (
-            prepare(name, table[name], given.checkouts, Path(work), given.python, "cpu")
+            prepare(
+                name, table[name], given.checkouts, given.work or Path(work), given.python, "cpu"
+            )
             for name in given.names or table
         )
         missed = [script.name for script in scripts if not holds(script)]

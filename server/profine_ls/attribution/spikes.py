@@ -25,3 +25,11 @@ def without_rare_spikes(durations: Sequence[float]) -> list[int]:
 
 def steady_mean(durations: Sequence[float]) -> float:
     return statistics.fmean(durations[index] for index in without_rare_spikes(durations))
+
+
+def mean_of_whole_periods(durations: Sequence[float]) -> float:
+    """Return the steady mean, without the part of a period that begins and ends the steps."""
+    slow = sorted(set(without_rare_spikes(durations)) - set(usual_steps(durations)))
+    if len(slow) < 2 or slow[-1] - slow[0] < len(durations) / 2:
+        return steady_mean(durations)
+    return statistics.fmean(durations[slow[0] : slow[-1]])

@@ -338,11 +338,10 @@ class ProfileRecord(Breakdown, ScriptRecord):
 
     @property
     def share_of_the_steps(self) -> float:
-        """Return the part of the `whole` that the steps take."""
-        training = self.training
-        return (
-            training.parts_ms.get(STEPS, 0.0) / training.ms if training and training.lines else 1.0
-        )
+        """Return the part of the `whole` that the step's lines take, with their recurring work."""
+        if not (self.training and self.training.lines):
+            return 1.0
+        return sum(line.parts_ms.get(STEPS, 0.0) for line in self.training.lines) / self.training.ms
 
     @property
     def shows_bounds(self) -> bool:

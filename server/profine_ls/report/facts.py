@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from profine_ls.attribution.bottlenecks import PARTS
 from profine_ls.probe.wire.results import Observed
 from profine_ls.probe.wire.targets import BuiltTarget
 from profine_ls.records.changes import BenchmarkRecord
@@ -24,7 +25,8 @@ def profile_facts(record: ProfileRecord) -> Labelled:
 
 def _training(record: ProfileRecord) -> Labelled:
     if training := record.training:
-        text = f"{length_of(record)}: {_shares(training.parts_ms, training.ms)}"
+        parts = {PARTS.get(name, name): ms for name, ms in training.parts_ms.items()}
+        text = f"{length_of(record)}: {_shares(parts, training.ms)}"
         if training.epoch_factor != 1:
             text += f". Across the epoch, a step takes {training.epoch_factor:.2g}× as long as here"
         label = "Whole run" if training.is_whole else "An epoch"

@@ -15,7 +15,6 @@ _NEAR_THE_LIMIT = 0.7
 _RATE_UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"))
 _WORK = {
     "evaluation": "Evaluation",
-    "inference": "Inference",
     "saving": "Saving",
     "loading": "Loader start",
     "garbage_collection": "Garbage collection",

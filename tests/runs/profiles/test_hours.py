@@ -230,8 +230,10 @@ BY_HAND = """
     model = Slow(4, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     step = 0
-    for epoch in range(200):
-        for start in range(0, 40_000, 8):
+
+    def train_one_epoch(batches):
+        global step
+        for start in batches:
             model(torch.randn(8, 4)).square().mean().backward()
             optimizer.step()
             step += 1
@@ -241,6 +243,9 @@ BY_HAND = """
                 time.sleep(60)
             if args.dry_run:
                 break
+
+    for epoch in range(200):
+        train_one_epoch(range(0, 40_000, 8))
         time.sleep(0.1)  # shuffling
         if (epoch + 1) % 50 == 0:
             save_checkpoint()

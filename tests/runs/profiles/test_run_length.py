@@ -40,9 +40,9 @@ def run(tmp_path, script):
         "def epoch():\n  for n in range(20):\n    step()\nfor e in range(4):\n  epoch()",
     ],
 )
-def test_the_length_is_within_a_step(tmp_path, script):
+def test_the_length_is_read_from_the_loops(tmp_path, script):
     promised, real, unseen = run(tmp_path, script)
-    assert (promised, unseen) == (pytest.approx(real, abs=1), [])
+    assert (promised, unseen) == (real, [])
 
 
 @pytest.mark.parametrize(

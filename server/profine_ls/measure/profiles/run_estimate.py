@@ -2,12 +2,14 @@
 
 import contextlib
 import math
+import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from profine_ls.attribution import periodic
 from profine_ls.attribution.batch_order import epoch_factor, is_sorted_by_size
+from profine_ls.attribution.spikes import mean_of_whole_periods, steady_mean, usual_steps
 from profine_ls.attribution.surcharges import Surcharges
 from profine_ls.attribution.training_time import Ledger, with_shares
 from profine_ls.errors import ProfineError
@@ -44,7 +46,8 @@ def whole_run_fields(
     if why_not is not None or not steps:
         total_steps, steps = None, 0
     factor, startup = _epoch_factor(result) or 1.0, _startup(result)
-    scale = steps * factor if steps else 1.0  # Without a length, the ledger is of one step.
+    rate = mean_of_whole_periods(surcharges.plain_ms) / steady_mean(surcharges.plain_ms)
+    scale = steps * factor * rate if steps else 1.0  # Without a length, the ledger is of one step.
 
     ledger = Ledger()
     if total_steps:
@@ -65,10 +68,9 @@ def whole_run_fields(
             ledger.add(work.kind, times * work.ms, [(work.key, times * work.ms)])
     in_steps = _periodic_in_steps(launcher, result, surcharges, lines, apart)
     totals += [(work, scale * ms) for work, ms in in_steps]
-    for work, ms in in_steps:
-        if work.kind in ("evaluation", "saving"):
-            ledger.add(STEPS, -scale * ms)
-            ledger.add(work.kind, scale * ms)
+    for part, ms in _pauses_in_the_mean(surcharges.plain_ms, in_steps).items():
+        ledger.add(STEPS, -scale * ms)
+        ledger.add(part, scale * ms)
 
     training = ledger.close(steps, bool(total_steps), per_epoch)
     explained_ms = sum(ms for work, ms in in_steps if work.kind != "garbage_collection")
@@ -81,6 +83,19 @@ def whole_run_fields(
         "unseen": [each for each in unseen if total_steps or each.kind != "early_exit"],
         "unevenness": periodic.unevenness(result.line_steps, surcharges.plain_ms, explained_ms),
     }
+
+
+def _pauses_in_the_mean(
+    clean_ms: Sequence[float], in_steps: Sequence[tuple[PeriodicWork, float]]
+) -> dict[str, float]:
+    """Divide what recurring slow steps add to the mean step, by the kind of their work."""
+    usual_ms = statistics.fmean(clean_ms[index] for index in usual_steps(clean_ms))
+    parts: dict[str, float] = defaultdict(float)
+    for work, ms in in_steps:
+        if work.kind != "garbage_collection" and work.ms >= usual_ms:
+            parts[work.kind] += ms
+    scale = min(1.0, (steady_mean(clean_ms) - usual_ms) / (sum(parts.values()) or 1.0))
+    return {part: scale * ms for part, ms in parts.items()}
 
 
 def _startup(result: ProbeResult) -> list[Work]:

@@ -66,9 +66,8 @@ def work_between_steps(
         return activity.place, kind
     if activity.is_in_eval_mode or not evaluating.isdisjoint(activity.callers):
         return activity.model_call or activity.place, "evaluation"
-    if activity.model_call is not None:  # It may be collecting data, as in a rollout.
-        return activity.model_call, "inference"
-    return activity.place, "loading" if kind == "loading" else "other"
+    # A model in training mode may be collecting data, as in a rollout.
+    return activity.model_call or activity.place, "loading" if kind == "loading" else "other"
 
 
 @functools.lru_cache(maxsize=4096)

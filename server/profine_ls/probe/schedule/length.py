@@ -16,6 +16,8 @@ from ..wire.training import Unseen
 
 LOOKS = 4  # It needs to look after this many consecutive steps.
 
+_VARIABLES = (ast.Name, ast.Attribute, ast.Subscript)
+
 
 class RunLength:
     def __init__(self, files: ProjectFiles) -> None:
@@ -58,8 +60,8 @@ class RunLength:
         may_skip = any(_may_skip_the_step(outer, innermost) for outer in loops[1:])
         if not passes_a_step or may_skip or self._skips(loops):
             return math.inf
-        if len(loops) == 1 and position is not None:
-            return step + (length - position - 1) / passes_a_step
+        if len(loops) == 1 and position is not None and math.isfinite(length):
+            return step + (length - position - 1) // passes_a_step
         if len(loops) > 1 and math.isfinite(length):
             self.steps_per_epoch = length / passes_a_step
         return length / passes_a_step * math.prod(map(Loop.length, loops[1:]))
@@ -94,7 +96,7 @@ class RunLength:
                 if rate := self._rate(test, -gap):
                     passes_it = isinstance(test.ops[0], (ast.Gt, ast.Lt)) == outcome
                     is_equality = isinstance(test.ops[0], (ast.Eq, ast.NotEq))
-                    steps = gap / rate + (passes_it and not is_equality)
+                    steps = gap / rate + (passes_it and not is_equality) - _counts_first(loop, test)
                     return steps if steps >= 0 else 0 if is_true == outcome else math.inf
         if is_true is None or _is_assigned_in(loop, test):
             return None
@@ -149,18 +151,28 @@ def _exits(loop: Loop) -> Iterator[tuple[int, list[ast.expr], bool]]:
     yield from search(loop.node, [], is_nested=False)
 
 
+def _counts_first(loop: Loop, test: ast.expr) -> bool:
+    """Return whether, from the step on, the loop changes a test's counter before it tests it."""
+
+    def distance(node: ast.expr) -> tuple[bool, int]:
+        return node.lineno <= loop.frame.f_lineno, node.lineno
+
+    read = {ast.unparse(node) for node in ast.walk(test) if isinstance(node, _VARIABLES)}
+    stores = (node for node in _stores_in(loop) if ast.unparse(node) in read)
+    return any(distance(node) < distance(test) for node in stores)
+
+
+def _stores_in(loop: Loop) -> Iterator[ast.expr]:
+    variables = (node for node in ast.walk(loop.node) if isinstance(node, _VARIABLES))
+    return (node for node in variables if isinstance(node.ctx, ast.Store))
+
+
 def _is_assigned_in(loop: Loop, test: ast.expr) -> bool:
-    """Return whether the test may change. Any object's attribute may, unless it is a plain flag."""
-    variables = (ast.Name, ast.Attribute, ast.Subscript)
-    read = {ast.unparse(node) for node in ast.walk(test) if isinstance(node, variables)}
-    stored = (
-        node
-        for node in ast.walk(loop.node)
-        if isinstance(node, variables) and isinstance(node.ctx, ast.Store)
-    )
+    """Return whether the loop assigns to what a test reads, or calls it or one of its methods."""
+    read = {ast.unparse(node) for node in ast.walk(test) if isinstance(node, _VARIABLES)}
     methods = (node.func for node in ast.walk(loop.node) if isinstance(node, ast.Call))
     used = (each.value if isinstance(each, ast.Attribute) else each for each in methods)
-    return not read.isdisjoint(map(ast.unparse, (*stored, *used)))
+    return not read.isdisjoint(map(ast.unparse, (*_stores_in(loop), *used)))
 
 
 def _may_skip_the_step(loop: Loop, inner: Loop | None = None) -> bool:

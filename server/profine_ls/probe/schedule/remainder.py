@@ -13,6 +13,7 @@ from ..imports import ProjectFiles
 from ..wire.training import Unseen
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_LOOPS = (ast.For, ast.While)
 _BLOCKS = ("body", "orelse", "finalbody")
 
 
@@ -26,39 +27,38 @@ def what_follows(files: ProjectFiles) -> list[Unseen]:
     for frame in outside:
         if (file := files.relative(frame.f_code.co_filename)) is None:
             continue
-        for statement in statements_after(frame, outside_loops=True):
-            here = Loop(frame, file, statement)
+        for statement in _statements_after(frame):
+            if _is_switched_off(here := Loop(frame, file, statement)):
+                continue
             calls = [node for node in ast.walk(statement) if isinstance(node, ast.Call)]
             if any(_trains(here, call, running, files) for call in calls):
                 return [Unseen(file, statement.lineno, "another_training")]
-            has_loop = any(isinstance(node, (ast.For, ast.While)) for node in ast.walk(statement))
+            has_loop = any(isinstance(node, _LOOPS) for node in ast.walk(statement))
             if has_loop or any(_is_own(_callee(here, call), files) for call in calls):
                 found.append(Unseen(file, statement.lineno, "after_training"))
     return found[:1]
 
 
-def statements_after(
-    frame: FrameType, line: int | None = None, outside_loops: bool = False
-) -> list[ast.stmt]:
-    """Return the statements of a frame's function that follow those around a line, in order."""
+def _statements_after(frame: FrameType) -> list[ast.stmt]:
+    """Return the statements of a frame's function that follow its running loops, in order."""
     found: list[ast.stmt] = []
     is_in_a_loop = False
-    for block, index in blocks_around(frame, line or frame.f_lineno):
-        if not (is_in_a_loop and outside_loops):
-            found = [*block[index + 1 :], *found]
-        is_in_a_loop |= isinstance(block[index], (ast.For, ast.While))
+    node: Any = parsed(frame.f_code.co_filename)
+    while holders := list(_holders(node, frame.f_lineno)):
+        block, index = holders[0]
+        node = block[index]
+        if isinstance(node, _DEFINITIONS):
+            found, is_in_a_loop = [], False
+        elif not is_in_a_loop:
+            found, is_in_a_loop = [*block[index + 1 :], *found], isinstance(node, _LOOPS)
     return [statement for statement in found if not isinstance(statement, _DEFINITIONS)]
 
 
-def blocks_around(frame: FrameType, line: int) -> list[tuple[list[ast.stmt], int]]:
-    """Return the blocks of a frame's function that hold a line, each with its statement's index."""
-    around: list[tuple[list[ast.stmt], int]] = []
-    node: Any = parsed(frame.f_code.co_filename)
-    while holders := list(_holders(node, line)):
-        block, index = holders[0]
-        node = block[index]
-        around = [] if isinstance(node, _DEFINITIONS) else [*around, (block, index)]
-    return around
+def _is_switched_off(here: Loop) -> bool:
+    """Return whether a statement is under a flag that is off, such as `args.upload`."""
+    node = here.node
+    is_flag = isinstance(node, ast.If) and isinstance(node.test, ast.Attribute) and not node.orelse
+    return is_flag and here.value(node.test) is False
 
 
 def _holders(node: ast.AST, line: int) -> Iterator[tuple[list[ast.stmt], int]]:

@@ -9,7 +9,6 @@ from .place import Place
 
 WorkKind = Literal[
     "evaluation",
-    "inference",
     "saving",
     "loading",
     "garbage_collection",
