@@ -20,7 +20,7 @@ import psutil
 from commands import command_line
 
 MAX_OVERHEAD, MAX_GROWTH = 0.01, 0.01
-PAIRS, TURNS, TURN_STEPS, WARM_UP_TURNS = 3, 150, 10, 25
+PAIRS, TURNS, TURN_STEPS, WARM_UP_TURNS = 4, 170, 5, 20
 
 TAKES_TURNS = f"""\
 import json, sys, time
@@ -36,7 +36,7 @@ for step in range({TURNS * TURN_STEPS}):
     if step % {TURN_STEPS} == 0:
         print(file=sys.stderr, flush=True)
         input()
-    x = torch.randn(96, 256)
+    x = torch.randn(280, 256)
     loss = (model(x) - x).square().mean()
     optimizer.zero_grad()
     loss.backward()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from profine_ls.attribution import training_time
+from profine_ls.attribution import occasional, training_time
 from profine_ls.attribution.attribute import attribute
 from profine_ls.attribution.costs import measured_costs, untraced_costs
 from profine_ls.attribution.host_time import line_times
@@ -18,11 +18,17 @@ from profine_ls.attribution.surcharges import Surcharges
 from profine_ls.attribution.trace.chrome import Line, read_trace
 from profine_ls.attribution.trace.timeline import Timeline
 from profine_ls.probe.wire.results import LineSample, ProbeResult
-from profine_ls.probe.wire.training import Collection, EpochEnds, Work
+from profine_ls.probe.wire.training import EpochEnds, Pause, Work
 from profine_ls.settings.kernels import Categories
 from support import TRACES
 
-NOTHING_ELSE = {"merged_lines": [], "sampled_steps": [], "waits": [], "contention": None}
+NOTHING_ELSE = {
+    "merged_lines": [],
+    "worker_contention": 0.0,
+    "sampled_steps": [],
+    "waits": [],
+    "contention": None,
+}
 
 
 def sample(line, ms, hits=1, file="train.py"):
@@ -99,7 +105,7 @@ def test_operators_and_parts_add_up_to_their_line_on_a_gpu():
 
 
 def test_a_rare_pause_of_the_collector_counts_at_its_own_rate():
-    pauses = [Collection("train.py", 1, step, 200.0) for step in (20, 70, 120)]
+    pauses = [Pause("train.py", 1, step, 200.0) for step in (20, 70, 120)]
     result = ProbeResult(collections=pauses, phase_ends={"warmup": 10})
     surcharges = Surcharges(result, [10.0] * 9 + [210.0] + [10.0] * 20)
     plain = untraced_costs(surcharges.plain_ms, [[sample(1, 4.0), sample(2, 6.0)]])
@@ -110,12 +116,17 @@ def test_a_rare_pause_of_the_collector_counts_at_its_own_rate():
 def test_the_interval_at_which_saving_would_cost_a_twentieth():
     save = [Work("train.py", 9, "saving", 4000.0)]
     seen = EpochEnds(steps_per_epoch=100, ends=[save, [], [], save, []])
-    between = training_time.work_between_epochs(seen, step_ms=10.0)
-    whole = training_time.training_time(seen, between, 10.0, startup_ms=0.0, total_steps=3000)
-    (work,) = training_time.with_shares([], between, 10.0, whole)
-    assert whole.parts_ms == {"start-up": 0, "steps": 30_000, "saving": 40_000}
+    (work,) = occasional.work_apart(ProbeResult(epoch_ends=seen), step_ms=10.0)
+    (work,) = training_time.with_shares([(work, 10 * work.ms)], whole_ms=70_000)
     assert (work.every, work.share) == (300, pytest.approx(4 / 7))
     assert 4000 / (4000 + 10 * work.affordable_every) == pytest.approx(0.05, rel=0.001)
+
+
+def test_work_that_was_timed_apart_leaves_the_clean_steps_and_a_hiccup_stays():
+    seen = EpochEnds(steps_per_epoch=20, ends=[[Work("train.py", 9, "saving", 400.0)]])
+    apart = occasional.work_apart(ProbeResult(epoch_ends=seen), step_ms=10.0)
+    clean = [10.0] * 19 + [410.0] + [10.0] * 18 + [50.0, 390.0]
+    assert occasional.without_it(clean, apart) == [10.0] * 38 + [50.0, 10.0]
 
 
 @pytest.mark.parametrize(

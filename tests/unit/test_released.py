@@ -6,13 +6,15 @@ import shutil
 import pytest
 
 from profine_ls.records.search import BaselineEvidence, SearchJournal
+from profine_ls.records.watch import WatchRecord
 from profine_ls.store.folder import _PLACES, read_record, serialize
 from public_names import public_names
 from support import REPOSITORY, contents_of
 
 RELEASES = sorted((REPOSITORY / "tests" / "data" / "released").iterdir())
 # These two only spare the next search some runs, and expire within a day.
-RECORDS = [kind for kind in _PLACES if kind not in (SearchJournal, BaselineEvidence)]
+UNRELEASED = [WatchRecord]
+RECORDS = [kind for kind in _PLACES if kind not in (SearchJournal, BaselineEvidence, *UNRELEASED)]
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)

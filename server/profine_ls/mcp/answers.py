@@ -11,6 +11,7 @@ from profine_ls.records.base import Model
 from profine_ls.records.changes import BenchmarkRecord, Ending, OptimizeRecord, Speedup, Verdict
 from profine_ls.records.profile import Bound, LineCost, hot_lines
 from profine_ls.report import gate, sentences
+from profine_ls.report.facts import training_facts
 from profine_ls.report.profile_view import ProfileView
 from profine_ls.report.reasons import sentence
 from profine_ls.stages.shadow import HotFunction
@@ -171,6 +172,7 @@ def profiled(view: ProfileView, limits: BottleneckReport, notices: list[str]) ->
         )
         for cost in view.hot_lines
     ]
+    told = [*training_facts(record), *((note.label, note) for note in view.notes)]
     return Profiled(
         summary=view.summary,
         run_id=record.run_id,
@@ -178,7 +180,7 @@ def profiled(view: ProfileView, limits: BottleneckReport, notices: list[str]) ->
         step_ms=round(record.step_ms.median, 3),
         bound=limits.bound,
         lines=lines,
-        notes=[*(f"{note.label}: {note}" for note in view.notes), *record.warnings, *notices],
+        notes=[*(f"{label}: {text}" for label, text in told), *record.warnings, *notices],
     )
 
 

@@ -82,9 +82,11 @@ def forget_variables() -> None:
 
     Before Python 3.13, reading `f_locals` makes such a copy. One that the script holds stays.
     """
-    for frame in frames_from(sys._getframe(1)) if sys.version_info < (3, 13) else ():
+    # After a trace function, Python takes the variables back from that copy.
+    has_spare_copies = sys.version_info < (3, 13) and sys.gettrace() is None
+    for frame in frames_from(sys._getframe(1)) if has_spare_copies else ():
         is_function = frame.f_code.co_flags & inspect.CO_OPTIMIZED
-        if is_function and frame.f_trace is None and sys.getrefcount(frame.f_locals) <= 2:
+        if is_function and sys.getrefcount(frame.f_locals) <= 2:
             frame.f_locals.clear()
 
 

@@ -19,11 +19,11 @@ _MIN_SHARE = 0.005
 
 def profile_facts(record: ProfileRecord) -> Labelled:
     yield from measured_facts(record)
-    yield from _training(record)
+    yield from training_facts(record)
     yield from ((note.label, str(note)) for note in notes_of(record))
 
 
-def _training(record: ProfileRecord) -> Labelled:
+def training_facts(record: ProfileRecord) -> Labelled:
     if training := record.training:
         parts = {PARTS.get(name, name): ms for name, ms in training.parts_ms.items()}
         text = f"{length_of(record)}: {_shares(parts, training.ms)}"
@@ -42,11 +42,7 @@ def length_of(record: ProfileRecord) -> str:
     if record.training.is_measured:
         return length
     unseen = {found.kind: found for found in record.unseen}
-    grows_slower = (
-        record.slowdowns
-        or (record.unevenness and record.unevenness.grows_slower)
-        or any(mode.name == "denormals" for mode in record.modes)
-    )
+    grows_slower = record.slowdowns or (record.unevenness and record.unevenness.grows_slower)
     lacks_a_rate = any(work.is_apart and work.every is None for work in record.periodic)
     may_be_longer = grows_slower or lacks_a_rate or unseen.keys() & {"outer_loop", "condition"}
     exit = unseen.get("early_exit") if record.training.is_whole else None
@@ -119,7 +115,7 @@ def _memory(record: ProfileRecord) -> Labelled:
         headroom = memory.headroom_bytes
         free = "" if headroom is None else f", with {size(headroom)} to spare{grows}"
         yield "Memory", f"peak {size(memory.peak_bytes)}{free}"
-    if host and not (on_cpu and memory and host.used_bytes <= memory.peak_bytes):
+    if host and not (on_cpu and memory and host.used_bytes <= 1.1 * memory.peak_bytes):
         total = f" of {size(host.total_bytes)}" if host.total_bytes else ""
         yield "Host memory", f"{size(host.used_bytes)}{total}, in all its processes"
 

@@ -16,6 +16,19 @@ const FIXED_LINE = "image = torch.tensor(np.array(planes))";
 const SETTINGS = '[tool.profine]\nselect = ["tensor_from_arrays"]\nsteps = 24\n';
 const STACKING = "import numpy as np\nimport torch\nx = torch.tensor([np.ones(2), np.ones(2)])\n";
 const CRASHING = 'import os, sys\nimport torch\nraise KeyError(f"{sys.argv[1:]} {os.environ[\'DATA\']} {os.environ[\'MODE\']}")\n';
+const WATCHED = `import os, sys, time
+import torch
+
+model = torch.nn.Linear(4, 1)
+for step in range(50_000):
+    time.sleep(0.004 if step < 300 else 0.012)
+    model(torch.randn(8, 4)).square().mean().backward()
+    if step % 100 == 99:
+        print(f"step {step + 1}")
+    if os.path.exists("enough"):
+        break
+open("saved.txt", "w").write(sys.argv[1])
+`;
 const HEAT = ".glyph-margin-widgets [class*='TextEditorDecorationType']";
 const RUN_MS = 400_000;
 const SLOW = { skip: !process.env.SLOW && "left to `make test-slow`" };
@@ -137,7 +150,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
   step("profiles from the lens, with the remembered answers", async () => {
     await editor.goTo(50, 5);
     await lens("Profile").click();
-    assert.match(await editor.message(/costliest line/, RUN_MS), /starved_cnn\.py:22: [\d.]+ ms, \d+% of the step/);
+    assert.match(await editor.message(/costliest line/, RUN_MS), /starved_cnn\.py:22: [\d.]+ ms, \d+% of the run/);
     assert.deepEqual(stored("profine_output/profile/profile_record.json").arguments, ["--size", "tiny"]);
     await lens(/Last\sprofile/).waitFor();
     await editor.screenshot("profiled");
@@ -149,7 +162,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await page.locator(".statusbar", { hasText: "Ln 22," }).waitFor();
     const hint = editor.line(SLOW_LINE).filter({ hasText: /[\d.]+\sms\s·\s\d+%/ });
     const hover = await editor.hover(22, 22, "Benchmark, then apply");
-    assert.match(await hover.innerText(), /[\d.]+ ms · \d+% of the step\. Its time is mostly loading/);
+    assert.match(await hover.innerText(), /[\d.]+ ms · \d+% of the run\. Its time is mostly loading/);
     await editor.screenshot("hover");
     await page.keyboard.press("Escape");
     for (const state of ["detached", "attached"]) {
@@ -321,6 +334,22 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await lens("Optimize").waitFor();
     await editor.screenshot("walkthrough");
     await editor.palette("View: Close All Editor Groups");
+  });
+
+  step("runs the real training in a terminal, beside its live view", async (page) => {
+    editor.write("watched.py", WATCHED);
+    await editor.open("watched.py");
+    await editor.palette("Profine: Run and Watch Training");
+    await editor.answer("Arguments for watched.py", "'a b'");
+    await editor.report.getByText(/from step [\d,]+, this line takes/).waitFor();
+    await editor.report.getByText(/Step [\d,]+ of 50,000, .* left/).waitFor();
+    await editor.screenshot("watch");
+    editor.write("enough", "");
+    await editor.report.getByText(/It took [\d,]+ steps/).waitFor();
+    assert.equal(fs.readFileSync(editor.path("saved.txt"), "utf8"), "a b");
+    await editor.screenshot("watched");
+    await editor.palette("View: Close All Editor Groups");
+    await page.locator(".part.panel .codicon-panel-close").click();
   });
 
   step("profiles on Modal, with no torch on this side", async () => {

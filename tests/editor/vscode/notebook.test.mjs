@@ -61,7 +61,7 @@ describe("A notebook in VS Code", { skip: missingTools() }, () => {
   step("profiles from the lens, says what it skips, and shows the hot line", async (page) => {
     await page.locator(".codelens-decoration a", { hasText: "Profile" }).first().click();
     await editor.message(/It skips 2 lines: `%pip install torch` \(cell 2, line 1\)/);
-    assert.match(await editor.message(/costliest line/, RUN_MS), /train\.ipynb, cell 3, line 3: [\d.]+ ms, \d+% of the step/);
+    assert.match(await editor.message(/costliest line/, RUN_MS), /train\.ipynb, cell 3, line 3: [\d.]+ ms, \d+% of the run/);
     await editor.line(SLOW_LINE).filter({ hasText: /[\d.]+\sms\s·\s\d+%/ }).waitFor();
     await cellWith(SLOW_LINE).locator(HEAT).first().waitFor();
     await editor.screenshot("notebook-profiled");
@@ -75,7 +75,7 @@ describe("A notebook in VS Code", { skip: missingTools() }, () => {
     await row.click();
     await page.locator(".statusbar", { hasText: "Cell 3 of 4" }).waitFor();
     await editor.palette("Show or Focus Hover");
-    await page.locator(".monaco-hover", { hasText: /[\d.]+ ms · \d+% of the step.*Benchmark, then apply/ }).waitFor();
+    await page.locator(".monaco-hover", { hasText: /[\d.]+ ms · \d+% of the run.*Benchmark, then apply/ }).waitFor();
     await editor.screenshot("notebook-hover");
   });
 

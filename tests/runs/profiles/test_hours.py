@@ -94,7 +94,7 @@ def test_denormals_are_named(project):
     assert [(mode["name"], mode["switch"]["line"]) for mode in record["modes"]] == [
         ("denormals", line_of(project))
     ]
-    assert "Whole run at least" in printed
+    assert "hold denormal floats" in printed
 
 
 def test_a_trainers_evaluation_is_not_called_dispatch(project):

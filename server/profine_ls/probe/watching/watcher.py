@@ -40,10 +40,11 @@ from ..wire.watching import POSITION, REPORT, Beginning, Report, Window
 from .mailbox import Mailbox
 from .windows import Windows
 
-# Windows and samples begin short, so that a change in the first second has a "before".
-_WINDOW_S, _WINDOW_PART = (0.2, 2.0), 0.05
-_INTERVAL_S, _INTERVAL_PART = (0.003, 0.06), 0.002
-_SLOWER = 1.25  # Steps that take this much longer than the quickest make it look for denormals.
+# Windows begin short, so that a change in the first second has a "before".
+_SHORTEST_WINDOW_S, _LONGEST_WINDOW_S, _WINDOW_PART = 0.2, 2.0, 0.05
+# Samples come more often for a moment: at first, and when the step has changed.
+_INTERVAL_S, _CLOSE_INTERVAL_S, _MOMENT_S, _BETWEEN_MOMENTS_S = 0.2, 0.008, 2.5, 60.0
+_CHANGED = 1.25
 _DENORMALS_PART = 0.001  # Looking may take this much of the time.
 
 
@@ -57,6 +58,7 @@ class Watcher(StepListener):
         self._startup, self._started = startup, started
         self._pid = self._thread = self._steps = self._backward_passes = 0
         self._began = self._last_end = self._window_ends = self._denormals_due = 0.0
+        self._moment_ends = self._next_moment = self._settled_s = 0.0
         self._durations: list[float] = []
         self._samples: dict[tuple[int, Activity], tuple[float, int]] = {}
         self._outbox: deque[Report] = deque(maxlen=64)
@@ -114,7 +116,8 @@ class Watcher(StepListener):
         self._pid, self._thread, self._began = os.getpid(), threading.get_ident(), self._last_end
         self.device, self._rank = device_of(tensor, only_profiles=True), current_rank()[0]
         self._windows = Windows(running_code(), runs_ahead=self.device.device.type != "cpu")
-        self._durations, self._window_ends = [], self._began + _WINDOW_S[0]
+        self._durations, self._window_ends = [], self._began + _SHORTEST_WINDOW_S
+        self._moment_ends = self._began + _MOMENT_S
         startup = 1000 * (self._began - self._started), self._startup.stop()
         environment = environment_of(self.device)
         self._report(beginning=Beginning(environment, source, *startup, self._files.imported()))
@@ -136,11 +139,13 @@ class Watcher(StepListener):
         durations, self._durations = self._durations, []
         samples, self._samples = self._samples, {}
         window = self._windows.close(self._steps - len(durations), durations, samples.copy())
-        self._window_ends = now() + self._scaled(_WINDOW_PART, _WINDOW_S)
+        window_s = max(_SHORTEST_WINDOW_S, _WINDOW_PART * (now() - self._began))
+        self._window_ends = now() + min(window_s, _LONGEST_WINDOW_S)
+        self._look_closely_if_changed(self._windows.usual_s)
         if self.device.device.type == "cuda":
             window.device_bytes = int(torch.cuda.memory_reserved(self.device.device))
         self._quickest_s = min(self._quickest_s, self._windows.usual_s)
-        is_slower = self._windows.usual_s > _SLOWER * self._quickest_s
+        is_slower = self._windows.usual_s > _CHANGED * self._quickest_s
         if optimizer is not None and is_slower and (began := now()) > self._denormals_due:
             window.has_denormals = have_denormals([optimizer])
             self._denormals_due = began + (now() - began) / _DENORMALS_PART
@@ -163,13 +168,17 @@ class Watcher(StepListener):
             self._report(window=window, ending_s=now() - self._last_end, ending_work=work)
             self._send()
 
-    def _scaled(self, part: float, limits: tuple[float, float]) -> float:
-        return min(max(limits[0], part * (now() - self._began)), limits[1])
+    def _look_closely_if_changed(self, usual_s: float) -> None:
+        shorter_s, longer_s = sorted((usual_s, self._settled_s))
+        if now() < self._moment_ends:
+            self._settled_s = usual_s
+        elif longer_s > _CHANGED * shorter_s and now() >= self._next_moment:
+            self._settled_s, self._moment_ends = usual_s, now() + _MOMENT_S
+            self._next_moment = now() + _BETWEEN_MOMENTS_S
 
     def _interval_s(self) -> float:
         """Return the time to the next sample. It varies, so as not to keep time with the steps."""
-        of_two_steps = min(2 * self._windows.usual_s, _INTERVAL_S[1])
-        usual_s = max(self._scaled(_INTERVAL_PART, _INTERVAL_S), of_two_steps)
+        usual_s = _CLOSE_INTERVAL_S if now() < self._moment_ends else _INTERVAL_S
         return usual_s * self._jitter.uniform(0.5, 1.5)
 
     def _see(self, frames: dict[int, FrameType], seconds: float) -> None:
