@@ -122,7 +122,7 @@ def test_a_terminal_gets_the_live_view_and_a_signal_reaches_the_script(project, 
     while b"has the rest" not in shown:
         shown += os.read(ours, 65536)
     assert process.wait() == 7
-    assert re.search(rb"Step [\d,]+ of 100,000, after [\d.]+ s; at most [\d.]+ min left", shown)
+    assert re.search(rb"Step [\d,]+ of 100,000, after [\d.]+ s; about [\d.]+ min left", shown)
     # The script scrolls above the view, and gets the whole screen back.
     assert shown.rindex(b"\x1b[r") > shown.rindex(b"\x1b[1;23r")
     assert live_watch(project.context.store, "train.py") is None

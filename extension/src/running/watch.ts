@@ -33,5 +33,7 @@ export async function startWatching(profine: Executable | undefined, root: vscod
   const execution = new vscode.ProcessExecution(profine.command, words, where);
   const scope = vscode.workspace.getWorkspaceFolder(root) ?? vscode.TaskScope.Workspace;
   const definition = { type: "profine", script: start.script };
-  await vscode.tasks.executeTask(new vscode.Task(definition, scope, `Watch ${start.script}`, "Profine", execution, []));
+  const task = new vscode.Task(definition, scope, `Watch ${start.script}`, "Profine", execution, []);
+  task.presentationOptions = { echo: false, showReuseMessage: false };
+  await vscode.tasks.executeTask(task);
 }

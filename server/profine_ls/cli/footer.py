@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 _SAVE, _RESTORE, _DOWN, _WHOLE_SCREEN = "\x1b7", "\x1b8", "\x1bD", "\x1b[r"
-_LEAST_ROWS_ABOVE = 8
+_LEAST_ROWS_ABOVE = 4
 
 
 class Footer:

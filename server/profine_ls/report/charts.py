@@ -11,7 +11,7 @@ Points = Sequence[tuple[float, float | None]]
 
 # Text shrinks with an SVG, so each chart is drawn for each kind of pane, and the page shows one.
 _WIDTHS = {"narrow": 400, "medium": 620, "wide": 860}
-HALF_WIDTHS = {"half": 400}
+_SMALL_WIDTHS = {"small": 400}
 _SERIES = 12
 
 
@@ -20,14 +20,14 @@ def line_chart(
     x_title: str,
     y_title: str,
     from_zero: bool = True,
-    widths: Mapping[str, int] = _WIDTHS,
+    is_small: bool = False,
 ) -> Markup:
     """Draw lines, with the second dashed so that both show where they overlap."""
 
     def draw(width: int) -> Any:
         chart = pygal.XY(
             **_usual(width, x_title, y_title, ("var(--forward)", "var(--backward)")),
-            height=230,
+            height=150 if is_small else 230,
             show_dots=False,
             show_legend=len(series) > 1,
             legend_at_bottom=True,
@@ -40,7 +40,7 @@ def line_chart(
             chart.add(name, [p for p in points if p[1] is not None], stroke_style=stroke)
         return chart
 
-    return _in_all_widths(draw, widths)
+    return _in_all_widths(draw, _SMALL_WIDTHS if is_small else _WIDTHS)
 
 
 def spread_chart(spread: Sequence[Points], own: Points, names: tuple[str, str]) -> Markup:

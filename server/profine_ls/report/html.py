@@ -97,13 +97,13 @@ def _charts(report: Report) -> dict[str, str]:
         )
     if report.watch and len(points := report.watch.history) > 1:
         pace = {"Step": [(point.step, point.step_ms) for point in points]}
-        drawn["pace"] = charts.line_chart(pace, "Step", "ms a step", widths=charts.HALF_WIDTHS)
+        drawn["pace"] = charts.line_chart(pace, "Step", "ms a step", is_small=True)
         sizes = {
             "Host": [(p.step, p.host_bytes / 1e9) for p in points if p.host_bytes],
             "GPU": [(p.step, p.device_bytes / 1e9) for p in points if p.device_bytes],
         }
         if known := {name: curve for name, curve in sizes.items() if curve}:
-            drawn["held"] = charts.line_chart(known, "Step", "GB held", widths=charts.HALF_WIDTHS)
+            drawn["held"] = charts.line_chart(known, "Step", "GB held", is_small=True)
     if sweep := report.sweep:
         best = sweep.best.throughput if sweep.best else None
         titles = sweep.argument or "Batch size", f"{sweep.unit.capitalize()} a second"

@@ -26,8 +26,9 @@ def _time_left(record: WatchRecord) -> str:
     if record.left_s is None or record.profile is None or record.stall:
         return ""
     kinds = {found.kind for found in record.profile.unseen}
-    amount = f"{'at most' if 'early_exit' in kinds else 'about'} {duration(record.left_s)}"
-    return f"; {amount} left{' of this training' if 'another_training' in kinds else ''}"
+    which = " of this training" if "another_training" in kinds else ""
+    unless = ", unless it stops early" if "early_exit" in kinds else ""
+    return f"; about {duration(record.left_s)} left{which}{unless}"
 
 
 def hours(record: WatchRecord) -> str:

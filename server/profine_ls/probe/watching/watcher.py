@@ -42,6 +42,7 @@ from .windows import Windows
 
 # Windows begin short, so that a change in the first second has a "before".
 _SHORTEST_WINDOW_S, _LONGEST_WINDOW_S, _WINDOW_PART = 0.2, 2.0, 0.05
+_MAX_WINDOW_STEPS = 4000
 # Samples come more often for a moment: at first, and when the step has changed.
 _INTERVAL_S, _CLOSE_INTERVAL_S, _MOMENT_S, _BETWEEN_MOMENTS_S = 0.2, 0.008, 2.5, 60.0
 _CHANGED = 1.25
@@ -102,12 +103,13 @@ class Watcher(StepListener):
             return
         self._durations.append(ended - self._last_end)
         self._steps, self._last_end = self._steps + 1, ended
-        if self._length is None and ended < self._window_ends:
+        is_due = ended >= self._window_ends or len(self._durations) >= _MAX_WINDOW_STEPS
+        if self._length is None and not is_due:
             return
         with self.failures_reported():
             if self._pid != os.getpid():
                 self._begin(source, tensor)
-            elif ended >= self._window_ends:
+            elif is_due:
                 self._report(window=self._close_window(optimizer))
             if self._length is not None:
                 self._read_length(self._length)

@@ -15,7 +15,7 @@ from profine_ls.source.project import Files
 
 LIVE_ROWS = 7
 
-_BARS = "▁▂▃▄▅▆▇█"
+_BARS = "▁▂▃▄▅▆"  # Taller ones would run into the row above.
 _LABEL_WIDTH, _VALUE_WIDTH, _MAX_BARS = 12, 10, 60
 _SHOWN_LINES, _SHOWN_NOTES, _SHOWN_FRAMES = 5, 5, 12
 
