@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from support import PROFINE, cuda_script
+from support import cuda_script
 
 pytestmark = pytest.mark.gpu
 
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.gpu
 def test_a_watched_gpu_training_has_its_memory_and_no_false_pauses(project):
     step = "torch.cuda._sleep(5_000_000)\nif step % 20 == 0: loss.item()"
     project.write("train.py", cuda_script(step=step, steps=400))
-    command = [PROFINE, "--json", "watch", "train.py", "--python", sys.executable]
+    command = [sys.executable, "-m", "profine_ls.cli", "--json", "watch", "train.py"]
     record = json.loads(subprocess.check_output(command))
     assert (record["steps"], record["profile"]["environment"]["device"]) == (400, "cuda")
     assert record["history"][-1]["device_bytes"] > 0

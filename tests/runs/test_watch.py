@@ -137,6 +137,37 @@ def test_a_fault_of_ours_does_not_reach_the_training(project):
     assert "Profine stopped watching a process, which trains on (AttributeError" in result.stderr
 
 
+FOLDS = """
+    import gc, weakref
+    import torch
+
+    def fit():
+        model = torch.nn.Linear(4, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for step in range(50):
+            gc.collect() if step == 8 else None
+            assert step < 8 or batches[3]() is None
+            x = torch.randn(8, 4)
+            batches.append(weakref.ref(x))
+            model(x).sum().backward()
+            optimizer.step()
+        return weakref.ref(model.weight), weakref.ref(optimizer)
+
+    batches = []
+    for fold in range(2):
+        held = fit()
+        gc.collect()
+        print([each() for each in held])
+"""
+
+
+def test_watching_keeps_no_batch_and_no_model_alive(project):
+    project.write("train.py", FOLDS)
+    result = subprocess.run([PROFINE, "watch", "train.py"], capture_output=True, text=True)
+    assert result.stdout == "[None, None]\n" * 2, result.stderr
+    assert "It took 100 steps" in result.stderr
+
+
 RANKS = """
     import time
     import torch

@@ -49,7 +49,7 @@ def test_memory_operators_arithmetic_and_periodic_work(project):
     assert tanh["allocated_bytes"] == 2 * output_bytes  # the result, and its gradient
     assert ("aten::tanh", "[16, 512]") in {(o["name"], o["shapes"]) for o in tanh["operators"]}
     growth = {**place("doubled ="), "bytes_per_step": output_bytes, "kept_at": place(".append")}
-    assert record["growth"] == [growth]
+    assert record["growth"] == [{**growth, "kept_in": None}]
 
     # The input needs no gradient, so the convolution has two passes and the linear layer three.
     convolution, linear = 2 * 16 * (4 * 4) * (4 * 2 * 3 * 3), 2 * 16 * 64 * 512

@@ -22,7 +22,7 @@ class Stretch:
     steps: int = 0
     seconds: float = 0.0
     samples: int = 0
-    lines: Counter[FileLine] = field(default_factory=Counter)
+    lines: Counter[FileLine] = field(default_factory=Counter)  # These are microseconds.
     has_denormals: bool = False
 
     def add(self, first_step: int, window: Window) -> None:

@@ -6,15 +6,17 @@ from datetime import UTC, datetime
 
 import psutil
 
+from profine_ls.attribution.costs import untraced_costs
 from profine_ls.context import Context
 from profine_ls.measure.watching.history import History
 from profine_ls.measure.watching.rank import Rank, stragglers
 from profine_ls.measure.watching.training import Training
 from profine_ls.probe.wire import stalls
 from profine_ls.probe.wire.events import Position
+from profine_ls.probe.wire.results import LineSample
 from profine_ls.probe.wire.watching import FAULT, POSITION, Fault, Report
 from profine_ls.records.base import parse_result
-from profine_ls.records.profile import LineCost, ProfileRecord, StepTime, Unseen
+from profine_ls.records.profile import ProfileRecord, StepTime, Unseen
 from profine_ls.records.stalls import stall
 from profine_ls.records.watch import WatchRecord
 from profine_ls.store.folder import new_run_id
@@ -102,22 +104,13 @@ class Watch:
 
     def _profile(self, rank: Rank, is_running: bool) -> ProfileRecord:
         whole, environment = rank.whole, rank.beginning.environment
-        shares = {place: whole.share_of(place) for place, _ in whole.lines.most_common(_MAX_LINES)}
-        lines = [
-            LineCost(
-                file=file,
-                line=line,
-                share=share,
-                cost_ms=share * whole.step_ms,
-                host_ms=share * whole.step_ms,
-                device_ms=None,
-                backward_ms=None,
-            )
-            for (file, line), share in shares.items()
-            if file
-        ]
+        sampled = whole.lines.most_common(_MAX_LINES)
+        costs = untraced_costs(
+            [whole.step_ms], [[LineSample(*at, us / 1000) for at, us in sampled]]
+        )
         median_ms = statistics.median(point.step_ms for point in self._history.points)
         return ProfileRecord(
+            **dict(costs),
             **self._place,
             run_id=self.run_id,
             arguments=self._arguments,
@@ -135,15 +128,4 @@ class Watch:
             warnings=[] if environment.device == "cpu" else [_ON_THE_HOST],
             rank=rank.latest.rank,
             detail="lines",
-            granularity="line",
-            traced_steps=0,
-            device=None,
-            phases_ms={},
-            categories_ms={},
-            category_bounds={},
-            arithmetic=None,
-            communication=None,
-            growth=[],
-            unattributed_share=max(0.0, 1 - sum(line.share for line in lines)),
-            lines=lines,
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+import weakref
 from functools import partial
 from typing import Any, Callable
 
@@ -31,7 +32,8 @@ class StepDetector:
         self._updates = 0
         self._open_optimizer: Any = None  # This is the outermost one whose step() is running.
         self._open_depth = 0
-        self._leader: Any = None
+        # A real training may drop its optimizer and its model to make room for the next.
+        self._leader: Callable[[], Any] = lambda: None
         self._followers: set[int] = set()  # These optimizers have stepped since the leader did.
         self._in_backward = False
         self._scaled: tuple[int, Any] | None = None
@@ -164,15 +166,22 @@ class StepDetector:
         self._now_or_on_replay(partial(self._optimizer_finished, optimizer, source))
 
     def _optimizer_finished(self, optimizer: Any, source: str | None = None) -> None:
-        if self._leader is None or id(optimizer) in self._followers:
-            self._leader = optimizer  # The old leader has paused, as in a GAN's long blocks.
-        if optimizer is self._leader:
+        # The old leader may be gone, or have paused, as in a GAN's long blocks.
+        if self._leader() is None or id(optimizer) in self._followers:
+            self._leader = weakref.ref(optimizer)
+        if optimizer is self._leader():
             self._followers.clear()
             parameters = (p for group in optimizer.param_groups for p in group["params"])
-            self._parameter = next(parameters, None)
+            self._note_device(next(parameters, None))
             self._end_step(source or f"{type(optimizer).__name__}.step()")
         else:
             self._followers.add(id(optimizer))
+
+    def _note_device(self, parameter: Any) -> None:
+        if parameter is None or is_xla(parameter):  # A new tensor would change XLA's graph.
+            self._parameter = parameter
+        elif self._parameter is None or self._parameter.device != parameter.device:
+            self._parameter = torch.empty(0, device=parameter.device)
 
     def _begin_capture(self, original: Function, graph: Any, *args: Any, **kwargs: Any) -> Any:
         self._capturing, self._recorder.is_capturing = graph, True

@@ -73,7 +73,7 @@ class _Condition(Interval, Listener):
         is_due = Loop(frame, self.place[0], node).value(_when_due(node.test))
         self.is_switched_off = is_due is False
         if is_due and node.body[0].lineno > node.test.end_lineno:
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(ValueError, RuntimeWarning):
                 frame.f_lineno = node.body[0].lineno  # type: ignore[misc]
                 self.has_come = True
         self.stop_listening()

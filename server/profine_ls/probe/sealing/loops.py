@@ -49,7 +49,7 @@ class LoopCutter(Listener):
         elif frame.f_lineno == self._node.lineno and self._name:
             self._seal.close()
             self._restore = _replace(frame, self._name, _Nothing(partial(self._finish, True)))
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(ValueError, RuntimeWarning):
                 frame.f_lineno = self._node.lineno  # type: ignore[misc]
 
     def _finish(self, was_cut: bool) -> None:
