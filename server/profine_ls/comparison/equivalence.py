@@ -187,8 +187,11 @@ class _Check:
         with suppress(CannotRun):  # These runs add to a check that stands without them.
             if self._wide and not later_steps.begin_alike(self._wide):
                 return
-            for longer in later_steps.longer_runs(self._in_float64(runs)):
+            for longer in later_steps.longer_runs(wide := self._in_float64(runs)):
                 if result := later_steps.judge(longer):
+                    # If float64 has not been needed so far, only a difference pays for that look.
+                    if result.status == "different" and not later_steps.begin_alike(wide):
+                        return
                     yield longer, result
 
     def _doubts(self, runs: Runs, not_run: Sequence[Change]) -> list[Result]:

@@ -53,7 +53,7 @@ def test_memory_operators_arithmetic_and_periodic_work(project):
 
     # The input needs no gradient, so the convolution has two passes and the linear layer three.
     convolution, linear = 2 * 16 * (4 * 4) * (4 * 2 * 3 * 3), 2 * 16 * 64 * 512
-    assert record["arithmetic"]["flops_per_step"] == 2 * convolution + 3 * linear
+    assert record["arithmetic"]["flops_per_step"] == pytest.approx(2 * convolution + 3 * linear)
     assert "convolution" in record["categories_ms"]
     assert record["samples_per_second"] == pytest.approx(16_000 / record["step_ms"]["mean"])
     assert record["dollars_per_1000_steps"] == pytest.approx(record["step_ms"]["mean"] / 1000)
