@@ -819,7 +819,8 @@ no_checkpointing:
 activation_offloading:
   title: Keep activations on the host
   kind: switch
-  edit_class: exact
+  # The pinned copies are contiguous, so a product with a transposed weight sums in another order.
+  edit_class: reordered_arithmetic
   min_torch: [1, 10]
   level: on_request
   goals: [memory]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from profine_ls.report import facts, gate, markdown, sentences, sweeps
+from profine_ls.report import facts, gate, markdown, sentences, sweeps, watching
 from profine_ls.report.contents import Report
 
 _MAX_DIFF = 40_000  # This counts characters, of which a GitHub comment holds 65,536.
@@ -44,6 +44,8 @@ def _profile(report: Report) -> Iterator[str]:
     if (profile := report.profile) is None:
         return
     yield escape(f"{sentences.step_with_mean(profile)} on the {sentences.machine(profile)}.")
+    notes = watching.notes_of(report.watch) if report.watch else ()
+    yield from (escape(f"{note}.") for note in notes)
     yield from map(escape, profile.warnings)
     rows = [
         (

@@ -60,8 +60,9 @@ def test_memory_operators_arithmetic_and_periodic_work(project):
     assert record["memory"]["headroom_bytes"] > 0
 
     (evaluation,) = record["periodic"]
-    assert (evaluation["line"], evaluation["every"]) == (place("        evaluate()")["line"], 10)
-    assert evaluation["ms"] >= 50
+    # Six timed steps cannot tell its rate, so it is timed apart, by samples.
+    assert (evaluation["line"], evaluation["every"]) == (place("sleep")["line"], 10)
+    assert evaluation["is_apart"] and evaluation["ms"] >= 40
 
     read = project.record("read", "train.py")
     assert [(model["name"], model["confirmed"]) for model in read["models"]] == [("Unused", False)]
