@@ -73,7 +73,7 @@ class OccasionalWork(Phase):
             result.epoch_ends = ends = self._timer.stop(script_ended)
             result.intervals = self._timer.interval_work
             ends.steps_per_epoch = ends.steps_per_epoch or self._steps_of_the_loop()
-            result.unseen += self._unseen(max(self._met_ends, len(ends.ends)))
+            result.unseen += self._unseen(max(self._met_ends, len(ends.ends) - ends.is_cut_off))
             if result.host_memory is not None:
                 result.host_memory.growth += self._timer.growth.found
             result.phase_ends["all"] = self.profile.steps
