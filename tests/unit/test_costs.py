@@ -117,7 +117,12 @@ def test_the_interval_at_which_saving_would_cost_a_twentieth():
     save = [Work("train.py", 9, "saving", 4000.0)]
     seen = EpochEnds(steps_per_epoch=100, ends=[save, [], [], save, []])
     (work,) = occasional.work_apart(ProbeResult(epoch_ends=seen), step_ms=10.0)
-    (work,) = training_time.with_shares([(work, 10 * work.ms)], whole_ms=70_000)
+    ledger = training_time.Ledger()
+    ledger.add("steps", 3000 * 10.0)
+    ledger.add(work.kind, saving_ms := 3000 / work.every * work.ms)
+    whole = ledger.close(3000, is_whole=True, steps_per_epoch=100)
+    assert whole.parts_ms == {"steps": 30_000, "saving": 40_000}
+    (work,) = training_time.with_shares([(work, saving_ms)], whole.ms)
     assert (work.every, work.share) == (300, pytest.approx(4 / 7))
     assert 4000 / (4000 + 10 * work.affordable_every) == pytest.approx(0.05, rel=0.001)
 

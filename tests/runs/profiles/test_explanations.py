@@ -37,7 +37,8 @@ SCRIPT = """
 def test_memory_operators_arithmetic_and_periodic_work(project):
     project.write("train.py", SCRIPT)
     project.write("pyproject.toml", "[tool.profine]\ndollars_per_hour = 3.6")
-    record = project.record("profile", "train.py", *FEW_STEPS)
+    # With this many steps, the evaluation recurs among the timed ones and is timed exactly.
+    record = project.record("profile", "train.py", "--steps", "42", "--warmup", "2")
     lines = {(cost["file"], cost["line"]): cost for cost in record["lines"]}
 
     def place(text):
@@ -53,16 +54,15 @@ def test_memory_operators_arithmetic_and_periodic_work(project):
 
     # The input needs no gradient, so the convolution has two passes and the linear layer three.
     convolution, linear = 2 * 16 * (4 * 4) * (4 * 2 * 3 * 3), 2 * 16 * 64 * 512
-    assert record["arithmetic"]["flops_per_step"] == pytest.approx(2 * convolution + 3 * linear)
+    assert round(record["arithmetic"]["flops_per_step"], 6) == 2 * convolution + 3 * linear
     assert "convolution" in record["categories_ms"]
     assert record["samples_per_second"] == pytest.approx(16_000 / record["step_ms"]["mean"])
     assert record["dollars_per_1000_steps"] == pytest.approx(record["step_ms"]["mean"] / 1000)
     assert record["memory"]["headroom_bytes"] > 0
 
     (evaluation,) = record["periodic"]
-    # Six timed steps cannot tell its rate, so it is timed apart, by samples.
-    assert (evaluation["line"], evaluation["every"]) == (place("sleep")["line"], 10)
-    assert evaluation["is_apart"] and evaluation["ms"] >= 40
+    assert (evaluation["line"], evaluation["every"]) == (place("        evaluate()")["line"], 10)
+    assert evaluation["ms"] >= 50
 
     read = project.record("read", "train.py")
     assert [(model["name"], model["confirmed"]) for model in read["models"]] == [("Unused", False)]
