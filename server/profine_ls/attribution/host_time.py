@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from profine_ls.attribution.attribute import Amounts, Charge
-from profine_ls.attribution.spikes import steady_mean, usual_steps
+from profine_ls.attribution.spikes import steady_mean, usual_mean, usual_steps
 from profine_ls.attribution.trace.chrome import Line
 from profine_ls.probe.wire.results import LineSample, WorkerResult
 from profine_ls.probe.wire.training import LineTime, Wait
@@ -26,7 +26,7 @@ def line_times(steps: Steps, clean_ms: Sequence[float], sampled: Steps = ()) -> 
     The times add up to the clean step.
     """
     usual = set(_usual(steps))
-    usual_ms = statistics.fmean(clean_ms[index] for index in usual_steps(clean_ms))
+    usual_ms = usual_mean(clean_ms)
     times, events = _averages([steps[index] for index in usual])
     excess = max(0.0, sum(times.values()) - usual_ms)
     event_cost = min(excess / max(1.0, sum(events.values())), _MAX_EVENT_COST_MS)
@@ -51,7 +51,7 @@ def step_weights(steps: Steps, clean_ms: Sequence[float]) -> list[float]:
     """Return what a millisecond in each line-timed step counts for in the mean clean step."""
     totals = [sum(sample.ms for sample in step) for step in steps]
     usual = set(usual_steps(totals))
-    usual_ms = statistics.fmean(clean_ms[index] for index in usual_steps(clean_ms))
+    usual_ms = usual_mean(clean_ms)
     timed_ms = statistics.fmean(totals[index] for index in usual)
     extra_ms = sum(ms - timed_ms for index, ms in enumerate(totals) if index not in usual)
     of_a_slow_one = (steady_mean(clean_ms) - usual_ms) / (extra_ms or 1.0)

@@ -47,11 +47,13 @@ def periodic_work(
     for file, line in rare:
         times = seen[file, line]
         ms = statistics.fmean(sample.ms + sample.callee_ms for _, sample in times)
+        if times[0][1].caller in rare or ms < _MIN_PART_OF_A_STEP * step_ms:
+            continue
         gaps = [later - earlier for (earlier, _), (later, _) in pairwise(times)]
         text = text_of(file, line)
         kind = next((kind for kind, call in _CALLS.items() if call.search(text)), None)
         only_loads = not kind and statistics.fmean(waits[number] for number, _ in times) > 0.75 * ms
-        if times[0][1].caller in rare or ms < _MIN_PART_OF_A_STEP * step_ms or only_loads:
+        if only_loads:
             continue
         every = statistics.median(gaps) if gaps else None
         work = PeriodicWork(file=file, line=line, ms=ms, every=every, kind=kind or "other")

@@ -12,6 +12,10 @@ def usual_steps(durations: Sequence[float]) -> list[int]:
     return [index for index, duration in enumerate(durations) if duration <= limit]
 
 
+def usual_mean(durations: Sequence[float]) -> float:
+    return statistics.fmean(durations[index] for index in usual_steps(durations))
+
+
 def without_rare_spikes(durations: Sequence[float]) -> list[int]:
     """Return the indices of the steady steps.
 

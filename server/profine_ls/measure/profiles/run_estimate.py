@@ -2,14 +2,13 @@
 
 import contextlib
 import math
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from profine_ls.attribution import periodic
 from profine_ls.attribution.batch_order import epoch_factor, is_sorted_by_size
-from profine_ls.attribution.spikes import mean_of_whole_periods, steady_mean, usual_steps
+from profine_ls.attribution.spikes import mean_of_whole_periods, steady_mean, usual_mean
 from profine_ls.attribution.surcharges import Surcharges
 from profine_ls.attribution.training_time import Ledger, with_shares
 from profine_ls.errors import ProfineError
@@ -89,7 +88,7 @@ def _pauses_in_the_mean(
     clean_ms: Sequence[float], in_steps: Sequence[tuple[PeriodicWork, float]]
 ) -> dict[str, float]:
     """Divide what recurring slow steps add to the mean step, by the kind of their work."""
-    usual_ms = statistics.fmean(clean_ms[index] for index in usual_steps(clean_ms))
+    usual_ms = usual_mean(clean_ms)
     parts: dict[str, float] = defaultdict(float)
     for work, ms in in_steps:
         if work.kind != "garbage_collection" and work.ms >= usual_ms:

@@ -55,7 +55,8 @@ class Rank:
         ledger, steps_ms = Ledger(), 1000 * self.whole.seconds
         own = (work for work in self.beginning.startup_work if work.kind != "imports")
         ledger.add(START_UP, self.beginning.startup_ms, [((w.file, w.line), w.ms) for w in own])
-        lines = [(place, steps_ms * self.whole.share_of(place)) for place in self.whole.lines]
+        total = self.whole.lines.total() or 1
+        lines = [(place, steps_ms * (own / total)) for place, own in self.whole.lines.items()]
         ledger.add(STEPS, steps_ms, lines)
         ending = self.latest.ending_s, _microseconds(self.latest.ending_work)
         for seconds, sampled in ((self._pauses_s, self._paused_for), ending):
