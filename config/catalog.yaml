@@ -1158,6 +1158,19 @@ fill_at_once:
     +        ids_lists[row][column] = vocabulary[word]
     +ids = ids.new_tensor(ids_lists)
 
+join_once:
+  title: Join the parts once
+  kind: transformation
+  edit_class: reordered_arithmetic
+  explanation: Each pass copies all the earlier parts, so the time grows with the square of their number.
+  example: |2
+    +table_parts = [table]
+     for block in blocks:
+    -    table = torch.cat((table, block))
+    +    table_parts.append(block)
+    +table = torch.cat(table_parts)
+  limits: The loop may use the tensor, array or data frame for nothing else.
+
 batch_rows:
   title: Compute all rows at once
   kind: transformation

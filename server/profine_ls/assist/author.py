@@ -146,19 +146,22 @@ class Author:
         task, briefing = self.task, self._briefing
         files = briefing.files_by_cost(*(place.file for place in (*task.places, *task.related)))
         allowed = shareable(self._assistant.context.project.root, files)
+        is_aimed = bool(task.costs or task.outside)
         values = {
             "task": task,
             "findings": [found for found in task.findings if found.file in allowed],
-            "evidence": briefing.told_about(task.costs) if task.costs else briefing.told(),
+            "evidence": briefing.told_about(task.costs, task.outside)
+            if is_aimed
+            else briefing.told(),
             "drafts": list(self.drafts),
         }
         return Question(
             "edit",
             f"{'repair' if self.drafts else 'write'} {task.rule.removeprefix('llm:')}",
             files,
-            [*task.places, *task.related, *(() if task.costs else briefing.hot_lines)],
+            [*task.places, *task.related, *(() if is_aimed else briefing.hot_lines)],
             needs_first_place=True,
-            shows_only_places=bool(task.costs),
+            shows_only_places=is_aimed,
             values=values,
         )
 

@@ -7,8 +7,9 @@ from functools import cached_property
 from profine_ls.attribution import bottlenecks
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location
-from profine_ls.records.profile import MIN_HOT_SHARE, LineCost, hot_lines
+from profine_ls.records.profile import MIN_HOT_SHARE, LineCost, RunLine, hot_lines
 from profine_ls.report import facts, sentences
+from profine_ls.report.notes import time_span
 from profine_ls.source.project import Files
 from profine_ls.store.measurements import Measurements
 
@@ -34,9 +35,20 @@ class Briefing:
         )
         return sorted(costs, key=lambda cost: (-cost.share, cost.file, cost.line))
 
+    @cached_property
+    def outside(self) -> list[RunLine]:
+        """Return the lines that take time in the start-up or between the steps."""
+        measured = self.measurements
+        return (
+            [x for f in self.files.values() for x in measured.outside_lines(f)] if measured else []
+        )
+
     @property
     def hot_lines(self) -> list[LineCost]:
         return hot_lines(self.costs)
+
+    def has_cost_outside(self, place: Location) -> bool:
+        return any(line.key == place.key for line in self.outside)
 
     def cost_at(self, place: Location) -> LineCost:
         if self.measurements is None:
@@ -52,10 +64,11 @@ class Briefing:
         paths = [*also, *(cost.file for cost in self.hot_lines), self.script or ""]
         return {path: self.files[path] for path in paths if path in self.files}
 
-    def told_about(self, costs: Sequence[LineCost]) -> list[str]:
-        """Describe the step, and of its lines only these."""
+    def told_about(self, costs: Sequence[LineCost], outside: Sequence[RunLine]) -> list[str]:
+        """Describe the step, and of the lines only these."""
         lines = sorted((c for c in costs if c.share >= MIN_HOT_SHARE), key=lambda c: -c.share)
-        return [*self.told()[:1], *map(_line, lines or costs[:1])]
+        elsewhere = [_outside(line) for line in outside if line.outside_share >= MIN_HOT_SHARE]
+        return [*self.told()[:1], *elsewhere, *map(_line, lines or costs[:1])]
 
     def told(self, *also: LineCost) -> list[str]:
         if self.measurements is None:
@@ -79,3 +92,9 @@ def _line(cost: LineCost) -> str:
     )
     told = f"{cost}: {sentences.cost(cost.cost_ms, cost.share)}. {bottlenecks.explain(cost)}"
     return f"{told} Operators: {operators}" if operators else told
+
+
+def _outside(line: RunLine) -> str:
+    part = max(line.parts_ms, key=line.parts_ms.__getitem__)
+    spent = f"{time_span(line.outside_ms)} in {bottlenecks.PARTS.get(part, part)}"
+    return f"{line}: {spent}, {sentences.percent(line.outside_share)} of the whole run."

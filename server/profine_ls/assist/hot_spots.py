@@ -8,12 +8,13 @@ from profine_ls.analysis.python.module import Module
 from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.python.syntax import lines_of
 from profine_ls.analysis.training_code import written_loops
+from profine_ls.assist.briefing import Briefing
 from profine_ls.measure.shadows.units import unit_of
 from profine_ls.measure.versions import moved_places
 from profine_ls.probe.wire.shadows import Unit
 from profine_ls.records.base import Location
 from profine_ls.records.llm import HotSpot
-from profine_ls.records.profile import LineCost
+from profine_ls.records.profile import MIN_OUTSIDE_SHARE, LineCost, RunLine
 
 # This share of the step leaves out compute and communication, which a rewrite seldom shortens.
 MIN_AVOIDABLE_SHARE = 0.1
@@ -21,11 +22,13 @@ MIN_AVOIDABLE_SHARE = 0.1
 
 @dataclass
 class Region:
-    """This is a function, or a statement of the training loop, with its lines' costs."""
+    """This is a function, or a statement outside any, with its lines' costs."""
 
     module: Module
     statement: ast.stmt
     costs: list[LineCost] = field(default_factory=list, repr=False)
+    outside: list[RunLine] = field(default_factory=list, repr=False)
+    share_of_the_steps: float = 1.0  # All steps together take this much of the run.
 
     @property
     def unit(self) -> Unit:
@@ -49,9 +52,28 @@ class Region:
         return sum(c.share * (1 - fixed_ms(c) / c.cost_ms) for c in self.costs if c.cost_ms)
 
     @property
+    def outside_share(self) -> float:
+        """Return its share of the run outside the steps, if that is enough to be worth an edit."""
+        share = sum(line.outside_share for line in self.outside)
+        return share if share >= MIN_OUTSIDE_SHARE else 0.0
+
+    @property
+    def acts_outside(self) -> bool:
+        return self.outside_share > self.avoidable_share * self.share_of_the_steps
+
+    @property
+    def worth(self) -> float:
+        """Return the share of the whole run that a rewrite could save at best."""
+        return self.avoidable_share * self.share_of_the_steps + self.outside_share
+
+    @property
     def spot(self) -> HotSpot:
-        top, ms = max(self.costs, key=lambda c: c.share), sum(c.cost_ms for c in self.costs)
-        return HotSpot(file=top.file, line=top.line, share=self.share, cost_ms=ms)
+        ms = sum(cost.cost_ms for cost in self.costs)
+        if self.acts_outside:
+            file, line = max(self.outside, key=lambda each: each.outside_share).key
+            return HotSpot(file=file, line=line, share=self.worth, cost_ms=ms, whole="run")
+        file, line = max(self.costs, key=lambda cost: cost.share).key
+        return HotSpot(file=file, line=line, share=self.share, cost_ms=ms)
 
     def holds(self, place: Location) -> bool:
         return place.file == self.module.path and place.line in lines_of(self.statement)
@@ -68,22 +90,35 @@ class Region:
         return next((region_at(other, place) for place in moved_places([start], *files)), None)
 
 
-def regions(program: Program, costs: Iterable[LineCost]) -> list[Region]:
+def regions(program: Program, briefing: Briefing) -> list[Region]:
     """Return the regions that have a cost, the most promising first."""
     found: dict[ast.stmt, Region] = {}
-    for cost in costs:
+    for cost in briefing.costs:
         if cost.share and (region := region_at(program, cost)):
             found.setdefault(region.statement, region).costs.append(cost)
-    return sorted(found.values(), key=lambda region: -region.avoidable_share)
+    for line in briefing.outside:
+        if region := region_at(program, line):
+            found.setdefault(region.statement, region).outside.append(line)
+    if measured := briefing.measurements:
+        for region in found.values():
+            region.share_of_the_steps = measured.profile.share_of_the_steps
+    costly = (region for region in found.values() if region.costs or region.outside_share)
+    return sorted(costly, key=lambda region: -region.worth)
 
 
 def hot_spots(
-    program: Program, costs: Iterable[LineCost], covered: Iterable[Location] = ()
+    program: Program, briefing: Briefing, covered: Iterable[Location] = ()
 ) -> list[HotSpot]:
     """Return the hot spots that hold no `covered` place, the most promising first."""
-    hot = (r for r in regions(program, costs) if r.avoidable_share >= MIN_AVOIDABLE_SHARE)
-    places = list(covered)
+    found, places = regions(program, briefing), list(covered)
+    hot = (r for r in found if r.avoidable_share >= MIN_AVOIDABLE_SHARE or r.outside_share)
     return [region.spot for region in hot if not any(map(region.holds, places))]
+
+
+def is_edited_outside(program: Program, briefing: Briefing, places: Iterable[Location]) -> bool:
+    """Return whether any of these lines is in code that mostly costs time outside the steps."""
+    outside = [region for region in regions(program, briefing) if region.acts_outside]
+    return any(region.holds(place) for place in places for region in outside)
 
 
 def region_at(program: Program, place: Location) -> Region | None:

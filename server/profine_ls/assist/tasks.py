@@ -12,7 +12,7 @@ from profine_ls.llm.answers import Candidate
 from profine_ls.probe.wire.shadows import Calls
 from profine_ls.records.analysis import FindingEntry
 from profine_ls.records.base import EditClass, Location
-from profine_ls.records.profile import LineCost
+from profine_ls.records.profile import LineCost, RunLine
 from profine_ls.report.reasons import entry_of
 from profine_ls.rules.engine import find_issues
 from profine_ls.rules.registry import is_built_in
@@ -29,8 +29,9 @@ class Task:
     places: list[Location]  # These refer to the code that is to be edited.
     entry: Optimization | None = None
     findings: tuple[FindingEntry, ...] = ()
-    subject: str = ""  # This names the hot code, and the next three describe it.
+    subject: str = ""  # This names the hot code, and the next four describe it.
     costs: Sequence[LineCost] = ()
+    outside: Sequence[RunLine] = ()
     related: Sequence[Location] = ()
     values: Sequence[str] = ()
     candidates: int = 1  # This many drafts are asked for.
@@ -72,6 +73,7 @@ def region_task(
         [place],
         subject=region.name,
         costs=region.costs,
+        outside=region.outside,
         related=[*helpers_of(program, region), *callers_of(program, region)],
         values=told_of(calls, settings.samples),
         candidates=settings.candidates,

@@ -36,6 +36,7 @@ def suggestions_for(
                 share=cost.share if cost else None,
                 cost_ms=cost.ms if cost else None,
                 run_share=cost.run_share if cost else None,
+                outside_share=cost.outside_share if cost else 0.0,
                 no_effect=sentence(no_effect) if no_effect else None,
                 no_effect_cause=no_effect,
                 findings=[entry_of(issue) for issue in own],

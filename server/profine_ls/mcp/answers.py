@@ -126,7 +126,7 @@ def hot_functions(found: Sequence[HotFunction], notices: list[str]) -> HotFuncti
         HotCode(
             name=each.region.name,
             place=each.region.module.source.place(each.region.statement.lineno),
-            share=round(each.region.share, 3),
+            share=round(each.region.spot.share, 3),
             lines=[line_of(each, cost) for cost in hot_lines(each.region.costs)[:_MAX_LINES]],
             given=each.values,
             callers=list(map(str, each.callers)),
@@ -195,7 +195,7 @@ def benchmarked(record: BenchmarkRecord, notices: list[str]) -> Benchmarked:
         summary=sentences.benchmark_summary(record),
         verdict=record.verdict,
         baseline=record.baseline.name,
-        speedup=None if sameness.status == "different" else _rounded(record.speedup),
+        speedup=None if sameness.status == "different" else _rounded(record.judged_speedup),
         training=sameness.status,
         difference_at=str(sameness.location) if sameness.location else None,
         never_ran=never_ran or None,
@@ -208,7 +208,7 @@ def optimized(record: OptimizeRecord, patch: str, notices: list[str]) -> Optimiz
     return Optimized(
         summary=sentences.optimize_summary(record),
         ending=record.ending,
-        speedup=_rounded(record.benchmark.speedup) if record.benchmark else None,
+        speedup=_rounded(record.benchmark.judged_speedup) if record.benchmark else None,
         kept=[f"{edit.rule}: {edit.title}" for edit in record.accepted],
         left_out=[f"{edit.rule}: {edit.reason}" for edit in record.rejected if edit.was_tried],
         applied=record.applied,

@@ -12,7 +12,7 @@ from profine_ls.comparison.curves.losses import Losses
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.comparison.runs import Result, evidence_in
 from profine_ls.comparison.speed import timing
-from profine_ls.comparison.speed.payoff import payoff
+from profine_ls.comparison.speed.payoff import payoff, payoff_of_whole_run
 from profine_ls.comparison.speed.verdict import (
     is_decided,
     margin,
@@ -99,7 +99,9 @@ class Comparer:
         if sameness.status == "same" or settles_a_doubt:
             sameness = with_sentences(equivalence.extended(sameness, result))
         update = {"validation": curves, "equivalence": sameness}
-        return record.model_copy(update={**update, "verdict": verdict(record.speedup, sameness)})
+        return record.model_copy(
+            update={**update, "verdict": verdict(record.judged_speedup, sameness)}
+        )
 
     def pairs(
         self,
@@ -165,6 +167,10 @@ class Comparer:
     def payoff_of(self, comparison: Comparison, is_faster: bool) -> Payoff:
         launcher, starts = self.launcher, self._starts_of(comparison)
         short_run = self.short_runs(comparison)[0]
+        if whole_run := comparison.whole_run:
+            compiles = any(start.result.compiles for start in starts)
+            price = launcher.dollars_per_hour(short_run)
+            return payoff_of_whole_run(whole_run, compiles, is_faster, price)
         seen = evidence_in(short_run.result)
         steps = (step for pair in comparison.pairs for step in zip(*pair, strict=True))
         saved_ms = statistics.fmean(before - after for before, after in steps)
@@ -250,12 +256,12 @@ class Comparer:
             )
             for version, ms, run, peak in sides
         )
-        speedup = comparison.speedup if pairs else None
-        result = verdict(speedup, sameness)
+        result = verdict(comparison.speedup if pairs else None, sameness)
         return BenchmarkRecord(
             **self.launcher.record_fields(),
             verdict=result,
-            speedup=speedup,
+            speedup=comparison.step_speedup if pairs else None,
+            whole_run=comparison.whole_run,
             equivalence=sameness,
             confidence=timing.CONFIDENCE,
             pairs=len(pairs),

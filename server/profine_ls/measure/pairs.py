@@ -4,24 +4,28 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from profine_ls.attribution.batch_order import epoch_factor
 from profine_ls.comparison.speed import planning, timing
 from profine_ls.comparison.speed.payoff import startup_ms
+from profine_ls.comparison.speed.whole_run import Estimator, OutsidePair, whole_run_gain
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Launcher
 from profine_ls.measure.launching.results import Results, RunResult
 from profine_ls.measure.resuming import Resuming
 from profine_ls.measure.room import runs_that_fit
-from profine_ls.probe.wire.jobs import TimingPlan, spread_steps_for
+from profine_ls.probe.wire.jobs import ProfilePlan, TimingPlan, spread_steps_for
 from profine_ls.probe.wire.results import ProbeResult
-from profine_ls.records.changes import Speedup
+from profine_ls.records.changes import Speedup, WholeRunGain
 from profine_ls.runners.failures import ScriptFailed
 from profine_ls.source.versions import Version
 
 _STALL_FACTOR = 1.5
 _SHORT_PAIRS = 5  # If these have not decided, the difference is small, and needs more steps.
+# With so few timed steps, nearly all the work that recurs is made due and timed by itself.
+_OUTSIDE_THE_STEPS = ProfilePlan(warmup=3, timed=4, detail="timing", beyond_steps=True)
 
 
 class RealStart(NamedTuple):
@@ -57,10 +61,36 @@ class Comparison:
     took_turns: bool = True
     drift: float | None = None  # The baseline's runs around the candidate's were this far apart.
     is_spread: bool = False  # The pairs' steps took their batches from across the epoch.
+    counts_whole_run: bool = False  # The edit acts outside the steps, so that is timed too.
+    outside: list[OutsidePair] = field(default_factory=list)
+    total_steps: int | None = None  # The user gave this length.
+
+    @property
+    def step_speedup(self) -> Speedup:
+        return self._of_steps(self.pairs)
+
+    @property
+    def whole_run(self) -> WholeRunGain | None:
+        return self._whole_run(self._of_steps, partial(timing.speedup, took_turns=False))
 
     @property
     def speedup(self) -> Speedup:
-        return timing.speedup(self.pairs, self.took_turns, self.drift)
+        """Return the speedup to be judged: the whole run's if that was timed, or the step's."""
+        return found.speedup if (found := self.whole_run) else self.step_speedup
+
+    @property
+    def rough_speedup(self) -> Speedup:
+        of_steps = partial(timing.rough_speedup, took_turns=self.took_turns)
+        found = self._whole_run(of_steps, partial(timing.rough_speedup, took_turns=False))
+        return found.speedup if found else of_steps(self.pairs)
+
+    def _of_steps(self, pairs: Sequence[timing.Pair]) -> Speedup:
+        return timing.speedup(pairs, self.took_turns, self.drift)
+
+    def _whole_run(self, of_steps: Estimator, of_outside: Estimator) -> WholeRunGain | None:
+        if not self.outside:
+            return None
+        return whole_run_gain(self.pairs, self.outside, self.total_steps, of_steps, of_outside)
 
 
 class Pairs:
@@ -100,6 +130,30 @@ class Pairs:
         self, activity: str, seconds: float = math.inf, needs_real_starts: bool = False
     ) -> None:
         """Add a pair to each comparison. Runs that take turns are timed for at most `seconds`."""
+        self._add_steps(activity, seconds, needs_real_starts)
+        self._add_outside(activity)
+
+    def _add_outside(self, activity: str) -> None:
+        """Time the start-up and the rare work, in real starts of one run at a time."""
+        *names, _ = sides = self.sides
+        wanted = {
+            n: each for n, each in zip(names, self.live, strict=True) if each.counts_whole_run
+        }
+        order = [*wanted, CANDIDATE] if wanted else []
+        runs: dict[str, ProbeResult] = {}
+        for name in order if self._jobs % 2 else reversed(order):
+            if any(each.candidate_runs[-1].compiles for each in wanted.values()):
+                self._launcher.compile_caches.give_an_empty_one(sides[name])
+            outcome = self._launcher.run(activity, {name: sides[name]}, _OUTSIDE_THE_STEPS, SEED)
+            runs[name] = outcome[name].result
+        for name, comparison in wanted.items():
+            comparison.total_steps = self._launcher.settings.total_steps
+            if runs[name].finished and runs[CANDIDATE].finished:
+                comparison.outside.append(OutsidePair(runs[name], runs[CANDIDATE]))
+            # If the runs cannot show the whole, further ones would be wasted.
+            comparison.counts_whole_run = comparison.whole_run is not None
+
+    def _add_steps(self, activity: str, seconds: float, needs_real_starts: bool) -> None:
         is_fresh = needs_real_starts and any(
             side.key not in self._learned.real_starts for side in self.sides.values()
         )

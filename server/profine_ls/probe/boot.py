@@ -52,7 +52,8 @@ def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles
     imports.lead_to_mirror(files)
     seal.install(files, imports)
     found = LibraryRecorder(files, imports, seal.is_closed)
-    startup = StartUp(files) if isinstance(plan, ProfilePlan) and plan.in_depth else None
+    has_start_up_lines = isinstance(plan, ProfilePlan) and plan.beyond_steps and plan.has_lines
+    startup = StartUp(files) if has_start_up_lines else None
     if config.job.seed is not None:
         seeding.install(config.job.seed, imports)
 

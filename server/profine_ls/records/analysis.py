@@ -6,7 +6,7 @@ from profine_ls.probe.wire.results import Observed
 from profine_ls.records.base import EditClass, Location, Model, Record, ScriptRecord
 from profine_ls.records.changes import SkippedEdit
 from profine_ls.records.llm import Explanation, HotSpot, LlmPart, LlmUse
-from profine_ls.records.profile import Bound
+from profine_ls.records.profile import MIN_OUTSIDE_SHARE, Bound
 from profine_ls.records.reasons import Reason
 
 
@@ -120,6 +120,16 @@ class Suggestion(Model):
     against_prefs: bool = False  # An LLM judged that the user's preferences rule it out.
     changes_arguments: bool = False  # It edits the script's arguments, and not a file.
     run_share: float | None = None  # This is like `share`, but of the whole run if that is known.
+    outside_share: float = 0.0  # This part of `run_share` is in the start-up or between the steps.
+
+    @property
+    def acts_outside(self) -> bool:
+        """Return whether it is to be judged by the whole run, since the step shows too little."""
+        return self.outside_share >= max(MIN_OUTSIDE_SHARE, (self.run_share or 0.0) / 2)
+
+    @property
+    def judged_share(self) -> float | None:
+        return self.run_share if self.acts_outside else self.share
 
     @property
     def can_be_tried(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Literal
 from profine_ls.probe.wire.results import Environment
 from profine_ls.records.base import EditClass, Location, Model, ScriptRecord
 from profine_ls.records.llm import Attempt, HotSpot, LlmEdit, LlmUse
-from profine_ls.records.profile import StepTime
+from profine_ls.records.profile import STEPS, StepTime
 from profine_ls.records.reasons import Reason
 from profine_ls.records.run_comparison import ComparedLine
 
@@ -94,6 +94,24 @@ class Payoff(Model):
     batches_are_sorted: bool = False  # If so, the timed steps give no savings for the whole.
 
 
+class WholeRunGain(Model):
+    """This compares estimates of the whole training, for an edit that acts outside the steps."""
+
+    speedup: Speedup
+    steps: int
+    is_whole: bool  # If the length is unknown, this is False, and one epoch or period is compared.
+    has_unseen_work: bool  # Some rare work could not be made to come, and is on neither side.
+    # The keys are those of a profile's `training.parts_ms`.
+    baseline_ms: dict[str, float]
+    candidate_ms: dict[str, float]
+    pairs: int
+
+    def of_step_gain(self, gain: float) -> float:
+        """Return what the baseline's whole run would gain if only its steps gained this much."""
+        total_ms = sum(self.baseline_ms.values())
+        return total_ms / (total_ms - self.baseline_ms[STEPS] * (1 - 1 / gain))
+
+
 class Validation(Model):
     """This holds long runs of each side. A curve has the mean loss up to each of `at_steps`."""
 
@@ -120,7 +138,7 @@ class GateResult(Model):
 
 class BenchmarkRecord(ScriptRecord):
     verdict: Verdict
-    speedup: Speedup | None  # It is None if the sides were not timed.
+    speedup: Speedup | None  # This is the step's. It is None if the sides were not timed.
     equivalence: Equivalence
     confidence: float
     pairs: int
@@ -143,12 +161,19 @@ class BenchmarkRecord(ScriptRecord):
     gate: GateResult | None = None
     slower_lines: list[ComparedLine] | None = None  # This needs a profile of both sides.
     warnings: list[str] = []
+    whole_run: WholeRunGain | None = None
+
+    @property
+    def judged_speedup(self) -> Speedup | None:
+        """Return the speedup that the verdict is about."""
+        return self.whole_run.speedup if self.whole_run else self.speedup
 
 
 class AcceptedEdit(AppliedEdit):
     # This is the gain over the same stack without it, or None if it is only a prerequisite.
     gain: float | None = None
     speedup: Speedup | None  # This is None if there were too few runs for an interval.
+    of_whole_run: bool = False  # Both figures are then the whole run's, and not the step's.
 
 
 class RejectedEdit(SkippedEdit):

@@ -67,7 +67,8 @@ class HotSpot(Location):
     """A hot spot is costly code that no rule covers, located at its costliest line."""
 
     share: float
-    cost_ms: float
+    cost_ms: float  # This is its time in a step.
+    whole: Literal["step", "run"] = "step"  # With "run", it mostly runs outside the steps.
 
 
 class LlmEdit(Model):

@@ -25,6 +25,8 @@ Bound = Literal[
 Precision = Literal["fp32", "tf32", "half"]
 
 MIN_HOT_SHARE, MAX_HOT_LINES = 0.01, 10
+# Code outside the steps is worth an edit from this share of the run on. Less could not be proven.
+MIN_OUTSIDE_SHARE = 0.1
 START_UP, STEPS = "start-up", "steps"
 
 
@@ -74,7 +76,7 @@ class LineCost(Location):
 
 
 def hot_lines(costs: Sequence[LineCost]) -> list[LineCost]:
-    """Return the lines that every front end shows, from a list that has the costliest first."""
+    """Return the step's noticeable lines, from a list that has the costliest first."""
     return [cost for cost in costs[:MAX_HOT_LINES] if cost.share >= MIN_HOT_SHARE]
 
 
@@ -194,6 +196,15 @@ class RunLine(Location):
 
     share: float
     parts_ms: dict[str, float]  # The keys are those of the training's parts.
+
+    @property
+    def outside_ms(self) -> float:
+        """Return its time outside the steps, apart from compiling, which no edit of it shortens."""
+        return sum(ms for part, ms in self.parts_ms.items() if part not in (STEPS, "compiling"))
+
+    @property
+    def outside_share(self) -> float:
+        return self.share * self.outside_ms / (sum(self.parts_ms.values()) or 1.0)
 
 
 class TrainingTime(Model):
@@ -326,6 +337,11 @@ class ProfileRecord(Breakdown, ScriptRecord):
         """Return each line's share of the whole run, or else of an epoch or of the step."""
         lines = self.training.lines if self.training and self.training.lines else self.lines
         return {line.key: line.share for line in lines}
+
+    @property
+    def outside_lines(self) -> list[RunLine]:
+        """Return the lines that take time in the start-up or between the steps."""
+        return [line for line in self.training.lines if line.outside_ms] if self.training else []
 
     @property
     def whole(self) -> Literal["run", "training", "epoch", "step"]:

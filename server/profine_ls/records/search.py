@@ -18,6 +18,7 @@ class Trial(Model):
     unverified: bool = False
     gain: float | None = None  # The gain is in time or in memory, depending on the goal.
     speedup: Speedup | None = None
+    of_whole_run: bool = False  # Both figures are then the whole run's, and not the step's.
     benchmark: BenchmarkRecord | None = None
     profile: ProfileRecord | None = None
     files: list[str] = []  # The profiled run loaded these files.

@@ -166,7 +166,15 @@ def benchmark_facts(record: BenchmarkRecord) -> Labelled:
             yield "Never ran", not_reached
     if memory := sentences.memory_change(record):
         yield "Peak memory", memory
-    if record.payoff:
+    if whole_run := record.whole_run:
+        after = whole_run.candidate_ms
+        changes = (
+            f"{PARTS.get(part, part)} {time_span(ms)} → {time_span(after.get(part, 0.0))}"
+            for part, ms in whole_run.baseline_ms.items()
+        )
+        yield "Whole run" if whole_run.is_whole else "An epoch", ", ".join(changes)
+        yield "Step", sentences.gain(record.speedup)
+    elif record.payoff:
         yield "Start-up", sentences.startup_change(record.payoff)
     if savings := sentences.savings(record):
         yield "Saves", savings

@@ -33,7 +33,7 @@ def result_in_brief(result: ProfileRecord | BenchmarkRecord | SweepRecord) -> st
         traced = "traced " if result.step_timing == "traced" else ""
         return f"{milliseconds(result.step_ms.median)} a {traced}{unit(result)}"
     verdict = result.verdict.replace("_", " ")
-    proven = result.speedup if result.verdict in ("faster", "slower") else None
+    proven = result.judged_speedup if result.verdict in ("faster", "slower") else None
     return f"{verdict}, {proven.estimate:.2f}×" if proven else verdict
 
 

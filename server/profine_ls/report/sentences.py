@@ -134,6 +134,16 @@ def timing_of(record: BenchmarkRecord) -> str | None:
     speedup, before, after = record.speedup, record.baseline.step_ms, record.candidate.step_ms
     if speedup is None or before is None or after is None:
         return None
+    if found := record.whole_run:
+        old_s, new_s = (
+            sum(side.values()) / 1000 for side in (found.baseline_ms, found.candidate_ms)
+        )
+        whole = "the whole run" if found.is_whole else f"{found.steps:,} steps with their rare work"
+        return (
+            f"{found.speedup.estimate:.2f}× ({record.confidence:.0%} interval "
+            f"{interval(found.speedup)}), an estimated {duration(old_s)} → {duration(new_s)} for "
+            f"{whole}{', as far as it was seen' if found.has_unseen_work else ''}"
+        )
     return (
         f"{speedup.estimate:.2f}× ({record.confidence:.0%} interval {interval(speedup)}), "
         f"{milliseconds(before.mean)} → {milliseconds(after.mean)} a step"
@@ -174,7 +184,7 @@ def fewer_threads(busy_cores: float, threads: int) -> str:
 
 def proven_so_far(proof: BenchmarkRecord, rules: Sequence[str]) -> str:
     is_faster = proof.verdict == "faster"
-    result = gain(proof.speedup) if is_faster else f"peak memory {memory_change(proof)}"
+    result = gain(proof.judged_speedup) if is_faster else f"peak memory {memory_change(proof)}"
     return f"Proven so far: {result}, with {', '.join(rules)}."
 
 
@@ -295,7 +305,8 @@ def _uncovered(record: OptimizeRecord) -> str | None:
     if (spot := record.uncovered) is None or record.llm or record.ending != "finished":
         return None
     return (
-        f"No edit covers the hottest code, at {spot}, which takes {spot.share:.0%} of the step. "
+        f"No edit covers the hottest code, at {spot}, which takes {spot.share:.0%} of the "
+        f"{spot.whole}. "
         "An LLM can rewrite it, if you add --provider."
     )
 
@@ -303,7 +314,7 @@ def _uncovered(record: OptimizeRecord) -> str | None:
 def _undecided(record: OptimizeRecord) -> str | None:
     if (stack := record.undecided) is None:
         return None
-    figure = gain(stack.speedup)
+    figure = gain(stack.judged_speedup)
     return f"The code {stack.candidate.name} is undecided at {figure}: {stack.undecided_reason}."
 
 

@@ -107,8 +107,9 @@ def _why_not(
         return because("no_fix", place=first, obstacle=first.obstacle or because("advice_only"))
     if reason := why_not_allowed(found.edit_class, options):
         return reason
-    if options.goal == "speed" and found.share is not None and found.share < _least_share(found):
-        return because("small_switch" if found.whole_step else "small_lines", share=found.share)
+    share = found.judged_share
+    if options.goal == "speed" and share is not None and share < _least_share(found):
+        return because("small_switch" if found.whole_step else "small_lines", share=share)
     steps = outlook.planned_steps
     if steps and found.cost_ms and found.cost_ms / 1000 * steps < _MIN_SETUP_RETURN * found.setup_s:
         return because("too_short_to_prepare", setup_s=found.setup_s, steps=steps)
@@ -121,7 +122,7 @@ def _why_not(
 
 def _best_gain(found: Sequence[Suggestion]) -> float:
     """Return the gain if all that these edits act on took no time."""
-    share = sum(1.0 if each.share is None else each.share for each in found)
+    share = sum(1.0 if each.share is None else each.judged_share or 0.0 for each in found)
     return share / (1 - share) if share < 1 else math.inf
 
 
@@ -141,12 +142,18 @@ def _comes_first(
     """Return whether compiling promises more than the quick edits, which would take its time."""
     pace = outlook.pace
     both_s = pace.compile_trial_s(entry.startup_s) + pace.check_s + pace.timing_s((None, None))
-    return both_s > outlook.seconds_left and _YIELD * (compiling.share or 0.0) > promise_of(quick)
+    return both_s > outlook.seconds_left and _YIELD * (compiling.run_share or 0.0) > promise_of(
+        quick
+    )
 
 
 def promise_of(found: Sequence[Suggestion]) -> float:
-    """Return the share of the step that these edits could save at best."""
-    return sum((each.share or 0.0) * (_YIELD if each.whole_step else 1) for each in found)
+    """Return the share of the whole run that these edits could save at best."""
+    return sum((each.run_share or 0.0) * yield_of(each) for each in found)
+
+
+def yield_of(found: Suggestion) -> float:
+    return _YIELD if found.whole_step else 1.0
 
 
 def why_not_compile(cost_ms: float | None, entry: Optimization, outlook: Outlook) -> Reason | None:
@@ -161,7 +168,7 @@ def why_not_compile(cost_ms: float | None, entry: Optimization, outlook: Outlook
 def _is_big(found: Suggestion) -> bool:
     """Return whether a fix is large and no switch. A fault such as anomaly detection counts."""
     is_switch = found.whole_step and found.level != "warning"
-    return not is_switch and (found.share or 0.0) >= _BIG_SHARE
+    return not is_switch and (found.judged_share or 0.0) >= _BIG_SHARE
 
 
 def _least_share(found: Suggestion) -> float:

@@ -26,7 +26,13 @@ from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.search import Trial
 from profine_ls.rules.registry import built_in_rules, is_built_in
 from profine_ls.rules.transformations.base import HotCode, Transformation
-from profine_ls.search.candidates import Outlook, promise_of, why_not_allowed, why_not_compile
+from profine_ls.search.candidates import (
+    Outlook,
+    promise_of,
+    why_not_allowed,
+    why_not_compile,
+    yield_of,
+)
 from profine_ls.search.options import SearchOptions
 from profine_ls.search.state import SearchState
 from profine_ls.search.trials import Trials
@@ -73,17 +79,19 @@ class Rewrites:
     @property
     def uncovered(self) -> HotSpot | None:
         """Return the hottest code, if a rewrite could shorten it and no edit that is kept has."""
-        costs = self._briefing.costs
-        hottest = max(regions(self._program, costs), key=lambda each: each.share, default=None)
-        if hottest is None or hottest.avoidable_share < _UNCOVERED_SHARE:
+        found = regions(self._program, self._briefing)
+        outside = [each for each in found if each.acts_outside and each.worth >= _UNCOVERED_SHARE]
+        hottest = max(found, key=lambda each: (each in outside, each.share), default=None)
+        if hottest is None or max(hottest.avoidable_share, hottest.worth) < _UNCOVERED_SHARE:
             return None
         is_one_call = not isinstance(hottest.statement, ast.FunctionDef | ast.For | ast.While)
-        has_shrunk = 1 - 1 / self._state.best_gain > hottest.share / 2  # A switch may have done it.
+        # A switch may have shortened it.
+        has_shrunk = not outside and 1 - 1 / self._state.step_gain > hottest.share / 2
         if is_one_call or has_shrunk:
             return None
         found_at = [place for edit in self._state.best.edits for place in edit.found_at]
         spot = self._spot_of(hottest)
-        is_left = spot.gain == 1 and spot.avoidable_share >= _UNCOVERED_SHARE
+        is_left = spot.gain == 1 and spot.best_share >= _UNCOVERED_SHARE
         return hottest.spot if is_left and not any(map(hottest.holds, found_at)) else None
 
     @property
@@ -98,10 +106,8 @@ class Rewrites:
     def only_at(self, place: Location) -> Asking:
         """Have the LLM rewrite the code around one line, and nothing else."""
         self._seeks_spots, self._has_read_advice = False, True
-        region = region_at(self._program, place)
-        if region is None:
+        if (region := self._region_at(place)) is None:
             raise ProfineError("There is no code on this line.", place.file, place.line)
-        region.costs = [cost for cost in self._briefing.costs if region.holds(cost)]
         spot = self._spot_of(region)
         self._describe([spot])
         return self._ask(spot, self._task_for(spot, place), least_promise=1.0)
@@ -126,7 +132,7 @@ class Rewrites:
         if writer is None or not rules:
             return writer is not None
         is_waiting = writer.is_busy or writer.entry.startup_s
-        return not is_waiting and _YIELD * writer.promise > promise_of(rules)
+        return not is_waiting and _YIELD * writer.worth > promise_of(rules)
 
     def next_offer(self) -> Writer | None:
         writer, trials = self._next_writer(), self._trials
@@ -140,6 +146,8 @@ class Rewrites:
         self._describe([writer.spot] if isinstance(writer, Transforming) else [])
         if rewrite := writer.best(trials.shadow):
             self._register(rewrite)
+            if writer.spot.region.acts_outside and trials.seeks_speed:
+                trials.outside_rules.add(rewrite.rule)
             return writer
         self._reject_if_failed(writer)
         return None
@@ -173,23 +181,28 @@ class Rewrites:
         left = [w for w in self.writers if not w.is_done and w.promise >= _MIN_SHARE]
         left = [writer for writer in left if not any(map(writer.is_covered_by, kept))]
         return max(
-            left, key=lambda w: (not w.is_busy, not w.entry.startup_s, w.promise), default=None
+            left, key=lambda w: (not w.is_busy, not w.entry.startup_s, w.worth), default=None
         )
 
+    def _region_at(self, place: Location) -> Region | None:
+        costly = (each for each in regions(self._program, self._briefing) if each.holds(place))
+        return next(costly, None) or region_at(self._program, place)
+
     def _spot_of(self, region: Region) -> Spot:
-        fresh = Spot(region, region.share, region.avoidable_share)
-        return self._spots.setdefault(region.statement, fresh)
+        if region.statement not in self._spots:
+            self._spots[region.statement] = Spot(region)
+            self._spots[region.statement].take_costs(region)
+        return self._spots[region.statement]
 
     def _note_costs(self, profile: ProfileRecord, stack: Stack) -> None:
         files = stack.version.files
         briefing = Briefing(self._script, files, Measurements(profile, files))
-        for region in regions(self._program, self._briefing.costs):
+        for region in regions(self._program, self._briefing):
             spot = self._spot_of(region)
-            spot.share = spot.avoidable_share = 0.0
-        for region in regions(stack.program(self._context), briefing.costs):
+            spot.share = spot.avoidable_share = spot.outside_share = 0.0
+        for region in regions(stack.program(self._context), briefing):
             if (own := region.found_in(self._program)) and own.statement in self._spots:
-                spot = self._spots[own.statement]
-                spot.share, spot.avoidable_share = region.share, region.avoidable_share
+                self._spots[own.statement].take_costs(region)
 
     def _transforming(self, spot: Spot) -> Iterator[Transforming]:
         """Yield the writers whose transformation fits a spot, and could save anything."""
@@ -202,14 +215,15 @@ class Rewrites:
                     self._context.catalog[name],
                 )
                 writer = Transforming(spot, f"{name}:{place}", entry, rule, saving)
-                if (spot.share if saving is None else saving) and any(1 for _ in rule.write(hot)):
+                is_costly = (spot.share or spot.outside_share) if saving is None else saving
+                if is_costly and any(1 for _ in rule.write(hot)):
                     yield writer
 
     def _is_worth_compiling(self, writer: Writer) -> bool:
         assert self._trials is not None and self._briefing.measurements is not None
         trials, measured = self._trials, self._briefing.measurements
         outlook = Outlook(trials.seconds_left, trials.baseline().planned_steps, trials.pace)
-        cost_ms = writer.spot.share * measured.profile.step_ms.mean / self._state.best_gain
+        cost_ms = writer.spot.share * measured.profile.step_ms.mean / self._state.step_gain
         is_possible = not measured.why_no_effect(writer.rule, writer.entry)
         is_hot = writer.spot.avoidable_share >= _STILL_HOT
         return is_possible and is_hot and not why_not_compile(cost_ms, writer.entry, outlook)
@@ -224,7 +238,9 @@ class Rewrites:
             spot.calls, spot.is_described = found.get(spot.region.unit), True
 
     def _ask_about_spots(self) -> None:
-        hot = sorted(self._spots.values(), key=lambda spot: -spot.avoidable_share)
+        hot = sorted(
+            self._spots.values(), key=lambda spot: (-spot.outside_share, -spot.avoidable_share)
+        )
         wanted = [spot for spot in hot if self._may_ask and self._is_open(spot)]
         room = self.assistant.settings.edits - len(self._asking) if self.assistant else 0
         self._describe(wanted := wanted[:room])
@@ -238,9 +254,9 @@ class Rewrites:
     def _is_open(self, spot: Spot) -> bool:
         earlier = [writer for writer in self._asking if writer.spot is spot]
         if not earlier:
-            return spot.avoidable_share >= MIN_AVOIDABLE_SHARE
+            return spot.best_share >= MIN_AVOIDABLE_SHARE
         has_gained = earlier[-1].rule in self._state.best.rules
-        return has_gained and spot.avoidable_share >= _STILL_HOT
+        return has_gained and spot.best_share >= _STILL_HOT
 
     def _task_for(self, spot: Spot, place: Location) -> Task:
         assert self.assistant is not None
@@ -252,9 +268,10 @@ class Rewrites:
         found = suggestions_for(context, self._script, measured) if self.assistant else []
         for each in filter(self._is_worth_asking, found):
             task = entry_task(self._program, each.rule, context.catalog[each.rule])
-            if task and self._may_ask and (region := region_at(self._program, task.places[0])):
+            if task and self._may_ask and (region := self._region_at(task.places[0])):
                 spot = Spot(region) if each.whole_step else self._spot_of(region)
-                self._ask(spot, task, least_promise=max(_MIN_SHARE, promise_of([each])))
+                promise = (each.judged_share or 0.0) * yield_of(each)
+                self._ask(spot, task, least_promise=max(_MIN_SHARE, promise))
 
     def _ask(self, spot: Spot, task: Task, least_promise: float = 0.0) -> Asking:
         assert self.assistant is not None
@@ -276,5 +293,5 @@ class Rewrites:
             return False
         is_unmeasured = found.share is None or options.goal == "memory"
         is_own = not is_built_in(found.rule, entry)
-        is_costly = is_own if is_unmeasured else (found.share or 0.0) >= _MIN_SHARE
+        is_costly = is_own if is_unmeasured else (found.judged_share or 0.0) >= _MIN_SHARE
         return is_costly and not why_not_allowed(class_of(entry), options)

@@ -82,7 +82,7 @@ class Screening:
             self._add(pairs, needs_real_starts)
             if self._options.goal == "memory":
                 return
-            estimates = [_estimate(comparison) for comparison in pairs.live]
+            estimates = [comparison.rough_speedup for comparison in pairs.live]
             both = zip(pairs.live, estimates, strict=True)
             pairs.live = [comparison for comparison, estimate in both if not _is_clear(estimate)]
             # A harmful edit goes at once, and the others are better judged without it.
@@ -107,11 +107,12 @@ class Screening:
             return Trial()
         if self._options.goal == "memory":
             return Trial(gain=1 / (self._comparer.memory_ratio(comparison) or 1.0))
-        estimate = _estimate(comparison)
+        estimate = comparison.rough_speedup
         undecided = not _is_clear(estimate) and margin(estimate) > _NOISY_MARGIN
         return Trial(
             gain=estimate.estimate,
             speedup=comparison.speedup if len(comparison.pairs) >= timing.MIN_PAIRS else None,
+            of_whole_run=comparison.counts_whole_run,
             failure=self._never_pays_off(comparison) if starts_slowly and not undecided else None,
             undecided=undecided,
             pairs=list(comparison.pairs) if undecided else [],
@@ -124,10 +125,6 @@ class Screening:
         if payoff.hours_saved is None or payoff.hours_saved > 0:
             return None
         return because("never_pays_off", step=payoff.break_even_step, steps=payoff.total_steps)
-
-
-def _estimate(comparison: Comparison) -> Speedup:
-    return timing.rough_speedup(comparison.pairs, comparison.took_turns)
 
 
 def _is_clear(estimate: Speedup) -> bool:

@@ -54,10 +54,10 @@ class Stacks:
         context = Context(
             self._context.project.overlaid(stack.version.all_files), self._context.store
         )
-        return [
-            found.model_copy(update={"against_prefs": found.rule in self._unwanted})
-            for found in suggestions_for(context, self._script, measured)
-        ]
+        found = suggestions_for(context, self._script, measured)
+        if self._trials.seeks_speed:
+            self._trials.outside_rules |= {each.rule for each in found if each.acts_outside}
+        return [s.model_copy(update={"against_prefs": s.rule in self._unwanted}) for s in found]
 
     def _in_order(self, rules: Iterable[str]) -> tuple[str, ...]:
         return tuple(filter(set(rules).__contains__, {**self._rewrites, **self._context.catalog}))

@@ -30,17 +30,25 @@ class SearchState:
     first_proven_s: float | None = None
     on_proven: Callable[[], None] = lambda: None
 
+    @property
+    def step_gain(self) -> float:
+        return self.proof.speedup.estimate if self.proof and self.proof.speedup else 1.0
+
     def judged(self, stack: Stack, confirmation: Trial) -> Trial:
         """Return the confirmation if the stack beats the best so far, and else a failure.
 
         Screening compares two stacks directly, which says more than their two confirmations.
         """
-        if confirmation.failure or (confirmation.gain or 0.0) > self.best_gain:
+        to_beat = self.best_gain
+        whole_run = confirmation.benchmark and confirmation.benchmark.whole_run
+        if whole_run and not (self.proof and self.proof.whole_run):
+            to_beat = whole_run.of_step_gain(to_beat)
+        if confirmation.failure or (confirmation.gain or 0.0) > to_beat:
             return confirmation
         added = [self.gains.get(rule) for rule in stack.rules if rule not in self.best.rules]
         # A stack that adds no edit has only shed those that gained nothing.
         has_won = not added or any(trial and (trial.gain or 0.0) >= MIN_GAIN for trial in added)
-        if has_won and confirmation.speedup and confirmation.speedup.high > self.best_gain:
+        if has_won and confirmation.speedup and confirmation.speedup.high > to_beat:
             return confirmation
         return Trial(failure=because("no_gain_over_others"), verdict="no_change")
 

@@ -22,6 +22,7 @@ from profine_ls.measure.reuse import KeptEvidence
 from profine_ls.measure.shadows.shadowing import Shadowing
 from profine_ls.probe.wire.shadows import Calls, Unit
 from profine_ls.records.changes import BenchmarkRecord, Equivalence, Speedup
+from profine_ls.records.profile import MIN_OUTSIDE_SHARE
 from profine_ls.records.reasons import because
 from profine_ls.records.search import Trial
 from profine_ls.report.sentences import chosen_budget, too_small
@@ -62,12 +63,17 @@ class Trials:
         self._has_compared_budget = False
         self.needed_budget_s: int | None = None
         self.under_trial: list[str] = []  # The running job is about these rules.
+        self.outside_rules: set[str] = set()  # These are judged by the whole run, not by the step.
         self.between_trials: Callable[[], None] = lambda: None
 
     @property
     def spent_dollars(self) -> float | None:
         amounts = [launcher.spent_dollars for launcher in self._screening.launchers]
         return None if amounts[0] is None else sum(filter(None, amounts))
+
+    @property
+    def seeks_speed(self) -> bool:
+        return self._options.goal == "speed"
 
     @property
     def seconds_in_all(self) -> float:
@@ -148,9 +154,7 @@ class Trials:
         """Estimate what the stack gains over each of the others."""
         questions = [f"screen {other.version.key} {stack.version.key}" for other in others]
         unanswered = {
-            question: Comparison(
-                other.version, stack.version, self._journal.earlier_pairs(question)
-            )
+            question: self._comparison(other, stack, question)
             for question, other in zip(questions, others, strict=True)
             if question not in self._journal
         }
@@ -168,8 +172,13 @@ class Trials:
         return [self._journal[question] for question in questions]
 
     def profile(self, stack: Stack) -> Trial:
+        measured = self._original.measured
+        lines = measured.profile.outside_lines if measured else []
+        beyond_steps = sum(line.outside_share for line in lines) >= MIN_OUTSIDE_SHARE
+
         def run() -> Trial:
-            return Trial(profile=rough_profile(self.launcher, stack.version, self.pace.step_s))
+            found = rough_profile(self.launcher, stack.version, self.pace.step_s, beyond_steps)
+            return Trial(profile=found)
 
         return self._ask(f"profile {stack.version.key}", stack, run)
 
@@ -182,7 +191,7 @@ class Trials:
             checked = _judged(self._comparer.check_first_steps(*sides, self._claim(stack)))
             if checked.failure:
                 return checked
-            comparison = Comparison(*sides, self._journal.earlier_pairs(question))
+            comparison = self._comparison(self._original, stack, question)
             self._confirmed[stack.version.key] = comparison
             return self._benchmark(stack, comparison, sharpens=False)
 
@@ -192,20 +201,34 @@ class Trials:
     def sharpen(self, stack: Stack) -> Trial | None:
         """Narrow a confirmed stack's vague interval, or return None if that is not worth it."""
         comparison, pair_s = self._confirmed.get(stack.version.key), self.pace.job_s(2)
-        if not (comparison and comparison.pairs and self._options.goal == "speed"):
+        if not (comparison and comparison.pairs and self.seeks_speed):
             return None
         if comparison.candidate_runs[0].compiles or not is_worth_sharpening(comparison, pair_s):
             return None
         return self._guarded(stack, partial(self._benchmark, stack, comparison, True), math.inf)
 
+    def _comparison(self, baseline: Stack, candidate: Stack, question: str) -> Comparison:
+        added = set(candidate.rules) - set(baseline.rules)
+        return Comparison(
+            baseline.version,
+            candidate.version,
+            self._journal.earlier_pairs(question),
+            counts_whole_run=not self.outside_rules.isdisjoint(added),
+        )
+
     def _benchmark(self, stack: Stack, comparison: Comparison, sharpens: bool) -> Trial:
-        is_speed = self._options.goal == "speed"
+        is_speed = self.seeks_speed
         is_enough = _needs_no_more_pairs if is_speed else bool
         record = self._comparer.compare(
             comparison, self._claim(stack), self._deadline, is_enough, sharpens=sharpens
         )
         trial = _in_time(record) if is_speed else _in_memory(record)
-        facts = {"benchmark": record, "verdict": record.verdict, "speedup": record.speedup}
+        facts = {
+            "benchmark": record,
+            "verdict": record.verdict,
+            "speedup": record.judged_speedup,
+            "of_whole_run": record.whole_run is not None,
+        }
         pairs = list(comparison.pairs) if trial.undecided else []
         return trial.model_copy(update={**facts, "pairs": pairs})
 
@@ -298,7 +321,7 @@ def _judged(equivalence: Equivalence) -> Trial:
 
 
 def _in_time(record: BenchmarkRecord) -> Trial:
-    trial, speedup = _judged(record.equivalence), record.speedup
+    trial, speedup = _judged(record.equivalence), record.judged_speedup
     if speedup is None:
         return trial
     if trial.failure or record.verdict == "faster":

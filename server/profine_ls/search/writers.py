@@ -33,9 +33,19 @@ class Spot:
     region: Region
     share: float = 0.0
     avoidable_share: float = 0.0
+    outside_share: float = 0.0  # This is a share of the run, and the two above are of the step.
     calls: Calls | None = None
     is_described: bool = False
     gain: float = 1.0  # Shadow calls measured this for the rewrite that is kept.
+
+    @property
+    def best_share(self) -> float:
+        """Return the most that a rewrite could save, of the step or else of the run."""
+        return max(self.avoidable_share, self.outside_share)
+
+    def take_costs(self, region: Region) -> None:
+        self.share, self.avoidable_share = region.share, region.avoidable_share
+        self.outside_share = region.outside_share if self.region.acts_outside else 0.0
 
 
 @dataclass
@@ -49,8 +59,14 @@ class Writer:
 
     @property
     def promise(self) -> float:
-        """Return the share of the step that its rewrite could save at best."""
-        return self.spot.avoidable_share
+        """Return the share, of the step or else of the run, that its rewrite could save at best."""
+        return self.spot.best_share
+
+    @property
+    def worth(self) -> float:
+        """Return its promise as a share of the whole run, by which all work is ordered."""
+        region = self.spot.region
+        return self.promise * (1.0 if region.acts_outside else region.share_of_the_steps)
 
     @property
     def is_busy(self) -> bool:
@@ -85,7 +101,7 @@ class Transforming(Writer):
 
     @property
     def promise(self) -> float:
-        return self.spot.avoidable_share if self.saving is None else self.saving
+        return self.spot.best_share if self.saving is None else self.saving
 
     def is_covered_by(self, kept: Writer) -> bool:
         return self.saving is not None and kept.entry is self.entry
@@ -124,7 +140,7 @@ class Asking(Writer):
 
     @property
     def promise(self) -> float:
-        return max(self.least_promise, self.spot.avoidable_share)
+        return max(self.least_promise, self.spot.best_share)
 
     @property
     def is_busy(self) -> bool:

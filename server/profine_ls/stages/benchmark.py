@@ -6,6 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from profine_ls.analysis.python.program import Program
+from profine_ls.assist.briefing import Briefing
+from profine_ls.assist.hot_spots import is_edited_outside
 from profine_ls.comparison.gate import Gate
 from profine_ls.comparison.speed.verdict import is_decided, timing_verdict
 from profine_ls.context import Context
@@ -20,7 +23,7 @@ from profine_ls.measure.profiles.slower_lines import with_slower_lines
 from profine_ls.measure.revisions import Revision, revision_of
 from profine_ls.measure.standing_by import open_comparer
 from profine_ls.measure.versions import current_version, with_files_of_run
-from profine_ls.records.base import EditClass
+from profine_ls.records.base import EditClass, Location
 from profine_ls.records.changes import AppliedEdit, BenchmarkRecord, ChangeManifest, Half
 from profine_ls.report import html
 from profine_ls.report.contents import Report
@@ -30,8 +33,10 @@ from profine_ls.settings.project import RunSettings
 from profine_ls.source.notebooks.notebook import is_notebook
 from profine_ls.source.parsing import parse
 from profine_ls.source.project import read_source
+from profine_ls.source.touched import touched_statements
 from profine_ls.source.versions import CURRENT, Version
 from profine_ls.store.folder import PATCH, Store, file_name, new_run_id, serialize
+from profine_ls.store.measurements import latest_measurements
 from profine_ls.store.run_comparison import in_order, version_of
 
 DEFAULT_BUDGET_S = 300.0
@@ -155,9 +160,10 @@ def benchmark(
             claim = claim_for(script, old, new, sides.edit_class, sides.edits)
             claim = replace(claim, rtol=rtol, atol=atol)
             is_enough, timed = (gate.is_enough, gate.timed) if gate else (is_decided, ["same"])
-            record = comparer.compare(
-                Comparison(*versions), claim, deadline, is_enough, timed, only
-            )
+            # A gate is about the step, whichever profiles happen to be stored.
+            counts_whole_run = gate is None and _acts_outside_the_steps(context, script, old, new)
+            comparison = Comparison(*versions, counts_whole_run=counts_whole_run)
+            record = comparer.compare(comparison, claim, deadline, is_enough, timed, only)
             if validate_steps:
                 record = comparer.validated(record, *versions, claim, validate_steps)
         except ScriptFailed as error:
@@ -180,6 +186,22 @@ def benchmark(
 def rejects_own_code(record: BenchmarkRecord) -> bool:
     """Return whether the user's own code was judged incorrect, so that they may accept it."""
     return record.verdict == "incorrect" and record.candidate.name == CURRENT
+
+
+def _acts_outside_the_steps(context: Context, script: str, old: Version, new: Version) -> bool:
+    """Return whether the edit touches code that the latest profile found costly there."""
+    if (measured := latest_measurements(context.store, script)) is None:
+        return False
+    for side, other in ((old, new), (new, old)):
+        touched = [
+            Location(file=path, line=line)
+            for path in side.changes_from(other).keys() & side.files.keys() & other.files.keys()
+            for line in touched_statements(side.files[path], other.files[path])
+        ]
+        program = Program(context.project.overlaid(side.all_files), side.files)
+        if is_edited_outside(program, Briefing(script, side.files, measured), touched):
+            return True
+    return False
 
 
 def _without(version: Version, paths: Collection[str]) -> Version:

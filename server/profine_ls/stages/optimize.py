@@ -239,7 +239,12 @@ def _with_outlook(search: Search, trials: Trials, message: str) -> str:
 def _accepted(search: SearchState) -> list[AcceptedEdit]:
     trials = [search.gains.get(rule, Trial()) for rule in search.best.rules]
     return [
-        AcceptedEdit(**edit.model_dump(), gain=trial.gain, speedup=trial.speedup)
+        AcceptedEdit(
+            **edit.model_dump(),
+            gain=trial.gain,
+            speedup=trial.speedup,
+            of_whole_run=trial.of_whole_run,
+        )
         for edit, trial in zip(search.best.edits, trials, strict=True)
     ]
 

@@ -40,7 +40,9 @@ def rewrite_line(
     if (measurements := latest_measurements(context.store, script)) is None:
         raise ProfineError("Nothing was measured yet. Profile the script first.", script)
     version = current_version(context, script, also=measurements.snapshot)
-    Briefing(script, version.files, measurements).cost_at(place)
+    briefing = Briefing(script, version.files, measurements)
+    if not briefing.has_cost_outside(place):
+        briefing.cost_at(place)
     original, profile = Stack(version, measured=measurements), measurements.profile
     frozen = Context(context.project.overlaid(version.all_files), context.store)
     state = SearchState(best=original)

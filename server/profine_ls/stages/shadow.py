@@ -34,8 +34,10 @@ def hot_functions(context: Context, script: str, overrides: RunSettings) -> list
         raise ProfineError("Nothing was measured yet. Profile the script first.", script)
     version = current_version(context, script, also=measured.snapshot)
     program = program_with_profile(context, script, measured)
-    found = regions(program, Briefing(script, version.files, measured).costs)
-    hot = [region for region in found if region.share >= _MIN_SHARE][:_MAX_REGIONS]
+    found = regions(program, Briefing(script, version.files, measured))
+    hot = [region for region in found if region.share >= _MIN_SHARE or region.acts_outside][
+        :_MAX_REGIONS
+    ]
     with open_comparer(context, script, overrides, _WORK_S, version) as comparer:
         calls = comparer.shadows.describe(version, [region.unit for region in hot])
     return [

@@ -32,7 +32,7 @@ def suggest_with(
             for finding in found.findings
             if finding.fixable or is_advice(found.rule, context.catalog[found.rule])
         )
-        spots = hot_spots(program, briefing.costs, covered)
+        spots = hot_spots(program, briefing, covered)
         suggestions = reranked(assistant, suggestions, briefing)
     report = SuggestionReport(
         script=script,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from profine_ls.analysis.python.program import Program, RecordedRun
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location, release_of
-from profine_ls.records.profile import MIN_HOT_SHARE, LineCost, ProfileRecord
+from profine_ls.records.profile import MIN_HOT_SHARE, LineCost, ProfileRecord, RunLine
 from profine_ls.records.reasons import Reason, because
 from profine_ls.records.runs import RunRecord
 from profine_ls.rules.base import Rule
@@ -26,6 +26,7 @@ class Cost(NamedTuple):
     run_share: float  # This is a share of the profile's `whole`, and `share` is of the step.
     whole: str
     whole_step: bool = False  # The cost is the time that a switch can act on, not that of lines.
+    outside_share: float = 0.0  # This part of `run_share` lies outside the steps.
 
     def is_noticeable(self, least_share: float) -> bool:
         return max(self.share, self.run_share) >= least_share
@@ -70,6 +71,14 @@ class Measurements:
         moved = same_lines(self.snapshot[file.path], file)
         return {now: costs.get(then) for then, now in moved.items()}
 
+    def outside_lines(self, file: SourceFile) -> list[RunLine]:
+        """Return the unchanged lines that take time outside the steps, with today's numbers."""
+        moved = same_lines(self.snapshot[file.path], file) if file.path in self.snapshot else {}
+        own = (line for line in self.profile.outside_lines if line.file == file.path)
+        return [
+            line.model_copy(update={"line": moved[line.line]}) for line in own if line.line in moved
+        ]
+
     def stale_costs(self, file: SourceFile) -> dict[int, LineCost]:
         """Return what the noticeable lines that have changed used to cost, by today's number."""
         own = (cost for cost in self.profile.lines if cost.file == file.path)
@@ -108,7 +117,9 @@ class Measurements:
             if (path, now) in lines
         )
         share, ms = sum(cost.share for cost in costs), sum(cost.cost_ms for cost in costs)
-        return Cost(share, ms, run_share, self.profile.whole)
+        outside = (line for path in by_file for line in self.outside_lines(sources[path]))
+        outside_share = sum(line.outside_share for line in outside if line.key in lines)
+        return Cost(share, ms, run_share, self.profile.whole, outside_share=outside_share)
 
     def relieved_by(self, entry: Optimization) -> Cost | None:
         for mode in self.profile.modes:

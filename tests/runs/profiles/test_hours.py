@@ -302,7 +302,8 @@ def test_lightnings_validation_within_an_epoch_is_scaled(project):
 
 
 def test_an_uneven_step_has_its_line(project):
-    step = "time.sleep(0.02 if step % 3 == 0 else 0.002)  # here"
+    # A busy machine adds some 10 ms to any step, which would hide a shorter pause.
+    step = "time.sleep(0.15 if step % 3 == 0 else 0.02)  # here"
     project.write("train.py", training_script(imports="import time", step=step))
     _, record = profile(project, "--detail", "lines")
     assert record["unevenness"]["place"]["line"] == line_of(project)

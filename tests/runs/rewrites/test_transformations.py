@@ -28,6 +28,12 @@ FORMS = {
         "rows = []\nfor row in x:\n    rows.append(row.outer(row))\nreturn torch.stack(rows, 1)",
     ],
     "cache_results": ["return torch.arange(WIDTH) * 2"],
+    "join_once": [
+        "out = x[:0]\nfor row in y:\n    out = torch.cat((out, row[None]))  # kept\nreturn out",
+        "a, b = x, y\nfor i in range(2):\n    for j in range(i + 1):\n"
+        "        a = torch.cat([a, y * j], dim=-1)\n    b = torch.hstack([b, x + i])\n"
+        "return torch.cat([a, b], 1)",
+    ],
 }
 LEFT_ALONE = {
     "fill_at_once": ["out = torch.zeros(3)\nfor i in range(3):\n    out[i] = out.sum()"],
@@ -37,6 +43,11 @@ LEFT_ALONE = {
         "rows = [row * 2 for row in x]\nrows.pop()\nreturn torch.stack(rows)",
     ],
     "cache_results": ["return torch.arange(4) * epoch", "return helper(WIDTH)"],
+    "join_once": [
+        "for i in range(3):\n    x = torch.cat([x, x[-1:] * 2])\nreturn x",
+        "for axis in range(2):\n    x = torch.cat([x, y], axis)\nreturn x",
+        "for row in y:\n    x = torch.cat([row[None], x])\nreturn x",
+    ],
 }
 HEAD = "import torch\nWIDTH = 4\nfor epoch in range(2):\n    pass\n\n\ndef hot(x, y):\n"
 

@@ -4,7 +4,8 @@ import math
 import statistics
 
 from profine_ls.probe.wire.results import ProbeResult
-from profine_ls.records.changes import Payoff
+from profine_ls.records.changes import Payoff, WholeRunGain
+from profine_ls.records.profile import START_UP
 
 _MS_PER_HOUR = 3_600_000
 # Warm-up steps vary by themselves; compiling or capturing takes far longer than this.
@@ -45,4 +46,22 @@ def payoff(
         hours_saved=hours,
         dollars_saved=dollars,
         batches_are_sorted=is_sorted,
+    )
+
+
+def payoff_of_whole_run(
+    found: WholeRunGain, compiles: bool, is_faster: bool, dollars_per_hour: float | None
+) -> Payoff:
+    before, after = found.baseline_ms, found.candidate_ms
+    saved_ms = sum(before.values()) - sum(after.values())
+    hours = saved_ms / _MS_PER_HOUR if is_faster else None
+    return Payoff(
+        extra_startup_ms=after[START_UP] - before[START_UP] if found.is_whole else None,
+        cold_compile=compiles,
+        break_even_step=None,
+        total_steps=found.steps,
+        hours_saved=hours,
+        dollars_saved=None
+        if hours is None or dollars_per_hour is None
+        else hours * dollars_per_hour,
     )

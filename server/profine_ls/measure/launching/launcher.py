@@ -34,9 +34,8 @@ from profine_ls.probe.wire.events import (
     Stalled,
     SweptSoFar,
 )
-from profine_ls.probe.wire.jobs import EvidencePlan, Job, Library, Plan, RunSpec, TimingPlan
+from profine_ls.probe.wire.jobs import EvidencePlan, Job, Library, Plan, RunSpec
 from profine_ls.probe.wire.results import Environment, ProbeResult, WorkerResult
-from profine_ls.probe.wire.shadows import ShadowPlan
 from profine_ls.records import stalls
 from profine_ls.records.base import parse_result
 from profine_ls.records.runs import RunKind, RunRecord
@@ -53,6 +52,7 @@ T = TypeVar("T")
 BASELINE, CANDIDATE = "baseline", "candidate"
 SEED = 0
 
+_ONLY = "only"  # This names a run that is compared with no other.
 _log = logging.getLogger(__name__)
 _TARGET_DRIVER = f"{PROBE_NAME}.target_driver"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
@@ -179,7 +179,7 @@ class Launcher:
 
     def attempt(self, activity: str, version: Version, plan: Plan) -> Execution:
         """Make one run, whose files can be fetched however it ends."""
-        return self.attempts(activity, {"only": version}, plan)[0]
+        return self.attempts(activity, {_ONLY: version}, plan)[0]
 
     def attempts(
         self,
@@ -370,4 +370,4 @@ def _is_altered(name: str, plan: Plan) -> bool:
     """
     if isinstance(plan, EvidencePlan):
         return not (name == BASELINE and plan.is_as_written)
-    return isinstance(plan, TimingPlan | ShadowPlan)
+    return name != _ONLY

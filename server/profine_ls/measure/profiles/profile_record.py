@@ -89,12 +89,12 @@ def build_record(
         raise ProfineError(f"None of the ranks to trace exists: the script ran {count}, from 0.")
     attribution, clean = traces.get(result.rank), _clean_steps(result)
     apart = occasional.work_apart(result, statistics.median(clean))
+    if not plan.in_depth:  # A search needs the lines of all the work that its timings will meet.
+        apart = [work for work in apart if work.every and work.every > len(clean)]
     surcharges = Surcharges(result, occasional.without_it(clean, apart))
     costs = _costs(launcher, outcome, result, attribution, surcharges.plain_ms)
     costs = surcharges.added_to(costs)
-    whole_run = whole_run_fields(launcher, result, surcharges, costs.lines, apart)
-    if not plan.in_depth:
-        whole_run["not_estimated"] = None
+    whole_run = whole_run_fields(launcher, result, surcharges, costs.lines, apart, plan)
     host_memory = leaks.host_memory(result, costs.growth)
     step = step_time(clean)
     samples = result.observed.samples_per_step if result.observed else None

@@ -32,14 +32,16 @@ _ROUGH_PHASE_S, _ROUGH_STEPS = 1.0, 16
 
 def profile_version(launcher: Launcher, version: Version) -> tuple[ProfileRecord, Version]:
     """Profile a version, and return it too, with the files that only the run showed it to use."""
-    plan = replace(usual_plan(launcher), viewed=None, observed=_OBSERVED_STEPS)
+    plan = replace(usual_plan(launcher), viewed=None, observed=_OBSERVED_STEPS, beyond_steps=True)
     measured = measure_with(launcher, version, plan)
     return keep(launcher, version, measured, measured.record, "profile")
 
 
-def rough_profile(launcher: Launcher, version: Version, step_s: float) -> ProfileRecord:
+def rough_profile(
+    launcher: Launcher, version: Version, step_s: float, beyond_steps: bool = False
+) -> ProfileRecord:
     """Take a short, forked profile without views, which only roughly ranks the lines."""
-    plan = usual_plan(launcher)
+    plan = replace(usual_plan(launcher), beyond_steps=beyond_steps)
     phase_s = min(plan.phase_budget_s, max(_ROUGH_PHASE_S, _ROUGH_STEPS * step_s))
     plan = replace(plan, phase_budget_s=phase_s, observed=_ROUGHLY_OBSERVED_STEPS, may_fork=True)
     return measure_with(launcher, version, plan).record
@@ -64,6 +66,7 @@ def chosen_plan(launcher: Launcher) -> ProfilePlan:
     settings = launcher.settings
     if settings.whole_run and (settings.nvtx or settings.xla_trace or settings.step_line):
         raise ProfineError("--whole-run has no steps for --nvtx, --xla-trace or --step-line.")
+    in_depth = (settings.detail or "full") == "full" and not settings.nvtx
     return replace(
         usual_plan(launcher),
         detail=settings.detail or "full",
@@ -71,7 +74,8 @@ def chosen_plan(launcher: Launcher) -> ProfilePlan:
         observed=0 if settings.nvtx else _OBSERVED_STEPS,
         nvtx=bool(settings.nvtx),
         xla_trace=bool(settings.xla_trace),
-        in_depth=(settings.detail or "full") == "full" and not settings.nvtx,
+        beyond_steps=in_depth,
+        in_depth=in_depth,
     )
 
 

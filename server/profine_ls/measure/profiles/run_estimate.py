@@ -1,18 +1,18 @@
 """Estimates the whole run from what a profile measured, or says why it cannot."""
 
 import contextlib
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from profine_ls.attribution import periodic
+from profine_ls.attribution import occasional, periodic
 from profine_ls.attribution.batch_order import epoch_factor, is_sorted_by_size
 from profine_ls.attribution.spikes import mean_of_whole_periods, steady_mean, usual_mean
 from profine_ls.attribution.surcharges import Surcharges
 from profine_ls.attribution.training_time import Ledger, with_shares
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launching.launcher import Launcher
+from profine_ls.probe.wire.jobs import ProfilePlan
 from profine_ls.probe.wire.results import ProbeResult
 from profine_ls.records.profile import (
     MIN_HOT_SHARE,
@@ -35,12 +35,12 @@ def whole_run_fields(
     surcharges: Surcharges,
     lines: Sequence[LineCost],
     apart: Sequence[PeriodicWork],
+    plan: ProfilePlan,
 ) -> dict[str, Any]:
     """Return the fields of a profile that are about more than the usual step."""
     total_steps = launcher.settings.total_steps or result.planned_steps
     per_epoch = result.epoch_ends.steps_per_epoch if result.epoch_ends else None
-    period = per_epoch or max((work.every or 0 for work in apart), default=0)
-    steps = total_steps or math.ceil(period)
+    steps = total_steps or occasional.longest_period(result, apart)
     why_not = SORTED_BATCHES if _has_sorted_batches(result) else None
     if why_not is not None or not steps:
         total_steps, steps = None, 0
@@ -59,9 +59,7 @@ def whole_run_fields(
     for work in apart:
         if work.every is None and work.key in in_lines:
             continue  # The timed steps have met it, and know its rate.
-        # What the script did on its way out, it does once.
-        is_last = work.every_epochs and result.epoch_ends and result.epoch_ends.is_last
-        times = work.every and (1.0 if is_last and steps else (steps or 1) / work.every)
+        times = occasional.occurrences(work, result, steps)
         totals.append((work, times and times * work.ms))
         if times:
             ledger.add(work.kind, times * work.ms, [(work.key, times * work.ms)])
@@ -76,7 +74,9 @@ def whole_run_fields(
     unseen = [Unseen(**vars(found)) for found in result.unseen]
     return {
         "training": training.model_copy(update={"epoch_factor": factor}) if steps else None,
-        "not_estimated": None if total_steps else why_not or UNKNOWN_LENGTH,
+        "not_estimated": (why_not or UNKNOWN_LENGTH)
+        if plan.beyond_steps and not total_steps
+        else None,
         "periodic": with_shares(totals, training.ms),
         "startup": startup,
         "unseen": [each for each in unseen if total_steps or each.kind != "early_exit"],

@@ -16,24 +16,24 @@ from .modes import SLOW_MODES, ModeTiming
 from .occasional import OccasionalWork
 from .processes import HostGrowthFinder, Look, ProcessLook
 from .spread import SpreadTiming
-from .timing import CleanTiming, WarmUp
+from .timing import CleanTiming, CountingWarmUp, WarmUp
 from .trace import PeakRates, Trace, XlaTracing
 from .views import ActionTiming, CallCounting
-from .windows import CountingWarmUp, WindowTiming
+from .windows import SweptWarmUp, WindowTiming
 
 
 def phases_of(profile: ProfileRecorder) -> list[Phase]:
     plan = profile.plan
     if isinstance(plan, WindowsPlan):
-        return [CountingWarmUp(profile), WindowTiming(profile)]
-    has_lines, is_full = plan.detail != "timing", plan.detail == "full"
+        return [SweptWarmUp(profile), WindowTiming(profile)]
+    has_lines, is_full = plan.has_lines, plan.detail == "full"
     helpers = Helpers(profile.run, profile.files, lambda: profile.is_training_process)
     containers = GrowingContainers(profile.files)
     modes = [ModeTiming(profile, name) for name in SLOW_MODES]
     lines = LineTiming(profile, helpers, containers)
     length, looks = LengthReading(profile), list[Look]()
     wanted: list[tuple[bool, Phase]] = [
-        (True, WarmUp(profile)),
+        (True, (CountingWarmUp if plan.beyond_steps and not is_full else WarmUp)(profile)),
         (has_lines, ProcessLook(profile, looks)),
         (True, CleanTiming(profile)),
         (has_lines, ProcessLook(profile, looks)),
@@ -41,7 +41,7 @@ def phases_of(profile: ProfileRecorder) -> list[Phase]:
         *((has_lines, mode) for mode in modes),
         (has_lines, lines),
         (has_lines, ProcessLook(profile, looks)),
-        (plan.in_depth, length),
+        (plan.beyond_steps, length),
         (has_lines, LineSampling(profile)),
         (has_lines, Contention(profile, helpers)),
         (has_lines and plan.viewed != 0, ActionTiming(profile)),
@@ -54,6 +54,6 @@ def phases_of(profile: ProfileRecorder) -> list[Phase]:
         (plan.in_depth, TransformTiming(profile, lines.fetches)),
         (is_full and plan.observed > 0, FactPhase(profile, modes)),
         (plan.in_depth, SpreadTiming(profile)),
-        (plan.in_depth, OccasionalWork(profile, length)),
+        (plan.beyond_steps, OccasionalWork(profile, length)),
     ]
     return [phase for is_wanted, phase in wanted if is_wanted]

@@ -7,6 +7,7 @@ import sys
 
 from ..devices import xla
 from ..evidence.run_length import planned_steps
+from ..facts.usage import Usage
 from ..hub import tracing
 from ..imports import ImportWatcher
 from ..lines import backward
@@ -19,6 +20,7 @@ _MAX_WARMUP_STEPS = 120
 _MIN_TIMED_S = 1.0
 _STABILITY_WINDOW, _STABLE_WITHIN = 10, 0.1
 _READ_EVERY_STEPS = 200
+_COUNTED_STEPS = 2
 _EARLY_STEPS = range(3, 10)  # Their lines are timed, to tell later which of them have grown.
 
 
@@ -33,7 +35,7 @@ class WarmUp(Phase):
         backward.keep_on_this_thread(lambda: not profile.wants_losses or tracing.is_active())
 
     def training_began(self) -> None:
-        if self.plan.in_depth:
+        if self.plan.beyond_steps:
             profile = self.profile
             profile.planned_steps = planned_steps(profile.files, profile.backward_passes)
 
@@ -66,6 +68,23 @@ class WarmUp(Phase):
         self.result.phase_ends["warmup"] = self.profile.steps
         latest = self.durations[1:][-_STABILITY_WINDOW:]
         self.profile.clean_step_s = statistics.median(latest) if latest else 0.0
+
+
+class CountingWarmUp(WarmUp):
+    """Warms up, and notes the loaders and the samples of the two steps that follow the first."""
+
+    def training_began(self) -> None:
+        super().training_began()
+        self.usage = Usage(self.profile.inventory)
+        self.usage.listen()
+
+    def step_ended(self) -> None:
+        if len(self.durations) == 1 + _COUNTED_STEPS:
+            self.usage.stop_listening()
+            self.result.observed = self.usage.summary(_COUNTED_STEPS)
+
+    def has_enough(self) -> bool:
+        return len(self.durations) > _COUNTED_STEPS and super().has_enough()
 
 
 class CleanTiming(Phase):

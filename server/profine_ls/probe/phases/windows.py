@@ -2,40 +2,29 @@
 
 from __future__ import annotations
 
-from ..facts.usage import Usage
 from ..recorders.profile import Phase, ProfileRecorder
 from ..recorders.stopping import Windows, is_saturated
 from ..wire.jobs import WindowsPlan
 from ..wire.results import WindowsResult
-from .timing import WarmUp
-
-_COUNTED_STEPS = 2
+from .timing import CountingWarmUp
 
 
-class CountingWarmUp(WarmUp):
-    """Warms up, and counts the samples of the two steps that follow the first."""
+class SweptWarmUp(CountingWarmUp):
+    """Corrects the count of samples by the batch size that is swept."""
 
     plan: WindowsPlan
 
-    def training_began(self) -> None:
-        self._usage = Usage(self.profile.inventory)
-        self._usage.listen()
-
-    def step_ended(self) -> None:
-        if len(self.durations) != 1 + _COUNTED_STEPS:
-            return
-        self._usage.stop_listening()
-        seen = self.result.observed = self._usage.summary(_COUNTED_STEPS)
-        batch, shape = self.plan.batch_size, self._usage.input_shape
+    def stop(self) -> None:
+        super().stop()
+        seen = self.result.observed
+        assert seen is not None
+        batch, shape = self.plan.batch_size, self.usage.input_shape
         if batch is None or seen.samples_from == "loader":
             return
         if batch in shape and seen.samples_per_step:  # A sequence's length may come first.
             seen.samples_per_step *= batch / shape[0]
         else:
             seen.samples_per_step, seen.samples_from = batch / self.profile.ranks, "argument"
-
-    def has_enough(self) -> bool:
-        return len(self.durations) > _COUNTED_STEPS and super().has_enough()
 
 
 class WindowTiming(Phase):

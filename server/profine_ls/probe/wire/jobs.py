@@ -56,8 +56,13 @@ class ProfilePlan:
     target: Target | None = None  # It is stepped in place of the script.
     detail: Detail = "full"
     may_fork: bool = False  # It means the same as in TimingPlan.
-    # This adds what only a reader needs: epochs' ends, transforms, peak rates and compiled lines.
+    beyond_steps: bool = False  # This adds the start-up's lines, the run's length and rare work.
+    # This adds what only a reader needs: later batches, transforms, peak rates and compiled lines.
     in_depth: bool = False
+
+    @property
+    def has_lines(self) -> bool:
+        return self.detail != "timing"
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ def suggestions(report: SuggestionReport) -> Output:
         )
         yield plain(f"Nothing was measured. {advice}", "yellow")
     for spot in report.hot_spots:
-        cost = sentences.cost(spot.cost_ms, spot.share)
+        cost = sentences.measured_cost(spot.cost_ms, spot.share, spot.whole)
         asking = f"`edit --optimization {spot}` asks the LLM to rewrite it"
         yield plain(f"No rule covers the code around {spot}: {cost}. {asking}.")
     if any(found.rank_by_cost for found in report.suggestions):
@@ -142,7 +142,11 @@ def optimize(record: OptimizeRecord, folder: str) -> Output:
     if record.diff:
         yield diff(record.diff)
     for kept in record.accepted:
-        gain = "" if kept.gain is None else f" (about {kept.gain:.2f}×)"
+        gain = (
+            ""
+            if kept.gain is None
+            else f" (about {kept.gain:.2f}×{' on the whole run' * kept.of_whole_run})"
+        )
         yield plain(f"Kept {kept.rule}: {kept.title}{gain}.")
         yield from _authorship(kept)
     for edit in record.rejected:

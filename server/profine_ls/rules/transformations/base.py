@@ -20,7 +20,7 @@ class Splice(NamedTuple):
 
 class HotCode(NamedTuple):
     module: Module
-    statement: ast.stmt  # This is a function, or a statement of the training loop.
+    statement: ast.stmt  # This is a function, or a statement outside any.
     calls: Calls | None  # Without them, a transformation goes by the code alone.
 
 
