@@ -76,5 +76,6 @@ async function flags(folder: vscode.Uri): Promise<string[]> {
     "allow-spending": settings.get<number>("agents.allowSpending"),
   };
   const given = Object.entries(values).flatMap(([name, value]) => (value ? [`--${name}=${String(value)}`] : []));
+  given.push(...settings.get<string[]>("agents.allowHosts", []).map((host) => `--allow-host=${host}`));
   return settings.get("agents.allowApply") === true ? [...given, "--allow-apply"] : given;
 }

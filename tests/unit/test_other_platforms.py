@@ -9,8 +9,8 @@ from pathlib import PureWindowsPath
 
 from profine_ls.probe.host.supervisor import Supervisor
 from profine_ls.probe.wire.jobs import PROJECT_MARK, Job, Machine, ProfilePlan, RunSpec
-from profine_ls.runners.cloud.runner import remote_text
 from profine_ls.runners.interpreter import split_command
+from profine_ls.runners.sending import remote_text
 
 WITH_THEIR_CALLS = """
     import os, shutil, sys, types

@@ -3,8 +3,19 @@
 import statistics
 from collections.abc import Sequence
 
+from profine_ls.probe.wire.results import ProbeResult
+from profine_ls.records.profile import StepTime
+
 _SPIKE_FACTOR = 2.0
 _RARE_SHARE = 0.02
+
+
+def clean_steps(result: ProbeResult) -> list[float]:
+    return [ms for ms in result.step_ms[result.phase_ends["warmup"] :] if ms is not None]
+
+
+def step_time(durations: Sequence[float]) -> StepTime:
+    return StepTime(median=statistics.median(durations), mean=statistics.fmean(durations))
 
 
 def usual_steps(durations: Sequence[float]) -> list[int]:

@@ -20,6 +20,9 @@ from profine_ls.settings.project import DEFAULT_OUTPUT, run_settings
     help="What the agent may spend on Modal GPUs, in all [0].",
 )
 @click.option(
+    "--allow-host", multiple=True, metavar="HOST", help="Let the agent run there, or on `slurm`."
+)
+@click.option(
     "--answer-within",
     type=click.IntRange(min=0, max=86_400),
     default=50,
@@ -32,6 +35,7 @@ from profine_ls.settings.project import DEFAULT_OUTPUT, run_settings
 def mcp_command(
     allow_apply: bool,
     allow_spending: float,
+    allow_host: tuple[str, ...],
     answer_within: int,
     python: str | None,
     preferred_python: str | None,
@@ -50,4 +54,5 @@ def mcp_command(
         raise click.BadParameter("It must be a number.", param_hint="--allow-spending")
     settings = run_settings(python=interpreter_path(python), preferred_python=preferred_python)
     output = (common.output or root / DEFAULT_OUTPUT).resolve()
-    serve(Tools(Permissions(root, allow_apply, allow_spending), output, settings), answer_within)
+    permissions = Permissions(root, allow_apply, allow_spending, allow_host)
+    serve(Tools(permissions, output, settings), answer_within)

@@ -74,7 +74,8 @@ _COMMON = [
 ]
 _RUN = [
     click.option(
-        "--hardware", help="Where to run: local, or Modal presets such as 1x_a100 [local]."
+        "--hardware",
+        help="Where to run: local, ssh:HOST, slurm, or Modal's 1x_a100 and so on [local].",
     ),
     click.option("--steps", type=int, help="Steps to run, warm-up included [adapts, from 60]."),
     click.option("--warmup", type=int, help="Steps before timing starts [adapts, from 30]."),

@@ -87,10 +87,11 @@ def _show_pages(common: Common, report: Report) -> None:
 
 @click.command("doctor")
 @click.option("--python", help="The interpreter that runs your scripts.")
+@click.option("--hardware", help="A host to check in place of this machine: ssh:HOST, or slurm.")
 @with_common
-def doctor_command(python: str | None, common: Common) -> None:
-    """Check the interpreter, torch, the GPU, the compiler, Modal and the LLM."""
+def doctor_command(python: str | None, hardware: str | None, common: Common) -> None:
+    """Check the machine, its interpreter, torch, the GPU, the compiler, Modal and the LLM."""
     context = common.context(common.project_around(Path.cwd()))
-    record = doctor(context, run_settings(python=interpreter_path(python)))
+    record = doctor(context, run_settings(python=interpreter_path(python), hardware=hardware))
     view = (plain(sentences.check_result(check), _STYLES[check.status]) for check in record.checks)
     console.show(common, record, view)

@@ -1,14 +1,16 @@
 """What the user allowed when starting the server."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launching.machines import quotes_for
+from profine_ls.measure.launching.machines import preset_names, quotes_for
+from profine_ls.runners.hosts.route import host_of
+from profine_ls.settings.hardware import SLURM, SSH, find_hardware
 from profine_ls.settings.project import RunSettings
 
 _LEAST_DOLLARS = 0.01
@@ -24,8 +26,10 @@ class Bill:
 
 
 class Permissions:
-    def __init__(self, root: Path, may_apply: bool, dollars: float) -> None:
-        self.root, self.may_apply = root, may_apply
+    def __init__(
+        self, root: Path, may_apply: bool, dollars: float, hosts: Collection[str] = ()
+    ) -> None:
+        self.root, self.may_apply, self._hosts = root, may_apply, hosts
         self.dollars_allowed = self._dollars_left = dollars
 
     def inside(self, name: str | Path) -> Path:
@@ -49,6 +53,7 @@ class Permissions:
     def paying(self, context: Context, script: str, wishes: RunSettings) -> Iterator[Bill]:
         """Charge a call to the shared allowance. No machine is kept warm, as no call would pay."""
         settings = context.settings.for_script(script).overridden_by(wishes)
+        self._require_hosts(settings)
         quotes = quotes_for(context, settings, work_s=0)
         if not quotes:
             yield Bill(wishes)
@@ -63,6 +68,18 @@ class Permissions:
             if bill.agreed_at is not None:
                 by_the_clock = min(cap, quotes[0].price.of(time.monotonic() - bill.agreed_at))
                 self._dollars_left -= max(by_the_clock, bill.dollars or 0.0)
+
+    def _require_hosts(self, settings: RunSettings) -> None:
+        """Refuse a host that the user did not name. An agent can edit the project's settings."""
+        for preset in (find_hardware(self.root, name) for name in preset_names(settings)):
+            host = host_of(preset, settings) if preset.runner in (SSH, SLURM) else None
+            for needed in filter(None, [host, SLURM if preset.runner == SLURM else None]):
+                if needed not in self._hosts:
+                    raise ProfineError(
+                        f"The user has not allowed runs on {needed}. They can start this server "
+                        f"with --allow-host {needed}, or set profine.agents.allowHosts in VS Code. "
+                        'Pass hardware="local".'
+                    )
 
     def _refusal(self, hardware: str) -> str:
         if self.dollars_allowed:

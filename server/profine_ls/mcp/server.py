@@ -35,7 +35,9 @@ Steps = Annotated[
     int | None,
     Field(gt=MIN_TIMED_STEPS, le=1_000_000, description="Steps to run. Left out, it adapts."),
 ]
-Hardware = Annotated[str | None, Field(description="local, or a Modal preset such as 1x_a100.")]
+Hardware = Annotated[
+    str | None, Field(description="local, ssh:HOST, slurm, or Modal's, as 1x_a100.")
+]
 Budget = Annotated[float, Field(ge=0, le=86_400, description="About how many seconds to spend.")]
 
 

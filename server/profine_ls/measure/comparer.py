@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from profine_ls.attribution.batch_order import is_sorted_by_size
+from profine_ls.attribution.spikes import step_time
 from profine_ls.comparison import equivalence, rounding
 from profine_ls.comparison.curves import timed_losses, validation
 from profine_ls.comparison.curves.losses import Losses
@@ -27,7 +28,6 @@ from profine_ls.measure.launching.launcher import BASELINE, CANDIDATE, SEED, Lau
 from profine_ls.measure.launching.results import Results
 from profine_ls.measure.pace import Pace
 from profine_ls.measure.pairs import Comparison, Learned, Pairs, RealStart
-from profine_ls.measure.profiles.profile_record import step_time
 from profine_ls.measure.resuming import Resuming
 from profine_ls.measure.reuse import KeptEvidence
 from profine_ls.measure.shadows.shadowing import Shadows

@@ -10,7 +10,8 @@ from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launching.machines import libraries_of, quotes_for
 from profine_ls.measure.versions import current_version, readable_files
-from profine_ls.runners.cloud.upload import is_secret, plan_upload
+from profine_ls.runners.cloud.upload import plan_upload
+from profine_ls.runners.sending import is_secret
 from profine_ls.settings.project import RunSettings
 from profine_ls.source import git
 from profine_ls.source.parsing import refuse_oversized

@@ -42,8 +42,7 @@ def open_comparer(
 def _stand_by(comparer: Comparer, identity: object, opened: ExitStack) -> None:
     launcher, context = comparer.launcher, comparer.launcher.context
     runs = [run.first_steps for run in launcher.kept.runs.values()]
-    is_rented = launcher.spent_dollars is not None
-    if context.standby is None or not runs or is_rented or context.cancel.is_set():
+    if context.standby is None or not runs or not launcher.may_stand_by or context.cancel.is_set():
         return
     gpu_bytes = sum(run.reserved_memory_bytes or 0 for run in runs)
     seconds, known = (_IDLE_ON_GPU_S, gpu_processes()) if gpu_bytes else (_IDLE_S, set())

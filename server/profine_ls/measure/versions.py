@@ -7,7 +7,7 @@ from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.records.base import Location
 from profine_ls.records.profile import ProfileRecord
-from profine_ls.runners.cloud.upload import is_secret
+from profine_ls.runners.sending import is_secret
 from profine_ls.source.moves import same_lines
 from profine_ls.source.project import Files, Project
 from profine_ls.source.versions import CURRENT, Version

@@ -265,6 +265,9 @@ class RankSummary(Model):
     step_ms: StepTime
     communication: Communication | None  # This is None if the rank was not traced.
     straggler: bool | None  # The other ranks wait for a straggler.
+    node: str | None = None  # It is named only if the training spans several.
+    slow_line: Location | None = None  # A straggler spends the most extra time on this line.
+    slow_line_ms: float | None = None  # The line takes this much longer than on the other ranks.
 
 
 class Stretch(Model):

@@ -140,12 +140,17 @@ def _outside_the_step(record: ProfileRecord) -> Labelled:
 
 
 def _communication(record: ProfileRecord) -> Labelled:
-    talks = [(f"Rank {r.rank}", r.communication, r.straggler) for r in record.ranks]
-    for label, talk, straggler in talks or [("Collectives", record.communication, False)]:
+    """Describe each rank's communication, or on several nodes that of each node's idlest rank."""
+    talks = {} if record.ranks else {"Collectives": record.communication}
+    ranks = [rank for rank in record.ranks if rank.communication]
+    for rank in sorted(
+        ranks, key=lambda r: r.communication.exposed_ms if r.node and r.communication else 0
+    ):
+        talks[f"Node {rank.node}" if rank.node else f"Rank {rank.rank}"] = rank.communication
+    for label, talk in talks.items():
         if talk is not None:
             exposed, total = milliseconds(talk.exposed_ms), milliseconds(talk.total_ms)
-            blame = "; the others wait for this rank" if straggler else ""
-            yield label, f"{exposed} of {total} of traced communication is not overlapped{blame}"
+            yield label, f"{exposed} of {total} of traced communication is not overlapped"
 
 
 def benchmark_facts(record: BenchmarkRecord) -> Labelled:

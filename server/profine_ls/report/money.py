@@ -20,7 +20,7 @@ def describe_quote(quote: Quote) -> str:
 
 
 def describe_preset(preset: Hardware) -> str:
-    if preset.runner == "local":
+    if preset.runner != "modal":
         return preset.description
     memory = f", {preset.memory_gb:g} GB" if preset.memory_gb else ""
     price = f"${preset.dollars_per_hour:.2f} an hour for the GPU"

@@ -48,6 +48,7 @@ def notes_of(profile: ProfileRecord) -> Iterator[Note]:
     yield from _startup(profile)
     yield from _growth(profile)
     yield from _host_growth(profile)
+    yield from _stragglers(profile)
     yield from _unevenness(profile)
     for line in profile.slowdowns[:_SHOWN]:
         first, last = milliseconds(line.first_ms), milliseconds(line.last_ms)
@@ -64,6 +65,14 @@ def notes_of(profile: ProfileRecord) -> Iterator[Note]:
     for found in profile.unseen[:_SHOWN]:
         if found.kind in _UNSEEN:
             yield Note(found, "Not seen", _UNSEEN[found.kind])
+
+
+def _stragglers(profile: ProfileRecord) -> Iterator[Note]:
+    for rank in [rank for rank in profile.ranks if rank.straggler][:_SHOWN]:
+        text = f"the others wait for rank {rank.rank}{f' on {rank.node}' if rank.node else ''}"
+        if rank.slow_line_ms is not None:
+            text += f", where this line takes {milliseconds(rank.slow_line_ms)} longer"
+        yield Note(rank.slow_line, "Straggler", text, f"holds up rank {rank.rank}")
 
 
 def time_span(ms: float) -> str:

@@ -21,6 +21,10 @@ class Workspace(Protocol):
         """Return whether a run can wait, frozen, for a later job."""
 
     @property
+    def may_stand_by(self) -> bool:
+        """Return whether it may stay open for a later command, which only this machine may."""
+
+    @property
     def dollars_per_hour(self) -> float | None:
         """Return the machine's price, or None if it is not rented."""
 

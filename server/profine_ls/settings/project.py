@@ -13,6 +13,8 @@ from profine_ls.settings.files import pyproject_table
 DEFAULT_OUTPUT = "profine_output"
 DEFAULT_TIMEOUT_S = 900.0
 MIN_TIMED_STEPS = 2
+HOST_NAME = r"\w[\w.@:-]*"  # It cannot be taken for an option of ssh.
+_TABLES = ("modal", "ssh", "slurm")
 
 
 def _within_the_project(path: str) -> str:
@@ -41,6 +43,34 @@ class ModalSettings(Model):
     memory_gib: PositiveFloat | None = None
     confirm_above: float = Field(2, ge=0)  # This is in dollars.
     warm_seconds: int = Field(300, ge=10, le=3600)
+
+
+class HostSettings(Model):
+    """Holds the settings of `[tool.profine.ssh]`. Paths are those of the far side."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    folder: str | None = Field(None, min_length=1)
+    python: str | None = Field(None, min_length=1)
+    setup: list[str] = []  # These lines of the shell come before the Python starts.
+    patience: float = Field(
+        45, ge=5
+    )  # After this many seconds of silence, the link counts as lost.
+
+
+class SlurmSettings(HostSettings):
+    """Holds the settings of `[tool.profine.slurm]`. GPUs, cores and memory are for each node."""
+
+    host: str | None = Field(None, pattern=f"^{HOST_NAME}$")  # The login node is behind SSH.
+    partition: str | None = None
+    account: str | None = None
+    nodes: PositiveInt = 1
+    gpus: str = Field("1", pattern=r"^([\w.-]+:)?\d{1,3}$")
+    cpus: PositiveInt | None = None
+    memory: str | None = None
+    time: str | None = None
+    options: list[Annotated[str, Field(pattern="^-")]] = []  # salloc gets these too.
+    scratch: str = "~/.profine"  # On several nodes, the runs' files are in this shared folder.
 
 
 class RunSettings(Model):
@@ -78,18 +108,20 @@ class RunSettings(Model):
     warmstart: bool | None = None
     max_cost: PositiveFloat | None = None  # One command may spend this many dollars.
     modal: ModalSettings = ModalSettings()
+    ssh: HostSettings = HostSettings()
+    slurm: SlurmSettings = SlurmSettings()
 
     def overridden_by(self, other: "RunSettings") -> "RunSettings":
         values = {
             name: getattr(self if getattr(other, name) is None else other, name)
             for name in RunSettings.model_fields
         }
-        modal = ModalSettings(
-            **self.modal.model_dump(exclude_unset=True) | other.modal.model_dump(exclude_unset=True)
-        )
+        for table in _TABLES:
+            own, others = (getattr(s, table).model_dump(exclude_unset=True) for s in (self, other))
+            values[table] = own | others
         values["env"] = {**self.env, **other.env}
         values["local_env"] = {**self.local_env, **other.local_env}
-        return RunSettings(**{**values, "modal": modal})
+        return RunSettings(**values)
 
 
 class ProjectSettings(RunSettings):

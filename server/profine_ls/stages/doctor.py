@@ -1,6 +1,6 @@
 """Checks what runs depend on, and says how to put each right.
 
-It uses no network, except to ask a chosen LLM provider for its list of models.
+It uses no network, except to try a chosen host and to ask a chosen LLM provider for its models.
 """
 
 import json
@@ -11,13 +11,17 @@ from typing import Any
 
 from profine_ls.assist.assistant import only_model
 from profine_ls.context import Context
-from profine_ls.errors import ProfineError
+from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.llm.connection import Connection
 from profine_ls.llm.endpoint import DEFAULTS, endpoint_of
 from profine_ls.llm.faults import LlmFault
+from profine_ls.measure.launching.machines import preset_names
 from profine_ls.records.base import release_of
 from profine_ls.records.health import Check, DoctorRecord
+from profine_ls.runners.hosts.route import route_to
+from profine_ls.runners.hosts.workspace import host_workspace
 from profine_ls.runners.interpreter import ask_python, find_interpreter
+from profine_ls.settings.hardware import SLURM, SSH, Hardware, find_hardware
 from profine_ls.settings.project import RunSettings
 
 _MIN_TORCH = (2, 1)
@@ -33,21 +37,33 @@ print(json.dumps({
     "compiler": next(filter(None, map(shutil.which, compilers)), None),
 }))
 """
-_USE_MODAL = "Without one, scripts run on the CPU, or on Modal with --hardware."
+_TRY_SLURM = """
+import shlex, subprocess, sys
+status, said = subprocess.getstatusoutput(
+    shlex.join(["srun", "--test-only", *{options!r}, "true"])
+)
+sys.exit(said.replace("\\n", " ")) if status else print(said.removeprefix("srun: "))
+"""
+_USE_MODAL = "Without one, scripts run on the CPU, or elsewhere with --hardware."
 
 
 def doctor(context: Context, overrides: RunSettings) -> DoctorRecord:
     return DoctorRecord(
-        checks=[*_local_checks(context, overrides), _modal(context), llm_check(context)]
+        checks=[*_machine_checks(context, overrides), _modal(context), llm_check(context)]
     )
 
 
-def _local_checks(context: Context, overrides: RunSettings) -> Iterator[Check]:
+def _machine_checks(context: Context, overrides: RunSettings) -> Iterator[Check]:
     try:
         settings = context.settings.overridden_by(overrides)
         context.catalog  # noqa: B018  (Loading raises on a wrong table.)
+        presets = [find_hardware(context.project.root, name) for name in preset_names(settings)]
     except ProfineError as error:
         yield Check(name="Settings", status="broken", found=str(error), remedy="Correct that file.")
+        return
+    if hosts := [preset for preset in presets if preset.runner in (SSH, SLURM)]:
+        for preset in hosts:
+            yield from _host_checks(context, preset, settings)
         return
     try:
         command = find_interpreter(context.project.root, settings)
@@ -60,6 +76,33 @@ def _local_checks(context: Context, overrides: RunSettings) -> Iterator[Check]:
         yield from _torch_checks(_inspect(command, settings))
     except ProfineError as error:
         yield Check(name="torch", status="broken", found=str(error), remedy="Install torch again.")
+
+
+def _host_checks(context: Context, preset: Hardware, settings: RunSettings) -> Iterator[Check]:
+    """Check a host as a run would meet it. Slurm is only asked what it would do with a job."""
+    root, name = context.project.root, "Slurm" if preset.runner == SLURM else "Host"
+    route = route_to(root, preset, settings, work_s=0)
+    asked = route.allocation
+    trial = replace(route, allocation=None) if asked and not asked.job else route
+    try:
+        with host_workspace(root, trial, settings, context.cancel, context.ui.progress) as there:
+            if asked and not asked.job:
+                said = there.inspect(_TRY_SLURM.format(options=asked.options), context.cancel)
+            found = json.loads(there.inspect(_INSPECT, context.cancel).splitlines()[-1])
+    except Cancelled:
+        raise
+    except ProfineError as error:
+        yield Check(name=name, status="broken", found=str(error))
+        return
+    yield Check(name=name, status="ok", found=route.name if trial is route else said.strip())
+    if (folder := there.opened.folder) is None:
+        remedy = f"If the script needs data, set `folder` in [{route.table}]."
+        yield Check(name="Project", status="absent", found="no copy is there", remedy=remedy)
+    else:
+        yield Check(name="Project", status="ok", found=folder)
+    yield Check(name="Interpreter", status="ok", found=there.opened.python)
+    # A login node's GPUs and compiler say nothing about those of the other nodes.
+    yield from list(_torch_checks(found))[: None if trial is route else 1]
 
 
 def _inspect(command: list[str], settings: RunSettings) -> dict[str, Any]:

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from profine_ls.attribution.attribute import attribute
 from profine_ls.attribution.costs import traced_costs
+from profine_ls.attribution.spikes import step_time
 from profine_ls.attribution.trace.chrome import read_trace
 from profine_ls.attribution.trace.foreign_paths import own_files
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
-from profine_ls.measure.profiles.profile_record import step_time
 from profine_ls.measure.versions import readable_files
 from profine_ls.probe.wire.results import Environment
 from profine_ls.records.profile import ProfileRecord

@@ -10,10 +10,10 @@ from profine_ls.errors import ProfineError
 from profine_ls.measure.versions import current_version, with_files_of_run
 from profine_ls.measure.watching.training import Training
 from profine_ls.measure.watching.watch import Watch
+from profine_ls.probe.host.scratch import scratch_folder
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.records.runs import RunRecord
 from profine_ls.records.watch import WatchRecord
-from profine_ls.runners.scratch import scratch_folder
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.notebooks.notebook import is_notebook
 from profine_ls.source.parsing import InvalidSyntax

@@ -16,7 +16,7 @@ import torch
 
 from profine_ls.context import Context
 from profine_ls.probe.files.removal import remove_tree
-from profine_ls.runners.scratch import scratch_folder
+from profine_ls.probe.host.scratch import scratch_folder
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.text import SourceFile
 from profine_ls.stages.profile import profile

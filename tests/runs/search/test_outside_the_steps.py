@@ -11,7 +11,7 @@ def gather(blocks):
         table = torch.cat((table, block.tanh()))  # here
     return table
 
-table = gather(torch.randn(1000, 24, 256))
+table = gather(torch.randn(750, 24, 256))
 """
 EVALUATING = """
     import time
@@ -61,5 +61,9 @@ def test_an_edit_of_the_evaluation_is_judged_by_the_whole_run(project, pause, ve
     record = project.record("benchmark", "train.py")
     found = record["whole_run"]
     assert (record["verdict"], found["steps"], found["is_whole"]) == (verdict, 20_000, True)
-    assert 45_000 < found["baseline_ms"]["evaluation"] < 75_000
-    assert 90_000 * pause < found["candidate_ms"]["evaluation"] < 100_000 * pause + 10_000
+    before, after = (
+        sum(ms for part, ms in found[side].items() if part not in ("start-up", "steps"))
+        for side in ("baseline_ms", "candidate_ms")
+    )
+    assert 45_000 < before < 75_000
+    assert 90_000 * pause < after < 100_000 * pause + 10_000

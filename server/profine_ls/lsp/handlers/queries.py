@@ -18,7 +18,8 @@ from profine_ls.records.base import Location
 from profine_ls.report import money, run_comparison, sentences
 from profine_ls.report.contents import Report
 from profine_ls.report.profile_view import ranked_lines
-from profine_ls.settings.hardware import all_hardware
+from profine_ls.runners.hosts.known import known_hosts
+from profine_ls.settings.hardware import all_hardware, find_hardware
 from profine_ls.source.moves import same_lines
 from profine_ls.source.text import SourceFile
 from profine_ls.stages import doctor as doctoring
@@ -29,9 +30,11 @@ from profine_ls.store.watching import live_watch
 
 
 async def hardware(request: Request) -> list[dict[str, str]]:
+    root, settings = request.context.project.root, request.context.settings
+    local, *others = all_hardware(root)
     return [
-        {"name": name, "description": money.describe_preset(preset)}
-        for name, preset in all_hardware(request.context.project.root).items()
+        {"name": name, "description": money.describe_preset(find_hardware(root, name))}
+        for name in dict.fromkeys([local, *known_hosts(settings), *others])
     ]
 
 

@@ -25,6 +25,7 @@ from profine_ls.measure.launching.starting import (
     with_cell,
     with_import_hint,
 )
+from profine_ls.probe.host.station import PROBE_NAME
 from profine_ls.probe.wire.events import (
     Ended,
     Failed,
@@ -41,7 +42,6 @@ from profine_ls.records.base import parse_result
 from profine_ls.records.runs import RunKind, RunRecord
 from profine_ls.report.sentences import fewer_threads
 from profine_ls.runners.failures import ScriptFailed, failure_of
-from profine_ls.runners.local import PROBE_NAME
 from profine_ls.runners.protocol import Workspace
 from profine_ls.settings.hardware import find_device
 from profine_ls.settings.project import DEFAULT_TIMEOUT_S, RunSettings
@@ -87,6 +87,10 @@ class Launcher:
     @property
     def can_take_turns(self) -> bool:
         return self._workspace.can_take_turns
+
+    @property
+    def may_stand_by(self) -> bool:
+        return self._workspace.may_stand_by
 
     @property
     def spent_dollars(self) -> float | None:

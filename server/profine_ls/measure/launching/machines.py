@@ -18,6 +18,8 @@ from profine_ls.runners.cloud import pricing
 from profine_ls.runners.cloud.recipe import image_recipe, require_fitting_torch
 from profine_ls.runners.cloud.upload import plan_upload
 from profine_ls.runners.cloud.variables import plan_variables
+from profine_ls.runners.hosts.route import Route, route_to
+from profine_ls.runners.hosts.workspace import host_workspace
 from profine_ls.runners.interpreter import find_command
 from profine_ls.runners.local import local_workspace
 from profine_ls.runners.protocol import Workspace
@@ -48,6 +50,9 @@ def open_machines(
         raise ProfineError(
             "--parallel needs Modal hardware: runs on one machine disturb each other."
         )
+    elif preset.runner != "local":
+        route = route_to(root, preset, settings, work_s)
+        yield lambda: _on_a_host(context, route, settings)
     else:
         libraries = libraries_of(context, script) - sys.stdlib_module_names
         is_plain = libraries.isdisjoint(LIBRARIES)
@@ -61,6 +66,18 @@ def open_machines(
                 f"The runs' files are kept in {kept}. The first run sees the project at {seen}."
             )
         yield lambda: local_workspace(root, command, kept, settings.local_env)
+
+
+@contextmanager
+def _on_a_host(context: Context, route: Route, settings: RunSettings) -> Iterator[Workspace]:
+    root, ui = context.project.root, context.ui
+    with host_workspace(root, route, settings, context.cancel, ui.progress) as workspace:
+        if workspace.opened.folder is None:
+            ui.notice(
+                f"{route.name} has no copy of this project, so the script gets only its code and "
+                f"configuration. `folder` in [{route.table}] names a folder with its data."
+            )
+        yield workspace
 
 
 def quotes_for(
@@ -106,14 +123,14 @@ def dry_run(
     upload = plan_upload(context.project.root, settings.modal)
     recipe = _recipe(context, script, settings)
     sizes = {path: len(file.encode()) for path, file in context.program(script).sources.items()}
-    sizes |= {path: status.st_size for path, status in upload.files.items()}
+    sizes |= {path: stamp.size for path, stamp in upload.files.items()}
     return DryRun(
         script=script,
         project_root=context.root_from_output,
         quotes=quotes,
         image=recipe.without_passwords(),
         files=[SentFile(path=path, size=size) for path, size in sorted(sizes.items())],
-        data=[SentFile(path=path, size=status.st_size) for path, status in upload.data.items()],
+        data=[SentFile(path=path, size=stamp.size) for path, stamp in upload.data.items()],
         withheld=upload.withheld,
         variables=sorted(plan_variables(settings).sent_with(settings.env)),
     )

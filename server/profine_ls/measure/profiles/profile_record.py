@@ -9,6 +9,8 @@ from profine_ls.analysis.configuration import keys_in
 from profine_ls.attribution import leaks, occasional, periodic, slowdown
 from profine_ls.attribution.attribute import Attribution, attribute
 from profine_ls.attribution.costs import measured_costs, untraced_costs, without_device_bounds
+from profine_ls.attribution.ranks import rank_summaries
+from profine_ls.attribution.spikes import clean_steps, step_time
 from profine_ls.attribution.surcharges import Surcharges
 from profine_ls.attribution.trace.chrome import read_trace
 from profine_ls.errors import ProfineError
@@ -26,9 +28,7 @@ from profine_ls.records.profile import (
     Mode,
     PaddingUse,
     ProfileRecord,
-    RankSummary,
     Slowdown,
-    StepTime,
     XlaUse,
 )
 from profine_ls.records.views import Counts, LineTotals
@@ -37,10 +37,6 @@ from profine_ls.settings.hardware import find_device
 from profine_ls.settings.kernels import Categories
 from profine_ls.settings.tables import load_kernel_categories
 from profine_ls.store.folder import new_run_id
-
-# A rank is a straggler if another waits this part of a step longer than it does.
-_STRAGGLER_GAP = 0.2
-
 
 _MODE_KEYS = {
     "anomaly_detection": "anomal",
@@ -75,10 +71,6 @@ def counts_of(result: ProcessResult, attribution: Attribution | None = None) -> 
     )
 
 
-def step_time(durations: Sequence[float]) -> StepTime:
-    return StepTime(median=statistics.median(durations), mean=statistics.fmean(durations))
-
-
 def build_record(
     launcher: Launcher, outcome: RunResult, plan: ProfilePlan, warnings: list[str]
 ) -> Measured:
@@ -87,7 +79,7 @@ def build_record(
     if result is None:
         count = len(outcome.ranks)
         raise ProfineError(f"None of the ranks to trace exists: the script ran {count}, from 0.")
-    attribution, clean = traces.get(result.rank), _clean_steps(result)
+    attribution, clean = traces.get(result.rank), clean_steps(result)
     apart = occasional.work_apart(result, statistics.median(clean))
     if not plan.in_depth:  # A search needs the lines of all the work that its timings will meet.
         apart = [work for work in apart if work.every and work.every > len(clean)]
@@ -127,7 +119,7 @@ def build_record(
         dollars_per_1000_steps=None if price is None else price * step.mean / 3600,
         steps_ms=[round(ms, 4) for ms in clean],
         chronology=attribution and attribution.chronology,
-        ranks=_ranks(outcome, traces),
+        ranks=rank_summaries(outcome.ranks, traces),
         observed=result.observed,
         facts=result.facts,
         warnings=[
@@ -166,10 +158,6 @@ def _attribute_ranks(launcher: Launcher, outcome: RunResult) -> dict[int, Attrib
                 trace.allocations.clear()
             traces[rank.rank] = attribute(trace, categories, tf32=rank.tf32)
     return traces
-
-
-def _clean_steps(result: ProbeResult) -> list[float]:
-    return [ms for ms in result.step_ms[result.phase_ends["warmup"] :] if ms is not None]
 
 
 def _costs(
@@ -253,31 +241,6 @@ def _xla_use(result: ProbeResult, steps: int) -> XlaUse | None:
         timed_compilations=after.compilations - before.compilations,
         fallbacks={name: count / steps for name, count in timed.items() if count},
     )
-
-
-def _ranks(outcome: RunResult, traces: dict[int, Attribution]) -> list[RankSummary]:
-    if len(outcome.ranks) == 1:
-        return []
-    waiting = {
-        rank: found.communication.exposed_ms / statistics.fmean(found.step_ms)
-        for rank, found in traces.items()
-        if found.communication
-    }
-
-    def is_straggler(rank: int) -> bool | None:
-        if len(waiting) < 2 or rank not in waiting:
-            return None
-        return max(waiting.values()) - waiting[rank] > _STRAGGLER_GAP
-
-    return [
-        RankSummary(
-            rank=result.rank,
-            step_ms=step_time(_clean_steps(result)),
-            communication=traces[result.rank].communication if result.rank in traces else None,
-            straggler=is_straggler(result.rank),
-        )
-        for result in outcome.ranks
-    ]
 
 
 def _warnings(

@@ -1,10 +1,11 @@
 """Profiles a script from its first line to its last, as a line profiler does."""
 
 from profine_ls.attribution.costs import untraced_costs
+from profine_ls.attribution.spikes import step_time
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launching.launcher import Launcher
 from profine_ls.measure.launching.results import Execution
-from profine_ls.measure.profiles.profile_record import HOST_ONLY, Measured, counts_of, step_time
+from profine_ls.measure.profiles.profile_record import HOST_ONLY, Measured, counts_of
 from profine_ls.probe.wire.jobs import Detail, Profiler, WholeRunPlan
 from profine_ls.probe.wire.results import WholeRunResult
 from profine_ls.records.profile import ProfileRecord

@@ -12,8 +12,8 @@ from dataclasses import replace
 from profine_ls.comparison.coverage import Change
 from profine_ls.comparison.equivalence import Claim
 from profine_ls.measure.shadows.shadowing import Shadowing
+from profine_ls.probe.host.station import PROBE_NAME
 from profine_ls.probe.wire.shadows import Judged, Unit
-from profine_ls.runners.local import PROBE_NAME
 from profine_ls.source.edits import unchanged_lines
 from profine_ls.source.parsing import parse
 from profine_ls.source.statements import first_line

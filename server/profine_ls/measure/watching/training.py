@@ -13,6 +13,7 @@ import psutil
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.measure.launching.starting import module_name, named_loop
+from profine_ls.probe.host.station import write_files
 from profine_ls.probe.wire.codec import encode
 from profine_ls.probe.wire.watching import MESSAGES, SETTINGS, VARIABLE
 from profine_ls.runners.interpreter import find_command
@@ -45,9 +46,7 @@ class Training:
         self._messages.mkdir()
         loop = named_loop(context, script, settings)
         (scratch / SETTINGS).write_text(encode([str(root), loop]), encoding="utf-8")
-        for name, data in probe_files().items():
-            (scratch / "probe" / name).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / "probe" / name).write_bytes(data)
+        write_files(scratch / "probe", probe_files())
         env = {**os.environ, **settings.local_env, **settings.env, VARIABLE: str(scratch)}
         paths = [str(scratch / "probe"), env.get("PYTHONPATH")]
         env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))

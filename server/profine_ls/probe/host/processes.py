@@ -23,6 +23,10 @@ def end_with_parent() -> None:
     _control(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def hang_up_with_parent() -> None:
+    _control(_PR_SET_PDEATHSIG, signal.SIGHUP)
+
+
 def _control(option: int, value: int) -> None:
     if sys.platform == "linux":
         with contextlib.suppress(ImportError):

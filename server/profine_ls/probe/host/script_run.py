@@ -47,7 +47,11 @@ class ScriptRun(FollowedRun):
         for name in ("events", "flags", "out", "tmp"):
             (self._folder / name).mkdir(parents=True)
         (self._flags / events.SUPERVISED_FLAG).touch()
-        if len(str(self._temporary)) > _MAX_TEMPORARY_PATH and os.access("/tmp", os.W_OK):
+        if self._machine.node_scratch:
+            name = job.address_of(self._spec.name).replace("/", "-")
+            self._temporary = Path(self._machine.node_scratch, name)
+            self._temporary.mkdir(parents=True)
+        elif len(str(self._temporary)) > _MAX_TEMPORARY_PATH and os.access("/tmp", os.W_OK):
             self._temporary = Path(tempfile.mkdtemp(prefix="profine-", dir="/tmp")).resolve()
 
         env = environment.variables(job.env, str(scratch / "probe"), job.seed)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import platform
+import socket
 import traceback
 from collections.abc import Iterator
 from typing import Any, Callable, NoReturn
@@ -21,7 +22,7 @@ from ..imports import ImportWatcher, ProjectFiles
 from ..inventory import Inventory
 from ..queries import current_rank, finite
 from ..run import Run
-from ..sealing.seal import Seal
+from ..sealing.seal import Seal, has_other_nodes
 from ..wire.events import Finished, Reached, Refused
 from ..wire.jobs import Library
 from ..wire.results import Environment, ProbeResult
@@ -172,6 +173,8 @@ class Recorder(StepListener):
         self.complete_result()
         result, device = self.result, self.device
         result.rank, result.finished = self.rank, finished
+        if has_other_nodes():
+            result.node = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
         result.environment, result.core_numbers = environment_of(device), core_numbers()
         self.read_steps()
         has_losses = self.backward_passes > 0

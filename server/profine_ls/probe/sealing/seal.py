@@ -50,7 +50,7 @@ class Seal:
     def is_tight(self) -> bool:
         """Return whether native code and other programs are held too, so that epochs may be cut."""
         config = self._run.config
-        holds_network = gate.is_open() and not _has_other_nodes()
+        holds_network = gate.is_open() and not has_other_nodes()
         holds_files = landlock.is_applied() or config.is_disposable
         return holds_files and (holds_network or "*" in config.job.allow_hosts)
 
@@ -75,11 +75,11 @@ class Seal:
         if self._was_closed_here:
             return
         self._was_closed_here, run = True, self._run
-        if _has_other_nodes():
+        if has_other_nodes():
             run.set_flag(OTHER_NODES_FLAG)
         run.set_flag(SEALED_FLAG)
         readers = self._sockets.cut_all_but_readers()
-        if gate.is_open() and not _has_other_nodes():
+        if gate.is_open() and not has_other_nodes():
             gate.cut_native_connections(run, self._peers, spared=readers)
         shared_folders.stop_sharing(self._overlay, run.config, run.folder)
         # Ranks in separate sandboxes could no longer read each other's memory, as MPI does.
@@ -109,7 +109,7 @@ class Seal:
             self._run.emit(event)
 
 
-def _has_other_nodes() -> bool:
+def has_other_nodes() -> bool:
     """Return whether the job spans other nodes, whose ranks cannot be told from other hosts."""
     ranks = os.environ.get("WORLD_SIZE", "1")
     slurms = os.environ.get("SLURM_STEP_NUM_NODES", "1")

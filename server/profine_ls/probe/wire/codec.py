@@ -4,10 +4,10 @@ import json
 from dataclasses import is_dataclass
 from typing import Any
 
-from . import events, jobs, shadows, targets
+from . import events, jobs, link, shadows, targets
 
 _CLASS = "__class__"
-_DEFINED = {**vars(events), **vars(jobs), **vars(shadows), **vars(targets)}
+_DEFINED = {**vars(events), **vars(jobs), **vars(link), **vars(shadows), **vars(targets)}
 _KINDS: dict[str, Any] = {name: kind for name, kind in _DEFINED.items() if is_dataclass(kind)}
 
 

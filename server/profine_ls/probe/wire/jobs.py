@@ -237,6 +237,7 @@ class Machine:
     scratch: str  # It holds the folders `probe`, `sets` and `caches`.
     lease: str | None = None  # On a rented machine, this file goes when the client does.
     keeps_files: bool = False
+    node_scratch: str | None = None  # On several nodes, each has its own temporary files here.
     fork_server: int | None = None  # This is the descriptor of a socket to it.
     fork_server_pid: int | None = None  # It is set if the server may be importing beside this job.
 

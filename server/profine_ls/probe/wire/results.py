@@ -220,6 +220,7 @@ class WholeRunResult(ProcessResult):
 class ProbeResult(ProcessResult):
     """Holds what one training process measured."""
 
+    node: str | None = None  # It is named only if the training spans several.
     step_source: str = ""
     finished: bool = False  # It is False if the script ended before the plan did.
     cannot_cut_epochs: bool = False  # The seal is not tight on this machine.

@@ -16,11 +16,12 @@ from typing import Any, TypeVar
 import modal
 
 from profine_ls.errors import ProfineError
+from profine_ls.probe.host.station import PROBE_NAME
 from profine_ls.runners.cloud.account import Account, Unreachable
 from profine_ls.runners.cloud.provisions import CACHES, Provisions
 from profine_ls.runners.cloud.upload import Upload, stamps_of
 from profine_ls.runners.cloud.variables import Variables
-from profine_ls.runners.local import PROBE_NAME, probe_files
+from profine_ls.runners.local import probe_files
 
 T = TypeVar("T")
 

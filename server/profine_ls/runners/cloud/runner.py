@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path, PurePath, PureWindowsPath
+from pathlib import Path
 
 from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.codec import decode, encode
@@ -20,9 +20,10 @@ from profine_ls.records.cloud import Quote
 from profine_ls.runners.cloud.account import Account, translated_errors
 from profine_ls.runners.cloud.machine import Machine, Order, Preempted
 from profine_ls.runners.cloud.pricing import lifetime_s
-from profine_ls.runners.cloud.upload import is_secret, missing_file_hint
+from profine_ls.runners.cloud.upload import missing_file_hint
 from profine_ls.runners.interpreter import split_command
 from profine_ls.runners.load import Load
+from profine_ls.runners.sending import is_secret, remote_text
 
 _CHUNK_BYTES = 1 << 20
 
@@ -54,7 +55,7 @@ def modal_workspace(
 
 
 class ModalWorkspace:
-    can_keep_runs = True
+    can_keep_runs, may_stand_by = True, False
 
     def __init__(
         self, new_machine: Callable[[], Machine], order: Order, agreed: Quote, launcher: list[str]
@@ -181,16 +182,6 @@ class ModalWorkspace:
         if missing := re.search(r"No module named '([\w.]+)'\s*$", tail):
             return f"If {missing[1]} is a library, add it to `pip` in [tool.profine.modal]."
         return missing_file_hint(self._upload, tail, job.cwd)
-
-
-def remote_text(text: str, root: PurePath, exists: Callable[[str], bool]) -> str:
-    """Rewrite the project's paths in an argument or a variable for the rented Linux machine."""
-    value = re.sub(r"^[\w.-]+=", "", text)
-    flag = text.removesuffix(value)
-    is_path = str(root) in value or ("\\" in value and exists(value))
-    value = value.replace(str(root), PROJECT_MARK)
-    is_windows = isinstance(root, PureWindowsPath)
-    return flag + (value.replace("\\", "/") if is_path and is_windows else value)
 
 
 def _import_path(root: Path, packages: list[str]) -> Iterator[str]:

@@ -1,58 +1,47 @@
-"""Chooses which of a project's files are uploaded, and withholds those that hold secrets."""
+"""Chooses which of a project's files are uploaded, within the limits."""
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-
-from pathspec import GitIgnoreSpec
+from typing import NamedTuple
 
 from profine_ls.errors import ProfineError
-from profine_ls.settings.files import ignore_patterns
+from profine_ls.runners.sending import Walk, is_secret
 from profine_ls.settings.project import ModalSettings
-from profine_ls.source.project import FOREIGN_MARKERS
 
-_SECRETS = GitIgnoreSpec.from_lines(
-    """.env .env.* *.env .envrc *.pem *.key *.p12 *.pfx *.ppk *.jks *.keystore id_rsa* id_dsa*
-    id_ecdsa* id_ed25519* .ssh .aws .azure .gnupg .kube .docker .netrc _netrc .pypirc .npmrc
-    .git-credentials .modal.toml credentials credentials.json kaggle.json secrets.json secrets.toml
-    secrets.yaml secrets.yml""".split()
-)
-_KEY_HEADER = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
-_MAX_KEY_BYTES = 20_000
-_NOT_PROJECT = {".git", ".hg", ".svn", "__pycache__", "node_modules", "site-packages"}
-
-_IGNORE_FILES = (".gitignore", ".profineignore")
 _MAX_FILES = 50_000
+_MAX_VOLUME_FILES = 500_000  # This is Modal's limit, which counts folders too.
 
-# Each set of patterns comes with the folder that it is relative to. Later ones win.
-_Rules = Sequence[tuple[str, GitIgnoreSpec]]
+
+class Stamp(NamedTuple):
+    """This tells whether a file has changed. A copy can keep the first two, but not the third."""
+
+    size: int
+    modified_ns: int
+    changed_ns: int
 
 
 @dataclass
 class Upload:
     root: Path
-    files: dict[str, os.stat_result] = field(default_factory=dict)
-    data: dict[str, os.stat_result] = field(default_factory=dict)
+    files: dict[str, Stamp] = field(default_factory=dict)
+    data: dict[str, Stamp] = field(default_factory=dict)
     withheld: list[str] = field(default_factory=list)
+    empty_folders: list[str] = field(default_factory=list)  # Those of the data are among them.
 
 
-def is_secret(path: str) -> bool:
-    return _SECRETS.match_file(path.lower())
-
-
-def stamps_of(files: Mapping[str, os.stat_result]) -> dict[str, list[int]]:
-    """Return each file's size, mtime and ctime. A copy can keep the first two, but not ctime."""
-    return {path: [s.st_size, s.st_mtime_ns, s.st_ctime_ns] for path, s in files.items()}
+def stamps_of(files: Mapping[str, Stamp]) -> dict[str, list[int]]:
+    return {path: list(stamp) for path, stamp in files.items()}
 
 
 def plan_upload(root: Path, settings: ModalSettings) -> Upload:
-    upload, total = Upload(root), 0
-    included = [("", GitIgnoreSpec.from_lines(f"!{pattern}" for pattern in settings.include))]
-    for path in _walk(upload, "", [], included if settings.include else [], settings.data):
-        upload.files[path] = status = (root / path).stat()
-        total += status.st_size
+    walk = Walk(root, lambda path: path not in settings.data)
+    upload, total = Upload(root, withheld=walk.withheld, empty_folders=walk.empty_folders), 0
+    for path in walk.project_files(settings.include):
+        upload.files[path] = stamp = _stamp(root / path)
+        total += stamp.size
         if total > settings.max_upload_mb * 1e6 or len(upload.files) > _MAX_FILES:
             raise _too_large(upload, settings)
     for name in settings.data:
@@ -60,64 +49,29 @@ def plan_upload(root: Path, settings: ModalSettings) -> Upload:
             raise ProfineError(
                 f"[tool.profine.modal] data: there is no folder {name}.", "pyproject.toml"
             )
-        upload.data |= {
-            path: (root / path).stat() for path in _walk(upload, f"{name}/", None, [], [])
-        }
+        folders = set[str]()
+        for path in walk.data_files(name):
+            upload.data[path] = _stamp(root / path)
+            folders.add(os.path.dirname(path))
+            if len(upload.data) + len(folders) >= _MAX_VOLUME_FILES:
+                raise ProfineError(
+                    f"With {name}, the data has more than the {_MAX_VOLUME_FILES:,} files that a "
+                    "Modal Volume holds. List a part of it, which is enough for a profile.",
+                    "pyproject.toml",
+                )
     return upload
 
 
-def _walk(
-    upload: Upload, folder: str, rules: _Rules | None, included: _Rules, skipped: Sequence[str]
-) -> Iterator[str]:
-    """Yield the files to upload from a folder. If `rules` is None, ignore files are not read."""
-    location = upload.root / folder
-    if rules is not None:
-        texts = (location / name for name in _IGNORE_FILES if (location / name).is_file())
-        rules = [*rules, *((folder, ignore_patterns(text)) for text in texts)]
-    for entry in sorted(location.iterdir()):
-        path = folder + entry.name
-        if entry.name in _NOT_PROJECT or path in skipped or not os.access(entry, os.R_OK):
-            continue
-        is_folder = entry.is_dir() and not entry.is_symlink()
-        is_ignored = _is_ignored(f"{path}/" if is_folder else path, [*(rules or []), *included])
-        if is_secret(path) or (
-            entry.is_file() and not is_ignored and _holds_a_secret(upload, entry, rules)
-        ):
-            upload.withheld.append(path)
-        elif is_folder:
-            is_foreign = any(os.path.lexists(entry / marker) for marker in FOREIGN_MARKERS)
-            if not is_foreign and (included or not is_ignored):
-                everything = [(f"{path}/", GitIgnoreSpec.from_lines(["*"]))] if is_ignored else []
-                yield from _walk(upload, f"{path}/", rules, [*everything, *included], skipped)
-        elif entry.is_file() and not is_ignored:
-            yield path
-
-
-def _is_ignored(path: str, rules: _Rules) -> bool:
-    verdicts = (spec.check_file(path.removeprefix(folder)).include for folder, spec in rules[::-1])
-    return next((verdict for verdict in verdicts if verdict is not None), False)
-
-
-def _holds_a_secret(upload: Upload, file: Path, rules: _Rules | None) -> bool:
-    """Return whether a file holds a private key, or links to a secret or out of the project.
-
-    Links out of the project are allowed in the folders that the user listed as data.
-    """
-    if file.is_symlink():
-        target = file.resolve()
-        if is_secret(target.as_posix().lstrip("/")) or (
-            rules is not None and not target.is_relative_to(upload.root)
-        ):
-            return True
-    is_small = file.suffix != ".py" and file.stat().st_size <= _MAX_KEY_BYTES
-    return is_small and _KEY_HEADER.search(file.read_bytes()) is not None
+def _stamp(file: Path) -> Stamp:
+    status = file.stat()
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _too_large(upload: Upload, settings: ModalSettings) -> ProfineError:
     sizes: dict[str, int] = {}
-    for path, status in upload.files.items():
+    for path, stamp in upload.files.items():
         top = PurePosixPath(path).parts[0]
-        sizes[top] = sizes.get(top, 0) + status.st_size
+        sizes[top] = sizes.get(top, 0) + stamp.size
     return ProfineError(
         f"The project is over the upload limit of {settings.max_upload_mb:g} MB and {_MAX_FILES:,} "
         f"files; {max(sizes, key=sizes.__getitem__)} is the largest part so far. List it in "

@@ -5,13 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from profine_ls.errors import ProfineError
+from profine_ls.runners.sending import OF_THIS_MACHINE
 from profine_ls.settings.project import RunSettings
-
-# They describe this machine, and would hide the rented one's GPUs or programs.
-_OF_THIS_MACHINE = frozenset(
-    """CUDA_VISIBLE_DEVICES NVIDIA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES
-    CUDA_HOME PATH LD_LIBRARY_PATH LD_PRELOAD HOME TMPDIR VIRTUAL_ENV CONDA_PREFIX""".split()
-)
 
 
 @dataclass(frozen=True)
@@ -20,7 +15,7 @@ class Variables:
     kept_here: list[str]  # Only a run on this machine gets these variables.
 
     def sent_with(self, env: Mapping[str, str]) -> dict[str, str]:
-        own = {name: value for name, value in env.items() if name not in _OF_THIS_MACHINE}
+        own = {name: value for name, value in env.items() if name not in OF_THIS_MACHINE}
         return {**self.listed, **own}
 
 

@@ -1,21 +1,29 @@
 """Gives each command a scratch folder, and removes those that killed commands left behind."""
 
+from __future__ import annotations
+
 import contextlib
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from profine_ls.probe.files.removal import remove_tree
+from ..files.removal import remove_tree
 
 _PREFIX, _LOCK = "profine-", "in-use"
 
 
 @contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    _remove_abandoned()
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+def scratch_folder(shared: Path | None = None) -> Iterator[Path]:
+    """Make it in the temporary folder, or else in a folder that several machines share."""
+    # A lock may not reach other machines, so each removes only its own folders.
+    prefix = f"{socket.gethostname()}-" if shared else _PREFIX
+    parent = shared or Path(tempfile.gettempdir())
+    parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned(parent, prefix)
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
     try:
         with (folder / "draft").open("w") as lock:
             if _take(lock):  # An unlocked file of the final name would look abandoned.
@@ -25,8 +33,8 @@ def scratch_folder() -> Iterator[Path]:
         remove_tree(folder)
 
 
-def _remove_abandoned() -> None:
-    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+def _remove_abandoned(parent: Path, prefix: str) -> None:
+    for path in parent.glob(f"{prefix}*"):
         with contextlib.suppress(OSError), (path / _LOCK).open("r+") as lock:
             if not path.is_symlink() and _take(lock):
                 remove_tree(path)

@@ -1,0 +1,1 @@
+"""Runs jobs on the user's own machines: behind SSH, or in a Slurm allocation."""
