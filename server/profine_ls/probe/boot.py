@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import traceback
@@ -45,6 +46,9 @@ def _prepare(run: Run, overlay: Overlay, imports: ImportWatcher) -> ProjectFiles
     from .sealing.seal import Seal  # It imports `glob`, which must find the guard in place.
 
     config, plan = run.config, run.config.plan
+    for folder in config.writable:  # The supervisor made them, but perhaps on another node.
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, exist_ok=True)
     seal = Seal(run, overlay)
     terminal.install()
     overlay.move_to(config.overlay, config.project, config.writable)

@@ -16,6 +16,7 @@ _RANK_PREFIX = re.compile(r"^\[rank\d+\]: ?", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _READ_STDIN = re.compile(r"EOFError: EOF when reading a line\s*$")
 _OUT_OF_MEMORY = re.compile("out of memory|memory runs out|can't allocate memory|ALLOC_FAILED")
+_PEER_HAS_GONE = re.compile("(closed|reset) by peer")  # Another rank has failed first.
 _MAX_CAUSE_CHARACTERS = 500
 
 
@@ -157,7 +158,7 @@ def _last_exception(output: str) -> tuple[str, str, int] | None:
         elif place is not None and text[:1].strip():
             # After its error, torch.compile quotes the user's frames and gives general advice.
             cause = found[0] if found and text.startswith("Set TORCH") else text.strip()
-            found, place = (cause, *place), None
+            found, place = found if found and _PEER_HAS_GONE.search(cause) else (cause, *place), None
     return found
 
 

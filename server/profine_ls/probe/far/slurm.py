@@ -34,7 +34,7 @@ _ENDINGS = {
     "OUT_OF_MEMORY": "ran out of host memory. Raise `memory` in [tool.profine.slurm]",
 }
 # torchrun takes the defaults of its options from these variables.
-_AS_A_NODE = 'mkdir -p "$TMPDIR" && export PET_NODE_RANK="$SLURM_NODEID" && exec env "$@"'
+_AS_A_NODE = 'export PET_NODE_RANK="$SLURM_NODEID" && exec env "$@"'
 
 
 class Slurm:
