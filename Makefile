@@ -57,7 +57,7 @@ test-editor: $(PYTHON_READY) vsix
 	npm test --silent
 
 BENCHMARKS := transformations line_accuracy compiled_lines timing_overhead trace_import large_fix mutants editor \
-	verdicts gate search_on_cpu search_time start_once distributions expert_edits watch_cost
+	verdicts gate search_on_cpu search_time start_once distributions expert_edits watch_cost data_upload
 
 # All of them run, and those that missed their target are listed at the end.
 benchmarks: $(PYTHON_READY)

@@ -28,10 +28,10 @@ local:
   rate_key: gpu_hour_cost_l4
 1x_a10g:
   <<: *modal
-  description: NVIDIA A10G
-  gpu: A10G
+  description: NVIDIA A10
+  gpu: A10
   max_count: 4
-  pattern: A10G
+  pattern: '\bA10G?$'
   memory_gb: 24
   compute_capability: 8.6
   tflops: { fp32: 31.2, tf32: 35, half: 70 }

@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 
 import { chosenInterpreter } from "./python";
+import { storedToken } from "./running/modal";
 import { Locator } from "./server/locate";
 
 const PROVIDER = "profine.agents";
@@ -8,12 +9,19 @@ const PROVIDER = "profine.agents";
 /** VS Code has these since 1.101, which is newer than the oldest that Profine supports. */
 interface McpApi {
   lm?: { registerMcpServerDefinitionProvider?(id: string, provider: Provider): { dispose(): unknown } };
-  McpStdioServerDefinition: new (label: string, command: string, args: string[]) => { cwd?: vscode.Uri };
+  McpStdioServerDefinition: new (label: string, command: string, args: string[]) => Definition;
+}
+
+interface Definition {
+  args: string[];
+  cwd?: vscode.Uri;
+  env?: Record<string, string>;
 }
 
 interface Provider {
   onDidChangeMcpServerDefinitions: vscode.Event<void>;
   provideMcpServerDefinitions(): Promise<object[]>;
+  resolveMcpServerDefinition(server: Definition): Promise<Definition>;
 }
 
 const api = vscode as unknown as McpApi;
@@ -23,7 +31,10 @@ export class AgentServers implements vscode.Disposable {
   private readonly changed = new vscode.EventEmitter<void>();
   private readonly subscriptions: ({ dispose(): unknown } | undefined)[];
 
-  constructor(private readonly locator: Locator) {
+  constructor(
+    private readonly locator: Locator,
+    private readonly secrets: vscode.SecretStorage,
+  ) {
     const refresh = (): void => {
       this.refresh();
     };
@@ -32,6 +43,7 @@ export class AgentServers implements vscode.Disposable {
       api.lm?.registerMcpServerDefinitionProvider?.(PROVIDER, {
         onDidChangeMcpServerDefinitions: this.changed.event,
         provideMcpServerDefinitions: () => this.definitions(),
+        resolveMcpServerDefinition: (server) => this.withToken(server),
       }),
       vscode.workspace.onDidGrantWorkspaceTrust(refresh),
       vscode.workspace.onDidChangeWorkspaceFolders(refresh),
@@ -49,6 +61,13 @@ export class AgentServers implements vscode.Disposable {
 
   dispose(): void {
     this.subscriptions.forEach((subscription) => void subscription?.dispose());
+  }
+
+  /** The editor stores its list of servers, so the token is added only as one starts, and only if it may spend. */
+  private async withToken(server: Definition): Promise<Definition> {
+    const maySpend = server.args.some((argument) => argument.startsWith("--allow-spending="));
+    const token = maySpend ? await storedToken(this.secrets) : undefined;
+    return token ? Object.assign(server, { env: { PROFINE_MODAL_TOKEN: JSON.stringify(token) } }) : server;
   }
 
   private async definitions(): Promise<object[]> {

@@ -37,7 +37,7 @@ let connection: Connection | undefined;
 export function activate(context: vscode.ExtensionContext): void {
   const log = vscode.window.createOutputChannel("Profine");
   const locator = new Locator(context, log);
-  const agents = new AgentServers(locator);
+  const agents = new AgentServers(locator, context.secrets);
   const current = new CurrentFile();
   const choices = new Choices(context.workspaceState, log);
   const commands = new FileCommands(() => server.client(), () => locator.commandLine(), current, choices, context.secrets, log);

@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 ADDRESSES = {"login": "10.9.0.1", "node1": "10.9.0.2", "node2": "10.9.0.3", "laptop": "10.9.0.9"}
-SSHD = "/usr/sbin/sshd"
+SSHD, SLURMD, SLURMCTLD = (f"/usr/sbin/{name}" for name in ("sshd", "slurmd", "slurmctld"))
 SLURM_COMMANDS = ("salloc", "sbatch", "scancel", "scontrol", "squeue", "srun")
 SLURM_CONF = """
 ClusterName=test
@@ -59,7 +59,7 @@ exec sh -c 'cat; exit'
 
 
 def why_not_possible():
-    if missing := [p for p in (SSHD, "slurmd", "slurmctld", "srun", "ip") if not shutil.which(p)]:
+    if missing := [p for p in (SSHD, SLURMD, SLURMCTLD, "srun", "ip") if not shutil.which(p)]:
         return f"needs {', '.join(missing)}"
     trial = subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True)
     return "needs root, for namespaces" if trial.returncode else None
@@ -177,9 +177,9 @@ class Cluster:
             self._wrap(
                 program, "login", 'env -C "$(pwd -P)"', f"SLURM_CONF={conf}", shutil.which(program)
             )
-        self._daemon("login", "slurmctld", "-D", "-f", conf)
+        self._daemon("login", SLURMCTLD, "-D", "-f", conf)
         for node in ("node1", "node2"):
-            self._daemon(node, "slurmd", "-D", "-N", node, "-f", conf)
+            self._daemon(node, SLURMD, "-D", "-N", node, "-f", conf)
         deadline = time.monotonic() + 60
         while self.slurm("scontrol", "show", "nodes").count("State=IDLE ") < 2:
             assert time.monotonic() < deadline, (self.folder / "daemons.log").read_text()

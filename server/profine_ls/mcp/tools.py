@@ -1,5 +1,6 @@
 """What each tool does. These run on a thread."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,8 @@ class Tools:
         """Keep the user's `settings`, which choose the interpreter."""
         self.permissions, self._output, self._settings = permissions, output, settings
         self.standby = Standby()
+        # The editor passes its token like this, and no script may inherit it.
+        self._modal_token = json.loads(os.environ.pop("PROFINE_MODAL_TOKEN", "{}"))
 
     def check(self, call: Call, paths: list[str], fix: bool) -> answers.Checked:
         if fix:
@@ -105,7 +108,7 @@ class Tools:
 
     def _context(self, call: Call) -> Context:
         project, store = Project(self.permissions.root), Store(self._output)
-        return Context(project, store, call, call.cancel, standby=self.standby)
+        return Context(project, store, call, call.cancel, self._modal_token, standby=self.standby)
 
     def _files_in(self, name: str) -> list[Path]:
         """List the Python files at a path, skipping a folder's links to outside the project."""

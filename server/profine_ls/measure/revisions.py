@@ -8,7 +8,8 @@ from pathlib import Path
 
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
-from profine_ls.measure.launching.machines import libraries_of, quotes_for
+from profine_ls.measure.launching.machines import quotes_for
+from profine_ls.measure.launching.needs import libraries_of
 from profine_ls.measure.versions import current_version, readable_files
 from profine_ls.runners.cloud.upload import plan_upload
 from profine_ls.runners.sending import is_secret

@@ -5,9 +5,12 @@ It runs in the probe's folder, beside which lie the project, the file sets and t
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
+import hashlib
 import json
 import os
+import secrets
 import select
 import shutil
 import signal
@@ -23,11 +26,12 @@ from .forking.start import become_server
 from .host.followed_run import output_files
 from .host.supervisor import Supervisor
 from .wire.codec import decode, encode
-from .wire.jobs import PROJECT_MARK, Job, Machine
+from .wire.jobs import PROJECT_MARK, SHARED, Job, Machine
 from .wire.variables import with_its_variables
 
 TOP = Path.cwd().resolve().parent
 PROJECT, LEASE, MANIFEST = TOP / "project", TOP / "lease", TOP / "manifest.json"
+WANTED = TOP / "wanted.json"
 LOCK, FORKS = TOP / "lock", TOP / "forks"  # The second is the fork server's socket.
 
 
@@ -53,7 +57,7 @@ def hold(patience_s: str, limit_s: str) -> int:
 
 def settle(data_folder: str) -> int:
     """Remove the files that the project no longer has after an upload, and link its data."""
-    wanted = json.loads((TOP / "wanted.json").read_text("utf-8"))
+    wanted = json.loads(WANTED.read_text("utf-8"))
     PROJECT.mkdir(exist_ok=True)
     for path in list(PROJECT.rglob("*")):
         is_entry = path.is_symlink() or path.is_file()
@@ -79,8 +83,46 @@ def run(job_id: str) -> int:
     machine = Machine(str(PROJECT), command, str(TOP), str(LEASE))
     if job.runs[0].can_be_forked and not launcher:
         machine = replace(machine, fork_server=_fork_server(job, machine))
-    Supervisor(job, machine, folder).run(lambda: _pack_results(folder))
+    wanted = json.loads(WANTED.read_text("utf-8"))
+    for spec in job.runs:  # Neither an archive's files nor a Volume can hold an empty folder.
+        for name in wanted["empty"]:
+            (TOP / "sets" / spec.files / name).mkdir(parents=True, exist_ok=True)
+    shared = _places_on_the_volume(job, [*wanted["files"], *wanted["data"], *wanted["empty"]])
+    for place, kept in shared.items():
+        if kept.is_dir() and not any(path.is_file() for path in place.rglob("*")):
+            shutil.rmtree(place, ignore_errors=True)
+            place.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                place.symlink_to(kept)
+
+    def deliver() -> None:
+        _keep_new_folders(shared)
+        _pack_results(folder)
+
+    Supervisor(job, machine, folder).run(deliver)
     return 0
+
+
+def _places_on_the_volume(job: Job, sent: list[str]) -> dict[Path, Path]:
+    """Return where each shared folder is kept between Sandboxes, unless it was sent."""
+    places = {}
+    for name in job.shared_folders:
+        place = Path(os.path.normpath(PROJECT / os.path.expanduser(name)))
+        paths = (PROJECT / path for path in sent)
+        if not any(path.is_relative_to(place) or place.is_relative_to(path) for path in paths):
+            key = str(place).removeprefix(str(PROJECT))
+            places[place] = Path(os.environ[SHARED], hashlib.sha256(key.encode()).hexdigest()[:16])
+    return places
+
+
+def _keep_new_folders(shared: dict[Path, Path]) -> None:
+    for place, kept in shared.items():
+        if place.is_dir() and not kept.exists():
+            draft = kept.with_suffix(f".{secrets.token_hex(4)}")  # Nobody sees half of a copy.
+            with contextlib.suppress(OSError):
+                shutil.copytree(place, draft, symlinks=True)
+                draft.rename(kept)
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _pack_results(folder: Path) -> None:

@@ -40,6 +40,11 @@ class ImageRecipe(Model):
     packages: list[str]  # These are in addition to those of a uv.lock.
     pip_options: list[str] = []
     own_packages: list[str] = []  # These project folders go on the import path instead.
+    sync_options: list[str] = []  # `uv sync` gets these.
+    locked_torch: list[str] = []  # It installs one of these versions.
+    uses_hub: bool = False  # A library may download from Hugging Face.
+    imports: list[str] = []  # These are tried in the image before a GPU is rented.
+    unresolved: list[str] = []  # No package is known for these imports.
 
     def without_passwords(self) -> "ImageRecipe":
         return self.model_validate_json(re.sub(r'://[^/@"\s]+@', "://***@", self.model_dump_json()))

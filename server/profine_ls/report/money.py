@@ -34,6 +34,13 @@ def variables_kept_here(names: list[str]) -> str:
     )
 
 
+def unresolved_imports(names: list[str]) -> str:
+    return (
+        f"No package is known for {', '.join(names)}, so the image lacks it. If the script needs "
+        "one, name it in `pip` in [tool.profine.modal]."
+    )
+
+
 def dry_run(record: DryRun) -> Output:
     image = record.image
     size = sentences.size(sum(file.size for file in record.files))
@@ -56,7 +63,10 @@ def dry_run(record: DryRun) -> Output:
         f"Image: {image.base or f'Python {image.python}'}, with packages from {image.source}",
         "bold",
     )
-    yield from (plain(f"  {name}") for name in (*image.apt, *image.pip_options, *image.packages))
+    listed = (*image.apt, *image.sync_options, *image.pip_options, *image.packages)
+    yield from (plain(f"  {name}") for name in listed)
+    if image.unresolved:
+        yield plain(unresolved_imports(image.unresolved), "yellow")
     yield from (plain(describe_quote(quote)) for quote in record.quotes)
 
 

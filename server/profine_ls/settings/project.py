@@ -34,6 +34,8 @@ class ModalSettings(Model):
     pip: list[str] = []
     apt: list[str] = []
     secrets: list[str] = []
+    build_secrets: list[str] = []  # Packages are installed with these, and no run has them.
+    image_secret: str | None = None  # It logs in to the registry of `image`.
     variables: list[str] = []  # These environment variables are sent too.
     volumes: dict[Annotated[str, Field(pattern="^/.")], str] = {}  # The keys are mount points.
     include: list[str] = []  # Files that match these are sent even if they are ignored.

@@ -56,6 +56,8 @@ class CommandRouter:
             else:
                 async with execution.changed:
                     await execution.changed.wait()
+                if not self.state.is_reachable:
+                    raise GRPCError(Code.UNAVAILABLE, "no route")
 
     async def TaskExecStdinWrite(self, request):
         stdin = self.state.executions[request.exec_id].process.stdin

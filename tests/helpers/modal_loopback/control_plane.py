@@ -5,6 +5,8 @@ import base64
 import contextlib
 import hashlib
 import json
+import subprocess
+import sys
 import time
 
 from google.protobuf.empty_pb2 import Empty
@@ -14,7 +16,7 @@ from modal_proto import api_pb2 as api
 
 from modal_loopback.state import Sandbox, Status, new_id
 
-_GPUS = "T4 L4 A10G L40S A100-40GB A100-80GB H100! H200 B200".split()
+_GPUS = "T4 L4 A10 L40S A100-40GB A100-80GB H100! H200 B200".split()
 
 
 def _access_token():
@@ -51,15 +53,30 @@ class ControlPlane:
         return api.ImageGetOrCreateResponse(image_id=f"im-{digest[:22]}")
 
     async def ImageJoinStreaming(self, request):
-        result = api.GenericResult(status=api.GenericResult.GENERIC_STATUS_SUCCESS)
-        if "no-such-package" in str(self.state.images[request.image_id]):
-            result = api.GenericResult(status=api.GenericResult.GENERIC_STATUS_FAILURE)
-        yield api.ImageJoinStreamingResponse(result=result, eof=True)
+        image, state = self.state.images[request.image_id], self.state
+        log = "Resolving\nno-such-package was not found\n" * ("no-such-package" in str(image))
+        for command in image.dockerfile_commands if state.runs_build_commands else ():
+            if command.startswith("RUN python -c"):
+                own = command.replace("RUN python", sys.executable, 1)
+                log += subprocess.run(own, shell=True, capture_output=True, text=True).stderr
+        state.build_log = log or state.build_log
+        kind = api.GenericResult
+        status = kind.GENERIC_STATUS_FAILURE if log else kind.GENERIC_STATUS_SUCCESS
+        yield api.ImageJoinStreamingResponse(result=kind(status=status), eof=True)
+
+    async def ImageBuildChainGet(self, request):
+        moment = {"seconds": int(time.time())}
+        step = {"builder_app_id": "ap-1", "started_at": moment, "finished_at": moment}
+        return api.ImageBuildChainGetResponse(build_steps=[step])
+
+    async def AppFetchLogs(self, request):
+        return api.AppFetchLogsResponse(batches=[{"items": [{"data": self.state.build_log}]}])
 
     async def SecretGetOrCreate(self, request):
-        if request.deployment_name:
-            raise GRPCError(Code.NOT_FOUND, f"Secret '{request.deployment_name}' not found")
-        self.state.secrets[secret_id := new_id("st")] = dict(request.env_dict)
+        if (name := request.deployment_name) and f"st-{name}" not in self.state.secrets:
+            raise GRPCError(Code.NOT_FOUND, f"Secret '{name}' not found")
+        secret_id = f"st-{name}" if name else new_id("st")
+        self.state.secrets.setdefault(secret_id, dict(request.env_dict))
         return api.SecretGetOrCreateResponse(secret_id=secret_id)
 
     async def VolumeGetOrCreate(self, request):
@@ -80,6 +97,11 @@ class ControlPlane:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(self.state.blobs[file.sha256_hex])
             self.state.volume_uploads.append(path.name)
+        self.state.volume_batches.append(len(request.files))
+        return Empty()
+
+    async def VolumeRemoveFile(self, request):
+        (self.state.folder / request.volume_id / request.path.lstrip("/")).unlink()
         return Empty()
 
     async def VolumeGetFile2(self, request):
@@ -149,6 +171,6 @@ class ControlPlane:
     async def SandboxGetStatus(self, request):
         reason = self.state.sandboxes[request.sandbox_id].reason
         state = Status.STATE_TERMINATED if reason else Status.STATE_READY
-        return api.SandboxGetStatusResponse(
-            status=Status(state=state, termination_reason=reason, is_running=not reason)
-        )
+        facts = {"termination_reason": reason, "is_running": not reason}
+        status = Status(state=state, message=self.state.last_words if reason else "", **facts)
+        return api.SandboxGetStatusResponse(status=status)

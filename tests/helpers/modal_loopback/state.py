@@ -91,6 +91,10 @@ class State:
     secrets: dict = field(default_factory=dict)
     blobs: dict = field(default_factory=dict)
     volume_uploads: list = field(default_factory=list)
+    volume_batches: list = field(default_factory=list)  # the number of files in each
+    runs_build_commands: bool = False  # those that start Python; no image is built
+    build_log: str = ""
+    last_words: str = ""  # about a Sandbox that has ended
     rates: dict = field(default_factory=dict)
     # Faults.
     has_capacity: bool = True

@@ -8,6 +8,11 @@ import venv
 import pytest
 import torch
 
+from profine_ls.measure.launching.needs import launcher_on_modal
+from profine_ls.settings.hardware import find_hardware
+from profine_ls.settings.project import RunSettings
+from profine_ls.source.notebooks.document import Cell, new_document
+
 
 def dry_run(project, *flags):
     if not (project.root / "train.py").exists():
@@ -64,7 +69,7 @@ def test_without_a_list_the_image_has_the_imports_as_installed_here(project):
     project.write("helper.py", "import cv2, json\ntry:\n    import apex\nexcept ImportError: pass")
     project.write("train.py", "import torch, helper, strangers_name")
     image = dry_run(project)["image"]
-    assert f"torch=={torch.__version__.partition('+')[0]}" in image["packages"]
+    assert f"torch=={torch.__version__.removesuffix('+cpu')}" in image["packages"]
     assert [name.partition("==")[0] for name in image["packages"]] == [
         "numpy",
         "opencv-python-headless",
@@ -90,7 +95,8 @@ def test_the_projects_own_lists_win_in_order(project):
     )
     image = dry_run(project)["image"]
     assert (image["python"], image["packages"]) == ("3.10", ["torch>2"])
-    project.write("uv.lock", "")
+    root = 'name = "mine"\nsource = { virtual = "." }\ndependencies = [{ name = "torch" }]'
+    project.write("uv.lock", f'[[package]]\n{root}\n[[package]]\nname = "torch"\nversion = "2.9"')
     project.write(".python-version", "3.13.1\n")
     image = dry_run(project)["image"]
     assert (image["python"], image["source"], image["packages"]) == ("3.13", "uv.lock", [])
@@ -190,3 +196,116 @@ def test_an_installed_package_is_taken_from_where_it_came(project, monkeypatch):
         origin, json.dumps({"url": "file:///home/me/tools", "dir_info": {"editable": True}})
     )
     assert refusal(project).startswith("lab-tools comes from /home/me/tools")
+
+
+def names_in(image):
+    return {package.partition("==")[0] for package in image["packages"]}
+
+
+def test_a_library_brings_what_it_imports_late_and_an_unknown_one_is_named(project):
+    project.write("train.py", "import pandas, mystery\nfrom transformers import Trainer")
+    image = dry_run(project)["image"]
+    assert {"accelerate", "pyarrow", "tensorboard"} <= names_in(image)
+    assert image["unresolved"] == ["mystery"]
+    project.write("train.py", "from torch.utils import tensorboard\nfrom google.colab import drive")
+    image = dry_run(project)["image"]
+    assert names_in(image) == {"numpy", "tensorboard", "torch"}
+    assert image["unresolved"] == ["google.colab"]
+
+
+def test_a_notebooks_own_installations_go_into_the_image(project):
+    cells = ["%pip install -q -U 'rare>=2' einops==0.7 | tail\n!pip install $name", "import rare"]
+    project.write("a.ipynb", new_document([Cell(text, True) for text in cells]))
+    image = project.record("profile", "a.ipynb", "--hardware", "1x_t4", "--dry-run")["image"]
+    assert names_in(image) == {"einops", "numpy", "rare>=2", "torch"}
+    assert image["unresolved"] == []
+
+
+STABLE = "-f https://download.pytorch.org/whl/torch_stable.html"
+
+
+@pytest.mark.parametrize(
+    ("lines", "torch_is", "options"),
+    [
+        (f"{STABLE}\n--prefer-binary\ntorch==2.1.0+cu118", "2.1.0+cu118", [STABLE]),
+        (f"{STABLE}\ntorch==2.1.0+cpu", "2.1.0", []),
+        ("-i https://download.pytorch.org/whl/rocm6.0\ntorch==2.3.0+rocm6.0", "2.3.0", []),
+        (
+            "torch==2.1.0+cu118",
+            "2.1.0+cu118",
+            [
+                "--extra-index-url https://download.pytorch.org/whl/cu118",
+                "--index-strategy unsafe-first-match",
+            ],
+        ),
+    ],
+)
+def test_torch_is_a_cuda_build_and_uv_gets_only_its_own_options(project, lines, torch_is, options):
+    project.write("requirements.txt", lines)
+    image = dry_run(project)["image"]
+    assert (image["packages"], image["pip_options"]) == ([f"torch=={torch_is}"], options)
+
+
+LOCK = """
+    [[package]]
+    name = "mine"
+    source = {{ virtual = "." }}
+    dependencies = [{{ name = "tools" }}]
+    [package.optional-dependencies]
+    cpu = [{{ name = "torch", version = "2.5.1+cpu" }}]
+    {cuda}
+    [[package]]
+    name = "tools"
+    source = {{ editable = "{tools}" }}
+    [[package]]
+    name = "torch"
+    version = "2.5.1+cpu"
+    [[package]]
+    name = "torch"
+    version = "2.5.1+cu124"
+"""
+
+
+def test_a_lock_gives_a_torch_that_sees_the_gpu_and_its_paths_are_sent(project):
+    project.write("libs/tools/tools.py", "")
+    cuda = 'gpu = [{ name = "torch", version = "2.5.1+cu124" }]'
+    project.write("uv.lock", LOCK.format(cuda=cuda, tools="libs/tools"))
+    image = dry_run(project)["image"]
+    assert image["sync_options"] == ["--extra=gpu", "--no-install-package=tools"]
+    assert (image["packages"], image["own_packages"]) == ([], ["libs/tools"])
+    flags = ("profile", "train.py", "--hardware", "1x_b200", "--dry-run")
+    assert "needs torch 2.8" in project.error(*flags)
+    project.write("uv.lock", LOCK.format(cuda="", tools="libs/tools"))
+    image = dry_run(project)["image"]
+    assert "--no-install-package=torch" in image["sync_options"]
+    assert image["packages"] == ["torch==2.5.1"]
+    project.write("uv.lock", LOCK.format(cuda=cuda, tools="../tools"))
+    assert refusal(project).startswith("tools comes from ../tools")
+
+
+@pytest.mark.parametrize(
+    ("flags", "seconds"), [(["--whole-run"], 900), (["--timeout", 9000], 9000)]
+)
+def test_the_default_cap_lasts_until_the_timeout(project, flags, seconds):
+    (quote,) = dry_run(project, "--hardware", "8x_h100", *flags)["quotes"]
+    price = sum(quote["price"][part] for part in ("gpu", "cpu", "memory"))
+    assert 3600 * quote["cap_dollars"] / price > seconds
+
+
+def test_a_script_that_spawns_its_ranks_gets_no_torchrun_and_two_nodes_are_refused(project):
+    preset, settings = find_hardware(project.root, "2x_a10g"), RunSettings()
+    assert preset.gpu == "A10"
+    project.write("train.py", "import torch")
+    assert launcher_on_modal(project.context, "train.py", settings, preset).startswith("torchrun")
+    project.write("train.py", "import torch.multiprocessing as mp\nmp.spawn(print, nprocs=2)")
+    assert launcher_on_modal(project.context, "train.py", settings, preset) is None
+    project.write("pyproject.toml", "[tool.profine]\nlauncher = 'torchrun --nnodes=2'")
+    assert "several nodes" in refusal(project)
+
+
+def test_more_files_than_a_volume_holds_are_refused(project, monkeypatch):
+    monkeypatch.setattr("profine_ls.runners.cloud.upload._MAX_VOLUME_FILES", 3)
+    for name in ("train.py", "data/a", "data/b"):
+        project.write(name, "")
+    project.write("pyproject.toml", "[tool.profine.modal]\ndata = ['data']")
+    assert "more than the 3 files that a Modal Volume holds" in refusal(project)

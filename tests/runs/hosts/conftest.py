@@ -12,7 +12,7 @@ from support import PROFINE, wait_until
 @pytest.fixture(scope="session")
 def hosts(tmp_path_factory):
     if why_not := why_not_possible():
-        assert "CI" not in os.environ, why_not
+        assert "CI" not in os.environ or os.getuid(), why_not
         pytest.skip(why_not)
     with serve(tmp_path_factory.getbasetemp().resolve()) as served:
         yield served

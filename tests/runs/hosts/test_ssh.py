@@ -2,6 +2,10 @@
 
 import pytest
 
+from profine_ls.errors import ProfineError
+from profine_ls.mcp.permissions import Permissions
+from profine_ls.runners.hosts.known import known_hosts
+from profine_ls.settings.project import RunSettings
 from support import cost_at, cuda_script, quick_script
 
 ON_THE_BOX = ("--hardware", "ssh:box")
@@ -92,3 +96,30 @@ def test_a_gpu_is_traced_there(project, cluster, runner, hardware):
     cluster.configure(runner)
     record = project.record("profile", "train.py", "--hardware", hardware, "--steps", 12)
     assert record["device"]["kernels"] > 0
+
+
+def test_an_agent_needs_the_users_leave_even_for_the_projects_own_host(project):
+    def run(allowed, hardware=None):
+        permissions = Permissions(project.root, False, 0, allowed)
+        with permissions.paying(
+            project.context, "train.py", RunSettings(hardware=hardware)
+        ) as bill:
+            return bill.settings.hardware
+
+    project.write("pyproject.toml", "[tool.profine]\nhardware = 'slurm'\nslurm.host = 'gateway'")
+    for allowed, hardware, needed in [
+        ([], "ssh:box", "box"),
+        (["box"], "ssh:me@box", "me@box"),
+        (["slurm"], None, "gateway"),
+        (["gateway"], "local,slurm:7", "slurm"),
+    ]:
+        with pytest.raises(ProfineError, match=f"--allow-host {needed},"):
+            run(allowed, hardware)
+    assert (run(["box"], "ssh:box"), run(["slurm", "gateway"])) == ("ssh:box", None)
+
+
+def test_the_hosts_in_sshs_configuration_are_offered(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project.root))
+    project.write(".ssh/config", "Host a b* # c\r\n  HostName d\r\ninclude more/*\r\nHost !e *\r\n")
+    project.write(".ssh/more/lab", 'host="lab"')
+    assert known_hosts(RunSettings(slurm={"host": "a"})) == ["slurm", "ssh:a", "ssh:lab"]

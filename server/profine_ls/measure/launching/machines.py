@@ -1,6 +1,5 @@
 """Chooses the runner for a hardware preset. Nothing is rented before its price is agreed."""
 
-import ast
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -8,24 +7,23 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from profine_ls.analysis.python.program import Program
 from profine_ls.analysis.training_code import LIBRARIES
 from profine_ls.context import Context
 from profine_ls.errors import Cancelled, ProfineError
+from profine_ls.measure.launching.needs import imports_of, launcher_on_modal, libraries_of
 from profine_ls.records.cloud import DryRun, ImageRecipe, Quote, SandboxList, SentFile
-from profine_ls.report.money import describe_quote, variables_kept_here
+from profine_ls.report.money import describe_quote, unresolved_imports, variables_kept_here
 from profine_ls.runners.cloud import pricing
 from profine_ls.runners.cloud.recipe import image_recipe, require_fitting_torch
 from profine_ls.runners.cloud.upload import plan_upload
-from profine_ls.runners.cloud.variables import plan_variables
+from profine_ls.runners.cloud.variables import hub_token, plan_variables
 from profine_ls.runners.hosts.route import Route, route_to
 from profine_ls.runners.hosts.workspace import host_workspace
 from profine_ls.runners.interpreter import find_command
 from profine_ls.runners.local import local_workspace
 from profine_ls.runners.protocol import Workspace
-from profine_ls.settings.hardware import LOCAL, Hardware, find_hardware
+from profine_ls.settings.hardware import LOCAL, find_hardware
 from profine_ls.settings.project import RunSettings
-from profine_ls.source.imports import find_module
 
 # Each call opens a machine of its own.
 OpenWorkspace = Callable[[], AbstractContextManager[Workspace]]
@@ -124,6 +122,7 @@ def dry_run(
     recipe = _recipe(context, script, settings)
     sizes = {path: len(file.encode()) for path, file in context.program(script).sources.items()}
     sizes |= {path: stamp.size for path, stamp in upload.files.items()}
+    variables = set(plan_variables(settings).sent_with(settings.env))
     return DryRun(
         script=script,
         project_root=context.root_from_output,
@@ -132,7 +131,7 @@ def dry_run(
         files=[SentFile(path=path, size=size) for path, size in sorted(sizes.items())],
         data=[SentFile(path=path, size=stamp.size) for path, stamp in upload.data.items()],
         withheld=upload.withheld,
-        variables=sorted(plan_variables(settings).sent_with(settings.env)),
+        variables=sorted(variables | ({"HF_TOKEN"} if hub_token(recipe.uses_hub) else set())),
     )
 
 
@@ -157,6 +156,8 @@ def _rented(
     variables = plan_variables(settings)
     if variables.kept_here:
         ui.notice(variables_kept_here(variables.kept_here))
+    if recipe.unresolved:
+        ui.notice(unresolved_imports(recipe.unresolved))
     ui.progress("Preparing: connecting to Modal")
     # The SDK is slow to import.
     from profine_ls.runners.cloud.account import open_account
@@ -172,38 +173,23 @@ def _rented(
             name,
             f"{preset.gpu}:{preset.count}",
             *pricing.resources(preset, settings),
-            provide(account, recipe, upload, wishes, ui.progress),
+            provide(account, recipe, upload, wishes, hub_token(recipe.uses_hub), ui.progress),
             upload,
             variables,
             wishes.data,
             wishes.warm_seconds if settings.warmstart else None,
         )
         orders = [order, *[replace(order, warm_s=None)] * (machines - 1)]
-        launcher = settings.launcher or _launcher_for(preset)
+        launcher = launcher_on_modal(context, script, settings, preset)
         yield lambda: modal_workspace(
             account, orders.pop(0), quote, launcher, ui.progress, ui.notice
         )
 
 
-def _launcher_for(preset: Hardware) -> str | None:
-    return f"torchrun --standalone --nproc-per-node {preset.count}" if preset.count > 1 else None
-
-
 def _recipe(context: Context, script: str, settings: RunSettings) -> ImageRecipe:
     root = context.project.root
-    context.program(script)  # This raises unless the script's imports can be known.
-    recipe = image_recipe(root, settings, libraries_of(context, script))
-    for name in preset_names(settings):
-        require_fitting_torch(root, recipe, find_hardware(root, name))
+    recipe = image_recipe(root, settings, imports_of(context, script))
+    for preset in (find_hardware(root, name) for name in preset_names(settings)):
+        require_fitting_torch(recipe, preset)
+        launcher_on_modal(context, script, settings, preset)
     return recipe
-
-
-def libraries_of(context: Context, script: str) -> set[str]:
-    return {
-        library
-        for module in Program.with_imports(context.project, [script]).modules.values()
-        for _, binding in module.imports()
-        if (library := (binding.imported or "").partition(".")[0])
-        if not any(isinstance(outer, ast.Try) for outer in module.ancestors(binding.node))
-        if not find_module(context.project, module.path, library)
-    }

@@ -248,7 +248,7 @@ def _warnings(
 ) -> Iterator[str]:
     if result.diverged:
         yield "The loss is NaN or infinite in every step, so this training learns nothing."
-    for folder, size in outcome.ended.prepared.items() if launcher.spent_dollars is None else ():
+    for folder, size in outcome.ended.prepared.items():
         yield (
             f"The script wrote {sentences.size(size)} to {folder} before its first step. Each run "
             f'does so again, in a scratch folder. To keep it, set shared_folders = ["{folder}"] in '

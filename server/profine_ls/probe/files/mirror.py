@@ -25,7 +25,11 @@ def build(overlay: Overlay, project: str, file_set: str) -> None:
     """Mirror the project, then lay the files below `file_set` over it."""
     overlay.open_up(project)
     _copy_small_files(overlay, project)
-    for parent, _, names in os.walk(file_set):
+    for parent, folders, names in os.walk(file_set):
+        if not (folders or names) and parent != file_set:
+            path = os.path.join(project, os.path.relpath(parent, file_set))
+            overlay.open_up(os.path.dirname(path))
+            os.makedirs(overlay.inside(path), exist_ok=True)
         for name in names:
             source = os.path.join(parent, name)
             path = os.path.join(project, os.path.relpath(source, file_set))

@@ -175,6 +175,7 @@ class EvidencePlan:
 Plan = Union[ProfilePlan, SweepPlan, WholeRunPlan, TimingPlan, EvidencePlan, ShadowPlan]
 # This stands for the project's folder in a job for another machine.
 PROJECT_MARK = "<the project's folder>"
+SHARED = "PROFINE_SHARED"  # On a rented machine, this variable names where shared folders are kept.
 
 
 @dataclass(frozen=True)

@@ -144,7 +144,7 @@ def translated_errors() -> Iterator[None]:
         problem = "There is no Modal token" if is_missing else "Modal refused the token"
         raise ProfineError(f"{problem}. {SIGN_IN}") from None
     except (errors.ConnectionError, errors.ServiceError) as error:
-        raise Unreachable(_UNREACHABLE) from error
+        raise Unreachable(f"{_UNREACHABLE} Its client says: {error}") from error
     except errors.NotFoundError as error:
         raise ProfineError(f"Modal: {error}. Check the names in [tool.profine.modal].") from error
     except errors.ResourceExhaustedError as error:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,10 +12,19 @@ from packaging.utils import canonicalize_name
 
 from profine_ls.errors import ProfineError
 from profine_ls.runners.cloud.installed import LocalPackages, private_hosts
+from profine_ls.runners.interpreter import split_command
 from profine_ls.settings.files import pyproject_table, read_text
 from profine_ls.settings.tables import Entry, load_table
 
+FIRST_MATCH = "--index-strategy unsafe-first-match"
+
 _MAX_INCLUDES = 8
+_INSTALLATION = re.compile(r"[%!] ?(?:uv |\S*python\S* -m |\S+} -m )?pip3? install\s+(\S.*)", re.S)
+_WITH_VALUES = """-i --index-url --extra-index-url -f --find-links --trusted-host --no-binary
+--only-binary""".split()
+# uv refuses pip's other options, such as --prefer-binary.
+_OPTIONS_OF_UV = (*_WITH_VALUES, "--no-index", "--pre")
+_OTHER_DEVICES = re.compile(r"/whl/(\w+/)?(cpu|rocm|xpu)")
 _NAME = re.compile(r"(?P<name>[A-Za-z0-9][\w.-]*)(?P<extras>\[[^\]]*\])?(?=\s*([<>=!~;@(]|$))")
 _PATH = re.compile(r"\.|/|[A-Za-z]:[\\/]|file:|[\w.-]+[/\\]|[\w.+-]+\.(whl|tar\.gz|zip)$")
 _CONDA_BUILD = re.compile(r"@ file:.*(/work(/.*)?$|conda-bld|croot|feedstock_root)")
@@ -27,6 +37,12 @@ _NOT_ON_LINUX = re.compile(
 
 class Package(Entry):
     package: str
+    brings: list[str] = []
+    uses_hub: bool = False
+
+
+def known_packages(root: Path) -> dict[str, Package]:
+    return load_table(Package, "packages.yaml", root)
 
 
 def name_of(requirement: str) -> str:
@@ -39,27 +55,48 @@ class Dependencies:
         """Start with the user's `chosen` requirements, which replace others of the same name."""
         self.packages, self.options = list(chosen), list[str]()
         self.own_packages: list[str] = []
+        self.unresolved: list[str] = []
         self._root, self._installed = root, installed
         self._chosen = set(filter(None, map(name_of, chosen)))
-        self._known = load_table(Package, "packages.yaml", root)
+        self._known = known_packages(root)
         self._known_names = {name_of(entry.package) for entry in self._known.values()}
         poetry = pyproject_table(root, "tool", "poetry").get("source", [])
         addresses = [str(source.get("url")) for source in poetry]
         self._unseen_indexes = [*installed.private_indexes, *private_hosts(addresses)]
 
     def add_imports(self, libraries: list[str]) -> None:
+        """Add the package of each import, unless something else has named it."""
         for name in libraries:
-            if name in self._installed.pins:
-                self._add(self._installed.pins[name])
-            elif name in self._known:
-                self._add(self._known[name].package)
+            known = self._known[name].package if name in self._known else None
+            requirement = self._installed.pins.get(name, known)
+            named = set(map(name_of, self.packages))
+            if requirement and name_of(requirement) not in named:
+                self._add(requirement)
+            elif not requirement and name_of(name) not in named:
+                self.unresolved.append(name)
+
+    def add_installations(self, commands: list[str]) -> None:
+        """Add what a notebook's `%pip install` lines name."""
+        for found in filter(None, map(_INSTALLATION.match, commands)):
+            words, lines = iter(split_command(found[1])), list[str]()
+            for word in words:
+                takes_a_value = word in ("-r", "--requirement", "-e", *_WITH_VALUES)
+                lines.append(f"{word} {next(words, '')}" if takes_a_value else word)
+            # What follows a pipe is the shell's, and a variable's value is known only to the run.
+            own = takewhile(lambda line: line[0] not in "|>&#" and line != "2>&1", lines)
+            plain = (line for line in own if not re.search(r"[${]", line))
+            self._add_lines(list(_lines_in("\n".join(plain), self._root, 0)))
 
     def add_requirements(self, file: Path) -> None:
-        lines = list(_lines_of(file, 0))
-        self.options += [line for line in lines if line[0] == "-" and "/whl/cpu" not in line]
-        if any(option.startswith("--extra-index-url") for option in self.options):
+        self._add_lines(list(_lines_of(file, 0)))
+
+    def _add_lines(self, lines: list[str]) -> None:
+        options = (line for line in lines if re.split(r"[\s=]", line)[0] in _OPTIONS_OF_UV)
+        self.options += [option for option in options if not _OTHER_DEVICES.search(option)]
+        has_extra_index = any(option.startswith("--extra-index-url") for option in self.options)
+        if has_extra_index and FIRST_MATCH not in self.options:
             # Like pip, uv then goes on to PyPI if the extra index lacks a fitting version.
-            self.options.append("--index-strategy unsafe-first-match")
+            self.options.append(FIRST_MATCH)
         for line in (line for line in lines if line[0] != "-"):
             if not _CONDA_BUILD.search(line):
                 self._add(line)
@@ -72,7 +109,7 @@ class Dependencies:
         self.options += [
             f"{'--index-url' if index.get('default') else '--extra-index-url'} {index['url']}"
             for index in indexes
-            if not index.get("explicit") and "/whl/cpu" not in index["url"]
+            if not index.get("explicit") and not _OTHER_DEVICES.search(index["url"])
         ]
         self.options += [f"--extra-index-url {url}" for url in uv.get("extra-index-url", [])]
         self.options += [
@@ -94,7 +131,7 @@ class Dependencies:
         elif "url" in source:
             self._add_address(requirement, source["url"], None, source)
         elif "path" in source:
-            self._add_path(name, source["path"])
+            self.add_path(name, source["path"])
         elif "index" in source:
             urls = [index["url"] for index in indexes if index.get("name") == source["index"]]
             if not urls or private_hosts(urls):
@@ -109,7 +146,7 @@ class Dependencies:
         if name in self._chosen or (_NOT_ON_LINUX.fullmatch(name) and ";" not in requirement):
             return
         if _PATH.match(path := address.strip() if name else requirement):
-            self._add_path(name or path, path)
+            self.add_path(name or path, path)
         elif address or not name:
             self.packages.append(requirement)
         elif origin and not (is_known and "archive_info" in origin):
@@ -121,7 +158,7 @@ class Dependencies:
 
     def _add_as_installed(self, requirement: str, origin: Any) -> None:
         if origin["url"].startswith("file:"):
-            self._add_path(name_of(requirement), origin["url"])
+            self.add_path(name_of(requirement), origin["url"])
         elif vcs := origin.get("vcs_info"):
             address = f"{vcs['vcs']}+{origin['url']}"
             self._add_address(requirement, address, vcs["commit_id"], origin)
@@ -135,7 +172,7 @@ class Dependencies:
         address += f" ;{marker}" if marker else ""
         self.packages.append(f"{named and named[0]} @ {address}")
 
-    def _add_path(self, name: str, path: str) -> None:
+    def add_path(self, name: str, path: str) -> None:
         """Accept a folder within the project, which is uploaded and imported without installing."""
         path = re.sub(r"\[[^\]]*\]$|\s*;.*|#egg=.*", "", path)
         local = url2pathname(urlsplit(path).path) if path.startswith("file:") else path
@@ -155,11 +192,14 @@ def _refusal(name: str, source: str, way_out: str) -> ProfineError:
 
 def _lines_of(file: Path, depth: int) -> Iterator[str]:
     """Yield the requirements and options in a requirements file and in those that it includes."""
-    text = read_text(file, str(file), "replace")
+    return _lines_in(read_text(file, str(file), "replace"), file.parent, depth)
+
+
+def _lines_in(text: str, folder: Path, depth: int) -> Iterator[str]:
     for raw in re.sub(r"\\\r?\n", " ", text).splitlines():
         line = re.sub(r"(^|\s)#.*|\s--hash=\S+", "", raw).strip()
         if included := re.fullmatch(r"(?:-r|--requirement)[\s=]*(.+)", line):
             if depth < _MAX_INCLUDES:
-                yield from _lines_of(file.parent / included[1], depth + 1)
+                yield from _lines_of(folder / included[1], depth + 1)
         elif line and not line.startswith(("-c", "--constraint")):
             yield re.sub(r"^(-e|--editable)[\s=]*", "", line)

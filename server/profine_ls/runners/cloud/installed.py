@@ -17,7 +17,15 @@ _INSPECT = """
 import configparser, json, os, sys
 from importlib import metadata
 owners = getattr(metadata, "packages_distributions", dict)()
-found = {name: owners[name][0] for name in sys.argv[1:] if name in owners}
+def owner_of(name):
+    top = name.split(".")[0]
+    if "." not in name:
+        return owners[top][0] if top in owners else None
+    # Several packages share a namespace such as `google`, so their files tell.
+    start = name.replace(".", "/")
+    files = ((p, str(file)) for p in owners.get(top, []) for file in metadata.files(p) or [])
+    return next((package for package, file in files if file.startswith(start)), None)
+found = {name: owner for name in sys.argv[1:] if (owner := owner_of(name))}
 versions = {d.metadata["Name"]: d.version for d in reversed(list(metadata.distributions()))}
 pins = {name: f"{package}=={versions[package]}" for name, package in found.items()}
 origins = {

@@ -11,12 +11,14 @@ import tarfile
 import time
 from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import modal
 
 from profine_ls.errors import ProfineError
 from profine_ls.probe.host.station import PROBE_NAME
+from profine_ls.probe.wire.jobs import SHARED
 from profine_ls.runners.cloud.account import Account, Unreachable
 from profine_ls.runners.cloud.provisions import CACHES, Provisions
 from profine_ls.runners.cloud.upload import Upload, stamps_of
@@ -29,6 +31,8 @@ _TOP = "/workspace"
 _HEARTBEAT_S, _LEASE_S = 5.0, 45.0
 _IDLE_S = 30  # An abandoned Sandbox outlives its lease by this long.
 _TRANSFER_S = 600.0
+_RETRY_S = 1.0
+_OUTAGES = (modal.exception.ServiceError, modal.exception.ConnectionError, OSError)
 _SDK_ERRORS = (modal.exception.Error, Unreachable, OSError)
 _ENDINGS = {
     "timeout": "The run reached its spending cap, and was stopped. Raise --max-cost.",
@@ -115,13 +119,13 @@ class Machine:
 
     def receive(self, path: str) -> bytes:
         with self._explained():
-            data: bytes = self._wait(self._sandbox.filesystem.read_bytes.aio(f"{_TOP}/{path}"))
+            data: bytes = self._call(self._sandbox.filesystem.read_bytes.aio, f"{_TOP}/{path}")
             return data
 
     def lines_of(self, *command: str, secret: dict[str, str]) -> Generator[bytes, None, None]:
         """Run a command of `probe/remote.py` and yield its output, until the iterator is closed."""
         with self._explained():
-            process = self._wait(_remote(self._sandbox, *command, secret=secret))
+            process = self._call(partial(_remote, secret=secret), self._sandbox, *command)
             lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
             reading = self._account.start(_read_lines(process, lines))
             try:
@@ -141,10 +145,7 @@ class Machine:
     def require_running(self) -> None:
         """Raise if the Sandbox has ended, so that the script is not blamed for dying with it."""
         with self._explained():
-            if (
-                self._wait(self._sandbox.poll.aio()) is not None
-                or time.monotonic() > self._deadline
-            ):
+            if self._call(self._sandbox.poll.aio) is not None or time.monotonic() > self._deadline:
                 raise modal.exception.SandboxTerminatedError
 
     def _reuse(self, lifetime_s: float, expected_s: float) -> dict[str, Any] | None:
@@ -185,7 +186,7 @@ class Machine:
             timeout=int(lifetime_s),
             idle_timeout=self._idle_s,
             workdir=_TOP,
-            env={**CACHES},
+            env={**CACHES, SHARED: provisions.shared_folder},
             secrets=provisions.secrets,
             volumes=provisions.volumes,
         )
@@ -220,23 +221,26 @@ class Machine:
         changed = [path for path in wanted if held.get(path) != wanted[path]]
         self._progress(f"Preparing: sending {len(changed):,} files")
         files = {f"project/{path}": (upload.root / path).read_bytes() for path in changed}
-        listing = json.dumps({"files": wanted, "data": self._order.data_folders}).encode()
+        folders = {"data": self._order.data_folders, "empty": upload.empty_folders}
+        listing = json.dumps({"files": wanted, **folders}).encode()
         self._unpack(self._sandbox, {**files, "wanted.json": listing})
         self._require_success(
-            self._wait(_remote(self._sandbox, "settle", self._order.provisions.data_folder))
+            self._call(_remote, self._sandbox, "settle", self._order.provisions.data_folder)
         )
 
     def _unpack(self, sandbox: Any, files: Mapping[str, bytes]) -> None:
         archive = f"{_TOP}/{self._ticket}.tar.gz"
-        self._wait(sandbox.filesystem.write_bytes.aio(_packed(files), archive))
-        self._require_success(
-            self._wait(sandbox.exec.aio("python", "-m", "tarfile", "-e", archive, text=False))
-        )
+        self._call(sandbox.filesystem.write_bytes.aio, _packed(files), archive)
+        start = partial(sandbox.exec.aio, text=False)
+        self._require_success(self._call(start, "python", "-m", "tarfile", "-e", archive))
 
     def _require_success(self, process: Any) -> None:
-        if code := self._wait(process.wait.aio()):
+        if code := self._call(process.wait.aio):
             said = self._wait(process.stderr.read.aio()).decode(errors="replace").strip()
             raise modal.exception.ExecutionError(said.rpartition("\n")[2] or f"status {code}")
+
+    def _call(self, work: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        return self._wait(_despite_outages(partial(work, *arguments)))
 
     def _wait(self, work: Awaitable[T]) -> T:
         return self._account.wait(work, _TRANSFER_S, self._watch)
@@ -252,18 +256,19 @@ class Machine:
             yield
         except _SDK_ERRORS as error:
             try:
-                reason = self._account.wait(self._sandbox.status.aio(), 10).termination_reason
+                status = self._account.wait(self._sandbox.status.aio(), 10)
             except _SDK_ERRORS:
                 raise ProfineError(
                     "The connection to Modal was lost. The Sandbox ends by itself within "
                     f"{_LEASE_S + self._idle_s:.0f} s. `profine sandboxes --stop` ends it now."
                 ) from error
+            reason = status.termination_reason
             ending = "timeout" if time.monotonic() > self._deadline else reason and reason.value
             if ending == "preempted":
                 raise Preempted from error
-            raise ProfineError(
-                _ENDINGS.get(ending, f"The Sandbox failed ({ending or error}).")
-            ) from error
+            told = _ENDINGS.get(ending, f"The Sandbox failed ({ending or error}).")
+            said = f" Modal says: {status.message}" if status.message else ""
+            raise ProfineError(told + said) from error
 
 
 def _packed(files: Mapping[str, bytes]) -> bytes:
@@ -287,12 +292,29 @@ def _remote(sandbox: Any, *command: str, secret: dict[str, str] | None = None) -
     return started
 
 
+async def _despite_outages(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Try again for as long as a Sandbox waits for its client. The SDK gives up much sooner."""
+    began = time.monotonic()
+    while True:
+        try:
+            return await attempt()
+        except _OUTAGES:
+            if time.monotonic() - began > _LEASE_S:
+                raise
+            await asyncio.sleep(_RETRY_S)
+
+
 async def _read_lines(process: Any, lines: queue.SimpleQueue[bytes]) -> None:
+    """Read to the end, through any outage. The heartbeat decides when one has lasted too long."""
     rest = b""
-    async for chunk in process.stdout:
-        *complete, rest = (rest + chunk).split(b"\n")
-        for line in complete:
-            lines.put(line)
+    while True:
+        with contextlib.suppress(*_OUTAGES):
+            async for chunk in process.stdout:  # It goes on from where it was.
+                *complete, rest = (rest + chunk).split(b"\n")
+                for line in complete:
+                    lines.put(line)
+            return
+        await asyncio.sleep(_RETRY_S)
 
 
 async def _first_line(process: Any) -> bytes:
@@ -307,7 +329,7 @@ async def _beat(process: Any) -> None:
     while True:
         await asyncio.sleep(_HEARTBEAT_S)
         process.stdin.write(b".")
-        await asyncio.wait_for(process.stdin.drain.aio(), _LEASE_S)
+        await asyncio.wait_for(_despite_outages(process.stdin.drain.aio), _LEASE_S)
 
 
 async def _close_input(process: Any) -> None:

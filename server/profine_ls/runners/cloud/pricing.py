@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from profine_ls.errors import ProfineError
 from profine_ls.records.cloud import Price, Quote
 from profine_ls.settings.hardware import Hardware
-from profine_ls.settings.project import RunSettings
+from profine_ls.settings.project import DEFAULT_TIMEOUT_S, RunSettings
 
 _CORES_PER_GPU, _GIB_PER_GPU = 8.0, 32.0
 _START_S = 60.0
@@ -41,7 +41,10 @@ def quote(
 ) -> Quote:
     seconds = _START_S + work_s + (settings.modal.warm_seconds if settings.warmstart else 0)
     dollars = machines * price.of(seconds)
-    cap = settings.max_cost or math.ceil(_DEFAULT_CAP_FACTOR * dollars)
+    # A run that may take long, by the user's own word, must not meet the cap before its timeout.
+    allowed_s = settings.timeout or (DEFAULT_TIMEOUT_S if settings.whole_run else 0.0)
+    usual_cap = max(_DEFAULT_CAP_FACTOR * dollars, machines * price.of(seconds + allowed_s))
+    cap = settings.max_cost or math.ceil(usual_cap)
     return Quote(
         hardware=hardware,
         price=price,

@@ -172,7 +172,7 @@ class ModalWorkspace:
             for run in job.runs
         ]
         arguments, cwd = [*map(moved, job.arguments)], Path(job.cwd).as_posix()
-        job = replace(job, shared_folders=[], allow_writes=[])
+        job = replace(job, shared_folders=[*map(moved, job.shared_folders)], allow_writes=[])
         return replace(job, runs=runs, cwd=cwd, env=env, arguments=arguments)
 
     def _hint(self, ended: Ended, job: Job) -> str | None:

@@ -1,8 +1,10 @@
 """Chooses which environment variables are sent to Modal, where they arrive as a secret."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from profine_ls.errors import ProfineError
 from profine_ls.runners.sending import OF_THIS_MACHINE
@@ -27,3 +29,14 @@ def plan_variables(settings: RunSettings) -> Variables:
     listed = {name: known[name] for name in settings.modal.variables}
     sent = Variables(listed, []).sent_with(settings.env)
     return Variables(listed, sorted({*settings.local_env, *settings.env} - sent.keys()))
+
+
+def hub_token(uses_the_hub: bool) -> str | None:
+    """Return Hugging Face's token. That of `hf auth login` goes only to a script that needs it."""
+    env = os.environ
+    if env.get("HF_TOKEN") or not uses_the_hub or env.get("HF_HUB_DISABLE_IMPLICIT_TOKEN"):
+        return env.get("HF_TOKEN")
+    home = env.get("HF_HOME") or os.path.join(env.get("XDG_CACHE_HOME", "~/.cache"), "huggingface")
+    with contextlib.suppress(OSError):
+        return Path(env.get("HF_TOKEN_PATH", f"{home}/token")).expanduser().read_text().strip()
+    return None
