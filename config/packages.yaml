@@ -35,7 +35,7 @@ tiktoken: { package: tiktoken }
 timm: { package: timm, uses_hub: true }
 tokenizers: { package: tokenizers, uses_hub: true }
 torch: { package: torch }
-torch.utils.tensorboard: { package: tensorboard }
+torch.utils.tensorboard: { package: torch, brings: [tensorboard] }
 torchaudio: { package: torchaudio }
 torchmetrics: { package: torchmetrics }
 torchvision: { package: torchvision }

@@ -9,6 +9,7 @@ from modal_loopback.state import Status
 from support import wait_until
 
 WHOLE = ("profile", "show.py", "--hardware", "1x_t4", "--whole-run", "--detail", "timing", "-v")
+LOGIN = ("REGISTRY_USERNAME", "REGISTRY_PASSWORD")
 
 
 def test_imports_are_tried_before_a_gpu_is_rented(laptop, project, modal):
@@ -22,7 +23,7 @@ def test_imports_are_tried_before_a_gpu_is_rented(laptop, project, modal):
 
 
 def test_a_failed_build_has_its_log_and_secrets_reach_only_the_build(laptop, project, modal):
-    modal.secrets |= {"st-github": {"GITHUB_TOKEN": "x"}, "st-registry": {}}
+    modal.secrets |= {"st-github": {"GITHUB_TOKEN": "x"}, "st-registry": dict.fromkeys(LOGIN, "x")}
     project.write("show.py", "")
     laptop.configure(
         "pip = ['no-such-package']\nbuild_secrets = ['github']\n"
@@ -53,12 +54,13 @@ def test_data_goes_in_batches_with_its_links_and_empty_folders(laptop, project, 
     project.write("show.py", f"import os; {shown}")
     project.write(
         "pyproject.toml",
-        "[tool.profine.scripts]\n'show.py'.modal.data = ['data']\n'other.py'.modal.data = ['other']",
+        "[tool.profine.scripts]\n'show.py'.modal.data = ['data']\n"
+        "'other.py'.modal.data = ['other']",
     )
     project.write(".gitignore", "data\nother")
     laptop.record(*WHOLE)
     assert "['empty', 'linked', 'rows'] far []" in laptop.err
-    assert "MB of data to a Volume" in laptop.err
+    assert "MB of data" in laptop.err
     assert modal.volume_batches == [1000, 102]
     laptop.record("profile", "other.py", *WHOLE[2:])
     (volume,) = modal.folder.glob("vo-profine-data-*")

@@ -33,8 +33,9 @@ _ENDINGS = {
     "NODE_FAIL": "lost a node. Try again",
     "OUT_OF_MEMORY": "ran out of host memory. Raise `memory` in [tool.profine.slurm]",
 }
-# torchrun takes the defaults of its options from these variables.
-_AS_A_NODE = 'export PET_NODE_RANK="$SLURM_NODEID" && exec env "$@"'
+# torchrun takes the defaults of its options from such variables. When Slurm ends the job, nobody
+# else can reach the node's temporary folder, which is $0.
+_AS_A_NODE = """trap 'rm -rf "$0"; exit 143' TERM; env PET_NODE_RANK="$SLURM_NODEID" "$@" & wait $!"""
 
 
 class Slurm:
@@ -102,7 +103,8 @@ class Slurm:
         }
         return [
             *(*self._once_on_each("run"), *_ALL_CORES, "--kill-on-bad-exit"),
-            *("sh", "-c", _AS_A_NODE, "sh", *(f"PET_{k}={v}" for k, v in options.items())),
+            *("sh", "-c", _AS_A_NODE, self.node_scratch),
+            *(f"PET_{name}={value}" for name, value in options.items()),
             *(launcher or [sys.executable, "-m", "torch.distributed.run"]),
         ]
 
