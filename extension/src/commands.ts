@@ -18,6 +18,12 @@ const NEED_AN_LLM = ["explain", "rewrite"];
 const USE_AN_LLM = [...NEED_AN_LLM, "optimize", "doctor"];
 const RUNS = ["profile", "profileModule", "benchmark", "optimize", "benchmarkFix", "benchmarkRuns", ...NEED_AN_LLM];
 
+/** A command that failed, and is run again once its options have been changed. */
+interface Failed {
+  name: string;
+  options: Options;
+}
+
 /** Carries out a command for a file, whether it came from the palette, a lens, a link or a button. */
 export class FileCommands {
   private readonly report = new ReportPanel();
@@ -68,7 +74,7 @@ export class FileCommands {
       case "chooseHardware":
         return (this.hardwareSaved = chooseHardware(client, file));
       case "changeRunOptions":
-        return this.choices.forRun(client, file, true);
+        return this.changeRunOptions(client, file, options.failed as Failed | undefined);
       default:
         return RUNS.includes(name) ? this.run(name, client, file, options) : ask(client, name, file, subject);
     }
@@ -87,6 +93,11 @@ export class FileCommands {
       await this.report.refresh(client, file, { script: this.choices.rememberedScript(file) });
     }
     return result;
+  }
+
+  private async changeRunOptions(client: LanguageClient, file: vscode.Uri, failed?: Failed): Promise<unknown> {
+    await this.choices.forRun(client, file, true);
+    return failed && RUNS.includes(failed.name) ? this.execute(failed.name, file, failed.options) : undefined;
   }
 
   private async watch(client: LanguageClient, file: vscode.Uri): Promise<void> {

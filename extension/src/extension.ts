@@ -81,9 +81,12 @@ export function activate(context: vscode.ExtensionContext): void {
     return { ...rows, file: file.toString() };
   }
 
+  const torchFiles: string[] = [];
   function notice(document: vscode.TextDocument): void {
     const isTraining = usesTorch(document);
-    if (isTraining) {
+    if (isTraining && !torchFiles.includes(document.uri.path)) {
+      torchFiles.push(document.uri.path, document.uri.fsPath); // a context key has either form, by platform
+      void vscode.commands.executeCommand("setContext", "profine.torchFiles", torchFiles);
       void vscode.commands.executeCommand("setContext", "profine.sawTorch", true);
     }
     if (isPythonFile(document)) {

@@ -61,7 +61,7 @@ async def test_an_agent_profiles_edits_and_learns_whether_it_was_right(project):
         project.write("train.py", right)
         proof = await answer(client, "benchmark", **TRAIN)
         assert (proof["verdict"], proof["training"]) == ("faster", "same")
-        assert profile["run_id"] in proof["baseline"]
+        assert proof["baseline"].startswith("the code at the profile of")
 
 
 async def test_an_agent_gets_the_hot_function_and_has_its_rewrites_judged(project):
@@ -103,7 +103,7 @@ async def test_a_slow_starter_stays_loaded_between_benchmarks(project):
             project.write("train.py", script.replace("0.2", pause))
             proof = await answer(client, "benchmark", hear, base="HEAD", steps=8, script="train.py")
             assert (proof["verdict"], "stays loaded" in proof["notes"][-1]) == ("faster", True)
-        assert [message for message in heard if "the baseline" in message] == []
+        assert [message for message in heard if "the original" in message] == []
         await client.call_tool("unload", {})
         assert server.children() == []
 

@@ -40,7 +40,7 @@ class History:
 
     @property
     def baseline(self):
-        return self.sides.baseline.name.removesuffix(")").rpartition(" ")[2]
+        return self.sides.baseline_run_id
 
     def edit(self, old, new):
         self.project.write("train.py", self.project.read("train.py").replace(old, new))

@@ -1,6 +1,7 @@
 """Reading, checking and fixing notebooks."""
 
 import json
+import subprocess
 import sys
 
 import pytest
@@ -46,6 +47,13 @@ def read(*cells):
         ("y = 7 \\\n    %len(z)", []),
         ("text = '''\n!not a command\n%d\n'''  # it's (", []),
         ("  y = 1\n  if y:\n      z = 2", []),
+        ("%%time\n    y = 1\n    if y:\n        z = 2", []),
+        ("%%capture\n%%bash\nls 'a", ["%%bash"]),
+        ("%time !ls -l\n%time y = !ls", ["!ls -l", "!ls"]),
+        ("d['a=b'] = !ls\n(y, z) = %pwd", ["!ls", "%pwd"]),
+        ("x[0]?\nf('?').g??", ["x[0]?", "f('?').g??"]),
+        ("#@title Set-up\n\n%%bash\nls 'a", ["%%bash"]),
+        ('y = \'a = %d\' % 1  # why?\nr"""a "b c?\n"""\ny %= 2', []),
         ("env = 1", []),
         ("", []),
     ],
@@ -95,8 +103,13 @@ def test_a_fix_changes_only_its_own_bytes(project, saved):
     cells = ["!pip install é", IMPORTS, "%%time\n# 1 < 2, é\n{}\n!ls\n", "x"]
     before, after = (saved(notebook(*(c.format(line) for c in cells))) for line in (SLOW, FAST))
     file = project.write("a.ipynb", before)
-    assert "--- a/a.ipynb:cell 4\n" in project.profine("check", "--diff").out
+    script = project.write("b c.py", f"{IMPORTS}\n{SLOW}\n")
+    assert "--- a/a.ipynb:cell 4\n" in project.record("check", "--diff")["diff"]
+    patch = project.profine("check", "--diff").out.encode()
     assert file.read_bytes() == before
+    subprocess.run(["git", "apply", "--whitespace=nowarn"], input=patch, check=True)
+    assert (file.read_bytes(), FAST in script.read_text()) == (after, True)
+    file.write_bytes(before)
     assert project.profine("check", "--fix").code == 0
     assert file.read_bytes() == after
     assert FAST in code_of(project.read("a.ipynb"))[2]

@@ -48,6 +48,10 @@ def test_the_page_is_offline_and_source_stays_text(project, profiled):
     assert "misplaced_blame.py:18" in record["verdict"]
     page = Page(project.read(record["html"]))
     assert HOSTILE in page.text
+    assert re.search(
+        r"<h1.*>misplaced_blame.py:18 takes \d+% of the step<", project.read(record["html"])
+    )
+    assert "waiting for the GPU" in page.text and "the rest" not in page.text
     assert "svg" in {tag for tag, _ in page.tags}
     assert not [tag for tag, own in page.tags if tag == "script" or {"src", "href"} & own.keys()]
     (row,) = (line for line in project.read(record["markdown"]).splitlines() if "alert" in line)

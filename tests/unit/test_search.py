@@ -48,7 +48,13 @@ def suggestion(rule, share):
         "whole_step": bool(entry.relieves),
     }
     return Suggestion(
-        rank=0, rule=rule, edit_class=entry.edit_class, fixable=True, share=share, **texts
+        rank=0,
+        rule=rule,
+        edit_class=entry.edit_class,
+        fixable=True,
+        share=share,
+        run_share=share,
+        **texts,
     )
 
 

@@ -1,8 +1,9 @@
+import * as path from "node:path";
 import * as vscode from "vscode";
 import { LanguageClient } from "vscode-languageclient/node";
 
 import { isNotebook } from "../files";
-import { answered } from "../messages";
+import { answered, plainText } from "../messages";
 import { Options, ask } from "../server/protocol";
 import { readEnvFile } from "./envFile";
 import { Launch, joinArguments, matchingLaunches, splitArguments } from "./launch";
@@ -14,6 +15,8 @@ interface Script {
   uri: string;
   /** The keys that `[tool.profine]` sets for it. */
   settings: string[];
+  /** The folder that it starts in, relative to the project's, unless the editor names another. */
+  cwd: string;
 }
 
 interface Scripts {
@@ -63,10 +66,12 @@ export class Choices {
     const launch = await this.launch(script, vscode.Uri.parse(root), askAgain);
     const launched = script.settings.includes("env") ? undefined : launch;
     const env = { ...launched?.env, ...(settings.env as object | undefined) };
+    const cwd = (settings.cwd as string | undefined) ?? (isOpen("cwd") ? launch?.cwd : undefined) ?? script.cwd;
+    const folder = path.join(path.basename(vscode.Uri.parse(root).fsPath), cwd, path.sep);
     const chosen = filledIn({
       // Such a file holds secrets, so its variables stay on this machine.
       local_env: launched && this.fromEnvFile(launched),
-      args: isOpen("args") && !isNotebook(vscode.Uri.parse(script.uri)) ? await this.arguments(script, launch, askAgain) : undefined,
+      args: isOpen("args") && !isNotebook(vscode.Uri.parse(script.uri)) ? await this.arguments(script, launch, folder, askAgain) : undefined,
       cwd: isOpen("cwd") ? launch?.cwd : undefined,
       module: isOpen("module") && launch?.module ? true : undefined,
     });
@@ -122,14 +127,14 @@ export class Choices {
     return variables ?? {};
   }
 
-  private async arguments(script: Script, launch: Launch | undefined, askAgain: boolean): Promise<string[]> {
+  private async arguments(script: Script, launch: Launch | undefined, folder: string, askAgain: boolean): Promise<string[]> {
     const known = this.memory.get<string[]>(argumentsKey(script)) ?? launch?.args;
     if (known && !askAgain) {
       return known;
     }
     const line = await vscode.window.showInputBox({
       title: `Arguments for ${script.path}`,
-      prompt: "Leave it empty for none. Profine: Change Run Options asks again.",
+      prompt: plainText(`It starts in ${folder}. Leave this empty for none. Profine: Change Run Options asks again.`),
       value: joinArguments(known ?? []),
       ignoreFocusOut: true,
       validateInput: problemWith,

@@ -3,14 +3,13 @@ import * as vscode from "vscode";
 import { Heat } from "../server/protocol";
 
 const SETTING = "showCosts";
-// A bar's width says the same as its colour, for those who see no colours.
+// The figure says the same as the colour, and stays in view however long the line is.
 const LEVELS = [
-  { share: 0.25, width: 10, colour: "#e5484d" },
-  { share: 0.1, width: 7, colour: "#f0801a" },
-  { share: 0.03, width: 4, colour: "#d9a400" },
-  { share: 0, width: 2, colour: "#d9a400" },
+  { share: 0.25, colour: "#d1242f", ink: "#fff" },
+  { share: 0.1, colour: "#f0801a", ink: "#000" },
+  { share: 0, colour: "#e3b341", ink: "#000" },
 ];
-const STALE = { width: 4, colour: "#8b949e" };
+const STALE = { colour: "#6e7781", ink: "#fff" };
 
 export function showsCosts(): boolean {
   return vscode.workspace.getConfiguration("profine").get(SETTING, true);
@@ -22,11 +21,10 @@ export async function toggleCosts(): Promise<void> {
   await configuration.update(SETTING, !showsCosts(), isGlobal);
 }
 
-/** Each line's share of the step, in the gutter and the overview ruler. */
+/** Each line's share in percent, in the gutter, with a mark in the overview ruler. */
 export class HeatMap implements vscode.Disposable {
   private readonly byFile = new Map<string, Heat>();
-  private readonly levels = LEVELS.map((level) => ({ ...level, type: decoration(level) }));
-  private readonly stale = decoration(STALE);
+  private readonly types = new Map<string, vscode.TextEditorDecorationType>();
   private readonly listener = vscode.window.onDidChangeVisibleTextEditors(() => {
     this.draw();
   });
@@ -56,9 +54,9 @@ export class HeatMap implements vscode.Disposable {
       }
       const typed = (heat?.lines ?? []).map(({ line, share, stale }) => ({
         range: new vscode.Range(line - 1, 0, line - 1, 0),
-        type: stale ? this.stale : this.levels.find((level) => share >= level.share)?.type,
+        type: this.typeFor(share, stale),
       }));
-      for (const type of this.types()) {
+      for (const type of this.types.values()) {
         editor.setDecorations(
           type,
           typed.filter((mark) => mark.type === type).map((mark) => mark.range),
@@ -68,17 +66,22 @@ export class HeatMap implements vscode.Disposable {
   }
 
   dispose(): void {
-    vscode.Disposable.from(this.listener, ...this.types()).dispose();
+    vscode.Disposable.from(this.listener, ...this.types.values()).dispose();
   }
 
-  private types(): vscode.TextEditorDecorationType[] {
-    return [this.stale, ...this.levels.map((level) => level.type)];
+  private typeFor(share: number, stale: boolean): vscode.TextEditorDecorationType {
+    const figure = String(Math.min(99, Math.max(1, Math.round(100 * share))));
+    const look = (!stale && LEVELS.find((level) => share >= level.share)) || STALE;
+    const type = this.types.get(figure + look.colour) ?? decoration(figure, look);
+    this.types.set(figure + look.colour, type);
+    return type;
   }
 }
 
-function decoration({ width, colour }: typeof STALE): vscode.TextEditorDecorationType {
-  const bar = `<rect x="${String(13 - width)}" y="1" width="${String(width)}" height="14" rx="1" fill="${colour}"/>`;
-  const picture = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">${bar}</svg>`;
+function decoration(figure: string, { colour, ink }: typeof STALE): vscode.TextEditorDecorationType {
+  const box = `<rect y="1" width="16" height="14" rx="2" fill="${colour}"/>`;
+  const font = `font-family="sans-serif" font-size="10" font-weight="bold" text-anchor="middle" fill="${ink}"`;
+  const picture = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">${box}<text x="8" y="11.6" ${font}>${figure}</text></svg>`;
   return vscode.window.createTextEditorDecorationType({
     gutterIconPath: vscode.Uri.parse(`data:image/svg+xml;base64,${Buffer.from(picture).toString("base64")}`),
     gutterIconSize: "contain",

@@ -39,15 +39,20 @@ export class ReportPanel {
   }
 }
 
-/** `profiled` names the line as a run saw it, which may have moved since the page was made. */
+/** If `profiled` names a run, the line is as that run saw it, and may have moved or gone. */
 export async function openLine(
   client: LanguageClient | undefined,
   uri: string,
   given: number,
   profiled?: Options,
 ): Promise<void> {
-  const locating = client && profiled && ask<number | null>(client, "locate", vscode.Uri.parse(uri), profiled);
-  const [document, line] = await shownAt(client, vscode.Uri.parse(uri), (await locating?.catch(() => null)) ?? given);
+  const file = vscode.Uri.parse(uri);
+  const today = profiled ? client && (await ask<number | null>(client, "locate", file, { ...profiled, line: given })) : given;
+  if (!today) {
+    void vscode.window.showInformationMessage("That line is no longer in the code.");
+    return;
+  }
+  const [document, line] = await shownAt(client, file, today);
   const selection = new vscode.Range(line - 1, 0, line - 1, 0);
   await vscode.window.showTextDocument(document, { selection, viewColumn: vscode.ViewColumn.One });
 }

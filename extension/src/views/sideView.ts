@@ -112,14 +112,14 @@ export class SideView implements vscode.Disposable {
       ? { command: serverCommand("openReport"), arguments: [this.file, { runs: [row.run] }] }
       : row.uri
         ? { command: OPEN_LINE, arguments: [row.uri, row.line] }
-        : { command: serverCommand("previewFix"), arguments: [this.file, { fix: row.fix }] };
+        : row.fix && { command: serverCommand("previewFix"), arguments: [this.file, { fix: row.fix }] };
     const item = new vscode.TreeItem(row.label);
     item.id = row.run;
     item.description = row.description;
     item.tooltip = row.tooltip;
     item.iconPath = new vscode.ThemeIcon(icons[section]);
     item.contextValue = row.fix ? "fix" : row.run && row.kind !== "sweep" ? "run" : undefined;
-    item.command = { title: "Open", ...command };
+    item.command = command ? { title: "Open", ...command } : undefined;
     return item;
   }
 }

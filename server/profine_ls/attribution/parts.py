@@ -52,15 +52,20 @@ def has_branches(parts: Sequence[Part]) -> bool:
     return sum(part.name != REST for part in parts) > 1 or any(has_branches(p.parts) for p in parts)
 
 
-def rows(parts: Sequence[Part], least_ms: float, depth: int = 0) -> Iterator[tuple[int, Part]]:
-    """Yield each part with its depth. Parts below `least_ms` join the rest of their parent."""
+def rows(
+    parts: Sequence[Part], least_ms: float, parent: str | None = None, depth: int = 0
+) -> Iterator[tuple[int, Part]]:
+    """Yield each part with its depth. Those below `least_ms` make one row, if that is no less."""
     shown = [part for part in parts if part.ms >= least_ms and part.name != REST]
     hidden = [part for part in parts if part not in shown]
     for part in shown:
-        yield depth, part
-        yield from rows(part.parts, least_ms, depth + 1)
-    if shown and (ms := sum(part.ms for part in hidden)) >= least_ms / 10:
-        yield depth, Part(name=REST, ms=ms, backward_ms=sum(part.backward_ms for part in hidden))
+        name = "all blocks" if part.name == "*" else part.name
+        yield depth, part.model_copy(update={"name": name})
+        yield from rows(part.parts, least_ms, name, depth + 1)
+    if shown and (ms := sum(part.ms for part in hidden)) >= least_ms:
+        name = f"other work in {parent}" if parent else "smaller parts"
+        backward_ms = sum(part.backward_ms for part in hidden)
+        yield depth, Part(name=name, ms=ms, backward_ms=backward_ms)
 
 
 def _merge_repeated_blocks(node: _Node) -> None:

@@ -7,6 +7,7 @@ import click
 from profine_ls.assist.explaining import explain_line
 from profine_ls.assist.tasks import line_rule, place_named
 from profine_ls.cli import console
+from profine_ls.cli.next_actions import REPORT
 from profine_ls.cli.options import PATH, Common, line_in, with_common
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
@@ -46,7 +47,7 @@ def import_trace_command(file: Path, common: Common) -> None:
     context = Context(common.project_around(Path.cwd()), common.store)
     record = import_trace(context, file)
     sources = Measurements.of(context.store, record).snapshot
-    console.show(common, record, terminal_profile.profile(record, sources))
+    console.show(common, record, terminal_profile.profile(record, sources, REPORT, common.verbose))
 
 
 @click.command("interpret")

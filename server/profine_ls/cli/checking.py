@@ -67,7 +67,7 @@ def check_command(
     elif output_format == "github":
         console.write_bytes(annotations.github(record, rebase).encode())
     elif diff and not common.as_json and not sys.stdout.isatty():
-        console.write_bytes((record.diff or "").encode())
+        console.write_bytes(record.patch)
     else:
         view = [terminal.diff(record.diff or "")] if diff else terminal.check(record)
         console.show(common, record, view)

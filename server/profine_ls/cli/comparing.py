@@ -11,6 +11,7 @@ from typing import get_args
 import click
 
 from profine_ls.cli import console
+from profine_ls.cli.next_actions import after_benchmark, after_optimize
 from profine_ls.cli.options import (
     PATH,
     Command,
@@ -24,23 +25,17 @@ from profine_ls.cli.running import describe_dry_run
 from profine_ls.comparison.gate import Gate
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.records.base import validated
-from profine_ls.records.changes import (
-    BenchmarkRecord,
-    ChangeManifest,
-    GateCondition,
-    Half,
-    OptimizeRecord,
-)
+from profine_ls.records.changes import BenchmarkRecord, GateCondition, Half
 from profine_ls.report import pull_request
 from profine_ls.report.contents import Report
-from profine_ls.report.terminal import profile as terminal_profile
+from profine_ls.report.profile_view import ProfileView
+from profine_ls.report.terminal import proofs
 from profine_ls.report.terminal import stages as terminal
 from profine_ls.report.terminal.history import slowdown_and_gate
 from profine_ls.search.options import SearchOptions
 from profine_ls.settings.project import RunSettings
 from profine_ls.stages import benchmark, optimize
 from profine_ls.stages.rewrite import rewrite_line
-from profine_ls.store.folder import UNDECIDED_PATCH
 from profine_ls.store.measurements import Measurements
 
 _TOLERANCE = click.FloatRange(min=0, max=1e9)
@@ -128,10 +123,9 @@ def benchmark_command(
         )
     page = console.short_path(context.store.folder_of(BenchmarkRecord) / benchmark.VALIDATION_PAGE)
     plot = [terminal.plain(f"The losses are plotted in {page}.")] if record.validation else []
-    view = [*terminal.benchmark(record), *plot, *slowdown_and_gate(record)]
-    if benchmark.rejects_own_code(record) and base is None:
-        way = f"If you meant it, `profine accept {record.run_id}` makes this code the baseline."
-        view.append(terminal.plain(way))
+    view = [*proofs.benchmark(record, common.verbose), *plot, *slowdown_and_gate(record)]
+    if not record.gate:
+        view += ["", terminal.plain(after_benchmark(context, record, may_accept=base is None))]
     console.show(common, record, view)
     if markdown:
         # A pull request shows its own diff.
@@ -213,11 +207,8 @@ def optimize_command(
     is_cancelled = result.record.ending == "cancelled"
     record = optimize.apply(context, result) if apply and not is_cancelled else result.record
     sources = Measurements.of(context.store, result.profile).snapshot
-    folder = console.short_path(context.store.folder_of(ChangeManifest))
-    profiled = () if line else (*terminal_profile.profile(result.profile, sources), "")
-    patch = console.short_path(context.store.folder_of(OptimizeRecord) / UNDECIDED_PATCH)
-    undecided = [terminal.plain(f"The undecided edits are in {patch}.")] if record.undecided else []
-    console.show(common, record, chain(profiled, terminal.optimize(record, folder), undecided))
+    view = proofs.optimize(record, ProfileView(result.profile, sources), common.verbose)
+    console.show(common, record, chain(view, ["", terminal.plain(after_optimize(context, record))]))
     if is_cancelled:
         raise Cancelled
     return None

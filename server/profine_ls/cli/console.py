@@ -10,6 +10,7 @@ import click
 from rich.console import Console, RenderableType
 from rich.status import Status
 from rich.table import Table
+from rich.text import Text
 
 from profine_ls.cli.options import Common
 from profine_ls.context import Context, LlmRewrite, UserInterface
@@ -32,7 +33,13 @@ def show(common: Common, record: Record, view: Iterable[RenderableType]) -> None
         return
     console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH, emoji=False)
     for part in view:
-        console.print(part, soft_wrap=not isinstance(part, Table))
+        if not isinstance(part, Table):
+            console.print(part, soft_wrap=True)
+            continue
+        for line in console.render_lines(part, pad=False):
+            text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+            text.rstrip()  # Padding would wrap if the terminal became narrower.
+            console.print(text, soft_wrap=True)
 
 
 def write_bytes(data: bytes) -> None:

@@ -6,6 +6,7 @@ import click
 
 from profine_ls.cli import console
 from profine_ls.cli.options import PATH, Common, with_common
+from profine_ls.report.run_comparison import code_of
 from profine_ls.report.terminal import history as terminal
 from profine_ls.report.terminal.stages import plain
 from profine_ls.store.history import past_run
@@ -41,5 +42,5 @@ def accept_command(run: str, common: Common) -> None:
     """Make a stored run's code the baseline, although it trains differently."""
     stored = past_run(common.store, run_named(common.store, run)).run
     record = common.store.accept(stored)
-    done = f"The code of run {stored.id} is now the baseline of {stored.script}."
+    done = f"The baseline of {stored.script} is now {code_of(stored)}."
     console.show(common, record, [plain(done)])

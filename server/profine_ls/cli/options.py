@@ -53,7 +53,9 @@ _COMMON = [
         help="The project's root folder.",
     ),
     click.option("--json", "as_json", is_flag=True, help="Print the record alone on stdout."),
-    click.option("-v", "--verbose", is_flag=True, help="Show the script's output on stderr."),
+    click.option(
+        "-v", "--verbose", is_flag=True, help="Show all details, and the script's output."
+    ),
     click.option("--debug", is_flag=True, help="Log each process, its command and its duration."),
     click.option("--keep-run-folder", is_flag=True, help="Keep the files of local runs."),
     click.option(

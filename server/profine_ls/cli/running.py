@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from profine_ls.cli import console
+from profine_ls.cli.next_actions import after_profile
 from profine_ls.cli.options import PATH, Common, ScriptCommand, with_common, with_run_settings
 from profine_ls.cli.targeting import Named, with_target
 from profine_ls.context import Context
@@ -68,7 +69,9 @@ def profile_command(
     if isinstance(record, HardwareComparison):
         return console.show(common, record, money.hardware_table(record))
     sources = Measurements.of(context.store, record).snapshot
-    return console.show(common, record, terminal_profile.profile(record, sources))
+    then = after_profile(record, named.file, settings)
+    view = terminal_profile.profile(record, sources, then, common.verbose)
+    return console.show(common, record, view)
 
 
 @click.command("sandboxes")

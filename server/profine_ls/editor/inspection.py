@@ -19,7 +19,7 @@ from profine_ls.rules.hint import Hint, hint_for
 from profine_ls.source.moves import same_lines
 from profine_ls.source.project import Project
 from profine_ls.source.text import SourceFile
-from profine_ls.store.history import measurements_for
+from profine_ls.store.history import costs_shown_in, measurements_for
 from profine_ls.store.measurements import Cost, Measurements
 
 
@@ -28,6 +28,7 @@ class RatedIssue:
     issue: Issue
     cost: Cost | None
     no_effect: Reason | None
+    is_shown: bool = False  # Its lines show their own costs.
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Inspection:
     context: Context
     source: SourceFile
     program: Program
-    measurements: Measurements | None
+    measurements: Measurements | None  # These are the script's, which rate the findings.
+    shown: Measurements | None  # The lines show these costs, which may be of one module.
     _everywhere: dict[str, list[Issue]] = field(default_factory=dict)
 
     @property
@@ -46,7 +48,7 @@ class Inspection:
 
     @property
     def profile(self) -> ProfileRecord | None:
-        return self.program.profile
+        return self.shown.profile if self.shown else None
 
     @cached_property
     def issues(self) -> list[RatedIssue]:
@@ -55,9 +57,15 @@ class Inspection:
         if measured is None:
             return [RatedIssue(issue, None, None) for issue in found]
         sources = self.program.sources
+        shown = {(self.source.path, line) for line in self.hot_lines}
         return [
-            RatedIssue(i, measured.cost_of([i], sources), measured.why_no_effect(i.rule, i.entry))
-            for i in found
+            RatedIssue(
+                issue,
+                measured.cost_of([issue], sources),
+                measured.why_no_effect(issue.rule, issue.entry),
+                is_shown=bool(issue.cost_lines) and issue.cost_lines <= shown,
+            )
+            for issue in found
         ]
 
     @cached_property
@@ -75,13 +83,13 @@ class Inspection:
 
     @cached_property
     def line_costs(self) -> dict[int, LineCost]:
-        costs = self.measurements.line_costs(self.source) if self.measurements else {}
+        costs = self.shown.line_costs(self.source) if self.shown else {}
         return {line: cost for line, cost in costs.items() if cost is not None}
 
     @cached_property
     def hot_lines(self) -> dict[int, HotLine]:
         """Return the noticeable lines that have not changed, by their current line number."""
-        measured, path = self.measurements, self.source.path
+        measured, path = self.shown, self.source.path
         if measured is None or path not in measured.snapshot:
             return {}
         moved = same_lines(measured.snapshot[path], self.source)
@@ -90,12 +98,12 @@ class Inspection:
 
     @cached_property
     def stale_costs(self) -> dict[int, LineCost]:
-        return self.measurements.stale_costs(self.source) if self.measurements else {}
+        return self.shown.stale_costs(self.source) if self.shown else {}
 
     @cached_property
     def notes(self) -> dict[int, list[Note]]:
         """Return the profile's notes on unchanged lines, by their current line number."""
-        measured, path = self.measurements, self.source.path
+        measured, path = self.shown, self.source.path
         if measured is None or path not in measured.snapshot:
             return {}
         own = [
@@ -138,10 +146,10 @@ class Inspection:
 
     def awaited_by(self, cost: LineCost) -> Location | None:
         """Return the current location of the line that this one waits for."""
-        if self.measurements is None:
+        if self.shown is None:
             return None
-        awaited = awaited_line(self.measurements.profile, cost)
-        return self.measurements.today(awaited, self.program.project) if awaited else None
+        awaited = awaited_line(self.shown.profile, cost)
+        return self.shown.today(awaited, self.program.project) if awaited else None
 
 
 class Inspector:
@@ -159,10 +167,11 @@ class Inspector:
         project = context.project
         measurements = measurements_for(context.store, path)
         program = self._program(project, path, measurements)
-        inputs = (program, context.catalog, context.requested)
+        shown = costs_shown_in(context.store, path, measurements)
+        inputs = (program, context.catalog, context.requested, shown and shown.profile.run_id)
         known = self._last.get((project.root, path))
         if known is None or known[0] != inputs:
-            known = (inputs, Inspection(context, project.read(path), program, measurements))
+            known = (inputs, Inspection(context, project.read(path), program, measurements, shown))
             self._last[project.root, path] = known
         return known[1]
 

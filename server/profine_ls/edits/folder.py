@@ -119,6 +119,6 @@ def folder_contents(
     manifest = with_cells(manifest, stack.original.files)
     files = {f"files/{path}": file.encode() for path, file in changed.items()}
     files[edited_name(script)] = stack.version.files[script].encode()
-    files[PATCH] = manifest.diff.encode()
+    files[PATCH] = stack.version.patch_from(stack.original)
     files[file_name(ChangeManifest)] = serialize(manifest)
     return manifest, files

@@ -38,4 +38,6 @@ CHANGE_RUN_OPTIONS = "profine.server.changeRunOptions"
 
 
 def command_link(command: str, *arguments: object) -> str:
-    return f"command:{command}?{quote(json.dumps(arguments), safe='')}"
+    # VS Code decodes a link's arguments twice, so they must not hold a percent sign.
+    text = json.dumps(arguments).replace("%", "\\u0025")
+    return f"command:{command}?{quote(text, safe='')}"

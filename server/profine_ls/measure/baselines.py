@@ -15,6 +15,7 @@ from profine_ls.errors import ProfineError
 from profine_ls.measure.versions import current_version
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.runs import Judgement, RunRecord
+from profine_ls.report.run_comparison import accept_command, code_of
 from profine_ls.source.project import Files
 from profine_ls.source.versions import Version
 from profine_ls.store.folder import JUDGEMENT, PROVEN, Store, serialize
@@ -25,6 +26,7 @@ class Baseline:
     stored: Version
     current: Version
     warnings: list[str]
+    run_id: str
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def baseline_of(context: Context, script: str) -> Baseline:
         elif is_rejected:
             warnings = warnings or [_passed_over(snapshot.run)]
         elif _was_applied(snapshot.judgement, current):
-            return Baseline(stored, current, warnings)
+            return Baseline(stored, current, warnings, snapshot.run.id)
     context.program(script)  # A missing or broken script is the better thing to report.
     if warnings:
         raise ProfineError(f"There is nothing to compare with. {warnings[0]}", script)
@@ -97,8 +99,7 @@ def _snapshots(store: Store, script: str) -> Iterator[tuple[_Snapshot, bool]]:
         is_proven = judgement is not None and judgement.outcome == "proven"
         if not (is_proven or is_accepted or run.kind in ("profile", "timing")):
             continue
-        name = f"the code at the {run.kind} of {run.created.astimezone():%Y-%m-%d %H:%M:%S}"
-        version = store.version(run, f"{name} (run {run.id})")
+        version = store.version(run, code_of(run))
         if judgement and is_proven:
             version = version.edited(version.name, store.offered_files(run, judgement))
             # These lines were the harmless part of the rejected edit.
@@ -141,6 +142,6 @@ def _was_applied(judgement: Judgement | None, current: Version) -> bool:
 
 def _passed_over(run: RunRecord) -> str:
     return (
-        f"The code of run {run.id} is no baseline, because it holds an edit that changed the "
-        f"training. If that was meant, its author can say so with `profine accept {run.id}`."
+        f"Profine passed over {code_of(run)}, because it holds an edit that changed the training. "
+        f"If that was meant, its author can say so with {accept_command(run.id)}."
     )

@@ -30,6 +30,9 @@ _SLOWDOWN, _ALLOWANCE_S = 8, 40.0
 
 _Key = tuple[str, str, int]
 
+_CHECKING = "Checking that it trains the same"
+_SIDES = {BASELINE: "original", CANDIDATE: "edit"}
+
 
 class CheckRuns:
     def __init__(
@@ -119,7 +122,7 @@ class CheckRuns:
     ) -> Results:
         key = version.key, repr(plan), attempt
         if key not in self._outcomes:
-            activity = f"Checking the {name}{_conditions(plan, attempt)}"
+            activity = f"{_CHECKING}: the {_SIDES.get(name, name)}{' again' * (attempt > 1)}"
             keeps = attempt == 1 and self._keeps(plan)
             try:
                 run = self._launcher.run(activity, {name: version}, plan, SEED, keeps)[name]
@@ -232,7 +235,7 @@ class CheckRuns:
     def _attempt_all(self, versions: Sequence[Version], plan: EvidencePlan) -> None:
         """Run versions at once. Failures are forgotten, since sharing may have caused them."""
         launcher, chosen = self._launcher, {version.key: version for version in versions}
-        activity = f"Checking {len(chosen)} versions at once{_conditions(plan, 1)}"
+        activity = f"{_CHECKING}: {len(chosen)} versions at once"
         executions = launcher.attempts(activity, chosen, plan, SEED, self._keeps(plan))
         sound = {each.ended.run: each for each in executions if not launcher.failure_of(each)}
         runs = [(chosen[key], launcher.collect(sound[key])) for key in chosen if key in sound]
@@ -250,24 +253,3 @@ def _as_carried_out(plan: EvidencePlan, run: Results) -> EvidencePlan:
     if not plan.fits_epochs:
         return plan
     return replace(plan, fits_epochs=False, epoch_steps=evidence_in(run.result).epoch_steps)
-
-
-def _conditions(plan: EvidencePlan | TimingPlan, attempt: int) -> str:
-    text = " against itself" if attempt > 1 else ""
-    if plan.perturbation:
-        text += " with perturbed weights"
-    if isinstance(plan, TimingPlan):
-        return text
-    if plan.arithmetic != "as_written":
-        text += f" in {plan.arithmetic}"
-    if plan.cut:
-        text += " on a few samples"
-    if plan.rate_scale != 1:
-        text += " at a lowered learning rate"
-    if not plan.records_updates:
-        text += ", for longer"
-    if plan.counts_stream:
-        text += ", to the end of its stream"
-    if plan.observes_last_step:
-        text += ", module by module"
-    return text

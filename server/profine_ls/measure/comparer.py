@@ -144,7 +144,7 @@ class Comparer:
         for count in range(1, timing.MAX_PAIRS + 1):
             started = time.monotonic()
             share_s = (deadline - started) / max(1, timing.MIN_PAIRS - count + 1) - pace.start_s
-            activity = f"Benchmarking, pair {len(comparison.pairs) + 1}"
+            activity = f"Timing both versions: pair {len(comparison.pairs) + 1}"
             pairs.add(activity, share_s, needs_real_starts=True)
             pair_s = pace.next_pair_s(comparison.baseline_runs[-1], time.monotonic() - started)
             wants_more = sharpens and is_worth_sharpening(comparison, pair_s)

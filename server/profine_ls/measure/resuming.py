@@ -84,7 +84,7 @@ class Resuming:
         position = keys.index(candidate.key)
         timed = self._alone[position]
         if needs_later_baseline and baseline.key not in keys[position:]:
-            activity = "Starting the baseline again"
+            activity = "Timing both versions: the original again"
             run = self._launcher.run(activity, {BASELINE: baseline}, timed.plan, SEED, keeps=True)
             self.adopt([(baseline, timed.plan, run[BASELINE])])
         earlier, later = (

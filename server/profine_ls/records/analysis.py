@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from profine_ls.probe.wire.results import Observed
 from profine_ls.records.base import EditClass, Location, Model, Record, ScriptRecord
 from profine_ls.records.changes import SkippedEdit
@@ -94,6 +96,7 @@ class CheckRecord(Record):
     need_profile: list[str] = []  # These rules were named, but no stored profile covers the files.
     fixed: list[FindingEntry] = []
     diff: str | None = None
+    patch: bytes = Field(b"", exclude=True)  # This is the diff for `git apply`.
     errors: list[str] = []
 
 

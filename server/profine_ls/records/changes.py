@@ -162,6 +162,7 @@ class BenchmarkRecord(ScriptRecord):
     slower_lines: list[ComparedLine] | None = None  # This needs a profile of both sides.
     warnings: list[str] = []
     whole_run: WholeRunGain | None = None
+    baseline_run_id: str | None = None  # The baseline is the code of this stored run.
 
     @property
     def judged_speedup(self) -> Speedup | None:

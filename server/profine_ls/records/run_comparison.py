@@ -8,6 +8,7 @@ from profine_ls.records.runs import RunRecord
 class ComparedRun(Model):
     run: RunRecord
     step_ms: StepTime
+    is_search: bool = False  # The figures are those of the code that `optimize` kept.
     is_traced: bool = False  # The step was timed under the profiler.
     peak_bytes: int | None
 

@@ -43,6 +43,17 @@ class Report:
         return self.view.summary if self.profile else ""
 
     @property
+    def headline(self) -> str:
+        """Return the verdict in a few words."""
+        if self.watch or self.sweep:
+            return self.verdict
+        if self.benchmark is not None:
+            return sentences.benchmark_headline(self.benchmark)
+        if self.search is not None:
+            return sentences.search_headline(self.search)
+        return self.view.headline if self.profile else ""
+
+    @property
     def required_profile(self) -> ProfileRecord:
         if self.profile is None:
             raise ProfineError("Views and exports are of a profile, which this run is not.")

@@ -5,22 +5,42 @@ from collections.abc import Iterator, Mapping
 from profine_ls.attribution.bottlenecks import PARTS
 from profine_ls.probe.wire.results import Observed
 from profine_ls.probe.wire.targets import BuiltTarget
+from profine_ls.records.base import EditClass
 from profine_ls.records.changes import BenchmarkRecord
 from profine_ls.records.profile import ProfileRecord
 from profine_ls.report import sentences
-from profine_ls.report.notes import distance_from_limit, notes_of, rate, time_span
-from profine_ls.report.sentences import counted, milliseconds, percent, size
+from profine_ls.report.notes import GROWTH, NOT_SEEN, distance_from_limit, notes_of, rate, time_span
+from profine_ls.report.sentences import NOTICEABLE_STARTUP_MS, counted, milliseconds, percent, size
 
 Labelled = Iterator[tuple[str, str]]
 
 _SHOWN = 5
 _MIN_SHARE = 0.005
+_MORE_MEMORY = 1.05
+# These findings of the check say only that it passed in full.
+_WITHOUT_A_LIMIT = {"same_as_written", "same_maths", "same_later", "sound_rounding", "losses_match"}
 
 
 def profile_facts(record: ProfileRecord) -> Labelled:
     yield from measured_facts(record)
     yield from training_facts(record)
     yield from ((note.label, str(note)) for note in notes_of(record))
+
+
+def profile_in_brief(record: ProfileRecord) -> Labelled:
+    """Say where the run and the step go, and what else there is to act on, most urgent first."""
+    yield from training_facts(record)
+    if step_ms := sum(record.phases_ms.values()):
+        yield "A step" if not record.whole_run else "Phases", _shares(record.phases_ms, step_ms)
+    if device := record.device:
+        work = f"{milliseconds(device.device_ms)} a step in {device.kernels:g} kernels"
+        yield "GPU", f"works {work}, and is idle {milliseconds(device.idle_ms)}"
+    if record.target and record.target.inputs:
+        yield "Inputs", record.target.inputs
+    notes = sorted(notes_of(record), key=lambda note: note.label not in (GROWTH, NOT_SEEN))
+    yield from ((note.label, str(note)) for note in notes)
+    if any(note.label == GROWTH for note in notes):
+        yield from _memory(record)
 
 
 def training_facts(record: ProfileRecord) -> Labelled:
@@ -162,7 +182,7 @@ def benchmark_facts(record: BenchmarkRecord) -> Labelled:
     threads = record.environment.threads if record.environment.device == "cpu" else None
     if record.pairs:
         yield "Timing", f"{runs}, on {counted(threads, 'thread')}" if threads else runs
-    yield "Training", f"{record.equivalence.status}; {'; '.join(record.equivalence.reasons)}"
+    yield from (("Check", reason) for reason in record.equivalence.reasons)
     if origin := sentences.origin(record.equivalence):
         yield "Begins", origin
     if coverage := record.equivalence.coverage:
@@ -183,3 +203,27 @@ def benchmark_facts(record: BenchmarkRecord) -> Labelled:
         yield "Start-up", sentences.startup_change(record.payoff)
     if savings := sentences.savings(record):
         yield "Saves", savings
+
+
+def proof_in_brief(record: BenchmarkRecord) -> Labelled:
+    """Say what the edit saves or costs, what was proven, and every limit of that."""
+    sameness, payoff = record.equivalence, record.payoff
+    if savings := sentences.savings(record):
+        yield "Saves", savings
+    if payoff and not record.whole_run and (payoff.extra_startup_ms or 0) >= NOTICEABLE_STARTUP_MS:
+        yield "Start-up", sentences.startup_change(payoff)
+    if (record.memory_ratio or 1) > _MORE_MEMORY and (memory := sentences.memory_change(record)):
+        yield "Peak memory", memory
+    if origin := sentences.origin(sameness):
+        yield "Differs", f"first {origin}"
+    if sameness.status != "same":
+        return
+    if sameness.coverage and sameness.tolerance_class is not EditClass.CHANGES_TRAINING:
+        is_rougher = sameness.tolerance_class is EditClass.REDUCED_PRECISION
+        rounding = ", up to the rounding of a lower precision" if is_rougher else ""
+        yield "Proven", f"the same {sentences.compared(sameness.coverage)}{rounding}"
+    if sameness.coverage and (missed := sentences.not_reached(sameness.coverage)):
+        yield "Not proven", f"{missed}, which the check's short runs did not reach"
+    for cause, reason in zip(sameness.causes, sameness.reasons, strict=False):
+        if cause.code not in _WITHOUT_A_LIMIT:
+            yield "Note", reason

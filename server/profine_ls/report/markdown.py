@@ -51,7 +51,9 @@ def operator_rows(cost: LineCost) -> list[tuple[str, float]]:
     least_ms = max(_LEAST_SHOWN_MS, _LEAST_OPERATOR_PART * cost.cost_ms)
     rows = [(f"{o.name} {o.shapes}".strip(), o.ms) for o in cost.operators if o.ms >= least_ms]
     rest_ms = cost.cost_ms - sum(ms for _, ms in rows)
-    return [*rows, (parts.REST, rest_ms)] if rows and rest_ms >= _LEAST_SHOWN_MS else rows
+    return (
+        [*rows, ("Python and other operators", rest_ms)] if rows and rest_ms >= least_ms else rows
+    )
 
 
 def note(found: Note) -> str:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from profine_ls.attribution.training_time import AFFORDABLE_SHARE
 from profine_ls.records.base import Location
-from profine_ls.records.profile import LineCost, PeriodicWork, ProfileRecord
+from profine_ls.records.profile import Bound, LineCost, PeriodicWork, ProfileRecord
 from profine_ls.report.sentences import counted, duration, milliseconds, percent, size
 
-GROWTH = "Growth"
+GROWTH, NOT_SEEN = "Growth", "Not seen"
 _SHOWN = 5  # This many notes of each kind are shown.
 _LEAST_PADDING, _LEAST_MODE_SHARE = 0.05, 0.05
 _NEAR_THE_LIMIT = 0.7
+_LIMITED_BY_A_PEAK: tuple[Bound, ...] = ("compute", "memory_bandwidth")
 _RATE_UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"))
 _WORK = {
     "evaluation": "Evaluation",
@@ -64,7 +65,7 @@ def notes_of(profile: ProfileRecord) -> Iterator[Note]:
     yield from _compiler_events(profile)
     for found in profile.unseen[:_SHOWN]:
         if found.kind in _UNSEEN:
-            yield Note(found, "Not seen", _UNSEEN[found.kind])
+            yield Note(found, NOT_SEEN, _UNSEEN[found.kind])
 
 
 def _stragglers(profile: ProfileRecord) -> Iterator[Note]:
@@ -89,6 +90,9 @@ def distance_from_limit(profile: ProfileRecord, line: LineCost | None = None) ->
     lines, peaks = [line] if line else profile.lines, profile.peaks
     seconds = sum(cost.cost_ms for cost in lines) / 1000
     if peaks is None or not seconds or (line and (line.runs_in_helper or line.worker_ms)):
+        return None
+    bound_ms = sum(cost.bounds_ms.get(b, 0.0) for cost in lines for b in _LIMITED_BY_A_PEAK)
+    if line and bound_ms / 1000 < seconds / 2:  # No peak says anything about Python or waiting.
         return None
     flops, moved = (
         sum(getattr(c, name) or 0.0 for c in lines) for name in ("flops", "moved_bytes")

@@ -59,6 +59,12 @@ class ProfileView:
         leaks = (note for note in self.notes if note.label == GROWTH and note.place)
         return " ".join([*said, *[f"{note.place} {note.text}." for note in leaks][:1]])
 
+    @property
+    def headline(self) -> str:
+        for top in self.hot_lines[:1]:
+            return f"{top} takes {sentences.percent(top.share)} of the {self.profile.whole}"
+        return sentences.step(self.profile)
+
     @cached_property
     def hot_lines(self) -> list[HotLine]:
         return ranked_lines(self.profile)[:MAX_HOT_LINES]

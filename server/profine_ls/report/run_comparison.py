@@ -37,8 +37,17 @@ def result_in_brief(result: ProfileRecord | BenchmarkRecord | SweepRecord) -> st
     return f"{verdict}, {proven.estimate:.2f}×" if proven else verdict
 
 
-def run_name(run: RunRecord) -> str:
-    return f"{run.kind.capitalize()}, {run.created.astimezone():%b %d %H:%M:%S}"
+def run_name(run: RunRecord, is_search: bool = False) -> str:
+    kind = "Optimize" if is_search else run.kind.capitalize()
+    return f"{kind}, {run.created.astimezone():%b %d %H:%M:%S}"
+
+
+def code_of(run: RunRecord) -> str:
+    return f"the code at the {run.kind} of {run.created.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def accept_command(run_id: str) -> str:
+    return f"`profine accept {run_id.rpartition('-')[2]}`"  # The end of an id names its run.
 
 
 def headline(comparison: RunComparison) -> str:

@@ -22,7 +22,7 @@ SORTED_BATCHES = "the batches come sorted by size, so the first steps do not sta
 UNKNOWN_LENGTH = "its loops do not tell how many steps it takes; --total-steps gives that"
 
 _UNEVEN = 1.05
-_NOTICEABLE_STARTUP_MS = 1000
+NOTICEABLE_STARTUP_MS = 1000
 _PARTS = {
     "state": "model and optimizer state",
     "schedules": "schedules",
@@ -30,6 +30,11 @@ _PARTS = {
     "evaluation": "evaluation",
     "saving": "saving",
     "reports": "what it writes to files and loggers",
+}
+_CUT_SHORT = {
+    "budget": "The budget ended before an edit was proven",
+    "cancelled": "The search was cancelled before an edit was proven",
+    "interrupted": "A failure ended the search before an edit was proven",
 }
 _ENDINGS = {
     "budget": "The budget left too little time for the next trial; run it again to go on.",
@@ -130,6 +135,20 @@ def benchmark_summary(record: BenchmarkRecord) -> str:
     return f"{word}: {timing}, and {sameness}.{why}"
 
 
+def benchmark_headline(record: BenchmarkRecord) -> str:
+    speedup, status = record.judged_speedup, record.equivalence.status
+    if status == "different":
+        return "Incorrect: it does not train the same"
+    if speedup is None:
+        return "It trains the same" if status == "same" else "Inconclusive"
+    word = {"no_change": "No change"}.get(record.verdict, record.verdict.capitalize())
+    return f"{word}: {speedup.estimate:.2f}×{' on the whole run' if record.whole_run else ''}"
+
+
+def search_headline(record: OptimizeRecord) -> str:
+    return _CUT_SHORT.get(record.ending, "No edit was kept")
+
+
 def timing_of(record: BenchmarkRecord) -> str | None:
     speedup, before, after = record.speedup, record.baseline.step_ms, record.candidate.step_ms
     if speedup is None or before is None or after is None:
@@ -188,10 +207,13 @@ def proven_so_far(proof: BenchmarkRecord, rules: Sequence[str]) -> str:
     return f"Proven so far: {result}, with {', '.join(rules)}."
 
 
-def search_progress(message: str, rules: Sequence[str], waiting: int, left_s: float) -> str:
-    later = f"{counted(waiting, 'more edit')} and " if waiting else ""
-    subject = f"[{', '.join(rules)}] " if rules else ""
-    return f"{subject}{message}; {later}{max(0, left_s):.0f} s left"
+def search_progress(message: str, titles: Sequence[str], left_s: float) -> str:
+    if titles:
+        others = f" and {len(titles) - 1} more" if titles[1:] else ""
+        message = (
+            f"Trying “{titles[0]}”{others}: {message[0].lower()}{message[1:].replace(':', ',')}"
+        )
+    return f"{message}; {max(0, left_s):.0f} s left"
 
 
 def _as_sentence(clause: str) -> str:
@@ -244,7 +266,7 @@ def memory_change(record: BenchmarkRecord) -> str | None:
 def startup_change(payoff: Payoff) -> str:
     if payoff.extra_startup_ms is None:
         return "not measured, since that would have taken another start of each side"
-    if abs(payoff.extra_startup_ms) < _NOTICEABLE_STARTUP_MS:
+    if abs(payoff.extra_startup_ms) < NOTICEABLE_STARTUP_MS:
         return "within a second of the baseline's"
     change = "longer" if payoff.extra_startup_ms > 0 else "shorter"
     cold = " with an empty compile cache" if payoff.cold_compile else ""
@@ -287,21 +309,25 @@ def rejection(edit: RejectedEdit) -> str:
 
 
 def optimize_summary(record: OptimizeRecord) -> str:
-    ending = _ENDINGS.get(record.ending)
-    if record.ending == "budget" and record.needed_budget_s and not record.benchmark:
-        ending = (
-            f"The budget was too small for a trial; raise --budget to {record.needed_budget_s}."
-        )
-    return " ".join(
-        filter(None, [_uncovered(record), _optimize_result(record), _undecided(record), ending])
-    )
+    kept = f"Kept: {', '.join(edit.rule for edit in record.accepted)}." if record.accepted else None
+    needs = None if record.arguments is None else needs_arguments(record.arguments)
+    parts = [optimize_result(record), kept, needs, undecided(record), uncovered(record)]
+    return " ".join(filter(None, [*parts, how_to_go_on(record)]))
+
+
+def how_to_go_on(record: OptimizeRecord) -> str | None:
+    if record.benchmark or record.ending == "finished":
+        return _ENDINGS.get(record.ending)
+    if record.ending == "budget" and record.needed_budget_s:
+        return f"It was too small for a trial; raise --budget to {record.needed_budget_s}."
+    return "Run it again to go on."
 
 
 def needs_arguments(arguments: Sequence[str]) -> str:
     return f"For that, run the script with {shlex.join(arguments) or 'no arguments'}."
 
 
-def _uncovered(record: OptimizeRecord) -> str | None:
+def uncovered(record: OptimizeRecord) -> str | None:
     if (spot := record.uncovered) is None or record.llm or record.ending != "finished":
         return None
     return (
@@ -311,20 +337,20 @@ def _uncovered(record: OptimizeRecord) -> str | None:
     )
 
 
-def _undecided(record: OptimizeRecord) -> str | None:
+def undecided(record: OptimizeRecord) -> str | None:
     if (stack := record.undecided) is None:
         return None
     figure = gain(stack.judged_speedup)
     return f"The code {stack.candidate.name} is undecided at {figure}: {stack.undecided_reason}."
 
 
-def _optimize_result(record: OptimizeRecord) -> str:
+def optimize_result(record: OptimizeRecord) -> str:
     if (proof := record.benchmark) is not None:
-        rules = ", ".join(edit.rule for edit in record.accepted)
         memory = f"Peak memory: {memory_change(proof)}. " if record.goal == "memory" else ""
-        needs = "" if record.arguments is None else f" {needs_arguments(record.arguments)}"
-        return f"{memory}{benchmark_summary(proof)} Kept: {rules}.{needs}"
-    if not any(edit.was_tried for edit in record.rejected) and record.ending == "finished":
+        return memory + benchmark_summary(proof)
+    if record.ending != "finished":
+        return f"{_CUT_SHORT[record.ending]}."
+    if not any(edit.was_tried for edit in record.rejected):
         return "No edit was worth trying on this script, so nothing was changed."
     better = "faster" if record.goal == "speed" else "smaller"
     return f"No edit proved both {better} and the same, so nothing was kept."

@@ -34,7 +34,6 @@ class Outlook(NamedTuple):
 class Shortlist:
     # These are tried together, and the most promising comes first.
     rules: list[str] = field(default_factory=list)
-    waiting: list[str] = field(default_factory=list)  # These wait for later rounds.
     passed_over: dict[str, Reason] = field(default_factory=dict)
 
 
@@ -78,8 +77,7 @@ def choose(
             worthwhile = [rule for rule in worthwhile if rule not in quick]
         if reason or any(_comes_first(*each, group, outlook) for each in compiling):
             quick = []
-    chosen = big or quick or slow
-    choice.rules, choice.waiting = chosen, [rule for rule in choice.rules if rule not in chosen]
+    choice.rules = big or quick or slow
     for rule in (rule for rule in worthwhile if catalog[rule].is_main):
         rival = next((other for other in kept if catalog[rule].excludes(catalog[other])), None)
         reason = because("alternative", rule=rival) if rival else because("not_reached")

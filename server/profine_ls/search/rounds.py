@@ -79,7 +79,6 @@ class Search(SearchState):
         self.trials, self.catalog, self.options = trials, dict(catalog), options
         self.rewriter: Rewriter | None = None
         self.build, self.advise = build, advise
-        self.waiting: list[str] = []  # These rules are worth a trial in a later round.
         self._suggestions: Sequence[Suggestion] = []
         self._planned_steps: int | None = None
         self._untested_alone: list[str] = []  # These have earned their place only as a group.
@@ -117,8 +116,7 @@ class Search(SearchState):
         kept = self.build(self.live).rules
         outlook = Outlook(self.trials.seconds_left, self._planned_steps, self.trials.pace)
         choice = choose(self._suggestions, self.catalog, self.options, self.rejected, kept, outlook)
-        self.pending, self.waiting = choice.rules, choice.waiting
-        self.passed_over = choice.passed_over
+        self.pending, self.passed_over = choice.rules, choice.passed_over
         return bool(choice.rules)
 
     def _rewrites_next(self) -> bool:

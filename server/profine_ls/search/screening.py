@@ -92,7 +92,7 @@ class Screening:
 
     def _add(self, pairs: Pairs, needs_real_starts: bool) -> None:
         while pairs.live:
-            activity = f"Timing {len(pairs.sides)} versions in turns"
+            activity = "Timing what each edit gains"
             try:
                 return pairs.add(activity, self._seconds_left() / 2, needs_real_starts)
             except ScriptFailed as error:

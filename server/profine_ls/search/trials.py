@@ -177,6 +177,7 @@ class Trials:
         beyond_steps = sum(line.outside_share for line in lines) >= MIN_OUTSIDE_SHARE
 
         def run() -> Trial:
+            self.under_trial = []
             found = rough_profile(self.launcher, stack.version, self.pace.step_s, beyond_steps)
             return Trial(profile=found)
 

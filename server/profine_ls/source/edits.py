@@ -83,14 +83,29 @@ def restore_untouched_lines(original: str, normalized: str, edited: str) -> str:
 
 
 def unified_diff(before: Mapping[str, SourceFile], after: Mapping[str, SourceFile]) -> str:
-    """Return a patch for the files in `after`. A notebook's shows its cells, for reading only."""
+    """Return a diff of the files in `after`, for reading. A notebook's shows its cells."""
+    return "".join(
+        _diff(before[path].parts() if path in before else {}, file.parts())
+        for path, file in sorted(after.items())
+    )
+
+
+def patch(before: Mapping[str, SourceFile], after: Mapping[str, SourceFile]) -> bytes:
+    """Return a patch of the files' own bytes, which `git apply` takes."""
+
+    def stored(files: Mapping[str, SourceFile]) -> dict[str, str]:
+        own = after.keys() & files.keys()
+        return {path: files[path].encode().decode(errors="surrogateescape") for path in sorted(own)}
+
+    return _diff(stored(before), stored(after)).encode(errors="surrogateescape")
+
+
+def _diff(old: Mapping[str, str], new: Mapping[str, str]) -> str:
     lines: list[str] = []
-    for path, file in sorted(after.items()):
-        old, new = before[path].parts() if path in before else {}, file.parts()
-        for name in {**new, **old}:
-            old_lines, new_lines = (split_lines(parts.get(name, "")) for parts in (old, new))
-            old_name = f"a/{name}" if name in old else "/dev/null"
-            lines += difflib.unified_diff(old_lines, new_lines, old_name, f"b/{name}")
+    for name in {**new, **old}:
+        old_lines, new_lines = (split_lines(parts.get(name, "")) for parts in (old, new))
+        old_name = f"a/{name}" if name in old else "/dev/null"
+        lines += difflib.unified_diff(old_lines, new_lines, old_name, f"b/{name}")
     unended = "\n\\ No newline at end of file\n"
     return "".join(line if line.endswith("\n") else line + unended for line in lines)
 

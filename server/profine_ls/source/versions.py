@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from profine_ls.source.edits import unified_diff
+from profine_ls.source.edits import patch, unified_diff
 from profine_ls.source.project import Files
 from profine_ls.source.text import SourceFile
 
@@ -64,6 +64,9 @@ class Version:
             for path, file in self.all_files.items()
             if path not in before or digest(file) != digest(before[path])
         }
+
+    def patch_from(self, other: "Version") -> bytes:
+        return patch(other.all_files, self.changes_from(other))
 
     def diff_from(self, other: "Version") -> str:
         return unified_diff(other.all_files, self.changes_from(other))

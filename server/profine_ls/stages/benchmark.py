@@ -55,6 +55,7 @@ class Sides:
     edits: Sequence[AppliedEdit] | None = None
     warnings: Sequence[str] = ()
     revision: Revision | None = None  # This is set if the baseline is a git revision.
+    baseline_run_id: str | None = None  # This is set if the baseline is a stored run's code.
 
 
 class SideFailed(ProfineError):
@@ -67,7 +68,8 @@ class SideFailed(ProfineError):
 
 def sides_from_history(context: Context, script: str) -> Sides:
     found = baseline_of(context, script)
-    return Sides(found.stored, found.current, found.current, _OWN_EDIT, warnings=found.warnings)
+    sides = Sides(found.stored, found.current, found.current, _OWN_EDIT)
+    return replace(sides, warnings=found.warnings, baseline_run_id=found.run_id)
 
 
 def sides_from_git(context: Context, script: str, name: str, overrides: RunSettings) -> Sides:
@@ -172,7 +174,11 @@ def benchmark(
             if error.run == BASELINE and sides.revision:
                 message = " ".join([message, *sides.warnings])
             raise SideFailed(message, error, version) from error
-        own = {"diff": new.diff_from(old), "warnings": list(sides.warnings)}
+        own = {
+            "diff": new.diff_from(old),
+            "warnings": list(sides.warnings),
+            "baseline_run_id": sides.baseline_run_id,
+        }
         record = _judged(record.model_copy(update=own), gate)
         if names_lines and _is_slower(record):
             record = with_slower_lines(launcher, record, *versions)
@@ -180,7 +186,7 @@ def benchmark(
         read = (path for run in short_runs for path in run.result.configuration)
         current = with_files_of_run(context, sides.current, read)
         judgement = judgement_files(context.store, record, old, new, current)
-        return save_benchmark(launcher, record, current, judgement)
+        return save_benchmark(launcher, record, current, new.patch_from(old), judgement)
 
 
 def rejects_own_code(record: BenchmarkRecord) -> bool:
@@ -230,13 +236,14 @@ def save_benchmark(
     launcher: Launcher,
     record: BenchmarkRecord,
     current: Version,
+    patch: bytes,
     other_files: Mapping[str, bytes] | None = None,
 ) -> BenchmarkRecord:
     record = record.model_copy(update={"run_id": (run_id := record.run_id or new_run_id())})
     files = {file_name(BenchmarkRecord): serialize(record), **(other_files or {})}
     launcher.store_run(run_id, "benchmark", record.environment, current, files)
     store = launcher.context.store
-    store.write(store.folder_of(BenchmarkRecord) / PATCH, record.diff.encode())
+    store.write(store.folder_of(BenchmarkRecord) / PATCH, patch)
     if record.validation:
         page = html.render(Report(None, {}, record, None))
         store.write(store.folder_of(BenchmarkRecord) / VALIDATION_PAGE, page.encode())

@@ -30,7 +30,7 @@ from profine_ls.rules.hint import hint_for
 from profine_ls.rules.installed_torch import Release, why_it_may_crash
 from profine_ls.runners.load import usable_cores
 from profine_ls.settings.tables import Optimization
-from profine_ls.source.edits import unified_diff
+from profine_ls.source.edits import patch, unified_diff
 from profine_ls.source.moves import same_lines
 from profine_ls.source.project import Files, Project, UnusableName, python_files
 from profine_ls.source.writing import apply_to_disk
@@ -85,8 +85,16 @@ def check(
         need_profile=named if not profiles or any(part.lacks_a_profile for part in parts) else [],
         fixed=_by_file(part.fixed for part in parts),
         diff=None if action == "report" else unified_diff(originals, edited),
+        patch=_patch(project, edited) if action == "diff" else b"",
         errors=errors + [error for part in parts for error in part.errors],
     )
+
+
+def _patch(project: Project, edited: Files) -> bytes:
+    """Return a patch of the files as they are saved, with whatever a notebook holds beside code."""
+    saved = {path: project.read(path) for path in edited if (project.root / path).exists()}
+    new = {p: saved[p].with_text(file.text) if p in saved else file for p, file in edited.items()}
+    return patch(saved, new)
 
 
 @dataclass

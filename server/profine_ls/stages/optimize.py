@@ -175,6 +175,7 @@ def save_outcome(
             trials.launcher,
             proof,
             original,
+            best.patch_from(original),
             {**files, file_name(OptimizeRecord): serialize(record)},
         )
     save_edit(context, script, state.best, record.rejected, record.llm)
@@ -196,7 +197,7 @@ def _first_profile(
 ) -> tuple[ProfileRecord, Version]:
     def run() -> Trial:
         if recent := recent_profile(launcher):
-            launcher.context.ui.progress(f"Using the profile {recent[0].run_id}")
+            launcher.context.ui.progress("Using the latest profile")
         profile, loaded = recent or profile_version(launcher, version)
         return Trial(profile=profile, files=sorted(loaded.all_files.keys() - version.files.keys()))
 
@@ -231,9 +232,9 @@ def _show_proven(context: Context, script: str, search: Search) -> None:
 
 def _with_outlook(search: Search, trials: Trials, message: str) -> str:
     rules = [rule for rule in trials.under_trial if rule not in search.best.rules]
-    return sentences.search_progress(
-        message, rules or trials.under_trial, len(search.waiting), trials.seconds_in_all
-    )
+    entries = (search.catalog.get(rule) for rule in rules or trials.under_trial)
+    titles = [(entry and entry.title) or "A rewrite of the hot code" for entry in entries]
+    return sentences.search_progress(message, titles, trials.seconds_in_all)
 
 
 def _accepted(search: SearchState) -> list[AcceptedEdit]:

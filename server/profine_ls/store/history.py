@@ -1,5 +1,6 @@
 """Stored runs, as an editor lists and compares them."""
 
+import contextlib
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -35,7 +36,7 @@ def past_run(store: Store, run_id: str) -> PastRun:
         if run.id == run_id:
             kind = _RESULTS.get(run.kind, ProfileRecord)
             return PastRun(run, _result(kind, store.run_folder(run_id)))
-    raise ProfineError(f"The run {run_id} is no longer stored.")
+    raise ProfineError("That run is no longer stored.")
 
 
 def last_run(store: Store, path: str) -> PastRun | None:
@@ -54,6 +55,17 @@ def measurements_for(store: Store, path: str) -> Measurements | None:
         return next((_measurements(store.folder, run.id) for run in runs), None)
     except ProfineError:
         return None
+
+
+def costs_shown_in(store: Store, path: str, of_script: Measurements | None) -> Measurements | None:
+    """Return the profile whose costs a file shows: a module's, if that is the newer one."""
+    kinds = (*PROFILE_KINDS, "module")
+    newest = next((r for r in stored_runs(store) if r.kind in kinds and path in r.files), None)
+    with contextlib.suppress(ProfineError):
+        if newest is not None and newest.kind == "module":
+            measured = _measurements(store.folder, newest.id)
+            return measured if any(c.file == path for c in measured.profile.lines) else of_script
+    return of_script
 
 
 @lru_cache(maxsize=8)

@@ -15,7 +15,7 @@ from profine_ls.records.run_comparison import (
 )
 from profine_ls.records.runs import RunRecord
 from profine_ls.records.sweep import SweepRecord
-from profine_ls.report.run_comparison import result_in_brief, subject_of
+from profine_ls.report.run_comparison import code_of, result_in_brief, subject_of
 from profine_ls.source.versions import CURRENT, Version
 from profine_ls.store.folder import Store
 from profine_ls.store.history import PastRun, past_run, stored_runs
@@ -54,8 +54,8 @@ def compare_runs(store: Store, first: str, second: str) -> RunComparison:
                 lines += compared_lines(before.lines, after.lines, old.files, new.files)
     lines.sort(key=lambda line: -abs(line.change_ms))
     return RunComparison(
-        before=_compared(earlier),
-        after=_compared(later),
+        before=_compared(store, earlier),
+        after=_compared(store, later),
         lines=lines[:_MAX_LINES],
         diff=new.diff_from(old) if subject_of(earlier.run) == subject_of(later.run) else None,
     )
@@ -66,7 +66,11 @@ def in_order(store: Store, first: str, second: str) -> list[PastRun]:
 
 
 def version_of(store: Store, past: PastRun) -> Version:
-    return store.version(past.run, f"the code of run {past.run.id}")
+    """Return the code that a run stands for. For an edit that it proved, that is the edited."""
+    version = store.version(past.run, code_of(past.run))
+    judgement = store.judgement(past.run)
+    offered = store.offered_files(past.run, judgement) if judgement else {}
+    return version.edited(version.name, offered)
 
 
 def _listed(store: Store, run: RunRecord) -> ListedRun:
@@ -76,20 +80,27 @@ def _listed(store: Store, run: RunRecord) -> ListedRun:
         return ListedRun(run=run, result="its record cannot be read", step_ms=None)
     step_ms = None
     with contextlib.suppress(ProfineError):
-        step_ms = _compared(past).step_ms
+        step_ms = _compared(store, past).step_ms
     return ListedRun(run=run, result=result_in_brief(past.result), step_ms=step_ms)
 
 
-def _compared(past: PastRun) -> ComparedRun:
+def _compared(store: Store, past: PastRun) -> ComparedRun:
     result = past.result
     if isinstance(result, SweepRecord):
         raise ProfineError("A sweep has no one step time, so it cannot be compared with a run.")
     if isinstance(result, BenchmarkRecord):
-        # A benchmark stores the code that the user had, which is one of its sides.
-        side = result.candidate if result.candidate.name == CURRENT else result.baseline
+        # A benchmark stores the code that the user had, and any edit that it proved.
+        judgement = store.judgement(past.run)
+        is_edited = result.candidate.name == CURRENT or bool(judgement and judgement.offered)
+        side = result.candidate if is_edited else result.baseline
         if side.step_ms is None:
-            raise ProfineError(f"Run {past.run.id} timed no steps, so it cannot be compared.")
-        return ComparedRun(run=past.run, step_ms=side.step_ms, peak_bytes=side.peak_memory_bytes)
+            raise ProfineError("One of these runs timed no steps, so they cannot be compared.")
+        return ComparedRun(
+            run=past.run,
+            step_ms=side.step_ms,
+            peak_bytes=side.peak_memory_bytes,
+            is_search=is_edited and store.has_search(past.run),
+        )
     return ComparedRun(
         run=past.run,
         step_ms=result.step_ms,

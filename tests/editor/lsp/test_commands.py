@@ -34,7 +34,7 @@ async def test_profile_then_benchmark_a_change_in_an_imported_file(editor):
     await editor.show("helper.py", HELPER.replace("0.03", "0.002"))
     benchmark = await editor.execute("benchmark", "helper.py", **SHORT)
     assert benchmark["record"]["verdict"] == "faster", benchmark["message"]
-    assert result["record"]["run_id"] in benchmark["message"]
+    assert result["record"]["run_id"] == benchmark["record"]["baseline_run_id"]
 
 
 async def test_the_server_answers_during_a_run_and_cancels_it(editor):

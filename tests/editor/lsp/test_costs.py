@@ -8,7 +8,8 @@ import pytest
 from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
 
-from support import TRACES
+from profine_ls.lsp.names import command_link
+from support import TRACES, quick_script
 
 RICH = {"rich_client": True}
 
@@ -22,7 +23,7 @@ async def test_costs_follow_their_lines_and_go_stale(editor):
     imported(editor.project, "char_lm")
     await editor.start(RICH)
     by_code = {found.code: found for found in await editor.show("model.py")}
-    assert "Measured" in by_code["sdpa"].message
+    assert by_code["sdpa"].severity == types.DiagnosticSeverity.Warning
     assert by_code["create_on_device"].severity == types.DiagnosticSeverity.Hint
     assert "hot_line" not in by_code  # the heat says as much
     hover, hints = await editor.hover("model.py", 41), await editor.hints("model.py")
@@ -109,3 +110,54 @@ async def test_two_runs_are_compared_line_by_line(editor, project):
 
     with pytest.raises(JsonRpcInvalidParams, match="no longer stored"):
         await editor.execute("compare", "misplaced_blame.py", runs=[first, "../read"])
+
+
+def test_a_links_arguments_survive_being_decoded_twice():
+    uri = "file:///c%3A/a%20b/caf%C3%A9%25/train.py"
+    query = command_link("profine.openLine", uri, {"uri": uri}).partition("?")[2]
+    assert json.loads(unquote(unquote(query))) == json.loads(unquote(query)) == [uri, {"uri": uri}]
+
+
+async def test_a_line_that_is_gone_opens_no_other(editor):
+    run = imported(editor.project, "misplaced_blame")["run_id"]
+    await editor.start(RICH)
+    name = "misplaced_blame.py"
+    await editor.show(name, editor.project.read(name).replace("    hidden = x @ heavy", ""))
+    top = (await editor.execute("overview", name))["bottlenecks"][0]
+    assert (top["label"].split()[1], "line" in top) == ("gone", False)
+    assert await editor.execute("locate", name, runs=[run], line=18) is None
+
+
+async def test_a_hover_gives_the_cost_once_and_a_peak_only_where_it_limits(editor):
+    step = "batch = torch.tensor([np.ones(99_000), np.ones(99_000)])"
+    editor.project.write("train.py", quick_script(imports="import numpy as np", step=step))
+    await editor.start(RICH)
+    await editor.execute("profile", "train.py", steps=8)
+    (finding,) = (f for f in await editor.show("train.py") if f.code == "tensor_from_arrays")
+    hover = await editor.hover("train.py", finding.range.start.line + 1)
+    assert (finding.message + hover).count("% of the run") == 1
+    assert "peak" not in hover
+
+
+MODEL = """
+    import time
+    import torch
+
+    class Block(torch.nn.Linear):
+        def __init__(self):
+            super().__init__(4, 4)
+
+        def forward(self, x):
+            time.sleep(0.02)  # here
+            return super().forward(x)
+"""
+
+
+async def test_a_modules_profile_shows_in_its_code(editor):
+    editor.project.write("model.py", MODEL)
+    editor.project.record("profile", "model.py:Block", "--input", "2,4", "--steps", 6)
+    await editor.start(RICH)
+    await editor.show("model.py")
+    line = editor.project.place_of("model.py", "# here")[1]
+    assert re.fullmatch(r"[\d.]+ ms · \d+%", (await editor.hints("model.py"))[line])
+    assert "Forward and backward of Block" in await editor.hover("model.py", line)

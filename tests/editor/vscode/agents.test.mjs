@@ -1,6 +1,7 @@
 // VS Code's own MCP client starts the server that the extension offers it.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import fs from "node:fs";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
 
@@ -23,7 +24,7 @@ describe("Profine for VS Code's agents", { skip: missingTools() }, () => {
   after(() => editor?.stop());
 
   function servers() {
-    const rows = execFileSync("ps", ["-ww", "-eo", "args"], { encoding: "utf8" }).split("\n");
+    const rows = execFileSync("ps", ["-ww", "-eo", "pid,args"], { encoding: "utf8" }).split("\n");
     return rows.filter((row) => row.includes(`mcp --root=${editor.workspace}`));
   }
 
@@ -37,12 +38,16 @@ describe("Profine for VS Code's agents", { skip: missingTools() }, () => {
       await page.getByText("You trust this folder").waitFor();
       await editor.palette("View: Close All Editors");
 
+      await editor.palette("Profine: Set Modal Token");
+      await editor.answer("The token's id", "ak-dummy");
+      await editor.answer("The token's secret", "as-not-a-real-secret");
       await editor.palette("MCP: List Servers");
       await listed.first().waitFor();
       await editor.answer("Add Server", "Profine"); // a tooltip may cover the rows
       await editor.answer("Start Server", "Start Server");
       await editor.until(() => servers().length === 1);
       assert.match(servers()[0], / --allow-spending=2$/);
+      assert.match(fs.readFileSync(`/proc/${parseInt(servers()[0])}/environ`, "utf8"), /PROFINE_MODAL_TOKEN=.*ak-dummy/);
       await page.locator(".part.panel .view-line", { hasText: /Discovered.8.tools/ }).waitFor();
     } finally {
       await editor.screenshot("agents");

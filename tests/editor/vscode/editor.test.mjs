@@ -6,7 +6,7 @@ import path from "node:path";
 import { after, before, describe, it } from "node:test";
 
 import { Editor, REPOSITORY, missingTools } from "./harness.mjs";
-import { startLlm, startModal } from "./services.mjs";
+import { startHosts, startLlm, startModal } from "./services.mjs";
 
 const SCRIPT = "starved_cnn.py";
 const ORIGINAL = fs.readFileSync(path.join(REPOSITORY, "examples", SCRIPT), "utf8");
@@ -34,7 +34,7 @@ const RUN_MS = 400_000;
 const SLOW = { skip: !process.env.SLOW && "left to `make test-slow`" };
 
 describe("Profine in VS Code", { skip: missingTools() }, () => {
-  let editor, modal, llm;
+  let editor, modal, llm, hosts;
   let failed = false;
 
   function step(name, body, options = {}) {
@@ -81,10 +81,13 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     editor.write(".vscode/settings.json", JSON.stringify(traps));
     modal = await startModal();
     llm = await startLlm({ summary: "The widest product. <b>Halve it</b>", notes: [] });
-    await editor.start({ ...modal.variables, PATH: editor.path(".venv/bin") + path.delimiter + process.env.PATH });
+    hosts = process.getuid() === 0 ? await startHosts(editor.home) : undefined;
+    const folders = [editor.path(".venv/bin"), ...(hosts ? [hosts.programs] : []), process.env.PATH];
+    await editor.start({ ...modal.variables, PATH: folders.join(path.delimiter), HOME: hosts?.home ?? process.env.HOME });
   });
 
   after(async () => {
+    hosts?.stop();
     modal?.stop();
     llm?.stop();
     await editor?.stop();
@@ -94,7 +97,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await editor.open("plain.py");
     await editor.palette("Profine: Show Output"); // so the extension is surely active
     await page.locator(".part.panel .view-lines").waitFor();
-    assert.equal(await page.locator(".notification-list-item, .codelens-decoration").count(), 0);
+    assert.equal(await page.locator(".notification-list-item, .codelens-decoration, .editor-actions .codicon-pulse").count(), 0);
     assert.ok(!fs.existsSync(editor.storage));
     await editor.palette("View: Toggle Panel Visibility");
   });
@@ -147,9 +150,10 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await page.locator(".squiggly-warning").first().waitFor();
   });
 
-  step("profiles from the lens, with the remembered answers", async () => {
+  step("profiles from the title bar, with the remembered answers", async (page) => {
     await editor.goTo(50, 5);
-    await lens("Profile").click();
+    await page.locator(".editor-actions").getByRole("button", { name: "Optimize", exact: true }).waitFor();
+    await page.locator(".editor-actions").getByRole("button", { name: "Profile", exact: true }).click();
     assert.match(await editor.message(/costliest line/, RUN_MS), /starved_cnn\.py:22: [\d.]+ ms, \d+% of the run/);
     assert.deepEqual(stored("profine_output/profile/profile_record.json").arguments, ["--size", "tiny"]);
     await lens(/Last\sprofile/).waitFor();
@@ -174,9 +178,10 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
 
   step("previews a fix that needs proof, and marks the cost of a changed line as stale", async (page) => {
     await editor.goTo(22, 22);
-    const preview = await editor.quickFix("Preview");
+    await editor.quickFix("Preview");
     await editor.screenshot("quick-fix");
-    await preview.click();
+    await page.keyboard.press("Escape");
+    await (await editor.hover(22, 22, "Preview")).getByText("Preview").click();
     await page.locator(".monaco-diff-editor .line-insert").first().waitFor();
     await editor.screenshot("preview");
     const offer = editor.notification(/needs proof/);
@@ -231,6 +236,11 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await page.locator(".statusbar", { hasText: "Ln 22, Col 9" }).waitFor();
     await link.click();
     await page.locator(".statusbar", { hasText: "Ln 23," }).waitFor();
+    await editor.goTo(23, 1);
+    await editor.palette("Delete Line");
+    await link.click();
+    await editor.message(/no longer in the code/);
+    await editor.palette("Notifications: Clear All Notifications");
     await editor.report.locator("summary", { hasText: /^Lines$/ }).click();
     await editor.report.locator(".listing td.source").first().scrollIntoViewIfNeeded();
     await editor.screenshot("report-lines");
@@ -239,6 +249,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
   step("compares two runs from the side view", async (page) => {
     // Optimize used the earlier profile, so there is only one so far.
     await page.locator(".tab", { hasText: SCRIPT }).first().click();
+    await editor.palette("File: Revert File");
     await editor.palette("Profine: Profile");
     await page.locator(".sidebar .monaco-list-row", { hasText: "a step" }).nth(1).waitFor({ timeout: RUN_MS });
     await row("a step").hover();
@@ -281,8 +292,9 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await editor.hover(3, 3, "The script crashed");
     await editor.screenshot("crash");
     await editor.press(/The script crashed/, "Change Run Options");
-    await page.locator(".quick-input-title", { hasText: "Arguments for crashing.py" }).waitFor();
-    await page.keyboard.press("Escape");
+    await editor.answer("It starts in my café 100%25/.", "--rate 4");
+    await editor.pick("This machine");
+    await editor.message(/KeyError: "\['--rate', '4'\]/);
   });
 
   step("shows a GPU's costs in an imported file", async () => {
@@ -351,6 +363,35 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     await editor.palette("View: Close All Editor Groups");
     await page.locator(".part.panel .codicon-panel-close").click();
   });
+
+  for (const [runner, hardware] of [["ssh", "ssh:box"], ["slurm", "slurm"]]) {
+    const offline = { skip: process.getuid() !== 0 && "the hosts are namespaces, which need root" };
+    const last = () => stored("profine_output/benchmark/benchmark_comparison.json");
+
+    step(`profiles on ${hardware}`, async () => {
+      const python = JSON.stringify(path.join(REPOSITORY, ".venv/bin/python"));
+      editor.write("pyproject.toml", `${SETTINGS}${runner}.python = ${python}\n`);
+      await editor.open(SCRIPT);
+      await editor.palette("Profine: Choose Hardware");
+      await editor.pick(hardware);
+      await editor.until(() => fs.readFileSync(editor.path(".vscode/settings.json"), "utf8").includes(hardware));
+      await editor.palette("Profine: Profile");
+      assert.match(await editor.message(/costliest line/, RUN_MS), /starved_cnn\.py:22/);
+      assert.equal(stored("profine_output/profile/profile_record.json").hardware, hardware);
+    }, offline);
+
+    step(`optimizes and benchmarks on ${hardware}`, async () => {
+      await editor.palette("Profine: Optimize");
+      assert.match(await editor.message(/Kept/, RUN_MS), /^Faster: /);
+      assert.equal(last().hardware, hardware);
+      await editor.press(/Kept/, "Apply");
+      await editor.line(FIXED_LINE).waitFor();
+      await editor.palette("Profine: Benchmark");
+      assert.match(await editor.message(/Compared with/, RUN_MS), /^Faster: /);
+      assert.deepEqual([last().hardware, last().candidate.name], [hardware, "the current code"]);
+      await editor.palette("File: Revert File");
+    }, SLOW.skip ? SLOW : offline);
+  }
 
   step("profiles on Modal, with no torch on this side", async () => {
     editor.write("pyproject.toml", `${SETTINGS}python = "no-such-python"\n`);

@@ -61,7 +61,7 @@ export class Editor {
     this.extensions = extensions;
     this.settings = { ...QUIET_EDITOR, ...settings };
     this.home = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "vscode-")));
-    this.workspace = path.join(this.home, "project");
+    this.workspace = path.join(this.home, "my café 100%25"); // each of these has broken a link
     this.storage = path.join(this.home, "data/User/globalStorage/profine.profine");
     fs.mkdirSync(this.workspace);
   }
@@ -95,13 +95,13 @@ export class Editor {
         "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",
       ],
     });
-    const viewport = { width: 1400, height: 800 };
+    const viewport = { width: 1280, height: 800 };
     // A spinning progress bar would take a core away from the script.
     const looks = { viewport, locale: "en-US", reducedMotion: "reduce", colorScheme: "dark" };
     const context = await this.browser.newContext(looks);
     this.page = await context.newPage();
     this.page.setDefaultTimeout(60_000);
-    await this.page.goto(`${url}?folder=${this.workspace}`);
+    await this.page.goto(`${url}?folder=${encodeURIComponent(this.workspace)}`);
     await this.page.locator(".monaco-workbench").waitFor();
   }
 

@@ -11,6 +11,11 @@ const ORIGINAL = fs.readFileSync(path.join(REPOSITORY, "tests/data/notebooks", N
 const SLOW_LINE = "return torch.tensor(rows)";
 const FIXED_LINE = "return torch.tensor(np.array(rows))";
 const NEW_IMPORT = "import numpy as np";
+const SAFE_LINE = "torch.tensor([np.ones(90_000), np.ones(90_000)])";
+const SAFE_CELLS = [
+  "import numpy as np\nimport torch\nfirst = 1",
+  `w = torch.ones(1, requires_grad=True)\nfor step in range(9999):\n    x = ${SAFE_LINE}\n    (w * x).sum().backward()`,
+];
 const HEAT = ".glyph-margin-widgets [class*='TextEditorDecorationType']";
 const RUN_MS = 400_000;
 
@@ -47,6 +52,8 @@ describe("A notebook in VS Code", { skip: missingTools() }, () => {
       "security.workspace.trust.enabled": false,
     });
     editor.write(NAME, ORIGINAL);
+    const cells = SAFE_CELLS.map((source) => ({ cell_type: "code", metadata: {}, outputs: [], source }));
+    editor.write("safe.ipynb", JSON.stringify({ ...JSON.parse(ORIGINAL), cells }));
     editor.write("pyproject.toml", '[tool.profine]\nselect = ["tensor_from_arrays"]\nsteps = 24\n');
     await editor.start();
   });
@@ -118,5 +125,30 @@ describe("A notebook in VS Code", { skip: missingTools() }, () => {
     const row = page.locator(".sidebar .monaco-list-row", { hasText: SLOW_LINE });
     await row.filter({ hasText: "cell 4, line 4" }).waitFor();
     await editor.line(SLOW_LINE).filter({ hasText: /[\d.]+\sms\s·\s\d+%/ }).waitFor();
+  });
+
+  step("keeps the cost of a cell that is moved", async (page) => {
+    await clickOn(SLOW_LINE);
+    await editor.palette("Move Cell Down");
+    await page.locator(".sidebar .monaco-list-row", { hasText: SLOW_LINE }).filter({ hasText: "cell 5, line 4" }).waitFor();
+    await editor.palette("File: Revert File");
+  });
+
+  step("undoes a fix from the hover, and not the change before it", async (page) => {
+    await editor.open("safe.ipynb");
+    await clickOn("first = 1");
+    await page.keyboard.press("End");
+    await page.keyboard.insertText("23");
+    await editor.palette("Profine: Profile");
+    await editor.message(/costliest line/, RUN_MS);
+    await editor.palette("Notifications: Clear All Notifications");
+    await editor.line(SAFE_LINE).filter({ hasText: /\sms\s·/ }).waitFor();
+    await editor.pointAt(cellWith(SAFE_LINE).locator(".squiggly-warning"));
+    await page.locator(".monaco-hover a", { hasText: /^Apply$/ }).click();
+    await editor.line("np.array([").waitFor();
+    await page.waitForTimeout(500);
+    await page.keyboard.press("Control+z");
+    await editor.line(SAFE_LINE).waitFor({ timeout: 10_000 });
+    await editor.line("first = 123").waitFor({ timeout: 1000 });
   });
 });

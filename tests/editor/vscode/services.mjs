@@ -1,7 +1,9 @@
 // Stand-ins on 127.0.0.1 for the services that the editor test uses.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import fs from "node:fs";
 import http from "node:http";
+import os from "node:os";
 import path from "node:path";
 import { json } from "node:stream/consumers";
 
@@ -13,6 +15,21 @@ export async function startModal() {
   const server = spawn(path.join(REPOSITORY, ".venv/bin/python"), ["-m", "modal_loopback.server"], options);
   const [line] = await once(server.stdout, "data");
   return { variables: JSON.parse(line), stop: () => server.stdin.end() };
+}
+
+/** Starts sshd and Slurm on hosts that share a folder. Returns where their commands are, and a home that knows them. */
+export async function startHosts(shared) {
+  const options = { cwd: path.join(REPOSITORY, "tests/helpers"), stdio: ["pipe", "pipe", "inherit"] };
+  const hosts = spawn(path.join(REPOSITORY, ".venv/bin/python"), ["cluster.py", shared], options);
+  const programs = String((await once(hosts.stdout, "data"))[0]).trim();
+  const home = path.join(shared, "home");
+  // The rest of the real home stays in view, since pip's settings are there.
+  fs.mkdirSync(path.join(home, ".ssh"), { recursive: true });
+  for (const name of fs.readdirSync(os.homedir()).filter((each) => each !== ".ssh")) {
+    fs.symlinkSync(path.join(os.homedir(), name), path.join(home, name));
+  }
+  fs.copyFileSync(path.join(programs, "../ssh_config"), path.join(home, ".ssh/config"));
+  return { programs, home, stop: () => hosts.stdin.end() };
 }
 
 /** Starts an OpenAI-compatible server with one model, which always gives the same answer. */

@@ -81,7 +81,7 @@ def test_a_rejected_edit_is_the_baseline_only_once_it_is_accepted(project):
 
     project.write("train.py", wrong.replace("time.sleep(0.01)", "pass"))
     record = project.record("benchmark", "train.py", *BRIEF)
-    assert record["verdict"] == "incorrect" and profile["run_id"] in record["baseline"]["name"]
+    assert record["verdict"] == "incorrect" and profile["run_id"] == record["baseline_run_id"]
     assert project.profine("accept", rejected).code == 0
     assert rejected in sides_from_history(project.context, "train.py").baseline.name
 

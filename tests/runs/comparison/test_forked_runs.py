@@ -111,7 +111,7 @@ def test_every_pair_of_a_benchmark_is_forked(project):
     project.write("same.py", project.read("train.py").replace(".square()", ".pow(2)"))
     arguments = ("--optimized", "same.py", "--steps", 20, "--budget", 0, "--debug")
     result = project.profine("benchmark", "train.py", *arguments)
-    pairs = [line for line in result.err.splitlines() if line.startswith("DEBUG: Benchmarking")]
+    pairs = [line for line in result.err.splitlines() if line.startswith("DEBUG: Timing both")]
     assert ["(forked)" in line for line in pairs] == [True] * 4
 
 

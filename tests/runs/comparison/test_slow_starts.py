@@ -134,7 +134,7 @@ def test_a_mistake_after_the_checks_steps_is_confirmed_by_fresh_runs(project):
 def test_cancelling_while_runs_are_resumed_leaves_no_process(project):
     class Canceller(Starts):
         def progress(self, message):
-            if "timing, step" in message:
+            if message.startswith("Timing") and "step" in message:
                 context.cancel.set()
 
     sides = versions(project, slow_script("time.sleep(0.3)"), slow_script("time.sleep(0.2)"))

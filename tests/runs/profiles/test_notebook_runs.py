@@ -50,7 +50,7 @@ def test_cells_run_in_order_as_jupyter_would_but_without_the_shell(project, monk
     result = project.profine("profile", "work/train.ipynb", *FEW_STEPS)
     assert result.code == 0, result.err
     assert "It skips 4 lines: `%pip install nothing` (cell 2, line 1), `!touch" in result.err
-    assert result.out.splitlines()[2].startswith("work/train.ipynb, cell 8, line 6 ")
+    assert result.out.splitlines()[0].startswith("work/train.ipynb, cell 8, line 6 ")
     assert contents_of(project.root) == before
     (snapshot,) = project.root.glob("profine_output/runs/*/source/work/train.ipynb")
     assert "stdout" not in snapshot.read_text()

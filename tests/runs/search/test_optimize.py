@@ -150,12 +150,12 @@ def test_a_cancelled_search_keeps_its_result_and_resumes(project):
     assert ui.shown[0].startswith(f"Proven so far: {first.benchmark.speedup.estimate:.2f}×")
     assert ui.shown[1] == first.diff
     assert re.fullmatch(
-        r"\[tensor_from_arrays\] Benchmarking, pair 1: .*; \d+ s left",
+        r"Trying “Stack the arrays.*”: timing both versions, pair 1, .*; \d+ s left",
         next(m for m in ui.messages if "pair 1" in m),
     )
     second, ui = run(is_confirmed=True)
     assert second.resumed
-    assert not any("Timing" in message or "Benchmarking" in message for message in ui.messages)
+    assert not any("timing both" in message or "timing what" in message for message in ui.messages)
     assert second.benchmark.speedup == first.benchmark.speedup
 
 

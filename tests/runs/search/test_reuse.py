@@ -20,7 +20,7 @@ class Listener(UserInterface):
         self.activities = set()
 
     def progress(self, message):
-        self.activities.add(message.partition(":")[0])
+        self.activities.add(message.partition(": ")[2].partition(",")[0])
 
 
 def test_a_profile_is_reused_only_for_the_same_code_and_settings(project):
@@ -55,11 +55,11 @@ def test_the_baselines_evidence_is_reused_until_its_data_changes(project):
             comparer = Comparer(launcher, KeptEvidence(launcher, original))
             claim = Claim(EditClass.EXACT)
             assert comparer.check_first_steps(original, original, claim).status == "same"
-            return listener.activities - {"Checking the baseline"}
+            return listener.activities - {"the original"}
 
-        assert activities("1") == {"Checking the baseline against itself"}
+        assert activities("1") == {"the original again"}
         assert activities("1") == set()
-        assert activities("2") == {"Checking the baseline against itself"}
+        assert activities("2") == {"the original again"}
 
 
 @pytest.mark.slow

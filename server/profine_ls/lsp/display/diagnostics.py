@@ -35,13 +35,16 @@ class Remark:
         return types.Diagnostic(where, self.message, self.severity, self.code, link, SOURCE)
 
 
-def issue_remark(rated: RatedIssue) -> Remark:
+def issue_remark(rated: RatedIssue, has_hover: bool = False) -> Remark:
+    """Describe a finding. If a hover puts the line's cost beside it, it is not said twice."""
     issue, cost = rated.issue, rated.cost
     message, severity = message_of(issue), types.DiagnosticSeverity.Warning
     if issue.entry.level != "warning":
         severity = types.DiagnosticSeverity.Information
     if rated.no_effect:
         message += f" No effect here: {sentence(rated.no_effect)}."
+    elif has_hover and rated.is_shown:
+        pass
     elif cost is not None and cost.whole_step:
         message += f" Measured: it acts on {sentences.cost(cost.ms, cost.run_share, cost.whole)}."
     elif cost is not None and (cost.ms or cost.run_share):

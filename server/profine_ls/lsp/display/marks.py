@@ -64,7 +64,7 @@ class Marker:
         """Return the diagnostics and heat by the URI of the file, or of each of its cells."""
         source = inspection.source
         if inspection.parses:
-            remarks = [diagnostics.issue_remark(rated) for rated in inspection.issues]
+            remarks = [diagnostics.issue_remark(rated, draws_heat) for rated in inspection.issues]
             remarks += [diagnostics.hint_remark(inspection.hint)] if inspection.hint else []
             self._last_findings[uri] = (source, remarks)
         else:

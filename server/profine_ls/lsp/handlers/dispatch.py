@@ -78,7 +78,9 @@ def _ways_out(request: Request, command: Command, error: ProfineError) -> dict[s
     server, context, choices = request.server, request.context, {}
 
     async def change_run_options() -> None:
-        server.ask_client_to(CHANGE_RUN_OPTIONS, request.uri, {})
+        subject = request.subject.model_dump(include={"fix", "line", "runs"}, exclude_defaults=True)
+        failed = {"name": command.rpartition(".")[2], "options": subject}
+        server.ask_client_to(CHANGE_RUN_OPTIONS, request.uri, {"failed": failed})
 
     if isinstance(error, ScriptFailed) and command is Command.PROFILE_MODULE:
         if last_seen(context, request.view.path, request.subject.name or "")[0] is None:

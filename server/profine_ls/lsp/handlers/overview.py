@@ -1,6 +1,7 @@
 """The rows of a side view: bottlenecks, suggestions and past runs."""
 
 import contextlib
+import posixpath
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +15,7 @@ from profine_ls.records.base import Location
 from profine_ls.report import sentences
 from profine_ls.report.profile_view import ProfileView
 from profine_ls.report.run_comparison import result_in_brief, run_name, subject_of
-from profine_ls.store.history import measurements_for, past_run, stored_runs
+from profine_ls.store.history import costs_shown_in, measurements_for, past_run, stored_runs
 from profine_ls.store.measurements import Measurements
 
 Row = dict[str, Any]
@@ -22,14 +23,14 @@ Row = dict[str, Any]
 
 def overview_of(view: View, script: str) -> dict[str, Any]:
     measured = measurements_for(view.context.store, script)
-    summary = None
-    if measured is not None:
-        profile = measured.profile
+    shown, summary = costs_shown_in(view.context.store, view.path, measured), None
+    if shown is not None:
+        profile = shown.profile
         summary = f"{sentences.step_with_mean(profile)}. {interpret(profile).summary}"
     return {
         "script": script,
         "summary": summary,
-        "bottlenecks": list(_bottlenecks(view, measured)) if measured else [],
+        "bottlenecks": list(_bottlenecks(view, shown)) if shown else [],
         "suggestions": [*_proven(view, script), *_suggestions(view, script, measured)],
         "runs": list(_runs(view, script, measured)),
     }
@@ -40,19 +41,21 @@ def _bottlenecks(view: View, measured: Measurements) -> Iterator[Row]:
     for cost in (cost for cost in shown.hot_lines if cost.file in measured.snapshot):
         code, today = measured.snapshot[cost.file].line(cost.line), measured.today(cost, project)
         is_stale = today is None or project.read(today.file).line(today.line) != code
-        place, share = today or cost, sentences.percent(cost.share)
+        share = sentences.percent(cost.share)
         yield {
-            "label": f"{share}  {code.strip()}",
-            "description": f"{place}, changed since" if is_stale else str(place),
-            "tooltip": f"{place}: {cost.cost} · {share} of the {shown.profile.whole}. {cost.why}",
+            "label": f"{share}  {_briefly(today) if today else 'gone'}",
+            "description": ("changed: " if is_stale and today else "") + code.strip(),
+            "tooltip": (
+                f"{today or cost}: {cost.cost} · {share} of the {shown.profile.whole}. {cost.why}"
+            ),
             "stale": is_stale,
-            **_place(view, place),
+            **(_place(view, today) if today else {}),
         }
     for note in shown.notes:
         if note.brief and note.place and (today := measured.today(note.place, project)):
             yield {
-                "label": f"{note.label}: {note.text}",
-                "description": str(today),
+                "label": f"{note.label}  {_briefly(today)}",
+                "description": note.text,
                 "tooltip": f"{today}: {note.text}.",
                 "stale": False,
                 **_place(view, today),
@@ -81,9 +84,9 @@ def _suggestions(view: View, script: str, measured: Measurements | None) -> Iter
         share = f"{sentences.percent(found.run_share)}  " if found.run_share else ""
         share = "" if found.whole_step else share
         yield {
-            "label": share + found.title,
-            "description": str(first),
-            "tooltip": f"{first}: {first.message}{cost}",
+            "label": share + _briefly(first),
+            "description": found.title,
+            "tooltip": f"{first}: {found.title}. {first.message}{cost}",
             "fix": {"rule": found.rule} if found.fixable else None,
             **_place(view, first),
         }
@@ -98,13 +101,21 @@ def _runs(view: View, script: str, measured: Measurements | None) -> Iterator[Ro
             continue
         with contextlib.suppress(ProfineError):  # The run's record is damaged.
             command = shlex.join([subject_of(run), *run.arguments])
+            name = run_name(run, store.has_search(run))
             yield {
                 "label": result_in_brief(past_run(store, run.id).result),
-                "description": f"{run_name(run)} · {subject_of(run)}",
-                "tooltip": f"{run_name(run)}: {command}, on {run.hardware or 'unknown hardware'}",
+                "description": f"{name} · {subject_of(run)}",
+                "tooltip": f"{name}: {command}, on {run.hardware or 'unknown hardware'}",
                 "run": run.id,
                 "kind": run.kind,
             }
+
+
+def _briefly(place: Location) -> str:
+    """Name a place so that it fits a narrow row. The tooltip has all of it."""
+    if place.cell:
+        return f"cell {place.cell}, line {place.cell_line}"
+    return f"{posixpath.basename(place.file)}:{place.line}"
 
 
 def _place(view: View, place: Location) -> Row:

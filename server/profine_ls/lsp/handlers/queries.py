@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -20,8 +20,6 @@ from profine_ls.report.contents import Report
 from profine_ls.report.profile_view import ranked_lines
 from profine_ls.runners.hosts.known import known_hosts
 from profine_ls.settings.hardware import all_hardware, find_hardware
-from profine_ls.source.moves import same_lines
-from profine_ls.source.text import SourceFile
 from profine_ls.stages import doctor as doctoring
 from profine_ls.store import reporting
 from profine_ls.store.history import stored_runs
@@ -46,6 +44,7 @@ async def scripts(request: Request) -> dict[str, Any]:
         {
             "path": script,
             "uri": request.view.identify(script)[0],
+            "cwd": context.settings.for_script(script).cwd or ".",
             "settings": sorted(
                 context.settings.for_script(script).model_dump(exclude_defaults=True)
             ),
@@ -66,18 +65,10 @@ async def report(request: Request) -> dict[str, str]:
         chosen = _chosen_report(request)
         return html.render(chosen, partial(link, chosen))
 
-    @cache
-    def moves(path: str, then: SourceFile) -> dict[int, int]:
-        now = readable_files(request.context.project, [path]).get(path, then)
-        return same_lines(then, now)
-
     def link(chosen: Report, path: str, line: int) -> str:
-        """Link to a line, and name the profiled line too, since the code may move again."""
-        today = (
-            moves(path, chosen.sources[path]).get(line, line) if path in chosen.sources else line
-        )
-        profiled = {"runs": [chosen.required_profile.run_id], "line": line}
-        return command_link(OPEN_LINE, request.view.identify(path)[0], today, profiled)
+        """Link to a profiled line. The client asks where it is when the link is followed."""
+        profiled = {"runs": [chosen.required_profile.run_id]}
+        return command_link(OPEN_LINE, request.view.identify(path)[0], line, profiled)
 
     return {"html": await asyncio.to_thread(render)}
 

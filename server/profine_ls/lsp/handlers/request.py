@@ -16,6 +16,7 @@ from profine_ls.lsp.documents import View
 from profine_ls.lsp.edits import workspace_edit
 from profine_ls.lsp.handlers.progress import run_with_progress
 from profine_ls.lsp.names import Command
+from profine_ls.lsp.results import can_show_documents, open_line
 from profine_ls.lsp.server import Server
 from profine_ls.lsp.showing import show_diff
 from profine_ls.records.base import Model, Record, validated
@@ -23,6 +24,7 @@ from profine_ls.records.changes import Half
 from profine_ls.search.options import SearchOptions
 from profine_ls.settings.llm import llm_settings
 from profine_ls.settings.project import RunSettings, run_settings
+from profine_ls.source.edits import minimal_edits
 
 T = TypeVar("T")
 Execute = Callable[[Command, str, dict[str, Any], None], Awaitable[Any]]
@@ -115,12 +117,17 @@ class Request:
 
     async def apply(self, proposal: Proposal) -> None:
         """Apply an edit to the files as they are now, which may be long after the command began."""
-        server = self.server
+        server, can_show = self.server, can_show_documents(self.server)
         view = server.view(self.uri)
         edit = workspace_edit(view, proposal, server.columns, server.client_capabilities)
         params = types.ApplyWorkspaceEditParams(edit, f"Profine: {proposal.title}")
         if not (await server.workspace_apply_edit_async(params)).applied:
             raise ProfineError("The editor did not apply the edit.")
+        # Undo goes to whatever has the focus, and only a changed cell knows of this edit.
+        for path in proposal.edited.keys() & view.open_cells.keys() if can_show else ():
+            before = proposal.originals[path]
+            last = minimal_edits(before, proposal.edited[path])[-1].span.start.line
+            await open_line(server, view, path, min(last, len(before.lines)))
 
     async def follow_with(self, command: Command, **subject: object) -> None:
         """Start another command for the same file, as if the user had."""

@@ -148,7 +148,8 @@ def _profiled(request: Request, record: ProfileRecord) -> Reply:
 
     async def show_line() -> None:
         view, top = server.view(request.uri), shown.hot_lines[0]
-        place = line_today(view.context, record.run_id, top) or top
+        if (place := line_today(view.context, record.run_id, top)) is None:
+            raise ProfineError("That line is no longer in the code.")
         await open_line(server, view, place.file, place.line)
 
     if shown.hot_lines and can_show_documents(server):

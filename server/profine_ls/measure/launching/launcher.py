@@ -20,9 +20,11 @@ from profine_ls.measure.launching.keeping import KeptRuns, key_of, memory_growth
 from profine_ls.measure.launching.machines import preset_names
 from profine_ls.measure.launching.results import Execution, Results, RunResult
 from profine_ls.measure.launching.starting import (
+    folder_name,
     module_name,
     named_loop,
     with_cell,
+    with_folder_hint,
     with_import_hint,
 )
 from profine_ls.probe.host.station import PROBE_NAME
@@ -35,7 +37,15 @@ from profine_ls.probe.wire.events import (
     Stalled,
     SweptSoFar,
 )
-from profine_ls.probe.wire.jobs import EvidencePlan, Job, Library, Plan, RunSpec
+from profine_ls.probe.wire.jobs import (
+    EvidencePlan,
+    Job,
+    Library,
+    Plan,
+    ProfilePlan,
+    RunSpec,
+    SweepPlan,
+)
 from profine_ls.probe.wire.results import Environment, ProbeResult, WorkerResult
 from profine_ls.records import stalls
 from profine_ls.records.base import parse_result
@@ -80,6 +90,7 @@ class Launcher:
         self._module = module_name(context, script, settings)
         self._loop = named_loop(context, script, settings)
         self._workspace = workspace
+        self._folder = folder_name(context, settings)
         self._libraries: list[Library] | None = None  # The first run gives them.
         self._sent: dict[str, Version] = {}
         self._job_numbers = itertools.count(1)
@@ -222,7 +233,8 @@ class Launcher:
         if failure is None:
             return None
         spec = next(spec for spec in execution.job.runs if spec.name == execution.ended.run)
-        return with_import_hint(with_cell(failure, self._sent[spec.files]), self.context)
+        failure = with_folder_hint(with_cell(failure, self._sent[spec.files]), self._folder)
+        return with_import_hint(failure, self.context)
 
     def collect(self, execution: Execution) -> RunResult:
         if failure := self.failure_of(execution):
@@ -257,6 +269,7 @@ class Launcher:
         self.context.raise_if_cancelled()
         if (left_s := self._deadline - time.monotonic()) <= 0:
             raise OutOfBudget
+        _log.debug("Plan for %s: %s", ", ".join(versions), plan)
         room = len(versions) * memory_growth(plan) if starts else 0
         return Job(
             id=str(next(self._job_numbers)),
@@ -291,9 +304,12 @@ class Launcher:
         )
 
     def _endings(self, activity: str, job: Job) -> Generator[Ended, None, None]:
-        ui = self.context.ui
-        verb = "resuming" if job.runs[0].resumes else "starting"
-        ui.progress(self.describe(f"{activity}: {verb} {self.script}"))
+        ui, is_profile = self.context.ui, isinstance(job.runs[0].plan, ProfilePlan | SweepPlan)
+
+        def tell(detail: str) -> None:
+            ui.progress(self.describe(f"{activity}{',' if ':' in activity else ':'} {detail}"))
+
+        tell("resuming" if job.runs[0].resumes else f"starting {self.script} in {self._folder}")
         with ExitStack() as running:
             events = self._workspace.execute(job, self.context.cancel)
             running.callback(events.close)
@@ -302,7 +318,7 @@ class Launcher:
                     case Output():
                         ui.output(event.text)
                     case Progress():
-                        ui.progress(self.describe(f"{activity}: {event.phase}, step {event.step}"))
+                        tell(f"{event.phase}, " * is_profile + f"step {event.step}")
                     case Stalled():
                         ui.notice(f"{stalls.stall(event.positions)} Cancel the run if it hangs.")
                     case SweptSoFar():

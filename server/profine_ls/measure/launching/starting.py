@@ -1,6 +1,7 @@
 """Works out what exactly a run starts, and what it counts as a step."""
 
 import ast
+import posixpath
 import re
 from pathlib import PurePosixPath
 
@@ -9,6 +10,7 @@ from profine_ls.analysis.python.module import load_module
 from profine_ls.context import Context
 from profine_ls.errors import ProfineError
 from profine_ls.probe.wire.jobs import LoopLines
+from profine_ls.runners.failures import ScriptCrashed
 from profine_ls.settings.project import RunSettings
 from profine_ls.source.imports import find_module
 from profine_ls.source.notebooks.notebook import is_notebook
@@ -72,4 +74,16 @@ def with_import_hint(failure: ProfineError, context: Context) -> ProfineError:
         and (path := find_module(context.project, failure.file, missing[1]))
     ):
         failure.message += f". The project has {path}: install it, or set PYTHONPATH."
+    return failure
+
+
+def folder_name(context: Context, settings: RunSettings) -> str:
+    """Name the folder that the script starts in, from the project's own folder down."""
+    return posixpath.normpath(f"{context.project.root.name}/{settings.cwd or '.'}") + "/"
+
+
+def with_folder_hint(failure: ProfineError, folder: str) -> ProfineError:
+    if isinstance(failure, ScriptCrashed) and "No such file or directory" in failure.message:
+        advice = f"It started in {folder}, which `cwd` in [tool.profine] changes."
+        failure.message = f"{failure.message.rstrip('.')}. {advice}"
     return failure

@@ -35,7 +35,9 @@ _ENDINGS = {
 }
 # torchrun takes the defaults of its options from such variables. When Slurm ends the job, nobody
 # else can reach the node's temporary folder, which is $0.
-_AS_A_NODE = """trap 'rm -rf "$0"; exit 143' TERM; env PET_NODE_RANK="$SLURM_NODEID" "$@" & wait $!"""
+_AS_A_NODE = (
+    """trap 'rm -rf "$0"; exit 143' TERM; env PET_NODE_RANK="$SLURM_NODEID" "$@" & wait $!"""
+)
 
 
 class Slurm:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -16,16 +16,15 @@ from profine_ls.records.analysis import (
     SuggestionReport,
 )
 from profine_ls.records.base import EditClass
-from profine_ls.records.changes import AppliedEdit, BenchmarkRecord, ChangeManifest, OptimizeRecord
+from profine_ls.records.changes import AppliedEdit, ChangeManifest
 from profine_ls.records.llm import Explanation, LineExplanation, LlmUse
 from profine_ls.report import llm, sentences
-from profine_ls.report.facts import benchmark_facts, observed_facts
+from profine_ls.report.facts import observed_facts
 from profine_ls.report.sentences import milliseconds, percent
 from profine_ls.source.text import printable, split_lines
 
 Output = Iterator[RenderableType]
 
-_VERDICT_STYLES = {"faster": "bold green", "slower": "bold red", "incorrect": "bold red"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -48,7 +47,7 @@ def architecture(record: ArchitectureRecord) -> Output:
     yield table if table.rows else plain("No part of a training script was found.")
     if record.observed:
         yield from (plain(f"Observed: {fact}") for fact in observed_facts(record.observed))
-    yield from _usage(record.llm)
+    yield from usage(record.llm)
 
 
 def bottlenecks(report: BottleneckReport) -> Output:
@@ -113,7 +112,7 @@ def suggestions(report: SuggestionReport) -> Output:
         yield plain(f"No rule covers the code around {spot}: {cost}. {asking}.")
     if any(found.rank_by_cost for found in report.suggestions):
         yield plain("The LLM chose this order. The costs are measured.", "dim")
-    yield from _usage(report.llm)
+    yield from usage(report.llm)
 
 
 def manifest(record: ChangeManifest, folder: str) -> Output:
@@ -121,7 +120,7 @@ def manifest(record: ChangeManifest, folder: str) -> Output:
         yield diff(record.diff)
     for applied in record.applied:
         yield plain(f"Applied {applied.rule}: {applied.title}.")
-        yield from _authorship(applied)
+        yield from authorship(applied)
     if record.arguments is not None:
         yield plain(sentences.needs_arguments(record.arguments), "bold")
     yield from (plain(f"Skipped {edit.rule}: {edit.reason}.", "dim") for edit in record.skipped)
@@ -129,37 +128,7 @@ def manifest(record: ChangeManifest, folder: str) -> Output:
     yield plain(written if record.applied else "There was nothing to edit.", "bold")
     if any(applied.llm for applied in record.applied):
         yield plain("The LLM's edits have not been run. Read them, then benchmark.", "yellow")
-    yield from _usage(record.llm)
-
-
-def benchmark(record: BenchmarkRecord, summary: str | None = None) -> Output:
-    style = _VERDICT_STYLES.get(record.verdict, "bold")
-    yield plain(summary or sentences.benchmark_summary(record), style)
-    yield from (plain(f"  {label}: {text}") for label, text in benchmark_facts(record))
-
-
-def optimize(record: OptimizeRecord, folder: str) -> Output:
-    if record.diff:
-        yield diff(record.diff)
-    for kept in record.accepted:
-        gain = (
-            ""
-            if kept.gain is None
-            else f" (about {kept.gain:.2f}×{' on the whole run' * kept.of_whole_run})"
-        )
-        yield plain(f"Kept {kept.rule}: {kept.title}{gain}.")
-        yield from _authorship(kept)
-    for edit in record.rejected:
-        yield plain(sentences.rejection(edit), "yellow" if edit.unverified else "dim")
-    yield from _usage(record.llm)
-    yield ""
-    if record.benchmark is None:
-        yield plain(sentences.optimize_summary(record), "bold")
-        return
-    yield from benchmark(record.benchmark, sentences.optimize_summary(record))
-    pending = f"Your files are unchanged. The edited copies and the patch are in {folder}."
-    if record.diff:
-        yield plain("The edits were written to your files." if record.applied else pending)
+    yield from usage(record.llm)
 
 
 def check(record: CheckRecord) -> Output:
@@ -193,14 +162,14 @@ def _explanation(explanation: Explanation | None, use: LlmUse | None) -> Output:
     if explanation and use:
         yield plain(llm.attribution(use), "bold")
         yield from (plain(f"  {line}", "italic") for line in llm.explanation_lines(explanation))
-    yield from _usage(use)
+    yield from usage(use)
 
 
-def _authorship(edit: AppliedEdit) -> Output:
+def authorship(edit: AppliedEdit) -> Output:
     yield from (plain(f"  {note}") for note in (llm.edit_notes(edit.llm) if edit.llm else ()))
 
 
-def _usage(use: LlmUse | None) -> Output:
+def usage(use: LlmUse | None) -> Output:
     if use:
         yield plain(llm.usage(use), "dim")
 
@@ -218,4 +187,13 @@ def new_table(*headers: str, right_aligned: Sequence[str] = ()) -> Table:
         is_last = header == headers[-1]
         justify = "right" if header in right_aligned else "left"
         table.add_column(header, justify=justify, no_wrap=not is_last)  # type: ignore[arg-type]
+    return table
+
+
+def labelled(rows: Iterable[tuple[str, str]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in rows:
+        table.add_row(plain(label, "dim"), plain(text))
     return table

@@ -45,7 +45,7 @@ def find_stacks(facts: StepFacts, module: Module) -> Iterator[Finding]:
 
 
 def find_checkpoints(facts: StepFacts, module: Module) -> Iterator[Finding]:
-    message = "Checkpointing runs the forward pass twice, to save memory that may not be short."
+    message = "Checkpointing runs the forward pass twice, to save memory that you may not need."
     enabling = module.calls_named("gradient_checkpointing_enable", "enable_gradient_checkpointing")
     own = [c for c in module.calls_to(f"{_CHECKPOINT}.checkpoint") if facts.under(c, "checkpoint")]
     for call in (*enabling, *own):
@@ -67,7 +67,7 @@ def find_checkpoints(facts: StepFacts, module: Module) -> Iterator[Finding]:
 
 
 def find_kept_activations(facts: StepFacts, module: Module) -> Iterator[Finding]:
-    message = "Activations wait on the GPU for the backward pass; they could wait on the host."
+    message = "Activations fill the GPU until the backward pass; host memory could hold them."
     for step in first_steps(facts, module):
         if step.forward and not facts.uses("save_on_cpu", "saved_tensors_hooks"):
             torch = spell(module, "torch", step.forward[0])

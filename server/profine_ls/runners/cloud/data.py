@@ -39,7 +39,10 @@ async def _send_folder(
             sent += digest
         elif path.startswith(f"{folder}/"):
             stale.append(path)
-    batches, megabytes = list(_batches(upload, stale)), sum(upload.data[p].size for p in stale) / 1e6
+    batches, megabytes = (
+        list(_batches(upload, stale)),
+        sum(upload.data[p].size for p in stale) / 1e6,
+    )
     for number, paths in enumerate(batches, 1):
         progress(f"Sending {megabytes:,.1f} MB of {folder}: batch {number} of {len(batches)}")
         async with volume.batch_upload(force=True) as batch:  # It is stored whole or not at all.

@@ -16,9 +16,11 @@ _STRING_OR_BRACKET = re.compile(
     r"|#[^\r\n]*|\\\r?\n|(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<end>\r\n?|\n)",
     re.DOTALL,
 )
+_STRING = r"""\"(?!"")(?:\\.|[^"\\])*"|'(?!'')(?:\\.|[^'\\])*'"""
+# Any target may take a command's output, and any expression may be asked about.
 _MAGIC = re.compile(
-    r"(?P<before>[ \t]*(?P<target>[\w.]+(?:, *[\w.]+)* *= *)?)"
-    r"(?P<command>(?:!|%+ ?[A-Za-z]|\?).*|[\w.]+\?{1,2}[ \t]*$)"
+    rf"""(?P<before>[ \t]*(?P<target>[\w(\[*](?:[^=#'"!%]|{_STRING})*= *(?=[!%]))?)"""
+    rf"""(?P<command>(?:!|%+ ?[A-Za-z]|\?).*|[\w*](?:[^#'"?]|{_STRING})*\?{{1,2}}[ \t]*$)"""
 )
 _TIMED = re.compile(r"%time +(?=\S)")
 # Alone in their cell, magics need no percent sign.
@@ -52,37 +54,52 @@ class Translation(NamedTuple):
 @lru_cache(maxsize=4096)
 def translate(text: str) -> Translation:
     """Replace each magic in a cell with Python that does nothing. `text` ends with a newline."""
-    lines = _dedented(split_lines(text))
-    first = next((index for index, line in enumerate(lines) if line.strip()), 0)
-    opening = lines[first].strip()
-    if opening.startswith("%%") and opening.split()[0] not in _AROUND_PYTHON:
-        body = lines[first + 1 :]
-        magic = Magic(first + 1, "", opening, "".join(body))
-        return Translation((*lines[:first], f"{opening!r}\n", *(f"# {b}" for b in body)), (magic,))
-    if opening == text.strip() and _AUTOMAGIC.fullmatch(opening):
-        lines[first] = f"%{opening}\n"
+    lines, magics, index = _dedented(split_lines(text)), list[Magic](), 0
+    # A cell magic may follow comments, as in Colab's forms, and one that only watches its cell.
+    while (first := _first_code(lines, index)) is not None and lines[first].startswith("%%"):
+        opening, body = lines[first].strip(), lines[first + 1 :]
+        is_python, index = opening.split()[0] in _AROUND_PYTHON, first + 1
+        magics.append(Magic(index, "", opening, "" if is_python else "".join(body)))
+        lines[first:] = [
+            f"{opening!r}\n",
+            *(_dedented(body) if is_python else map(_commented, body)),
+        ]
+    if not index and first is not None and _AUTOMAGIC.fullmatch(text.strip()):
+        lines[first] = f"%{text.strip()}\n"
 
-    magics, original, index, offset = [], "".join(lines), 0, 0
+    original, offset = "".join(lines), sum(map(len, lines[:index]))
     while index < len(lines):
-        found = _MAGIC.match(lines[index].rstrip("\r\n"))
-        timed = _TIMED.match(found["command"]) if found else None
-        is_magic = found and not timed
-        own = _continued(lines, index) if is_magic else _statement_at(original, offset)
+        line = lines[index]
+        found = _MAGIC.match(line.rstrip("\r\n"))
+        if found and (timed := _TIMED.match(found["command"])):
+            magics.append(Magic(index + 1, found["before"], "%time"))
+            lines[index] = found["before"] + line[len(found["before"]) + timed.end() :]
+            found = _MAGIC.match(lines[index].rstrip("\r\n"))
+        own = [line, *_continued(lines, index)[1:]] if found else _statement_at(original, offset)
         if found:
-            before, command = found["before"], "".join(own)[found.start("command") :].rstrip()
-            magics.append(Magic(index + 1, before, "%time" if timed else command))
-            if timed:
-                lines[index] = before + own[0][len(before) + timed.end() :]
-            else:
-                value = "[]" if found["target"] else repr(command)
-                lines[index : index + len(own)] = [f"{before}{value}\n", *["#\n"] * len(own[1:])]
+            command = "".join([lines[index], *own[1:]])[found.start("command") :].rstrip()
+            magics.append(Magic(index + 1, found["before"], command))
+            value = "[]" if found["target"] else repr(command)
+            lines[index : index + len(own)] = [
+                f"{found['before']}{value}\n",
+                *["#\n"] * len(own[1:]),
+            ]
         index, offset = index + len(own), offset + sum(map(len, own))
     return Translation(tuple(lines), tuple(magics))
 
 
+def _first_code(lines: list[str], start: int) -> int | None:
+    indices = range(start, len(lines))
+    return next((index for index in indices if lines[index].strip()[:1] not in ("", "#")), None)
+
+
+def _commented(line: str) -> str:
+    return f"# {line}"
+
+
 def _dedented(lines: list[str]) -> list[str]:
     """Take the first line's indentation off every line, as IPython does."""
-    first = next((line for line in lines if line.strip()), "")
+    first = "" if (index := _first_code(lines, 0)) is None else lines[index]
     margin = first[: len(first) - len(first.lstrip(" \t"))]
     return [line.removeprefix(margin) for line in lines]
 

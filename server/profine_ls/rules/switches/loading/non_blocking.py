@@ -22,7 +22,7 @@ from profine_ls.rules.options import gpu_test
 from profine_ls.rules.spelling import sets_option, with_options
 from profine_ls.rules.switches.loading.worker_safety import device_obstacles
 
-_MESSAGE = "The host waits for each batch to reach the GPU; from pinned memory it need not."
+_MESSAGE = "Python waits here until the batch is on the GPU. With pinned memory, it could go on."
 
 
 def find(facts: StepFacts, module: Module) -> Iterator[Finding]:
