@@ -249,6 +249,7 @@ export class Editor {
     env.VIRTUAL_ENV = path.join(REPOSITORY, ".venv");
     const folders = env.PATH.split(path.delimiter);
     env.PATH = folders.filter((folder) => !folder.startsWith(env.VIRTUAL_ENV)).join(path.delimiter);
+    env.VSCODE_CLI = "1"; // or else a login shell runs, and its PATH replaces this one
     env.XDG_DATA_HOME = env.XDG_CONFIG_HOME = inHome("xdg");
     for (const folder of this.extensions) {
       fs.cpSync(folder, inHome(`extensions/${path.basename(folder)}`), { recursive: true });

@@ -3,7 +3,6 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
-import os from "node:os";
 import path from "node:path";
 import { json } from "node:stream/consumers";
 
@@ -23,11 +22,7 @@ export async function startHosts(shared) {
   const hosts = spawn(path.join(REPOSITORY, ".venv/bin/python"), ["cluster.py", shared], options);
   const programs = String((await once(hosts.stdout, "data"))[0]).trim();
   const home = path.join(shared, "home");
-  // The rest of the real home stays in view, since pip's settings are there.
   fs.mkdirSync(path.join(home, ".ssh"), { recursive: true });
-  for (const name of fs.readdirSync(os.homedir()).filter((each) => each !== ".ssh")) {
-    fs.symlinkSync(path.join(os.homedir(), name), path.join(home, name));
-  }
   fs.copyFileSync(path.join(programs, "../ssh_config"), path.join(home, ".ssh/config"));
   return { programs, home, stop: () => hosts.stdin.end() };
 }
