@@ -47,7 +47,7 @@ export async function openLine(
   profiled?: Options,
 ): Promise<void> {
   const file = vscode.Uri.parse(uri);
-  const today = profiled ? client && (await ask<number | null>(client, "locate", file, { ...profiled, line: given })) : given;
+  const today = profiled ? client && (await ask<number | null>(client, "locate", file, profiled)) : given;
   if (!today) {
     void vscode.window.showInformationMessage("That line is no longer in the code.");
     return;

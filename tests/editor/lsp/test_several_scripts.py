@@ -67,7 +67,7 @@ async def test_links_and_marks_follow_the_code(editor):
     await editor.show("train.py", f"\n\n\n{SLOW}")
     page = (await editor.execute("report", "train.py"))["html"]
     _, linked, profiled = json.loads(unquote(re.search(r'openLine\?([^"]+)', page)[1]))
-    assert (linked, profiled) == (line + 3, {"runs": [run], "line": line})
+    assert (linked, profiled) == (line, {"runs": [run], "line": line})
 
     await editor.show("train.py", f"raise KeyError('--steps')\n{SLOW}")
     assert await editor.execute("locate", "train.py", **profiled) == line + 1

@@ -322,6 +322,8 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
     assert.match(llm.prompts[0], /F\.gelu/);
     await page.locator(".tab", { hasText: "model.py" }).click();
     await editor.palette("View: Close All Editor Groups");
+    await editor.palette("Profine: Choose LLM"); // later searches would wait for leave to ask it
+    await editor.pick("No LLM");
   });
 
   step("profiles from model.py, and then one module with nothing typed", async () => {

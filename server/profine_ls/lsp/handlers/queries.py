@@ -67,7 +67,7 @@ async def report(request: Request) -> dict[str, str]:
 
     def link(chosen: Report, path: str, line: int) -> str:
         """Link to a profiled line. The client asks where it is when the link is followed."""
-        profiled = {"runs": [chosen.required_profile.run_id]}
+        profiled = {"runs": [chosen.required_profile.run_id], "line": line}
         return command_link(OPEN_LINE, request.view.identify(path)[0], line, profiled)
 
     return {"html": await asyncio.to_thread(render)}
