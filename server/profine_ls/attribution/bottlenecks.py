@@ -17,7 +17,7 @@ _MEANINGS: dict[Bound, str] = {
     "launch": "the GPU waiting for the host to launch work",
     "synchronization": "the GPU running dry because the host waits for it",
     "compute": "arithmetic in matrix products, convolutions and attention",
-    "memory_bandwidth": "elementwise, normalizing and copying passes over memory",
+    "memory_bandwidth": "elementwise operations, normalization and copies",
     "communication": "communication that computation does not hide",
     "host": "Python and operator dispatch",
     "mode": "the cost of a mode that the script switches on",
@@ -81,9 +81,10 @@ def explain(line: LineCost) -> str:
         return "This is its time on the host; there is no trace of the device to divide it."
     meaning = _MEANINGS[max(line.bounds_ms, key=lambda bound: line.bounds_ms[bound])]
     backward = (line.backward_ms or 0.0) / line.cost_ms
-    in_backward = f", {backward:.0%} of it in the backward pass" if backward >= _MIN_SHARE else ""
     fused = (line.fused_ms or 0.0) / line.cost_ms
-    text = f"Its time is mostly {meaning}{in_backward}."
+    text = f"Its time is mostly {meaning}."
+    if backward >= _MIN_SHARE:
+        text += f" The backward pass is {backward:.0%} of that."
     if fused >= _MIN_SHARE:
         text += f" {fused:.0%} is its part of kernels fused with other lines."
     return text

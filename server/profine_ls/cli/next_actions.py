@@ -34,6 +34,8 @@ def after_benchmark(context: Context, record: BenchmarkRecord, may_accept: bool)
         return f"Next: undo or correct the edit. If you meant it, {command} makes it the baseline."
     if record.verdict == "faster" and record.candidate.name != CURRENT and record.diff:
         return _applying(context, context.store.folder_of(BenchmarkRecord) / PATCH)
+    if record.undecided_cause and record.undecided_cause.code == "too_few_pairs":
+        return "Next: run it again with a larger --budget."
     if record.verdict == "inconclusive":
         return REPORT
     return f"Next: {'keep' if record.verdict == 'faster' else 'do without'} this change."

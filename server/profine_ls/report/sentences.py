@@ -289,7 +289,11 @@ def savings(record: BenchmarkRecord) -> str | None:
     if payoff.hours_saved <= 0:
         return f"none: the run's {payoff.total_steps:,} steps do not make up for the start-up"
     dollars = "" if payoff.dollars_saved is None else f" and ${payoff.dollars_saved:,.2f}"
-    return f"about {duration(3600 * payoff.hours_saved)}{dollars} on {payoff.total_steps:,} steps"
+    saved = f"about {duration(3600 * payoff.hours_saved)}{dollars} on {payoff.total_steps:,} steps"
+    if record.whole_run or payoff.total_steps is None:
+        return saved
+    # A machine's speed drifts, so a profile's estimate of the same steps may be another.
+    return f"{saved}, out of {duration(before.mean * payoff.total_steps / 1000)} at this pace"
 
 
 def check_result(check: Check) -> str:
@@ -351,7 +355,7 @@ def optimize_result(record: OptimizeRecord) -> str:
     if record.ending != "finished":
         return f"{_CUT_SHORT[record.ending]}."
     if not any(edit.was_tried for edit in record.rejected):
-        return "No edit was worth trying on this script, so nothing was changed."
+        return "No known edit could help this script here, so nothing was changed."
     better = "faster" if record.goal == "speed" else "smaller"
     return f"No edit proved both {better} and the same, so nothing was kept."
 

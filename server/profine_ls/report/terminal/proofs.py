@@ -43,7 +43,7 @@ def _kept(record: OptimizeRecord, profiled: ProfileView) -> Labelled:
     for kept in record.accepted:
         scope = " on the whole run" if kept.of_whole_run else ""
         is_one_of_several = kept.gain is not None and len(record.accepted) > 1
-        gain = f", about {kept.gain:.2f}×{scope}" if is_one_of_several else ""
+        gain = f", roughly {kept.gain:.2f}×{scope} in a quick timing" if is_one_of_several else ""
         yield "Kept", f"{kept.title} [{kept.rule}]{gain}"
         yield from (("", note) for note in (llm.edit_notes(kept.llm) if kept.llm else ()))
 
@@ -59,4 +59,4 @@ def _left_out(record: OptimizeRecord, in_full: bool) -> Iterator[tuple[str, str]
     if not in_full and tried[_REASONS:]:
         yield "Left out", ", ".join(edit.rule for edit in tried[_REASONS:])
     if not in_full and untried:
-        yield "Not tried", f"{sentences.counted(len(untried), 'other edit')}; -v says why"
+        yield "Not tried", f"{sentences.counted(len(untried), 'known edit')}; -v says why"
