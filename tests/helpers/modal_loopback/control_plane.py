@@ -76,8 +76,9 @@ class ControlPlane:
         if (name := request.deployment_name) and f"st-{name}" not in self.state.secrets:
             raise GRPCError(Code.NOT_FOUND, f"Secret '{name}' not found")
         secret_id = f"st-{name}" if name else new_id("st")
-        self.state.secrets.setdefault(secret_id, dict(request.env_dict))
-        return api.SecretGetOrCreateResponse(secret_id=secret_id)
+        keys = self.state.secrets.setdefault(secret_id, dict(request.env_dict))
+        metadata = api.SecretMetadata(keys=keys)
+        return api.SecretGetOrCreateResponse(secret_id=secret_id, metadata=metadata)
 
     async def VolumeGetOrCreate(self, request):
         return api.VolumeGetOrCreateResponse(volume_id=f"vo-{request.deployment_name}")

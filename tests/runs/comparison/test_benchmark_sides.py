@@ -83,7 +83,7 @@ def test_a_rejected_edit_is_the_baseline_only_once_it_is_accepted(project):
     record = project.record("benchmark", "train.py", *BRIEF)
     assert record["verdict"] == "incorrect" and profile["run_id"] == record["baseline_run_id"]
     assert project.profine("accept", rejected).code == 0
-    assert rejected in sides_from_history(project.context, "train.py").baseline.name
+    assert sides_from_history(project.context, "train.py").baseline_run_id.endswith(rejected)
 
 
 @pytest.mark.slow

@@ -69,7 +69,7 @@ def test_a_rules_edit_that_agrees_as_written_takes_one_run_a_side(tmp_path_facto
         original, edited, claim = subject.edit(("x**3", "x * x * x"))
         by_rule = replace(claim, is_by_hand=False)
         assert subject.comparer.check_first_steps(original, edited, by_rule).status == "same"
-        assert sum(record.name.endswith("launcher") for record in caplog.records) == 2
+        assert sum(message.startswith("Plan for") for message in caplog.messages) == 2
 
 
 def test_a_running_sum_in_bfloat16_is_found_by_its_rounding(small):

@@ -121,6 +121,10 @@ class Slurm:
                 )
 
     def require_running(self) -> None:
+        deadline = time.monotonic() + _ENDING_S
+        # While a job's processes are being ended, Slurm does not say why.
+        while self._state() == "COMPLETING" and time.monotonic() < deadline:
+            time.sleep(_FIRST_POLL_S)
         state, _, reason = (self._field("%T|%r") or "COMPLETED").partition("|")
         if state != "RUNNING":
             ending = _ENDINGS.get(reason) or _ENDINGS.get(state, "has ended")

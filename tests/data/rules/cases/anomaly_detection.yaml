@@ -39,7 +39,7 @@ fixes:
     change: { barebones=True: "logger=False, enable_checkpointing=False, detect_anomaly=hunts", "model = Task()": "model, hunts = Task(), True" }
     becomes: Task(), False
 declines:
-  a shared with: { like: a block, change: { "anomaly():": "anomaly(), other():" }, because: shares }
+  a shared with: { like: a block, change: { "anomaly():": "anomaly(), other():" }, because: also holds }
   a guard against bad batches:
     like: a switch
     change: { "    loss.backward()": "    try:\n        loss.backward()\n    except RuntimeError:\n        continue" }

@@ -52,13 +52,13 @@ declines:
       class Net(nn.Module):
           def forward(self, x):
               return x + torch.randn(3, generator=self.generator).to(x.device)
-    because: its generator is on the host
+    because: a random generator of its own
   requires_grad:
     code: |
       class Net(nn.Module):
           def forward(self, x):
               return torch.zeros(3, requires_grad=True).to(x.device)
-    because: become a leaf
+    because: would collect gradients
 quiet:
   once:
     code: |

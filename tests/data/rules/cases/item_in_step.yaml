@@ -62,7 +62,7 @@ declines:
     code: "    wandb.log({'loss': loss.item()})\n    if len(y) > 9:\n        wandb.log({'other': 1})"
     change: { "import math": "import wandb" }
     files: { wandb.py: "def log(values):\n    pass\n" }
-    because: overtake
+    because: out of order
 quiet:
   a branch: "    value = loss.item()\n    if value > 9: break"
   another read waits anyway: { like: a count, change: { "\nresult": "\n    print(loss.item())\nresult" } }

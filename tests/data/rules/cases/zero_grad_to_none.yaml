@@ -17,7 +17,7 @@ declines:
       class Net(nn.Module):
           def forward(self, x, task):
               return self.heads[task](x)
-    because: sits a step out
+    because: some steps do not use
 quiet:
   the default: optimizer.zero_grad()
   a setting: optimizer.zero_grad(set_to_none=args.to_none)
