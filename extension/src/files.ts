@@ -24,6 +24,13 @@ function fileIn(editor?: vscode.TextEditor | vscode.NotebookEditor): vscode.Uri[
   return editor && isPythonFile(editor.document) ? [fileOf(editor.document.uri)] : [];
 }
 
+/** A tab is active before its editor has loaded. */
+function fileInActiveTab(): vscode.Uri | undefined {
+  const input = vscode.window.tabGroups.activeTabGroup.activeTab?.input;
+  const uri = input instanceof vscode.TabInputText || input instanceof vscode.TabInputNotebook ? input.uri : undefined;
+  return uri?.scheme === "file" && (uri.path.endsWith(".py") || isNotebook(uri)) ? uri : undefined;
+}
+
 export function usesTorch(document: vscode.TextDocument): boolean {
   return isPythonFile(document) && TRAINING_IMPORT.test(document.getText());
 }
@@ -46,7 +53,7 @@ export class CurrentFile implements vscode.Disposable {
     const [active] = [vscode.window.activeNotebookEditor, vscode.window.activeTextEditor].flatMap(fileIn);
     const shown = [...vscode.window.visibleTextEditors, ...vscode.window.visibleNotebookEditors].flatMap(fileIn);
     const stillShown = shown.find((uri) => uri.toString() === this.last?.toString());
-    return (this.last = active ?? stillShown ?? shown[0] ?? this.last);
+    return (this.last = fileInActiveTab() ?? active ?? stillShown ?? shown[0] ?? this.last);
   }
 
   dispose(): void {

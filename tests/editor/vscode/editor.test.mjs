@@ -353,6 +353,7 @@ describe("Profine in VS Code", { skip: missingTools() }, () => {
   step("runs the real training in a terminal, beside its live view", async (page) => {
     editor.write("watched.py", WATCHED);
     await editor.open("watched.py");
+    await editor.line("saved.txt").waitFor();
     await editor.palette("Profine: Run and Watch Training");
     await editor.answer("Arguments for watched.py", "'a b'");
     await editor.report.getByText(/from step [\d,]+, this line takes/).waitFor();
