@@ -32,6 +32,11 @@ def test_the_largest_line_is_not_blamed_when_all_slow_down():
     assert (change.place, change.after_ms) == (None, pytest.approx(40))
 
 
+def test_a_line_that_is_nearly_the_whole_step_is_named_though_its_share_cannot_grow():
+    (change,) = changes_in([window(19.6, 0.4)] * 7 + [window(47.5, 2.5)] * 20)
+    assert (change.place.line, change.line_factor) == (1, pytest.approx(47.5 / 19.6))
+
+
 def test_noise_and_a_short_hiccup_are_no_change_but_a_slow_drift_is():
     noise = random.Random(0)
     noisy = [window(20 * noise.uniform(0.85, 1.15)) for _ in range(1000)]

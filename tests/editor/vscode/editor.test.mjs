@@ -21,7 +21,8 @@ import torch
 
 model = torch.nn.Linear(4, 1)
 for step in range(50_000):
-    time.sleep(0.004 if step < 300 else 0.012)
+    time.sleep(0.002 if step < 300 else 0.010)
+    time.sleep(0.002)
     model(torch.randn(8, 4)).square().mean().backward()
     if step % 100 == 99:
         print(f"step {step + 1}")

@@ -12,6 +12,7 @@ _FACTOR = 1.25  # A quiet machine's speed varies by less.
 _LEAST_WINDOWS, _LEAST_S, _LEAST_SAMPLES = 3, 3.0, 60
 _LEAST_REFERENCE_STEPS, _REFERENCE_S = 10, 60.0
 _LEAST_EXPLAINED = 0.5
+_NEARLY_ALL = 0.9  # Beside a line with more of the step, too few samples show what the others do.
 _MAX_CHANGES = 20
 
 
@@ -81,10 +82,11 @@ def _change(before: Stretch, after: Stretch) -> Change:
     place = max(before.lines | after.lines, key=explained)
     earlier_ms, later_ms = times_of(place)
     # A line that merely keeps its share has changed no more than the others.
-    beyond_its_share = explained(place) - before.share_of(place)
-    stands_out = beyond_its_share >= _LEAST_EXPLAINED * (1 - before.share_of(place)) - 1e-9
+    share = before.share_of(place)
+    usual = 0.0 if share > _NEARLY_ALL else share
+    stands_out = explained(place) - usual >= _LEAST_EXPLAINED * (1 - usual) - 1e-9
     is_known = bool(place[0]) and stands_out and before.samples > 0
-    was_sampled = before.share_of(place) * before.samples >= 5 and later_ms > 0
+    was_sampled = share * before.samples >= 5 and later_ms > 0
     return Change(
         step=after.first_step,
         before_ms=before.step_ms,
