@@ -21,7 +21,7 @@ REAL = """
 
     def evaluate():
         model.eval()
-        for _ in range(20):
+        for _ in range(60):  # Each evaluation must span several samples.
             model(torch.randn(8, 4))
         model.train()
 
@@ -67,7 +67,7 @@ def test_the_training_is_the_real_one_and_is_stored_as_a_run(project):
     assert change["place"]["line"] == project.place_of("train.py", "# here")[1]
     assert 170 < change["step"] < 240
     parts = record["profile"]["training"]["parts_ms"]
-    assert 9 * 170 < parts["evaluation"] < 2 * 9 * 200
+    assert 0.85 * 9 * 600 < parts["evaluation"] < 2 * 9 * 600
     assert sum(parts.values()) / 1000 == pytest.approx(record["elapsed_s"], abs=3)
     assert "watch" in project.profine("runs").out.lower()
     assert project.profine("report").code == 0
