@@ -98,6 +98,18 @@ def test_a_gpu_is_traced_there(project, cluster, runner, hardware):
     assert record["device"]["kernels"] > 0
 
 
+@pytest.mark.gpu
+@pytest.mark.slow
+@pytest.mark.parametrize(("runner", "hardware"), [("ssh", "ssh:box"), ("slurm", "slurm")])
+def test_a_gain_on_a_gpu_is_proven_there(project, cluster, runner, hardware):
+    project.write("train.py", cuda_script(setup="torch.autograd.set_detect_anomaly(True)"))
+    cluster.configure(runner)
+    there = ("train.py", "--hardware", hardware, "--budget", 60)
+    record = project.record("optimize", *there)
+    assert "anomaly_detection" in [edit["rule"] for edit in record["accepted"]]
+    assert project.record("benchmark", *there)["verdict"] == "faster"
+
+
 def test_an_agent_needs_the_users_leave_even_for_the_projects_own_host(project):
     def run(allowed, hardware=None):
         permissions = Permissions(project.root, False, 0, allowed)
