@@ -23,8 +23,8 @@ def rank_summaries(
         for rank, found in traces.items()
         if found.communication
     }
-    summaries = []
-    for result in ranks if len(ranks) > 1 else ():
+
+    def summary_of(result: ProbeResult) -> RankSummary:
         summary = RankSummary(
             rank=result.rank,
             node=result.node,
@@ -32,15 +32,16 @@ def rank_summaries(
             communication=traces[result.rank].communication if result.rank in traces else None,
             straggler=None,
         )
-        if len(waiting) > 1 and result.rank in waiting:
-            gap = max(waiting.values()) - waiting[result.rank]
-            found: dict[str, object] = {"straggler": gap > _STRAGGLER_GAP}
-            if gap > _STRAGGLER_GAP:
-                idlest = next(r for r in ranks if waiting.get(r.rank) == max(waiting.values()))
-                found |= _slow_line(result, idlest, gap * summary.step_ms.mean)
-            summary = summary.model_copy(update=found)
-        summaries.append(summary)
-    return summaries
+        if len(waiting) < 2 or result.rank not in waiting:
+            return summary
+        idlest = max(ranks, key=lambda each: waiting.get(each.rank, -1.0))
+        gap = waiting[idlest.rank] - waiting[result.rank]
+        if gap <= _STRAGGLER_GAP:
+            return summary.model_copy(update={"straggler": False})
+        slow_line = _slow_line(result, idlest, gap * summary.step_ms.mean)
+        return summary.model_copy(update={"straggler": True, **slow_line})
+
+    return [summary_of(result) for result in ranks] if len(ranks) > 1 else []
 
 
 def _slow_line(straggler: ProbeResult, other: ProbeResult, late_ms: float) -> dict[str, object]:

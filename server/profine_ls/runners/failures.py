@@ -158,10 +158,9 @@ def _last_exception(output: str) -> tuple[str, str, int] | None:
         elif place is not None and text[:1].strip():
             # After its error, torch.compile quotes the user's frames and gives general advice.
             cause = found[0] if found and text.startswith("Set TORCH") else text.strip()
-            found, place = (
-                found if found and _PEER_HAS_GONE.search(cause) else (cause, *place),
-                None,
-            )
+            if not (found and _PEER_HAS_GONE.search(cause)):
+                found = (cause, *place)
+            place = None
     return found
 
 

@@ -55,9 +55,7 @@ class HostSettings(Model):
     folder: str | None = Field(None, min_length=1)
     python: str | None = Field(None, min_length=1)
     setup: list[str] = []  # These lines of the shell come before the Python starts.
-    patience: float = Field(
-        45, ge=5
-    )  # After this many seconds of silence, the link counts as lost.
+    patience: float = Field(45, ge=5)  # The link is lost after this many seconds of silence.
 
 
 class SlurmSettings(HostSettings):

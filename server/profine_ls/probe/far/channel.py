@@ -12,9 +12,9 @@ import time
 from typing import Any
 
 from ..wire.codec import decode, encode
-from ..wire.link import BEAT_S, MARK, Beat
+from ..wire.link import BEAT_S, MARK, Beat, whole_lines
 
-_POLL_S, _PART_BYTES = 0.1, 1 << 16
+_POLL_S = 0.1
 
 
 class Refusal(Exception):
@@ -61,15 +61,12 @@ class Channel:
         self._is_closed = True
 
     def _read(self) -> None:
-        parts = list[bytes]()
-        # On a slow link, a part of a long line is a sign of life too.
-        while part := sys.stdin.buffer.readline(_PART_BYTES):
-            self._heard = time.monotonic()
-            parts.append(part)
-            if part.endswith(b"\n"):
-                self._requests.put(b"".join(parts))
-                parts.clear()
+        for line in whole_lines(sys.stdin.buffer, self._hear):
+            self._requests.put(line)
         self.close()
+
+    def _hear(self) -> None:
+        self._heard = time.monotonic()
 
     def _beat(self) -> None:
         while True:

@@ -5,7 +5,9 @@ Every request has a number, and the replies to it carry the same.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import IO
 
 from .jobs import Job
 
@@ -26,6 +28,18 @@ with tempfile.NamedTemporaryFile(suffix=".zip") as file:
 serve(line)
 """
 READY = MARK + b"ready"
+_PART_BYTES = 1 << 16
+
+
+def whole_lines(stream: IO[bytes], on_heard: Callable[[], None]) -> Iterator[bytes]:
+    """Yield each line. On a slow link, a part of a long line is a sign of life too."""
+    parts = list[bytes]()
+    while part := stream.readline(_PART_BYTES):
+        on_heard()
+        parts.append(part)
+        if part.endswith(b"\n"):
+            yield b"".join(parts)
+            parts.clear()
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ def manifest(record: ChangeManifest, folder: str) -> Output:
         yield diff(record.diff)
     for applied in record.applied:
         yield plain(f"Applied {applied.rule}: {applied.title}.")
-        yield from authorship(applied)
+        yield from _authorship(applied)
     if record.arguments is not None:
         yield plain(sentences.needs_arguments(record.arguments), "bold")
     yield from (plain(f"Skipped {edit.rule}: {edit.reason}.", "dim") for edit in record.skipped)
@@ -165,7 +165,7 @@ def _explanation(explanation: Explanation | None, use: LlmUse | None) -> Output:
     yield from usage(use)
 
 
-def authorship(edit: AppliedEdit) -> Output:
+def _authorship(edit: AppliedEdit) -> Output:
     yield from (plain(f"  {note}") for note in (llm.edit_notes(edit.llm) if edit.llm else ()))
 
 

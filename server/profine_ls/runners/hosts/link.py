@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 from profine_ls.errors import Cancelled, ProfineError
 from profine_ls.probe.wire.codec import decode, encode
-from profine_ls.probe.wire.link import BEAT_S, MARK, READY, Beat, Fault
+from profine_ls.probe.wire.link import BEAT_S, MARK, READY, Beat, Fault, whole_lines
 from profine_ls.runners.local import probe_files
 
-_POLL_S, _PART_BYTES = 0.1, 1 << 16
+_POLL_S = 0.1
 _ENDING_S = 60.0  # The agent gets this long to end its runs and give its allocation back.
 _REMARKS = 20
 
@@ -117,15 +117,12 @@ class Link:
 
     def _read(self) -> None:
         assert self._process.stdout is not None
-        parts = list[bytes]()
         with self._process.stdout as stdout:
-            # On a slow link, a part of a long line is a sign of life too.
-            while part := stdout.readline(_PART_BYTES):
-                self._heard = time.monotonic()
-                parts.append(part)
-                if part.endswith(b"\n"):
-                    self._take(b"".join(parts))
-                    parts.clear()
+            for line in whole_lines(stdout, self._hear):
+                self._take(line)
+
+    def _hear(self) -> None:
+        self._heard = time.monotonic()
 
     def _take(self, line: bytes) -> None:
         if line.startswith(READY):
