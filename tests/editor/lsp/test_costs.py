@@ -61,6 +61,13 @@ async def test_a_waiting_line_links_to_what_it_waits_for(editor, options):
     assert unquote(address) == (rich if options else f"{uri}#L19")
 
 
+async def test_a_finding_gives_its_cost_to_a_client_that_draws_no_heat(editor):
+    imported(editor.project, "char_lm")
+    await editor.start()
+    by_code = {found.code: found for found in await editor.show("model.py")}
+    assert "Measured" in by_code["sdpa"].message
+
+
 async def test_a_hover_links_to_its_fix(editor):
     imported(editor.project, "char_lm")
     await editor.start(RICH)

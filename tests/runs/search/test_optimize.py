@@ -155,7 +155,7 @@ def test_a_cancelled_search_keeps_its_result_and_resumes(project):
     )
     second, ui = run(is_confirmed=True)
     assert second.resumed
-    assert not any("timing both" in message or "timing what" in message for message in ui.messages)
+    assert not any(re.search("(?i)timing (both|what)", message) for message in ui.messages)
     assert second.benchmark.speedup == first.benchmark.speedup
 
 
