@@ -19,6 +19,7 @@ from profine_ls.records.views import OperatorTotals
 from profine_ls.settings.kernels import Categories
 
 COMMUNICATION, BLOCKED = "communication", "blocked"
+INPUT_REGIONS = ("data", "workers", "helpers")
 
 # On a CPU, an operator this quick is nearly all dispatch.
 _DISPATCH_US = 25.0

@@ -6,7 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from profine_ls.attribution import host_time, parts
-from profine_ls.attribution.attribute import BLOCKED, COMMUNICATION, Amounts, Attribution, Charge
+from profine_ls.attribution.attribute import (
+    BLOCKED,
+    COMMUNICATION,
+    INPUT_REGIONS,
+    Amounts,
+    Attribution,
+    Charge,
+)
 from profine_ls.attribution.spikes import steady_mean
 from profine_ls.attribution.trace.chrome import Line
 from profine_ls.probe.wire.results import ProbeResult, WorkerResult
@@ -29,7 +36,6 @@ Peaks = Mapping[Precision, float]  # The peak rates are in TFLOP/s.
 
 _PHASES = ("data", "transfer", "forward", "backward", "optimizer", "communication", "other")
 _TOP_OPERATORS = 3
-_INPUT_REGIONS = ("data", "workers", "helpers")
 _LEAST_DIVIDED_SHARE = 0.05
 
 
@@ -227,7 +233,7 @@ class _Ledger:
             return
         of_category = self._attribution.categories.bound_of(charge.category)
         yield of_category, self._raw_device(entry) * self._device_scale
-        if charge.region in _INPUT_REGIONS:
+        if charge.region in INPUT_REGIONS:
             yield "input", self._idle(amounts)
         elif self._has_device:
             yield "synchronization" if charge.category == BLOCKED else "launch", self._idle(amounts)
@@ -299,7 +305,7 @@ class _Ledger:
 def _phase(charge: Charge) -> str:
     if charge.category in ("transfer", COMMUNICATION):
         return charge.category
-    if charge.region in _INPUT_REGIONS:
+    if charge.region in INPUT_REGIONS:
         return "data"
     return charge.region or ("forward" if charge.module else "other")
 

@@ -3,9 +3,10 @@
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
 
+from profine_ls.attribution.attribute import INPUT_REGIONS, Attribution
 from profine_ls.attribution.host_time import Steps, step_weights
 from profine_ls.attribution.spikes import steady_mean, without_rare_spikes
 from profine_ls.probe.wire.results import LineSample
@@ -14,7 +15,7 @@ from profine_ls.records.base import Location
 from profine_ls.records.profile import LineCost, PeriodicWork, SlowStep, Unevenness
 from profine_ls.source.text import FileLine
 
-_MIN_PART_OF_A_STEP, _UNEVEN = 0.1, 1.2
+_MIN_PART_OF_A_STEP, _MOSTLY, _UNEVEN = 0.1, 0.75, 1.2
 # A busy machine takes the core away for this long.
 _JITTER_MS = 50.0
 _CALLS: dict[WorkKind, re.Pattern[str]] = {
@@ -23,10 +24,25 @@ _CALLS: dict[WorkKind, re.Pattern[str]] = {
 }
 
 
+def loading_lines(attribution: Attribution) -> set[FileLine]:
+    """Return the lines that the trace shows in a loader for longer than in operators elsewhere.
+
+    Time in neither tells nothing: a worker that wakes often takes the core just after the loader.
+    """
+    surplus: dict[FileLine, float] = defaultdict(float)
+    for charge, amounts in attribution.charges.items():
+        if charge.running and charge.region in INPUT_REGIONS:
+            surplus[charge.running] += amounts.host
+        elif charge.running and charge.category:
+            surplus[charge.running] -= amounts.host + amounts.device
+    return {place for place, ms in surplus.items() if ms > 0}
+
+
 def periodic_work(
     steps: Steps,
     clean_ms: Sequence[float],
     costs: Sequence[LineCost],
+    loading: Collection[FileLine],
     text_of: Callable[[str, int], str],
 ) -> list[tuple[PeriodicWork, float]]:
     """Return the lines that ran in at most half of the steps, each with its cost in a mean step.
@@ -40,9 +56,7 @@ def periodic_work(
     rare = {place for place, times in seen.items() if place[0] and len(times) <= len(steps) / 2}
     step_ms = statistics.median(sum(sample.ms for sample in step) for step in steps)
     own_ms, weights = {cost.key: cost.cost_ms for cost in costs}, step_weights(steps, clean_ms)
-    # Waiting for a batch is charged to the lines that make it, whichever line asks.
-    loading = {c.key for c in costs if c.bounds_ms.get("input", 0.0) > c.cost_ms / 2}
-    waits = [sum(s.ms for s in step if (s.file, s.line) in loading) for step in steps]
+    loaded_ms = [_loaded_in_calls(step, loading, rare) for step in steps]
     found = []
     for file, line in rare:
         times = seen[file, line]
@@ -52,14 +66,33 @@ def periodic_work(
         gaps = [later - earlier for (earlier, _), (later, _) in pairwise(times)]
         text = text_of(file, line)
         kind = next((kind for kind, call in _CALLS.items() if call.search(text)), None)
-        only_loads = not kind and statistics.fmean(waits[number] for number, _ in times) > 0.75 * ms
-        if only_loads:
+        # Waiting for a batch is charged to the lines that make it, whichever line asks.
+        waited_ms = statistics.fmean(
+            sample.ms * ((file, line) in loading) + min(sample.callee_ms, loaded_ms[number])
+            for number, sample in times
+        )
+        if not kind and waited_ms > _MOSTLY * ms:
             continue
         every = statistics.median(gaps) if gaps else None
         work = PeriodicWork(file=file, line=line, ms=ms, every=every, kind=kind or "other")
         below_ms = sum(weights[number] * sample.callee_ms for number, sample in times)
         found.append((work, own_ms.get((file, line), 0.0) + below_ms))
     return sorted(found, key=lambda each: -each[0].ms)
+
+
+def _loaded_in_calls(
+    step: Sequence[LineSample], loading: Collection[FileLine], callers: Collection[FileLine]
+) -> float:
+    """Return the step's time on loading lines in the functions that these lines call."""
+    called: set[FileLine] = set()
+    while deeper := {
+        (sample.file, sample.line)
+        for sample in step
+        if sample.caller in callers or sample.caller in called
+    }.difference(called):
+        called |= deeper
+    called.intersection_update(loading)
+    return sum(sample.ms for sample in step if (sample.file, sample.line) in called)
 
 
 def unevenness(steps: Steps, clean_ms: Sequence[float], explained_ms: float) -> Unevenness | None:

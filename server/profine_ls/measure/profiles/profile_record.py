@@ -86,7 +86,8 @@ def build_record(
     surcharges = Surcharges(result, occasional.without_it(clean, apart))
     costs = _costs(launcher, outcome, result, attribution, surcharges.plain_ms)
     costs = surcharges.added_to(costs)
-    whole_run = whole_run_fields(launcher, result, surcharges, costs.lines, apart, plan)
+    loading = periodic.loading_lines(attribution) if attribution else set()
+    whole_run = whole_run_fields(launcher, result, surcharges, costs.lines, loading, apart, plan)
     host_memory = leaks.host_memory(result, costs.growth)
     step = step_time(clean)
     samples = result.observed.samples_per_step if result.observed else None

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from profine_ls.attribution import occasional, periodic
@@ -34,6 +34,7 @@ def whole_run_fields(
     result: ProbeResult,
     surcharges: Surcharges,
     lines: Sequence[LineCost],
+    loading: Collection[FileLine],
     apart: Sequence[PeriodicWork],
     plan: ProfilePlan,
 ) -> dict[str, Any]:
@@ -63,7 +64,7 @@ def whole_run_fields(
         totals.append((work, times and times * work.ms))
         if times:
             ledger.add(work.kind, times * work.ms, [(work.key, times * work.ms)])
-    in_steps = _periodic_in_steps(launcher, result, surcharges, lines, apart)
+    in_steps = _periodic_in_steps(launcher, result, surcharges, lines, loading, apart)
     totals += [(work, scale * ms) for work, ms in in_steps]
     for part, ms in _pauses_in_the_mean(surcharges.plain_ms, in_steps).items():
         ledger.add(STEPS, -scale * ms)
@@ -114,6 +115,7 @@ def _periodic_in_steps(
     result: ProbeResult,
     surcharges: Surcharges,
     lines: Sequence[LineCost],
+    loading: Collection[FileLine],
     apart: Sequence[PeriodicWork],
 ) -> list[tuple[PeriodicWork, float]]:
     """Return the periodic work that the lines' costs hold, each with its cost in a mean step."""
@@ -125,7 +127,7 @@ def _periodic_in_steps(
 
     steps, found = result.line_steps, []
     if steps:
-        found = periodic.periodic_work(steps, surcharges.plain_ms, lines, text_of)
+        found = periodic.periodic_work(steps, surcharges.plain_ms, lines, loading, text_of)
     pauses = [(work, work.ms / work.every) for work in surcharges.pauses if work.every]
     # Once work is timed apart, a rare line that has lost its cost was part of that work.
     is_listed = [
