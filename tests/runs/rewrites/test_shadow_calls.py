@@ -172,3 +172,53 @@ def test_a_second_rewrite_of_a_function_starts_no_process(kinds):
 def test_a_rewrite_that_ends_its_process_costs_only_a_new_start(kinds):
     assert judged(kinds, [(CENTRED, "    __import__('os')._exit(3)")]).status == "unknown"
     assert judged(kinds, [(CENTRED, f"    return {AT_ONCE}")]).status == "same"
+
+
+TRAINED = """\
+import torch
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(4, 1)
+        self.squash = torch.nn.Tanh()
+
+    def forward(self, x):
+        return self.squash(torch.stack([self.layer(row) for row in x]))
+
+def update(loss):
+    optimizer.zero_grad(set_to_none=False)
+    optimizer.param_groups[0]["params"][1].grad = loss.detach()[None]
+    optimizer.step()
+
+model = Net()
+optimizer = torch.optim.Adam(model.parameters(), lr=0.1)
+for step in range(200):
+    loss = model(torch.randn(8, 4)).square().mean()
+    loss.backward()
+    update(loss.item() * torch.ones(()))
+"""
+BATCHED = ("torch.stack([self.layer(row) for row in x])", "self.layer(x)")
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    with opened(tmp_path_factory, "train.py", TRAINED) as subject:
+        yield subject
+
+
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("optimizer", [("lr=0.1", "lr=0.1, fused=True"), ("loss.detach()[None]", "loss[None]")]),
+        ("layer", [("Linear(4, 1)", "Linear(4, 1, bias=True)"), BATCHED]),
+    ],
+)
+def test_an_edit_that_builds_a_trained_object_anew_is_left_to_the_whole_check(trained, name, edit):
+    shadowing = judged(trained, edit)
+    assert shadowing.status == "unknown", sentence(shadowing.reason())
+    assert f"builds `{name}` anew" in sentence(shadowing.reason())
+
+
+def test_a_new_layer_without_weights_is_no_excuse_for_a_difference(trained):
+    assert judged(trained, [("Tanh()", "Sigmoid()"), BATCHED]).status == "different"

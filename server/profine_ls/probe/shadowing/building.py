@@ -8,10 +8,13 @@ import contextlib
 import copy
 import functools
 import inspect
+import itertools
 import sys
 from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any, Callable
+
+import torch
 
 from ..frames import ProjectPaths
 from ..wire.shadows import Rewritten, SetUp, ShadowEdit, first_line_of
@@ -79,6 +82,7 @@ class Installation:
         self._edit, self._paths, self._capturer = edit, paths, capturer
         self._undos: list[Callable[[], object]] = []
         self._spared: set[Slot] = set()
+        self.rebuilt = ""  # The set-up replaces this variable, which held what training has learnt.
 
     @contextlib.contextmanager
     def in_place(self) -> Iterator[set[Slot]]:
@@ -150,6 +154,8 @@ class Installation:
 
     def _note(self, table: dict[str, Any], name: str, old: Any) -> None:
         self._spared.add((id(table), name))
+        if _holds_training_state(old):
+            self.rebuilt = self.rebuilt or name
         self._undos.append(
             lambda: table.pop(name, None) if old is MISSING else table.update({name: old})
         )
@@ -164,6 +170,13 @@ class Installation:
         return list(
             {id(each): each for path, each in own if path and file in (None, path)}.values()
         )
+
+
+def _holds_training_state(value: Any) -> bool:
+    if isinstance(value, torch.nn.Module):
+        return any(True for _ in itertools.chain(value.parameters(), value.buffers()))
+    kinds = torch.nn.Parameter, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler
+    return isinstance(value, kinds)
 
 
 def _maker(

@@ -35,6 +35,7 @@ _WANTED_DRAWS_A_SECOND = 250  # A slower original gets more time.
 _PATIENCE = 8  # A slow original may take this many times the usual time for the fewest draws.
 _LIMIT_S = 90  # It leaves time to compile.
 _OFTEN = 0.5
+_OF_VALUES = ("shadow_other_values", "shadow_other_thing", "shadow_other_distribution")
 _WATCHED_MODULES = ("time", "random", "torch", "torch.cuda", "numpy.random")
 
 
@@ -71,6 +72,10 @@ class Judge:
                     self._compare_in_any_order(draws_s)
                 self._time(keeps_caches=repeated >= _OFTEN)
         except _Verdict as verdict:
+            # A new object starts from nothing, while the original's has been trained.
+            if self._installation.rebuilt and verdict.mismatch.kind in _OF_VALUES:
+                mismatch = Mismatch("shadow_rebuilds", self._installation.rebuilt)
+                return replace(self._judged, status="unknown", mismatch=mismatch)
             return replace(self._judged, status=verdict.status, mismatch=verdict.mismatch)
         except TooSlow:
             return replace(self._judged, status="unknown", mismatch=Mismatch("shadow_too_slow"))
