@@ -7,6 +7,9 @@ import sys
 
 import pytest
 
+from profine_ls.measure.launching.opening import open_launcher
+from profine_ls.measure.profiles.profiling import usual_plan
+from profine_ls.settings.project import RunSettings
 from support import FEW_STEPS, REPOSITORY, contents_of, top_line
 
 SHAPES = REPOSITORY / "tests" / "data" / "shapes"
@@ -123,6 +126,12 @@ def test_two_ranks_with_a_straggler(shapes, port, launcher, mode):
     assert waiting["communication"]["exposed_ms"] > slow["communication"]["exposed_ms"]
     expected = "FSDPModule" if mode == "fsdp" else "DistributedDataParallel"
     assert record["observed"]["strategy"] == expected
+
+
+def test_slurms_nodes_add_no_traced_ranks_on_other_hardware(shapes):
+    settings = RunSettings(slurm={"nodes": 4})
+    with open_launcher(shapes.context, "distributed.py", settings) as launcher:
+        assert usual_plan(launcher).traced_ranks == list(range(8))
 
 
 @pytest.mark.slow

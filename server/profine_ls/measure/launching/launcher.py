@@ -53,7 +53,7 @@ from profine_ls.records.runs import RunKind, RunRecord
 from profine_ls.report.sentences import fewer_threads
 from profine_ls.runners.failures import ScriptFailed, failure_of
 from profine_ls.runners.protocol import Workspace
-from profine_ls.settings.hardware import find_device
+from profine_ls.settings.hardware import SLURM, find_device, find_hardware
 from profine_ls.settings.project import DEFAULT_TIMEOUT_S, RunSettings
 from profine_ls.source.versions import Version
 
@@ -102,6 +102,11 @@ class Launcher:
     @property
     def may_stand_by(self) -> bool:
         return self._workspace.may_stand_by
+
+    @property
+    def nodes(self) -> int:
+        is_on_slurm = find_hardware(self.context.project.root, self.hardware).runner == SLURM
+        return self.settings.slurm.nodes if is_on_slurm else 1
 
     @property
     def spent_dollars(self) -> float | None:

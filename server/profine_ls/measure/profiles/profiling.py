@@ -49,13 +49,12 @@ def rough_profile(
 
 def usual_plan(launcher: Launcher) -> ProfilePlan:
     warmup, timed = launcher.requested_steps()
-    nodes = launcher.settings.slurm.nodes
     rows = [row for entry in launcher.context.catalog.values() for row in entry.options]
     return ProfilePlan(
         warmup=warmup,
         timed=timed,
         traced=launcher.settings.trace_steps or ProfilePlan.traced,
-        traced_ranks=launcher.settings.trace_ranks or list(range(_TRACED_RANKS * nodes)),
+        traced_ranks=launcher.settings.trace_ranks or list(range(_TRACED_RANKS * launcher.nodes)),
         phase_budget_s=min(ProfilePlan.phase_budget_s, launcher.timeout_s / 8),
         wait=launcher.settings.wait or 0,
         options=sorted({name for row in rows for name in (row.option, *row.unless)}),
