@@ -293,11 +293,12 @@ LIGHTNING = """
 
 
 @pytest.mark.slow
-def test_lightnings_validation_within_an_epoch_is_scaled(project):
-    project.write("train.py", LIGHTNING)
+@pytest.mark.parametrize(("interval", "every"), [("5000", 5000), ("1.0", 20_000)])
+def test_lightnings_validation_is_scaled(project, interval, every):
+    project.write("train.py", LIGHTNING.replace("interval=5000", f"interval={interval}"))
     _, record = profile(project)
     (work,) = (each for each in record["periodic"] if each["kind"] == "evaluation")
-    assert work["every"] == 5000
+    assert work["every"] == every
     assert 0.9 * 200 * 50 < work["ms"] < 2 * 200 * 50
 
 
@@ -307,3 +308,29 @@ def test_an_uneven_step_has_its_line(project):
     project.write("train.py", training_script(imports="import time", step=step))
     _, record = profile(project, "--detail", "lines")
     assert record["unevenness"]["place"]["line"] == line_of(project)
+
+
+SAVES_IN_EACH_STEP = """
+    import time
+    import torch
+
+    def save_progress():
+        time.sleep(0.04)
+
+    weight = torch.ones(4, requires_grad=True)
+    optimizer = torch.optim.SGD([weight], lr=0.01)
+    loader = torch.utils.data.DataLoader(torch.randn(300, 4))
+    for epoch in range(50):
+        for x in loader:
+            (x * weight).sum().backward()
+            optimizer.step()
+            save_progress()
+        time.sleep(0.2)  # here
+"""
+
+
+def test_the_rest_of_an_epochs_last_step_is_not_work_between_epochs(project):
+    project.write("train.py", SAVES_IN_EACH_STEP)
+    _, record = profile(project, "--steps", 8)
+    assert set(record["training"]["parts_ms"]) == {"start-up", "steps", "other"}
+    assert [work["line"] for work in record["periodic"]] == [line_of(project)]

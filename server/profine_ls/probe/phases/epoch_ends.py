@@ -49,6 +49,7 @@ class _Pass(Pass):
     trains: bool = False
     limit: int | None = None
     was_cut: bool = False
+    is_announced: bool = False  # A trainer was told of its end, and acts before it asks for more.
 
     def weight_at(self, moment: float) -> float:
         """Return the factor that scales a sample of a cut pass up to the whole pass.
@@ -230,20 +231,24 @@ class EpochEndTimer(EpochCutter[_Pass]):
 
     def pass_ended(self, current: _Pass, was_cut: bool) -> None:
         current.was_cut = was_cut
+        if current is self._epoch and not current.is_announced:
+            # What ran until now was the rest of a step, which the timed steps have counted.
+            self._samples = [sample for sample in self._samples if sample.interval]
 
     def batch_came(self, current: _Pass) -> None:
         current.first_batch_came = min(current.first_batch_came, time.perf_counter())
         self._latest = current
         if current.trains and self._cuts_epochs:
-            _validate_with_lightning(after_this_batch=current.batches == current.limit)
+            is_last = current.batches == current.limit
+            current.is_announced = _validate_with_lightning(after_this_batch=is_last)
 
     def backward_began(self) -> None:
         if self._latest is not None:
             self._latest.trains, self._feeding = True, self._latest
 
 
-def _validate_with_lightning(after_this_batch: bool) -> None:
-    """Make Lightning validate after the last batch of a cut epoch.
+def _validate_with_lightning(after_this_batch: bool) -> bool:
+    """Make Lightning validate after the last batch of a cut epoch, and return whether it will.
 
     Its Trainer validates after a number of batches, and not when the loader ends.
     """
@@ -253,3 +258,5 @@ def _validate_with_lightning(after_this_batch: bool) -> None:
             batches = getattr(trainer, "num_training_batches", None)
             if getattr(trainer, "val_check_interval", None) == 1.0 and batches:
                 trainer.val_check_batch = 1 if after_this_batch else batches
+                return True
+    return False
