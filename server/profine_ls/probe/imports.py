@@ -78,6 +78,7 @@ class ImportWatcher:
         self._files: ProjectFiles | None = None
         self._waiting: dict[str, list[Callback]] = {}
         self._searching: set[str] = set()
+        self._loaded: set[str] = set()
         self.around_libraries: Callable[[], AbstractContextManager[None]] = nullcontext
         self.on_found: Callable[[str, str], None] | None = None  # It gets a module and its file.
         sys.meta_path.insert(0, self)
@@ -91,10 +92,15 @@ class ImportWatcher:
             self._files.note_read(filename)
 
     def after(self, name: str, callback: Callback) -> None:
-        if name in sys.modules:
+        """Call back once a module has loaded. The library that imports torch has not, by then."""
+        spec = getattr(sys.modules.get(name), "__spec__", None)
+        is_loading = getattr(spec, "_initializing", False) and name not in self._loaded
+        if name in sys.modules and not is_loading:
             callback(sys.modules[name])
-        else:
-            self._waiting.setdefault(name, []).append(self._defer(callback))
+            return
+        self._waiting.setdefault(name, []).append(self._defer(callback))
+        if is_loading:
+            _when_initialized(spec, lambda: self._call_back(name))
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -133,7 +139,25 @@ class ImportWatcher:
             with self.around_libraries() if name in _LARGE_LIBRARIES else nullcontext():
                 execute(module)
             if module.__name__ == name:
-                for callback in self._waiting.pop(name, []):
-                    callback(sys.modules[name])
+                self._call_back(name)
 
         loader.exec_module = execute_and_call_back
+
+    def _call_back(self, name: str) -> None:
+        if name in sys.modules:  # A module that failed to load is not.
+            self._loaded.add(name)
+            for callback in self._waiting.pop(name, []):
+                callback(sys.modules[name])
+
+
+def _when_initialized(spec: Any, callback: Callable[[], None]) -> None:
+    """Call back when importlib clears the spec's flag. It is too late to wrap the loader."""
+    usual = type(spec)
+
+    def set_attribute(_: object, name: str, value: object) -> None:
+        object.__setattr__(spec, name, value)
+        if name == "_initializing" and not value:
+            spec.__class__ = usual
+            callback()
+
+    spec.__class__ = type(usual.__name__, (usual,), {"__setattr__": set_attribute})

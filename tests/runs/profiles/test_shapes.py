@@ -10,7 +10,7 @@ import pytest
 from profine_ls.measure.launching.opening import open_launcher
 from profine_ls.measure.profiles.profiling import usual_plan
 from profine_ls.settings.project import RunSettings
-from support import FEW_STEPS, REPOSITORY, contents_of, top_line
+from support import FEW_STEPS, REPOSITORY, contents_of, top_line, training_script
 
 SHAPES = REPOSITORY / "tests" / "data" / "shapes"
 
@@ -126,6 +126,11 @@ def test_two_ranks_with_a_straggler(shapes, port, launcher, mode):
     assert waiting["communication"]["exposed_ms"] > slow["communication"]["exposed_ms"]
     expected = "FSDPModule" if mode == "fsdp" else "DistributedDataParallel"
     assert record["observed"]["strategy"] == expected
+
+
+def test_accelerate_may_be_the_first_to_import_torch(project):
+    project.write("train.py", "from accelerate import Accelerator\n" + training_script())
+    assert project.record("profile", "train.py", *FEW_STEPS)["timed_steps"] > 0
 
 
 def test_slurms_nodes_add_no_traced_ranks_on_other_hardware(shapes):
