@@ -36,6 +36,7 @@ class Sample(NamedTuple):
 class Tested(NamedTuple):
     mismatch: Mismatch | None
     sensitivity: float
+    worst: int = 0  # The mismatch is largest in the sample at this position.
 
 
 def tested(samples: Sequence[Sample], margin: float = 1.0) -> Tested:
@@ -47,6 +48,7 @@ def tested(samples: Sequence[Sample], margin: float = 1.0) -> Tested:
     # Each kind of trait has its sums for every swap, and the sums of its squared differences.
     sums: dict[tuple[Any, ...], Any] = {}
     squares: dict[tuple[Any, ...], Any] = {}
+    shifts: dict[tuple[Any, ...], dict[int, float]] = {}  # The inner key is a sample's position.
     for position, sample in enumerate(samples):
         own, start = signs[:, start : start + len(sample.old)], start + len(sample.old)
         for number, (name, trait, matrix) in enumerate(_traits(sample)):
@@ -54,11 +56,13 @@ def tested(samples: Sequence[Sample], margin: float = 1.0) -> Tested:
             key = name, trait, number, width, position if width > _MAX_SHARED_TRAITS else None
             sums[key] = sums.get(key, 0) + own @ gaps
             squares[key] = squares.get(key, 0) + gaps.square().sum(0)
+            shifts.setdefault(key, {})[position] = _shift(gaps)
     scored = [(scores, key) for key in sums for scores in _scores(sums[key], squares[key])]
     if scored:
-        scores, (name, trait, *_) = max(scored, key=lambda each: float(each[0][0]))
+        scores, key = max(scored, key=lambda each: float(each[0][0]))
         if scores[0] > margin * max(each[0][1:].max() for each in scored):
-            return Tested(Mismatch("shadow_other_distribution", name, trait, error=count), 0.0)
+            mismatch = Mismatch("shadow_other_distribution", key[0], key[1], error=count)
+            return Tested(mismatch, 0.0, worst=max(shifts[key], key=shifts[key].__getitem__))
     errors = [float(squares[key][0]) ** 0.5 / count for key in squares if key[1] == STRAYING]
     return Tested(None, _SURELY_SEEN * max(errors, default=0.0))
 
@@ -78,6 +82,12 @@ def _traits(sample: Sample) -> Iterator[tuple[str, str, Any]]:
 def _gaps(matrix: Any, count: int) -> Any:
     gaps = matrix[:count] - matrix[count : 2 * count]
     return torch.where(gaps.abs() > _NOISE * matrix.abs().amax(0), gaps, 0.0)
+
+
+def _shift(gaps: Any) -> float:
+    """Return how far the traits moved, in squared standard errors, beyond what chance gives."""
+    sizes = gaps.square().sum(0)
+    return float((gaps.sum(0)[sizes > 0] ** 2 / sizes[sizes > 0] - 1).sum())
 
 
 def _scores(sums: Any, sizes: Any) -> Iterator[Any]:

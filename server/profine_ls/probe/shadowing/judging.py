@@ -222,7 +222,7 @@ def _tested(drawn: Sequence[Pairs], most: int, seconds: float, margin: float) ->
     found = distribution.tested([pairs.sample for pairs in drawn], margin)
     if found.mismatch:
         verdict = _SlightVerdict if most > _FEWEST_DRAWS else _Verdict
-        raise verdict("different", found.mismatch, drawn[0].call)
+        raise verdict("different", found.mismatch, drawn[found.worst].call)
     return found.sensitivity
 
 
