@@ -85,14 +85,12 @@ def _loaded_in_calls(
 ) -> float:
     """Return the step's time on loading lines in the functions that these lines call."""
     called: set[FileLine] = set()
-    while deeper := {
-        (sample.file, sample.line)
-        for sample in step
-        if sample.caller in callers or sample.caller in called
-    }.difference(called):
+    deeper = callers
+    while deeper:
+        deeper = {(sample.file, sample.line) for sample in step if sample.caller in deeper} - called
         called |= deeper
-    called.intersection_update(loading)
-    return sum(sample.ms for sample in step if (sample.file, sample.line) in called)
+    loaded = called.intersection(loading)
+    return sum(sample.ms for sample in step if (sample.file, sample.line) in loaded)
 
 
 def unevenness(steps: Steps, clean_ms: Sequence[float], explained_ms: float) -> Unevenness | None:

@@ -54,9 +54,10 @@ def tested(samples: Sequence[Sample], margin: float = 1.0) -> Tested:
         for number, (name, trait, matrix) in enumerate(_traits(sample)):
             gaps, width = _gaps(matrix.float(), len(sample.old)), matrix.shape[1]
             key = name, trait, number, width, position if width > _MAX_SHARED_TRAITS else None
-            sums[key] = sums.get(key, 0) + own @ gaps
-            squares[key] = squares.get(key, 0) + gaps.square().sum(0)
-            shifts.setdefault(key, {})[position] = _shift(gaps)
+            moved, sizes = own @ gaps, gaps.square().sum(0)
+            sums[key] = sums.get(key, 0) + moved
+            squares[key] = squares.get(key, 0) + sizes
+            shifts.setdefault(key, {})[position] = _shift(moved[0], sizes)
     scored = [(scores, key) for key in sums for scores in _scores(sums[key], squares[key])]
     if scored:
         scores, key = max(scored, key=lambda each: float(each[0][0]))
@@ -84,10 +85,9 @@ def _gaps(matrix: Any, count: int) -> Any:
     return torch.where(gaps.abs() > _NOISE * matrix.abs().amax(0), gaps, 0.0)
 
 
-def _shift(gaps: Any) -> float:
+def _shift(sums: Any, sizes: Any) -> float:
     """Return how far the traits moved, in squared standard errors, beyond what chance gives."""
-    sizes = gaps.square().sum(0)
-    return float((gaps.sum(0)[sizes > 0] ** 2 / sizes[sizes > 0] - 1).sum())
+    return float((sums[sizes > 0] ** 2 / sizes[sizes > 0] - 1).sum())
 
 
 def _scores(sums: Any, sizes: Any) -> Iterator[Any]:
